@@ -1,0 +1,112 @@
+"""The JAX contexts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import jax
+
+from arrayctx.dtypes import DType, HostArray, real_dtype, supported_dtype
+from arrayctx.eager import EagerArrayContext, Runner
+from arrayctx.errors import UnsupportedDTypeError
+from arrayctx.frozen import FrozenArray
+from arrayctx.graph import Input, Node
+from arrayctx.lazy.array import LazyArray
+from arrayctx.lazy.context import LazyArrayContext, TraceCallback
+from arrayctx.spec import ArraySpec
+from arrayctx.targets.jax import JAXTarget, describe_device
+
+
+class EagerJAXArrayContext(EagerArrayContext[ArraySpec]):
+    """Computes with JAX, at once. Its arrays are ``jax.Array`` objects, frozen or not.
+
+    It leaves JAX's global settings to the caller. Unless ``jax_enable_x64`` is on, it refuses
+    64-bit arrays, which JAX would truncate.
+    """
+
+    array_types = (jax.Array,)
+
+    def __init__(self) -> None:
+        super().__init__(JAXTarget())
+
+    @property
+    def device_name(self) -> str:
+        return describe_device()
+
+    def _take_apart(self, array: object) -> tuple[ArraySpec, object]:
+        own = self._thaw(array)
+        return ArraySpec(own.shape, supported_dtype(own.dtype)), own
+
+    def _stand_in(self, op: Input, description: ArraySpec) -> Node:
+        return Node(op, (), description)
+
+    def _runner(self, results: list[Node], inputs: list[Input], views: bool) -> Runner:
+        launch = self._launcher(results, inputs)
+        wide = [node.dtype for node in results if _is_wide(node.dtype)]
+
+        def run(buffers: Sequence[object]) -> list[object]:
+            if wide:
+                _require_x64(wide[0])
+            return list(launch(buffers))
+
+        return run
+
+    def _from_numpy(self, array: HostArray) -> object:
+        if _is_wide(array.dtype):
+            _require_x64(array.dtype)
+        return self._pipeline.target.upload(array)
+
+    def _to_numpy(self, arrays: list[object]) -> list[HostArray]:
+        return [
+            self._pipeline.target.download(x, self._take_apart(x)[0]) for x in self._freeze(arrays)
+        ]
+
+    def _freeze(self, arrays: list[object]) -> list[jax.Array]:
+        own = [self._thaw(each) for each in arrays]
+        self._pipeline.wait(own)
+        return own
+
+    def _thaw(self, array: object) -> jax.Array:
+        if isinstance(array, FrozenArray):
+            array = self._from_numpy(array.get())
+        if not isinstance(array, jax.Array):
+            raise self._foreign(array)
+        return array
+
+    def _wait(self, arrays: list[object]) -> None:
+        self._freeze(arrays)
+
+
+def _is_wide(dtype: DType) -> bool:
+    return real_dtype(dtype).itemsize == 8
+
+
+def _require_x64(dtype: DType) -> None:
+    if not jax.enable_x64.value:
+        raise UnsupportedDTypeError(
+            f"JAX would truncate this {dtype} array to 32 bits, since jax_enable_x64 is off. Call "
+            "jax.config.update('jax_enable_x64', True) first, as create_array_context('jax') "
+            "does, or use 32-bit dtypes."
+        )
+
+
+class LazyJAXArrayContext(LazyArrayContext):
+    """Compiles graphs with ``jax.jit``. It computes in 64 bits whatever JAX's settings are."""
+
+    array_types = (LazyArray, FrozenArray)
+
+    def __init__(self, *, compile_trace_callback: TraceCallback | None = None) -> None:
+        super().__init__(JAXTarget(), compile_trace_callback)
+
+    @property
+    def device_name(self) -> str:
+        return describe_device()
+
+    def _frozen(self, buffer: object, spec: ArraySpec) -> FrozenArray:
+        return FrozenArray(buffer, spec)
+
+    def _unfrozen(self, array: object) -> tuple[object, ArraySpec]:
+        if not isinstance(array, FrozenArray):
+            raise self._foreign(array)
+        on_device = isinstance(array._data, jax.Array)
+        return array._data if on_device else self._pipeline.target.upload(array.get()), array.spec

@@ -1,0 +1,72 @@
+"""The lazy OpenCL context."""
+
+from __future__ import annotations
+
+import pyopencl as cl
+import pyopencl.array
+
+from arrayctx.backends.cl_array import TaggableCLArray
+from arrayctx.backends.opencl import PyOpenCLArrayContext
+from arrayctx.frozen import FrozenArray
+from arrayctx.lazy.array import LazyArray
+from arrayctx.lazy.context import LazyArrayContext, TraceCallback
+from arrayctx.spec import ArraySpec
+from arrayctx.targets.opencl.devices import describe
+from arrayctx.targets.opencl.profiling import Profile
+from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream, memory_pool
+from arrayctx.targets.opencl.target import OpenCLTarget
+
+
+class LazyOpenCLArrayContext(LazyArrayContext):
+    """Fuses graphs into kernels, generates them through loopy, and runs them with OpenCL.
+
+    :param queue: an in-order command queue.
+    :param allocator: gives device memory for a number of bytes.
+    :param use_memory_pool: whether to allocate from a new pool, which is the default unless
+        there is an *allocator*.
+    :param compile_trace_callback: is called as ``callback(what, stage, ir)`` after each stage.
+    :param profile_kernels: whether to time each kernel, for :meth:`profile`.
+    """
+
+    array_types = (LazyArray, TaggableCLArray)
+
+    def __init__(
+        self,
+        queue: cl.CommandQueue,
+        allocator: Allocator | None = None,
+        *,
+        use_memory_pool: bool | None = None,
+        compile_trace_callback: TraceCallback | None = None,
+        profile_kernels: bool = False,
+    ) -> None:
+        if allocator is not None and use_memory_pool:
+            raise TypeError("pass either an allocator or use_memory_pool=True, not both")
+        stream = self._stream = Stream(queue, allocator, IN_FLIGHT)
+        if allocator is None and use_memory_pool is not False:
+            stream.allocator = memory_pool(queue)
+        if profile_kernels:
+            stream.start_profiling()
+        super().__init__(OpenCLTarget(stream), compile_trace_callback)
+        self.queue, self.context, self.allocator = queue, queue.context, stream.allocator
+        self.profile_kernels = profile_kernels
+        # Frozen arrays are eager arrays, which may be strided or live on another queue.
+        self._eager = PyOpenCLArrayContext(queue, stream.allocate)
+
+    @property
+    def device_name(self) -> str:
+        return describe(self.queue.device)
+
+    def profile(self, *, reset: bool = False) -> Profile:
+        """The time that each kernel has taken so far. Print it for a table."""
+        if self._stream.profiler is None:
+            raise RuntimeError("profile() needs a context that was made with profile_kernels=True")
+        return self._stream.profiler.report(reset)
+
+    def _frozen(self, buffer: object, spec: ArraySpec) -> TaggableCLArray:
+        return self._eager._maker(spec)(buffer, None).with_queue(None)
+
+    def _unfrozen(self, array: object) -> tuple[object, ArraySpec]:
+        if not isinstance(array, FrozenArray | cl.array.Array) or getattr(array, "queue", None):
+            raise self._foreign(array)
+        plain = self._eager._plain(self._eager._thaw(array))
+        return plain.base_data, getattr(array, "spec", plain.spec)

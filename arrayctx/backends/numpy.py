@@ -1,0 +1,50 @@
+"""The NumPy context."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from arrayctx.context import ArrayContext
+from arrayctx.dtypes import HostArray, is_scalar
+from arrayctx.namespace.call import Call, HostValue
+from arrayctx.namespace.dispatch import on_host
+
+
+class NumpyArrayContext(ArrayContext):
+    """Computes with NumPy, at once. Its arrays are ``numpy.ndarray`` objects, frozen or not."""
+
+    array_types = (np.ndarray,)
+
+    @property
+    def device_name(self) -> str:
+        return f"NumPy {np.__version__}"
+
+    @property
+    def permits_inplace_modification(self) -> bool:
+        return True
+
+    def is_array_type(self, obj: object) -> bool:
+        return isinstance(obj, np.ndarray) and not obj.dtype.hasobject
+
+    def _apply(self, call: Call) -> object:
+        for operand in call.operands:
+            if not (isinstance(operand, np.ndarray | HostValue) or is_scalar(operand)):
+                raise self._foreign(operand)
+        return on_host(call)
+
+    def _from_numpy(self, array: HostArray) -> HostArray:
+        return np.array(array, order="C")
+
+    def _to_numpy(self, arrays: list[object]) -> list[HostArray]:
+        return [np.array(self._thaw(each), order="C") for each in arrays]
+
+    def _freeze(self, arrays: list[object]) -> list[HostArray]:
+        return [self._thaw(each) for each in arrays]
+
+    def _thaw(self, array: object) -> HostArray:
+        if not isinstance(array, np.ndarray):
+            raise self._foreign(array)
+        return array
+
+    def _wait(self, arrays: list[object]) -> None:
+        self._freeze(arrays)

@@ -1,0 +1,183 @@
+"""The eager OpenCL context."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array
+
+from arrayctx.backends.cl_array import ArrayMaker, TaggableCLArray, array_maker, to_tagged_cl_array
+from arrayctx.dtypes import DType, HostArray
+from arrayctx.eager import EagerArrayContext, Runner
+from arrayctx.frozen import FrozenArray
+from arrayctx.graph import Input, Node, build
+from arrayctx.namespace.dispatch import invoke
+from arrayctx.namespace.updates import assigned
+from arrayctx.schedule.layouts import Layout, layout_of
+from arrayctx.schedule.plan import stored_form
+from arrayctx.shapes import Shape, contiguous_strides
+from arrayctx.spec import ArraySpec
+from arrayctx.targets.base import Executable
+from arrayctx.targets.opencl.devices import describe
+from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream, memory_pool
+from arrayctx.targets.opencl.target import OpenCLTarget
+
+_Description: TypeAlias = tuple[ArraySpec, Layout | None]
+
+
+class PyOpenCLArrayContext(EagerArrayContext[_Description]):
+    """Launches a kernel for each operation. Slices and transposes are views, as in NumPy.
+
+    :param queue: an in-order command queue.
+    :param allocator: gives device memory for a number of bytes. The default is a new pool.
+    :param wait_event_queue_length: how many launches may be in flight. False lifts the bound.
+    :param force_device_scalars: has no effect, since reductions always give device arrays.
+    """
+
+    array_types = (TaggableCLArray,)
+
+    def __init__(
+        self,
+        queue: cl.CommandQueue,
+        allocator: Allocator | None = None,
+        wait_event_queue_length: int | None = None,
+        force_device_scalars: bool | None = None,
+    ) -> None:
+        in_flight = IN_FLIGHT if wait_event_queue_length is None else wait_event_queue_length
+        if in_flight < 0:
+            raise ValueError(f"wait_event_queue_length cannot be negative, but is {in_flight}")
+        self._stream = Stream(queue, allocator, None if in_flight is False else in_flight)
+        self._stream.allocator = memory_pool(queue) if allocator is None else allocator
+        target = OpenCLTarget(self._stream, any_size=True)
+        super().__init__(target)
+        self.queue, self.context, self.allocator = queue, queue.context, self._stream.allocator
+        self._wait_event_queue_length, self._force_device_scalars = in_flight, True
+        self._copier: Callable[[Shape, DType, Layout, Layout], Executable]
+        self._copier = functools.lru_cache(1024)(target.build_copy)
+        self._maker = functools.lru_cache(1024)(functools.partial(array_maker, stream=self._stream))
+
+    @property
+    def device_name(self) -> str:
+        return describe(self.queue.device)
+
+    @property
+    def permits_inplace_modification(self) -> bool:
+        return True
+
+    def _take_apart(self, array: object) -> tuple[_Description, object]:
+        own = (
+            array
+            if type(array) is TaggableCLArray and array.queue is self.queue
+            else self._thaw(array)
+        )
+        if own.events:
+            own.finish()
+        return (own.spec, own._layout), own.base_data
+
+    def _stand_in(self, op: Input, description: _Description) -> Node:
+        spec, layout = description
+        if layout is None:
+            return Node(op, (), spec)
+        flat = Node(op, (), ArraySpec((layout.end(spec.shape),), spec.dtype))
+        return build.view(flat, spec.shape, [layout.offset], [layout.strides]).with_spec(spec)
+
+    def _runner(self, results: list[Node], inputs: list[Input], views: bool) -> Runner:
+        computed: dict[Node, int] = {}
+        makers: list[tuple[int, ArrayMaker]] = []  # Each with its place among operands and outputs.
+        for node in results:
+            window = layout_of(node) if views and node.size else None
+            if window and isinstance(window[0].op, Input):
+                makers.append(
+                    (inputs.index(window[0].op), self._maker(node.spec, layout=window[1]))
+                )
+                continue
+            # Arrays are mutable, so no result may share memory with an operand or another result.
+            fresh = node
+            while not stored_form(fresh).inputs or stored_form(fresh) in map(stored_form, computed):
+                fresh = build.copy(fresh)
+            makers.append(
+                (len(inputs) + computed.setdefault(fresh, len(computed)), self._maker(node.spec))
+            )
+        launch = self._launcher(list(computed), inputs)
+
+        def run(buffers: Sequence[object]) -> list[object]:
+            available = [*buffers, *launch(buffers)]
+            return [make(available[place], self) for place, make in makers]
+
+        return run
+
+    def _assign(self, array: TaggableCLArray, index: object, value: object) -> None:
+        """``array[index] = value``."""
+        entries = index if isinstance(index, tuple) else (index,)
+        if all(
+            e is None or e is Ellipsis or isinstance(e, slice) or _is_integer(e) for e in entries
+        ):
+            target = array[index]
+            source = invoke(self._apply, assigned, target, value)
+        else:
+            target, source = array, self.wait(self.np.at(array)[index].set(value))
+        assert isinstance(source, TaggableCLArray)
+        if target.size == 0:
+            return None
+        to, window = (x._layout or Layout(0, contiguous_strides(x.shape)) for x in (target, source))
+        if any(
+            step == 0 and length > 1 for step, length in zip(to.strides, target.shape, strict=True)
+        ):
+            raise ValueError("cannot assign into a broadcast array: copy() it first")
+        if source.base_data is target.base_data:
+            return self._assign(target, ..., source.copy())
+        self._copier(target.shape, target.dtype, to, window)([target.base_data, source.base_data])
+        return None
+
+    def _from_numpy(self, array: HostArray) -> TaggableCLArray:
+        return self._maker(ArraySpec(array.shape, array.dtype))(
+            self._pipeline.target.upload(array), self
+        )
+
+    def _to_numpy(self, arrays: list[object]) -> list[HostArray]:
+        plain = [self._plain(self._thaw(each)) for each in arrays]
+        self._wait(list(plain))
+        return [self._pipeline.target.download(each.base_data, each.spec) for each in plain]
+
+    def _freeze(self, arrays: list[object]) -> list[TaggableCLArray]:
+        self._wait(arrays)
+        return [self._thaw(each).with_queue(None) for each in arrays]
+
+    def _thaw(self, array: object) -> TaggableCLArray:
+        if isinstance(array, FrozenArray):
+            return self._from_numpy(array.get())._with(
+                array.spec._replace(weak=False), self.queue, self
+            )
+        if not isinstance(array, cl.array.Array) or array.queue not in (None, self.queue):
+            raise self._foreign(array)
+        own = array if isinstance(array, TaggableCLArray) else to_tagged_cl_array(array)
+        spec = own.spec._replace(weak=False) if own.spec.weak else own.spec
+        if own.context != self.context:
+            return self._thaw(FrozenArray(own.get(), spec))
+        thawed = own._with(spec, self.queue, self)
+        if own._home in (None, self.queue):
+            return thawed
+        # The other queue's pool would reuse the memory without waiting for this queue.
+        copy = thawed.copy()
+        self._stream.finish()
+        return copy._with(spec, self.queue, self)
+
+    def _wait(self, arrays: list[object]) -> None:
+        self._pipeline.wait([self._take_apart(each)[1] for each in arrays])
+
+    def _retag(self, array: object, change: Callable[[ArraySpec], ArraySpec]) -> TaggableCLArray:
+        own = self._thaw(array)
+        tagged = own._with(change(own.spec), self.queue, self)
+        return tagged if getattr(array, "queue", None) else tagged.with_queue(None)
+
+    def _plain(self, array: TaggableCLArray) -> TaggableCLArray:
+        """*array*, or a copy if it does not fill the start of its buffer in C order."""
+        return array if array._layout is None else array.copy()._with(array.spec, self.queue, self)
+
+
+def _is_integer(entry: object) -> bool:
+    return isinstance(entry, int | np.integer) and not isinstance(entry, bool)

@@ -1,0 +1,87 @@
+"""Array contexts by name."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+from dataclasses import dataclass
+
+from arrayctx.context import ArrayContext
+from arrayctx.errors import BackendUnavailableError
+
+
+@dataclass(frozen=True)
+class Backend:
+    module: str
+    class_name: str
+    #: The extra of arrayctx that brings its packages.
+    extra: str | None = None
+
+
+#: The fastest first.
+BACKENDS = {
+    "lazy-opencl": Backend("lazy_opencl", "LazyOpenCLArrayContext", "opencl"),
+    "lazy-jax": Backend("jax", "LazyJAXArrayContext", "jax"),
+    "numpy": Backend("numpy", "NumpyArrayContext"),
+    "opencl": Backend("opencl", "PyOpenCLArrayContext", "opencl"),
+    "jax": Backend("jax", "EagerJAXArrayContext", "jax"),
+}
+
+_PACKAGES = {"opencl": ("pyopencl", "loopy"), "jax": ("jax", "jaxlib")}
+
+
+def create_array_context(name: str | None = None, **options: object) -> ArrayContext:
+    """The context called *name*, made with *options*.
+
+    The names are ``numpy``, ``opencl``, ``jax``, ``lazy-opencl`` and ``lazy-jax``. Without one,
+    ``$ARRAYCTX_BACKEND`` decides, or else the fastest context that works here is taken.
+
+    An OpenCL context gets a new queue unless *options* has one: on the device that
+    ``$PYOPENCL_CTX`` names, or else on a GPU, or else on the CPU. ``jax`` turns on JAX's global
+    setting ``jax_enable_x64``, without which JAX truncates 64-bit arrays.
+    """
+    chosen = name if name is not None else os.environ.get("ARRAYCTX_BACKEND") or None
+    if chosen is None:
+        return _fastest(options)
+    if chosen not in BACKENDS:
+        origin = "" if name is not None else " in $ARRAYCTX_BACKEND"
+        raise ValueError(
+            f"unknown array context {chosen!r}{origin}. The names are: "
+            f"{', '.join(sorted(BACKENDS))}."
+        )
+    backend = BACKENDS[chosen]
+    make = load(backend.module, backend.class_name, backend.extra)
+    if backend.extra == "opencl" and "queue" not in options:
+        from arrayctx.targets.opencl.devices import default_queue
+
+        options["queue"] = default_queue(profiling=bool(options.get("profile_kernels")))
+    if chosen == "jax":
+        importlib.import_module("jax").config.update("jax_enable_x64", True)
+    context: ArrayContext = make(**options)
+    return context
+
+
+def load(module: str, name: str, extra: str | None) -> type:
+    """Something from a module of this package, or an error that says what to install."""
+    extras = "opencl,pocl" if extra == "opencl" else extra
+    remedy = f"Install it with `pip install 'arrayctx[{extras}]'`."
+    try:
+        for package in _PACKAGES.get(extra or "", ()):
+            if importlib.util.find_spec(package) is None:
+                raise ModuleNotFoundError(f"No module named {package!r}")
+        found: type = getattr(importlib.import_module(f"{__package__}.{module}"), name)
+    except ImportError as error:
+        raise BackendUnavailableError(
+            f"{name} needs a package that cannot be imported ({error}). {remedy}"
+        ) from error
+    return found
+
+
+def _fastest(options: dict[str, object]) -> ArrayContext:
+    for name in BACKENDS:
+        try:
+            return create_array_context(name, **options)
+        except BackendUnavailableError:
+            continue
+    raise AssertionError("the NumPy context is always available")

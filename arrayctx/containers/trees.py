@@ -1,0 +1,136 @@
+"""Trees: array containers, tuples, lists and dicts, nested in any way."""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar, cast
+
+import numpy as np
+
+from arrayctx.caching import exact_key
+from arrayctx.containers.protocol import (
+    deserialize_container,
+    is_array_container,
+    serialize_container,
+    static_fields,
+)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Structure:
+    """A tree apart from its leaves. None stands for a leaf."""
+
+    template: object
+    keys: tuple[Hashable, ...]
+    children: tuple[Structure | None, ...]
+
+
+def flatten_tree(
+    tree: object, is_leaf: Callable[[object], bool] | None = None
+) -> tuple[list[object], Structure | None]:
+    """The leaves of *tree* in order, and what it takes to put them back."""
+    leaves: list[object] = []
+    return leaves, _flatten(tree, is_leaf, leaves)
+
+
+# No closure recurses here: it would be a reference cycle that keeps device memory from its pool.
+def _flatten(
+    tree: object, is_leaf: Callable[[object], bool] | None, leaves: list[object]
+) -> Structure | None:
+    pairs = None if is_leaf and is_leaf(tree) else children_of(tree)
+    if pairs is None:
+        leaves.append(tree)
+        return None
+    children = tuple(_flatten(child, is_leaf, leaves) for _, child in pairs)
+    return Structure(tree, tuple(key for key, _ in pairs), children)
+
+
+def unflatten_tree(structure: Structure | None, leaves: Iterable[object]) -> object:
+    """The tree with *structure* and *leaves*."""
+    remaining = iter(leaves)
+    if structure is None:
+        return next(remaining)
+    children = [
+        unflatten_tree(each, remaining) if each else next(remaining) for each in structure.children
+    ]
+    return rebuild(structure.template, structure.keys, children)
+
+
+def map_all_leaves(
+    convert: Callable[[list[object]], Iterable[object]],
+    tree: T,
+    is_leaf: Callable[[object], bool] | None = None,
+) -> T:
+    """*tree* with its leaves replaced, all in one call."""
+    leaves, structure = flatten_tree(tree, is_leaf)
+    return cast(T, unflatten_tree(structure, convert(leaves)))
+
+
+def structure_key(structure: Structure | None) -> Hashable:
+    """Equal for trees that differ only in their leaves. It keeps none of those alive."""
+    if structure is None:
+        return None
+    template = structure.template
+    kind: type = type(template)
+    try:
+        static = exact_key(static_fields(template)) if is_array_container(template) else None
+    except TypeError as error:
+        raise TypeError(
+            f"a field of this {type(template).__name__} is neither an array nor hashable "
+            f"({error}), "
+            "so programs cannot be told apart by it"
+        ) from None
+    return (
+        kind,
+        exact_key(structure.keys),
+        static,
+        *map(structure_key, structure.children),
+    )
+
+
+def leaf_paths(structure: Structure | None, root: str) -> Iterator[str]:
+    """How Python would spell each leaf, such as ``state.momentum[1]``."""
+    if structure is None:
+        yield root
+        return
+    for key, child in zip(structure.keys, structure.children, strict=True):
+        yield from leaf_paths(child, root + path_step(structure.template, key))
+
+
+def path_step(parent: object, key: Hashable) -> str:
+    """How Python would spell the step from *parent* to its child *key*."""
+    if isinstance(key, str) and not isinstance(parent, dict):
+        return f".{key}"
+    if isinstance(key, tuple) and isinstance(parent, np.ndarray):
+        return f"[{', '.join(map(str, key)) or '()'}]"
+    return f"[{key!r}]"
+
+
+def children_of(tree: object) -> list[tuple[Hashable, object]] | None:
+    """The (key, child) pairs of *tree*, or None if it is a leaf."""
+    if is_array_container(tree):
+        return list(serialize_container(tree))
+    if isinstance(tree, tuple | list):
+        return list(zip(getattr(tree, "_fields", range(len(tree))), tree, strict=True))
+    return list(tree.items()) if isinstance(tree, dict) else None
+
+
+def rebuild(template: object, keys: Sequence[Hashable], children: Sequence[object]) -> object:
+    """A tree like *template* with other *children*."""
+    if type(template) is tuple:
+        return tuple(children)
+    if is_array_container(template):
+        return deserialize_container(template, list(zip(keys, children, strict=True)))
+    if isinstance(template, defaultdict):
+        result = copy.copy(template)
+        result.update(zip(keys, children, strict=True))
+        return result
+    kind: Callable[..., object] = type(template)
+    if isinstance(template, dict):
+        return kind(zip(keys, children, strict=True))
+    return kind(*children) if hasattr(template, "_fields") else kind(children)

@@ -1,0 +1,29 @@
+"""The exceptions that arrayctx adds to Python's and NumPy's."""
+
+
+class ArrayContextError(Exception):
+    """The base of every exception defined here."""
+
+
+class BackendUnavailableError(ArrayContextError, ImportError, RuntimeError):
+    """A context needs a package, driver or tool that this machine lacks."""
+
+
+class ForeignArrayError(ArrayContextError, TypeError):
+    """An array reached a context that does not own it."""
+
+
+class TracedValueError(ArrayContextError, TypeError):
+    """Python asked for the value of an array that exists only inside a trace."""
+
+
+class UnsupportedDTypeError(ArrayContextError, TypeError):
+    """An array has, or would get, a dtype that the contexts do not all support."""
+
+
+class NotAnArrayContainerError(ArrayContextError, TypeError):
+    """An object that is not an array container was asked for its children."""
+
+
+class RewriteError(ArrayContextError, RuntimeError):
+    """Rewrite rules did not settle on a graph."""

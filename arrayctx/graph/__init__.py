@@ -1,0 +1,51 @@
+"""The lazy graph: what ``transform_dag`` receives, and the pieces to rewrite it with.
+
+A :class:`Graph` names its output :class:`Node` objects. Each node applies one primitive, its
+``op``, to its ``inputs``. The functions in :mod:`arrayctx.graph.build` make new nodes.
+"""
+
+from arrayctx.graph import build
+from arrayctx.graph.graph import Graph
+from arrayctx.graph.node import Node
+from arrayctx.graph.primitives import (
+    Checked,
+    Concatenate,
+    Constant,
+    Data,
+    Einsum,
+    Gather,
+    Input,
+    Iota,
+    Pointwise,
+    Primitive,
+    Reduce,
+    Reshape,
+    Roll,
+    Scan,
+    Scatter,
+    Update,
+    View,
+)
+
+__all__ = [
+    "Checked",
+    "Concatenate",
+    "Constant",
+    "Data",
+    "Einsum",
+    "Gather",
+    "Graph",
+    "Input",
+    "Iota",
+    "Node",
+    "Pointwise",
+    "Primitive",
+    "Reduce",
+    "Reshape",
+    "Roll",
+    "Scan",
+    "Scatter",
+    "Update",
+    "View",
+    "build",
+]

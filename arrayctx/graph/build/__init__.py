@@ -1,0 +1,45 @@
+"""Builders: they check their operands as NumPy does, and return a node."""
+
+from arrayctx.graph.build.folds import einsum, reduce, scan
+from arrayctx.graph.build.gathers import gather, scatter
+from arrayctx.graph.build.leaves import constant, from_host, iota
+from arrayctx.graph.build.pointwise import cast, common_dtype, copy, fail_if, pointwise, where
+from arrayctx.graph.build.views import (
+    broadcast_to,
+    concatenate,
+    full,
+    relabel,
+    reshape,
+    roll,
+    slice_axis,
+    transpose,
+    update,
+    view,
+)
+
+__all__ = [
+    "broadcast_to",
+    "cast",
+    "common_dtype",
+    "concatenate",
+    "constant",
+    "copy",
+    "einsum",
+    "fail_if",
+    "from_host",
+    "full",
+    "gather",
+    "iota",
+    "pointwise",
+    "reduce",
+    "relabel",
+    "reshape",
+    "roll",
+    "scan",
+    "scatter",
+    "slice_axis",
+    "transpose",
+    "update",
+    "view",
+    "where",
+]

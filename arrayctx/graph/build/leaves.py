@@ -1,0 +1,37 @@
+"""Nodes without inputs."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from arrayctx.dtypes import INT64, Scalar, is_weak, scalar_dtype, supported_dtype
+from arrayctx.graph.node import Node
+from arrayctx.graph.primitives import Constant, Data, Iota
+from arrayctx.spec import ArraySpec
+
+#: Host arrays up to this many bytes are one node if they are equal.
+MERGED_BY_VALUE = 4096
+
+
+def constant(value: Node | Scalar) -> Node:
+    """A number as a 0-d node, weak if it is a Python number. A node is returned as it is."""
+    if isinstance(value, Node):
+        return value
+    return Node(Constant(value), (), ArraySpec((), scalar_dtype(value), weak=is_weak(value)))
+
+
+def from_host(values: ArrayLike) -> Node:
+    """A node that holds a copy of *values*."""
+    given = np.asarray(values)
+    array = np.array(given, supported_dtype(given.dtype), order="C")
+    if array.ndim == 0:
+        return constant(array.flat[0])
+    array.flags.writeable = False
+    key = array.tobytes() if array.nbytes <= MERGED_BY_VALUE else id(array)
+    return Node(Data(array, array.copy, key), (), ArraySpec(array.shape, array.dtype))
+
+
+def iota(length: int) -> Node:
+    """``arange(length)``."""
+    return Node(Iota(), (), ArraySpec((length,), INT64))

@@ -1,0 +1,141 @@
+"""Pointwise operations, with NumPy's promotion made explicit as casts."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from arrayctx.dtypes import (
+    BOOL,
+    FLOAT64,
+    PYTHON_TYPES,
+    UINT64,
+    DType,
+    Scalar,
+    as_scalar,
+    integer_range,
+    real_dtype,
+    supported_dtype,
+)
+from arrayctx.graph.build.axis_tags import aligned_right, result_spec
+from arrayctx.graph.build.leaves import constant
+from arrayctx.graph.node import Node
+from arrayctx.graph.primitives import Checked, Constant, Pointwise, Reduce
+from arrayctx.ops import CAST, COPY, FUNCTIONS, WHERE, Function
+from arrayctx.ops.function import OperandType
+from arrayctx.shapes import broadcast_shapes
+from arrayctx.spec import ArraySpec
+
+_COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+
+
+def pointwise(name: str, *operands: Node | Scalar, dtype: DType | None = None) -> Node:
+    """The scalar function *name* of the operation table, applied as NumPy applies it."""
+    function = FUNCTIONS[name]
+    nodes = [constant(operand) for operand in operands]
+    if name.startswith("logical_"):
+        return apply(function, [cast(_strong(node), BOOL) for node in nodes], BOOL)
+    if name in _COMPARISONS and all(node.dtype.kind in "iu" for node in nodes):
+        return _compare_integers(function, *nodes)
+    if all(node.spec.weak for node in nodes):
+        nodes = [_strong(node) for node in nodes]
+    dtypes, result = function.resolve([_operand_type(node) for node in nodes], dtype)
+    return apply(function, [cast(*pair) for pair in zip(nodes, dtypes, strict=True)], result)
+
+
+def apply(function: Function, operands: Sequence[Node], dtype: DType) -> Node:
+    """*function* of operands that need no cast."""
+    try:
+        shape = broadcast_shapes(*[operand.shape for operand in operands])
+    except ValueError as error:
+        dtypes = ", ".join(str(operand.dtype) for operand in operands)
+        raise ValueError(f"{function.name}: {error} (as {dtypes})") from None
+    spec = result_spec(shape, dtype, operands, lambda _, operand: aligned_right(operand, shape))
+    return Node(Pointwise(function), operands, spec)
+
+
+def where(condition: Node | Scalar, x: Node | Scalar, y: Node | Scalar) -> Node:
+    """*x* where *condition* is true, else *y*."""
+    branches = [constant(x), constant(y)]
+    dtype = common_dtype(branches)
+    # Unlike a ufunc, where() lets a Python integer wrap around.
+    branches = [cast(_strong(node) if dtype.kind in "iu" else node, dtype) for node in branches]
+    return apply(WHERE, [cast(constant(condition), BOOL), *branches], dtype)
+
+
+def copy(x: Node) -> Node:
+    """*x* as the result of an operation, so that it gets memory of its own."""
+    return apply(COPY, [x], x.dtype)
+
+
+def common_dtype(nodes: Sequence[Node]) -> DType:
+    """``numpy.result_type`` of *nodes*."""
+    weak = {PYTHON_TYPES[node.dtype.kind] for node in nodes if node.spec.weak}
+    strong = {node.dtype for node in nodes if not node.spec.weak}
+    return supported_dtype(np.result_type(*strong, *(kind() for kind in weak)))
+
+
+def cast(node: Node, dtype: DType) -> Node:
+    """*node* converted to *dtype*. The result is never weak."""
+    if node.dtype == dtype and not node.spec.weak:
+        return node
+    if node.dtype.kind == "c" and dtype.kind not in "cb":
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
+        node = apply(FUNCTIONS["real"], [node], real_dtype(node.dtype))
+    if isinstance(node.op, Constant):
+        return constant(as_scalar(node.op.value, dtype)).tagged(node.tags)
+    if node.spec.weak and node.dtype.kind in "iu" and dtype.kind in "iu" and node.dtype != dtype:
+        least, greatest = integer_range(dtype)
+        outside = [pointwise("less", node, least), pointwise("greater", node, greatest)]
+        message = f"a Python integer passed to a compiled function is out of bounds for {dtype}"
+        node = fail_if(pointwise("logical_or", *outside), OverflowError, message, node)
+    return _strong(node) if node.dtype == dtype else apply(CAST, [node], dtype)
+
+
+def fail_if(condition: Node, error: type[Exception], message: str, value: Node) -> Node:
+    """*value*, but its evaluation raises ``error(message)`` if any of *condition* is true."""
+    if condition.size == 0:
+        return value
+    if condition.ndim:
+        op = Reduce(FUNCTIONS["maximum"], tuple(range(condition.ndim)))
+        condition = Node(op, [condition], ArraySpec((), BOOL))
+    return Node(Checked(error, message), [value, condition], value.spec)
+
+
+def _strong(node: Node) -> Node:
+    if not node.spec.weak:
+        return node
+    if isinstance(node.op, Constant):
+        return cast(node, node.dtype)
+    return node.with_spec(node.spec._replace(weak=False))
+
+
+def _operand_type(node: Node) -> OperandType:
+    return PYTHON_TYPES[node.dtype.kind] if node.spec.weak and node.dtype != BOOL else node.dtype
+
+
+def _compare_integers(function: Function, a: Node, b: Node) -> Node:
+    """NumPy compares integers exactly, even where no dtype holds both."""
+    a, b = _comparable(a, b.dtype), _comparable(b, a.dtype)
+    dtype = np.result_type(a.dtype, b.dtype)
+    if dtype.kind != "f" or FLOAT64 in (a.dtype, b.dtype):
+        return apply(function, [cast(a, dtype), cast(b, dtype)], BOOL)
+    signed, if_negative = (
+        (a, function.numpy(-1, 0)) if b.dtype == UINT64 else (b, function.numpy(0, -1))
+    )
+    unsigned = apply(function, [cast(a, UINT64), cast(b, UINT64)], BOOL)
+    return where(pointwise("less", signed, 0), bool(if_negative), unsigned)
+
+
+def _comparable(node: Node, other: DType) -> Node:
+    if isinstance(node.op, Constant) and isinstance(node.op.value, int):
+        least, greatest = integer_range(other)
+        if least <= node.op.value <= greatest:
+            return cast(node, other)
+        if not -(2**63) <= node.op.value < 2**64:
+            return constant(np.float64(math.inf if node.op.value > 0 else -math.inf))
+    return _strong(node)

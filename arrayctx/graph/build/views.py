@@ -1,0 +1,144 @@
+"""Operations that move entries without computing on them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from arrayctx.dtypes import DType, Scalar
+from arrayctx.graph.build.axis_tags import result_spec
+from arrayctx.graph.build.leaves import constant
+from arrayctx.graph.build.pointwise import cast, common_dtype
+from arrayctx.graph.node import Node
+from arrayctx.graph.primitives import Concatenate, Reshape, Roll, Update, View
+from arrayctx.shapes import Shape, broadcasts_to, contiguous_strides
+from arrayctx.spec import ArraySpec
+
+
+def view(x: Node, shape: Shape, offsets: Sequence[int], steps: Sequence[Sequence[int]]) -> Node:
+    """The :class:`~arrayctx.graph.View` of *x* with the given affine map."""
+    if 0 in shape:
+        return full(shape, 0, x.dtype) if x.ndim else _view(x, shape, (), ())
+    for length, offset, row in zip(x.shape, offsets, steps, strict=True):
+        reach = [step * (extent - 1) for step, extent in zip(row, shape, strict=True)]
+        first = offset + sum(min(each, 0) for each in reach)
+        last = offset + sum(max(each, 0) for each in reach)
+        if first < 0 or last >= length:
+            raise IndexError(f"a view reaches outside an array of shape {x.shape}")
+    return _view(x, shape, tuple(offsets), tuple(map(tuple, steps)))
+
+
+def _view(
+    x: Node, shape: Shape, offsets: tuple[int, ...], steps: tuple[tuple[int, ...], ...]
+) -> Node:
+    x = cast(x, x.dtype)
+    if shape == x.shape and not any(offsets) and steps == unit_steps(range(x.ndim), range(x.ndim)):
+        return x
+    pairs = [
+        (source, axis) for source, row in enumerate(steps) for axis, step in enumerate(row) if step
+    ]
+    return Node(View(offsets, steps), [x], result_spec(shape, x.dtype, [x], lambda *_: pairs))
+
+
+def unit_steps(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[tuple[int, ...], ...]:
+    """The steps of a view in which each axis follows the input axes that have its label."""
+    return tuple(tuple(int(source == label) for label in new) for source in old)
+
+
+def relabel(x: Node, old: Sequence[Hashable], new: Sequence[Hashable], shape: Shape) -> Node:
+    """Rearrange the axes of *x*, labelled *old*, into axes labelled *new*.
+
+    A label that repeats in *old* takes a diagonal, one found only in *old* takes entry 0, and
+    one found only in *new* broadcasts.
+    """
+    return view(x, shape, [0] * x.ndim, unit_steps(old, new))
+
+
+def transpose(x: Node, order: Sequence[int]) -> Node:
+    """The axes of *x* in the given order."""
+    return relabel(x, range(x.ndim), order, tuple(x.shape[axis] for axis in order))
+
+
+def broadcast_to(x: Node, shape: Shape) -> Node:
+    """*x* stretched to *shape*."""
+    if not broadcasts_to(x.shape, shape):
+        raise ValueError(f"cannot broadcast an array of shape {x.shape} to shape {shape}")
+    axes = enumerate(x.shape, len(shape) - x.ndim)
+    old = [axis if length == shape[axis] else None for axis, length in axes]
+    return relabel(x, old, range(len(shape)), shape)
+
+
+def full(shape: Shape, value: Scalar, dtype: DType) -> Node:
+    """An array with *value* in every entry."""
+    return _view(cast(constant(value), dtype), shape, (), ())
+
+
+def slice_axis(x: Node, axis: int, part: slice) -> Node:
+    """``x[:, ..., part]`` with *part* on the given axis."""
+    taken = range(x.shape[axis])[part]
+    steps = [list(row) for row in unit_steps(range(x.ndim), range(x.ndim))]
+    steps[axis][axis] = taken.step
+    offsets = [taken.start if each == axis else 0 for each in range(x.ndim)]
+    return view(x, (*x.shape[:axis], len(taken), *x.shape[axis + 1 :]), offsets, steps)
+
+
+def reshape(x: Node, shape: Shape) -> Node:
+    """The entries of *x* under another *shape* of the same size."""
+    if x.size == 0:
+        return full(shape, 0, x.dtype)
+    # An axis survives if as many entries lie after it, and along it, as before.
+    old = list(zip(x.shape, contiguous_strides(x.shape), strict=True))
+    new = list(zip(shape, contiguous_strides(shape), strict=True))
+    if shape == x.shape:
+        return cast(x, x.dtype)
+    if [n for n in x.shape if n != 1] == [n for n in shape if n != 1]:
+        return relabel(x, [axis if axis[0] != 1 else None for axis in old], new, shape)
+    pairs = [(k, new.index(axis)) for k, axis in enumerate(old) if axis[0] != 1 and axis in new]
+    return Node(Reshape(), [x], result_spec(shape, x.dtype, [x], lambda *_: pairs))
+
+
+def roll(x: Node, axis: int, shift: int) -> Node:
+    """*x* shifted periodically along *axis*."""
+    if x.size == 0 or shift % x.shape[axis] == 0:
+        return x
+    spec = ArraySpec(x.shape, x.dtype, axis_tags=x.spec.axis_tags)
+    return Node(Roll(axis, shift % x.shape[axis]), [x], spec)
+
+
+def concatenate(parts: Sequence[Node], axis: int) -> Node:
+    """*parts* joined along *axis*, in their common dtype."""
+    first = parts[0].shape
+    for part in parts:
+        if part.ndim != len(first) or any(
+            length != first[k] for k, length in enumerate(part.shape) if k != axis
+        ):
+            raise ValueError(
+                f"cannot concatenate arrays of shapes {first} and {part.shape}: all dimensions "
+                f"except for axis {axis} must match exactly"
+            )
+    dtype = common_dtype(parts)
+    shape = (*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :])
+    filled = [cast(part, dtype) for part in parts if part.size]
+    if len(filled) <= 1:
+        return filled[0] if filled else full(shape, 0, dtype)
+    spec = result_spec(shape, dtype, filled, lambda *_: enumerate(range(len(shape))))
+    return Node(Concatenate(axis), filled, spec)
+
+
+def update(base: Node, patch: Node, region: Sequence[range]) -> Node:
+    """*base* with *patch* in the *region*, which has a range for each axis of the patch."""
+    if patch.size == 0:
+        return base
+    patch = cast(patch, base.dtype)
+    for axis, part in enumerate(region):
+        if part.step < 0:
+            patch = slice_axis(patch, axis, slice(None, None, -1))
+    if patch.shape == base.shape:
+        return patch
+    op = Update(
+        tuple(min(r[0], r[-1]) for r in region),
+        tuple(abs(r.step) if len(r) > 1 else 1 for r in region),
+    )
+    spec = result_spec(
+        base.shape, base.dtype, [base, patch], lambda *_: enumerate(range(base.ndim))
+    )
+    return Node(op, [base, patch], spec)

@@ -1,0 +1,88 @@
+"""Immutable, interned graph nodes."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable, Iterable
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+from pytools.tag import Tag
+
+from arrayctx.errors import TracedValueError
+from arrayctx.graph.primitives import Input, Primitive, Trace
+from arrayctx.spec import ArraySpec, HasSpec
+from arrayctx.tags import TagsLike
+
+TagT = TypeVar("TagT", bound=Tag)
+
+_interned: WeakValueDictionary[Hashable, Node] = WeakValueDictionary()
+_interning = threading.RLock()
+
+
+class Node(HasSpec):
+    """The array that results from applying ``op`` to ``inputs``.
+
+    Constructing a node equal to a living one returns that one, so nodes compare by identity
+    and equal work is shared. The constructor checks nothing; the builders do.
+    """
+
+    __slots__ = ("__weakref__", "inputs", "op", "spec", "trace")
+
+    op: Primitive
+    inputs: tuple[Node, ...]
+    #: The trace on whose arguments the value depends, if any.
+    trace: Trace | None
+
+    def __new__(cls, op: Primitive, inputs: Iterable[Node], spec: ArraySpec) -> Node:
+        inputs = tuple(inputs)
+        # A key that held the inputs would free a long chain recursively, through callbacks.
+        key = (op, spec, *map(id, inputs))
+        with _interning:
+            node = _interned.get(key)
+            if node is None:
+                node = object.__new__(cls)
+                node.op, node.inputs, node.spec = op, inputs, spec
+                node.trace = op.trace if isinstance(op, Input) else _common_trace(inputs)
+                _interned[key] = node
+        return node
+
+    def with_inputs(self, inputs: Iterable[Node]) -> Node:
+        """The same operation on other inputs, which have the shapes and dtypes of the old."""
+        inputs = tuple(inputs)
+        return self if inputs == self.inputs else Node(self.op, inputs, self.spec)
+
+    def with_spec(self, spec: ArraySpec) -> Node:
+        """The same value under other tags."""
+        return self if spec == self.spec else Node(self.op, self.inputs, spec)
+
+    def tagged(self, tags: TagsLike) -> Node:
+        """The same value with *tags* added."""
+        return self.with_spec(self.spec.tagged(tags))
+
+    def tags_of_type(self, kind: type[TagT]) -> frozenset[TagT]:
+        """Those of the node's tags that are instances of *kind*."""
+        return frozenset(tag for tag in self.spec.tags if isinstance(tag, kind))
+
+    def __repr__(self) -> str:
+        return f"<Node {self.op} {self.spec}>"
+
+
+def require_active(trace: Trace | None) -> None:
+    """Refuse a value whose trace has ended."""
+    if trace is not None and not trace.active:
+        raise TracedValueError(
+            f"this array was computed from the arguments of {trace.name}() while that function "
+            "was being compiled, and has escaped from it: it has no value. Return it from "
+            f"{trace.name}() instead of keeping it in a global, an attribute or a list."
+        )
+
+
+def _common_trace(inputs: tuple[Node, ...]) -> Trace | None:
+    traces = {node.trace for node in inputs if node.trace is not None}
+    if len(traces) > 1:
+        for trace in traces:
+            require_active(trace)
+        names = " and ".join(sorted(f"{trace.name}()" for trace in traces))
+        raise TracedValueError(f"cannot combine arrays from the separate compilations of {names}")
+    return traces.pop() if traces else None

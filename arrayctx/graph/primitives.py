@@ -1,0 +1,166 @@
+"""The few operations that a graph is made of. Each target implements all of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from arrayctx.caching import exact_key
+from arrayctx.dtypes import HostArray, Scalar
+from arrayctx.ops import Function
+
+
+@dataclass(frozen=True)
+class Primitive:
+    """An operation and its parameters. The node that applies it has the shape and dtype."""
+
+
+@dataclass(eq=False)
+class Trace:
+    """One run of a Python function on stand-ins for its arguments."""
+
+    name: str
+    active: bool = True
+
+
+@dataclass(frozen=True)
+class Input(Primitive):
+    """An argument of the program."""
+
+    name: str
+    #: Whether the caller passes a number, and not an array on the device.
+    by_value: bool = False
+    trace: Trace | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Data(Primitive):
+    """Entries that already exist, in C order, on the device or in a NumPy array."""
+
+    buffer: object = field(compare=False, repr=False)
+    #: Copies the entries to the host.
+    read: Callable[[], HostArray] = field(compare=False, repr=False)
+    #: Equal for interchangeable buffers.
+    key: Hashable = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Constant(Primitive):
+    """A number. A weak node holds a Python number, any other a NumPy scalar."""
+
+    value: Scalar = field(compare=False)
+    key: Hashable = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "key", exact_key(self.value))
+
+
+@dataclass(frozen=True)
+class Iota(Primitive):
+    """The int64 vector 0, 1, 2, ..."""
+
+
+@dataclass(frozen=True)
+class Pointwise(Primitive):
+    """A scalar function of inputs that broadcast, and already have the dtypes it computes in."""
+
+    function: Function
+
+
+@dataclass(frozen=True)
+class View(Primitive):
+    """Slicing, transposing, broadcasting and diagonals, as one affine map of indices.
+
+    Entry ``i`` of the result has the index ``offsets[k] + dot(steps[k], i)`` on input axis ``k``.
+    """
+
+    offsets: tuple[int, ...]
+    steps: tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class Reshape(Primitive):
+    """The same entries in C order, under another shape."""
+
+
+@dataclass(frozen=True)
+class Roll(Primitive):
+    """A periodic shift towards higher indices."""
+
+    axis: int
+    shift: int
+
+
+@dataclass(frozen=True)
+class Concatenate(Primitive):
+    """The inputs, one after another along an axis."""
+
+    axis: int
+
+
+@dataclass(frozen=True)
+class Update(Primitive):
+    """The first input with the second laid over it, from ``starts`` on, at positive ``steps``."""
+
+    starts: tuple[int, ...]
+    steps: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Gather(Primitive):
+    """``source[i, j, ...]`` for the inputs ``(source, i, j, ...)``, whose indices broadcast.
+
+    A negative index counts from the end, and one out of range reads some entry of the source.
+    """
+
+    #: Whether every index is known to lie in ``range(length)``.
+    in_bounds: bool
+
+
+@dataclass(frozen=True)
+class Scatter(Primitive):
+    """A copy of the vector ``base`` with ``values`` written at ``positions``, in C order.
+
+    The inputs are ``(base, positions, values)``. The last two have one shape, and the positions
+    are in range.
+    """
+
+    #: Merges the old entry with a value. None overwrites it.
+    combine: Function | None
+    #: Whether no position occurs twice.
+    unique: bool
+
+
+@dataclass(frozen=True)
+class Reduce(Primitive):
+    """Folds ``add``, ``multiply``, ``maximum`` or ``minimum`` over axes, in any order."""
+
+    function: Function
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Scan(Primitive):
+    """The running fold of a function along an axis."""
+
+    function: Function
+    axis: int
+
+
+@dataclass(frozen=True)
+class Einsum(Primitive):
+    """The product of the inputs, summed over every label that the output lacks.
+
+    Each axis has an integer label. No label repeats within an input, and nothing broadcasts.
+    """
+
+    operands: tuple[tuple[int, ...], ...]
+    output: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Checked(Primitive):
+    """The first input, unless the second, a boolean scalar, is true: then an error."""
+
+    error: type[Exception]
+    message: str

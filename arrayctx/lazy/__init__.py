@@ -1,0 +1,1 @@
+"""Deferred evaluation: the lazy array, its context, and the tracing behind ``compile``."""

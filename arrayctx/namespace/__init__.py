@@ -1,0 +1,1 @@
+"""``actx.np``, written once over the primitives of the graph."""

@@ -1,0 +1,170 @@
+"""One call of a routine, with the arrays picked out of its arguments."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import SupportsIndex, TypeAlias
+
+import numpy as np
+
+from arrayctx.caching import exact_key
+from arrayctx.dtypes import HostArray, is_scalar
+from arrayctx.graph import Node, build
+from arrayctx.namespace.routine import Role, Routine
+
+AnyRoutine: TypeAlias = Routine[..., object]
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Marks where an operand stood among the arguments."""
+
+
+@dataclass(frozen=True)
+class HostValue:
+    """An operand that is rightly on the host: a list of numbers, or a table of indices."""
+
+    array: HostArray
+
+
+SLOT = Slot()
+
+
+@dataclass(slots=True)
+class Call:
+    routine: AnyRoutine
+    #: The arrays, containers, numbers and host values, in order.
+    operands: Sequence[object]
+    args: tuple[object, ...]
+    kwargs: Mapping[str, object]
+
+    @classmethod
+    def of(
+        cls,
+        routine: AnyRoutine,
+        args: Sequence[object],
+        kwargs: Mapping[str, object],
+        stack: Callable[[Sequence[object]], object],
+    ) -> Call:
+        """*stack* makes one array of a list that holds arrays."""
+        operands: list[object] = []
+
+        def take(value: object, on_host: bool) -> Slot:
+            if isinstance(value, list | tuple | range):
+                value = HostValue(np.array(value)) if _only_numbers(value) else stack(value)
+            elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+                value = HostValue(value) if on_host else value
+            operands.append(value)
+            return SLOT
+
+        def mark(parameter: int | str, value: object) -> object:
+            role = routine.role(parameter)
+            if role is None or (value is None and role is not Role.SUBSCRIPT):
+                return value
+            if role is Role.ARRAYS:
+                return [take(each, False) for each in _sequence(routine, value)]
+            if role is Role.SUBSCRIPT:
+                entries = value if isinstance(value, tuple) else (value,)
+                return tuple(
+                    take(_index_list(e), True) if _is_index_array(e) else e for e in entries
+                )
+            return take(value, role is Role.TABLE)
+
+        marked = tuple(map(mark, range(len(args)), args))
+        return cls(
+            routine, operands, marked, {name: mark(name, value) for name, value in kwargs.items()}
+        )
+
+    def on(self, operands: Sequence[object]) -> Call:
+        """The same call on other operands."""
+        return replace(self, operands=operands)
+
+    def key(self) -> Hashable:
+        """Equal for calls that differ at most in their operands."""
+        return (
+            self.routine,
+            *[arg if arg is SLOT else exact_key(arg) for arg in self.args],
+            exact_key(self.kwargs),
+        )
+
+    def argument(self, name: str) -> object:
+        """What was passed for the parameter *name*, if anything."""
+        return self._bound().get(name)
+
+    def check(self) -> None:
+        """Refuse arguments that the routine does not take."""
+        if self._bound().get("out") is not None:
+            raise TypeError(f"{self.routine.name}() takes no out=: use the array that it returns")
+
+    def run(self, function: Callable[..., object], values: Iterable[object]) -> object:
+        """*function* of the arguments, with *values* in place of the operands."""
+        remaining = iter(values)
+
+        def fill(parameter: int | str, arg: object) -> object:
+            if arg is SLOT:
+                return next(remaining)
+            if isinstance(arg, list | tuple) and self.routine.role(parameter):
+                return type(arg)([next(remaining) if each is SLOT else each for each in arg])
+            return arg
+
+        args = [fill(position, arg) for position, arg in enumerate(self.args)]
+        return function(*args, **{name: fill(name, arg) for name, arg in self.kwargs.items()})
+
+    def build(self, node_of: Callable[[int], Node]) -> object:
+        """The routine's nodes, given ``node_of(position)`` for each array operand."""
+        nodes = []
+        for position, operand in enumerate(self.operands):
+            if isinstance(operand, HostValue):
+                node = build.from_host(operand.array)
+            elif is_scalar(operand):
+                node = build.constant(operand)
+            elif isinstance(operand, np.ndarray) and operand.ndim == 0:
+                node = build.from_host(operand)
+            else:
+                node = node_of(position)
+            nodes.append(
+                build.cast(node, node.dtype) if node.spec.weak and not self.routine.weak else node
+            )
+        return self.run(self.routine.build, nodes)
+
+    def _bound(self) -> Mapping[str, object]:
+        try:
+            return self.routine.signature.bind(*self.args, **self.kwargs).arguments
+        except TypeError as error:
+            parameters = [
+                p.replace(annotation=p.empty) for p in self.routine.signature.parameters.values()
+            ]
+            raise TypeError(
+                f"{self.routine.name}{inspect.Signature(parameters)}: {error}"
+            ) from None
+
+
+def _sequence(routine: AnyRoutine, value: object) -> Iterable[object]:
+    if not (isinstance(value, Iterable) and hasattr(value, "__getitem__")):
+        raise TypeError(
+            f"{routine.name}() takes a list or tuple of arrays, not a {type(value).__name__}"
+        )
+    return value
+
+
+def _only_numbers(value: object) -> bool:
+    return (
+        all(map(_only_numbers, value))
+        if isinstance(value, list | tuple | range)
+        else is_scalar(value)
+    )
+
+
+def _is_index_array(entry: object) -> bool:
+    if isinstance(entry, list | tuple | range):
+        return True
+    return isinstance(entry, SupportsIndex) and not is_scalar(entry) and hasattr(entry, "dtype")
+
+
+def _index_list(entry: object) -> object:
+    """An empty list counts as integers."""
+    if isinstance(entry, list | tuple | range) and _only_numbers(entry) and not np.size(entry):
+        return np.array(entry, np.int64)
+    return entry

@@ -1,0 +1,264 @@
+"""Functions that make arrays."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Literal, SupportsIndex
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from arrayctx.dtypes import FLOAT64, INT64, DType, Scalar, inexact_dtype, supported_dtype
+from arrayctx.graph import Node, build
+from arrayctx.graph.build import cast, pointwise
+from arrayctx.namespace.routine import Table, routine
+from arrayctx.namespace.shape import broadcast_arrays, moveaxis, ravel
+from arrayctx.shapes import ShapeLike, as_shape, broadcast_shapes
+
+# No result depends on the layout of an array in memory, so `order` has no effect here.
+Order = Literal["C", "F", "A", "K"] | None
+
+
+def _dtype_or(dtype: DTypeLike | None, default: DType) -> DType:
+    return default if dtype is None else supported_dtype(dtype)
+
+
+@routine()
+def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, order: Order = "C") -> Node:
+    """An array of zeros."""
+    return build.full(as_shape(shape), 0, supported_dtype(dtype))
+
+
+@routine()
+def ones(shape: ShapeLike, dtype: DTypeLike | None = None, order: Order = "C") -> Node:
+    """An array of ones."""
+    return build.full(as_shape(shape), 1, supported_dtype(dtype))
+
+
+@routine(np.zeros)
+def empty(shape: ShapeLike, dtype: DTypeLike | None = None, order: Order = "C") -> Node:
+    """An array to be filled in. It starts as zeros, so that all contexts agree."""
+    return zeros(shape, dtype)
+
+
+@routine(weak=True)
+def full(
+    shape: ShapeLike, fill_value: Node, dtype: DTypeLike | None = None, order: Order = "C"
+) -> Node:
+    """An array filled with *fill_value*."""
+    return build.broadcast_to(cast(fill_value, _dtype_or(dtype, fill_value.dtype)), as_shape(shape))
+
+
+@routine(weak=True)
+def full_like(
+    a: Node,
+    fill_value: Node,
+    dtype: DTypeLike | None = None,
+    order: Order = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+) -> Node:
+    """An array filled with *fill_value*, by default of the shape and dtype of *a*."""
+    result = full(a.shape if shape is None else shape, fill_value, _dtype_or(dtype, a.dtype))
+    if shape is None and a.spec.axis_tags:
+        return result.with_spec(result.spec.with_axis_tags(a.spec.axis_tags))
+    return result
+
+
+@routine()
+def zeros_like(
+    a: Node,
+    dtype: DTypeLike | None = None,
+    order: Order = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+) -> Node:
+    """Zeros, by default of the shape and dtype of *a*."""
+    return full_like(a, build.constant(0), dtype, shape=shape)
+
+
+@routine()
+def ones_like(
+    a: Node,
+    dtype: DTypeLike | None = None,
+    order: Order = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+) -> Node:
+    """Ones, by default of the shape and dtype of *a*."""
+    return full_like(a, build.constant(1), dtype, shape=shape)
+
+
+@routine(np.zeros_like)
+def empty_like(
+    a: Node,
+    dtype: DTypeLike | None = None,
+    order: Order = "K",
+    subok: bool = True,
+    shape: ShapeLike | None = None,
+) -> Node:
+    """An array like *a*, to be filled in. It starts as zeros."""
+    return zeros_like(a, dtype, shape=shape)
+
+
+@routine()
+def arange(
+    start: Scalar | None = None,
+    stop: Scalar | None = None,
+    step: Scalar | None = None,
+    dtype: DTypeLike | None = None,
+) -> Node:
+    """Values from *start* up to but without *stop*, *step* apart."""
+    if stop is None:
+        start, stop = None, start
+    if stop is None:
+        raise TypeError("arange() requires stop to be specified")
+    given = [
+        _known(each) for each in (0 if start is None else start, stop, 1 if step is None else step)
+    ]
+    result = _dtype_or(dtype, supported_dtype(np.result_type(INT64, *map(np.asarray, given))))
+    first, last, stride = given
+    steps = (last - first) / stride
+    if not math.isfinite(steps):
+        raise ValueError(f"arange: cannot compute a length from {first}, {last} and {stride}")
+    length = max(math.ceil(steps), 0)
+    # NumPy takes its step from the first two values, after they have been rounded.
+    head = np.array([first, first + stride][:length], result)
+    if length <= 2:
+        return build.from_host(head)
+    with np.errstate(over="ignore"):
+        offsets = pointwise("multiply", cast(build.iota(length), result), np.diff(head)[0])
+    if result == INT64 and list(head) == [0, 1]:
+        return build.iota(length)
+    return pointwise("add", offsets, head[0])
+
+
+def _known(value: object) -> int | float:
+    """A number that decides a length, and so cannot wait for the device."""
+    number = value.item() if hasattr(value, "item") else value
+    if not isinstance(number, int | float):
+        raise TypeError(f"arange() takes real numbers, not {value!r}")
+    return number
+
+
+@routine(weak=True)
+def linspace(
+    start: Node,
+    stop: Node,
+    num: SupportsIndex = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+) -> Node | tuple[Node, Node]:
+    """*num* evenly spaced values from *start* to *stop*."""
+    count = operator.index(num)
+    if count < 0:
+        raise ValueError(f"Number of samples, {count}, must be non-negative.")
+    working = inexact_dtype(build.common_dtype([start, stop]))
+    start, stop = cast(start, working), cast(stop, working)
+    shape = broadcast_shapes(start.shape, stop.shape)
+    intervals = count - 1 if endpoint else count
+    delta = pointwise("subtract", stop, start)
+    step = (
+        pointwise("divide", delta, intervals)
+        if intervals > 0
+        else cast(build.constant(math.nan), FLOAT64)
+    )
+    counter = build.reshape(build.iota(count), (count, *[1] * len(shape)))
+    values = pointwise(
+        "add",
+        pointwise("multiply", cast(counter, working), step if intervals > 0 else delta),
+        start,
+    )
+    if endpoint and count > 1:
+        values = build.where(pointwise("equal", counter, intervals), stop, values)
+    result = _dtype_or(dtype, working)
+    values = cast(pointwise("floor", values) if result.kind in "iu" else values, result)
+    values = moveaxis(values, 0, axis)
+    return (values, step) if retstep else values
+
+
+@routine()
+def eye(
+    N: SupportsIndex,
+    M: SupportsIndex | None = None,
+    k: SupportsIndex = 0,
+    dtype: DTypeLike | None = None,
+    order: Order = "C",
+) -> Node:
+    """A matrix with ones on its *k*-th diagonal."""
+    on_diagonal = pointwise(
+        "equal", _diagonal_numbers(*as_shape((N, N if M is None else M))), operator.index(k)
+    )
+    return cast(on_diagonal, supported_dtype(dtype))
+
+
+@routine()
+def tril(m: Node, k: SupportsIndex = 0) -> Node:
+    """*m* with zeros above its *k*-th diagonal."""
+    return _triangle(m, "less_equal", k)
+
+
+@routine()
+def triu(m: Node, k: SupportsIndex = 0) -> Node:
+    """*m* with zeros below its *k*-th diagonal."""
+    return _triangle(m, "greater_equal", k)
+
+
+def _triangle(m: Node, keeps: str, k: SupportsIndex) -> Node:
+    if m.ndim == 0:
+        raise TypeError("a 0-d array has no triangle")
+    numbers = _diagonal_numbers(m.shape[-min(m.ndim, 2)], m.shape[-1])
+    return build.where(pointwise(keeps, numbers, operator.index(k)), m, m.dtype.type(0))
+
+
+def _diagonal_numbers(rows: int, columns: int) -> Node:
+    return pointwise("subtract", build.iota(columns), build.reshape(build.iota(rows), (rows, 1)))
+
+
+@routine()
+def meshgrid(
+    *xi: Node, copy: bool = True, sparse: bool = False, indexing: Literal["xy", "ij"] = "xy"
+) -> tuple[Node, ...]:
+    """Coordinate arrays for the grid that some vectors span."""
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
+    axes = list(range(len(xi)))
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    grids = [
+        build.reshape(ravel(x), tuple(x.size if k == axis else 1 for k in range(len(xi))))
+        for x, axis in zip(xi, axes, strict=True)
+    ]
+    return tuple(grids) if sparse else broadcast_arrays(*grids)
+
+
+@routine(weak=True, views=True)
+def asarray(
+    a: Table, dtype: DTypeLike | None = None, order: Order = None, *, copy: bool | None = None
+) -> Node:
+    """An array of this context from one of its arrays, a NumPy array, a number or nested lists."""
+    return astype(a, _dtype_or(dtype, a.dtype), copy=bool(copy))
+
+
+@routine(weak=True, views=True)
+def array(
+    object: Table, dtype: DTypeLike | None = None, *, copy: bool | None = True, order: Order = "K"
+) -> Node:
+    """Like :func:`asarray`, but it copies by default."""
+    return asarray(object, dtype, copy=copy)
+
+
+@routine()
+def copy(a: Node, order: Order = "K") -> Node:
+    """An array with the entries of *a* that shares no memory with it."""
+    return a
+
+
+@routine(lambda x, dtype, *, copy=True: np.asarray(x).astype(dtype, copy=copy), views=True)
+def astype(x: Node, dtype: DTypeLike, /, *, copy: bool = True) -> Node:
+    """*x* converted to *dtype*."""
+    result = cast(x, supported_dtype(dtype))
+    return build.copy(result) if copy and result is x else result

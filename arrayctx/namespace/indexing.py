@@ -1,0 +1,120 @@
+"""Reading entries by index."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, SupportsIndex
+
+from arrayctx.dtypes import INT64
+from arrayctx.graph import Node, build
+from arrayctx.graph.build import cast, pointwise
+from arrayctx.namespace.routine import Subscript, Table, routine
+from arrayctx.namespace.shape import moveaxis, ravel
+from arrayctx.namespace.subscripts import Selection, select
+from arrayctx.shapes import one_axis
+
+
+@routine(lambda a, index, counts=None: a[index], views=True)
+def getitem(a: Node, index: Subscript, counts: Sequence[int] | None = None) -> Node:
+    """``a[index]``."""
+    return selected(a, select(a.shape, index, counts))
+
+
+def selected(a: Node, selection: Selection) -> Node:
+    """A view that puts the axes with index arrays first, and then a gather from it."""
+    gathered = [(pick.axis, pick.taken) for pick in selection.picks if isinstance(pick.taken, Node)]
+    kept = [(axis, range(1 if axis is None else a.shape[axis])) for axis, _ in gathered]
+    kept += [(pick.axis, pick.taken) for pick in selection.picks if isinstance(pick.taken, range)]
+    starts = {axis: part.start for axis, part in kept}
+    starts |= {pick.axis: pick.taken for pick in selection.picks if isinstance(pick.taken, int)}
+    steps = [
+        [part.step if axis == source else 0 for axis, part in kept] for source in range(a.ndim)
+    ]
+    view = build.view(
+        a, tuple(len(part) for _, part in kept), [starts[k] for k in range(a.ndim)], steps
+    )
+    if not gathered:
+        return view
+    result = build.gather(
+        view, [at for _, at in gathered], axes=[axis or 0 for axis, _ in gathered]
+    )
+    count = result.ndim - (view.ndim - len(gathered))
+    return moveaxis(result, range(count), range(selection.arrays_at, selection.arrays_at + count))
+
+
+@routine()
+def take(
+    a: Node,
+    indices: Table,
+    axis: SupportsIndex | None = None,
+    out: None = None,
+    mode: Literal["raise", "wrap", "clip"] = "raise",
+) -> Node:
+    """The entries at *indices* along an axis, or among the flattened entries."""
+    if axis is None or a.ndim == 0:
+        a = ravel(a)
+    along = one_axis(0 if axis is None else axis, a.ndim)
+    if indices.dtype.kind not in "iub" and indices.size:
+        raise TypeError(f"take: indices must be integers, not {indices.dtype}")
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    length = a.shape[along]
+    if mode != "raise" or indices.dtype.kind not in "iu":
+        indices = cast(indices, INT64)
+    if mode == "wrap":
+        indices = pointwise("remainder", indices, length)
+    elif mode == "clip":
+        indices = pointwise("maximum", pointwise("minimum", indices, length - 1), 0)
+    result = build.gather(
+        moveaxis(a, along, 0), [indices], axes=[along], in_bounds=mode != "raise" and length > 0
+    )
+    return moveaxis(result, range(indices.ndim), range(along, along + indices.ndim))
+
+
+@routine()
+def take_along_axis(arr: Node, indices: Table, axis: SupportsIndex | None = -1) -> Node:
+    """For each line of *arr* along an axis, the entries at the matching line of *indices*."""
+    if axis is None:
+        arr, axis = ravel(arr), 0
+    if indices.dtype.kind not in "iu":
+        raise IndexError(f"take_along_axis: indices must be integers, not {indices.dtype}")
+    if indices.ndim != arr.ndim:
+        raise ValueError(
+            f"take_along_axis: {arr.spec} and {indices.spec} must have equally many axes"
+        )
+    along = one_axis(axis, arr.ndim)
+    grid = [
+        build.reshape(build.iota(n), (n, *[1] * (arr.ndim - k - 1)))
+        for k, n in enumerate(arr.shape)
+    ]
+    return build.gather(arr, [*grid[:along], indices, *grid[along + 1 :]])
+
+
+@routine()
+def searchsorted(
+    a: Node, v: Node, side: Literal["left", "right"] = "left", sorter: Table | None = None
+) -> Node:
+    """Where the values *v* would go in the ascending vector *a*, found by bisection."""
+    if a.ndim != 1:
+        raise ValueError(f"searchsorted needs a vector, not an array of shape {a.shape}")
+    if side not in ("left", "right"):
+        raise ValueError(f"searchsorted: side must be 'left' or 'right', not {side!r}")
+    if sorter:
+        a = take(a, sorter)
+    dtype = build.common_dtype([a, v])
+    a, v = cast(a, dtype), cast(v, dtype)
+    passed = build.full(v.shape, 0, INT64)
+    for bit in reversed(range(a.size.bit_length())):
+        further = pointwise("minimum", pointwise("add", passed, 1 << bit), a.size)
+        entry = build.gather(a, [pointwise("subtract", further, 1)], in_bounds=True)
+        if side == "left":
+            passed = build.where(_sorts_before(entry, v), further, passed)
+        else:
+            passed = build.where(_sorts_before(v, entry), passed, further)
+    return passed
+
+
+def _sorts_before(x: Node, y: Node) -> Node:
+    """Like ``x < y``, but NaN comes last."""
+    only_y_is_nan = pointwise("less", pointwise("isnan", x), pointwise("isnan", y))
+    return pointwise("logical_or", pointwise("less", x, y), only_y_is_nan)

@@ -1,0 +1,301 @@
+"""The operators, methods and protocols that NumPy's arrays have, for arrayctx's own arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from types import MethodType
+from typing import TYPE_CHECKING, ClassVar, NoReturn, Self, TypeVar, cast
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from arrayctx.containers.protocol import is_array_container
+from arrayctx.dtypes import DType, HostArray, PythonScalar, is_scalar
+from arrayctx.graph import Node
+from arrayctx.namespace import indexing, pointwise
+from arrayctx.namespace.call import AnyRoutine
+from arrayctx.namespace.dispatch import Export, invoke
+from arrayctx.namespace.joining import same_kind_cast
+from arrayctx.namespace.names import LinalgNamespace, Namespace
+from arrayctx.namespace.routine import routine
+from arrayctx.shapes import Shape, ShapeLike
+from arrayctx.typing import Array
+
+ArrayT = TypeVar("ArrayT", bound="ArrayMethods")
+
+_POWER = Export(pointwise.power_operator)
+
+
+@routine(None)
+def _in_place_result(old: Node, new: Node) -> Node:
+    """What ``x += y`` leaves in ``x``, given ``x + y``."""
+    if new.shape != old.shape:
+        raise ValueError(
+            f"a result of shape {new.shape} does not fit in place into shape {old.shape}"
+        )
+    return same_kind_cast(new, old.dtype)
+
+
+class _Binary:
+    """An operator that calls a function of the namespace."""
+
+    def __init__(
+        self, function: Export[object], reflected: bool = False, in_place: bool = False
+    ) -> None:
+        self._routine, self._reflected, self._in_place = function.routine, reflected, in_place
+
+    def __get__(self, array: ArrayT, owner: type) -> Callable[[object], ArrayT]:
+        return cast(
+            "Callable[[object], ArrayT]", self if array is None else MethodType(self, array)
+        )
+
+    def __call__(self, array: ArrayMethods, other: object) -> object:
+        if not _is_operand(other) or array._defers_to(other):
+            return NotImplemented
+        result = array._operate(
+            self._routine, *((other, array) if self._reflected else (array, other))
+        )
+        return array._replace_by(result) if self._in_place else result
+
+
+def _operators(function: Export[object]) -> tuple[_Binary, _Binary, _Binary]:
+    return _Binary(function), _Binary(function, reflected=True), _Binary(function, in_place=True)
+
+
+def _method(function: Export[object]) -> Callable[..., Array]:
+    def method(self: ArrayMethods, /, *args: object, **kwargs: object) -> Array:
+        return cast(Array, self._call(function.routine, self, *args, **kwargs))
+
+    method.__doc__ = function.__doc__
+    return method
+
+
+def _is_operand(value: object) -> bool:
+    """Whether *value* is a number or somebody's array. Containers have operators of their own."""
+    if is_scalar(value) or isinstance(value, ArrayMethods | list | tuple):
+        return True
+    return not is_array_container(value) and hasattr(type(value), "__array_priority__")
+
+
+class ArrayMethods:
+    """A subclass says which namespace computes on it, and how its entries reach the host."""
+
+    __slots__ = ()
+    __hash__: ClassVar[None] = None  # type: ignore[assignment]
+
+    if TYPE_CHECKING:
+
+        @property
+        def shape(self) -> Shape: ...
+        @property
+        def dtype(self) -> DType: ...
+
+    def _namespace(self) -> Namespace:
+        raise NotImplementedError
+
+    def _to_host(self, purpose: str) -> HostArray:
+        raise NotImplementedError
+
+    def _defers_to(self, other: object) -> bool:
+        """Whether the other operand's context should run an operator."""
+        return False
+
+    def _call(self, routine: AnyRoutine, /, *args: object, **kwargs: object) -> Self:
+        return cast(Self, invoke(self._namespace()._apply, routine, *args, **kwargs))
+
+    def _operate(self, routine: AnyRoutine, *operands: object) -> Self:
+        return self._call(routine, *operands)
+
+    def _replace_by(self, result: ArrayMethods) -> Self:
+        """Finish an in-place operator."""
+        if (result.shape, result.dtype) == (self.shape, self.dtype):
+            return cast(Self, result)
+        return self._call(_in_place_result, self, result)
+
+    # Operators
+
+    __add__, __radd__, __iadd__ = _operators(Namespace.add)
+    __sub__, __rsub__, __isub__ = _operators(Namespace.subtract)
+    __mul__, __rmul__, __imul__ = _operators(Namespace.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(Namespace.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(Namespace.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(Namespace.remainder)
+    __pow__, __rpow__, __ipow__ = _operators(_POWER)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(Namespace.matmul)
+    __and__, __rand__, __iand__ = _operators(Namespace.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(Namespace.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(Namespace.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(Namespace.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(Namespace.right_shift)
+    __eq__, __ne__ = _Binary(Namespace.equal), _Binary(Namespace.not_equal)  # type: ignore[assignment]
+    __lt__, __le__ = _Binary(Namespace.less), _Binary(Namespace.less_equal)
+    __gt__, __ge__ = _Binary(Namespace.greater), _Binary(Namespace.greater_equal)
+
+    def __divmod__(self, other: object) -> tuple[Self, Self]:
+        return (self // other, self % other) if _is_operand(other) else NotImplemented
+
+    def __rdivmod__(self, other: object) -> tuple[Self, Self]:
+        return (other // self, other % self) if _is_operand(other) else NotImplemented
+
+    def __neg__(self) -> Self:
+        return self._operate(Namespace.negative.routine, self)
+
+    def __pos__(self) -> Self:
+        return self._operate(Namespace.positive.routine, self)
+
+    def __abs__(self) -> Self:
+        return self._operate(Namespace.absolute.routine, self)
+
+    def __invert__(self) -> Self:
+        return self._operate(Namespace.invert.routine, self)
+
+    def __getitem__(self, index: object) -> Self:
+        return self._call(indexing.getitem, self, index)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d array has no len(), and cannot be iterated over")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Self]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: object) -> bool:
+        return bool((self == value).any())
+
+    # Methods and attributes
+
+    all, any = _method(Namespace.all), _method(Namespace.any)
+    argmax, argmin = _method(Namespace.argmax), _method(Namespace.argmin)
+    clip, round = _method(Namespace.clip), _method(Namespace.round)
+    cumprod, cumsum = _method(Namespace.cumprod), _method(Namespace.cumsum)
+    diagonal, trace = _method(Namespace.diagonal), _method(Namespace.trace)
+    dot, searchsorted = _method(Namespace.dot), _method(Namespace.searchsorted)
+    max, min = _method(Namespace.max), _method(Namespace.min)
+    mean, std, var = _method(Namespace.mean), _method(Namespace.std), _method(Namespace.var)
+    prod, sum = _method(Namespace.prod), _method(Namespace.sum)
+    ravel, squeeze = _method(Namespace.ravel), _method(Namespace.squeeze)
+    repeat, take = _method(Namespace.repeat), _method(Namespace.take)
+    swapaxes = _method(Namespace.swapaxes)
+
+    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Self:
+        """The entries converted to *dtype*."""
+        return self._call(Namespace.astype.routine, self, dtype, copy=copy)
+
+    def conj(self) -> Self:
+        """The complex conjugate."""
+        return self._operate(Namespace.conj.routine, self) if self.dtype.kind == "c" else self
+
+    conjugate = conj
+
+    def copy(self, order: str = "C") -> Self:
+        """An array with the same entries that shares no memory with this one."""
+        return self._call(Namespace.copy.routine, self)
+
+    def flatten(self, order: str = "C") -> Self:
+        """A copy of the entries as a vector."""
+        return self._call(Namespace.ravel.routine, self, order).copy()
+
+    def reshape(self, *shape: ShapeLike, order: str = "C") -> Self:
+        """The entries under another shape, given as a tuple or as separate lengths."""
+        return self._call(
+            Namespace.reshape.routine, self, shape[0] if len(shape) == 1 else shape, order
+        )
+
+    def transpose(self, *axes: ShapeLike | None) -> Self:
+        """The axes in another order, by default reversed."""
+        return self._call(
+            Namespace.transpose.routine, self, axes[0] if len(axes) == 1 else axes or None
+        )
+
+    @property
+    def T(self) -> Self:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Self:
+        return self._call(Namespace.matrix_transpose.routine, self)
+
+    @property
+    def real(self) -> Self:
+        return self._operate(Namespace.real.routine, self)
+
+    @property
+    def imag(self) -> Self:
+        return self._operate(Namespace.imag.routine, self)
+
+    # Conversions to Python, which wait for the value
+
+    def item(self, *index: int) -> PythonScalar:
+        """One entry as a Python number."""
+        chosen = self.reshape(-1)[index[0]] if len(index) == 1 else self[index] if index else self
+        return cast(PythonScalar, chosen._to_host("take item() of").item())
+
+    def tolist(self) -> object:
+        """The entries as nested lists of Python numbers."""
+        return self._to_host("take tolist() of").tolist()
+
+    def __bool__(self) -> bool:
+        return bool(self._to_host("branch on"))
+
+    def __int__(self) -> int:
+        return int(self._to_host("take int() of"))
+
+    def __float__(self) -> float:
+        return float(self._to_host("take float() of"))
+
+    def __complex__(self) -> complex:
+        return complex(self._to_host("take complex() of"))
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError(
+                f"only a 0-d integer array can stand for an int, not {self.dtype} of shape "
+                f"{self.shape}"
+            )
+        return int(self._to_host("take a length, an axis or a slice from"))
+
+    def __format__(self, spec: str) -> str:
+        return format(self._to_host("format"), spec) if spec else str(self)
+
+    # NumPy's protocols
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError(
+            f"this {self.dtype} array of shape {self.shape} is not copied to the host silently. "
+            "Call actx.to_numpy(x) for a NumPy array, or use the functions in actx.np."
+        )
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, /, *inputs: object, **kwargs: object
+    ) -> object:
+        if not all(_is_operand(each) or isinstance(each, np.ndarray) for each in inputs):
+            return NotImplemented
+        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+        return self._call(_routine_named(Namespace, name), *inputs, **kwargs)
+
+    def __array_function__(
+        self,
+        function: Callable[..., object],
+        types: Collection[type],
+        args: tuple[object, ...],
+        kwargs: Mapping[str, object],
+    ) -> object:
+        if function in (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj):
+            return function(np.broadcast_to(self.dtype.type(0), self.shape), *args[1:], **kwargs)
+        if function in (np.result_type, np.can_cast):
+            return getattr(Namespace, function.__name__)(*args, **kwargs)
+        owner = LinalgNamespace if "linalg" in function.__module__ else Namespace
+        return self._call(_routine_named(owner, function.__name__), *args, **kwargs)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Namespace:
+        return self._namespace()
+
+
+def _routine_named(owner: type, name: str) -> AnyRoutine:
+    export = getattr(owner, name, None)
+    if not isinstance(export, Export):
+        raise TypeError(
+            f"actx.np has no {name}(). To compute it on the host, call actx.to_numpy(x) first."
+        )
+    return export.routine

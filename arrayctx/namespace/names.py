@@ -1,0 +1,308 @@
+"""The names in ``actx.np``."""
+
+from __future__ import annotations
+
+import builtins
+from dataclasses import dataclass
+from typing import Generic, TypeVar, cast
+
+import numpy
+from numpy.typing import DTypeLike
+
+from arrayctx.dtypes import PYTHON_TYPES
+from arrayctx.namespace import (
+    creation,
+    einsums,
+    indexing,
+    joining,
+    pointwise,
+    products,
+    reductions,
+    shape,
+    updates,
+)
+from arrayctx.namespace.dispatch import Apply, Export, invoke
+from arrayctx.namespace.pointwise import ufunc
+from arrayctx.spec import HasSpec
+
+T = TypeVar("T")
+
+
+class LinalgNamespace:
+    """``actx.np.linalg``."""
+
+    def __init__(self, apply: Apply) -> None:
+        self._apply = apply
+
+    norm = Export(products.norm)
+
+
+class Namespace:
+    """``actx.np``: NumPy's functions, on the arrays of one context and on containers of them."""
+
+    def __init__(self, apply: Apply) -> None:
+        self._apply = apply
+        self.linalg = LinalgNamespace(apply)
+
+    def at(self, x: T) -> At[T]:
+        """Start an update of a copy of *x*, as in ``at(x)[0].set(1.0)``."""
+        return At(self._apply, x)
+
+    # Creation
+    zeros = Export(creation.zeros)
+    ones = Export(creation.ones)
+    empty = Export(creation.empty)
+    full = Export(creation.full)
+    zeros_like = Export(creation.zeros_like)
+    ones_like = Export(creation.ones_like)
+    empty_like = Export(creation.empty_like)
+    full_like = Export(creation.full_like)
+    arange = Export(creation.arange)
+    linspace = Export(creation.linspace)
+    eye = Export(creation.eye)
+    tril = Export(creation.tril)
+    triu = Export(creation.triu)
+    meshgrid = Export(creation.meshgrid)
+    asarray = Export(creation.asarray)
+    array = Export(creation.array)
+    copy = Export(creation.copy)
+    astype = Export(creation.astype)
+
+    # Shape
+    reshape = Export(shape.reshape)
+    ravel = Export(shape.ravel)
+    transpose = Export(shape.transpose)
+    permute_dims = transpose
+    swapaxes = Export(shape.swapaxes)
+    matrix_transpose = Export(shape.matrix_transpose)
+    moveaxis = Export(shape.moveaxis)
+    squeeze = Export(shape.squeeze)
+    expand_dims = Export(shape.expand_dims)
+    broadcast_to = Export(shape.broadcast_to)
+    broadcast_arrays = Export(shape.broadcast_arrays)
+    flip = Export(shape.flip)
+    roll = Export(shape.roll)
+    diagonal = Export(shape.diagonal)
+    tile = Export(shape.tile)
+    repeat = Export(shape.repeat)
+
+    # Joining and splitting
+    concatenate = Export(joining.concatenate)
+    concat = concatenate
+    stack = Export(joining.stack)
+    vstack = Export(joining.vstack)
+    hstack = Export(joining.hstack)
+    split = Export(joining.split)
+    unstack = Export(joining.unstack)
+    diff = Export(joining.diff)
+    pad = Export(joining.pad)
+
+    # Arithmetic
+    add = Export(ufunc("add"))
+    subtract = Export(ufunc("subtract"))
+    multiply = Export(ufunc("multiply"))
+    divide = Export(ufunc("divide"))
+    true_divide = divide
+    floor_divide = Export(ufunc("floor_divide"))
+    remainder = Export(ufunc("remainder"))
+    mod = remainder
+    fmod = Export(ufunc("fmod"))
+    negative = Export(ufunc("negative"))
+    positive = Export(ufunc("positive"))
+    reciprocal = Export(ufunc("reciprocal"))
+    square = Export(ufunc("square"))
+    sqrt = Export(ufunc("sqrt"))
+    cbrt = Export(ufunc("cbrt"))
+    hypot = Export(ufunc("hypot"))
+    absolute = Export(ufunc("absolute"))
+    abs = absolute
+    fabs = Export(ufunc("fabs"))
+    sign = Export(ufunc("sign"))
+    signbit = Export(ufunc("signbit"))
+    copysign = Export(ufunc("copysign"))
+    floor = Export(ufunc("floor"))
+    ceil = Export(ufunc("ceil"))
+    trunc = Export(ufunc("trunc"))
+    rint = Export(ufunc("rint"))
+    maximum = Export(ufunc("maximum"))
+    minimum = Export(ufunc("minimum"))
+    fmax = Export(ufunc("fmax"))
+    fmin = Export(ufunc("fmin"))
+    conjugate = Export(ufunc("conjugate"))
+    conj = conjugate
+    power = Export(pointwise.power)
+    pow = power
+    divmod = Export(pointwise.divmod_)
+    round = Export(pointwise.round_)
+    around = round
+    clip = Export(pointwise.clip)
+    where = Export(pointwise.where)
+    real = Export(pointwise.real)
+    imag = Export(pointwise.imag)
+    angle = Export(pointwise.angle)
+    isclose = Export(pointwise.isclose)
+
+    # Comparison, logic and bits
+    equal = Export(ufunc("equal"))
+    not_equal = Export(ufunc("not_equal"))
+    less = Export(ufunc("less"))
+    less_equal = Export(ufunc("less_equal"))
+    greater = Export(ufunc("greater"))
+    greater_equal = Export(ufunc("greater_equal"))
+    isnan = Export(ufunc("isnan"))
+    isinf = Export(ufunc("isinf"))
+    isfinite = Export(ufunc("isfinite"))
+    logical_and = Export(ufunc("logical_and"))
+    logical_or = Export(ufunc("logical_or"))
+    logical_xor = Export(ufunc("logical_xor"))
+    logical_not = Export(ufunc("logical_not"))
+    bitwise_and = Export(ufunc("bitwise_and"))
+    bitwise_or = Export(ufunc("bitwise_or"))
+    bitwise_xor = Export(ufunc("bitwise_xor"))
+    invert = Export(ufunc("invert"))
+    bitwise_invert = invert
+    bitwise_not = invert
+    left_shift = Export(ufunc("left_shift"))
+    bitwise_left_shift = left_shift
+    right_shift = Export(ufunc("right_shift"))
+    bitwise_right_shift = right_shift
+
+    # Transcendental functions
+    sin = Export(ufunc("sin"))
+    cos = Export(ufunc("cos"))
+    tan = Export(ufunc("tan"))
+    arcsin = Export(ufunc("arcsin"))
+    asin = arcsin
+    arccos = Export(ufunc("arccos"))
+    acos = arccos
+    arctan = Export(ufunc("arctan"))
+    atan = arctan
+    arctan2 = Export(ufunc("arctan2"))
+    atan2 = arctan2
+    sinh = Export(ufunc("sinh"))
+    cosh = Export(ufunc("cosh"))
+    tanh = Export(ufunc("tanh"))
+    arcsinh = Export(ufunc("arcsinh"))
+    asinh = arcsinh
+    arccosh = Export(ufunc("arccosh"))
+    acosh = arccosh
+    arctanh = Export(ufunc("arctanh"))
+    atanh = arctanh
+    exp = Export(ufunc("exp"))
+    exp2 = Export(ufunc("exp2"))
+    expm1 = Export(ufunc("expm1"))
+    log = Export(ufunc("log"))
+    log2 = Export(ufunc("log2"))
+    log10 = Export(ufunc("log10"))
+    log1p = Export(ufunc("log1p"))
+    erf = Export(ufunc("erf"))
+    erfc = Export(ufunc("erfc"))
+
+    # Reductions
+    sum = Export(reductions.sum_)
+    prod = Export(reductions.prod)
+    min = Export(reductions.min_)
+    amin = min
+    max = Export(reductions.max_)
+    amax = max
+    all = Export(reductions.all_)
+    any = Export(reductions.any_)
+    count_nonzero = Export(reductions.count_nonzero)
+    mean = Export(reductions.mean)
+    var = Export(reductions.var)
+    std = Export(reductions.std)
+    argmin = Export(reductions.argmin)
+    argmax = Export(reductions.argmax)
+    cumsum = Export(reductions.cumsum)
+    cumprod = Export(reductions.cumprod)
+    cumulative_sum = Export(reductions.cumulative_sum)
+    cumulative_prod = Export(reductions.cumulative_prod)
+    array_equal = Export(reductions.array_equal)
+    allclose = Export(reductions.allclose)
+
+    # Products
+    dot = Export(products.dot)
+    vdot = Export(products.vdot)
+    vecdot = Export(products.vecdot)
+    matmul = Export(products.matmul)
+    outer = Export(products.outer)
+    tensordot = Export(products.tensordot)
+    cross = Export(products.cross)
+    trace = Export(products.trace)
+    einsum = Export(einsums.einsum)
+
+    # Indexing
+    take = Export(indexing.take)
+    take_along_axis = Export(indexing.take_along_axis)
+    searchsorted = Export(indexing.searchsorted)
+
+    # Dtypes and constants
+    bool = bool_ = numpy.bool_
+    int8, int16, int32, int64 = numpy.int8, numpy.int16, numpy.int32, numpy.int64
+    uint8, uint16, uint32, uint64 = numpy.uint8, numpy.uint16, numpy.uint32, numpy.uint64
+    float32, float64 = numpy.float32, numpy.float64
+    complex64, complex128 = numpy.complex64, numpy.complex128
+    dtype, finfo, iinfo = numpy.dtype, numpy.finfo, numpy.iinfo
+    isdtype = staticmethod(numpy.isdtype)
+    e, pi, euler_gamma, inf, nan = numpy.e, numpy.pi, numpy.euler_gamma, numpy.inf, numpy.nan
+    newaxis = None
+
+    @staticmethod
+    def result_type(*arrays_and_dtypes: object) -> numpy.dtype[numpy.generic]:
+        """The dtype to which some arrays, numbers and dtypes promote."""
+        return numpy.result_type(*map(_as_promoted, arrays_and_dtypes))
+
+    @staticmethod
+    def can_cast(from_: object, to: DTypeLike, /) -> builtins.bool:
+        """Whether *to* holds every value of a dtype, or of an array's dtype."""
+        return numpy.can_cast(_as_promoted(from_), to)
+
+
+def _as_promoted(value: object) -> DTypeLike:
+    if isinstance(value, HasSpec) and value.spec.weak:
+        return cast(DTypeLike, PYTHON_TYPES[value.dtype.kind]())
+    return cast(DTypeLike, value if isinstance(value, type) else getattr(value, "dtype", value))
+
+
+@dataclass(frozen=True)
+class At(Generic[T]):
+    """``actx.np.at(x)[index]``. Each method returns a changed copy of *x*.
+
+    Where an index repeats, :meth:`set` keeps the last value and the others combine them all.
+    """
+
+    _apply: Apply
+    _array: T
+    _index: tuple[object, ...] | None = None
+
+    def __getitem__(self, index: object) -> At[T]:
+        if self._index is not None:
+            raise TypeError("at(x) takes one subscript: write at(x)[i, j], not at(x)[i][j]")
+        return At(self._apply, self._array, index if isinstance(index, tuple) else (index,))
+
+    def set(self, values: object) -> T:
+        """Replace the entries by *values*."""
+        return self._update(values, None)
+
+    def add(self, values: object) -> T:
+        """Add *values* to the entries."""
+        return self._update(values, "add")
+
+    def multiply(self, values: object) -> T:
+        """Multiply the entries by *values*."""
+        return self._update(values, "multiply")
+
+    def min(self, values: object) -> T:
+        """Lower the entries to *values*, where those are less."""
+        return self._update(values, "minimum")
+
+    def max(self, values: object) -> T:
+        """Raise the entries to *values*, where those are greater."""
+        return self._update(values, "maximum")
+
+    def _update(self, values: object, combine: str | None) -> T:
+        if self._index is None:
+            raise TypeError("say which entries to update, as in at(x)[0].set(values)")
+        return cast(
+            T, invoke(self._apply, updates.update, self._array, self._index, values, combine)
+        )

@@ -1,0 +1,193 @@
+"""Pointwise functions: those of the operation table, and those composed of them."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import SupportsIndex
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from arrayctx.dtypes import FLOAT64, integer_range, supported_dtype
+from arrayctx.graph import Constant, Node, build
+from arrayctx.graph.build import cast, pointwise
+from arrayctx.namespace.routine import Routine, routine
+from arrayctx.ops import FUNCTIONS
+
+#: Whole powers up to this one are multiplied out, which is far quicker and within 4 ulp.
+MAX_MULTIPLIED_POWER = 8
+
+_pointwise_routine = functools.partial(routine, weak=True, on_scalars=True)
+
+
+def ufunc(name: str) -> Routine[..., Node]:
+    """The routine for a row of the operation table."""
+    row = FUNCTIONS[name]
+
+    def unary(x: Node, /, *, dtype: DTypeLike | None = None) -> Node:
+        return pointwise(name, x, dtype=None if dtype is None else supported_dtype(dtype))
+
+    def binary(x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None) -> Node:
+        return pointwise(name, x1, x2, dtype=None if dtype is None else supported_dtype(dtype))
+
+    assert row.promotes_like is not None
+    function: Callable[..., Node] = unary if row.promotes_like.nin == 1 else binary
+    function.__doc__ = f"``{name}`` of each entry."
+    twin = row.numpy if isinstance(row.numpy, np.ufunc) else None
+    return Routine(name, function, twin, weak=True, on_scalars=True)
+
+
+@_pointwise_routine()
+def power(x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None) -> Node:
+    """``x1 ** x2``. An integer to a negative integer power is an error."""
+    result = pointwise("power", x1, x2, dtype=None if dtype is None else supported_dtype(dtype))
+    base, exponent = result.inputs
+    known = exponent.op.value if isinstance(exponent.op, Constant) else None
+    if result.dtype.kind == "i" and result.size:
+        message = "Integers to negative integer powers are not allowed."
+        if known is None:
+            return build.fail_if(pointwise("less", exponent, 0), ValueError, message, result)
+        if known.real < 0:
+            raise ValueError(message)
+    if known is None or result.dtype.kind == "c":
+        return result
+    if known == 0.5:
+        return pointwise("sqrt", base)
+    if known in range(-MAX_MULTIPLIED_POWER // 2, MAX_MULTIPLIED_POWER + 1) and known != 0:
+        factor = base if known.real > 0 else pointwise("reciprocal", base)
+        return _multiplied(factor, abs(int(known.real)))
+    return result
+
+
+def _multiplied(x: Node, times: int) -> Node:
+    if times == 1:
+        return x
+    square = pointwise("square", _multiplied(x, times // 2))
+    return pointwise("multiply", square, x) if times % 2 else square
+
+
+@_pointwise_routine(operator.pow)
+def power_operator(x1: Node, x2: Node, /) -> Node:
+    """``x1 ** x2``, for which NumPy calls other functions on some Python exponents."""
+    known = (
+        x2.op.value if isinstance(x2.op, Constant) and x2.spec.weak and not x1.spec.weak else None
+    )
+    if type(known) is int and known == 2:
+        return pointwise("square", x1)
+    if x1.dtype.kind == "c" and (type(known), known) in [(int, -1), (float, 0.5)]:
+        return pointwise("sqrt" if known == 0.5 else "reciprocal", x1)
+    return power(x1, x2)
+
+
+@_pointwise_routine()
+def divmod_(x1: Node, x2: Node, /) -> tuple[Node, Node]:
+    """``(x1 // x2, x1 % x2)``."""
+    return pointwise("floor_divide", x1, x2), pointwise("remainder", x1, x2)
+
+
+@_pointwise_routine()
+def where(condition: Node, x: Node, y: Node, /) -> Node:
+    """*x* where *condition* is true, else *y*."""
+    return build.where(condition, x, y)
+
+
+@routine(on_scalars=True)
+def real(val: Node) -> Node:
+    """The real part."""
+    return pointwise("real", val) if val.dtype.kind == "c" else val
+
+
+@routine(on_scalars=True)
+def imag(val: Node) -> Node:
+    """The imaginary part."""
+    return pointwise("imag", val) if val.dtype.kind == "c" else build.full(val.shape, 0, val.dtype)
+
+
+@routine(on_scalars=True)
+def angle(z: Node, deg: bool = False) -> Node:
+    """The angle between a complex number and the positive real axis."""
+    result = pointwise("arctan2", imag(z) if z.dtype.kind == "c" else 0, real(z))
+    return pointwise("multiply", result, 180 / math.pi) if deg else result
+
+
+@_pointwise_routine()
+def clip(
+    a: Node,
+    a_min: Node | None = None,
+    a_max: Node | None = None,
+    out: None = None,
+    *,
+    min: Node | None = None,
+    max: Node | None = None,
+) -> Node:
+    """*a* moved into an interval. A bound that is None does not apply."""
+    if (a_min or a_max) and (min or max):
+        raise ValueError("clip() takes either a_min and a_max, or min and max")
+    a = cast(a, a.dtype)
+    given = {"maximum": a_min or min, "minimum": a_max or max}
+    bounds = {
+        name: each for name, each in given.items() if each and not _never_binds(name, each, a)
+    }
+    result = cast(a, build.common_dtype([a, *bounds.values()]))
+    for name, bound in bounds.items():
+        result = pointwise(name, result, bound)
+    return result
+
+
+def _never_binds(function: str, bound: Node, a: Node) -> bool:
+    """Whether *bound* is a Python integer beyond all that *a* can hold."""
+    if not (
+        a.dtype.kind in "iu" and isinstance(bound.op, Constant) and type(bound.op.value) is int
+    ):
+        return False
+    least, greatest = integer_range(a.dtype)
+    return bound.op.value <= least if function == "maximum" else bound.op.value >= greatest
+
+
+@routine(on_scalars=True)
+def round_(a: Node, decimals: SupportsIndex = 0, out: None = None) -> Node:
+    """*a* rounded to *decimals* places, with ties to even."""
+    places = operator.index(decimals)
+    if a.dtype.kind in "iu":
+        return a if places >= 0 else cast(round_(cast(a, FLOAT64), places), a.dtype)
+    if places == 0:
+        return pointwise("rint", a)
+    there, back = ("multiply", "divide") if places > 0 else ("divide", "multiply")
+    scale = 10.0 ** abs(places)
+    return pointwise(back, pointwise("rint", pointwise(there, a, scale)), scale)
+
+
+@_pointwise_routine()
+def isclose(
+    a: Node, b: Node, rtol: Node | None = None, atol: Node | None = None, equal_nan: bool = False
+) -> Node:
+    """Whether ``abs(a - b) <= atol + rtol * abs(b)``. The defaults are 1e-5 and 1e-8."""
+    if b.dtype.kind not in "fc":
+        b = as_weak(cast(b, FLOAT64)) if b.spec.weak else cast(b, FLOAT64)
+    size = pointwise("absolute", b)
+    allowed = pointwise("add", atol or 1e-8, pointwise("multiply", rtol or 1e-5, size))
+    distance = pointwise("absolute", pointwise("subtract", a, b))
+    near = pointwise(
+        "less_equal", distance, as_weak(allowed) if b.spec.weak and not allowed.ndim else allowed
+    )
+    close = pointwise(
+        "logical_or",
+        pointwise("logical_and", near, pointwise("isfinite", b)),
+        pointwise("equal", a, b),
+    )
+    return pointwise("logical_or", close, both_nan(a, b)) if equal_nan else close
+
+
+def both_nan(a: Node, b: Node) -> Node:
+    """Where *a* and *b* are both NaN."""
+    return pointwise("logical_and", pointwise("isnan", a), pointwise("isnan", b))
+
+
+def as_weak(node: Node) -> Node:
+    """A 0-d *node* as a stand-in for a Python number."""
+    if isinstance(node.op, Constant):
+        return build.constant(np.asarray(node.op.value).item())
+    return node.with_spec(node.spec._replace(weak=True))

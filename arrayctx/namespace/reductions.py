@@ -1,0 +1,311 @@
+"""Reductions and cumulative operations."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import SupportsIndex
+
+from numpy.typing import DTypeLike
+
+from arrayctx.dtypes import BOOL, FLOAT64, INT64, DType, inexact_dtype, sum_dtype, supported_dtype
+from arrayctx.graph import Node, build
+from arrayctx.graph.build import cast, pointwise
+from arrayctx.namespace.pointwise import both_nan, imag, isclose, real
+from arrayctx.namespace.routine import routine
+from arrayctx.namespace.shape import expand_dims, ravel
+from arrayctx.ops import FUNCTIONS, identity_element
+from arrayctx.shapes import AxesLike, one_axis, several_axes
+
+_reduction = functools.partial(routine, weak=True, on_scalars=True, collapse="flatten")
+
+
+def _fold(
+    name: str,
+    x: Node,
+    axis: AxesLike,
+    keepdims: bool,
+    initial: Node | None = None,
+    where: Node | None = None,
+) -> Node:
+    """``ufunc.reduce`` in the dtype of *x*."""
+    x = cast(x, x.dtype)
+    axes = () if x.ndim == 0 and axis in (0, -1) else several_axes(axis, x.ndim)
+    if (
+        name in ("maximum", "minimum")
+        and initial is None
+        and (where or 0 in [x.shape[k] for k in axes])
+    ):
+        cause = "a where= mask" if where else f"an empty axis of an array of shape {x.shape}"
+        raise ValueError(f"the {name} over {cause} has no identity: pass initial=")
+    if where:
+        if where.dtype != BOOL:
+            raise TypeError(f"where= must be boolean, not {where.dtype}")
+        x = build.where(
+            build.broadcast_to(where, x.shape), x, identity_element(FUNCTIONS[name], x.dtype)
+        )
+    result = build.reduce(name, x, axes)
+    if initial:
+        result = pointwise(name, cast(initial, x.dtype), result)
+    return expand_dims(result, axes) if keepdims else result
+
+
+def _widened(a: Node, dtype: DTypeLike | None) -> Node:
+    return cast(cast(a, a.dtype), sum_dtype(a.dtype) if dtype is None else supported_dtype(dtype))
+
+
+@_reduction()
+def sum_(
+    a: Node,
+    axis: AxesLike = None,
+    dtype: DTypeLike | None = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: Node | None = None,
+    where: Node | None = None,
+) -> Node:
+    """The sum over some axes, by default over all."""
+    return _fold("add", _widened(a, dtype), axis, keepdims, initial, where)
+
+
+@_reduction()
+def prod(
+    a: Node,
+    axis: AxesLike = None,
+    dtype: DTypeLike | None = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: Node | None = None,
+    where: Node | None = None,
+) -> Node:
+    """The product over some axes, by default over all."""
+    return _fold("multiply", _widened(a, dtype), axis, keepdims, initial, where)
+
+
+@_reduction()
+def max_(
+    a: Node,
+    axis: AxesLike = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: Node | None = None,
+    where: Node | None = None,
+) -> Node:
+    """The greatest entry along some axes, or NaN if there is one."""
+    return _fold("maximum", a, axis, keepdims, initial, where)
+
+
+@_reduction()
+def min_(
+    a: Node,
+    axis: AxesLike = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: Node | None = None,
+    where: Node | None = None,
+) -> Node:
+    """The least entry along some axes, or NaN if there is one."""
+    return _fold("minimum", a, axis, keepdims, initial, where)
+
+
+@_reduction()
+def all_(
+    a: Node,
+    axis: AxesLike = None,
+    out: None = None,
+    keepdims: bool = False,
+    *,
+    where: Node | None = None,
+) -> Node:
+    """Whether no entry along some axes is zero."""
+    return _fold("multiply", cast(a, BOOL), axis, keepdims, None, where)
+
+
+@_reduction()
+def any_(
+    a: Node,
+    axis: AxesLike = None,
+    out: None = None,
+    keepdims: bool = False,
+    *,
+    where: Node | None = None,
+) -> Node:
+    """Whether some entry along some axes is not zero."""
+    return _fold("add", cast(a, BOOL), axis, keepdims, None, where)
+
+
+@_reduction()
+def count_nonzero(a: Node, axis: AxesLike = None, *, keepdims: bool = False) -> Node:
+    """How many entries along some axes are not zero."""
+    return _fold("add", cast(cast(a, BOOL), INT64), axis, keepdims)
+
+
+@_reduction()
+def mean(
+    a: Node,
+    axis: AxesLike = None,
+    dtype: DTypeLike | None = None,
+    out: None = None,
+    keepdims: bool = False,
+) -> Node:
+    """The arithmetic mean along some axes."""
+    total = sum_(a, axis, _mean_dtype(a, dtype), keepdims=keepdims)
+    return _divided(total, _count(a, axis))
+
+
+@_reduction()
+def var(
+    a: Node,
+    axis: AxesLike = None,
+    dtype: DTypeLike | None = None,
+    out: None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float | None = None,
+) -> Node:
+    """The variance along some axes, with ``count - ddof`` as the divisor."""
+    deviation = pointwise("subtract", cast(a, a.dtype), mean(a, axis, dtype, keepdims=True))
+    total = sum_(squared_modulus(deviation), axis, dtype, keepdims=keepdims)
+    return _divided(total, max(_count(a, axis) - (ddof if correction is None else correction), 0))
+
+
+@_reduction()
+def std(
+    a: Node,
+    axis: AxesLike = None,
+    dtype: DTypeLike | None = None,
+    out: None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    correction: float | None = None,
+) -> Node:
+    """The standard deviation along some axes."""
+    variance = var(a, axis, dtype, None, ddof, keepdims, correction=correction)
+    return cast(pointwise("sqrt", variance), variance.dtype)
+
+
+def squared_modulus(x: Node) -> Node:
+    """``abs(x) ** 2``, without the square root."""
+    square = pointwise("square", real(x))
+    return pointwise("add", square, pointwise("square", imag(x))) if x.dtype.kind == "c" else square
+
+
+def _mean_dtype(a: Node, dtype: DTypeLike | None) -> DType:
+    return inexact_dtype(a.dtype) if dtype is None else supported_dtype(dtype)
+
+
+def _count(a: Node, axis: AxesLike) -> int:
+    return math.prod(a.shape[k] for k in several_axes(axis, a.ndim))
+
+
+def _divided(total: Node, count: float) -> Node:
+    dividend = total if total.dtype.kind in "fc" else cast(total, FLOAT64)
+    return cast(pointwise("divide", dividend, float(count)), total.dtype)
+
+
+@_reduction()
+def argmax(
+    a: Node, axis: SupportsIndex | None = None, out: None = None, *, keepdims: bool = False
+) -> Node:
+    """The first index of the greatest entry, along an axis or among all. NaN counts as greatest."""
+    return _first_index_of("maximum", a, axis, keepdims)
+
+
+@_reduction()
+def argmin(
+    a: Node, axis: SupportsIndex | None = None, out: None = None, *, keepdims: bool = False
+) -> Node:
+    """The first index of the least entry, along an axis or among all. NaN counts as least."""
+    return _first_index_of("minimum", a, axis, keepdims)
+
+
+def _first_index_of(extremum: str, a: Node, axis: SupportsIndex | None, keepdims: bool) -> Node:
+    if axis is None or a.ndim == 0:
+        found = _first_index_of(extremum, ravel(a), 0 if axis is None else axis, False)
+        return build.reshape(found, (1,) * a.ndim) if keepdims else found
+    along = one_axis(axis, a.ndim)
+    length = a.shape[along]
+    if length == 0:
+        raise ValueError(f"an empty axis of an array of shape {a.shape} has no {extremum}")
+    hit = pointwise("equal", a, _fold(extremum, a, along, keepdims=True))
+    positions = build.reshape(build.iota(length), (length, *[1] * (a.ndim - along - 1)))
+    candidates = build.where(pointwise("logical_or", hit, pointwise("isnan", a)), positions, length)
+    return _fold("minimum", candidates, along, keepdims)
+
+
+@routine()
+def cumsum(
+    a: Node, axis: SupportsIndex | None = None, dtype: DTypeLike | None = None, out: None = None
+) -> Node:
+    """The running sum along an axis, or along the flattened entries."""
+    return _running("add", _widened(a, dtype), axis)
+
+
+@routine()
+def cumprod(
+    a: Node, axis: SupportsIndex | None = None, dtype: DTypeLike | None = None, out: None = None
+) -> Node:
+    """The running product along an axis, or along the flattened entries."""
+    return _running("multiply", _widened(a, dtype), axis)
+
+
+@routine(None)
+def cumulative_sum(
+    x: Node,
+    /,
+    *,
+    axis: SupportsIndex | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
+) -> Node:
+    """The running sum along an axis, which may start with zero."""
+    return _cumulative("add", _widened(x, dtype), axis, include_initial)
+
+
+@routine(None)
+def cumulative_prod(
+    x: Node,
+    /,
+    *,
+    axis: SupportsIndex | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
+) -> Node:
+    """The running product along an axis, which may start with one."""
+    return _cumulative("multiply", _widened(x, dtype), axis, include_initial)
+
+
+def _running(name: str, x: Node, axis: SupportsIndex | None) -> Node:
+    if axis is None or x.ndim == 0:
+        x = ravel(x)
+    return build.scan(name, x, one_axis(0 if axis is None else axis, x.ndim))
+
+
+def _cumulative(name: str, x: Node, axis: SupportsIndex | None, include_initial: bool) -> Node:
+    if axis is None and x.ndim > 1:
+        raise ValueError(f"an array of shape {x.shape} needs an axis to accumulate along")
+    result = _running(name, x, axis)
+    along = one_axis(0 if axis is None else axis, result.ndim)
+    layer = (*result.shape[:along], int(include_initial), *result.shape[along + 1 :])
+    return build.concatenate(
+        [build.full(layer, identity_element(FUNCTIONS[name], x.dtype), x.dtype), result], along
+    )
+
+
+@routine(on_scalars=True, collapse="logical_and")
+def array_equal(a1: Node, a2: Node, equal_nan: bool = False) -> Node:
+    """Whether two arrays have the same shape and entries, as a 0-d array."""
+    if a1.shape != a2.shape:
+        return build.full((), False, BOOL)
+    same = pointwise("equal", a1, a2)
+    return all_(pointwise("logical_or", same, both_nan(a1, a2)) if equal_nan else same)
+
+
+@routine(weak=True, on_scalars=True, collapse="logical_and")
+def allclose(
+    a: Node, b: Node, rtol: Node | None = None, atol: Node | None = None, equal_nan: bool = False
+) -> Node:
+    """Whether :func:`isclose` holds everywhere, as a 0-d array."""
+    return all_(isclose(a, b, rtol, atol, equal_nan))

@@ -1,0 +1,115 @@
+"""Writing entries by index, into a copy: ``actx.np.at(x)[index].set(values)``."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from arrayctx.dtypes import HostArray, Scalar
+from arrayctx.graph import Input, Node, build
+from arrayctx.graph.build import cast, pointwise
+from arrayctx.namespace.indexing import selected
+from arrayctx.namespace.joining import same_kind_cast
+from arrayctx.namespace.routine import Subscript, routine
+from arrayctx.namespace.subscripts import is_mask, require_mask_fits, select
+from arrayctx.shapes import Shape, broadcasts_to
+from arrayctx.spec import ArraySpec
+
+
+def _numpy_update(
+    a: HostArray,
+    index: tuple[slice, ...],
+    values: HostArray | Scalar,
+    combine: str | None,
+    counts: None = None,
+) -> HostArray:
+    result = np.array(a)
+    if combine is None:
+        result[index] = values
+        return result
+    if isinstance(values, np.ndarray):
+        same_kind_cast(
+            Node(Input("values"), (), ArraySpec(values.shape, values.dtype)), result.dtype
+        )
+    else:
+        same_kind_cast(build.constant(values), result.dtype)
+    getattr(np, combine).at(result, index, np.asarray(values, result.dtype))
+    return result
+
+
+@routine(_numpy_update, weak=True)
+def update(
+    a: Node,
+    index: Subscript,
+    values: Node,
+    combine: str | None,
+    counts: Sequence[int] | None = None,
+) -> Node:
+    """A copy of *a* with *values* at *index*, or combined with what is there by a function."""
+    a = cast(a, a.dtype)
+    values = cast(values, a.dtype) if combine is None else same_kind_cast(values, a.dtype)
+
+    def merged(old: Node) -> Node:
+        new = _fitted(values, old.shape)
+        return new if combine is None else pointwise(combine, old, new)
+
+    if (masked := _lone_mask(a, index, values)) is not None:
+        return build.where(masked, merged(a), a)
+    selection = select(a.shape, index, counts)
+    if selection.is_basic:
+        taken = [pick.taken for pick in selection.picks if pick.axis is not None]
+        region = [
+            range(at, at + 1) if isinstance(at, int) else at
+            for at in taken
+            if not isinstance(at, Node)
+        ]
+        patch = merged(selected(a, selection))
+        return build.update(a, build.reshape(patch, tuple(map(len, region))), region)
+    positions = selected(build.reshape(build.iota(a.size), a.shape), selection)
+    unique = all(
+        is_mask(entry) or not isinstance(entry, Node) or entry.size == 1 for entry in index
+    )
+    flat = build.scatter(
+        build.reshape(a, (a.size,)), positions, _fitted(values, positions.shape), combine, unique
+    )
+    result = build.reshape(flat, a.shape)
+    return result.with_spec(result.spec._replace(axis_tags=a.spec.axis_tags))
+
+
+@routine(None, weak=True, views=True)
+def assigned(target: Node, values: Node) -> Node:
+    """What ``target[...] = values`` would leave in *target*."""
+    return _fitted(cast(values, target.dtype), target.shape)
+
+
+def _fitted(values: Node, shape: Shape) -> Node:
+    extra = max(values.ndim - len(shape), 0)
+    if set(values.shape[:extra]) - {1} or not broadcasts_to(values.shape[extra:], shape):
+        raise ValueError(
+            f"could not broadcast values of shape {values.shape} into a selection of shape {shape}"
+        )
+    return build.broadcast_to(build.reshape(values, values.shape[extra:]), shape)
+
+
+def _lone_mask(a: Node, index: Subscript, values: Node) -> Node | None:
+    """The mask in *index*, aligned with *a*, if no more than a ``where`` is needed.
+
+    That is so if all else is ``:`` or ``...``, and *values* do not vary along the mask.
+    """
+    others = [
+        k
+        for k, e in enumerate(index)
+        if e is not Ellipsis and not (isinstance(e, slice) and e == slice(None))
+    ]
+    mask = index[others[0]] if len(others) == 1 else None
+    if not (isinstance(mask, Node) and is_mask(mask)):
+        return None
+    before, after = index[: others[0]], index[others[0] + 1 :]
+    select(a.shape, (*before, *[slice(None)] * mask.ndim, *after))
+    axis = a.ndim - len(after) - mask.ndim if Ellipsis in before else len(before)
+    require_mask_fits(mask.shape, a.shape, axis)
+    trailing = a.ndim - axis - mask.ndim
+    if set(values.shape[: max(values.ndim - trailing, 0)]) - {1}:
+        return None
+    return build.reshape(mask, (*mask.shape, *[1] * trailing))

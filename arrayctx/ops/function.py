@@ -1,0 +1,50 @@
+"""One row of the table of scalar operations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+
+from arrayctx.dtypes import FLOAT32, DType, HostArray, supported_dtype
+
+#: An operand as promotion sees it: a dtype, or the type of a weak Python number.
+OperandType: TypeAlias = DType | type
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """A scalar operation that applies to each entry of its broadcast operands."""
+
+    name: str
+    #: Computes the operation on NumPy arrays, and so defines it.
+    numpy: Callable[..., HostArray] = field(repr=False)
+    #: A ufunc with the same operands and promotion rules.
+    promotes_like: np.ufunc | None = field(repr=False)
+    #: OpenCL C, keyed by the dtype kinds of the operands; see :mod:`arrayctx.ops.table`.
+    c: Mapping[str, str] = field(repr=False)
+    #: The time that it takes, in additions.
+    cost: int = field(default=1, repr=False)
+
+    def resolve(
+        self, operands: Sequence[OperandType], dtype: DType | None = None
+    ) -> tuple[list[DType], DType]:
+        """The dtypes to which NumPy casts *operands*, and the dtype of its result."""
+        assert self.promotes_like is not None
+        what = f"{self.name}({', '.join(getattr(t, '__name__', str(t)) for t in operands)})"
+        try:
+            signature = (*[None] * len(operands), dtype)
+            *inputs, output = self.promotes_like.resolve_dtypes(
+                (*operands, None), signature=signature
+            )
+        except TypeError as error:
+            raise TypeError(f"{what} is not defined: {error}") from None
+        result = supported_dtype(output, what)
+        # NumPy inspects small integers as float16. float32 holds them just as exactly.
+        return [FLOAT32 if t == np.float16 else supported_dtype(t, what) for t in inputs], result
+
+    def c_for(self, dtype: DType) -> str | None:
+        """The C expression for operands of *dtype*, unless the kernel library defines it."""
+        return next((code for kinds, code in self.c.items() if dtype.kind in kinds), None)

@@ -1,0 +1,135 @@
+"""From a graph to something that can be called: the steps that every compiling context shares."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from arrayctx.caching import LRUCache
+from arrayctx.dtypes import BOOL, as_scalar
+from arrayctx.graph import Checked, Constant, Data, Graph, Input, Node
+from arrayctx.rewrite import RuleSet, einsums, views
+from arrayctx.rewrite.lowering import Abstraction, abstract, drop_annotations, extract_checks
+from arrayctx.spec import ArraySpec
+from arrayctx.targets.base import Executable, Observer, Target
+
+#: How many programs' checks may wait for the next synchronisation.
+MAX_PENDING_CHECKS = 256
+
+_RULES = RuleSet([*views.RULES, *einsums.RULES])
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    executable: Executable
+    #: One for each of the executable's last outputs.
+    checks: Sequence[Checked]
+
+
+class Program:
+    """A compiled graph with its data bound. It takes a value for each of its inputs."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        compiled: _Compiled,
+        arguments: Sequence[Node],
+        inputs: Sequence[Input],
+    ) -> None:
+        self.executable, self._checks, self._pipeline = (
+            compiled.executable,
+            compiled.checks,
+            pipeline,
+        )
+        positions = {op: position for position, op in enumerate(inputs)}
+        self._bound: list[object] = []
+        self._order: list[int] = []
+        for node in arguments:
+            if isinstance(node.op, Input):
+                if node.op not in positions:
+                    raise ValueError(
+                        f"the graph has an input named {node.op.name!r}, but no value for it"
+                    )
+                self._order.append(positions[node.op])
+            else:
+                self._order.append(len(inputs) + len(self._bound))
+                self._bound.append(_value_of(node, pipeline.target))
+
+    @property
+    def has_checks(self) -> bool:
+        return bool(self._checks)
+
+    def __call__(self, values: Sequence[object]) -> Sequence[object]:
+        """Start the program, and return the buffers that will hold its outputs."""
+        available = [*values, *self._bound]
+        outputs = self.executable([available[position] for position in self._order])
+        if not self._checks:
+            return outputs
+        self._pipeline.defer(zip(self._checks, outputs[-len(self._checks) :], strict=True))
+        return outputs[: -len(self._checks)]
+
+
+class Pipeline:
+    """Compiles graphs for one target, and reports the faults that their checks find."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._compiled: LRUCache[Hashable, _Compiled] = LRUCache(1024)
+        self._pending: deque[tuple[Checked, object]] = deque()
+
+    def program(
+        self,
+        graph: Graph,
+        inputs: Sequence[Input] = (),
+        *,
+        varies: Callable[[Node], bool] = lambda _: False,
+        observe: Observer = lambda *_: None,
+        afresh: bool = False,
+    ) -> Program:
+        """Compile *graph*, unless one of the same structure has been.
+
+        Data is never built in, nor are the constants for which *varies* is true. With
+        *afresh*, the observer sees every stage in any case.
+        """
+        function = abstract(graph, lambda node: isinstance(node.op, Constant) and varies(node))
+        key = function.graph.outputs
+        compiled = None if afresh else self._compiled.get(key)
+        if compiled is None:
+            compiled = self._compiled[key] = self._compile(function, observe)
+        return Program(self, compiled, function.arguments, inputs)
+
+    def defer(self, checks: Iterable[tuple[Checked, object]]) -> None:
+        """Keep checks, each with the buffer of its condition, until the host waits anyway."""
+        self._pending.extend(pair for pair in checks if self.target.can_read(pair[1]))
+        if len(self._pending) > MAX_PENDING_CHECKS:
+            self.wait(())
+
+    def wait(self, buffers: Iterable[object]) -> None:
+        """Block until *buffers* are computed. Raise the first fault of any program so far."""
+        self.target.wait(buffers)
+        while self._pending:
+            try:
+                check, condition = self._pending.popleft()
+            except IndexError:  # Another thread took it.
+                return
+            if self.target.download(condition, ArraySpec((), BOOL)):
+                self._pending.clear()
+                raise check.error(check.message)
+
+    def _compile(self, function: Abstraction, observe: Observer) -> _Compiled:
+        graph = _RULES.apply(function.graph)
+        observe("rewritten", graph)
+        graph, checks = extract_checks(drop_annotations(graph))
+        return _Compiled(self.target.build(graph, function.inputs, observe), checks)
+
+
+def _value_of(node: Node, target: Target) -> object:
+    if isinstance(node.op, Constant):
+        return as_scalar(node.op.value, node.dtype)
+    assert isinstance(node.op, Data)
+    return (
+        target.upload(node.op.buffer) if isinstance(node.op.buffer, np.ndarray) else node.op.buffer
+    )

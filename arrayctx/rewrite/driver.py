@@ -1,0 +1,99 @@
+"""Applies a set of rules to a graph until none of them fires."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from pytools.tag import Tag
+
+from arrayctx.errors import RewriteError
+from arrayctx.graph import Graph, Node, Pointwise, Primitive
+from arrayctx.graph.graph import require_same_type
+from arrayctx.tags import inherit_tags
+
+Rewrite: TypeAlias = Callable[[Node], Node | None]
+#: A kind of primitive, or the name of a pointwise function.
+Pattern: TypeAlias = type[Primitive] | str
+
+#: How often rules may fire: a fixed allowance, and one for each node of the graph.
+BUDGET, BUDGET_PER_NODE = 1000, 20
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Offers an equivalent for some nodes, or None."""
+
+    name: str
+    rewrite: Rewrite
+    #: It sees the nodes that match one of these, or all nodes if there are none.
+    patterns: tuple[Pattern, ...] = ()
+    #: It sees only nodes with a tag of this type.
+    tag: type[Tag] | None = None
+
+    def matches(self, node: Node) -> bool:
+        if self.tag is not None and not node.tags_of_type(self.tag):
+            return False
+        name = node.op.function.name if isinstance(node.op, Pointwise) else None
+        return not self.patterns or type(node.op) in self.patterns or name in self.patterns
+
+
+class RuleSet:
+    """Named rules, tried in the order in which they were added."""
+
+    def __init__(self, rules: Iterable[Rule] = ()) -> None:
+        self._rules = {rule.name: rule for rule in rules}
+
+    def rule(
+        self, *patterns: Pattern, tag: type[Tag] | None = None
+    ) -> Callable[[Rewrite], Rewrite]:
+        """A decorator that adds a function as a rule, under the function's name."""
+
+        def add(rewrite: Rewrite) -> Rewrite:
+            self._rules[rewrite.__name__] = Rule(rewrite.__name__, rewrite, patterns, tag)
+            return rewrite
+
+        return add
+
+    def __iter__(self) -> Iterator[Rule]:
+        return iter(self._rules.values())
+
+    def apply(self, graph: Graph) -> Graph:
+        """*graph* rewritten from its inputs onward, until no rule applies anywhere."""
+        budget = BUDGET + BUDGET_PER_NODE * len(graph.nodes)
+        recent: deque[str] = deque(maxlen=BUDGET // 10)
+        final: dict[Node, Node] = {}
+        # A node waits for its inputs, and then for whatever replaces it.
+        waiting: list[tuple[Node, Node | None]] = [(node, None) for node in reversed(graph.nodes)]
+        while waiting:
+            node, replacement = waiting.pop()
+            if replacement is not None:
+                final[node] = final[replacement]
+            elif node in final:
+                continue
+            elif unfinished := [x for x in node.inputs if x not in final]:
+                waiting += [(node, None), *((x, None) for x in unfinished)]
+            elif (rebuilt := node.with_inputs([final[x] for x in node.inputs])) is not node:
+                waiting += [(node, rebuilt), (rebuilt, None)]
+            elif fired := self._fire(node):
+                recent.append(fired[0])
+                if (budget := budget - 1) < 0:
+                    names = ", ".join(name for name, _ in Counter(recent).most_common())
+                    raise RewriteError(f"rewriting does not end: these rules keep firing: {names}")
+                waiting += [(node, fired[1]), (fired[1], None)]
+            else:
+                final[node] = node
+        return Graph({name: final[node] for name, node in graph.items()})
+
+    def _fire(self, node: Node) -> tuple[str, Node] | None:
+        for rule in self:
+            result = rule.rewrite(node) if rule.matches(node) else None
+            if result is not None and result is not node:
+                require_same_type(node, result, f"the rule {rule.name}")
+                # The replacement takes over the tags, but for the one that the rule acted on.
+                passed = node.tags - node.tags_of_type(rule.tag) if rule.tag else node.tags
+                tags = inherit_tags([result.tags, passed])
+                return rule.name, result.with_spec(result.spec._replace(tags=tags))
+        return None

@@ -1,0 +1,73 @@
+"""The passes that every graph needs before a target can take it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from arrayctx.graph import Checked, Data, Graph, Input, Node
+from arrayctx.spec import ArraySpec
+from arrayctx.tags import NO_TAGS, CommonSubexpressionTag, NameHint, Tags, inherit_tags
+
+
+class Abstraction(NamedTuple):
+    """A graph as a function of numbered inputs. Graphs of one structure give the same nodes."""
+
+    graph: Graph
+    inputs: list[Node]
+    #: The node of the original graph for which each input stands.
+    arguments: list[Node]
+
+
+def abstract(graph: Graph, is_argument: Callable[[Node], bool] = lambda _: False) -> Abstraction:
+    """Replace inputs, data, and whatever else *is_argument*, by numbered inputs."""
+    found: dict[object, tuple[Node, Node]] = {}
+
+    def replace(node: Node) -> Node | None:
+        if not (isinstance(node.op, Input | Data) or is_argument(node)):
+            return None
+        key = node.op, node.shape, node.dtype
+        if key not in found:
+            by_value = (
+                node.op.by_value if isinstance(node.op, Input) else not isinstance(node.op, Data)
+            )
+            op = Input(f"in{len(found)}", by_value)
+            found[key] = Node(op, (), ArraySpec(node.shape, node.dtype)), node
+        return found[key][0].with_spec(node.spec)
+
+    outputs = graph.map_nodes(replace).outputs
+    return Abstraction(
+        Graph.of(*outputs), [new for new, _ in found.values()], [old for _, old in found.values()]
+    )
+
+
+def drop_annotations(graph: Graph) -> Graph:
+    """Keep only the tags that targets act on, so that nodes which differ in no more merge."""
+    bare: dict[Node, Node] = {}
+    hints: dict[Node, Tags] = {}
+    for node in graph.nodes:
+        plain = bare[node] = Node(
+            node.op, [bare[x] for x in node.inputs], ArraySpec(node.shape, node.dtype)
+        )
+        if node.tags and node.inputs:
+            own = node.tags_of_type(NameHint) | node.tags_of_type(CommonSubexpressionTag)
+            hints[plain] = inherit_tags([hints.get(plain, NO_TAGS), own])
+    hinted: dict[Node, Node] = {}
+    for node in bare.values():
+        spec = node.spec._replace(tags=hints.get(node, NO_TAGS))
+        hinted[node] = Node(node.op, [hinted[x] for x in node.inputs], spec)
+    return Graph({name: hinted[bare[node]] for name, node in graph.items()})
+
+
+def extract_checks(graph: Graph) -> tuple[Graph, list[Checked]]:
+    """Make the condition of each check one more output, after the others."""
+    checks: dict[Node, Checked] = {}
+
+    def unwrap(node: Node) -> Node | None:
+        if not isinstance(node.op, Checked):
+            return None
+        checks.setdefault(node.inputs[1], node.op)
+        return node.inputs[0]
+
+    outputs = graph.map_nodes(unwrap).outputs
+    return Graph.of(*outputs, *checks), list(checks.values())

@@ -1,0 +1,48 @@
+"""Rules that shorten chains of operations which only move entries."""
+
+from __future__ import annotations
+
+import operator
+
+from arrayctx.graph import Node, Reshape, Roll, View, build
+from arrayctx.rewrite.driver import RuleSet
+from arrayctx.tags import CommonSubexpressionTag
+
+RULES = RuleSet()
+
+
+def sees_through(node: Node) -> bool:
+    """Whether a rule may bypass *node*, which it may not if the user wants it stored."""
+    return not node.tags_of_type(CommonSubexpressionTag)
+
+
+@RULES.rule(View)
+def merge_views(node: Node) -> Node | None:
+    """Two affine maps of indices are one."""
+    (inner,) = node.inputs
+    if not (isinstance(node.op, View) and isinstance(inner.op, View) and sees_through(inner)):
+        return None
+    columns = [[row[axis] for row in node.op.steps] for axis in range(node.ndim)]
+    rows = zip(inner.op.offsets, inner.op.steps, strict=True)
+    offsets = [offset + sum(map(operator.mul, row, node.op.offsets)) for offset, row in rows]
+    steps = [[sum(map(operator.mul, row, column)) for column in columns] for row in inner.op.steps]
+    return build.view(inner.inputs[0], node.shape, offsets, steps)
+
+
+@RULES.rule(Reshape)
+def merge_reshapes(node: Node) -> Node | None:
+    """Only the last of two reshapes matters."""
+    (inner,) = node.inputs
+    if isinstance(inner.op, Reshape) and sees_through(inner):
+        return build.reshape(inner.inputs[0], node.shape)
+    return None
+
+
+@RULES.rule(Roll)
+def merge_rolls(node: Node) -> Node | None:
+    """Shifts along one axis add up."""
+    (inner,) = node.inputs
+    if isinstance(node.op, Roll) and isinstance(inner.op, Roll) and sees_through(inner):
+        if node.op.axis == inner.op.axis:
+            return build.roll(inner.inputs[0], node.op.axis, node.op.shift + inner.op.shift)
+    return None

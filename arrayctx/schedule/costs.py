@@ -1,0 +1,87 @@
+"""The cost model: whether to store a value that is needed more than once, or to recompute it.
+
+Costs are in additions per entry. What may be fused at all is decided in :mod:`.fusion`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from arrayctx.graph import Einsum, Gather, Input, Node, Pointwise, Reduce
+from arrayctx.schedule.expand import folded_shape
+
+#: Writing an entry to memory and reading it back.
+STORE_COST = 24
+#: Reading an entry of one more array from memory.
+STREAM_COST = 10
+#: Nothing that costs more is recomputed, even where it is hoisted out of a loop.
+CHEAP = 40
+
+
+class Reuse(NamedTuple):
+    """How a node would be evaluated if it were not stored."""
+
+    #: Evaluations for each entry, beyond the first.
+    repeats: float
+    #: The loop nests in which they happen.
+    nests: int
+    #: Whether some are free only because the compiler moves them out of an inner loop.
+    hoisted: bool
+
+
+class CostModel:
+    """Estimates what each node costs to recompute from stored arrays.
+
+    That depends on what is stored upstream, so one forward pass settles the nodes whose *reuse*
+    a trial fusion found, in order.
+    """
+
+    def __init__(
+        self, nodes: Iterable[Node], reuse: Mapping[Node, Reuse], stored: Collection[Node]
+    ) -> None:
+        # For each cheap node: all that goes into it, with its cost. A stored array costs nothing.
+        self._cones: dict[Node, dict[Node, float]] = {}
+        self._stored: set[Node] = set()
+        for node in nodes:
+            if (cone := self._cone(node, reuse)) is not None:
+                self._cones[node] = cone
+            if (
+                node in stored
+                or isinstance(node.op, Input)
+                or (node in reuse and self.worth_storing(node, reuse[node]))
+            ):
+                self._stored.add(node)
+
+    def worth_storing(self, node: Node, reuse: Reuse) -> bool:
+        if node in self._stored or node not in self._cones:
+            return True
+        cone = self._cones[node]
+        streams = sum(each in self._stored and each.size >= node.size > 1 for each in cone)
+        traffic = (reuse.nests - 1) * max(streams - 2, 0) * STREAM_COST
+        return reuse.repeats * sum(cone.values()) + traffic > STORE_COST
+
+    def _cone(self, node: Node, reuse: Mapping[Node, Reuse]) -> dict[Node, float] | None:
+        cone = {node: _own_cost(node)}
+        for x in node.inputs:
+            if x in self._stored:
+                cone[x] = 0
+            elif x not in self._cones:
+                return None
+            else:
+                copies = 1 + reuse[x].repeats if x in reuse and x.size >= node.size else 1
+                for each, cost in self._cones[x].items():
+                    cone[each] = max(cone.get(each, 0), copies * cost)
+        return cone if sum(cone.values()) <= CHEAP and len(cone) <= 2 * CHEAP else None
+
+
+def _own_cost(node: Node) -> float:
+    match node.op:
+        case Pointwise(function):
+            return function.cost
+        case Reduce() | Einsum():
+            return math.prod(folded_shape(node)) * (len(node.inputs) + 1)
+        case Gather():
+            return 8 * (len(node.inputs) - 1)
+    return 1 if node.inputs and node.inputs[0].ndim else 0

@@ -1,0 +1,229 @@
+"""What each primitive computes for one entry of its result."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from arrayctx.dtypes import COMPLEX128, FLOAT64
+from arrayctx.graph import (
+    Concatenate,
+    Constant,
+    Einsum,
+    Gather,
+    Iota,
+    Node,
+    Pointwise,
+    Reduce,
+    Reshape,
+    Roll,
+    Update,
+    View,
+)
+from arrayctx.ops import FUNCTIONS, Function
+from arrayctx.schedule import index as ix
+from arrayctx.schedule.expr import Expr, Fold, call, convert
+from arrayctx.schedule.index import Index
+from arrayctx.schedule.options import Options
+from arrayctx.shapes import Shape
+
+#: Gives an input's entry at an index. The last argument holds the loops of the fold that asks.
+Reader: TypeAlias = Callable[[Node, Index, Index], Expr]
+
+#: A fold of at most this many terms is written out, and then fuses as pointwise code does.
+UNROLLED_TERMS = 4
+#: Longer single-precision sums, and contractions, accumulate in double precision.
+SINGLE_PRECISION_TERMS = {Reduce: 128, Einsum: 4096}
+
+
+class Part(NamedTuple):
+    """An input of a concatenation, and where it lies in the result."""
+
+    node: Node
+    start: int
+    stop: int
+
+
+def expand(node: Node, index: Index, read: Reader, options: Options) -> Expr:
+    """The entry of *node* at *index*, in terms of entries of its inputs."""
+    match node.op:
+        case Constant(value):
+            return Expr(Constant(node.dtype.type(value)), (), node.dtype)
+        case Iota():
+            return index[0]
+        case Pointwise(function):
+            args = [read(x, _broadcast(index, node.shape, x), ()) for x in node.inputs]
+            return call(function, *args, dtype=node.dtype)
+        case View(offsets, steps):
+            rows = zip(offsets, steps, strict=True)
+            source = [ix.affine(zip(index, row, strict=True), offset) for offset, row in rows]
+            return read(node.inputs[0], tuple(source), ())
+        case Reshape():
+            return read(
+                node.inputs[0], _unravel(ix.linear(index, node.shape), node.inputs[0].shape), ()
+            )
+        case Roll(axis, shift):
+            wrapped = ix.divide(ix.shifted(index[axis], -shift), node.shape[axis])[1]
+            return read(node.inputs[0], replaced(index, axis, wrapped), ())
+        case Concatenate(axis):
+            return _concatenate(node, axis, index, read)
+        case Update() as op:
+            return _update(node, op, index, read)
+        case Gather(in_bounds):
+            return _gather(node, in_bounds, index, read)
+        case Reduce(function, axes):
+            return _reduce(node, function, axes, index, read, options)
+        case Einsum() as op:
+            return _einsum(node, op, index, read, options)
+    raise AssertionError(f"{node} has no expansion")
+
+
+def folded_shape(node: Node) -> Shape:
+    """The lengths of the axes that *node* folds away."""
+    match node.op:
+        case Reduce(_, axes):
+            return tuple(node.inputs[0].shape[axis] for axis in axes)
+        case Einsum() as op:
+            return tuple(_summed_labels(node, op).values())
+    return ()
+
+
+def needs_loop(node: Node, options: Options) -> bool:
+    """Whether each entry of *node* takes a loop to compute."""
+    return math.prod(folded_shape(node)) > (1 if options.any_size else UNROLLED_TERMS)
+
+
+def parts_of(node: Node, axis: int) -> list[Part]:
+    """The inputs of the concatenation *node*."""
+    stops = itertools.accumulate(part.shape[axis] for part in node.inputs)
+    return [Part(x, stop - x.shape[axis], stop) for x, stop in zip(node.inputs, stops, strict=True)]
+
+
+def reachable_parts(node: Node, axis: int, index: Index) -> list[Part]:
+    """The inputs of the concatenation *node* in which *index* may lie."""
+    low, high = ix.bounds(index[axis])
+    return [part for part in parts_of(node, axis) if part.start <= high and low < part.stop]
+
+
+def replaced(index: Index, axis: int, value: Expr) -> Index:
+    """*index* with another *value* on one axis."""
+    return (*index[:axis], value, *index[axis + 1 :])
+
+
+def _broadcast(index: Index, shape: Shape, operand: Node) -> Index:
+    if operand.shape == shape:
+        return index
+    own = index[len(shape) - operand.ndim :]
+    return tuple(ix.fixed(0) if n == 1 else i for i, n in zip(own, operand.shape, strict=True))
+
+
+def _unravel(position: Expr, shape: Shape) -> Index:
+    digits = []
+    for length in reversed(shape):
+        position, digit = ix.divide(position, length)
+        digits.append(digit)
+    return tuple(reversed(digits))
+
+
+def _concatenate(node: Node, axis: int, index: Index, read: Reader) -> Expr:
+    """Reads every part at a clamped index and selects one, so that the loop has no branch."""
+
+    def entry(part: Part) -> Expr:
+        own = ix.clamp(ix.shifted(index[axis], -part.start), 0, part.stop - part.start - 1)
+        return read(part.node, replaced(index, axis, own), ())
+
+    *earlier, last = reachable_parts(node, axis, index)
+    value = entry(last)
+    for part in reversed(earlier):
+        value = ix.select(ix.below(index[axis], part.stop), entry(part), value)
+    return value
+
+
+def _update(node: Node, op: Update, index: Index, read: Reader) -> Expr:
+    """Reads the patch at a clamped index and selects it or the base."""
+    base, patch = node.inputs
+    own: list[Expr] = []
+    tests: list[tuple[Expr, bool]] = []  # Each with the outcome that it has inside the patch.
+    for i, start, step, length in zip(index, op.starts, op.steps, patch.shape, strict=True):
+        last = (length - 1) * step
+        position, between = ix.divide(ix.clamp(ix.shifted(i, -start), 0, last), step)
+        own.append(position)
+        tests += [(ix.below(i, start), False), (ix.below(i, start + last + 1), True)]
+        tests.append((ix.below(between, 1), True))
+    if any(isinstance(test.op, Constant) and test.op.value != inside for test, inside in tests):
+        return read(base, index, ())
+    value = read(patch, tuple(own), ())
+    for test, inside in tests:
+        if not isinstance(test.op, Constant):
+            old = read(base, index, ())
+            value = ix.select(test, value, old) if inside else ix.select(test, old, value)
+    return value
+
+
+def _gather(node: Node, in_bounds: bool, index: Index, read: Reader) -> Expr:
+    source, *tables = node.inputs
+    split = node.ndim - (source.ndim - len(tables))
+    found = [
+        ix.lookup(
+            read(table, _broadcast(index[:split], node.shape[:split], table), ()), n, in_bounds
+        )
+        for table, n in zip(tables, source.shape, strict=False)
+    ]
+    return read(source, (*found, *index[split:]), ())
+
+
+def _reduce(
+    node: Node,
+    function: Function,
+    axes: Sequence[int],
+    index: Index,
+    read: Reader,
+    options: Options,
+) -> Expr:
+    (x,) = node.inputs
+
+    def term(folded: Index, loops: Index) -> Expr:
+        inner, outer = iter(folded), iter(index)
+        return read(x, tuple(next(inner if k in axes else outer) for k in range(x.ndim)), loops)
+
+    return _fold(node, function, term, options)
+
+
+def _einsum(node: Node, op: Einsum, index: Index, read: Reader, options: Options) -> Expr:
+    def term(folded: Index, loops: Index) -> Expr:
+        at = dict(zip([*op.output, *_summed_labels(node, op)], [*index, *folded], strict=True))
+        factors = [
+            read(x, tuple(at[label] for label in labels), loops)
+            for x, labels in zip(node.inputs, op.operands, strict=True)
+        ]
+        return functools.reduce(functools.partial(call, FUNCTIONS["multiply"]), factors)
+
+    return _fold(node, FUNCTIONS["add"], term, options)
+
+
+def _summed_labels(node: Node, op: Einsum) -> dict[int, int]:
+    return {
+        label: length
+        for x, labels in zip(node.inputs, op.operands, strict=True)
+        for label, length in zip(labels, x.shape, strict=True)
+        if label not in op.output
+    }
+
+
+def _fold(
+    node: Node, function: Function, term: Callable[[Index, Index], Expr], options: Options
+) -> Expr:
+    shape = folded_shape(node)
+    if not needs_loop(node, options):
+        terms = [term(tuple(map(ix.fixed, at)), ()) for at in itertools.product(*map(range, shape))]
+        return functools.reduce(functools.partial(call, function), terms)
+    loops = ix.loops_over("r", shape)
+    body = term(ix.spread(loops, shape), loops)
+    long = options.any_size or math.prod(shape) > SINGLE_PRECISION_TERMS[type(node.op)]
+    if long and options.has_float64 and function.name == "add" and node.dtype.kind in "fc":
+        body = convert(body, FLOAT64 if node.dtype.kind == "f" else COMPLEX128)
+    fold = Fold(function, loops, contracts=isinstance(node.op, Einsum))
+    return convert(Expr(fold, [body], body.dtype), node.dtype)

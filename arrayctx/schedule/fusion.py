@@ -1,0 +1,268 @@
+"""Decides which nodes are stored, and gathers the rest into the loop nests that use them.
+
+One backward pass over the graph collects, for each node, the indices at which its consumers
+need it. The node is then either expanded at each of them, or stored by a group one *level*
+earlier. Groups of one level are independent, so those with the same loops are one group: that
+fuses sibling outputs and sibling reductions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from arrayctx.graph import (
+    Concatenate,
+    Constant,
+    Graph,
+    Input,
+    Iota,
+    Node,
+    Reshape,
+    Roll,
+    Scan,
+    Scatter,
+    Update,
+    View,
+)
+from arrayctx.schedule import index as ix
+from arrayctx.schedule.costs import CostModel, Reuse
+from arrayctx.schedule.expand import expand, needs_loop, reachable_parts, replaced
+from arrayctx.schedule.expr import Element, Expr, call
+from arrayctx.schedule.index import Index
+from arrayctx.schedule.options import Options
+from arrayctx.schedule.pieces import MAX_UNSTACKED, Box, Cutter
+from arrayctx.shapes import Shape
+from arrayctx.tags import CommonSubexpressionTag
+
+#: A concatenation is stored when one index could fall into more parts than this.
+MAX_SELECTED_PARTS = 3
+#: A node is stored when divisions and remainders nest more deeply in its index.
+MAX_INDEX_NESTING = 4
+
+
+class Write(NamedTuple):
+    """``node[at] = value``, inside the loops of a group and the *inner* loops of a fold."""
+
+    node: Node
+    at: Index
+    value: Expr
+    inner: Index = ()
+
+
+@dataclass(eq=False)
+class Group:
+    """A loop nest in the making. Groups run in order of falling *level*."""
+
+    level: int
+    loops: Index
+    #: The loops whose iterations must run one after another.
+    ordered: Index = ()
+    writes: list[Write] = field(default_factory=list)
+    #: The value of each :class:`Element` that is computed here. All others are loaded.
+    expansions: dict[Expr, Expr] = field(default_factory=dict)
+    #: The nodes that it writes, and those that it would load if fusion stopped now.
+    arguments: set[Node] = field(default_factory=set)
+
+
+class Use(NamedTuple):
+    """A group's need for one entry of a node, inside the *inner* loops of a fold."""
+
+    group: Group
+    element: Expr
+    inner: Index
+
+
+def fuse(graph: Graph, options: Options) -> list[Group]:
+    """The groups that compute the outputs of *graph*, in an order in which they can run."""
+    cutter = Cutter(graph.nodes, options)
+    reused: dict[Node, Reuse] = {}
+
+    def store_and_note(node: Node, reuse: Reuse) -> bool:
+        reused[node] = reuse
+        return True
+
+    fusion = _Fusion(graph, options, cutter, store_and_note)
+    if reused:
+        stored = {write.node for group in fusion.groups for write in group.writes}
+        model = CostModel(graph.nodes, reused, stored - reused.keys())
+        fusion = _Fusion(graph, options, cutter, model.worth_storing)
+    return sorted(fusion.groups, key=lambda group: group.level)[::-1]
+
+
+class _Fusion:
+    def __init__(
+        self,
+        graph: Graph,
+        options: Options,
+        cutter: Cutter,
+        worth_storing: Callable[[Node, Reuse], bool],
+    ) -> None:
+        self.groups: list[Group] = []
+        self._options, self._cutter, self._worth_storing = options, cutter, worth_storing
+        self._uses: dict[Node, dict[tuple[Group, Expr], Use]] = {}
+        self._open: dict[tuple[int, Shape], Group] = {}
+
+        outputs = set(graph.outputs)
+        for node in reversed(graph.nodes):
+            uses = list(self._uses.pop(node, {}).values())
+            if isinstance(node.op, Input) or node.size == 0:
+                continue
+            if node in outputs or (uses and self._is_stored(node, uses)):
+                self._store(node, uses)
+                continue
+            for use in uses:
+                use.group.arguments.discard(node)
+                self._expand(node, use)
+
+    # Whether to store
+
+    def _is_stored(self, node: Node, uses: Collection[Use]) -> bool:
+        if isinstance(node.op, Constant | Iota):
+            return False
+        if not all(self._can_expand(node, use) for use in uses):
+            return True
+        if isinstance(node.op, View | Reshape | Roll):
+            return False
+        reuse = _reuse(node, uses)
+        if needs_loop(node, self._options):
+            return reuse.repeats > 0
+        return (reuse.repeats > 0 or reuse.hoisted) and self._worth_storing(node, reuse)
+
+    def _can_expand(self, node: Node, use: Use) -> bool:
+        index = use.element.args
+        if isinstance(node.op, Scan | Scatter) or node.tags_of_type(CommonSubexpressionTag):
+            return False
+        if isinstance(node.op, View | Reshape | Roll | Concatenate | Update):
+            if max(map(ix.nesting, index), default=0) > MAX_INDEX_NESTING:
+                return False
+            if isinstance(node.op, View | Reshape | Roll):
+                return True
+        if isinstance(node.op, Concatenate):
+            if len(reachable_parts(node, node.op.axis, index)) > MAX_SELECTED_PARTS:
+                return False
+        # Folds sit side by side, just inside the innermost loop of their group.
+        if needs_loop(node, self._options) and (
+            use.inner or use.group.ordered or use.element.loops != set(use.group.loops)
+        ):
+            return False
+        return self._has_room(use.group, node)
+
+    def _has_room(self, group: Group, node: Node) -> bool:
+        inputs = MAX_SELECTED_PARTS if isinstance(node.op, Concatenate) else len(node.inputs)
+        return (
+            len(group.arguments) + inputs < self._options.max_arguments
+            and len(group.expansions) < self._options.max_operations
+        )
+
+    # Where to store
+
+    def _store(self, node: Node, uses: Collection[Use]) -> None:
+        level = max((use.group.level for use in uses), default=-1)
+        if isinstance(node.op, Scan):
+            return self._store_scan(node, node.op, level + 1)
+        if isinstance(node.op, Scatter):
+            return self._store_scatter(node, node.op, level + 1)
+
+        boxes = self._cutter.boxes(node)
+        hosts = self._hosts(node, boxes, [use for use in uses if use.group.level == level])
+        for box in boxes:
+            use = hosts.get(box)
+            if use is None:
+                group = self._shared_group(level if hosts else level + 1, box.lengths, node)
+                use = Use(group, _element(node, box.at(group.loops)), ())
+            self._write(use.group, Write(node, use.element.args, use.element, use.inner))
+            self._expand(node, use)
+        return None
+
+    def _hosts(self, node: Node, boxes: list[Box], first_uses: list[Use]) -> dict[Box, Use]:
+        """The uses that can store *node* in passing: all of the earliest ones, or none.
+
+        Such a use visits each entry of one box exactly once.
+        """
+        hosts: dict[Box, Use] = {}
+        for use in first_uses:
+            loops = use.group.loops + use.inner
+            lengths = tuple(map(ix.extent, loops))
+            fitting = (box for box in boxes if box.lengths == lengths and box not in hosts)
+            box = next((box for box in fitting if box.at(loops) == use.element.args), None)
+            if box is None or use.group.ordered or not self._has_room(use.group, node):
+                return {}
+            if use.inner and needs_loop(node, self._options):
+                return {}
+            hosts[box] = use
+        return hosts if len(hosts) <= 1 or len(boxes) <= MAX_UNSTACKED else {}
+
+    def _shared_group(self, level: int, lengths: Shape, node: Node) -> Group:
+        group = self._open.get((level, lengths))
+        if group is None or not self._has_room(group, node):
+            group = self._open[level, lengths] = self._new_group(level, lengths)
+        return group
+
+    def _new_group(self, level: int, shape: Shape) -> Group:
+        self.groups.append(Group(level, ix.loops_over("i", shape)))
+        return self.groups[-1]
+
+    def _store_scan(self, node: Node, op: Scan, level: int) -> None:
+        """Each entry combines the one stored before it with an entry of the input."""
+        group = self._new_group(level, node.shape)
+        index = ix.spread(group.loops, node.shape)
+        along = index[op.axis]
+        group.ordered = (along,)
+        before = ix.clamp(ix.shifted(along, -1), 0, node.shape[op.axis] - 1)
+        entry = self._read(group, node.inputs[0], index, ())
+        running = call(op.function, _element(node, replaced(index, op.axis, before)), entry)
+        self._write(group, Write(node, index, ix.select(ix.below(along, 1), entry, running)))
+
+    def _store_scatter(self, node: Node, op: Scatter, level: int) -> None:
+        """One group copies the base, and a later one updates the copy."""
+        base, positions, values = node.inputs
+        update = self._new_group(level, positions.shape)
+        update.ordered = () if op.unique else update.loops
+        index = ix.spread(update.loops, positions.shape)
+        at = (ix.lookup(self._read(update, positions, index, ()), node.size, False),)
+        value = self._read(update, values, index, ())
+        if op.combine:
+            value = call(op.combine, _element(node, at), value)
+        self._write(update, Write(node, at, value))
+
+        copy = self._new_group(level + 1, node.shape)
+        index = ix.spread(copy.loops, node.shape)
+        self._write(copy, Write(node, index, self._read(copy, base, index, ())))
+
+    # Bookkeeping
+
+    def _write(self, group: Group, write: Write) -> None:
+        group.writes.append(write)
+        group.arguments.add(write.node)
+
+    def _expand(self, node: Node, use: Use) -> None:
+        def read(x: Node, index: Index, inner: Index) -> Expr:
+            return self._read(use.group, x, index, inner or use.inner)
+
+        use.group.expansions[use.element] = expand(node, use.element.args, read, self._options)
+
+    def _read(self, group: Group, node: Node, index: Index, inner: Index) -> Expr:
+        element = _element(node, index)
+        uses = self._uses.setdefault(node, {})
+        if inner or (group, element) not in uses:
+            uses[group, element] = Use(group, element, inner)
+        if not isinstance(node.op, Constant | Iota):
+            group.arguments.add(node)
+        return element
+
+
+def _element(node: Node, index: Index) -> Expr:
+    return Expr(Element(node), index, node.dtype)
+
+
+def _reuse(node: Node, uses: Collection[Use]) -> Reuse:
+    evaluations, hoisted = 0, False
+    for use in uses:
+        loops = list(use.group.loops + use.inner)
+        while loops and loops[-1] not in use.element.loops:
+            loops.pop()
+            hoisted = True
+        evaluations += ix.iterations(loops)
+    return Reuse(max(evaluations / node.size - 1, 0), len({use.group for use in uses}), hoisted)

@@ -1,0 +1,122 @@
+"""Loop nests, and the kernels that a target's loop schedule makes of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+from arrayctx.schedule import index as ix
+from arrayctx.schedule.expr import Buffer, Expr, Fold, Load, Op, operation_cost, subexpressions
+from arrayctx.schedule.index import Index
+
+
+@dataclass(frozen=True)
+class Assign:
+    """Writes *value* to the entry that the :class:`Load` *target* names."""
+
+    target: Expr
+    value: Expr
+    #: In a :class:`Nest`: the loops of the fold inside which this happens, if any.
+    inner: Index = ()
+
+
+@dataclass(frozen=True)
+class Nest:
+    """Assignments at each point of some loops, not yet arranged for a device."""
+
+    loops: Index
+    assignments: tuple[Assign, ...]
+    #: The loops whose iterations must run one after another.
+    ordered: Index = ()
+
+    @cached_property
+    def folds(self) -> list[Expr]:
+        """The reductions in the assigned values. None depends on another."""
+        found = subexpressions(expressions(self.assignments))
+        return [expr for expr in found if isinstance(expr.op, Fold)]
+
+    @cached_property
+    def work(self) -> int:
+        """An estimate of the time that the nest takes, in additions."""
+        found = subexpressions(expressions(self.assignments))
+        each = sum(
+            operation_cost(expr) * ix.iterations(expr.loops - set(self.loops)) for expr in found
+        )
+        folded = sum(
+            ix.iterations(fold.op.loops) for fold in self.folds if isinstance(fold.op, Fold)
+        )
+        return ix.iterations(self.loops) * (each + folded)
+
+
+@dataclass(frozen=True)
+class For:
+    """Runs *body* with *variable* in ``range(start, stop)``."""
+
+    variable: Expr
+    start: Expr
+    stop: Expr
+    body: tuple[Statement, ...]
+    unroll: bool = False
+
+
+Statement: TypeAlias = Assign | For
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Statements that each of *workers* work-items runs, knowing its number as *worker*."""
+
+    body: tuple[Statement, ...]
+    workers: int = 1
+    worker: Expr | None = None
+
+    @cached_property
+    def subexpressions(self) -> list[Expr]:
+        return subexpressions(expressions(self.body))
+
+    @cached_property
+    def buffers(self) -> list[Buffer]:
+        """The buffers that it touches, in order of first mention."""
+        loads = (expr.op.buffer for expr in self.subexpressions if isinstance(expr.op, Load))
+        return list(dict.fromkeys(loads))
+
+    @cached_property
+    def written(self) -> set[Buffer]:
+        targets = (each.target.op for each in assignments(self.body))
+        return {target.buffer for target in targets if isinstance(target, Load)}
+
+
+def assignments(body: Iterable[Statement]) -> Iterator[Assign]:
+    """The assignments in *body*, at any depth."""
+    for statement in body:
+        if isinstance(statement, For):
+            yield from assignments(statement.body)
+        else:
+            yield statement
+
+
+def expressions(body: Iterable[Statement]) -> Iterator[Expr]:
+    """The expressions that the statements of *body* hold."""
+    for statement in body:
+        if isinstance(statement, For):
+            yield from (statement.start, statement.stop, *expressions(statement.body))
+        else:
+            yield from (statement.value, statement.target)
+
+
+def substitute(
+    body: Sequence[Statement], values: Mapping[Expr, Expr], ops: Mapping[Op, Op] | None = None
+) -> tuple[Statement, ...]:
+    """*body* with each expression in *values*, and each operation in *ops*, replaced."""
+    old = list(expressions(body))
+    new = dict(zip(old, ix.substitute(old, values, ops), strict=True))
+
+    def visit(each: Statement) -> Statement:
+        if isinstance(each, Assign):
+            return replace(each, target=new[each.target], value=new[each.value])
+        inner = tuple(map(visit, each.body))
+        return replace(each, start=new[each.start], stop=new[each.stop], body=inner)
+
+    return tuple(map(visit, body))

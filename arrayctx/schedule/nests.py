@@ -1,0 +1,39 @@
+"""Turns fused groups into loop nests that read and write buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from arrayctx.graph import Node
+from arrayctx.graph.walk import postorder
+from arrayctx.schedule import index as ix
+from arrayctx.schedule.expr import Buffer, Element, Expr, load
+from arrayctx.schedule.fusion import Group
+from arrayctx.schedule.kernel import Assign, Nest
+
+
+def nest_of(group: Group, buffers: Mapping[Node, Buffer]) -> Nest:
+    """*group* with each element replaced by its expansion, or else by a load."""
+
+    def parts(expr: Expr) -> tuple[Expr, ...]:
+        return (group.expansions[expr],) if expr in group.expansions else expr.args
+
+    def entry(node: Node, index: list[Expr]) -> Expr:
+        return load(buffers[node], ix.linear(index, node.shape))
+
+    done: dict[Expr, Expr] = {}
+    roots = [expr for write in group.writes for expr in (write.value, *write.at)]
+    for expr in postorder(roots, parts):
+        args = [done[part] for part in parts(expr)]
+        if expr in group.expansions:
+            done[expr] = args[0]
+        elif isinstance(expr.op, Element):
+            done[expr] = entry(expr.op.node, args)
+        else:
+            done[expr] = ix.rebuild(expr, args)
+
+    assignments = [
+        Assign(entry(write.node, [done[i] for i in write.at]), done[write.value], write.inner)
+        for write in reversed(group.writes)
+    ]
+    return Nest(group.loops, tuple(assignments), group.ordered)

@@ -1,0 +1,15 @@
+"""What the scheduler needs to know about the device and the use of a program."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Options:
+    #: Whether kernels should serve every size, so that no choice may depend on one.
+    any_size: bool = False
+    #: Whether the device computes in float64.
+    has_float64: bool = True
+    #: The most arrays and numbers that one kernel takes.
+    max_arguments: int = 96
+    #: The most scalar operations in one kernel. Compile time grows faster than their number.
+    max_operations: int = 1200

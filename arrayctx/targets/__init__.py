@@ -1,0 +1,1 @@
+"""Where graphs run: the NumPy interpreter, JAX, and OpenCL through loopy."""

@@ -1,0 +1,180 @@
+"""The loop schedule for CPUs.
+
+A work-group is one work-item that takes a block of an outer loop. The innermost loop is
+contiguous and free of branches, so that the OpenCL compiler vectorises it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from arrayctx.schedule import index as ix
+from arrayctx.schedule.expr import Expr
+from arrayctx.schedule.index import Index
+from arrayctx.schedule.kernel import Assign, For, Kernel, Nest, Statement, expressions, substitute
+from arrayctx.targets.opencl import seams
+from arrayctx.targets.opencl.loops import (
+    Accumulation,
+    collapse,
+    split_folds,
+    stride_penalty,
+    whole_loop,
+)
+
+#: The least work, in additions, for which it pays to wake another core.
+WORK_PER_WORKER = 60_000
+#: More workers than cores even out cores that other programs slow down.
+WORKERS_PER_CORE = 8
+#: The range of a worker's number in kernels that serve any size.
+ANY_WORKERS = 1 << 20
+#: A row of accumulators up to this length is unrolled into registers.
+UNROLLED_LANES = 32
+#: Longer rows are cut into tiles of this length.
+TILE_LANES = 512
+
+
+@dataclass(frozen=True)
+class CPUSchedule:
+    """Arranges the loops of a nest."""
+
+    cores: int
+    #: Whether the kernels should have one form for all sizes.
+    any_size: bool = False
+
+    def __call__(self, nest: Nest) -> list[Kernel]:
+        team = self._team(nest)
+        folds = Accumulation.of(nest).steps
+        if not folds:
+            return [team.kernel(team.pointwise(nest))]
+        results, terms = ix.iterations(nest.loops), min(map(ix.iterations, folds))
+        few_results = team.size > 1 and (results < team.size or 64 * results * team.size <= terms)
+        if team.worker and (few_results or not nest.loops):
+            first, second = split_folds(nest, team.worker, team.size)
+            alone = _Team(1, None, self.any_size)
+            return [
+                team.kernel(team.folds(first, share_folds=True)),
+                alone.kernel(alone.folds(second)),
+            ]
+        return [team.kernel(team.folds(nest))]
+
+    def _team(self, nest: Nest) -> _Team:
+        size = min(nest.work // WORK_PER_WORKER, WORKERS_PER_CORE * self.cores)
+        size = size - size % self.cores if size > self.cores else max(size, 1)
+        if nest.ordered and len(nest.ordered) == len(nest.loops):
+            return _Team(1, None, self.any_size)
+        if self.any_size:
+            return _Team(size, ix.loop("worker", 0, ANY_WORKERS), True)
+        return _Team(size, ix.loop("worker", 0, size) if size > 1 else None, False)
+
+
+@dataclass(frozen=True)
+class _Team:
+    """The work-items of one kernel, and the loops that share work among them."""
+
+    size: int
+    worker: Expr | None
+    any_size: bool
+
+    def kernel(self, body: Sequence[Statement]) -> Kernel:
+        return Kernel(tuple(body), self.size, self.worker)
+
+    def pointwise(self, nest: Nest) -> Sequence[Statement]:
+        if nest.ordered:
+            free = [variable for variable in nest.loops if variable not in nest.ordered]
+            shared, body = self._to_share(free), list[Statement](nest.assignments)
+            for variable in reversed(nest.loops):
+                body = [self._loop(variable, body, variable is shared)]
+            return body
+        return self._merged(nest.loops, nest.assignments, share=True)
+
+    def folds(self, nest: Nest, share_folds: bool = False) -> Sequence[Statement]:
+        plain = Accumulation.of(nest)
+        if nest.loops and _runs_better_across(nest.loops[-1], plain):
+            return self._folds_across(nest, share_folds)
+        body: list[Statement] = [*plain.start]
+        for loops, steps in plain.steps.items():
+            body += self._merged(loops, steps, share_folds)
+        return self._merged(nest.loops, [*body, *plain.finish], not share_folds)
+
+    def _folds_across(self, nest: Nest, share_folds: bool) -> Sequence[Statement]:
+        """The last loop of the result is innermost, with a row of accumulators along it."""
+        *outer, row = nest.loops
+        length = ix.extent(row)
+        unroll = length <= UNROLLED_LANES and not self.any_size
+        width = TILE_LANES if self.any_size else min(length, TILE_LANES)
+        if not (outer or unroll or share_folds or self.any_size):
+            width = min(width, -(-length // (16 * self.size)) * 16)
+        first = ix.fixed(0)
+        if width < length or self.any_size:
+            outer.append(ix.loop("tile", 0, -(-length // width)))
+            first = ix.affine([(outer[-1], width)])
+        stop = self._limited(ix.shifted(first, width), length)
+
+        def along_row(body: Sequence[Statement]) -> For:
+            return For(row, first, stop, tuple(body), unroll)
+
+        rows = Accumulation.of(nest, width, ix.affine([(row, 1), (first, -1)]))
+        body: list[Statement] = [along_row(rows.start)]
+        for loops, steps in rows.steps.items():
+            body += self._merged(loops, [along_row(steps)], share_folds)
+        body.append(along_row(rows.finish))
+        return self._nested(tuple(outer), body, None if share_folds else self._to_share(outer))
+
+    def _merged(self, loops: Index, body: Sequence[Statement], share: bool) -> Sequence[Statement]:
+        loops, body = collapse(loops, body)
+        return self._nested(loops, body, self._to_share(loops) if share else None)
+
+    def _to_share(self, loops: Sequence[Expr]) -> Expr | None:
+        """The outermost loop that divides evenly enough, or else the longest."""
+        even = (
+            each
+            for each in loops
+            if ix.extent(each) >= 4 * self.size or ix.extent(each) % self.size == 0
+        )
+        return next(even, max(loops, key=ix.extent, default=None))
+
+    def _nested(
+        self, loops: Index, body: Sequence[Statement], shared: Expr | None
+    ) -> Sequence[Statement]:
+        """*body* inside *loops*, of which each worker takes a block of the *shared* one."""
+        for variable in reversed(loops):
+            parts = [(variable, body)]
+            if not self.any_size and all(isinstance(each, Assign) for each in body):
+                parts = _split_at_seams(variable, body)
+            body = [self._loop(own, inside, variable is shared) for own, inside in parts]
+        return body
+
+    def _loop(self, variable: Expr, body: Sequence[Statement], shared: bool) -> For:
+        if not shared or self.worker is None:
+            return whole_loop(variable, body)
+        low, high = ix.bounds(variable)
+        block = max(-(-ix.extent(variable) // self.size), 2 if self.any_size else 1)
+        start = ix.affine([(self.worker, block)], low)
+        return For(variable, start, self._limited(ix.shifted(start, block), high + 1), tuple(body))
+
+    def _limited(self, stop: Expr, limit: int) -> Expr:
+        return ix.clamp(stop, 0, limit, always=self.any_size)
+
+
+def _runs_better_across(row: Expr, folds: Accumulation) -> bool:
+    """Whether the last loop of the result makes a better inner loop than those of the folds."""
+    across = along = 0
+    for loops, steps in folds.steps.items():
+        roots = list(expressions(steps))
+        across += stride_penalty(row, roots)
+        along += stride_penalty(loops[-1], roots)
+    return across < along
+
+
+def _split_at_seams(
+    variable: Expr, body: Sequence[Statement]
+) -> list[tuple[Expr, Sequence[Statement]]]:
+    stretches = seams.stretches(variable, expressions(body))
+    if not stretches or len(stretches[0]) == ix.extent(variable):
+        return [(variable, body)]
+    narrowed = [ix.loop(ix.name(variable), part.start, part.stop) for part in stretches]
+    values = [(each, each) for each in narrowed]
+    if rest := seams.leftovers(variable, stretches):
+        values.append(rest)
+    return [(own, substitute(body, {variable: value})) for own, value in values]

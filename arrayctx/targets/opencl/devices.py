@@ -1,0 +1,125 @@
+"""Finds an OpenCL device, and checks that it can run kernels."""
+
+from __future__ import annotations
+
+import glob
+import os
+import subprocess
+import sys
+import tempfile
+from functools import cache
+
+import pyopencl as cl
+
+from arrayctx.errors import BackendUnavailableError
+
+_NO_DRIVER = (
+    "no OpenCL driver was found. For the CPU, install PoCL: `pip install 'arrayctx[pocl]'` on "
+    "x86-64 Linux, and elsewhere your system's package, such as Debian's pocl-opencl-icd or "
+    "conda-forge's pocl. For a GPU, install its vendor's driver."
+)
+_NO_LINKER = (
+    "PoCL, the OpenCL driver for the CPU, cannot link its kernels here. It needs the linker `ld` "
+    "on the PATH, and the development files of libc and libgcc. On Debian and Ubuntu, "
+    "`apt install binutils libc6-dev gcc` brings them."
+)
+_TRIAL_KERNEL = """
+import sys, pyopencl as cl
+platform = next(p for p in cl.get_platforms() if p.version == sys.argv[1])
+queue = cl.CommandQueue(cl.Context(platform.get_devices(cl.device_type.CPU)))
+cl.Program(queue.context, "kernel void trial() {}").build().trial(queue, (1,), (1,)).wait()
+"""
+
+
+def default_queue(profiling: bool = False) -> cl.CommandQueue:
+    """A new queue on the device that ``PYOPENCL_CTX`` names, or else on the most promising one."""
+    context = _context_for(_choose_device())
+    if profiling:
+        return cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    return cl.CommandQueue(context)
+
+
+def describe(device: cl.Device) -> str:
+    """The name of *device* and of its driver."""
+    return (
+        f"{device.name.strip()} ({device.platform.name}, {device.max_compute_units} compute units)"
+    )
+
+
+def is_pocl_cpu(device: cl.Device) -> bool:
+    return device.platform.name == "Portable Computing Language" and bool(
+        device.type & cl.device_type.CPU
+    )
+
+
+def require_linker(device: cl.Device) -> None:
+    """Refuse a PoCL that cannot link: it would abort the process at the first launch."""
+    if is_pocl_cpu(device) and not _can_link(device.platform.version, os.environ.get("PATH", "")):
+        raise BackendUnavailableError(_NO_LINKER)
+
+
+def _choose_device() -> cl.Device:
+    try:
+        devices = [device for platform in cl.get_platforms() for device in _devices_of(platform)]
+    except cl.Error:
+        devices = []
+    if not devices:
+        raise BackendUnavailableError(_NO_DRIVER)
+    if "PYOPENCL_CTX" not in os.environ:
+        return max(
+            devices, key=lambda d: (bool(d.double_fp_config), bool(d.type & cl.device_type.GPU))
+        )
+    try:
+        return cl.choose_devices(interactive=False)[0]
+    except (cl.Error, RuntimeError) as error:
+        raise BackendUnavailableError(
+            f"PYOPENCL_CTX={os.environ['PYOPENCL_CTX']!r} names no OpenCL device ({error}). "
+            f"The devices here are: {'; '.join(map(describe, devices))}."
+        ) from None
+
+
+def _devices_of(platform: cl.Platform) -> list[cl.Device]:
+    try:
+        return list(platform.get_devices())
+    except cl.Error:
+        return []
+
+
+@cache
+def _context_for(device: cl.Device) -> cl.Context:
+    return cl.Context([device])
+
+
+@cache
+def _can_link(platform_version: str, path: str) -> bool:
+    """Try the linker, which is quick. If that fails, PoCL may still know better: try PoCL."""
+    with tempfile.TemporaryDirectory() as folder:
+        search = [f"-L{each}" for each in sorted(glob.glob("/usr/lib*/gcc/*/*"))]
+        link = [
+            "ld",
+            "-shared",
+            "-o",
+            os.path.join(folder, "trial.so"),
+            *search,
+            "-lm",
+            "-lgcc",
+            "-lc",
+        ]
+        run = [sys.executable, "-c", _TRIAL_KERNEL, platform_version]
+        environment = {
+            **os.environ,
+            "PATH": path,
+            "POCL_CACHE_DIR": folder,
+            "PYOPENCL_NO_CACHE": "1",
+        }
+        return _succeeds(link, environment, folder) or _succeeds(run, environment, folder)
+
+
+def _succeeds(command: list[str], environment: dict[str, str], folder: str) -> bool:
+    try:
+        done = subprocess.run(
+            command, env=environment, cwd=folder, capture_output=True, check=False
+        )
+    except OSError:
+        return False
+    return done.returncode == 0

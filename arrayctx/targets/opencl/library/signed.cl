@@ -1,0 +1,35 @@
+// Functions of signed integers. The notation is explained in ../functions.py.
+
+// Dividing the least integer by -1 traps, as dividing by zero does.
+T floor_divide_T(T a, T b)
+{
+    if (b == 0 || b == -1)
+        return b ? -(U)a : 0;
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+T remainder_T(T a, T b)
+{
+    T r = fmod_T(a, b);
+    return r != 0 && (r < 0) != (b < 0) ? r + b : r;
+}
+
+// The rest is index arithmetic.
+
+T clamp_index_T(T i, T low, T high)
+{
+    return i < low ? low : i > high ? high : i;
+}
+
+// i % n, for i in range(2 * n).
+T wrap_index_T(T i, T n)
+{
+    return i < n ? i : i - n;
+}
+
+// A negative index counts from the end. No index leads outside range(n).
+T safe_index_T(T i, T n)
+{
+    U from_start = i < 0 ? i + n : i;
+    return from_start < (U)n ? from_start : 0;
+}

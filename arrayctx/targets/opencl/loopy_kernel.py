@@ -1,0 +1,205 @@
+"""Listings as loopy kernels, and loopy's OpenCL C for them.
+
+The order of a listing is final and every type in it is known. So the kernel is handed to loopy
+already linearized, which skips dependency analysis and scheduling, where most of its time goes.
+Each scalar function is a typed callable, because loopy's own arithmetic is C's and not NumPy's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import islpy as isl
+import loopy as lp
+import pymbolic.primitives as p
+from constantdict import constantdict
+from loopy.codegen import CodeGenerationState, generate_code_for_a_single_kernel
+from loopy.kernel.data import GroupInameTag, Iname, UnrollHintTag
+from loopy.schedule import (
+    CallKernel,
+    EnterLoop,
+    LeaveLoop,
+    ReturnFromKernel,
+    RunInstruction,
+    ScheduleItem,
+)
+from loopy.symbolic import Literal, ResolvedFunction
+from loopy.target.c.codegen.expression import ExpressionToCExpressionMapper
+from loopy.target.opencl import ExpressionToOpenCLCExpressionMapper, OpenCLCASTBuilder
+from loopy.types import LoopyType, NumpyType
+from pymbolic.typing import ArithmeticExpression, Expression
+
+from arrayctx.dtypes import INT64
+from arrayctx.targets.opencl.cpu import ANY_WORKERS
+from arrayctx.targets.opencl.functions import C_TYPES, Helper, Snippet
+from arrayctx.targets.opencl.listing import (
+    Apply,
+    Entry,
+    Linear,
+    Listing,
+    Repeat,
+    Set,
+    Term,
+    Variable,
+)
+
+
+@dataclass(frozen=True)
+class GeneratedKernel:
+    unit: lp.TranslationUnit
+    source: str
+    helpers: tuple[Helper, ...]
+
+
+def generate(listing: Listing, name: str) -> GeneratedKernel:
+    """The kernel *name* that does what *listing* says."""
+    parts = _Parts(listing)
+    kernel = lp.LoopKernel(
+        name=name,
+        domains=parts.domains or [isl.BasicSet("{ [] }")],
+        inames=constantdict(parts.inames),
+        instructions=parts.instructions,
+        linearization=[
+            CallKernel(kernel_name=name),
+            *parts.order,
+            ReturnFromKernel(kernel_name=name),
+        ],
+        args=[_argument(each) for each in listing.arguments],
+        temporary_variables=constantdict(
+            {each.name: _temporary(each) for each in listing.temporaries}
+        ),
+        assumptions=isl.BasicSet("{ : }"),
+        substitutions=constantdict(),
+        options=lp.Options(),
+        target=_Target(),
+        tags=frozenset(),
+        state=lp.KernelState.LINEARIZED,
+        index_dtype=NumpyType(INT64),
+    )
+    callables = {own: _Callable(own, snippet) for snippet, own in parts.snippets.items()}
+    unit = lp.TranslationUnit(
+        callables_table=constantdict({**callables, name: lp.CallableKernel(kernel)}),
+        target=kernel.target,
+        entrypoints=frozenset([name]),
+    )
+    code = generate_code_for_a_single_kernel(kernel, unit.callables_table, kernel.target, True)
+    helpers = [snippet.helper for snippet in parts.snippets if snippet.helper]
+    return GeneratedKernel(unit, str(code.device_programs[0].ast), tuple(helpers))
+
+
+def _argument(variable: Variable) -> lp.ArrayArg | lp.ValueArg:
+    if variable.is_pointer:
+        return lp.GlobalArg(variable.name, NumpyType(variable.dtype), shape=None)
+    return lp.ValueArg(variable.name, NumpyType(variable.dtype))
+
+
+def _temporary(variable: Variable) -> lp.TemporaryVariable:
+    shape = () if variable.length is None else (variable.length,)
+    dtype = NumpyType(variable.dtype)
+    return lp.TemporaryVariable(variable.name, dtype, shape, address_space=lp.AddressSpace.PRIVATE)
+
+
+class _Parts:
+    """The domains, instructions and callables of a listing."""
+
+    def __init__(self, listing: Listing) -> None:
+        self.domains: list[isl.BasicSet] = []
+        self.inames: dict[str, Iname] = {}
+        self.instructions: list[lp.InstructionBase] = []
+        self.order: list[ScheduleItem] = []
+        self.snippets: dict[Snippet, str] = {}
+        within = []
+        if listing.worker:
+            self._add_iname(listing.worker, 0, ANY_WORKERS, GroupInameTag(0))
+            within.append(listing.worker)
+        self._add_block(listing.body, frozenset(within))
+
+    def _add_iname(
+        self,
+        name: str,
+        start: int | str,
+        stop: int | str,
+        *tags: lp.kernel.data.InameImplementationTag,
+    ) -> None:
+        parameters = ", ".join(bound for bound in (start, stop) if isinstance(bound, str))
+        self.domains.append(
+            isl.BasicSet(f"[{parameters}] -> {{ [{name}] : {start} <= {name} < {stop} }}")
+        )
+        self.inames[name] = Iname(name, frozenset(tags))
+
+    def _add_block(self, body: Sequence[Set | Repeat], within: frozenset[str]) -> None:
+        for line in body:
+            if isinstance(line, Repeat):
+                self._add_iname(
+                    line.name, line.start, line.stop, *([UnrollHintTag()] if line.unroll else [])
+                )
+                self.order.append(EnterLoop(iname=line.name))
+                self._add_block(line.body, within | {line.name})
+                self.order.append(LeaveLoop(iname=line.name))
+                continue
+            label = f"s{len(self.instructions)}"
+            target, value = self._expression(line.target), self._expression(line.value)
+            assert isinstance(target, p.Variable | p.Subscript)
+            self.instructions.append(lp.Assignment(target, value, id=label, within_inames=within))
+            self.order.append(RunInstruction(insn_id=label))
+
+    def _expression(self, term: Term) -> ArithmeticExpression:
+        match term:
+            case Apply(snippet, args):
+                name = self.snippets.setdefault(snippet, f"{snippet.name}_{len(self.snippets)}")
+                return p.Call(
+                    ResolvedFunction(p.Variable(name)), tuple(map(self._expression, args))
+                )
+            case Entry(array, index):
+                return p.Subscript(p.Variable(array), (self._expression(index),))
+            case Linear(products):
+                return p.flattened_sum(
+                    [p.flattened_product([*map(self._expression, pair)]) for pair in products]
+                )
+            case str():
+                return p.Variable(term)
+        return term
+
+
+class _Callable(lp.ScalarCallable):
+    """A function that is emitted by filling in a snippet."""
+
+    def __init__(self, name: str, snippet: Snippet) -> None:
+        super().__init__(
+            name, constantdict({-1: NumpyType(snippet.dtype)}), name_in_target=snippet.template
+        )
+
+    def emit_call(
+        self,
+        expression_to_code_mapper: ExpressionToCExpressionMapper,
+        expression: p.Call,
+        target: lp.TargetBase,
+    ) -> Expression:
+        assert self.name_in_target is not None
+        args = [expression_to_code_mapper(arg, type_context="i") for arg in expression.parameters]
+        return Literal(self.name_in_target.format(*args))
+
+
+class _ExpressionMapper(ExpressionToOpenCLCExpressionMapper):
+    def map_subscript(self, expr: p.Subscript, type_context: str) -> Expression:
+        """Every array is flat and its index simplified, so isl need not look at either."""
+        return p.Subscript(expr.aggregate, self.rec(expr.index_tuple[0], "i"))
+
+
+class _ASTBuilder(OpenCLCASTBuilder):
+    def get_expression_to_c_expression_mapper(
+        self, codegen_state: CodeGenerationState
+    ) -> _ExpressionMapper:
+        return _ExpressionMapper(codegen_state)
+
+
+class _Target(lp.OpenCLTarget):
+    """OpenCL C in which complex numbers are two-component vectors."""
+
+    def get_device_ast_builder(self) -> _ASTBuilder:
+        return _ASTBuilder(self)
+
+    def dtype_to_typename(self, dtype: LoopyType | None) -> str:
+        assert dtype is not None
+        return C_TYPES[dtype.numpy_dtype]

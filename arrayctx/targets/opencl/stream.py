@@ -1,0 +1,94 @@
+"""A command queue, the memory that its kernels use, and the launches still in flight."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import TypeAlias
+
+import pyopencl as cl
+import pyopencl.tools
+
+from arrayctx.targets.opencl.devices import describe, require_linker
+from arrayctx.targets.opencl.profiling import Profiler
+from arrayctx.targets.report import KernelPlan, format_bytes
+
+Memory: TypeAlias = cl.MemoryObjectHolder | cl.SVMPointer
+Allocator: TypeAlias = Callable[[int], Memory | None]
+
+#: How many launches may be in flight unless the user says otherwise.
+IN_FLIGHT = 32
+
+
+def memory_pool(queue: cl.CommandQueue) -> pyopencl.tools.MemoryPool:
+    """An allocator that reuses freed buffers. (PoCL 3.0 crashes with a pool of SVM.)"""
+    return pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(queue))
+
+
+class Stream:
+    """Work runs in the order in which it is enqueued, so freed memory can be reused at once."""
+
+    def __init__(
+        self, queue: cl.CommandQueue, allocator: Allocator | None, in_flight: int | None
+    ) -> None:
+        if not isinstance(queue, cl.CommandQueue):
+            raise TypeError(
+                f"queue must be a pyopencl.CommandQueue, not a {type(queue).__name__}. "
+                "create_array_context() makes one for you."
+            )
+        if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+            raise ValueError("an array context needs an in-order command queue")
+        require_linker(queue.device)
+        self.queue, self.allocator, self.in_flight = queue, allocator, in_flight
+        #: Held from setting a kernel's arguments until it is enqueued.
+        self.lock = threading.RLock()
+        self._events: deque[cl.Event] = deque()
+        self.profiler: Profiler | None = None
+        self._largest = queue.device.max_mem_alloc_size
+
+    def start_profiling(self) -> None:
+        if not self.queue.properties & cl.command_queue_properties.PROFILING_ENABLE:
+            raise ValueError(
+                "profile_kernels=True needs a queue that was made with "
+                "properties=pyopencl.command_queue_properties.PROFILING_ENABLE"
+            )
+        self.profiler = Profiler()
+
+    def allocate(self, nbytes: int) -> Memory | None:
+        """New memory, or None for no bytes, which OpenCL cannot allocate."""
+        if nbytes == 0:
+            return None
+        if nbytes > self._largest:
+            raise self._out_of_memory(
+                nbytes, f"its largest buffer has {format_bytes(self._largest)}"
+            )
+        try:
+            if self.allocator is None:
+                return cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, nbytes)
+            return self.allocator(nbytes)
+        except cl.Error as error:
+            raise self._out_of_memory(nbytes, str(error)) from None
+
+    def launched(self, kernel: KernelPlan, event: cl.Event) -> None:
+        """Note a launch, and wait for an earlier one if too many are in flight."""
+        if self.profiler:
+            self.profiler.record(kernel, event)
+        if self.in_flight is None:
+            return
+        self._events.append(event)
+        if len(self._events) > self.in_flight:
+            # Waking up costs more than a launch, so wait for half of them at once.
+            while len(self._events) > self.in_flight // 2:
+                event = self._events.popleft()
+            event.wait()
+
+    def finish(self) -> None:
+        """Block until all that was enqueued is done."""
+        self.queue.finish()
+
+    def _out_of_memory(self, nbytes: int, reason: str) -> MemoryError:
+        device = describe(self.queue.device)
+        return MemoryError(
+            f"cannot allocate {format_bytes(nbytes)} ({nbytes} bytes) on {device}: {reason}"
+        )

@@ -1,0 +1,69 @@
+"""The OpenCL target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+import numpy as np
+import pyopencl as cl
+
+from arrayctx.dtypes import FLOAT64, DType, HostArray, real_dtype
+from arrayctx.errors import UnsupportedDTypeError
+from arrayctx.graph import Graph, Node
+from arrayctx.schedule.layouts import Layout, copy_nest
+from arrayctx.schedule.options import Options
+from arrayctx.schedule.plan import Plan, make_plan
+from arrayctx.shapes import Shape
+from arrayctx.spec import ArraySpec
+from arrayctx.targets.base import Executable, Observer, Target
+from arrayctx.targets.opencl.cpu import CPUSchedule
+from arrayctx.targets.opencl.devices import describe
+from arrayctx.targets.opencl.executable import OpenCLExecutable
+from arrayctx.targets.opencl.stream import Memory, Stream
+
+
+class OpenCLTarget(Target):
+    """The device behind a stream. A buffer is OpenCL memory, or None if it has no entries.
+
+    With *any_size*, kernels take their extents as arguments, so a new shape builds nothing.
+    """
+
+    def __init__(self, stream: Stream, any_size: bool = False) -> None:
+        device = stream.queue.device
+        self.stream = stream
+        self._options = Options(any_size, has_float64=bool(device.double_fp_config))
+        self._arrange = CPUSchedule(device.max_compute_units, any_size)
+
+    def upload(self, array: HostArray) -> Memory | None:
+        buffer = self.stream.allocate(array.nbytes)
+        if buffer is not None:
+            cl.enqueue_copy(self.stream.queue, cast(cl.Buffer, buffer), np.ascontiguousarray(array))
+        return buffer
+
+    def download(self, buffer: object, spec: ArraySpec) -> HostArray:
+        array = np.empty(spec.shape, spec.dtype)
+        if array.size:
+            cl.enqueue_copy(self.stream.queue, array, cast(cl.Buffer, buffer))
+        return array
+
+    def wait(self, buffers: Iterable[object]) -> None:
+        self.stream.finish()
+
+    def build(self, graph: Graph, inputs: Sequence[Node], observe: Observer) -> Executable:
+        if not self._options.has_float64 and any(
+            real_dtype(n.dtype) == FLOAT64 for n in graph.nodes
+        ):
+            raise UnsupportedDTypeError(
+                f"{describe(self.stream.queue.device)} has no double precision. Use float32 "
+                "arrays and scalars, or choose another device with PYOPENCL_CTX."
+            )
+        plan = make_plan(graph, inputs, self._arrange, self._options)
+        observe("scheduled", plan)
+        return OpenCLExecutable(plan, self.stream, self._options.any_size, observe)
+
+    def build_copy(self, shape: Shape, dtype: DType, to: Layout, source: Layout) -> Executable:
+        """A program that takes two buffers, and copies a window on the second into the first."""
+        nest, buffers = copy_nest(shape, dtype, to, source)
+        plan = Plan.of(self._arrange(nest), buffers, [])
+        return OpenCLExecutable(plan, self.stream, self._options.any_size, lambda *_: None)
