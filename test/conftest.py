@@ -1,0 +1,36 @@
+"""Every context is required: one that cannot be made fails its tests, and is never skipped."""
+
+import os
+
+import pytest
+from helpers import ALL, LAZY
+
+import arrayctx
+
+# However small a graph is, the tests must run it on the device.
+os.environ["ARRAYCTX_HOST_WORK"] = "0"
+
+
+@pytest.fixture(params=ALL)
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def actx(backend):
+    return arrayctx.create_array_context(backend)
+
+
+@pytest.fixture(params=LAZY)
+def lazy(request):
+    return arrayctx.create_array_context(request.param)
+
+
+@pytest.fixture
+def lazy_cl():
+    return arrayctx.create_array_context("lazy-opencl")
+
+
+@pytest.fixture
+def eager_cl():
+    return arrayctx.create_array_context("opencl")

@@ -1,0 +1,46 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+
+LAZY = ["lazy-opencl", "lazy-jax"]
+ALL = ["numpy", "opencl", "jax", *LAZY]
+
+
+def assert_same(got, want, rtol=None):
+    """Value, dtype and shape. Floats agree to *rtol*, which by default suits their precision."""
+    if isinstance(want, tuple | list):
+        for each, wanted in zip(got, want, strict=True):
+            assert_same(each, wanted, rtol)
+        return
+    got, want = np.asarray(got), np.asarray(want)
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    if want.dtype.kind not in "fc" or rtol == 0:
+        np.testing.assert_array_equal(got, want)
+    else:
+        single = np.finfo(want.dtype).bits == 32
+        np.testing.assert_allclose(got, want, rtol=rtol or (1e-5 if single else 1e-12))
+
+
+def check(actx, function, *arrays, rtol=None):
+    """Compile ``function(xp, *arrays)``, compare it with NumPy, and return its plan."""
+    compiled = actx.compile(lambda *args: function(actx.np, *args))
+    args = actx.from_numpy(arrays)
+    assert_same(actx.to_numpy(compiled(*args)), function(np, *arrays), rtol)
+    return compiled.plan(*args)
+
+
+def random(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).random(shape) + 0.5
+
+
+def run_python(code, **environment):
+    """What *code* prints in a new interpreter."""
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    done = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout

@@ -1,0 +1,124 @@
+"""What lazy-opencl stores and fuses, without any tag."""
+
+import numpy as np
+import pytest
+from helpers import assert_same, check, random, run_python
+
+import arrayctx
+
+N = 400
+FIELD = 8 * N * N
+
+
+def laplace(xp, u):
+    return sum(xp.roll(u, by, axis) for axis in (0, 1) for by in (1, -1)) - 4 * u
+
+
+def test_sibling_outputs_share_a_kernel_that_uses_every_core(lazy_cl):
+    def f(xp, a, b):
+        shared = xp.sqrt(a * a + b)
+        return shared + a, shared * b, a / b
+
+    plan = check(lazy_cl, f, random(N, N), random(N, N, seed=1), rtol=0)
+    assert (plan.kernel_count, plan.temporary_bytes) == (1, 0)
+    assert plan.source.count("sqrt_float64((") == 1
+    assert "gid(0)" in plan.source
+
+
+def test_a_wide_stencil_is_stored_and_a_narrow_one_recomputed(lazy_cl):
+    wide = check(lazy_cl, lambda xp, u: laplace(xp, laplace(xp, u)), random(N, N), rtol=0)
+    assert (wide.kernel_count, wide.temporary_bytes) == (2, FIELD)
+    narrow = check(lazy_cl, lambda xp, u: xp.diff(u, 2), random(N, N), rtol=0)
+    assert (narrow.kernel_count, narrow.temporary_bytes) == (1, 0)
+
+
+def test_a_costly_function_is_not_recomputed(lazy_cl):
+    plan = check(lazy_cl, lambda xp, u: xp.exp(u) + xp.roll(xp.exp(u), 1, 0), random(N, N))
+    assert (plan.kernel_count, plan.temporary_bytes) == (2, FIELD)
+
+
+def test_sibling_sums_over_a_broadcast_store_nothing(lazy_cl):
+    def f(xp, x):
+        d = x[:, None] + x
+        return xp.sum(d, 1), xp.sum(d * d, 1) / 2
+
+    plan = check(lazy_cl, f, random(N))
+    assert (plan.kernel_count, plan.temporary_bytes) == (1, 0)
+
+
+def test_stacked_fields_share_their_work(lazy_cl):
+    def f(xp, q):
+        c = xp.exp(q[0])
+        return q + xp.stack([c * q[1], c * q[2], c])
+
+    plan = check(lazy_cl, f, random(3, N, N))
+    assert (plan.kernel_count, plan.temporary_bytes) == (1, 0)
+
+
+def test_a_tiny_function_is_one_kernel(lazy_cl):
+    def f(xp, u):
+        for _ in range(3):
+            u = laplace(xp, u) ** 2 / xp.max(u) + 1
+        return u
+
+    plan = check(lazy_cl, f, random(6, 7))
+    assert (plan.kernel_count, plan.temporary_bytes) == (1, 0)
+
+
+def test_temporaries_share_memory(lazy_cl):
+    def f(xp, u):
+        for _ in range(10):
+            u = u + 0.1 * laplace(xp, u)
+        return u
+
+    plan = check(lazy_cl, f, random(N, N), rtol=0)
+    assert (plan.kernel_count, plan.temporary_bytes) == (10, 2 * FIELD)
+    assert plan.source.count("__kernel") == 1
+
+
+def test_a_tag_forces_a_store(lazy_cl):
+    tags = [arrayctx.CommonSubexpressionTag(), arrayctx.NameHint("pressure")]
+    f = lazy_cl.compile(lambda x: lazy_cl.tag(tags, x + 1) * 2)
+    assert "pressure" in str(f.plan(lazy_cl.from_numpy(random(N, N))))
+
+
+@pytest.mark.parametrize("shape", [(1, 37), (211, 301), (70001,), (3, 50, 1, 401)])
+def test_seams_and_shares_cover_every_entry(lazy_cl, shape):
+    def f(xp, u):
+        n = u.shape[-1]
+        joined = xp.concatenate([u[..., n // 3 :], -u[..., : n // 3]], -1)
+        padded = xp.pad(u, 2, "reflect")[(slice(1, -3),) * u.ndim]
+        moved = xp.roll(xp.flip(xp.roll(u, n // 2, -1)), -2, -1)
+        return joined + padded * moved + xp.roll(u.T, 3).T, xp.sum(joined * moved, -1)
+
+    u = np.round(8 * random(*shape))
+    check(lazy_cl, f, u, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(3, 90001), (90001, 3), (700, 650), (20, 30, 1100)])
+@pytest.mark.parametrize("name", ["lazy-opencl", "opencl"])
+def test_large_reductions_on_each_axis(name, shape):
+    def f(xp, u):
+        return [fold(u, axis) for fold in (xp.sum, xp.max) for axis in (None, 0, 1, -1)]
+
+    check(arrayctx.create_array_context(name), f, random(*shape))
+
+
+def test_generated_source_does_not_depend_on_the_hash_seed():
+    code = """
+        import arrayctx, workloads
+        actx = arrayctx.create_array_context("lazy-opencl")
+        step, args = workloads.dg_wave(actx, 0.01)
+        print(actx.compile(step).plan(*args).source)
+    """
+    first, second = (run_python(code, PYTHONHASHSEED=s, PYTHONPATH="benchmarks") for s in "12")
+    assert first == second
+
+
+def test_profile_counts_launches():
+    actx = arrayctx.create_array_context("lazy-opencl", profile_kernels=True)
+    f, x = actx.compile(lambda x: x + 1), actx.from_numpy(random(5))
+    assert_same(actx.to_numpy(f(f(x))), random(5) + 1 + 1)
+    (kernel,) = actx.profile().kernels
+    assert kernel.calls == 2
+    assert kernel.kernel.name in str(actx.profile())
