@@ -158,9 +158,13 @@ class TracedFunction(CompiledFunction[P, R]):
 
     def _result(self, path: str, leaf: object) -> Node | None:
         """The node for a leaf of the result, or None for one that each call returns as it is."""
-        if is_scalar(leaf) or _is_immutable(leaf):
+        if self._is_plain(leaf):
             return None
         return self._own(leaf, f"{path} of {self.name}()", "return").node
+
+    def _is_plain(self, leaf: object) -> bool:
+        """Whether *leaf* is a number or an immutable value, and not an array that is one too."""
+        return not self.actx.is_array_type(leaf) and (is_scalar(leaf) or _is_immutable(leaf))
 
     def _own(self, leaf: object, what: str, verb: str) -> LazyArray:
         try:
@@ -265,7 +269,7 @@ class _Arguments:
     def _leaf(self, leaf: object, path: str) -> object:
         if isinstance(leaf, np.ndarray) and leaf.ndim == 0:
             return leaf[()]
-        if is_scalar(leaf) or _is_immutable(leaf):
+        if self._function._is_plain(leaf):
             return leaf
         return self._function._own(leaf, f"the argument {path} of {self._function.name}()", "take")
 

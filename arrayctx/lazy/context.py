@@ -53,6 +53,10 @@ class LazyArrayContext(ArrayContext):
     def _unfrozen(self, array: object) -> tuple[object, ArraySpec]:
         """The buffer and spec of a frozen array. Anything else is foreign."""
 
+    def _transform(self, graph: Graph) -> Graph:
+        """Call :meth:`transform_dag`, with the kind of graph that it takes in this context."""
+        return self.transform_dag(graph)
+
     def _apply(self, call: Call) -> object:
         nodes = call.build(lambda position: self._thaw(call.operands[position]).node)
         return map_results(lambda node: LazyArray(self, node.spec, node), nodes)
@@ -119,7 +123,7 @@ class LazyArrayContext(ArrayContext):
                 self._trace_callback(what, stage, ir)
 
         observe("traced", graph)
-        graph = _same_outputs(graph, self.transform_dag(graph))
+        graph = _same_outputs(graph, self._transform(graph))
         observe("transformed", graph)
         if inputs is None:
             # The same expression may well come again with another time or step size.
