@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from arrayctx.backends.jax import LazyJAXArrayContext as LazyJAXArrayContext
     from arrayctx.backends.lazy_opencl import LazyOpenCLArrayContext as LazyOpenCLArrayContext
     from arrayctx.backends.opencl import PyOpenCLArrayContext as PyOpenCLArrayContext
+    from arrayctx.backends.pytato_jax import PytatoJAXArrayContext as PytatoJAXArrayContext
+    from arrayctx.backends.pytato_opencl import (
+        PytatoPyOpenCLArrayContext as PytatoPyOpenCLArrayContext,
+    )
 
 __version__ = "0.1.0"
 

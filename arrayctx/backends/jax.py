@@ -93,7 +93,7 @@ def _require_x64(dtype: DType) -> None:
 class LazyJAXArrayContext(LazyArrayContext):
     """Compiles graphs with ``jax.jit``. It computes in 64 bits whatever JAX's settings are."""
 
-    array_types = (LazyArray, FrozenArray)
+    array_types: tuple[type, ...] = (LazyArray, FrozenArray)
 
     def __init__(self, *, compile_trace_callback: TraceCallback | None = None) -> None:
         super().__init__(JAXTarget(), compile_trace_callback)

@@ -15,7 +15,7 @@ from arrayctx.errors import BackendUnavailableError
 class Backend:
     module: str
     class_name: str
-    #: The extra of arrayctx that brings its packages.
+    #: The extras of arrayctx that bring its packages, with commas between them.
     extra: str | None = None
 
 
@@ -26,16 +26,23 @@ BACKENDS = {
     "numpy": Backend("numpy", "NumpyArrayContext"),
     "opencl": Backend("opencl", "PyOpenCLArrayContext", "opencl"),
     "jax": Backend("jax", "EagerJAXArrayContext", "jax"),
+    "pytato-opencl": Backend("pytato_opencl", "PytatoPyOpenCLArrayContext", "opencl,pytato"),
+    "pytato-jax": Backend("pytato_jax", "PytatoJAXArrayContext", "jax,pytato"),
 }
 
-_PACKAGES = {"opencl": ("pyopencl", "loopy"), "jax": ("jax", "jaxlib")}
+_PACKAGES = {
+    "opencl": ("pyopencl", "loopy"),
+    "jax": ("jax", "jaxlib"),
+    "pytato": ("pytato", "loopy"),
+}
 
 
 def create_array_context(name: str | None = None, **options: object) -> ArrayContext:
     """The context called *name*, made with *options*.
 
-    The names are ``numpy``, ``opencl``, ``jax``, ``lazy-opencl`` and ``lazy-jax``. Without one,
-    ``$ARRAYCTX_BACKEND`` decides, or else the fastest context that works here is taken.
+    The names are ``numpy``, ``opencl``, ``jax``, ``lazy-opencl``, ``lazy-jax``,
+    ``pytato-opencl`` and ``pytato-jax``. Without one, ``$ARRAYCTX_BACKEND`` decides, or else the
+    fastest context that works here is taken.
 
     An OpenCL context gets a new queue unless *options* has one: on the device that
     ``$PYOPENCL_CTX`` names, or else on a GPU, or else on the CPU. ``jax`` turns on JAX's global
@@ -52,7 +59,7 @@ def create_array_context(name: str | None = None, **options: object) -> ArrayCon
         )
     backend = BACKENDS[chosen]
     make = load(backend.module, backend.class_name, backend.extra)
-    if backend.extra == "opencl" and "queue" not in options:
+    if "opencl" in (backend.extra or "") and "queue" not in options:
         from arrayctx.targets.opencl.devices import default_queue
 
         options["queue"] = default_queue(profiling=bool(options.get("profile_kernels")))
@@ -64,10 +71,10 @@ def create_array_context(name: str | None = None, **options: object) -> ArrayCon
 
 def load(module: str, name: str, extra: str | None) -> type:
     """Something from a module of this package, or an error that says what to install."""
-    extras = "opencl,pocl" if extra == "opencl" else extra
+    extras = (extra or "").replace("opencl", "opencl,pocl")
     remedy = f"Install it with `pip install 'arrayctx[{extras}]'`."
     try:
-        for package in _PACKAGES.get(extra or "", ()):
+        for package in (p for each in extras.split(",") for p in _PACKAGES.get(each, ())):
             if importlib.util.find_spec(package) is None:
                 raise ModuleNotFoundError(f"No module named {package!r}")
         found: type = getattr(importlib.import_module(f"{__package__}.{module}"), name)

@@ -1,0 +1,55 @@
+"""What the pytato contexts add to their lazy siblings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+
+import pytato as pt
+
+from arrayctx.graph import Graph
+from arrayctx.interop.pytato.reading import read, translate_hints
+from arrayctx.interop.pytato.writing import placeholders, to_pytato
+from arrayctx.lazy.array import LazyArray
+from arrayctx.lazy.context import LazyArrayContext
+from arrayctx.spec import ArraySpec
+
+
+class PytatoArrayContext(LazyArrayContext):
+    """A lazy context that takes pytato's arrays as its own, and shows its graphs as pytato's."""
+
+    def transform_dag(self, dag: pt.DictOfNamedArrays) -> pt.DictOfNamedArrays:
+        """Override this to change each graph, as a pytato DAG, before it is built.
+
+        The result must have the same names, shapes and dtypes.
+        """
+        return dag
+
+    def _transform(self, graph: Graph) -> Graph:
+        if getattr(self.transform_dag, "__func__", None) is not PytatoArrayContext.transform_dag:
+            dag = to_pytato(graph, self)
+            result = self.transform_dag(dag)
+            if not isinstance(result, Mapping):
+                raise TypeError(
+                    "transform_dag must return a pytato.DictOfNamedArrays, not "
+                    f"{type(result).__name__}"
+                )
+            if result is not dag:
+                graph = read(result, self, placeholders(graph))
+        return translate_hints(graph)
+
+    def _thaw(self, array: object) -> LazyArray:
+        return super()._thaw(self._converted([array])[0] if isinstance(array, pt.Array) else array)
+
+    def _ready(self, arrays: Iterable[object]) -> list[LazyArray]:
+        return super()._ready(self._converted(list(arrays)))
+
+    def _retag(self, array: object, change: Callable[[ArraySpec], ArraySpec]) -> object:
+        return super()._retag(self._converted([array])[0], change)
+
+    def _converted(self, arrays: list[object]) -> list[object]:
+        """*arrays* with lazy arrays for pytato's, all converted in one walk."""
+        foreign = {str(k): each for k, each in enumerate(arrays) if isinstance(each, pt.Array)}
+        if not foreign:
+            return arrays
+        own = {name: LazyArray(self, x.spec, x) for name, x in read(foreign, self, {}).items()}
+        return [own.get(str(k), each) for k, each in enumerate(arrays)]

@@ -1,0 +1,22 @@
+"""The pytato context for JAX."""
+
+from __future__ import annotations
+
+import jax
+import pytato as pt
+
+from arrayctx.backends.jax import LazyJAXArrayContext
+from arrayctx.backends.pytato import PytatoArrayContext
+from arrayctx.dtypes import supported_dtype
+from arrayctx.spec import ArraySpec
+
+
+class PytatoJAXArrayContext(PytatoArrayContext, LazyJAXArrayContext):
+    """A :class:`LazyJAXArrayContext`, with the same arguments, that speaks pytato."""
+
+    array_types = (*LazyJAXArrayContext.array_types, pt.Array)
+
+    def _unfrozen(self, array: object) -> tuple[object, ArraySpec]:
+        if isinstance(array, jax.Array):  # pytato's data wrappers hold JAX's own arrays.
+            return array, ArraySpec(array.shape, supported_dtype(array.dtype))
+        return super()._unfrozen(array)

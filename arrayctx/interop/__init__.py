@@ -1,0 +1,1 @@
+"""Conversions to and from the graphs of other libraries, each of which is optional."""
