@@ -5,16 +5,69 @@ from typing import TYPE_CHECKING
 from arrayctx.backends import registry as _registry
 from arrayctx.backends.numpy import NumpyArrayContext
 from arrayctx.backends.registry import create_array_context
+from arrayctx.containers.arithmetic import with_container_arithmetic
+from arrayctx.containers.broadcast import BcastUntilActxArray, outer
+from arrayctx.containers.contexts import (
+    get_container_context_opt,
+    get_container_context_recursively,
+    get_container_context_recursively_opt,
+)
+from arrayctx.containers.dataclass import dataclass_array_container
+from arrayctx.containers.flat import flat_size_and_dtype, flatten, unflatten
+from arrayctx.containers.multivector import register_multivector_as_array_container
+from arrayctx.containers.protocol import (
+    deserialize_container,
+    is_array_container,
+    is_array_container_type,
+    serialize_container,
+    static_fields,
+    with_array_context,
+)
+from arrayctx.containers.traversal import (
+    keyed_map_array_container,
+    map_array_container,
+    map_reduce_array_container,
+    mapped_over_array_containers,
+    multimap_array_container,
+    multimap_reduce_array_container,
+    multimapped_over_array_containers,
+    rec_keyed_map_array_container,
+    rec_map_array_container,
+    rec_map_container,
+    rec_map_reduce_array_container,
+    rec_multimap_array_container,
+    rec_multimap_reduce_array_container,
+)
 from arrayctx.context import ArrayContext
 from arrayctx.errors import (
     ArrayContextError,
     BackendUnavailableError,
     ForeignArrayError,
+    MixedContextsError,
+    NotAnArrayContainerError,
     TracedValueError,
     UnsupportedDTypeError,
 )
-from arrayctx.tags import Axis, CommonSubexpressionTag, NameHint
-from arrayctx.typing import Array
+from arrayctx.tags import Axis, CommonSubexpressionTag, ElementwiseMapKernelTag, NameHint, tag_axes
+from arrayctx.typing import (
+    ArithArrayContainer,
+    ArithArrayContainerT,
+    Array,
+    ArrayContainer,
+    ArrayContainerT,
+    ArrayOrArithContainer,
+    ArrayOrArithContainerOrScalar,
+    ArrayOrArithContainerOrScalarT,
+    ArrayOrArithContainerT,
+    ArrayOrContainer,
+    ArrayOrContainerOrScalar,
+    ArrayOrContainerOrScalarT,
+    ArrayOrContainerT,
+    ArrayOrScalar,
+    ArrayOrScalarT,
+    ArrayT,
+    ScalarLike,
+)
 
 if TYPE_CHECKING:
     from arrayctx.backends.cl_array import TaggableCLArray as TaggableCLArray
@@ -32,18 +85,68 @@ __version__ = "0.1.0"
 
 # The names that need an extra are left out, so that `import *` works without it.
 __all__ = [
+    "ArithArrayContainer",
+    "ArithArrayContainerT",
     "Array",
+    "ArrayContainer",
+    "ArrayContainerT",
     "ArrayContext",
     "ArrayContextError",
+    "ArrayOrArithContainer",
+    "ArrayOrArithContainerOrScalar",
+    "ArrayOrArithContainerOrScalarT",
+    "ArrayOrArithContainerT",
+    "ArrayOrContainer",
+    "ArrayOrContainerOrScalar",
+    "ArrayOrContainerOrScalarT",
+    "ArrayOrContainerT",
+    "ArrayOrScalar",
+    "ArrayOrScalarT",
+    "ArrayT",
     "Axis",
     "BackendUnavailableError",
+    "BcastUntilActxArray",
     "CommonSubexpressionTag",
+    "ElementwiseMapKernelTag",
     "ForeignArrayError",
+    "MixedContextsError",
     "NameHint",
+    "NotAnArrayContainerError",
     "NumpyArrayContext",
+    "ScalarLike",
     "TracedValueError",
     "UnsupportedDTypeError",
     "create_array_context",
+    "dataclass_array_container",
+    "deserialize_container",
+    "flat_size_and_dtype",
+    "flatten",
+    "get_container_context_opt",
+    "get_container_context_recursively",
+    "get_container_context_recursively_opt",
+    "is_array_container",
+    "is_array_container_type",
+    "keyed_map_array_container",
+    "map_array_container",
+    "map_reduce_array_container",
+    "mapped_over_array_containers",
+    "multimap_array_container",
+    "multimap_reduce_array_container",
+    "multimapped_over_array_containers",
+    "outer",
+    "rec_keyed_map_array_container",
+    "rec_map_array_container",
+    "rec_map_container",
+    "rec_map_reduce_array_container",
+    "rec_multimap_array_container",
+    "rec_multimap_reduce_array_container",
+    "register_multivector_as_array_container",
+    "serialize_container",
+    "static_fields",
+    "tag_axes",
+    "unflatten",
+    "with_array_context",
+    "with_container_arithmetic",
 ]
 
 _NEEDING_EXTRAS = {

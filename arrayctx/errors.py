@@ -25,5 +25,9 @@ class NotAnArrayContainerError(ArrayContextError, TypeError):
     """An object that is not an array container was asked for its children."""
 
 
+class MixedContextsError(ArrayContextError, ValueError, AssertionError):
+    """Containers that must share an array context do not."""
+
+
 class RewriteError(ArrayContextError, RuntimeError):
     """Rewrite rules did not settle on a graph."""

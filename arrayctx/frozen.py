@@ -1,14 +1,22 @@
-"""A frozen array that needs no context."""
+"""A frozen array that needs no context, and the form in which frozen arrays are pickled."""
 
 from __future__ import annotations
 
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from typing import NoReturn, Self, TypeAlias
 
 import numpy as np
+from pytools.tag import Tag
 
-from arrayctx.dtypes import HostArray
+from arrayctx.dtypes import HostArray, supported_dtype
+from arrayctx.shapes import Shape
 from arrayctx.spec import ArraySpec, HasSpec
 from arrayctx.tags import Tags
+
+#: What ``__reduce__`` returns.
+Reduced: TypeAlias = tuple[Callable[..., object], tuple[object, ...]]
+
+PICKLE_FORMAT = 1
 
 
 class FrozenArray(HasSpec):
@@ -35,8 +43,47 @@ class FrozenArray(HasSpec):
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise frozen_error(self.spec)
 
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> Reduced:
+        dtype = self.dtype.newbyteorder("<")
+        entries = self.get().astype(dtype, copy=False).tobytes()
+        tags, *axis_tags = (
+            tuple(sorted(each, key=repr)) for each in (self.tags, *self.spec.axis_tags)
+        )
+        return unpickle, (PICKLE_FORMAT, dtype.str, self.shape, entries, tags, tuple(axis_tags))
+
     def __repr__(self) -> str:
         return f"<FrozenArray {self.spec}>"
+
+
+def unpickle(version: int, *fields: object) -> FrozenArray:
+    """Pickles name this function, so it keeps its name and module, and reads every past format."""
+    if version not in _READERS:
+        raise ValueError(
+            f"this array was pickled in format {version}, by a later release of arrayctx. This "
+            f"one reads formats up to {PICKLE_FORMAT}."
+        )
+    return _READERS[version](*fields)
+
+
+def _read_format_1(
+    dtype: str,
+    shape: Shape,
+    entries: bytes,
+    tags: Sequence[Tag],
+    axis_tags: Sequence[Sequence[Tag]],
+) -> FrozenArray:
+    spec = ArraySpec(shape, supported_dtype(dtype), frozenset(tags))
+    data = np.frombuffer(entries, dtype).astype(spec.dtype, copy=False).reshape(shape)
+    return FrozenArray(data, spec.with_axis_tags(map(frozenset, axis_tags)))
+
+
+_READERS: dict[int, Callable[..., FrozenArray]] = {1: _read_format_1}
 
 
 def frozen_error(spec: ArraySpec) -> TypeError:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from pytools.tag import Tag, Taggable, UniqueTag, check_tag_uniqueness, normalize_tags
 
+if TYPE_CHECKING:
+    from arrayctx.context import ArrayContext
+
+T = TypeVar("T")
 Tags: TypeAlias = frozenset[Tag]
 TagsLike: TypeAlias = Tag | Iterable[Tag] | None
 
@@ -38,6 +42,18 @@ class NameHint(UniqueTag):
 @dataclass(frozen=True)
 class CommonSubexpressionTag(Tag):
     """Asks that an array be computed once and stored, and not again at each use."""
+
+
+@dataclass(frozen=True)
+class ElementwiseMapKernelTag(Tag):
+    """Marks a loopy kernel that computes each entry from the same entry of its operands."""
+
+
+def tag_axes(actx: ArrayContext, dim_to_tags: Mapping[int, TagsLike], ary: T) -> T:
+    """The array or container *ary*, with tags added to each axis in *dim_to_tags*."""
+    for axis, tags in dim_to_tags.items():
+        ary = actx.tag_axis(axis, tags, ary)
+    return ary
 
 
 def add_tags(present: Tags, added: TagsLike) -> Tags:

@@ -63,6 +63,44 @@ class Array(Protocol):
     def __ge__(self, other: ArrayOrScalar, /) -> Self: ...
 
 
+class ArrayContainer(Protocol):
+    """An object array, or an instance of a class registered with ``serialize_container``.
+
+    A type checker cannot see that registry, and so takes any object for a container.
+    """
+
+
+class ArithArrayContainer(ArrayContainer, Protocol):
+    """A container with arithmetic."""
+
+    def __neg__(self) -> Self: ...
+    def __abs__(self) -> Self: ...
+    def __add__(self, other: ArrayOrScalar | Self, /) -> Self: ...
+    def __radd__(self, other: ArrayOrScalar | Self, /) -> Self: ...
+    def __sub__(self, other: ArrayOrScalar | Self, /) -> Self: ...
+    def __rsub__(self, other: ArrayOrScalar | Self, /) -> Self: ...
+    def __mul__(self, other: ArrayOrScalar | Self, /) -> Self: ...
+    def __rmul__(self, other: ArrayOrScalar | Self, /) -> Self: ...
+    def __truediv__(self, other: ArrayOrScalar | Self, /) -> Self: ...
+    def __rtruediv__(self, other: ArrayOrScalar | Self, /) -> Self: ...
+    def __pow__(self, other: ArrayOrScalar | Self, /) -> Self: ...
+    def __rpow__(self, other: ArrayOrScalar | Self, /) -> Self: ...
+
+
 ScalarLike: TypeAlias = Scalar
 ArrayOrScalar: TypeAlias = Array | ScalarLike
+ArrayOrContainer: TypeAlias = Array | ArrayContainer
+ArrayOrArithContainer: TypeAlias = Array | ArithArrayContainer
+ArrayOrContainerOrScalar: TypeAlias = ArrayOrContainer | ScalarLike
+ArrayOrArithContainerOrScalar: TypeAlias = ArrayOrArithContainer | ScalarLike
+
 ArrayT = TypeVar("ArrayT", bound=Array)
+ArrayOrScalarT = TypeVar("ArrayOrScalarT", bound=ArrayOrScalar)
+ArrayContainerT = TypeVar("ArrayContainerT", bound=ArrayContainer)
+ArithArrayContainerT = TypeVar("ArithArrayContainerT", bound=ArithArrayContainer)
+ArrayOrContainerT = TypeVar("ArrayOrContainerT", bound=ArrayOrContainer)
+ArrayOrArithContainerT = TypeVar("ArrayOrArithContainerT", bound=ArrayOrArithContainer)
+ArrayOrContainerOrScalarT = TypeVar("ArrayOrContainerOrScalarT", bound=ArrayOrContainerOrScalar)
+ArrayOrArithContainerOrScalarT = TypeVar(
+    "ArrayOrArithContainerOrScalarT", bound=ArrayOrArithContainerOrScalar
+)

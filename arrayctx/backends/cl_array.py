@@ -10,7 +10,7 @@ import pyopencl as cl
 import pyopencl.array
 
 from arrayctx.dtypes import HostArray, supported_dtype
-from arrayctx.frozen import frozen_error
+from arrayctx.frozen import FrozenArray, Reduced, frozen_error
 from arrayctx.namespace.methods import ArrayMethods
 from arrayctx.namespace.names import Namespace
 from arrayctx.schedule.layouts import Layout
@@ -130,6 +130,14 @@ class TaggableCLArray(ArrayMethods, cl.array.Array):  # type: ignore[misc, overr
 
     def __deepcopy__(self, memo: object) -> Self:
         return self.__copy__()
+
+    def __reduce__(self) -> Reduced:
+        if self.queue is not None:
+            raise TypeError(
+                "an array with a queue cannot be pickled. Pickle actx.freeze(x) or "
+                "actx.to_numpy(x)."
+            )
+        return FrozenArray(self.get(), self.spec).__reduce__()
 
     def __repr__(self) -> str:
         if self.queue is None:

@@ -28,7 +28,7 @@ class LazyOpenCLArrayContext(LazyArrayContext):
     :param profile_kernels: whether to time each kernel, for :meth:`profile`.
     """
 
-    array_types: tuple[type, ...] = (LazyArray, TaggableCLArray)
+    array_types: tuple[type, ...] = (LazyArray, TaggableCLArray, FrozenArray)
 
     def __init__(
         self,

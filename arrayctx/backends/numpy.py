@@ -6,6 +6,7 @@ import numpy as np
 
 from arrayctx.context import ArrayContext
 from arrayctx.dtypes import HostArray, is_scalar
+from arrayctx.frozen import FrozenArray
 from arrayctx.namespace.call import Call, HostValue
 from arrayctx.namespace.dispatch import on_host
 
@@ -28,6 +29,9 @@ class NumpyArrayContext(ArrayContext):
 
     def _apply(self, call: Call) -> object:
         for operand in call.operands:
+            if isinstance(operand, FrozenArray):
+                thawed = [x.get() if isinstance(x, FrozenArray) else x for x in call.operands]
+                return self._apply(call.on(thawed))
             if not (isinstance(operand, np.ndarray | HostValue) or is_scalar(operand)):
                 raise self._foreign(operand)
         return on_host(call)
@@ -42,6 +46,8 @@ class NumpyArrayContext(ArrayContext):
         return [self._thaw(each) for each in arrays]
 
     def _thaw(self, array: object) -> HostArray:
+        if isinstance(array, FrozenArray):
+            return array.get()
         if not isinstance(array, np.ndarray):
             raise self._foreign(array)
         return array

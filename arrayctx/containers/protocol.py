@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Hashable, Iterable
 from functools import singledispatch
-from typing import TypeAlias, TypeVar, cast
+from typing import TypeAlias, TypeGuard, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from arrayctx.dtypes import is_scalar
 from arrayctx.errors import NotAnArrayContainerError
 
 T = TypeVar("T")
@@ -68,15 +69,32 @@ def is_array_container(ary: object) -> bool:
     )
 
 
+def is_object_array(ary: object) -> TypeGuard[NDArray[np.object_]]:
+    """Whether *ary* is a NumPy array of objects."""
+    return isinstance(ary, np.ndarray) and ary.dtype.hasobject
+
+
 @singledispatch
 def static_fields(ary: object) -> object:
-    """What distinguishes the container *ary* from others of its type, besides its children."""
+    """What distinguishes the container *ary* from others of its type, besides its children.
+
+    ``compile`` builds a program for each value of this.
+    """
     if isinstance(ary, np.ndarray):
         return ary.shape
     if not dataclasses.is_dataclass(ary):
         return None
-    skipped = {"array_context", *(key for key, _ in serialize_container(ary))}
-    return {f.name: getattr(ary, f.name) for f in dataclasses.fields(ary) if f.name not in skipped}
+    children = dict(serialize_container(ary))
+    names = [f.name for f in dataclasses.fields(ary) if f.name not in ("array_context", *children)]
+    held = {id(child) for child in children.values() if not is_scalar(child)}
+    return {name: getattr(ary, name) for name in names if not _holds_any(getattr(ary, name), held)}
+
+
+def _holds_any(value: object, ids: set[int]) -> bool:
+    if isinstance(value, tuple | list | dict):
+        entries = value.values() if isinstance(value, dict) else value
+        return any(_holds_any(entry, ids) for entry in entries)
+    return id(value) in ids
 
 
 @singledispatch

@@ -6,7 +6,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -28,6 +28,14 @@ class Structure:
     template: object
     keys: tuple[Hashable, ...]
     children: tuple[Structure | None, ...]
+
+
+class Entry(NamedTuple):
+    """The key of a child that lies in a tuple, list or dict in a field of a dataclass."""
+
+    field: str
+    #: The way from the field to the child, such as ``[1]``.
+    path: str
 
 
 def flatten_tree(
@@ -104,6 +112,8 @@ def leaf_paths(structure: Structure | None, root: str) -> Iterator[str]:
 
 def path_step(parent: object, key: Hashable) -> str:
     """How Python would spell the step from *parent* to its child *key*."""
+    if isinstance(key, Entry):
+        return f".{key.field}{key.path}"
     if isinstance(key, str) and not isinstance(parent, dict):
         return f".{key}"
     if isinstance(key, tuple) and isinstance(parent, np.ndarray):

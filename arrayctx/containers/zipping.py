@@ -12,14 +12,19 @@ from arrayctx.containers.protocol import (
 from arrayctx.containers.trees import path_step
 
 
+def branches(arg: object, leaf_class: type | None = None) -> bool:
+    """Whether *arg* is a container, and not one of exactly the class that counts as a leaf."""
+    return type(arg) is not leaf_class and is_array_container(arg)
+
+
 def zip_children(
-    args: Sequence[object], path: str = ""
+    args: Sequence[object], path: str = "", leaf_class: type | None = None
 ) -> tuple[object, list[tuple[Hashable, list[object]]]]:
     """The first container among *args*, and for each of its keys the arguments for that child.
 
     Arguments that are not containers are repeated. *path* says where *args* were found.
     """
-    positions = [k for k, arg in enumerate(args) if is_array_container(arg)]
+    positions = [k for k, arg in enumerate(args) if branches(arg, leaf_class)]
     template = args[positions[0]]
     where = path or type(template).__name__
     children = {k: dict(serialize_container(args[k])) for k in positions}
@@ -47,22 +52,31 @@ def zip_children(
 def map_leaves(
     function: Callable[..., object],
     args: Sequence[object],
-    is_leaf: Callable[[object], bool] = lambda _: False,
+    leaf_class: type | None = None,
     path: str = "",
 ) -> object:
     """A container of ``function(*leaves)`` for all matching leaves of *args*."""
-    containers = [arg for arg in args if is_array_container(arg)]
-    if not containers or is_leaf(containers[0]):
+    if not any(branches(arg, leaf_class) for arg in args):
         return function(*args)
-    template, rows = zip_children(args, path)
+    template, rows = zip_children(args, path, leaf_class)
     path = path or type(template).__name__
     return deserialize_container(
         template,
         [
-            (key, map_leaves(function, row, is_leaf, path + path_step(template, key)))
+            (key, map_leaves(function, row, leaf_class, path + path_step(template, key)))
             for key, row in rows
         ],
     )
+
+
+def map_children(
+    function: Callable[..., object], args: Sequence[object], leaf_class: type | None = None
+) -> object:
+    """Like :func:`map_leaves`, but it goes only one level down."""
+    if not any(branches(arg, leaf_class) for arg in args):
+        return function(*args)
+    template, rows = zip_children(args, leaf_class=leaf_class)
+    return deserialize_container(template, [(key, function(*row)) for key, row in rows])
 
 
 def matching_leaves(args: Sequence[object], path: str = "") -> list[Sequence[object]]:
