@@ -48,6 +48,8 @@ from arrayctx.errors import (
     TracedValueError,
     UnsupportedDTypeError,
 )
+from arrayctx.kernels import make_loopy_program
+from arrayctx.sparse import CSRMatrix, SparseMatrix
 from arrayctx.tags import Axis, CommonSubexpressionTag, ElementwiseMapKernelTag, NameHint, tag_axes
 from arrayctx.typing import (
     ArithArrayContainer,
@@ -106,6 +108,7 @@ __all__ = [
     "Axis",
     "BackendUnavailableError",
     "BcastUntilActxArray",
+    "CSRMatrix",
     "CommonSubexpressionTag",
     "ElementwiseMapKernelTag",
     "ForeignArrayError",
@@ -114,6 +117,7 @@ __all__ = [
     "NotAnArrayContainerError",
     "NumpyArrayContext",
     "ScalarLike",
+    "SparseMatrix",
     "TracedValueError",
     "UnsupportedDTypeError",
     "create_array_context",
@@ -127,6 +131,7 @@ __all__ = [
     "is_array_container",
     "is_array_container_type",
     "keyed_map_array_container",
+    "make_loopy_program",
     "map_array_container",
     "map_reduce_array_container",
     "mapped_over_array_containers",

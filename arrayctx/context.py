@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import Generic, NoReturn, ParamSpec, Self, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Generic, NoReturn, ParamSpec, Self, TypeVar, cast, overload
 
 import numpy
 from numpy.typing import NDArray
+from pytools.tag import normalize_tags
 
 from arrayctx.containers.protocol import is_array_container, with_array_context
 from arrayctx.containers.trees import flatten_tree, map_all_leaves
 from arrayctx.dtypes import HostArray, is_scalar, supported_dtype
 from arrayctx.errors import ForeignArrayError
+from arrayctx.extras import require_extra
 from arrayctx.namespace.call import Call
 from arrayctx.namespace.names import Namespace
+from arrayctx.signatures import Names, Signature
+from arrayctx.sparse import CSRMatrix, SparseMatrix
 from arrayctx.spec import ArraySpec
-from arrayctx.tags import TagsLike
+from arrayctx.tags import Axis, TagsLike
 from arrayctx.targets.report import ProgramPlan
 from arrayctx.typing import Array
+
+if TYPE_CHECKING:
+    from loopy import TranslationUnit
+
+    from arrayctx.kernels.calling import UserKernels
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -122,15 +130,56 @@ class ArrayContext(ABC):
         result = self.np.einsum(spec, *args)
         return self.tag(tagged, result) if tagged else result
 
-    def compile(
-        self, f: Callable[P, R], *, static_argnames: str | Iterable[str] = ()
-    ) -> CompiledFunction[P, R]:
+    def compile(self, f: Callable[P, R], *, static_argnames: Names = ()) -> CompiledFunction[P, R]:
         """*f* as a program, which a lazy context builds once for each kind of arguments.
 
         Numbers are inputs of that program, except for the parameters in *static_argnames*: each
         value of those gets its own. An eager context runs *f* as it is.
         """
         return CompiledFunction(self, f, static_argnames)
+
+    def outline(self, f: Callable[P, R], *, id: Hashable = None) -> Callable[P, R]:
+        """*f*, which a lazy context traces only once for each kind of arguments.
+
+        Each call then gets the same kernels. *id* is a name for it in messages.
+        """
+        return f
+
+    def call_loopy(self, t_unit: TranslationUnit, /, **kwargs: object) -> dict[str, Array]:
+        """Run a loopy kernel on arrays and numbers, and return its outputs by name.
+
+        Sizes that follow from the arrays' shapes may be left out.
+        """
+        return self._user_kernels.call(self, t_unit, kwargs)
+
+    def transform_loopy_program(self, t_unit: TranslationUnit) -> TranslationUnit:
+        """Override this to transform each kernel for :meth:`call_loopy`, once.
+
+        A kernel that is left without parallel loops gets one if that is provably safe.
+        """
+        return t_unit
+
+    def make_csr_matrix(
+        self,
+        shape: tuple[int, int],
+        elem_values: Array,
+        elem_col_indices: Array,
+        row_starts: Array,
+        *,
+        tags: TagsLike = frozenset(),
+        axes: Sequence[Axis] | None = None,
+    ) -> CSRMatrix:
+        """A sparse matrix, whose row ``i`` has the entries from ``row_starts[i]`` on."""
+        arrays = self.thaw((elem_values, elem_col_indices, row_starts))
+        return CSRMatrix(
+            self.np, shape, *arrays, normalize_tags(tags), tuple(axes or (Axis(), Axis()))
+        )
+
+    def sparse_matmul(self, x1: SparseMatrix, x2: T) -> T:
+        """The product of a sparse matrix with the first axis of each array in *x2*."""
+        if not isinstance(x1, CSRMatrix):
+            raise TypeError(f"expected a matrix from make_csr_matrix(), not a {type(x1).__name__}")
+        return x1 @ self.thaw(x2)
 
     def clone(self) -> Self:
         """Another context of the same class on the same device, with nothing memoized on it."""
@@ -200,6 +249,13 @@ class ArrayContext(ABC):
 
     # Shared steps
 
+    @cached_property
+    def _user_kernels(self) -> UserKernels:
+        require_extra("opencl", "call_loopy()")
+        from arrayctx.kernels.calling import UserKernels
+
+        return UserKernels()
+
     def _put(self, array: object) -> object:
         if not isinstance(array, numpy.ndarray):
             raise TypeError(f"from_numpy() takes NumPy arrays, not a {type(array).__name__}")
@@ -244,33 +300,10 @@ def _attached(tree: T, actx: ArrayContext | None) -> T:
 class CompiledFunction(Generic[P, R]):
     """What :meth:`ArrayContext.compile` returns. This base class just calls the function."""
 
-    def __init__(
-        self, actx: ArrayContext, f: Callable[P, R], static_argnames: str | Iterable[str] = ()
-    ) -> None:
-        if not callable(f):
-            raise TypeError(f"compile() takes a function, not a {type(f).__name__}")
+    def __init__(self, actx: ArrayContext, f: Callable[P, R], static_argnames: Names = ()) -> None:
+        self._signature = Signature(f, static_argnames)
         functools.update_wrapper(self, f, updated=())
         self.actx, self.f = actx, f
-        self.static_argnames = frozenset(
-            [static_argnames] if isinstance(static_argnames, str) else static_argnames
-        )
-        try:
-            self._parameters = list(inspect.signature(f).parameters.values())
-        except ValueError:  # Some builtins have no signature.
-            self._parameters = [inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD)]
-        names = [p.name for p in self._parameters]
-        unknown = self.static_argnames.difference(names)
-        if unknown and not any(p.kind is p.VAR_KEYWORD for p in self._parameters):
-            raise ValueError(
-                f"static_argnames has {sorted(unknown)}, but the parameters of {self.name}() are "
-                f"{names}"
-            )
-
-    @property
-    def name(self) -> str:
-        """What messages call the function."""
-        function = self.f.func if isinstance(self.f, functools.partial) else self.f
-        return str(getattr(function, "__name__", type(function).__name__))
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.f(*args, **kwargs)
@@ -278,5 +311,5 @@ class CompiledFunction(Generic[P, R]):
     def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> ProgramPlan:
         """What a call with these arguments would run. An eager context has no program to show."""
         return ProgramPlan(
-            f"{self.actx.device_name}, which runs {self.name}() one operation at a time"
+            f"{self.actx.device_name}, which runs {self._signature.name}() one operation at a time"
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from arrayctx.rewrite import RuleSet, einsums, views
 from arrayctx.rewrite.lowering import Abstraction, abstract, drop_annotations, extract_checks
 from arrayctx.spec import ArraySpec
 from arrayctx.targets.base import Executable, Observer, Target
+from arrayctx.targets.hosted import HostedExecutable
 
 #: How many programs' checks may wait for the next synchronisation.
 MAX_PENDING_CHECKS = 256
@@ -88,6 +90,7 @@ class Pipeline:
         varies: Callable[[Node], bool] = lambda _: False,
         observe: Observer = lambda *_: None,
         afresh: bool = False,
+        host_work: int = 0,
     ) -> Program:
         """Compile *graph*, unless one of the same structure has been.
 
@@ -95,10 +98,10 @@ class Pipeline:
         *afresh*, the observer sees every stage in any case.
         """
         function = abstract(graph, lambda node: isinstance(node.op, Constant) and varies(node))
-        key = function.graph.outputs
+        key = function.graph.outputs, host_work
         compiled = None if afresh else self._compiled.get(key)
         if compiled is None:
-            compiled = self._compiled[key] = self._compile(function, observe)
+            compiled = self._compiled[key] = self._compile(function, observe, host_work)
         return Program(self, compiled, function.arguments, inputs)
 
     def defer(self, checks: Iterable[tuple[Checked, object]]) -> None:
@@ -119,11 +122,16 @@ class Pipeline:
                 self._pending.clear()
                 raise check.error(check.message)
 
-    def _compile(self, function: Abstraction, observe: Observer) -> _Compiled:
+    def _compile(self, function: Abstraction, observe: Observer, host_work: int) -> _Compiled:
         graph = _RULES.apply(function.graph)
         observe("rewritten", graph)
         graph, checks = extract_checks(drop_annotations(graph))
-        return _Compiled(self.target.build(graph, function.inputs, observe), checks)
+        build = functools.partial(self.target.build, graph, function.inputs, observe)
+        if not host_work:
+            return _Compiled(build(), checks)
+        return _Compiled(
+            HostedExecutable(graph, function.inputs, self.target, host_work, build), checks
+        )
 
 
 def _value_of(node: Node, target: Target) -> object:

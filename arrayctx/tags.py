@@ -45,6 +45,11 @@ class CommonSubexpressionTag(Tag):
 
 
 @dataclass(frozen=True)
+class Boundary(CommonSubexpressionTag):
+    """Marks an argument or result of an outlined function: no kernel works on both its sides."""
+
+
+@dataclass(frozen=True)
 class ElementwiseMapKernelTag(Tag):
     """Marks a loopy kernel that computes each entry from the same entry of its operands."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Unpack
 
 import jax
 
@@ -13,6 +14,7 @@ from arrayctx.frozen import FrozenArray
 from arrayctx.graph import Input, Node
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.context import LazyArrayContext, TraceCallback
+from arrayctx.lazy.options import Options
 from arrayctx.spec import ArraySpec
 from arrayctx.targets.jax import JAXTarget, describe_device
 
@@ -95,8 +97,10 @@ class LazyJAXArrayContext(LazyArrayContext):
 
     array_types: tuple[type, ...] = (LazyArray, FrozenArray)
 
-    def __init__(self, *, compile_trace_callback: TraceCallback | None = None) -> None:
-        super().__init__(JAXTarget(), compile_trace_callback)
+    def __init__(
+        self, *, compile_trace_callback: TraceCallback | None = None, **options: Unpack[Options]
+    ) -> None:
+        super().__init__(JAXTarget(), compile_trace_callback, options)
 
     @property
     def device_name(self) -> str:

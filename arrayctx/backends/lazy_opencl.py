@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Unpack
+
 import pyopencl as cl
 import pyopencl.array
 
@@ -10,6 +12,7 @@ from arrayctx.backends.opencl import PyOpenCLArrayContext
 from arrayctx.frozen import FrozenArray
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.context import LazyArrayContext, TraceCallback
+from arrayctx.lazy.options import Options
 from arrayctx.spec import ArraySpec
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.profiling import Profile
@@ -38,6 +41,7 @@ class LazyOpenCLArrayContext(LazyArrayContext):
         use_memory_pool: bool | None = None,
         compile_trace_callback: TraceCallback | None = None,
         profile_kernels: bool = False,
+        **options: Unpack[Options],
     ) -> None:
         if allocator is not None and use_memory_pool:
             raise TypeError("pass either an allocator or use_memory_pool=True, not both")
@@ -46,7 +50,8 @@ class LazyOpenCLArrayContext(LazyArrayContext):
             stream.allocator = memory_pool(queue)
         if profile_kernels:
             stream.start_profiling()
-        super().__init__(OpenCLTarget(stream), compile_trace_callback)
+            options.setdefault("host_work", 0)
+        super().__init__(OpenCLTarget(stream), compile_trace_callback, options)
         self.queue, self.context, self.allocator = queue, queue.context, stream.allocator
         self.profile_kernels = profile_kernels
         # Frozen arrays are eager arrays, which may be strided or live on another queue.

@@ -9,8 +9,10 @@ from typing import TypeAlias
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
+from pytools.tag import normalize_tags
 
 from arrayctx.backends.cl_array import ArrayMaker, TaggableCLArray, array_maker, to_tagged_cl_array
+from arrayctx.context import ArrayContext
 from arrayctx.dtypes import DType, HostArray
 from arrayctx.eager import EagerArrayContext, Runner
 from arrayctx.frozen import FrozenArray
@@ -21,10 +23,12 @@ from arrayctx.schedule.layouts import Layout, layout_of
 from arrayctx.schedule.plan import stored_form
 from arrayctx.shapes import Shape, contiguous_strides
 from arrayctx.spec import ArraySpec
+from arrayctx.tags import TagsLike
 from arrayctx.targets.base import Executable
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream, memory_pool
 from arrayctx.targets.opencl.target import OpenCLTarget
+from arrayctx.typing import Array
 
 _Description: TypeAlias = tuple[ArraySpec, Layout | None]
 
@@ -67,6 +71,24 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description]):
     @property
     def permits_inplace_modification(self) -> bool:
         return True
+
+    def einsum(
+        self,
+        spec: str,
+        *args: Array,
+        arg_names: Sequence[str | None] | None = None,
+        tagged: TagsLike = (),
+    ) -> Array:
+        """If :meth:`transform_loopy_program` is overridden, it gets a kernel with the tags."""
+        if type(self).transform_loopy_program is not ArrayContext.transform_loopy_program:
+            from arrayctx.kernels.einsum import einsum_by_kernel
+
+            names = arg_names or [None] * len(args)
+            if (
+                result := einsum_by_kernel(self, spec, args, names, normalize_tags(tagged))
+            ) is not None:
+                return self.tag(tagged, result)
+        return super().einsum(spec, *args, arg_names=arg_names, tagged=tagged)
 
     def _take_apart(self, array: object) -> tuple[_Description, object]:
         own = (

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import os
 from dataclasses import dataclass
 
 from arrayctx.context import ArrayContext
 from arrayctx.errors import BackendUnavailableError
+from arrayctx.extras import missing_extra, require_extra
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,6 @@ BACKENDS = {
     "jax": Backend("jax", "EagerJAXArrayContext", "jax"),
     "pytato-opencl": Backend("pytato_opencl", "PytatoPyOpenCLArrayContext", "opencl,pytato"),
     "pytato-jax": Backend("pytato_jax", "PytatoJAXArrayContext", "jax,pytato"),
-}
-
-_PACKAGES = {
-    "opencl": ("pyopencl", "loopy"),
-    "jax": ("jax", "jaxlib"),
-    "pytato": ("pytato", "loopy"),
 }
 
 
@@ -71,17 +65,11 @@ def create_array_context(name: str | None = None, **options: object) -> ArrayCon
 
 def load(module: str, name: str, extra: str | None) -> type:
     """Something from a module of this package, or an error that says what to install."""
-    extras = (extra or "").replace("opencl", "opencl,pocl")
-    remedy = f"Install it with `pip install 'arrayctx[{extras}]'`."
+    require_extra(extra or "", name)
     try:
-        for package in (p for each in extras.split(",") for p in _PACKAGES.get(each, ())):
-            if importlib.util.find_spec(package) is None:
-                raise ModuleNotFoundError(f"No module named {package!r}")
         found: type = getattr(importlib.import_module(f"{__package__}.{module}"), name)
     except ImportError as error:
-        raise BackendUnavailableError(
-            f"{name} needs a package that cannot be imported ({error}). {remedy}"
-        ) from error
+        raise missing_extra(extra or "", name, error) from error
     return found
 
 

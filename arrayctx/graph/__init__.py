@@ -8,6 +8,8 @@ from arrayctx.graph import build
 from arrayctx.graph.graph import Graph
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import (
+    Call,
+    Callee,
     Checked,
     Concatenate,
     Constant,
@@ -20,6 +22,7 @@ from arrayctx.graph.primitives import (
     Primitive,
     Reduce,
     Reshape,
+    Result,
     Roll,
     Scan,
     Scatter,
@@ -28,6 +31,8 @@ from arrayctx.graph.primitives import (
 )
 
 __all__ = [
+    "Call",
+    "Callee",
     "Checked",
     "Concatenate",
     "Constant",
@@ -42,6 +47,7 @@ __all__ = [
     "Primitive",
     "Reduce",
     "Reshape",
+    "Result",
     "Roll",
     "Scan",
     "Scatter",

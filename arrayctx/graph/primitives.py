@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from arrayctx.caching import exact_key
 from arrayctx.dtypes import HostArray, Scalar
 from arrayctx.ops import Function
+from arrayctx.spec import ArraySpec
 
 
 @dataclass(frozen=True)
@@ -164,3 +166,32 @@ class Checked(Primitive):
 
     error: type[Exception]
     message: str
+
+
+class Callee(ABC):
+    """Code that the compiler cannot see into, for operands of fixed shapes and dtypes."""
+
+    name: str
+    operands: tuple[ArraySpec, ...]
+    results: tuple[ArraySpec, ...]
+
+    @abstractmethod
+    def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
+        """New arrays with the results."""
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Call(Primitive):
+    """One run of a callee on the inputs. It has no value of its own: only results read it."""
+
+    callee: Callee
+
+
+@dataclass(frozen=True)
+class Result(Primitive):
+    """One of the arrays that its input, a call, makes."""
+
+    position: int

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import ParamSpec, TypeAlias, TypeVar
 
 from arrayctx.context import ArrayContext
@@ -12,9 +12,12 @@ from arrayctx.graph import Graph, Input, Node
 from arrayctx.graph.graph import require_same_type
 from arrayctx.lazy.array import DEFERRED, LazyArray
 from arrayctx.lazy.compile import TracedFunction
+from arrayctx.lazy.options import Options, complete
+from arrayctx.lazy.outline import OutlinedFunction
 from arrayctx.namespace.call import Call
 from arrayctx.namespace.dispatch import map_results
 from arrayctx.pipeline import Pipeline, Program
+from arrayctx.signatures import Names
 from arrayctx.spec import ArraySpec
 from arrayctx.targets.base import Target
 
@@ -28,8 +31,11 @@ TraceCallback: TypeAlias = Callable[[object, str, object], None]
 class LazyArrayContext(ArrayContext):
     """Records operations in a graph, and compiles that when a value is needed."""
 
-    def __init__(self, target: Target, compile_trace_callback: TraceCallback | None) -> None:
+    def __init__(
+        self, target: Target, compile_trace_callback: TraceCallback | None, options: Options
+    ) -> None:
         super().__init__()
+        self._options = complete(options, watched=compile_trace_callback is not None)
         self._pipeline = Pipeline(target)
         self._trace_callback = compile_trace_callback
 
@@ -40,10 +46,11 @@ class LazyArrayContext(ArrayContext):
         """
         return dag
 
-    def compile(
-        self, f: Callable[P, R], *, static_argnames: str | Iterable[str] = ()
-    ) -> TracedFunction[P, R]:
+    def compile(self, f: Callable[P, R], *, static_argnames: Names = ()) -> TracedFunction[P, R]:
         return TracedFunction(self, f, static_argnames)
+
+    def outline(self, f: Callable[P, R], *, id: Hashable = None) -> Callable[P, R]:
+        return OutlinedFunction(self, f, id)
 
     @abstractmethod
     def _frozen(self, buffer: object, spec: ArraySpec) -> object:
@@ -128,7 +135,10 @@ class LazyArrayContext(ArrayContext):
         if inputs is None:
             # The same expression may well come again with another time or step size.
             return self._pipeline.program(
-                graph, varies=lambda node: node.dtype.kind in "fc", observe=observe
+                graph,
+                varies=lambda node: node.dtype.kind in "fc",
+                observe=observe,
+                host_work=self._options["host_work"],
             )
         return self._pipeline.program(
             graph, inputs, observe=observe, afresh=self._trace_callback is not None

@@ -9,7 +9,7 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from arrayctx.graph import Einsum, Gather, Input, Node, Pointwise, Reduce
+from arrayctx.graph import Einsum, Gather, Input, Node, Pointwise, Reduce, Result
 from arrayctx.schedule.expand import folded_shape
 
 #: Writing an entry to memory and reading it back.
@@ -49,7 +49,7 @@ class CostModel:
                 self._cones[node] = cone
             if (
                 node in stored
-                or isinstance(node.op, Input)
+                or isinstance(node.op, Input | Result)
                 or (node in reuse and self.worth_storing(node, reuse[node]))
             ):
                 self._stored.add(node)

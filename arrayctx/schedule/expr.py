@@ -13,6 +13,8 @@ from arrayctx.graph import Constant, Node, Pointwise
 from arrayctx.graph.walk import postorder
 from arrayctx.ops import CAST, Function
 
+Space = Literal["global", "value", "private"]
+
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
@@ -21,7 +23,7 @@ class Buffer:
     size: int
     dtype: DType
     #: A ``value`` is one number passed by value. A ``private`` array lives in one work-item.
-    space: Literal["global", "value", "private"] = "global"
+    space: Space = "global"
     name: str | None = None
 
     @property

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from arrayctx.graph import (
+    Call,
     Concatenate,
     Constant,
     Graph,
@@ -20,6 +21,7 @@ from arrayctx.graph import (
     Iota,
     Node,
     Reshape,
+    Result,
     Roll,
     Scan,
     Scatter,
@@ -34,7 +36,7 @@ from arrayctx.schedule.index import Index
 from arrayctx.schedule.options import Options
 from arrayctx.schedule.pieces import MAX_UNSTACKED, Box, Cutter
 from arrayctx.shapes import Shape
-from arrayctx.tags import CommonSubexpressionTag
+from arrayctx.tags import Boundary, CommonSubexpressionTag
 
 #: A concatenation is stored when one index could fall into more parts than this.
 MAX_SELECTED_PARTS = 3
@@ -59,6 +61,8 @@ class Group:
     loops: Index
     #: The loops whose iterations must run one after another.
     ordered: Index = ()
+    #: The call that this group stands for, in place of any loops.
+    call: Node | None = None
     writes: list[Write] = field(default_factory=list)
     #: The value of each :class:`Element` that is computed here. All others are loaded.
     expansions: dict[Expr, Expr] = field(default_factory=dict)
@@ -107,7 +111,16 @@ class _Fusion:
         outputs = set(graph.outputs)
         for node in reversed(graph.nodes):
             uses = list(self._uses.pop(node, {}).values())
+            if isinstance(node.op, Result):
+                # The call must come before every use of every result.
+                self._uses.setdefault(node.inputs[0], {}).update(
+                    ((u.group, u.element), u) for u in uses
+                )
+                continue
             if isinstance(node.op, Input) or node.size == 0:
+                continue
+            if isinstance(node.op, Call):
+                self._call(node, uses)
                 continue
             if node in outputs or (uses and self._is_stored(node, uses)):
                 self._store(node, uses)
@@ -119,6 +132,8 @@ class _Fusion:
     # Whether to store
 
     def _is_stored(self, node: Node, uses: Collection[Use]) -> bool:
+        if any(use.group.call for use in uses):
+            return True
         if isinstance(node.op, Constant | Iota):
             return False
         if not all(self._can_expand(node, use) for use in uses):
@@ -182,6 +197,8 @@ class _Fusion:
         Such a use visits each entry of one box exactly once.
         """
         hosts: dict[Box, Use] = {}
+        if node.tags_of_type(Boundary) or any(use.group.call for use in first_uses):
+            return hosts
         for use in first_uses:
             loops = use.group.loops + use.inner
             lengths = tuple(map(ix.extent, loops))
@@ -203,6 +220,12 @@ class _Fusion:
     def _new_group(self, level: int, shape: Shape) -> Group:
         self.groups.append(Group(level, ix.loops_over("i", shape)))
         return self.groups[-1]
+
+    def _call(self, node: Node, uses: Collection[Use]) -> None:
+        group = self._new_group(1 + max((use.group.level for use in uses), default=-1), ())
+        group.call = node
+        for x in node.inputs:
+            self._read(group, x, (), ())
 
     def _store_scan(self, node: Node, op: Scan, level: int) -> None:
         """Each entry combines the one stored before it with an entry of the input."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
+from arrayctx.graph import Callee
 from arrayctx.schedule import index as ix
 from arrayctx.schedule.expr import Buffer, Expr, Fold, Load, Op, operation_cost, subexpressions
 from arrayctx.schedule.index import Index
@@ -86,6 +87,26 @@ class Kernel:
     def written(self) -> set[Buffer]:
         targets = (each.target.op for each in assignments(self.body))
         return {target.buffer for target in targets if isinstance(target, Load)}
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A callee, run on buffers."""
+
+    callee: Callee
+    operands: tuple[Buffer, ...]
+    results: tuple[Buffer, ...]
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return list(dict.fromkeys([*self.operands, *self.results]))
+
+    @property
+    def written(self) -> set[Buffer]:
+        return set(self.results)
+
+
+Step: TypeAlias = Kernel | Invocation
 
 
 def assignments(body: Iterable[Statement]) -> Iterator[Assign]:

@@ -6,10 +6,10 @@ import bisect
 from collections.abc import Collection, Sequence
 
 from arrayctx.schedule.expr import Buffer
-from arrayctx.schedule.kernel import Kernel
+from arrayctx.schedule.kernel import Step
 
 
-def share_memory(kernels: Sequence[Kernel], kept: Collection[Buffer]) -> list[list[Buffer]]:
+def share_memory(kernels: Sequence[Step], kept: Collection[Buffer]) -> list[list[Buffer]]:
     """Sort the global buffers that are not *kept* into blocks, each to be allocated once."""
     used = [
         [buffer for buffer in kernel.buffers if buffer.space == "global" and buffer not in kept]

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
-from arrayctx.graph import Graph, Input, Node, Reshape, View, build
-from arrayctx.schedule.expr import Buffer, Load, Op
+from arrayctx.graph import Call, Graph, Input, Node, Reshape, Result, View, build
+from arrayctx.schedule.expr import Buffer, Load, Op, Space
 from arrayctx.schedule.fusion import fuse
-from arrayctx.schedule.kernel import Kernel, Nest, substitute
+from arrayctx.schedule.kernel import Invocation, Kernel, Nest, Step, substitute
 from arrayctx.schedule.memory import share_memory
 from arrayctx.schedule.nests import nest_of
 from arrayctx.schedule.options import Options
@@ -25,7 +25,7 @@ PRIVATE_BYTES = 2048
 
 @dataclass(frozen=True)
 class Plan:
-    kernels: tuple[Kernel, ...]
+    kernels: tuple[Step, ...]
     inputs: tuple[Buffer, ...]
     #: An output may be an input, or the same buffer as another output.
     outputs: tuple[Buffer, ...]
@@ -34,7 +34,7 @@ class Plan:
 
     @classmethod
     def of(
-        cls, kernels: Sequence[Kernel], inputs: Sequence[Buffer], outputs: Sequence[Buffer]
+        cls, kernels: Sequence[Step], inputs: Sequence[Buffer], outputs: Sequence[Buffer]
     ) -> Plan:
         blocks = share_memory(kernels, {*inputs, *outputs})
         return cls(tuple(kernels), tuple(inputs), tuple(outputs), tuple(map(tuple, blocks)))
@@ -44,11 +44,23 @@ def make_plan(
     graph: Graph, inputs: Sequence[Node], arrange: LoopSchedule, options: Options
 ) -> Plan:
     """Plan *graph*, whose only leaves are constants and *inputs*."""
-    outputs = [stored_form(node) for node in graph.outputs]
-    groups = fuse(Graph.of(*outputs), options)
-    stored = [*inputs, *outputs, *(write.node for group in groups for write in group.writes)]
-    buffers = {node: _buffer_for(node) for node in stored}
-    kernels = [kernel for group in groups for kernel in arrange(nest_of(group, buffers))]
+    graph = Graph.of(*map(stored_form, graph.map_nodes(_with_stored_operands).outputs))
+    outputs, groups = graph.outputs, fuse(graph, options)
+    results = {(n.inputs[0], n.op.position): n for n in graph.nodes if isinstance(n.op, Result)}
+    buffers: dict[Node, Buffer] = _Buffers()
+    kernels: list[Step] = []
+    for group in groups:
+        if group.call and isinstance(group.call.op, Call):
+            callee = group.call.op.callee
+            made = [
+                buffers[results.get((group.call, k)) or Node(Result(k), [group.call], spec)]
+                for k, spec in enumerate(callee.results)
+            ]
+            kernels.append(
+                Invocation(callee, tuple(buffers[x] for x in group.call.inputs), tuple(made))
+            )
+        else:
+            kernels += arrange(nest_of(group, buffers))
     if not options.any_size:
         kernels = _merge_serial(kernels, options)
         kernels = _privatize(kernels, {buffers[node] for node in (*inputs, *outputs)})
@@ -76,35 +88,45 @@ def _is_value(node: Node) -> bool:
     return isinstance(node.op, Input) and node.op.by_value
 
 
-def _buffer_for(node: Node) -> Buffer:
-    return Buffer(
-        node.size, node.dtype, "value" if _is_value(node) else "global", name_hint(node.tags)
-    )
+def _with_stored_operands(node: Node) -> Node | None:
+    return node.with_inputs(map(stored_form, node.inputs)) if isinstance(node.op, Call) else None
 
 
-def _merge_serial(kernels: Sequence[Kernel], options: Options) -> list[Kernel]:
+class _Buffers(dict[Node, Buffer]):
+    def __missing__(self, node: Node) -> Buffer:
+        space: Space = "value" if _is_value(node) else "global"
+        return self.setdefault(node, Buffer(node.size, node.dtype, space, name_hint(node.tags)))
+
+
+def _merge_serial(kernels: Sequence[Step], options: Options) -> list[Step]:
     """Join neighbouring kernels that have one work-item each: they cost less than a launch."""
-    runs: list[list[Kernel]] = []
+    merged: list[Step] = []
     buffers: set[Buffer] = set()
     size = 0
     for kernel in kernels:
+        last = merged[-1] if merged else None
+        if not _is_serial(kernel):
+            merged.append(kernel)
+            continue
         buffers.update(kernel.buffers)
         size += len(kernel.subexpressions)
-        if not (
-            runs
-            and kernel.workers == runs[-1][0].workers == 1
+        if (
+            _is_serial(last)
             and len(buffers) <= options.max_arguments
             and size <= options.max_operations
         ):
-            runs.append([])
+            merged[-1] = replace(last, body=last.body + kernel.body)
+        else:
+            merged.append(kernel)
             buffers, size = set(kernel.buffers), len(kernel.subexpressions)
-        runs[-1].append(kernel)
-    return [
-        replace(run[0], body=tuple(each for kernel in run for each in kernel.body)) for run in runs
-    ]
+    return merged
 
 
-def _privatize(kernels: Sequence[Kernel], kept: Collection[Buffer]) -> list[Kernel]:
+def _is_serial(step: Step | None) -> TypeGuard[Kernel]:
+    return isinstance(step, Kernel) and step.workers == 1
+
+
+def _privatize(kernels: Sequence[Step], kept: Collection[Buffer]) -> list[Step]:
     users = Counter(buffer for kernel in kernels for buffer in kernel.buffers)
 
     def privatized(kernel: Kernel) -> Kernel:
@@ -113,4 +135,4 @@ def _privatize(kernels: Sequence[Kernel], kept: Collection[Buffer]) -> list[Kern
         moved: dict[Op, Op] = {Load(each): Load(replace(each, space="private")) for each in small}
         return replace(kernel, body=substitute(kernel.body, {}, moved))
 
-    return [privatized(kernel) if kernel.workers == 1 else kernel for kernel in kernels]
+    return [privatized(kernel) if _is_serial(kernel) else kernel for kernel in kernels]

@@ -10,6 +10,8 @@ import numpy as np
 
 from arrayctx.dtypes import HostArray
 from arrayctx.graph import (
+    Call,
+    Callee,
     Checked,
     Concatenate,
     Constant,
@@ -22,6 +24,7 @@ from arrayctx.graph import (
     Pointwise,
     Reduce,
     Reshape,
+    Result,
     Roll,
     Scan,
     Scatter,
@@ -41,11 +44,16 @@ class Interpreter:
     def run(self, graph: Graph, inputs: Mapping[Node, HostArray] | None = None) -> list[HostArray]:
         """The outputs of *graph*. They may share memory with each other and with the inputs."""
         values = dict(inputs or {})
+        calls: dict[Node, Sequence[HostArray]] = {}
         last_reader = {x: node for node in graph.nodes for x in node.inputs}
         outputs = set(graph.outputs)
         with np.errstate(all="ignore"):
             for node in graph.nodes:
-                if node not in values:
+                if isinstance(node.op, Call):
+                    calls[node] = self.call(node.op.callee, [values[x] for x in node.inputs])
+                elif isinstance(node.op, Result):
+                    values[node] = calls[node.inputs[0]][node.op.position]
+                elif node not in values:
                     values[node] = self.xp.asarray(
                         self.node(node, [values[x] for x in node.inputs])
                     )
@@ -101,6 +109,9 @@ class Interpreter:
 
     def constant(self, value: HostArray) -> object:
         return value
+
+    def call(self, callee: Callee, operands: Sequence[HostArray]) -> Sequence[HostArray]:
+        return callee.on_host(*operands)
 
     def pointwise(self, function: Function, args: Sequence[HostArray]) -> object:
         return function.numpy(*args)

@@ -11,7 +11,7 @@ import jax.scipy.special
 import numpy as np
 
 from arrayctx.dtypes import COMPLEX128, FLOAT64, HostArray
-from arrayctx.graph import Graph, Input, Node, Scatter
+from arrayctx.graph import Callee, Graph, Input, Node, Scatter
 from arrayctx.ops import Function
 from arrayctx.spec import ArraySpec
 from arrayctx.targets.base import Executable, Observer, Target
@@ -81,6 +81,10 @@ def describe_device() -> str:
     return f"JAX ({jax.devices()[0].device_kind})"
 
 
+def _from_bytes(raw: HostArray, spec: ArraySpec) -> HostArray:
+    return raw.view(spec.dtype).reshape(spec.shape)
+
+
 def _stand_in(node: Node) -> object:
     by_value = isinstance(node.op, Input) and node.op.by_value
     return node.dtype.type(0) if by_value else jax.ShapeDtypeStruct(node.shape, node.dtype)
@@ -127,6 +131,16 @@ class _JAXInterpreter(Interpreter):
         if all(part.step == 1 for part in region):
             return jax.lax.dynamic_update_slice(base, patch, [part.start for part in region])
         return jnp.asarray(base).at[region].set(patch)
+
+    def call(self, callee: Callee, operands: Sequence[HostArray]) -> Sequence[HostArray]:
+        # Arrays cross as bytes, since 64-bit types are not enabled on the callback's thread.
+        def on_bytes(*raw: HostArray) -> list[HostArray]:
+            results = callee.on_host(*map(_from_bytes, map(np.asarray, raw), callee.operands))
+            return [each.reshape(-1).view(np.uint8) for each in results]
+
+        sizes = [jax.ShapeDtypeStruct((spec.nbytes,), np.uint8) for spec in callee.results]
+        raw = jax.pure_callback(on_bytes, sizes, *(jnp.ravel(x).view(np.uint8) for x in operands))
+        return list(map(_from_bytes, raw, callee.results))
 
     def gather(self, source: HostArray, indices: Sequence[HostArray], in_bounds: bool) -> object:
         at = jnp.asarray(source).at[tuple(index.astype(np.int64) for index in indices)]

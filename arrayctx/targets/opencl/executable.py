@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
 import pyopencl as cl
 
+from arrayctx.graph import Callee
 from arrayctx.schedule.expr import Buffer
-from arrayctx.schedule.kernel import Kernel
+from arrayctx.schedule.kernel import Invocation, Kernel
 from arrayctx.schedule.plan import Plan
 from arrayctx.targets.base import Executable, Observer
 from arrayctx.targets.opencl.builder import builder_for
@@ -19,12 +21,43 @@ from arrayctx.targets.opencl.stream import Stream
 from arrayctx.targets.report import KernelPlan, ProgramPlan, format_bytes
 
 
+class DeviceCallee(Callee):
+    """A callee that works on OpenCL buffers."""
+
+    @abstractmethod
+    def launch(
+        self, stream: Stream, operands: Sequence[cl.Buffer], results: Sequence[cl.Buffer]
+    ) -> cl.Event:
+        """Enqueue the work that fills *results*."""
+
+    @abstractmethod
+    def source(self, stream: Stream) -> str:
+        """The OpenCL C that it runs."""
+
+
+class _Invoke(NamedTuple):
+    plan: KernelPlan
+    callee: DeviceCallee
+    operands: list[int]
+    results: list[int]
+
+    def __call__(self, stream: Stream, slots: list[cl.Buffer]) -> cl.Event:
+        return self.callee.launch(
+            stream, [slots[k] for k in self.operands], [slots[k] for k in self.results]
+        )
+
+
 class _Launch(NamedTuple):
     plan: KernelPlan
     kernel: cl.Kernel
     workers: tuple[int]
     #: For each argument that changes from call to call: its position, and the slot that fills it.
     slots: list[tuple[int, int]]
+
+    def __call__(self, stream: Stream, slots: list[cl.Buffer]) -> cl.Event:
+        for position, slot in self.slots:
+            self.kernel.set_arg(position, slots[slot])
+        return cl.enqueue_nd_range_kernel(stream.queue, self.kernel, self.workers, (1,))
 
 
 class OpenCLExecutable(Executable):
@@ -33,7 +66,9 @@ class OpenCLExecutable(Executable):
     def __init__(self, plan: Plan, stream: Stream, any_size: bool, observe: Observer) -> None:
         self._stream = stream
         self._builder = builder_for(stream.queue.context, stream.queue.device)
-        listed = [list_kernel(kernel, any_size) for kernel in plan.kernels]
+        listed = [
+            list_kernel(kernel, any_size) for kernel in plan.kernels if isinstance(kernel, Kernel)
+        ]
         self._built = self._builder.kernels([listing for listing, _ in listed])
         for built in self._built:
             observe("loopy", built.unit)
@@ -46,8 +81,18 @@ class OpenCLExecutable(Executable):
         self._outputs = [slot_of[buffer] for buffer in plan.outputs]
         self._temporary_bytes = sum(self._sizes[len(new_outputs) :])
 
-        self._launches = []
-        for kernel, built, (_, passed) in zip(plan.kernels, self._built, listed, strict=True):
+        self._launches: list[_Launch | _Invoke] = []
+        generated = zip(self._built, listed, strict=True)
+        for kernel in plan.kernels:
+            if isinstance(kernel, Invocation):
+                assert isinstance(kernel.callee, DeviceCallee)
+                operands, results = (
+                    [slot_of[b] for b in each] for each in (kernel.operands, kernel.results)
+                )
+                described = KernelPlan(kernel.callee.name, "a kernel of the user's")
+                self._launches.append(_Invoke(described, kernel.callee, operands, results))
+                continue
+            built, (_, passed) = next(generated)
             described = KernelPlan(built.name, _describe(kernel))
             launch = _Launch(described, cl.Kernel(built.program, built.name), (kernel.workers,), [])
             for position, value in enumerate(passed):
@@ -62,12 +107,8 @@ class OpenCLExecutable(Executable):
         stream = self._stream
         with stream.lock:
             slots = cast("list[cl.Buffer]", [*arguments, *map(stream.allocate, self._sizes)])
-            for described, kernel, workers, bindings in self._launches:
-                for position, slot in bindings:
-                    kernel.set_arg(position, slots[slot])
-                stream.launched(
-                    described, cl.enqueue_nd_range_kernel(stream.queue, kernel, workers, (1,))
-                )
+            for launch in self._launches:
+                stream.launched(launch.plan, launch(stream, slots))
         return [slots[slot] for slot in self._outputs]
 
     def plan(self) -> ProgramPlan:
@@ -77,7 +118,12 @@ class OpenCLExecutable(Executable):
             describe(self._stream.queue.device),
             tuple(launch.plan for launch in self._launches),
             self._temporary_bytes,
-            self._builder.source([each.source for each in distinct], helpers),
+            self._builder.source([each.source for each in distinct], helpers)
+            + "".join(
+                f"\n\n{each.callee.source(self._stream)}"
+                for each in self._launches
+                if isinstance(each, _Invoke)
+            ),
         )
 
 

@@ -1,0 +1,42 @@
+"""Users' own loopy kernels. Only this module can be imported without loopy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import EllipsisType
+from typing import TYPE_CHECKING
+
+from pytools.tag import normalize_tags
+
+from arrayctx.extras import require_extra
+from arrayctx.tags import TagsLike
+
+if TYPE_CHECKING:
+    import islpy
+    import loopy
+
+
+def make_loopy_program(
+    domains: str | Sequence[str | islpy.BasicSet],
+    statements: str | Sequence[str | loopy.InstructionBase],
+    kernel_data: Sequence[
+        loopy.ValueArg | loopy.ArrayArg | loopy.TemporaryVariable | EllipsisType | str
+    ]
+    | None = None,
+    name: str = "mm_actx_kernel",
+    tags: TagsLike = None,
+) -> loopy.TranslationUnit:
+    """A loopy kernel for :meth:`ArrayContext.call_loopy`. By default its arguments are inferred."""
+    require_extra("opencl", "make_loopy_program()")
+    import loopy
+
+    return loopy.make_kernel(
+        domains,
+        statements,
+        kernel_data=[...] if kernel_data is None else kernel_data,
+        name=name,
+        options=loopy.Options(no_numpy=True, return_dict=True),
+        default_offset=loopy.auto,
+        lang_version=(2018, 2),
+        tags=normalize_tags(tags),
+    )

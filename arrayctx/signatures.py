@@ -1,0 +1,52 @@
+"""A function's name and parameters, with the roles that ``compile`` was told for them."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+Names: TypeAlias = str | Iterable[str]
+
+
+class Signature:
+    def __init__(self, f: Callable[..., object], static: Names = (), donated: Names = ()) -> None:
+        if not callable(f):
+            raise TypeError(f"expected a function, not a {type(f).__name__}")
+        function = f.func if isinstance(f, functools.partial) else f
+        #: What messages call the function.
+        self.name = str(getattr(function, "__name__", type(function).__name__))
+        try:
+            self._parameters = list(inspect.signature(f).parameters.values())
+        except ValueError:  # Some builtins have no signature.
+            self._parameters = [inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD)]
+        self.static = self._known("static_argnames", static)
+        self.donated = self._known("donate_argnames", donated)
+        if both := self.static & self.donated:
+            raise ValueError(f"{sorted(both)} cannot be both static and donated")
+
+    def name_at(self, position: int) -> str:
+        """The name of a positional argument, such as ``u`` or ``fields[2]``."""
+        for offset, parameter in enumerate(self._parameters):
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                return f"{parameter.name}[{position - offset}]"
+            if offset == position:
+                return parameter.name
+        return f"args[{position}]"
+
+    def is_static(self, argument: str) -> bool:
+        return argument.partition("[")[0] in self.static
+
+    def is_donated(self, argument: str) -> bool:
+        return argument.partition("[")[0] in self.donated
+
+    def _known(self, option: str, given: Names) -> frozenset[str]:
+        chosen = frozenset([given] if isinstance(given, str) else given)
+        names = [parameter.name for parameter in self._parameters]
+        unknown = chosen.difference(names)
+        if unknown and not any(p.kind is p.VAR_KEYWORD for p in self._parameters):
+            raise ValueError(
+                f"{option} has {sorted(unknown)}, but the parameters of {self.name}() are {names}"
+            )
+        return chosen

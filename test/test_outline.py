@@ -1,0 +1,46 @@
+import numpy as np
+from helpers import assert_same, random
+
+
+def test_an_outlined_function_is_traced_once(actx, backend):
+    traces = []
+
+    def rates(state, t):
+        traces.append(None)
+        return {"u": t * state["u"] + actx.np.roll(state["u"], 1)}
+
+    def step(rates, u, t):
+        return rates(rates(rates({"u": u}, t), t / 2), t + 1)["u"]
+
+    u, outlined = actx.from_numpy(random(4).astype("f4")), actx.outline(rates)
+    got = actx.compile(step, static_argnames="rates")(outlined, u, 0.5)
+    assert len(traces) == (1 if "lazy" in backend else 3)
+    assert_same(actx.to_numpy(got), actx.to_numpy(step(rates, u, 0.5)))
+    assert_same(actx.to_numpy(step(outlined, u, 0.5)), actx.to_numpy(got))
+
+
+def test_a_captured_traced_value_is_not_kept_for_the_next_trace(lazy):
+    captured = {}
+    add = lazy.outline(lambda x: x + captured["y"])
+
+    def f(x, y):
+        captured["y"] = y
+        return add(add(x))
+
+    for y in (random(3), np.array(2.0)):
+        got = lazy.compile(f)(*lazy.from_numpy((random(3), y)))
+        assert_same(lazy.to_numpy(got), random(3) + y + y)
+
+
+def test_each_call_uses_the_same_kernels(lazy_cl):
+    xp = lazy_cl.np
+    rates = lazy_cl.outline(lambda u, t: xp.roll(xp.sin(u), 1) - t * xp.sin(u))
+
+    def step(u, t):
+        k = rates(u, t)
+        for weight in (0.5, 0.25, 0.125):
+            k = rates(u + weight * k, t + weight)
+        return u + k
+
+    plan = lazy_cl.compile(step).plan(lazy_cl.from_numpy(random(100_000)), 0.0)
+    assert plan.source.count("= sin_float64(") == 1
