@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pymbolic.primitives as p
@@ -16,6 +14,7 @@ from pytato import scalar_expr
 from arrayctx.dtypes import BOOL, INT64, DType, HostArray, is_scalar, sum_dtype, supported_dtype
 from arrayctx.graph import Constant, Gather, Graph, Input, Node, build
 from arrayctx.interop.pytato import versions
+from arrayctx.interop.pytato.loops import Loop, Loops
 from arrayctx.interop.pytato.vocabulary import (
     C99,
     C99_NAMES,
@@ -45,15 +44,13 @@ def read_index_lambda(
     expr: object, bindings: Mapping[str, Node], shape: Shape, dtype: DType, in_bounds: bool
 ) -> Node:
     """The array with the entries *expr*. With *in_bounds*, its computed indices go unchecked."""
-    loops = tuple(_Loop(index_name(axis), length) for axis, length in enumerate(shape))
+    loops = Loops(Loop(index_name(axis), length) for axis, length in enumerate(shape))
     scope = _Scope(bindings, loops, in_bounds)
     match expr:
         case p.Call(Opaque() as function, args):
             node = _apply_opaque(function, [scope.array(each) for each in args], shape)
-        case p.Subscript() if (
-            view := scope.view(scope.array(expr.aggregate), expr.index_tuple, stretch=True)
-        ) is not None:
-            node = view
+        case p.Subscript():
+            node = scope.entries(*scope.subscripted(expr), stretch=True)
         case scalar_expr.Reduce():
             node = scope.reduction(expr, dtype)
         case _:
@@ -73,29 +70,15 @@ def known_value(node: Node, what: str) -> HostArray:
     return Interpreter().run(graph)[0]
 
 
-class _Loop(NamedTuple):
-    name: str
-    length: int
-    start: int | Node = 0
-
-
 @dataclass(frozen=True)
 class _Scope:
-    """The variables at one place in an expression.
-
-    A value there is a node that broadcasts to the lengths of the loops. Those of a reduction come
-    before the ones around it, so that a value from outside is one inside too.
-    """
+    """What the names mean at one place in an expression."""
 
     bindings: Mapping[str, Node]
-    loops: tuple[_Loop, ...]
+    loops: Loops
     in_bounds: bool
     #: Whether some values are discarded, and so may come from indices that are out of range.
     guarded: bool = False
-
-    @property
-    def shape(self) -> Shape:
-        return tuple(loop.length for loop in self.loops)
 
     def value(self, expr: object) -> Node:
         if is_scalar(expr):
@@ -103,12 +86,10 @@ class _Scope:
         match expr:
             case p.NaN(kind):
                 return build.constant(np.nan if kind is None else kind(np.nan))
-            case p.Variable() if (axis := self._axis(expr)) is not None:
-                return self._index(axis)
-            case p.Variable():
-                return self._entries(self.array(expr), ())
-            case p.Subscript():
-                return self._entries(self.array(expr.aggregate), expr.index_tuple)
+            case p.Variable() if (axis := self.loops.axis(expr)) is not None:
+                return self.loops.values(axis)
+            case p.Variable() | p.Subscript():
+                return self.entries(*self.subscripted(expr))
             case p.Sum((first, *rest)):
                 return functools.reduce(self._add, rest, self.value(first))
             case p.Product() if (negated := _negated(expr)) is not None:
@@ -117,8 +98,8 @@ class _Scope:
             case p.Comparison(left, symbol, right):
                 return build.pointwise(_COMPARISONS[symbol], self.value(left), self.value(right))
             case p.If(condition, then, otherwise):
-                branch = dataclasses.replace(self, guarded=True).value
-                return build.where(self.value(condition), branch(then), branch(otherwise))
+                branches = map(self._guard().value, (then, otherwise))
+                return build.where(self.value(condition), *branches)
             case p.Call(p.Variable(name) as function, args) if not isinstance(function, Opaque):
                 return _call(name, [self.value(each) for each in args])
             case p.CommonSubexpression(child):
@@ -128,8 +109,10 @@ class _Scope:
             case _ if (cast := versions.as_type_cast(expr)) is not None:
                 return build.cast(self.value(cast[0]), supported_dtype(cast[1]))
             case _ if type(expr) in _CHAINS:
+                first, *rest = _fields(expr)[0]
+                later = self._guard() if isinstance(expr, p.LogicalAnd | p.LogicalOr) else self
                 combine = functools.partial(build.pointwise, _CHAINS[type(expr)])
-                return functools.reduce(combine, map(self.value, _fields(expr)[0]))
+                return functools.reduce(combine, map(later.value, rest), self.value(first))
             case _ if type(expr) in _OPERATORS:
                 return build.pointwise(_OPERATORS[type(expr)], *map(self.value, _fields(expr)))
         raise NotImplementedError(
@@ -141,76 +124,71 @@ class _Scope:
             raise ValueError(f"an index lambda uses {expr}, but binds only {sorted(self.bindings)}")
         return self.bindings[expr.name]
 
-    def view(self, x: Node, indices: Sequence[object], *, stretch: bool = False) -> Node | None:
-        """``x[indices]``, if those are affine. With *stretch*, it has the lengths of all loops."""
-        if len(indices) != x.ndim:
-            raise IndexError(
-                f"an index lambda has {len(indices)} indices for an array of shape {x.shape}"
-            )
-        rows = [row for each in indices if (row := self._affine(each)) is not None]
-        if len(rows) < x.ndim:
-            return None
-        used = [stretch or any(row[k] for row in rows) for k in range(len(self.loops))]
-        first = (
-            0
-            if stretch
-            else min(
-                [*(k for k, is_used in enumerate(used) if is_used), max(len(used) - x.ndim, 0)]
-            )
+    def subscripted(self, expr: p.Variable | p.Subscript) -> tuple[Node, Sequence[object]]:
+        """The array of which *expr* is an entry, and the indices."""
+        name, indices = (
+            (expr, ()) if isinstance(expr, p.Variable) else (expr.aggregate, expr.index_tuple)
         )
-        shape = tuple(n if is_used else 1 for n, is_used in zip(self.shape, used, strict=True))
-        offsets, steps = [row[-1] for row in rows], [row[first:-1] for row in rows]
-        if not stretch and shape[first:] == x.shape and _is_identity(offsets, steps, x.shape):
-            return x
+        x = self.array(name)
+        if len(indices) != x.ndim:
+            raise IndexError(f"{expr} has {len(indices)} indices for an array of shape {x.shape}")
+        return x, indices
+
+    def entries(self, x: Node, indices: Sequence[object], *, stretch: bool = False) -> Node:
+        """``x[indices]``: a view where that is possible, and else a gather."""
         try:
-            return build.view(x, shape[first:], offsets, steps)
+            if (view := self.loops.view(x, indices, stretch=stretch)) is not None:
+                return view
         except IndexError:
-            if self.guarded:
-                return None
-            raise
+            if not self.guarded:
+                raise
+        if self.guarded and x.size == 0:
+            return build.full((), 0, x.dtype)
+        whole = self.loops.whole_last_axes(x, indices)
+        outer = dataclasses.replace(self, loops=Loops(self.loops[: len(self.loops) - whole]))
+        computed = [outer.value(each) for each in indices[: x.ndim - whole]]
+        if any(each.dtype.kind not in "iu" for each in computed):
+            raise IndexError("an index lambda has an index that is not an integer")
+        node = build.gather(x, computed, in_bounds=self.in_bounds or self.guarded)
+        if self.guarded and isinstance(node.op, Gather):
+            return Node(Gather(in_bounds=False), node.inputs, node.spec)
+        return node
 
     def reduction(self, expr: scalar_expr.Reduce, dtype: DType | None) -> Node:
         """The value of *expr*. A sum or product is taken in *dtype*, if that is wider."""
-        fold = versions.fold_of(expr)
-        if fold not in _TRUTH_FOLDS and fold not in FUNCTIONS:
-            raise NotImplementedError(f"cannot convert the reduction {expr.op} in an index lambda")
+        fold, body, count = _Fold(versions.fold_of(expr), dtype), expr.inner_expr, len(expr.bounds)
         inner, masks = self, []
         for name, (lower, upper) in reversed(list(expr.bounds.items())):
             inner, mask = inner._inside(name, self.value(lower), self.value(upper))
             masks += [] if mask is None else [mask]
-        count = len(expr.bounds)
-
-        def widened(x: Node) -> Node:
-            if fold in _TRUTH_FOLDS:
-                return build.cast(x, BOOL)
-            if fold not in ("add", "multiply"):
-                return build.cast(x, x.dtype)
-            return build.cast(
-                x, sum_dtype(x.dtype) if dtype is None else np.result_type(x.dtype, dtype)
-            )
-
-        function = _TRUTH_FOLDS.get(fold, fold)
-        body = expr.inner_expr
-        if not masks and isinstance(body, p.Subscript) and (axes := inner._whole_axes(body, count)):
-            rest = [index for axis, index in enumerate(body.index_tuple) if axis not in axes]
-            return self._entries(
-                build.reduce(function, widened(self.array(body.aggregate)), axes), rest
-            )
-        if not masks and fold == "add" and isinstance(body, p.Product):
-            factors = [inner.value(each) for each in body.children]
-            shape = broadcast_shapes(*[x.shape for x in factors])
-            if len(shape) == len(inner.loops) and shape[:count] == inner.shape[:count]:
-                common = build.common_dtype(factors)
-                labels = range(len(shape))
-                terms = [labels[len(shape) - x.ndim :] for x in factors]
-                return build.einsum(
-                    [widened(build.cast(x, common)) for x in factors], terms, labels[count:]
-                )
-        x = widened(inner.value(body))
+        if not masks and isinstance(body, p.Subscript):
+            x, indices = self.subscripted(body)
+            axes = [
+                k for loop in inner.loops[:count] if (k := loop.sole_axis(x, indices)) is not None
+            ]
+            if len(axes) == count:
+                rest = [index for axis, index in enumerate(indices) if axis not in axes]
+                return self.entries(build.reduce(fold.function, fold.operand(x), axes), rest)
+        if not masks and fold.name == "add" and isinstance(body, p.Product):
+            if (node := inner._contraction(body.children, count, fold)) is not None:
+                return node
+        x = fold.operand(inner.value(body))
         for mask in masks:
-            x = build.where(mask, x, identity_element(FUNCTIONS[function], x.dtype))
-        shape = broadcast_shapes(x.shape, (*inner.shape[:count], *[1] * len(self.loops)))
-        return build.reduce(function, build.broadcast_to(x, shape), range(count))
+            x = build.where(mask, x, identity_element(FUNCTIONS[fold.function], x.dtype))
+        shape = broadcast_shapes(x.shape, (*inner.loops.shape[:count], *[1] * len(self.loops)))
+        return build.reduce(fold.function, build.broadcast_to(x, shape), range(count))
+
+    def _contraction(self, exprs: Sequence[object], count: int, fold: _Fold) -> Node | None:
+        """The einsum of a product over the first *count* loops, if it depends on them all."""
+        factors = [self.value(each) for each in exprs]
+        shape = broadcast_shapes(*[x.shape for x in factors])
+        if len(shape) < len(self.loops) or shape[:count] != self.loops.shape[:count]:
+            return None
+        labels, dtype = range(len(shape)), build.common_dtype(factors)
+        operands = [fold.operand(build.cast(x, dtype)) for x in factors]
+        return build.einsum(
+            operands, [labels[len(shape) - x.ndim :] for x in factors], labels[count:]
+        )
 
     def _inside(self, name: str, lower: Node, upper: Node) -> tuple[_Scope, Node | None]:
         """The scope in one more loop, and where that is within its bounds, unless everywhere."""
@@ -219,55 +197,13 @@ class _Scope:
         lengths = known_value(build.pointwise("subtract", upper, lower), what).astype(np.int64)
         length = int(lengths.max(initial=0))
         start = int(lower.op.value.real) if isinstance(lower.op, Constant) else lower
-        inner = dataclasses.replace(self, loops=(_Loop(name, length, start), *self.loops))
+        inner = dataclasses.replace(self, loops=Loops([Loop(name, length, start), *self.loops]))
         if np.all(lengths == length):
             return inner, None
-        return dataclasses.replace(inner, guarded=True), build.pointwise(
-            "less", inner._index(0), upper
-        )
+        return inner._guard(), build.pointwise("less", inner.loops.values(0), upper)
 
-    def _whole_axes(self, entry: p.Subscript, count: int) -> list[int] | None:
-        """The axis along all of which each of the first *count* loops runs, if it does no more."""
-        x, axes = self.array(entry.aggregate), []
-        for loop in self.loops[:count]:
-            users = [k for k, index in enumerate(entry.index_tuple) if _uses(index, loop.name)]
-            if len(users) != 1 or not self._runs_along(loop, entry.index_tuple, x, users[0]):
-                return None
-            axes += users
-        return axes
-
-    def _runs_along(self, loop: _Loop, indices: Sequence[object], x: Node, axis: int) -> bool:
-        index = indices[axis]
-        return (
-            len(indices) == x.ndim
-            and p.Variable(loop.name) == index
-            and loop[1:] == (x.shape[axis], 0)
-        )
-
-    def _entries(self, x: Node, indices: Sequence[object]) -> Node:
-        if (view := self.view(x, indices)) is not None:
-            return view
-        if self.guarded and x.size == 0:
-            return build.full((), 0, x.dtype)
-        # The last axes are taken whole while the last loops run along them, and do no more.
-        count, outer = x.ndim, self
-        while (
-            count > 1
-            and outer.loops
-            and self._runs_along(loop := outer.loops[-1], indices, x, count - 1)
-        ):
-            if any(_uses(each, loop.name) for each in indices[: count - 1]) or any(
-                isinstance(each.start, Node) for each in self.loops
-            ):
-                break
-            count, outer = count - 1, dataclasses.replace(outer, loops=outer.loops[:-1])
-        computed = [outer.value(each) for each in indices[:count]]
-        if any(each.dtype.kind not in "iu" for each in computed):
-            raise IndexError("an index lambda has an index that is not an integer")
-        node = build.gather(x, computed, in_bounds=self.in_bounds or self.guarded)
-        if self.guarded and isinstance(node.op, Gather):
-            return Node(Gather(in_bounds=False), node.inputs, node.spec)
-        return node
+    def _guard(self) -> _Scope:
+        return dataclasses.replace(self, guarded=True)
 
     def _add(self, total: Node, term: object) -> Node:
         if (negated := _negated(term)) is not None:
@@ -276,40 +212,27 @@ class _Scope:
             return build.pointwise("subtract", total, -term)
         return build.pointwise("add", total, self.value(term))
 
-    def _axis(self, variable: p.Variable) -> int | None:
-        return next((k for k, loop in enumerate(self.loops) if loop.name == variable.name), None)
 
-    def _index(self, axis: int) -> Node:
-        _, length, start = self.loops[axis]
-        shape = (length, *[1] * (len(self.loops) - axis - 1))
-        counter = build.relabel(build.iota(length), [0], range(len(shape)), shape)
-        return counter if start == 0 else build.pointwise("add", counter, start)
+@dataclass(frozen=True)
+class _Fold:
+    """The operation of a reduction, and the dtype declared for its result, if any."""
 
-    def _affine(self, expr: object) -> list[int] | None:
-        """The factor of each loop's counter in *expr* and then its offset, if it is affine."""
-        zeros = [0] * len(self.loops)
-        match expr:
-            case int() | np.integer():
-                return [*zeros, int(expr)]
-            case p.Variable() if (axis := self._axis(expr)) is not None:
-                zeros[axis], start = 1, self.loops[axis].start
-                return [*zeros, start] if isinstance(start, int) else None
-            case p.Sum(children) | p.Product(children):
-                rows = [row for each in children if (row := self._affine(each)) is not None]
-                if len(rows) < len(children):
-                    return None
-                if isinstance(expr, p.Sum):
-                    return [sum(column) for column in zip(*rows, strict=True)]
-                *numbers, varying = sorted(rows, key=lambda row: any(row[:-1]))
-                if not any(any(row[:-1]) for row in numbers):
-                    return [math.prod(row[-1] for row in numbers) * each for each in varying]
-        return None
+    name: str
+    dtype: DType | None
 
+    @property
+    def function(self) -> str:
+        function = _TRUTH_FOLDS.get(self.name, self.name)
+        if function not in FUNCTIONS:
+            raise NotImplementedError(f"cannot convert the reduction {self.name!r}")
+        return function
 
-def _is_identity(offsets: Sequence[int], steps: Sequence[Sequence[int]], shape: Shape) -> bool:
-    """Whether a view that keeps its input's *shape* also keeps each entry in its place."""
-    axes = [axis for axis, length in enumerate(shape) if length != 1]
-    return not any(offsets) and all(steps[i][k] == (i == k) for i in axes for k in axes)
+    def operand(self, x: Node) -> Node:
+        """*x* in the dtype in which it is folded."""
+        if self.name not in ("add", "multiply"):
+            return build.cast(x, BOOL if self.name in _TRUTH_FOLDS else x.dtype)
+        wide = sum_dtype(x.dtype) if self.dtype is None else np.result_type(x.dtype, self.dtype)
+        return build.cast(x, wide)
 
 
 def _apply_opaque(function: Opaque, operands: Sequence[Node], shape: Shape) -> Node:
@@ -344,7 +267,3 @@ def _negated(expr: object) -> object | None:
 def _fields(expr: object) -> list[Sequence[object]]:
     assert dataclasses.is_dataclass(expr)
     return [getattr(expr, field.name) for field in dataclasses.fields(expr)]
-
-
-def _uses(expr: object, name: str) -> bool:
-    return name in scalar_expr.get_dependencies(expr)
