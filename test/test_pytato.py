@@ -82,7 +82,10 @@ def with_tag(array, tag):
 
 def through_passes(dag):
     dag = mapped(dag)
-    return pt.unify_axes_tags(pt.transform.map_and_copy(dag, lambda x: x)) if MAIN else dag
+    if MAIN:
+        dag = pt.transform.deduplicate(pt.transform.map_and_copy(dag, lambda x: x))
+        dag = pt.unify_axes_tags(dag)
+    return dag
 
 
 def variable(name, *shape, dtype=float):
@@ -203,8 +206,27 @@ BUILT = {
     "reshape": lambda xp, a, v: xp.transpose(xp.reshape(a, (2, 3, 4)), (1, 2, 0)),
     "filled": lambda xp, a, v: xp.zeros((2, 1)) + xp.full((3,), 2, np.int32),
 }
+
+
+def called(xp, a, v):
+    def f(x, y):
+        return x * y + 1
+
+    call = pt.trace_call if xp is pt else lambda f, *args: f(*args)
+    return call(f, call(f, a, v), a)
+
+
+def sparse_product(xp, a, v):
+    columns, starts = np.array([0, 3, 1, 2, 3, 0]), np.array([0, 2, 2, 6])
+    if xp is pt:
+        return pt.make_csr_matrix((3, 4), v, *map(pt.make_data_wrapper, (columns, starts))) @ a
+    return np.stack([v[:2] @ a[columns[:2]], np.zeros(6), v[2:] @ a[columns[2:]]])
+
+
 if MAIN:
     BUILT |= {
+        "calls": called,
+        "sparse": sparse_product,
         "where": lambda xp, a, v: xp.where(xp.logical_and(xp.less(a, 1), xp.greater(v, 0.7)), a, 0),
         "maximum": lambda xp, a, v: xp.maximum(a, v) + xp.minimum(a, np.nan),
         "truth": lambda xp, a, v: xp.logical_or(xp.all(xp.less(a, 1.4), 0), xp.any(xp.less(v, 0))),
@@ -225,7 +247,7 @@ if MAIN:
 def test_graphs_that_pytato_built(name):
     array = BUILT[name](pt, pt.make_data_wrapper(A), pt.make_data_wrapper(V))
     assert_same(value(array), BUILT[name](np, A, V))
-    if MAIN and not isinstance(array, pt.IndexLambda):
+    if MAIN and not isinstance(array, pt.IndexLambda | pt.NamedArray):
         assert_same(value(pt.to_index_lambda(array)), BUILT[name](np, A, V))
 
 
@@ -245,6 +267,7 @@ LAMBDAS = [
     (parse("a[rows[rows[_0]], 5]"), A[ROWS[ROWS], 5]),
     (parse("0 if _0 < 2 else v[_0 - 2]"), np.pad(V, (2, 0))),
     (parse("v[_0 + 1] if not (_0 == 5) else -1"), np.append(V[1:], -1)),
+    (parse("_0 > 0 and v[_0 - 1] > 1"), np.pad(V, (1, 0)) > 1),
     (parse("(_0 << 2 | 1) ^ 3"), (np.arange(5) << 2 | 1) ^ 3),
     (p.Max((parse("v[_0]"), 1, parse("a[0, _0]"))), np.maximum(np.maximum(V, 1), A[0])),
     (summed("a[_0, _r0]*v[_r0]", _r0=(0, 6)), A @ V),

@@ -3,11 +3,13 @@
 from arrayctx.interop.pytato.reading import from_pytato
 from arrayctx.interop.pytato.transfer import transfer_from_numpy, transfer_to_numpy
 from arrayctx.interop.pytato.versions import STORED, AxisTags
+from arrayctx.interop.pytato.vocabulary import IndicesInBounds
 from arrayctx.interop.pytato.writing import to_pytato
 
 __all__ = [
     "STORED",
     "AxisTags",
+    "IndicesInBounds",
     "from_pytato",
     "to_pytato",
     "transfer_from_numpy",

@@ -109,10 +109,10 @@ class _Scope:
             case _ if (cast := versions.as_type_cast(expr)) is not None:
                 return build.cast(self.value(cast[0]), supported_dtype(cast[1]))
             case _ if type(expr) in _CHAINS:
-                first, *rest = _fields(expr)[0]
+                head, *tail = _fields(expr)[0]
                 later = self._guard() if isinstance(expr, p.LogicalAnd | p.LogicalOr) else self
                 combine = functools.partial(build.pointwise, _CHAINS[type(expr)])
-                return functools.reduce(combine, map(later.value, rest), self.value(first))
+                return functools.reduce(combine, map(later.value, tail), self.value(head))
             case _ if type(expr) in _OPERATORS:
                 return build.pointwise(_OPERATORS[type(expr)], *map(self.value, _fields(expr)))
         raise NotImplementedError(

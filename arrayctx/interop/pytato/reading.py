@@ -128,6 +128,8 @@ class _Reader:
                 bindings, dtype = self._named(array.bindings), supported_dtype(array.dtype)
                 in_bounds = IndicesInBounds() in array.tags
                 return read_index_lambda(array.expr, bindings, self._shape(array), dtype, in_bounds)
+            case "csr_matmul":
+                return self._array(pt.to_index_lambda(array))
             case "einsum":
                 operands, labels, output = versions.contraction(array)
                 return build.einsum([self._node(each) for each in operands], labels, output)
