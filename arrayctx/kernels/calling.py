@@ -43,6 +43,11 @@ class UserKernels:
     def __init__(self) -> None:
         self._transformed: LRUCache[lp.TranslationUnit, lp.TranslationUnit] = LRUCache(1024)
 
+    def transformed(self, actx: Host, t_unit: lp.TranslationUnit) -> lp.TranslationUnit:
+        if t_unit not in self._transformed:
+            self._transformed[t_unit] = actx.transform_loopy_program(t_unit)
+        return self._transformed[t_unit]
+
     def call(
         self, actx: Host, t_unit: lp.TranslationUnit, kwargs: Mapping[str, object]
     ) -> dict[str, Array]:
@@ -50,9 +55,7 @@ class UserKernels:
             raise TypeError(
                 f"expected a kernel from make_loopy_program(), not a {type(t_unit).__name__}"
             )
-        if t_unit not in self._transformed:
-            self._transformed[t_unit] = actx.transform_loopy_program(t_unit)
-        t_unit = self._transformed[t_unit]
+        t_unit = self.transformed(actx, t_unit)
         kernel, size_names = t_unit.default_entrypoint, _size_parameters(t_unit)
         if unknown := kwargs.keys() - kernel.arg_dict.keys():
             raise TypeError(
