@@ -6,12 +6,14 @@ Each version can build arrays that the other cannot, so a few lists of cases dep
 import warnings
 from dataclasses import dataclass
 
+import loopy as lp
 import numpy as np
 import pymbolic.primitives as p
 import pytato as pt
 import pytest
 from helpers import assert_same, random, run_python
 from pymbolic import parse
+from pytato.loopy import call_loopy
 from pytools.tag import Tag
 
 import arrayctx
@@ -103,6 +105,12 @@ def held(expr):
 # The round trip
 
 
+def two_outputs():
+    arguments = [lp.GlobalArg("x", float, shape="n"), lp.ValueArg("scale", float), ...]
+    statements = ["scaled[i] = scale * x[i]", "flipped[i] = x[n - 1 - i]"]
+    return arrayctx.make_loopy_program("{[i]: 0 <= i < n}", statements, arguments)
+
+
 def every_primitive():
     actx = arrayctx.create_array_context("lazy-jax")
     nodes = [variable("a", 4, 6), variable("v", 6), variable("i", 5, dtype="i4"), variable("s")]
@@ -122,6 +130,7 @@ def every_primitive():
         xp.at(a)[1:3, ::2].set(s), xp.at(v)[i].add(1.0), xp.cumsum(a, 1),
         xp.sum(a), xp.max(a, 0), xp.min(a[None], 2), xp.prod(a, 1), xp.any(a > 0), xp.sum(a[:1], 0),
         a @ v, xp.einsum("ij,kj,k->ki", a, a, a[:, 0]), xp.einsum("i,j->ij", v, v),
+        *actx.call_loopy(two_outputs(), x=v, scale=s).values(), actx.outline(xp.sin)(a),
         actx.tag(stored, actx.tag_axis(0, Elements(), a * a)) + 1,
         actx.tag_axis(1, Flux(), actx.tag(arrayctx.NameHint("b"), a.T.reshape(2, 12))),
     ]  # fmt: skip
@@ -130,7 +139,7 @@ def every_primitive():
 
 def test_every_primitive_comes_back_as_the_same_node():
     graph = every_primitive()
-    assert len({type(node.op) for node in graph.nodes}) >= 16
+    assert len({type(node.op) for node in graph.nodes}) >= 18
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         dag = to_pytato(graph)
@@ -163,6 +172,11 @@ def test_every_scalar_function_comes_back(dtype):
     graph = Graph.of(*nodes)
     assert len(graph) > 60
     assert dict(from_pytato(mapped(to_pytato(graph)))) == dict(graph)
+
+
+def test_weak_and_strong_numbers_become_one_array():
+    dag = to_pytato(Graph.of(build.constant(2.0), build.constant(np.float64(2))))
+    assert dag["out0"].expr is dag["out1"].expr
 
 
 def test_deep_graphs_and_ladders_of_diamonds():
@@ -336,6 +350,13 @@ def test_placeholders_and_size_parameters():
         to_pytato(V)
 
 
+def test_a_loopy_call_needs_no_context():
+    results = call_loopy(two_outputs(), {"x": pt.make_data_wrapper(V), "scale": 3.0, "n": 6})
+    graph = from_pytato(results)
+    assert graph["scaled"].inputs == graph["flipped"].inputs
+    assert_same(value(results["scaled"]), 3 * V)
+
+
 def test_signed_zeros_stay_apart():
     v = pt.make_data_wrapper(V)
     graph = from_pytato({"plus": v * 0.0, "minus": v * -0.0})
@@ -460,6 +481,23 @@ def test_bad_hooks(transform, error, message):
     custom = subclassed(arrayctx.create_array_context("pytato-jax"), transform)
     with pytest.raises(error, match=message):
         custom.freeze(custom.from_numpy(V) + 1)
+
+
+def test_loopy_calls_of_both_libraries_run_through_a_hook(actx):
+    custom = subclassed(actx, lambda dag: mapped(dag, lambda array: with_tag(array, STORED)))
+    transformed = []
+    custom.transform_loopy_program = lambda t_unit: transformed.append(t_unit) or t_unit
+
+    @custom.compile
+    def f(x):
+        ours = custom.call_loopy(two_outputs(), x=x, scale=2.0)
+        given = {"x": to_pytato(ours["scaled"] + ours["flipped"]), "scale": 3.0, "n": 6}
+        theirs = call_loopy(two_outputs(), given)
+        return theirs["scaled"] + 1, theirs["flipped"]
+
+    first = 2 * V + V[::-1]
+    assert_same(custom.to_numpy(f(custom.from_numpy(V))), (3 * first + 1, first[::-1]))
+    assert len(transformed) == 2
 
 
 def test_transfers(actx):

@@ -8,6 +8,7 @@ import numpy as np
 import pytato as pt
 
 from arrayctx.dtypes import Scalar, supported_dtype
+from arrayctx.extras import require_extra
 from arrayctx.graph import Graph, Input, Node, build
 from arrayctx.interop.pytato import versions
 from arrayctx.interop.pytato.lambdas import known_value, read_index_lambda
@@ -164,6 +165,12 @@ class _Reader:
                 return _Reader(self._actx, self._named(results.bindings)).read(
                     results.function.returns
                 )
+            case "loopy_call":
+                require_extra("opencl", "a LoopyCall")
+                from arrayctx.interop.pytato.loopy_calls import read_loopy_call
+
+                t_unit = results.translation_unit.with_entrypoints(results.entrypoint)
+                return read_loopy_call(t_unit, self._named(results.bindings), self._actx)
         raise _unsupported(results)
 
     def _placeholder(self, array: pt.Array) -> Node:

@@ -13,7 +13,19 @@ from pymbolic.typing import ArithmeticExpression as Expression
 from pytools import UniqueNameGenerator
 
 from arrayctx.dtypes import as_scalar
-from arrayctx.graph import Constant, Data, Gather, Graph, Input, Iota, Node, Pointwise, Reduce, View
+from arrayctx.graph import (
+    Constant,
+    Data,
+    Gather,
+    Graph,
+    Input,
+    Iota,
+    Node,
+    Pointwise,
+    Reduce,
+    View,
+    build,
+)
 from arrayctx.graph.printing import operation_name
 from arrayctx.interop.pytato import versions
 from arrayctx.interop.pytato.vocabulary import (
@@ -81,7 +93,7 @@ def _identifier(path: str) -> str:
 
 def _write(graph: Graph, actx: LazyArrayContext | None) -> pt.DictOfNamedArrays:
     # pytato has no weak arrays, and its mappers refuse two equal ones.
-    graph = graph.map_nodes(lambda node: node.with_spec(node.spec._replace(weak=False)))
+    graph = graph.map_nodes(lambda node: build.cast(node, node.dtype))
     names = {node.op: name for name, node in placeholders(graph).items()}
     arrays: dict[Node, pt.Array] = {}
     for node in graph.nodes:
