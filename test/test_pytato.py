@@ -403,6 +403,17 @@ def test_compiled_functions_take_and_return_pytato_arrays(actx):
     assert len(f.program_cache) == 1
 
 
+def test_results_of_a_compiled_function_share_their_data():
+    seen = []
+    actx = subclassed(
+        arrayctx.create_array_context("pytato-jax"), lambda dag: seen.append(dag) or dag
+    )
+    table = pt.make_data_wrapper(random(1000))
+    results = actx.compile(lambda: (table + 1, table * 2))()
+    assert_same(actx.to_numpy(results), (table.data + 1, table.data * 2))
+    assert len(held(seen[0])) == 1
+
+
 def test_without_an_override_nothing_is_converted(actx, monkeypatch):
     monkeypatch.setattr("arrayctx.backends.pytato.to_pytato", None)
     assert_same(actx.to_numpy(actx.from_numpy(V) + 1), V + 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
 import pytato as pt
 
@@ -40,16 +40,13 @@ class PytatoArrayContext(LazyArrayContext):
     def _thaw(self, array: object) -> LazyArray:
         return super()._thaw(self._converted([array])[0] if isinstance(array, pt.Array) else array)
 
-    def _ready(self, arrays: Iterable[object]) -> list[LazyArray]:
-        return super()._ready(self._converted(list(arrays)))
-
     def _retag(self, array: object, change: Callable[[ArraySpec], ArraySpec]) -> object:
         return super()._retag(self._converted([array])[0], change)
 
-    def _converted(self, arrays: list[object]) -> list[object]:
-        """*arrays* with lazy arrays for pytato's, all converted in one walk."""
-        foreign = {str(k): each for k, each in enumerate(arrays) if isinstance(each, pt.Array)}
+    def _converted(self, leaves: list[object]) -> list[object]:
+        """One walk converts all pytato arrays, so that they go on sharing their work."""
+        foreign = {str(k): each for k, each in enumerate(leaves) if isinstance(each, pt.Array)}
         if not foreign:
-            return arrays
+            return leaves
         own = {name: LazyArray(self, x.spec, x) for name, x in read(foreign, self, {}).items()}
-        return [own.get(str(k), each) for k, each in enumerate(arrays)]
+        return [own.get(str(k), each) for k, each in enumerate(leaves)]

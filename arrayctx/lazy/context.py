@@ -64,6 +64,10 @@ class LazyArrayContext(ArrayContext):
         """Call :meth:`transform_dag`, with the kind of graph that it takes in this context."""
         return self.transform_dag(graph)
 
+    def _converted(self, leaves: list[object]) -> list[object]:
+        """*leaves* with lazy arrays for those of another library, if this context takes any."""
+        return leaves
+
     def _apply(self, call: Call) -> object:
         nodes = call.build(lambda position: self._thaw(call.operands[position]).node)
         return map_results(lambda node: LazyArray(self, node.spec, node), nodes)
@@ -103,7 +107,7 @@ class LazyArrayContext(ArrayContext):
 
     def _ready(self, arrays: Iterable[object]) -> list[LazyArray]:
         """*arrays*, evaluated and computed."""
-        own = [self._thaw(each) for each in arrays]
+        own = [self._thaw(each) for each in self._converted(list(arrays))]
         self._evaluate(own)
         self._pipeline.wait([each._buffer for each in own])
         return own

@@ -66,7 +66,7 @@ def record(
     leaves, structure = flatten_tree(f(*args, **kwargs))
     outputs, plain = {}, []
     for position, (path, leaf) in enumerate(
-        zip(leaf_paths(structure, "result"), leaves, strict=True)
+        zip(leaf_paths(structure, "result"), actx._converted(leaves), strict=True)
     ):
         result = accepted(actx, leaf, f"{path} of {trace.name}()")
         if isinstance(result, LazyArray):
