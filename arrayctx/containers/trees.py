@@ -110,6 +110,15 @@ def leaf_paths(structure: Structure | None, root: str) -> Iterator[str]:
         yield from leaf_paths(child, root + path_step(structure.template, key))
 
 
+def leaf_keys(structure: Structure | None, *above: Hashable) -> Iterator[tuple[Hashable, ...]]:
+    """The keys that lead to each leaf, after those *above*."""
+    if structure is None:
+        yield above
+        return
+    for key, child in zip(structure.keys, structure.children, strict=True):
+        yield from leaf_keys(child, *above, key)
+
+
 def path_step(parent: object, key: Hashable) -> str:
     """How Python would spell the step from *parent* to its child *key*."""
     if isinstance(key, Entry):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import itertools
 import types
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from arrayctx.caching import exact_key
 from arrayctx.containers.trees import (
     Structure,
     flatten_tree,
+    leaf_keys,
     leaf_paths,
     structure_key,
     unflatten_tree,
@@ -83,6 +85,13 @@ class Arguments:
         ]
         #: The input descriptor.
         self.key: Hashable = (*keys, *self._keywords)
+
+    def input_ids(self) -> Iterator[tuple[Hashable, ...]]:
+        """For each input: the position or keyword of its argument, and the keys that lead to it."""
+        places = [*range(len(self.each) - len(self._keywords)), *self._keywords]
+        for place, argument in zip(places, self.each, strict=True):
+            ids = leaf_keys(argument.structure, place)
+            yield from itertools.compress(ids, map(is_input, argument.kinds))
 
     def stand_ins(
         self, trace: Trace, prefix: str = ""

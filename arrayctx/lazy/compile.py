@@ -38,6 +38,8 @@ class TracedProgram:
     program: Program
     outputs: Sequence[ArraySpec]
     form: tracing.ResultForm
+    #: The name of each input in the graph, by :meth:`Arguments.input_ids`.
+    input_id_to_name_in_program: Mapping[tuple[Hashable, ...], str]
 
 
 class TracedFunction(CompiledFunction[P, R]):
@@ -107,4 +109,5 @@ class TracedFunction(CompiledFunction[P, R]):
         with tracing.tracing(self._signature.name) as trace:
             graph, inputs, form = tracing.record(self.actx, self.f, arguments, trace)
             program = self.actx._program(self.f, graph, inputs)
-        return TracedProgram(program, [node.spec for node in graph.outputs], form)
+        names = dict(zip(arguments.input_ids(), (each.name for each in inputs), strict=True))
+        return TracedProgram(program, [node.spec for node in graph.outputs], form, names)
