@@ -1,4 +1,7 @@
-"""Write a solver once, and run it on NumPy, OpenCL or JAX, eagerly or compiled."""
+"""Write a solver once, and run it on NumPy, OpenCL or JAX, eagerly or compiled.
+
+PYTEST_DONT_REWRITE: without this, pytest warns when its plugin's package is imported before it.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -51,12 +54,18 @@ from arrayctx.errors import (
 from arrayctx.kernels import make_loopy_program
 from arrayctx.sparse import CSRMatrix, SparseMatrix
 from arrayctx.tags import Axis, CommonSubexpressionTag, ElementwiseMapKernelTag, NameHint, tag_axes
+from arrayctx.testing import (
+    PytestArrayContextFactory,
+    PytestPyOpenCLArrayContextFactory,
+    pytest_generate_tests_for_array_contexts,
+)
 from arrayctx.typing import (
     ArithArrayContainer,
     ArithArrayContainerT,
     Array,
     ArrayContainer,
     ArrayContainerT,
+    ArrayContextFactory,
     ArrayOrArithContainer,
     ArrayOrArithContainerOrScalar,
     ArrayOrArithContainerOrScalarT,
@@ -94,6 +103,7 @@ __all__ = [
     "ArrayContainerT",
     "ArrayContext",
     "ArrayContextError",
+    "ArrayContextFactory",
     "ArrayOrArithContainer",
     "ArrayOrArithContainerOrScalar",
     "ArrayOrArithContainerOrScalarT",
@@ -116,6 +126,8 @@ __all__ = [
     "NameHint",
     "NotAnArrayContainerError",
     "NumpyArrayContext",
+    "PytestArrayContextFactory",
+    "PytestPyOpenCLArrayContextFactory",
     "ScalarLike",
     "SparseMatrix",
     "TracedValueError",
@@ -139,6 +151,7 @@ __all__ = [
     "multimap_reduce_array_container",
     "multimapped_over_array_containers",
     "outer",
+    "pytest_generate_tests_for_array_contexts",
     "rec_keyed_map_array_container",
     "rec_map_array_container",
     "rec_map_container",

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Protocol, Self, TypeAlias, TypeVar
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Protocol, Self, TypeAlias, TypeVar
 
 from numpy.typing import DTypeLike
 
 from arrayctx.dtypes import DType, Scalar
 from arrayctx.shapes import Shape
+
+if TYPE_CHECKING:
+    from arrayctx.context import ArrayContext
 
 
 class Array(Protocol):
@@ -87,6 +90,7 @@ class ArithArrayContainer(ArrayContainer, Protocol):
     def __rpow__(self, other: ArrayOrScalar | Self, /) -> Self: ...
 
 
+ArrayContextFactory: TypeAlias = Callable[[], "ArrayContext"]
 ScalarLike: TypeAlias = Scalar
 ArrayOrScalar: TypeAlias = Array | ScalarLike
 ArrayOrContainer: TypeAlias = Array | ArrayContainer

@@ -1,0 +1,97 @@
+"""The modules that stand in for ``arraycontext``."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import NoReturn
+
+import arrayctx
+from arrayctx import testing
+from arrayctx.compat import compile_internals, spellings
+from arrayctx.context import ArrayContext
+from arrayctx.errors import BackendUnavailableError
+
+PACKAGE = "arraycontext"
+
+#: Each after its parent. Names have moved among them over the years, so each one has them all.
+SUBMODULES = [
+    "container",
+    "container.arithmetic",
+    "container.dataclass",
+    "container.traversal",
+    "context",
+    "impl",
+    "impl.jax",
+    "impl.numpy",
+    "impl.pyopencl",
+    "impl.pyopencl.taggable_cl_array",
+    "impl.pytato",
+    "impl.pytato.compile",
+    "impl.pytato.utils",
+    "loopy",
+    "metadata",
+    "pytest",
+    "transform_metadata",
+    "typing",
+]
+
+#: Where names come from. The first to have one wins.
+_SOURCES = (spellings, compile_internals, testing, arrayctx)
+
+
+class _Alias(ModuleType):
+    """One module of the alias. It imports an extra only when a name needs it."""
+
+    def __getattr__(self, name: str) -> object:
+        if name == "__all__":
+            return arrayctx.__all__
+        if name.startswith("__") and name != "__version__":
+            raise AttributeError(name)
+        try:
+            return _resolve(name)
+        except AttributeError:
+            raise AttributeError(
+                f"{self.__name__}, which is arrayctx's alias, has no {name!r}"
+            ) from None
+
+
+def install() -> None:
+    """Make ``import arraycontext`` and its submodules give arrayctx's objects in this process."""
+    present = sys.modules.get(PACKAGE)
+    if isinstance(present, _Alias):
+        return
+    if present is not None:
+        raise RuntimeError(
+            f"{PACKAGE} is already imported, from {getattr(present, '__file__', 'elsewhere')}, "
+            "and its objects do not mix with arrayctx's. Call arrayctx.compat.install() before "
+            "anything imports it, or start with `python -m arrayctx.compat script.py`."
+        )
+    for name in (PACKAGE, *(f"{PACKAGE}.{each}" for each in SUBMODULES)):
+        module = sys.modules[name] = _Alias(name, "An alias of arrayctx.")
+        module.__spec__, module.__path__ = ModuleSpec(name, None, is_package=True), []
+        parent, _, child = name.rpartition(".")
+        if parent:
+            setattr(sys.modules[parent], child, module)
+
+
+@functools.cache
+def _resolve(name: str) -> object:
+    source = next((each for each in _SOURCES if name in each.__all__), arrayctx)
+    try:
+        return getattr(source, name)
+    except BackendUnavailableError as error:
+        if not name.endswith("ArrayContext"):
+            raise
+        return _unavailable(name, str(error))
+
+
+def _unavailable(name: str, reason: str) -> type:
+    """A context that can be subclassed but not made: libraries subclass all, whichever they use."""
+
+    def refuse(cls: type, /, *args: object, **kwargs: object) -> NoReturn:
+        raise BackendUnavailableError(reason)
+
+    return type(name, (ArrayContext,), {"__new__": refuse, "__module__": PACKAGE})

@@ -1,0 +1,76 @@
+"""The classes behind ``compile``, under the names in ``arraycontext.impl.pytato.compile``."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import NoReturn, ParamSpec, TypeVar
+
+from arrayctx.lazy.compile import TracedFunction, TracedProgram
+from arrayctx.lazy.context import LazyArrayContext
+
+__all__ = [
+    "BaseLazilyCompilingFunctionCaller",
+    "CompiledFunction",
+    "LazilyJAXCompilingFunctionCaller",
+    "LazilyPyOpenCLCompilingFunctionCaller",
+    "_args_to_device_buffers",
+]
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+BaseLazilyCompilingFunctionCaller = TracedFunction
+CompiledFunction = TracedProgram
+
+#: The methods by which a subclass would take over code generation from pytato.
+_CODE_GENERATION = ("_dag_to_compiled_func", "_dag_to_transformed_pytato_prg")
+
+_NO_PARTITIONS = (
+    "arrayctx generates its own code, and cannot run pytato's partitioned programs. On several "
+    "ranks, use a context that communicates between operations, such as grudge's "
+    "MPIPyOpenCLArrayContext, which get_reasonable_array_context_class(lazy=False) returns."
+)
+
+
+class _ByContext(type):
+    """Makes what ``actx.compile`` returns an instance of the caller for that kind of context."""
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        if super().__instancecheck__(instance):
+            return True
+        return type(instance) is TracedFunction and any(
+            base.__name__ == vars(cls).get("_context_class") for base in type(instance.actx).__mro__
+        )
+
+
+class _Caller(TracedFunction[P, R], metaclass=_ByContext):
+    def __init__(
+        self, actx: LazyArrayContext, f: Callable[P, R], static_argnames: str | Iterable[str] = ()
+    ) -> None:
+        overridden = [name for name in _CODE_GENERATION if hasattr(self, name)]
+        communicator = getattr(actx, "mpi_communicator", None)
+        if overridden and communicator is None:
+            raise NotImplementedError(
+                f"{type(self).__name__} overrides {overridden[0]}, which arrayctx never calls. "
+                "To change a program, override transform_dag of the context."
+            )
+        # On one rank there is nothing to partition, and the ordinary program is the right one.
+        if overridden and communicator is not None and communicator.Get_size() > 1:
+            raise NotImplementedError(f"{type(actx).__name__} cannot compile: {_NO_PARTITIONS}")
+        super().__init__(actx, f, static_argnames)
+
+
+class LazilyPyOpenCLCompilingFunctionCaller(_Caller[P, R]):
+    """A compiled function of a lazy OpenCL context."""
+
+    _context_class = "LazyOpenCLArrayContext"
+
+
+class LazilyJAXCompilingFunctionCaller(_Caller[P, R]):
+    """A compiled function of a lazy JAX context."""
+
+    _context_class = "LazyJAXArrayContext"
+
+
+def _args_to_device_buffers(*args: object, **kwargs: object) -> NoReturn:
+    raise NotImplementedError(_NO_PARTITIONS)

@@ -1,0 +1,34 @@
+"""Runs a user's tests on several array contexts.
+
+Importing this needs neither pytest nor an extra, since libraries define factories outside tests.
+"""
+
+from arrayctx.testing.factories import (
+    PytestArrayContextFactory,
+    PytestEagerJAXArrayContextFactory,
+    PytestLazyJAXArrayContextFactory,
+    PytestLazyOpenCLArrayContextFactory,
+    PytestNumpyArrayContextFactory,
+    PytestPyOpenCLArrayContextFactory,
+    PytestPytatoJAXArrayContextFactory,
+    PytestPytatoPyOpenCLArrayContextFactory,
+)
+from arrayctx.testing.selection import (
+    pytest_generate_tests_for_array_contexts,
+    register_pytest_array_context_factory,
+)
+
+__all__ = [
+    "PytestArrayContextFactory",
+    "PytestEagerJAXArrayContextFactory",
+    "PytestLazyJAXArrayContextFactory",
+    "PytestLazyOpenCLArrayContextFactory",
+    "PytestNumpyArrayContextFactory",
+    "PytestPyOpenCLArrayContextFactory",
+    "PytestPytatoJAXArrayContextFactory",
+    "PytestPytatoPyOpenCLArrayContextFactory",
+    "pytest_generate_tests_for_array_contexts",
+    "register_pytest_array_context_factory",
+]
+
+pytest_plugins = ["arrayctx.testing.fixtures"]
