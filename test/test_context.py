@@ -96,6 +96,18 @@ def test_an_array_of_another_context_is_refused(actx, backend, origin):
             use(stranger)
 
 
+@pytest.mark.parametrize("by_constructor", [False, True])
+def test_a_context_takes_the_arrays_of_its_clone(actx, by_constructor):
+    if by_constructor:
+        arguments = [actx.queue] if hasattr(actx, "queue") else []
+        actx = type("Own", (type(actx),), {"clone": lambda self: type(self)(*arguments)})(
+            *arguments
+        )
+    theirs = -actx.clone().from_numpy(random(3))
+    results = actx.from_numpy(random(3)) - theirs, actx.compile(actx.np.negative)(theirs), theirs
+    assert_same(actx.to_numpy(results), (2 * random(3), random(3), -random(3)))
+
+
 @pytest.mark.parametrize("name", ["opencl", "lazy-opencl", "lazy-jax"])
 def test_a_frozen_array_moves_to_another_context_of_its_kind(name):
     first, second = (arrayctx.create_array_context(name) for _ in range(2))

@@ -67,6 +67,9 @@ class LazyOpenCLArrayContext(LazyArrayContext):
             raise RuntimeError("profile() needs a context that was made with profile_kernels=True")
         return self._stream.profiler.report(reset)
 
+    def _is_clone(self, other: LazyArrayContext) -> bool:
+        return super()._is_clone(other) and getattr(other, "queue", None) is self.queue
+
     def _frozen(self, buffer: object, spec: ArraySpec) -> TaggableCLArray:
         return self._eager._maker(spec)(buffer, None).with_queue(None)
 

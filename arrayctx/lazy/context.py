@@ -89,9 +89,15 @@ class LazyArrayContext(ArrayContext):
         if not isinstance(array, LazyArray):
             buffer, spec = self._unfrozen(array)
             return LazyArray(self, spec, None, buffer)
-        if array._context is not self:
+        if array._context is not self and not self._is_clone(array._context):
             raise self._foreign(array)
         return array
+
+    def _is_clone(self, other: LazyArrayContext) -> bool:
+        """Whether *other* may be a clone. A class that overrides :meth:`clone` leaves no trace."""
+        if type(self).clone is not ArrayContext.clone:
+            return type(other) is type(self)
+        return other._pipeline is self._pipeline
 
     def _wait(self, arrays: list[object]) -> None:
         self._ready(arrays)
