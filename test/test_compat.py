@@ -134,14 +134,22 @@ def test_a_partitioning_context_works_on_one_rank_only(alias, lazy_cl):
         pass
 
     class Context(Distributed, alias.PytatoPyOpenCLArrayContext):
-        def __init__(self, ranks):
+        mpi_base_tag: int
+
+        def __init__(self, ranks, **attributes):
             super().__init__(lazy_cl.queue, None, compile_trace_callback=None)
             self.mpi_communicator = SimpleNamespace(Get_size=lambda: ranks)
+            for name, value in attributes.items():
+                setattr(self, name, value)
 
         def compile(self, f):
             return Partitioning(self, f)
 
-    assert float(Context(1).compile(lambda t: 2 * t)(1.5)) == 3
+    alone = Context(1, mpi_base_tag=7)
+    assert float(alone.compile(lambda t: 2 * t)(1.5)) == 3
+    assert (alone.clone().mpi_base_tag, hasattr(lazy_cl, "mpi_base_tag")) == (7, False)
+    with pytest.raises(NotImplementedError, match="cannot run on 2 ranks"):
+        Context(2, mpi_base_tag=7)
     assert not isinstance(lazy_cl.compile(abs), Partitioning)
     with pytest.raises(NotImplementedError, match=r"use .* MPIPyOpenCLArrayContext"):
         Context(2).compile(abs)

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import arrayctx
 from arrayctx import testing
-from arrayctx.compat import compile_internals, spellings
+from arrayctx.compat import compile_internals, partitioning, spellings
 from arrayctx.context import ArrayContext
 from arrayctx.errors import BackendUnavailableError
 
@@ -69,6 +69,7 @@ def install() -> None:
             "and its objects do not mix with arrayctx's. Call arrayctx.compat.install() before "
             "anything imports it, or start with `python -m arrayctx.compat script.py`."
         )
+    partitioning.guard_construction()
     for name in (PACKAGE, *(f"{PACKAGE}.{each}" for each in SUBMODULES)):
         module = sys.modules[name] = _Alias(name, "An alias of arrayctx.")
         module.__spec__, module.__path__ = ModuleSpec(name, None, is_package=True), []

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NoReturn, ParamSpec, TypeVar
 
+from arrayctx.compat import partitioning
 from arrayctx.lazy.compile import TracedFunction, TracedProgram
 from arrayctx.lazy.context import LazyArrayContext
+from arrayctx.signatures import Names
 
 __all__ = [
     "BaseLazilyCompilingFunctionCaller",
@@ -25,12 +27,6 @@ CompiledFunction = TracedProgram
 #: The methods by which a subclass would take over code generation from pytato.
 _CODE_GENERATION = ("_dag_to_compiled_func", "_dag_to_transformed_pytato_prg")
 
-_NO_PARTITIONS = (
-    "arrayctx generates its own code, and cannot run pytato's partitioned programs. On several "
-    "ranks, use a context that communicates between operations, such as grudge's "
-    "MPIPyOpenCLArrayContext, which get_reasonable_array_context_class(lazy=False) returns."
-)
-
 
 class _ByContext(type):
     """Makes what ``actx.compile`` returns an instance of the caller for that kind of context."""
@@ -45,18 +41,15 @@ class _ByContext(type):
 
 class _Caller(TracedFunction[P, R], metaclass=_ByContext):
     def __init__(
-        self, actx: LazyArrayContext, f: Callable[P, R], static_argnames: str | Iterable[str] = ()
+        self, actx: LazyArrayContext, f: Callable[P, R], static_argnames: Names = ()
     ) -> None:
-        overridden = [name for name in _CODE_GENERATION if hasattr(self, name)]
-        communicator = getattr(actx, "mpi_communicator", None)
-        if overridden and communicator is None:
-            raise NotImplementedError(
-                f"{type(self).__name__} overrides {overridden[0]}, which arrayctx never calls. "
-                "To change a program, override transform_dag of the context."
-            )
-        # On one rank there is nothing to partition, and the ordinary program is the right one.
-        if overridden and communicator is not None and communicator.Get_size() > 1:
-            raise NotImplementedError(f"{type(actx).__name__} cannot compile: {_NO_PARTITIONS}")
+        if overridden := [name for name in _CODE_GENERATION if hasattr(self, name)]:
+            if not hasattr(actx, "mpi_communicator"):
+                raise NotImplementedError(
+                    f"{type(self).__name__} overrides {overridden[0]}, which arrayctx never calls. "
+                    "To change a program, override transform_dag of the context."
+                )
+            partitioning.require_one_rank(actx)
         super().__init__(actx, f, static_argnames)
 
 
@@ -73,4 +66,4 @@ class LazilyJAXCompilingFunctionCaller(_Caller[P, R]):
 
 
 def _args_to_device_buffers(*args: object, **kwargs: object) -> NoReturn:
-    raise NotImplementedError(_NO_PARTITIONS)
+    raise NotImplementedError(partitioning.REMEDY)
