@@ -43,6 +43,11 @@ class LRUCache(MutableMapping[K, V]):
         with self._lock:
             return iter(list(self._entries))
 
+    def snapshot(self) -> list[V]:
+        """The values, without counting that as a use of them."""
+        with self._lock:
+            return list(self._entries.values())
+
     def __len__(self) -> int:
         return len(self._entries)
 

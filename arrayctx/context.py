@@ -19,6 +19,7 @@ from arrayctx.errors import ForeignArrayError
 from arrayctx.extras import require_extra
 from arrayctx.namespace.call import Call
 from arrayctx.namespace.names import Namespace
+from arrayctx.shapes import require_count
 from arrayctx.signatures import Names, Signature
 from arrayctx.sparse import CSRMatrix, SparseMatrix
 from arrayctx.spec import ArraySpec
@@ -130,13 +131,30 @@ class ArrayContext(ABC):
         result = self.np.einsum(spec, *args)
         return self.tag(tagged, result) if tagged else result
 
-    def compile(self, f: Callable[P, R], *, static_argnames: Names = ()) -> CompiledFunction[P, R]:
+    def compile(
+        self,
+        f: Callable[P, R],
+        *,
+        static_argnames: Names = (),
+        donate_argnames: Names = (),
+        memory_limit: int | None = None,
+    ) -> CompiledFunction[P, R]:
         """*f* as a program, which a lazy context builds once for each kind of arguments.
 
-        Numbers are inputs of that program, except for the parameters in *static_argnames*: each
-        value of those gets its own. An eager context runs *f* as it is.
+        An eager context runs *f* as it is.
+
+        :param static_argnames: parameters for each of whose values there is a program. Other
+            numbers are inputs of the program.
+        :param donate_argnames: parameters whose arrays the caller gives up, so that results can
+            take their memory.
+        :param memory_limit: the most bytes for temporaries. Values are recomputed to fit.
         """
-        return CompiledFunction(self, f, static_argnames)
+        if memory_limit is not None:
+            require_count("memory_limit", memory_limit)
+        return self._compiled(f, Signature(f, static_argnames, donate_argnames), memory_limit)
+
+    def release_memory(self) -> None:  # noqa: B027
+        """Give the memory that is kept for reuse back to the device."""
 
     def outline(self, f: Callable[P, R], *, id: Hashable = None) -> Callable[P, R]:
         """*f*, which a lazy context traces only once for each kind of arguments.
@@ -228,6 +246,11 @@ class ArrayContext(ABC):
         change(ArraySpec(own.shape, own.dtype))
         return array
 
+    def _compiled(
+        self, f: Callable[P, R], signature: Signature, memory_limit: int | None
+    ) -> CompiledFunction[P, R]:
+        return CompiledFunction(self, f, signature)
+
     def _foreign(self, array: object) -> TypeError:
         """The error for something that is not an array of this context."""
         kind, name = type(array), type(self).__name__
@@ -300,8 +323,10 @@ def _attached(tree: T, actx: ArrayContext | None) -> T:
 class CompiledFunction(Generic[P, R]):
     """What :meth:`ArrayContext.compile` returns. This base class just calls the function."""
 
-    def __init__(self, actx: ArrayContext, f: Callable[P, R], static_argnames: Names = ()) -> None:
-        self._signature = Signature(f, static_argnames)
+    def __init__(
+        self, actx: ArrayContext, f: Callable[P, R], signature: Signature | None = None
+    ) -> None:
+        self._signature = signature or Signature(f)
         functools.update_wrapper(self, f, updated=())
         self.actx, self.f = actx, f
 
@@ -313,3 +338,7 @@ class CompiledFunction(Generic[P, R]):
         return ProgramPlan(
             f"{self.actx.device_name}, which runs {self._signature.name}() one operation at a time"
         )
+
+    def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
+        """Why a call with these arguments would compile, or that it would not."""
+        return "an eager context compiles nothing"

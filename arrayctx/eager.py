@@ -15,6 +15,7 @@ from arrayctx.graph import Graph, Input, Node
 from arrayctx.namespace.call import Call, HostValue
 from arrayctx.namespace.dispatch import list_results
 from arrayctx.pipeline import Pipeline
+from arrayctx.rewrite.passes import default_passes, run_passes
 from arrayctx.targets.base import Target
 
 #: Describes an array well enough to choose a program for it.
@@ -46,6 +47,9 @@ class EagerArrayContext(ArrayContext, Generic[D]):
     @abstractmethod
     def _runner(self, results: list[Node], inputs: list[Input], views: bool) -> Runner:
         """How to compute *results*. With *views*, they may share memory with the operands."""
+
+    def release_memory(self) -> None:
+        self._pipeline.target.release_memory()
 
     def _apply(self, call: Call) -> object:
         descriptions: dict[int, D] = {}
@@ -86,4 +90,6 @@ class EagerArrayContext(ArrayContext, Generic[D]):
         """The program for *outputs*, with every constant passed at run time."""
         if not outputs:
             return lambda _: ()
-        return self._pipeline.program(Graph.of(*outputs), inputs, varies=lambda _: True)
+        return self._pipeline.program(
+            run_passes(Graph.of(*outputs), default_passes()), inputs, varies=lambda _: True
+        )

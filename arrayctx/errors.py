@@ -30,4 +30,12 @@ class MixedContextsError(ArrayContextError, ValueError, AssertionError):
 
 
 class RewriteError(ArrayContextError, RuntimeError):
-    """Rewrite rules did not settle on a graph."""
+    """Rewrite rules did not settle on a graph, or a pass changed a result."""
+
+
+class GraphTooLargeError(ArrayContextError, RuntimeError):
+    """A graph has more operations than its context allows."""
+
+
+class DonatedArrayError(ArrayContextError, RuntimeError):
+    """An array was used after its memory had been donated to a compiled function."""

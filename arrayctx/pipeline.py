@@ -5,23 +5,21 @@ from __future__ import annotations
 import functools
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from arrayctx.caching import LRUCache
-from arrayctx.dtypes import BOOL, as_scalar
+from arrayctx.dtypes import BOOL, HostArray, as_scalar
 from arrayctx.graph import Checked, Constant, Data, Graph, Input, Node
-from arrayctx.rewrite import RuleSet, einsums, views
-from arrayctx.rewrite.lowering import Abstraction, abstract, drop_annotations, extract_checks
+from arrayctx.rewrite.lowering import abstract, drop_annotations, extract_checks
 from arrayctx.spec import ArraySpec
-from arrayctx.targets.base import Executable, Observer, Target
+from arrayctx.targets.base import Demands, Executable, Observer, Target
 from arrayctx.targets.hosted import HostedExecutable
+from arrayctx.targets.report import ProgramPlan
 
 #: How many programs' checks may wait for the next synchronisation.
 MAX_PENDING_CHECKS = 256
-
-_RULES = RuleSet([*views.RULES, *einsums.RULES])
 
 
 @dataclass(frozen=True)
@@ -40,12 +38,12 @@ class Program:
         compiled: _Compiled,
         arguments: Sequence[Node],
         inputs: Sequence[Input],
+        graph: Graph,
     ) -> None:
-        self.executable, self._checks, self._pipeline = (
-            compiled.executable,
-            compiled.checks,
-            pipeline,
-        )
+        self._executable, self._checks = compiled.executable, compiled.checks
+        self._pipeline = pipeline
+        # Functions of one structure share an executable, but not their source lines.
+        self._origins = [node.origin for node in graph.nodes]
         positions = {op: position for position, op in enumerate(inputs)}
         self._bound: list[object] = []
         self._order: list[int] = []
@@ -64,10 +62,13 @@ class Program:
     def has_checks(self) -> bool:
         return bool(self._checks)
 
+    def plan(self) -> ProgramPlan:
+        return self._executable.plan().with_origins(self._origins)
+
     def __call__(self, values: Sequence[object]) -> Sequence[object]:
         """Start the program, and return the buffers that will hold its outputs."""
         available = [*values, *self._bound]
-        outputs = self.executable([available[position] for position in self._order])
+        outputs = self._executable([available[position] for position in self._order])
         if not self._checks:
             return outputs
         self._pipeline.defer(zip(self._checks, outputs[-len(self._checks) :], strict=True))
@@ -89,20 +90,38 @@ class Pipeline:
         *,
         varies: Callable[[Node], bool] = lambda _: False,
         observe: Observer = lambda *_: None,
-        afresh: bool = False,
-        host_work: int = 0,
+        demands: Demands | None = None,
     ) -> Program:
-        """Compile *graph*, unless one of the same structure has been.
+        """Compile the rewritten *graph*, unless one of the same structure has been.
 
-        Data is never built in, nor are the constants for which *varies* is true. With
-        *afresh*, the observer sees every stage in any case.
+        Data is never built in, nor are the constants for which *varies* is true.
         """
         function = abstract(graph, lambda node: isinstance(node.op, Constant) and varies(node))
-        key = function.graph.outputs, host_work
-        compiled = None if afresh else self._compiled.get(key)
+        graph, checks = extract_checks(drop_annotations(function.graph))
+        demands = demands or Demands()
+        given_up = {inputs[position] for position in demands.donated}
+        donated = [k for k, node in enumerate(function.arguments) if node.op in given_up]
+        demands = replace(demands, donated=tuple(donated))
+        key = graph.outputs, tuple(function.inputs), tuple(checks), demands
+        compiled = None if demands.afresh else self._compiled.get(key)
         if compiled is None:
-            compiled = self._compiled[key] = self._compile(function, observe, host_work)
-        return Program(self, compiled, function.arguments, inputs)
+            build = functools.partial(self.target.build, graph, function.inputs, observe, demands)
+            hosted = (
+                HostedExecutable(graph, function.inputs, self.target, demands.host_work, build)
+                if demands.host_work
+                else None
+            )
+            compiled = self._compiled[key] = _Compiled(hosted or build(), checks)
+        return Program(self, compiled, function.arguments, inputs, graph)
+
+    def data_node(self, buffer: object, spec: ArraySpec) -> Node:
+        """The leaf that stands for *buffer*."""
+        return Node(Data(buffer, functools.partial(self._read, buffer, spec), id(buffer)), (), spec)
+
+    def small_data_node(self, buffer: object, entries: HostArray) -> Node:
+        """The leaf for *buffer*, which holds *entries*. Equal entries give one node."""
+        op = Data(buffer, entries.copy().copy, (self, entries.tobytes()))
+        return Node(op, (), ArraySpec(entries.shape, entries.dtype))
 
     def defer(self, checks: Iterable[tuple[Checked, object]]) -> None:
         """Keep checks, each with the buffer of its condition, until the host waits anyway."""
@@ -122,16 +141,9 @@ class Pipeline:
                 self._pending.clear()
                 raise check.error(check.message)
 
-    def _compile(self, function: Abstraction, observe: Observer, host_work: int) -> _Compiled:
-        graph = _RULES.apply(function.graph)
-        observe("rewritten", graph)
-        graph, checks = extract_checks(drop_annotations(graph))
-        build = functools.partial(self.target.build, graph, function.inputs, observe)
-        if not host_work:
-            return _Compiled(build(), checks)
-        return _Compiled(
-            HostedExecutable(graph, function.inputs, self.target, host_work, build), checks
-        )
+    def _read(self, buffer: object, spec: ArraySpec) -> HostArray:
+        self.wait([buffer])
+        return self.target.download(buffer, spec)
 
 
 def _value_of(node: Node, target: Target) -> object:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 import operator
 from collections.abc import Iterable, Sequence
 from typing import SupportsIndex, TypeAlias, TypeGuard
@@ -84,3 +85,11 @@ def resolve_reshape(old: Shape, requested: ShapeLike) -> Shape:
 def contiguous_strides(shape: Shape) -> tuple[int, ...]:
     """The strides, in entries, of a C-ordered array."""
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def require_count(name: str, value: object) -> None:
+    """Refuse a setting that is no number, or is negative."""
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be finite and not negative, but is {value}")

@@ -11,6 +11,11 @@ import arrayctx
 os.environ["ARRAYCTX_HOST_WORK"] = "0"
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _empty_disk_cache(tmp_path_factory):
+    os.environ["ARRAYCTX_CACHE_DIR"] = str(tmp_path_factory.mktemp("programs"))
+
+
 @pytest.fixture(params=ALL)
 def backend(request):
     return request.param

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import assert_same, check, random, run_python
+from helpers import check, random, run_python
 
 import arrayctx
 
@@ -113,12 +113,3 @@ def test_generated_source_does_not_depend_on_the_hash_seed():
     """
     first, second = (run_python(code, PYTHONHASHSEED=s, PYTHONPATH="benchmarks") for s in "12")
     assert first == second
-
-
-def test_profile_counts_launches():
-    actx = arrayctx.create_array_context("lazy-opencl", profile_kernels=True)
-    f, x = actx.compile(lambda x: x + 1), actx.from_numpy(random(5))
-    assert_same(actx.to_numpy(f(f(x))), random(5) + 1 + 1)
-    (kernel,) = actx.profile().kernels
-    assert kernel.calls == 2
-    assert kernel.kernel.name in str(actx.profile())

@@ -30,7 +30,7 @@ from arrayctx.interop.pytato import (
 from arrayctx.interop.pytato.walk import vertices
 from arrayctx.lazy.array import LazyArray
 from arrayctx.ops import FUNCTIONS
-from arrayctx.rewrite.lowering import drop_annotations
+from arrayctx.rewrite.lowering import abstract, drop_annotations
 from arrayctx.spec import ArraySpec
 from arrayctx.targets.interpreter import Interpreter
 
@@ -470,11 +470,11 @@ def test_a_hook_that_changes_nothing_gives_the_siblings_program(actx):
             return context.np.cumsum(context.np.roll(flux, 1, 0).reshape(-1)) - dt
 
         stages = {}
-        context._trace_callback = lambda what, stage, ir: stages.setdefault(stage, ir)
+        context._compiler.callback = lambda what, stage, ir: stages.setdefault(stage, ir)
         result = context.compile(f)(*context.from_numpy((A, ROWS)), 0.5)
         want = np.cumsum(np.roll((A @ A.T)[ROWS], 1, 0)) - 0.5
         assert_same(context.to_numpy(result), want)
-        return drop_annotations(stages["rewritten"]).outputs
+        return drop_annotations(abstract(stages["rewritten"]).graph).outputs
 
     sibling = arrayctx.create_array_context("lazy-opencl" if hasattr(actx, "queue") else "lazy-jax")
     assert rewritten(subclassed(actx, through_passes)) == rewritten(sibling)

@@ -13,7 +13,8 @@ from arrayctx.errors import UnsupportedDTypeError
 from arrayctx.frozen import FrozenArray
 from arrayctx.graph import Input, Node
 from arrayctx.lazy.array import LazyArray
-from arrayctx.lazy.context import LazyArrayContext, TraceCallback
+from arrayctx.lazy.compiler import TraceCallback
+from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.lazy.options import Options
 from arrayctx.spec import ArraySpec
 from arrayctx.targets.jax import JAXTarget, describe_device

@@ -11,7 +11,8 @@ from arrayctx.backends.cl_array import TaggableCLArray
 from arrayctx.backends.opencl import PyOpenCLArrayContext
 from arrayctx.frozen import FrozenArray
 from arrayctx.lazy.array import LazyArray
-from arrayctx.lazy.context import LazyArrayContext, TraceCallback
+from arrayctx.lazy.compiler import TraceCallback
+from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.lazy.options import Options
 from arrayctx.spec import ArraySpec
 from arrayctx.targets.opencl.devices import describe

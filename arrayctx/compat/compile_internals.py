@@ -8,7 +8,7 @@ from typing import NoReturn, ParamSpec, TypeVar
 from arrayctx.compat import partitioning
 from arrayctx.lazy.compile import TracedFunction, TracedProgram
 from arrayctx.lazy.context import LazyArrayContext
-from arrayctx.signatures import Names
+from arrayctx.signatures import Names, Signature
 
 __all__ = [
     "BaseLazilyCompilingFunctionCaller",
@@ -50,7 +50,7 @@ class _Caller(TracedFunction[P, R], metaclass=_ByContext):
                     "To change a program, override transform_dag of the context."
                 )
             partitioning.require_one_rank(actx)
-        super().__init__(actx, f, static_argnames)
+        super().__init__(actx, f, Signature(f, static_argnames))
 
 
 class LazilyPyOpenCLCompilingFunctionCaller(_Caller[P, R]):

@@ -76,11 +76,11 @@ class _Layout:
         return _like(template, self._arguments(template, serialized))
 
     def static_fields(self, ary: object) -> object:
-        packaging = [flatten_tree(getattr(ary, name), is_array_container) for name in self.packaged]
-        return (
-            [getattr(ary, name) for name in self.static if name != "array_context"],
-            [structure_key(structure) for _, structure in packaging],
-        )
+        static = {name: getattr(ary, name) for name in self.static if name != "array_context"}
+        packaging = {
+            name: flatten_tree(getattr(ary, name), is_array_container)[1] for name in self.packaged
+        }
+        return static | {name: structure_key(structure) for name, structure in packaging.items()}
 
     def with_array_context(self, ary: object, actx: object) -> object:
         children = [(key, with_array_context(child, actx)) for key, child in self.serialize(ary)]

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
+from arrayctx.graph import drawing
 from arrayctx.graph.node import Node
-from arrayctx.graph.printing import format_graph
+from arrayctx.graph.printing import format_graph, format_node_table
+from arrayctx.graph.provenance import attributed_to
 from arrayctx.graph.walk import postorder
 
 
@@ -49,11 +51,38 @@ class Graph(Mapping[str, Node]):
         new: dict[Node, Node] = {}
         for old in self.nodes:
             node = old.with_inputs([new[each] for each in old.inputs])
-            result = replace(node)
+            with attributed_to(old.origin):
+                result = replace(node)
             if result is not None:
                 require_same_type(node, result, getattr(replace, "__name__", "the replacement"))
             new[old] = node if result is None else result
         return Graph({name: new[node] for name, node in self.items()})
+
+    def substitute(self, replacements: Mapping[Node, Node]) -> Graph:
+        """A graph in which each key of *replacements* has given way to its value."""
+        new = dict(replacements)
+        for node in postorder(
+            self.outputs, lambda each: () if each in replacements else each.inputs
+        ):
+            if node not in replacements:
+                new[node] = node.with_inputs([new[each] for each in node.inputs])
+        return Graph({name: new[node] for name, node in self.items()})
+
+    def table(self) -> str:
+        """A row for each node, with its type, tags and source line."""
+        return format_node_table(self.nodes, self._outputs)
+
+    def to_dot(self) -> str:
+        """The source of a picture, for Graphviz."""
+        return drawing.to_dot(self.nodes, self._outputs)
+
+    def _repr_svg_(self) -> str | None:
+        """Jupyter shows the picture, if Graphviz is installed and the graph is small."""
+        return (
+            drawing.render_svg(self.to_dot())
+            if len(self.nodes) <= drawing.MAX_DRAWN_NODES
+            else None
+        )
 
     def __str__(self) -> str:
         return format_graph(self.nodes, self._outputs)
@@ -68,3 +97,15 @@ def require_same_type(old: Node, new: object, culprit: str) -> None:
         raise TypeError(f"{culprit} gave a {type(new).__name__} where a Node belongs")
     if (new.shape, new.dtype) != (old.shape, old.dtype):
         raise ValueError(f"{culprit} replaced an array of type {old.spec} by one of {new.spec}")
+
+
+def require_same_outputs(old: Graph, new: Mapping[str, Node], culprit: str) -> Graph:
+    """*new* as a graph, if it has the names, shapes and dtypes of *old*."""
+    if not isinstance(new, Mapping):
+        raise TypeError(f"{culprit} must return a Graph, not {type(new).__name__}")
+    if new.keys() != old.keys():
+        raise ValueError(f"{culprit} must keep the outputs {list(old)}, but returned {list(new)}")
+    for name, node in old.items():
+        require_same_type(node, new[name], culprit)
+    same = all(new[name] is node for name, node in old.items())
+    return old if same else Graph({name: new[name] for name in old})

@@ -10,7 +10,9 @@ from weakref import WeakValueDictionary
 from pytools.tag import Tag
 
 from arrayctx.errors import TracedValueError
+from arrayctx.graph import provenance
 from arrayctx.graph.primitives import Input, Primitive, Trace
+from arrayctx.graph.provenance import Origin
 from arrayctx.spec import ArraySpec, HasSpec
 from arrayctx.tags import TagsLike
 
@@ -27,14 +29,20 @@ class Node(HasSpec):
     and equal work is shared. The constructor checks nothing; the builders do.
     """
 
-    __slots__ = ("__weakref__", "inputs", "op", "spec", "trace")
+    __slots__ = ("__weakref__", "depth", "inputs", "op", "origin", "spec", "trace")
 
     op: Primitive
     inputs: tuple[Node, ...]
     #: The trace on whose arguments the value depends, if any.
     trace: Trace | None
+    #: The length of the longest path to a leaf.
+    depth: int
+    #: The line that last asked for this node.
+    origin: Origin | None
 
-    def __new__(cls, op: Primitive, inputs: Iterable[Node], spec: ArraySpec) -> Node:
+    def __new__(
+        cls, op: Primitive, inputs: Iterable[Node], spec: ArraySpec, origin: Origin | None = None
+    ) -> Node:
         inputs = tuple(inputs)
         # A key that held the inputs would free a long chain recursively, through callbacks.
         key = (op, spec, *map(id, inputs))
@@ -44,17 +52,21 @@ class Node(HasSpec):
                 node = object.__new__(cls)
                 node.op, node.inputs, node.spec = op, inputs, spec
                 node.trace = op.trace if isinstance(op, Input) else _common_trace(inputs)
+                node.depth, node.origin = 1 + max([x.depth for x in inputs], default=-1), None
+                if node.trace is not None and inputs:
+                    node.trace.operations += 1
                 _interned[key] = node
+        node.origin = origin or provenance.current.origin or node.origin
         return node
 
     def with_inputs(self, inputs: Iterable[Node]) -> Node:
         """The same operation on other inputs, which have the shapes and dtypes of the old."""
         inputs = tuple(inputs)
-        return self if inputs == self.inputs else Node(self.op, inputs, self.spec)
+        return self if inputs == self.inputs else Node(self.op, inputs, self.spec, self.origin)
 
     def with_spec(self, spec: ArraySpec) -> Node:
         """The same value under other tags."""
-        return self if spec == self.spec else Node(self.op, self.inputs, spec)
+        return self if spec == self.spec else Node(self.op, self.inputs, spec, self.origin)
 
     def tagged(self, tags: TagsLike) -> Node:
         """The same value with *tags* added."""

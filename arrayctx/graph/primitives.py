@@ -23,6 +23,8 @@ class Trace:
 
     name: str
     active: bool = True
+    #: How many nodes have been computed from its inputs.
+    operations: int = 0
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Pointwise
 from arrayctx.ops import Function
+from arrayctx.spec import ArraySpec
+from arrayctx.tables import format_table
 from arrayctx.tags import Tags
 
 
@@ -18,7 +20,7 @@ def format_graph(nodes: Sequence[Node], outputs: Mapping[str, Node]) -> str:
     for node in nodes:
         arguments = ", ".join([*(names[each] for each in node.inputs), *parameters(node)])
         line = f"{names[node]}: {node.spec} = {operation_name(node)}({arguments})"
-        lines.append(f"{line}  # {tags}" if (tags := describe_tags(node)) else line)
+        lines.append(f"{line}  # {tags}" if (tags := describe_tags(node.spec)) else line)
     lines += [f"return {name!r}: {names[node]}" for name, node in outputs.items()]
     return "\n".join(lines)
 
@@ -40,11 +42,32 @@ def parameters(node: Node) -> list[str]:
     ]
 
 
-def describe_tags(node: Node) -> str:
-    """The tags of *node* and of its axes."""
+def format_node_table(nodes: Sequence[Node], outputs: Mapping[str, Node]) -> str:
+    """A row for each of *nodes*, which are in dependency order."""
+    numbers = {node: number for number, node in enumerate(nodes)}
+    returned: dict[Node, list[str]] = {}
+    for name, node in outputs.items():
+        returned.setdefault(node, []).append(name)
+    rows = (
+        [
+            numbers[node],
+            " ".join([operation_name(node), *parameters(node)]),
+            " ".join(str(numbers[each]) for each in node.inputs),
+            node.spec,
+            " ".join(returned.get(node, ())),
+            describe_tags(node.spec),
+            node.origin if node.inputs and node.origin else "",
+        ]
+        for node in nodes
+    )
+    return format_table(["node", "operation", "inputs", "type", "output", "tags", "line"], rows)
+
+
+def describe_tags(spec: ArraySpec) -> str:
+    """The tags of an array and of its axes."""
 
     def listed(tags: Tags) -> str:
         return ", ".join(sorted(map(repr, tags)))
 
-    on_axes = [f"axis {k}: {listed(tags)}" for k, tags in enumerate(node.spec.axis_tags) if tags]
-    return "; ".join(filter(None, [listed(node.tags), *on_axes]))
+    on_axes = [f"axis {k}: {listed(tags)}" for k, tags in enumerate(spec.axis_tags) if tags]
+    return "; ".join(filter(None, [listed(spec.tags), *on_axes]))

@@ -69,7 +69,7 @@ class Arguments:
         args: Sequence[object],
         kwargs: Mapping[str, object],
     ) -> None:
-        self._actx, self._signature, self._keywords = actx, signature, list(kwargs)
+        self._actx, self._signature, self.keywords = actx, signature, list(kwargs)
         names = [*map(signature.name_at, range(len(args))), *kwargs]
         self.each = list(map(self._take_apart, names, [*args, *kwargs.values()]))
         #: The arrays and numbers whose values may change without a new trace.
@@ -84,14 +84,26 @@ class Arguments:
             for a in self.each
         ]
         #: The input descriptor.
-        self.key: Hashable = (*keys, *self._keywords)
+        self.key: Hashable = (*keys, *self.keywords)
 
     def input_ids(self) -> Iterator[tuple[Hashable, ...]]:
         """For each input: the position or keyword of its argument, and the keys that lead to it."""
-        places = [*range(len(self.each) - len(self._keywords)), *self._keywords]
+        places = [*range(len(self.each) - len(self.keywords)), *self.keywords]
         for place, argument in zip(places, self.each, strict=True):
             ids = leaf_keys(argument.structure, place)
             yield from itertools.compress(ids, map(is_input, argument.kinds))
+
+    def donated(self) -> tuple[int, ...]:
+        """The positions among the inputs of the arrays that the caller gives up."""
+        if not self._signature.donated:
+            return ()
+        flags = [
+            self._signature.is_donated(argument.name) and isinstance(kind, ArraySpec)
+            for argument in self.each
+            for kind in argument.kinds
+            if is_input(kind)
+        ]
+        return tuple(position for position, flag in enumerate(flags) if flag)
 
     def stand_ins(
         self, trace: Trace, prefix: str = ""
@@ -113,10 +125,10 @@ class Arguments:
             unflatten_tree(a.structure, [stand_in(*leaf) for leaf in a.described()])
             for a in self.each
         ]
-        positional = len(trees) - len(self._keywords)
+        positional = len(trees) - len(self.keywords)
         return (
             trees[:positional],
-            dict(zip(self._keywords, trees[positional:], strict=True)),
+            dict(zip(self.keywords, trees[positional:], strict=True)),
             list(inputs),
         )
 

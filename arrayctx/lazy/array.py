@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
-from typing import TYPE_CHECKING, NoReturn, Self
+import sys
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, Self
 
 from arrayctx.dtypes import INT64, HostArray, is_scalar, is_weak
-from arrayctx.errors import TracedValueError
-from arrayctx.graph import Data, Graph, Input, Node, build
+from arrayctx.errors import DonatedArrayError, TracedValueError
+from arrayctx.graph import Graph, Input, Node, build
 from arrayctx.graph.node import require_active
 from arrayctx.namespace.call import AnyRoutine
 from arrayctx.namespace.methods import ArrayMethods
@@ -23,6 +23,16 @@ if TYPE_CHECKING:
 DEFERRED = object()
 
 _COMPARES_OR_MASKS = ("equal", "not_equal", "less", "greater", "bitwise")
+
+
+_probe = [object()]
+_REFERENCES_WHEN_ALONE = sys.getrefcount(_probe[0])
+
+
+class _Donated(NamedTuple):
+    """In place of the buffer of an array that was given to a function."""
+
+    function: str
 
 
 class LazyArray(HasSpec, ArrayMethods):
@@ -45,10 +55,27 @@ class LazyArray(HasSpec, ArrayMethods):
         """The graph node that stands for this array."""
         node = self._node
         if node is None:
-            read = functools.partial(self._context._read, self._buffer, self.spec)
-            node = self._node = Node(Data(self._buffer, read, id(self._buffer)), (), self.spec)
+            node = self._node = self._context._pipeline.data_node(self._value(), self.spec)
         require_active(node.trace)
         return node
+
+    def _value(self) -> object:
+        """The buffer of an array that has been evaluated."""
+        if isinstance(self._buffer, _Donated):
+            raise DonatedArrayError(
+                f"this {self.spec} array was donated to {self._buffer.function}(), and its memory "
+                "is gone. Use that call's result, or leave the parameter out of donate_argnames."
+            )
+        return self._buffer
+
+    def _donate(self, function: str) -> object:
+        """Give up the buffer. If anything else refers to it, give a copy."""
+        holder = [self._value()]
+        self._buffer, self._node = _Donated(function), None
+        alone = sys.getrefcount(holder[0]) == _REFERENCES_WHEN_ALONE
+        return (
+            holder[0] if alone else self._context._pipeline.target.duplicate(holder[0], self.spec)
+        )
 
     def _evaluated(self, buffer: object) -> None:
         """Keep the value, and let go of how it came about."""
@@ -58,7 +85,7 @@ class LazyArray(HasSpec, ArrayMethods):
     def _with_spec(self, spec: ArraySpec) -> LazyArray:
         if self._buffer is DEFERRED:
             return LazyArray(self._context, spec, self.node.with_spec(spec))
-        return LazyArray(self._context, spec, None, self._buffer)
+        return LazyArray(self._context, spec, None, self._value())
 
     def _with_new_tags(self, tags: Tags) -> LazyArray:
         return self._with_spec(self.spec._replace(tags=tags))
@@ -129,7 +156,9 @@ class LazyArray(HasSpec, ArrayMethods):
     def __repr__(self) -> str:
         traced = self._node is not None and self._node.trace is not None
         state = "traced" if traced else "deferred" if self._buffer is DEFERRED else "evaluated"
-        return f"<LazyArray {self.spec}, {state}>"
+        return (
+            f"<LazyArray {self.spec}, {'donated' if isinstance(self._buffer, _Donated) else state}>"
+        )
 
 
 def _is_python_number(value: object) -> bool:

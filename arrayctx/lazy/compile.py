@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+import logging
+from collections import deque
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ParamSpec, TypeVar, cast
 
@@ -11,12 +13,16 @@ import numpy as np
 from arrayctx.caching import LRUCache
 from arrayctx.context import CompiledFunction
 from arrayctx.dtypes import FLOAT64, as_scalar, scalar_dtype
+from arrayctx.graph import Graph, Input
 from arrayctx.lazy import tracing
 from arrayctx.lazy.arguments import Arguments, Number
 from arrayctx.lazy.array import DEFERRED, LazyArray
+from arrayctx.lazy.checking import Replay, require_no_nans
+from arrayctx.lazy.explaining import Facts, explain, facts_of
 from arrayctx.pipeline import Program
-from arrayctx.signatures import Names
+from arrayctx.signatures import Signature
 from arrayctx.spec import ArraySpec
+from arrayctx.targets.base import Demands
 from arrayctx.targets.report import ProgramPlan
 
 if TYPE_CHECKING:
@@ -27,6 +33,8 @@ R = TypeVar("R")
 
 #: How many programs one function keeps. Set ``f.program_cache.capacity`` for another number.
 PROGRAMS_PER_FUNCTION = 64
+
+logger = logging.getLogger("arrayctx")
 
 _PYTHON_FLOAT = Number(ArraySpec((), FLOAT64, weak=True))
 
@@ -40,6 +48,9 @@ class TracedProgram:
     form: tracing.ResultForm
     #: The name of each input in the graph, by :meth:`Arguments.input_ids`.
     input_id_to_name_in_program: Mapping[tuple[Hashable, ...], str]
+    facts: Facts
+    #: With ``check_nans``: the graph, and its inputs.
+    checked: tuple[Graph, Sequence[Input]] | None
 
 
 class TracedFunction(CompiledFunction[P, R]):
@@ -51,63 +62,118 @@ class TracedFunction(CompiledFunction[P, R]):
     actx: LazyArrayContext
 
     def __init__(
-        self, actx: LazyArrayContext, f: Callable[P, R], static_argnames: Names = ()
+        self,
+        actx: LazyArrayContext,
+        f: Callable[P, R],
+        signature: Signature | None = None,
+        memory_limit: int | None = None,
     ) -> None:
-        super().__init__(actx, f, static_argnames)
+        super().__init__(actx, f, signature)
         self.program_cache: LRUCache[Hashable, TracedProgram] = LRUCache(PROGRAMS_PER_FUNCTION)
+        #: Why each of the latest programs, but for the first, had to be compiled.
+        self.recompilations: deque[str] = deque(maxlen=PROGRAMS_PER_FUNCTION)
+        self._memory_limit = memory_limit
+        self._is_simple = not (self._signature.static or self._signature.donated)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if tracing.current.trace:
             return self.f(*args, **kwargs)
-        traced, values = self._lookup(args, kwargs)
-        outputs = zip(traced.outputs, traced.program(values), strict=True)
+        traced, values = (
+            self._is_simple and not kwargs and self._look_up_flat(args)
+        ) or self._look_up(args, kwargs)
+        actx, buffers = self.actx, traced.program(values)
+        if traced.checked:
+            graph, inputs = traced.checked
+            target = actx._pipeline.target
+            require_no_nans(graph, buffers, target, Replay(target, inputs, values))
+        outputs = zip(traced.outputs, buffers, strict=True)
         return cast(
-            R,
-            traced.form.fill(
-                [LazyArray(self.actx, spec, None, buffer) for spec, buffer in outputs]
-            ),
+            R, traced.form.fill([LazyArray(actx, spec, None, buffer) for spec, buffer in outputs])
         )
 
     def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> ProgramPlan:
         """What a call with these arguments would run. It is compiled, but not called."""
-        return self._lookup(args, kwargs)[0].program.executable.plan()
+        return self._program_for(Arguments(self.actx, self._signature, args, kwargs)).program.plan()
 
-    def _lookup(
-        self, args: tuple[object, ...], kwargs: Mapping[str, object]
-    ) -> tuple[TracedProgram, list[object]]:
-        """The program for these arguments, and the values to call it with."""
-        if not (kwargs or self._signature.static) and (flat := self._describe_flat(args)):
-            if (traced := self.program_cache.get(flat[0])) is not None:
-                return traced, flat[1]
+    def graph(self, /, *args: P.args, **kwargs: P.kwargs) -> Graph:
+        """The graph that the function records for these arguments. It is traced anew."""
         arguments = Arguments(self.actx, self._signature, args, kwargs)
-        self.actx._evaluate([x for x in arguments.inputs if isinstance(x, LazyArray)])
-        values = [
-            x._buffer if isinstance(x, LazyArray) else as_scalar(x, scalar_dtype(x))
-            for x in arguments.inputs
-        ]
-        traced = self.program_cache.get(arguments.key)
-        if traced is None:
-            traced = self.program_cache[arguments.key] = self._trace(arguments)
-        return traced, values
+        with tracing.tracing(self._signature.name) as trace:
+            return tracing.record(self.actx, self.f, arguments, trace)[0]
 
-    def _describe_flat(self, args: tuple[object, ...]) -> tuple[Hashable, list[object]] | None:
-        """A quick way to the key and values, if all arguments are evaluated arrays and floats."""
+    def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
+        arguments = Arguments(self.actx, self._signature, args, kwargs)
+        if arguments.key in self.program_cache:
+            return "a program for these arguments is cached"
+        return self._novelty(facts_of(arguments))
+
+    def _look_up_flat(self, args: tuple[object, ...]) -> tuple[TracedProgram, list[object]] | None:
+        """A quick way to a cached program, if all arguments are evaluated arrays and floats."""
         key: list[Hashable] = []
         values: list[object] = []
         for arg in args:
             if type(arg) is LazyArray and arg._context is self.actx and arg._buffer is not DEFERRED:
                 key.append(arg.spec)
-                values.append(arg._buffer)
+                values.append(arg._value())
             elif type(arg) is float:
                 key.append(_PYTHON_FLOAT)
                 values.append(np.float64(arg))
             else:
                 return None
-        return tuple(key), values
+        traced = self.program_cache.get(tuple(key))
+        return (traced, values) if traced else None
 
-    def _trace(self, arguments: Arguments) -> TracedProgram:
-        with tracing.tracing(self._signature.name) as trace:
-            graph, inputs, form = tracing.record(self.actx, self.f, arguments, trace)
-            program = self.actx._program(self.f, graph, inputs)
+    def _look_up(
+        self, args: tuple[object, ...], kwargs: Mapping[str, object]
+    ) -> tuple[TracedProgram, list[object]]:
+        """The program for these arguments, and the values to call it with. This donates."""
+        arguments = Arguments(self.actx, self._signature, args, kwargs)
+        traced, donated = self._program_for(arguments), arguments.donated()
+        values = self._values(arguments, skipped=donated)
+        if donated:
+            # An array that is passed twice is given up once, and its other uses get copies.
+            arrays = {k: x for k in donated if isinstance(x := arguments.inputs[k], LazyArray)}
+            last = {id(array): position for position, array in arrays.items()}
+            for position, array in arrays.items():
+                if last[id(array)] == position:
+                    values[position] = array._donate(self._signature.name)
+                else:
+                    values[position] = self.actx._pipeline.target.duplicate(
+                        array._value(), array.spec
+                    )
+        return traced, values
+
+    def _values(self, arguments: Arguments, skipped: Collection[int] = ()) -> list[object]:
+        self.actx._evaluate([x for x in arguments.inputs if isinstance(x, LazyArray)])
+        values = [
+            x._value() if isinstance(x, LazyArray) else as_scalar(x, scalar_dtype(x))
+            for x in arguments.inputs
+        ]
+        return [None if position in skipped else value for position, value in enumerate(values)]
+
+    def _program_for(self, arguments: Arguments) -> TracedProgram:
+        if (traced := self.program_cache.get(arguments.key)) is not None:
+            return traced
+        actx, name, facts = self.actx, self._signature.name, facts_of(arguments)
+        if self.program_cache:
+            self.recompilations.append(self._novelty(facts))
+            logger.info("%s() is compiled again: %s", name, self.recompilations[-1])
+        values, checks_nans = self._values(arguments), actx._compiler.options["check_nans"]
+        with tracing.tracing(name) as trace:
+            graph, inputs, form = tracing.record(actx, self.f, arguments, trace)
+            replay = Replay(actx._pipeline.target, inputs, values)
+            # The search for a NaN needs the arguments as they were.
+            demands = Demands(self._memory_limit, () if checks_nans else arguments.donated())
+            program, transformed = actx._compiler.compile(
+                self.f, name, graph, actx._transform, replay, demands
+            )
         names = dict(zip(arguments.input_ids(), (each.name for each in inputs), strict=True))
-        return TracedProgram(program, [node.spec for node in graph.outputs], form, names)
+        checked = (transformed, inputs) if checks_nans else None
+        traced = TracedProgram(
+            program, [node.spec for node in graph.outputs], form, names, facts, checked
+        )
+        self.program_cache[arguments.key] = traced
+        return traced
+
+    def _novelty(self, facts: Facts) -> str:
+        return explain(facts, [each.facts for each in self.program_cache.snapshot()])

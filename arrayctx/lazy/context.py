@@ -2,30 +2,39 @@
 
 from __future__ import annotations
 
+import logging
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import ParamSpec, TypeAlias, TypeVar
+from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property
+from typing import ParamSpec, Self, TypeVar
+from weakref import WeakValueDictionary
 
+from arrayctx.containers.trees import flatten_tree, leaf_paths
 from arrayctx.context import ArrayContext
-from arrayctx.dtypes import HostArray
-from arrayctx.graph import Graph, Input, Node
-from arrayctx.graph.graph import require_same_type
+from arrayctx.dtypes import HostArray, is_scalar
+from arrayctx.graph import Graph, Node
+from arrayctx.graph.build.leaves import MERGED_BY_VALUE
+from arrayctx.graph.provenance import attributed_to, caller
 from arrayctx.lazy.array import DEFERRED, LazyArray
 from arrayctx.lazy.compile import TracedFunction
+from arrayctx.lazy.compiler import Compiler, TraceCallback
 from arrayctx.lazy.options import Options, complete
 from arrayctx.lazy.outline import OutlinedFunction
 from arrayctx.namespace.call import Call
 from arrayctx.namespace.dispatch import map_results
-from arrayctx.pipeline import Pipeline, Program
-from arrayctx.signatures import Names
+from arrayctx.pipeline import Pipeline
+from arrayctx.rewrite import Pass
+from arrayctx.signatures import Signature
 from arrayctx.spec import ArraySpec
 from arrayctx.targets.base import Target
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-#: ``callback(what, stage, ir)``, where *what* is the compiled function, or ``"freeze"``.
-TraceCallback: TypeAlias = Callable[[object, str, object], None]
+#: Outside ``compile``, arrays are evaluated before their history grows longer than this.
+MAX_DEFERRED_DEPTH = 500
+
+logger = logging.getLogger("arrayctx")
 
 
 class LazyArrayContext(ArrayContext):
@@ -35,9 +44,30 @@ class LazyArrayContext(ArrayContext):
         self, target: Target, compile_trace_callback: TraceCallback | None, options: Options
     ) -> None:
         super().__init__()
-        self._options = complete(options, watched=compile_trace_callback is not None)
         self._pipeline = Pipeline(target)
-        self._trace_callback = compile_trace_callback
+        options = complete(options, watched=compile_trace_callback is not None)
+        self._compiler = Compiler.of(self._pipeline, options, compile_trace_callback)
+
+    @property
+    def passes(self) -> dict[str, Pass]:
+        """The passes that follow :meth:`transform_dag`, in order. They are this context's own."""
+        return self._compiler.passes
+
+    def graph(self, arrays: object) -> Graph:
+        """The graph that evaluating an array, or a tree of arrays, would start from."""
+        leaves, structure = flatten_tree(arrays)
+        named = zip(leaf_paths(structure, "result"), leaves, strict=True)
+        return Graph(
+            {path: self._thaw(x).node for path, x in named if not (x is None or is_scalar(x))}
+        )
+
+    def release_memory(self) -> None:
+        self._pipeline.target.release_memory()
+
+    def clone(self) -> Self:
+        twin = super().clone()
+        twin._compiler = self._compiler.copy()
+        return twin
 
     def transform_dag(self, dag: Graph) -> Graph:
         """Override this to change each graph from ``compile`` or ``freeze`` before it is built.
@@ -45,9 +75,6 @@ class LazyArrayContext(ArrayContext):
         The result must have the same names, shapes and dtypes.
         """
         return dag
-
-    def compile(self, f: Callable[P, R], *, static_argnames: Names = ()) -> TracedFunction[P, R]:
-        return TracedFunction(self, f, static_argnames)
 
     def outline(self, f: Callable[P, R], *, id: Hashable = None) -> Callable[P, R]:
         return OutlinedFunction(self, f, id)
@@ -68,22 +95,47 @@ class LazyArrayContext(ArrayContext):
         """*leaves* with lazy arrays for those of another library, if this context takes any."""
         return leaves
 
+    def _compiled(
+        self, f: Callable[P, R], signature: Signature, memory_limit: int | None
+    ) -> TracedFunction[P, R]:
+        return TracedFunction(self, f, signature, memory_limit)
+
     def _apply(self, call: Call) -> object:
-        nodes = call.build(lambda position: self._thaw(call.operands[position]).node)
-        return map_results(lambda node: LazyArray(self, node.spec, node), nodes)
+        with attributed_to(caller()):
+            nodes = call.build(lambda position: self._thaw(call.operands[position]).node)
+        return map_results(self._deferred, nodes)
+
+    def _deferred(self, node: Node) -> LazyArray:
+        array = LazyArray(self, node.spec, node)
+        if node.trace is not None:
+            self._compiler.require_size(node.trace.operations, f"{node.trace.name}()")
+        elif node.depth > MAX_DEFERRED_DEPTH // 2:
+            self._deep[id(array)] = array
+            if node.depth > MAX_DEFERRED_DEPTH:
+                logger.info("evaluating a long history of deferred operations; compile() is faster")
+                # Any of them that was left out would keep all of that history alive.
+                deep = list(self._deep.values())
+                self._deep.clear()
+                self._evaluate(deep)
+        return array
+
+    @cached_property
+    def _deep(self) -> WeakValueDictionary[int, LazyArray]:
+        """The living arrays that have a long history."""
+        return WeakValueDictionary()
 
     def _from_numpy(self, array: HostArray) -> LazyArray:
-        return LazyArray(
-            self, ArraySpec(array.shape, array.dtype), None, self._pipeline.target.upload(array)
-        )
+        buffer, small = self._pipeline.target.upload(array), array.nbytes <= MERGED_BY_VALUE
+        node = self._pipeline.small_data_node(buffer, array) if small else None
+        return LazyArray(self, ArraySpec(array.shape, array.dtype), node, buffer)
 
     def _to_numpy(self, arrays: list[object]) -> list[HostArray]:
         return [
-            self._pipeline.target.download(each._buffer, each.spec) for each in self._ready(arrays)
+            self._pipeline.target.download(each._value(), each.spec) for each in self._ready(arrays)
         ]
 
     def _freeze(self, arrays: list[object]) -> list[object]:
-        return [self._frozen(each._buffer, each.spec) for each in self._ready(arrays)]
+        return [self._frozen(each._value(), each.spec) for each in self._ready(arrays)]
 
     def _thaw(self, array: object) -> LazyArray:
         if not isinstance(array, LazyArray):
@@ -95,7 +147,7 @@ class LazyArrayContext(ArrayContext):
 
     def _is_clone(self, other: LazyArrayContext) -> bool:
         """Whether *other* may be a clone. A class that overrides :meth:`clone` leaves no trace."""
-        if type(self).clone is not ArrayContext.clone:
+        if type(self).clone is not LazyArrayContext.clone:
             return type(other) is type(self)
         return other._pipeline is self._pipeline
 
@@ -105,17 +157,13 @@ class LazyArrayContext(ArrayContext):
     def _retag(self, array: object, change: Callable[[ArraySpec], ArraySpec]) -> object:
         own = self._thaw(array)
         spec = change(own.spec)
-        return own._with_spec(spec) if own is array else self._frozen(own._buffer, spec)
-
-    def _read(self, buffer: object, spec: ArraySpec) -> HostArray:
-        self._pipeline.wait([buffer])
-        return self._pipeline.target.download(buffer, spec)
+        return own._with_spec(spec) if own is array else self._frozen(own._value(), spec)
 
     def _ready(self, arrays: Iterable[object]) -> list[LazyArray]:
         """*arrays*, evaluated and computed."""
         own = [self._thaw(each) for each in self._converted(list(arrays))]
         self._evaluate(own)
-        self._pipeline.wait([each._buffer for each in own])
+        self._pipeline.wait([each._value() for each in own])
         return own
 
     def _evaluate(self, arrays: Iterable[LazyArray]) -> None:
@@ -125,43 +173,8 @@ class LazyArrayContext(ArrayContext):
             return
         for each in deferred:
             each._require_value("evaluate")
-        program = self._program("freeze", Graph.of(*[each.node for each in deferred]), None)
-        buffers = program(())
-        if program.has_checks:
-            self._pipeline.wait(buffers)  # A failed check must leave the arrays without a value.
-        for each, buffer in zip(deferred, buffers, strict=True):
+        graph = Graph.of(*[each.node for each in deferred])
+        for each, buffer in zip(
+            deferred, self._compiler.evaluate(graph, self._transform), strict=True
+        ):
             each._evaluated(buffer)
-
-    def _program(self, what: object, graph: Graph, inputs: Sequence[Input] | None) -> Program:
-        """Compile the graph of a function with *inputs*, or with None a graph to evaluate once."""
-
-        def observe(stage: str, ir: object) -> None:
-            if self._trace_callback is not None:
-                self._trace_callback(what, stage, ir)
-
-        observe("traced", graph)
-        graph = _same_outputs(graph, self._transform(graph))
-        observe("transformed", graph)
-        if inputs is None:
-            # The same expression may well come again with another time or step size.
-            return self._pipeline.program(
-                graph,
-                varies=lambda node: node.dtype.kind in "fc",
-                observe=observe,
-                host_work=self._options["host_work"],
-            )
-        return self._pipeline.program(
-            graph, inputs, observe=observe, afresh=self._trace_callback is not None
-        )
-
-
-def _same_outputs(old: Graph, new: Mapping[str, Node]) -> Graph:
-    if not isinstance(new, Mapping):
-        raise TypeError(f"transform_dag must return a Graph, not {type(new).__name__}")
-    if new.keys() != old.keys():
-        raise ValueError(
-            f"transform_dag must keep the outputs {list(old)}, but returned {list(new)}"
-        )
-    for name, node in old.items():
-        require_same_type(node, new[name], "transform_dag")
-    return old if new is old else Graph({name: new[name] for name in old})

@@ -1,5 +1,6 @@
 """Graph in, graph out: small named rules, and the driver that applies them."""
 
-from arrayctx.rewrite.driver import Rule, RuleSet
+from arrayctx.rewrite.driver import RuleSet
+from arrayctx.rewrite.passes import Pass
 
-__all__ = ["Rule", "RuleSet"]
+__all__ = ["Pass", "RuleSet"]

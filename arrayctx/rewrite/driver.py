@@ -12,6 +12,8 @@ from pytools.tag import Tag
 from arrayctx.errors import RewriteError
 from arrayctx.graph import Graph, Node, Pointwise, Primitive
 from arrayctx.graph.graph import require_same_type
+from arrayctx.graph.provenance import attributed_to
+from arrayctx.ops import FUNCTIONS
 from arrayctx.tags import inherit_tags
 
 Rewrite: TypeAlias = Callable[[Node], Node | None]
@@ -45,17 +47,43 @@ class RuleSet:
 
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
         self._rules = {rule.name: rule for rule in rules}
+        #: Whether a context applies these rules.
+        self.enabled = True
 
     def rule(
         self, *patterns: Pattern, tag: type[Tag] | None = None
     ) -> Callable[[Rewrite], Rewrite]:
         """A decorator that adds a function as a rule, under the function's name."""
+        for pattern in patterns:
+            if not (
+                pattern in FUNCTIONS
+                or (isinstance(pattern, type) and issubclass(pattern, Primitive))
+            ):
+                raise ValueError(
+                    f"{pattern!r} is neither a kind of primitive nor the name of a pointwise "
+                    "function"
+                )
 
         def add(rewrite: Rewrite) -> Rewrite:
-            self._rules[rewrite.__name__] = Rule(rewrite.__name__, rewrite, patterns, tag)
+            name = getattr(rewrite, "__name__", repr(rewrite))
+            name = f"{name} {len(self._rules)}" if name in self._rules else name
+            self._rules[name] = Rule(name, rewrite, patterns, tag)
             return rewrite
 
         return add
+
+    def remove(self, name: str) -> None:
+        """Drop one rule."""
+        if self._rules.pop(name, None) is None:
+            raise KeyError(f"there is no rule {name!r} among {list(self._rules)}")
+
+    def __copy__(self) -> RuleSet:
+        twin = RuleSet(self)
+        twin.enabled = self.enabled
+        return twin
+
+    def __repr__(self) -> str:
+        return f"<RuleSet {', '.join(self._rules)}{'' if self.enabled else ' (disabled)'}>"
 
     def __iter__(self) -> Iterator[Rule]:
         return iter(self._rules.values())
@@ -89,7 +117,10 @@ class RuleSet:
 
     def _fire(self, node: Node) -> tuple[str, Node] | None:
         for rule in self:
-            result = rule.rewrite(node) if rule.matches(node) else None
+            if not rule.matches(node):
+                continue
+            with attributed_to(node.origin):
+                result = rule.rewrite(node)
             if result is not None and result is not node:
                 require_same_type(node, result, f"the rule {rule.name}")
                 # The replacement takes over the tags, but for the one that the rule acted on.

@@ -7,24 +7,65 @@ import math
 
 from arrayctx.graph import Einsum, Node, build
 from arrayctx.rewrite.driver import RuleSet
+from arrayctx.rewrite.views import sees_through
 
-RULES = RuleSet()
+MERGING, SPLITTING = RuleSet(), RuleSet()
+
+#: For up to this many operands, every order of contraction is tried.
+EXHAUSTIVE = 5
 
 Labels = tuple[int, ...]
 
 
-@RULES.rule(Einsum)
+@MERGING.rule(Einsum)
+def merge_einsums(node: Node) -> Node | None:
+    """Take in an operand that is an einsum, if the best order for all then costs far less.
+
+    Only a quarter of the inner einsum counts as saved, since others may need it too.
+    """
+    if not isinstance(node.op, Einsum):
+        return None
+    for position, inner in enumerate(node.inputs):
+        count = len(node.inputs) + len(inner.inputs) - 1
+        if not (isinstance(inner.op, Einsum) and sees_through(inner) and count <= EXHAUSTIVE):
+            continue
+        outer = list(zip(node.inputs, node.op.operands, strict=True))
+        renamed = dict(zip(inner.op.output, outer.pop(position)[1], strict=True))
+        labels = [[renamed.get(k, ~k) for k in term] for term in inner.op.operands]
+        merged = build.einsum(
+            [*(x for x, _ in outer), *inner.inputs],
+            [*(t for _, t in outer), *labels],
+            node.op.output,
+        )
+        if _least_cost(merged) < _least_cost(node) + _least_cost(inner) // 4:
+            return merged
+    return None
+
+
+def _least_cost(node: Node) -> int:
+    assert isinstance(node.op, Einsum)
+    terms, lengths = node.op.operands, _lengths(node, node.op)
+    if len(terms) == 1:
+        return math.prod(lengths.values())
+    return min(_cost(pair, terms, node.op.output, lengths, EXHAUSTIVE) for pair in _pairs(terms))
+
+
+def _lengths(node: Node, op: Einsum) -> dict[int, int]:
+    axes = (
+        zip(labels, x.shape, strict=True)
+        for x, labels in zip(node.inputs, op.operands, strict=True)
+    )
+    return dict(itertools.chain.from_iterable(axes))
+
+
+@SPLITTING.rule(Einsum)
 def split_einsum(node: Node) -> Node | None:
     """Contract the cheapest pair of three or more operands first."""
     if not isinstance(node.op, Einsum) or len(node.inputs) < 3:
         return None
     terms, output = node.op.operands, node.op.output
-    lengths = {
-        label: length
-        for x, labels in zip(node.inputs, terms, strict=True)
-        for label, length in zip(labels, x.shape, strict=True)
-    }
-    pair = _cheapest_pair(terms, output, lengths)
+    lengths, steps = _lengths(node, node.op), EXHAUSTIVE if len(terms) <= EXHAUSTIVE else 1
+    pair = min(_pairs(terms), key=lambda pair: _cost(pair, terms, output, lengths, steps))
     *rest, merged = _after(pair, terms, output)
     first = build.einsum([node.inputs[k] for k in pair], [terms[k] for k in pair], merged)
     others = [x for k, x in enumerate(node.inputs) if k not in pair]
@@ -43,19 +84,19 @@ def _after(pair: tuple[int, int], terms: tuple[Labels, ...], output: Labels) -> 
     )
 
 
-def _cheapest_pair(
-    terms: tuple[Labels, ...], output: Labels, lengths: dict[int, int]
-) -> tuple[int, int]:
-    """The first step of the cheapest order, or just the cheapest step among many operands."""
-
-    def cost(pair: tuple[int, int], terms: tuple[Labels, ...], steps: int) -> int:
-        own = math.prod(lengths[label] for label in {*terms[pair[0]], *terms[pair[1]]})
-        after = _after(pair, terms, output)
-        if len(after) == 1 or steps == 1:
-            return own
-        return own + min(cost(each, after, steps - 1) for each in _pairs(after))
-
-    return min(_pairs(terms), key=lambda pair: cost(pair, terms, 4 if len(terms) <= 5 else 1))
+def _cost(
+    pair: tuple[int, int],
+    terms: tuple[Labels, ...],
+    output: Labels,
+    lengths: dict[int, int],
+    steps: int,
+) -> int:
+    """The multiplications in the cheapest *steps* contractions that start with *pair*."""
+    own = math.prod(lengths[label] for label in {*terms[pair[0]], *terms[pair[1]]})
+    after = _after(pair, terms, output)
+    if len(after) == 1 or steps == 1:
+        return own
+    return own + min(_cost(each, after, output, lengths, steps - 1) for each in _pairs(after))
 
 
 def _pairs(terms: tuple[Labels, ...]) -> list[tuple[int, int]]:

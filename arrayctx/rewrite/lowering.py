@@ -43,19 +43,23 @@ def abstract(graph: Graph, is_argument: Callable[[Node], bool] = lambda _: False
 
 def drop_annotations(graph: Graph) -> Graph:
     """Keep only the tags that targets act on, so that nodes which differ in no more merge."""
+    if not any(n.tags or n.spec.axis_tags or n.spec.weak for n in graph.nodes):
+        return graph
     bare: dict[Node, Node] = {}
     hints: dict[Node, Tags] = {}
     for node in graph.nodes:
         plain = bare[node] = Node(
-            node.op, [bare[x] for x in node.inputs], ArraySpec(node.shape, node.dtype)
+            node.op, [bare[x] for x in node.inputs], ArraySpec(node.shape, node.dtype), node.origin
         )
         if node.tags and node.inputs:
             own = node.tags_of_type(NameHint) | node.tags_of_type(CommonSubexpressionTag)
             hints[plain] = inherit_tags([hints.get(plain, NO_TAGS), own])
+    if not hints:
+        return Graph({name: bare[node] for name, node in graph.items()})
     hinted: dict[Node, Node] = {}
     for node in bare.values():
         spec = node.spec._replace(tags=hints.get(node, NO_TAGS))
-        hinted[node] = Node(node.op, [hinted[x] for x in node.inputs], spec)
+        hinted[node] = Node(node.op, [hinted[x] for x in node.inputs], spec, node.origin)
     return Graph({name: hinted[bare[node]] for name, node in graph.items()})
 
 
@@ -69,5 +73,7 @@ def extract_checks(graph: Graph) -> tuple[Graph, list[Checked]]:
         checks.setdefault(node.inputs[1], node.op)
         return node.inputs[0]
 
+    if not any(isinstance(node.op, Checked) for node in graph.nodes):
+        return graph, []
     outputs = graph.map_nodes(unwrap).outputs
     return Graph.of(*outputs, *checks), list(checks.values())

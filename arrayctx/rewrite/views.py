@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 
-from arrayctx.graph import Node, Reshape, Roll, View, build
+from arrayctx.graph import Node, Pointwise, Reshape, Roll, View, build
+from arrayctx.graph.build.pointwise import apply
 from arrayctx.rewrite.driver import RuleSet
 from arrayctx.tags import CommonSubexpressionTag
 
@@ -46,3 +47,22 @@ def merge_rolls(node: Node) -> Node | None:
         if node.op.axis == inner.op.axis:
             return build.roll(inner.inputs[0], node.op.axis, node.op.shift + inner.op.shift)
     return None
+
+
+@RULES.rule(Pointwise)
+def broadcast_last(node: Node) -> Node | None:
+    """A function of broadcast arrays is computed before it is broadcast."""
+    inputs = [_unstretched(x) for x in node.inputs]
+    if not isinstance(node.op, Pointwise) or inputs == list(node.inputs) or not sees_through(node):
+        return None
+    return build.broadcast_to(apply(node.op.function, inputs, node.dtype), node.shape)
+
+
+def _unstretched(x: Node) -> Node:
+    if not (isinstance(x.op, View) and x.size and sees_through(x)):
+        return x
+    steps = x.op.steps
+    shape = tuple(n if any(row[axis] for row in steps) else 1 for axis, n in enumerate(x.shape))
+    if x.inputs[0].ndim == 0:
+        return x.inputs[0]
+    return x if shape == x.shape else build.view(x.inputs[0], shape, x.op.offsets, steps)

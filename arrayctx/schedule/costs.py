@@ -39,8 +39,13 @@ class CostModel:
     """
 
     def __init__(
-        self, nodes: Iterable[Node], reuse: Mapping[Node, Reuse], stored: Collection[Node]
+        self,
+        nodes: Iterable[Node],
+        reuse: Mapping[Node, Reuse],
+        stored: Collection[Node],
+        thrift: int,
     ) -> None:
+        self._store_cost, self._cheap = thrift * STORE_COST, thrift * CHEAP
         # For each cheap node: all that goes into it, with its cost. A stored array costs nothing.
         self._cones: dict[Node, dict[Node, float]] = {}
         self._stored: set[Node] = set()
@@ -60,7 +65,7 @@ class CostModel:
         cone = self._cones[node]
         streams = sum(each in self._stored and each.size >= node.size > 1 for each in cone)
         traffic = (reuse.nests - 1) * max(streams - 2, 0) * STREAM_COST
-        return reuse.repeats * sum(cone.values()) + traffic > STORE_COST
+        return reuse.repeats * sum(cone.values()) + traffic > self._store_cost
 
     def _cone(self, node: Node, reuse: Mapping[Node, Reuse]) -> dict[Node, float] | None:
         cone = {node: _own_cost(node)}
@@ -73,7 +78,7 @@ class CostModel:
                 copies = 1 + reuse[x].repeats if x in reuse and x.size >= node.size else 1
                 for each, cost in self._cones[x].items():
                     cone[each] = max(cone.get(each, 0), copies * cost)
-        return cone if sum(cone.values()) <= CHEAP and len(cone) <= 2 * CHEAP else None
+        return cone if sum(cone.values()) <= self._cheap and len(cone) <= 2 * self._cheap else None
 
 
 def _own_cost(node: Node) -> float:

@@ -25,6 +25,8 @@ class Buffer:
     #: A ``value`` is one number passed by value. A ``private`` array lives in one work-item.
     space: Space = "global"
     name: str | None = None
+    #: The shape of the array that it holds, if it holds one.
+    shape: tuple[int, ...] | None = None
 
     @property
     def nbytes(self) -> int:

@@ -90,7 +90,7 @@ def fuse(graph: Graph, options: Options) -> list[Group]:
     fusion = _Fusion(graph, options, cutter, store_and_note)
     if reused:
         stored = {write.node for group in fusion.groups for write in group.writes}
-        model = CostModel(graph.nodes, reused, stored - reused.keys())
+        model = CostModel(graph.nodes, reused, stored - reused.keys(), options.thrift)
         fusion = _Fusion(graph, options, cutter, model.worth_storing)
     return sorted(fusion.groups, key=lambda group: group.level)[::-1]
 
@@ -213,7 +213,7 @@ class _Fusion:
 
     def _shared_group(self, level: int, lengths: Shape, node: Node) -> Group:
         group = self._open.get((level, lengths))
-        if group is None or not self._has_room(group, node):
+        if group is None or not (self._options.fuse_siblings and self._has_room(group, node)):
             group = self._open[level, lengths] = self._new_group(level, lengths)
         return group
 

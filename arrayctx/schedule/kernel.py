@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
-from arrayctx.graph import Callee
+from arrayctx.graph import Callee, Node, Pointwise
+from arrayctx.ops import CAST, COPY, WHERE
 from arrayctx.schedule import index as ix
 from arrayctx.schedule.expr import Buffer, Expr, Fold, Load, Op, operation_cost, subexpressions
 from arrayctx.schedule.index import Index
@@ -23,32 +25,71 @@ class Assign:
     inner: Index = ()
 
 
+class _Code(ABC):
+    """Knows which buffers its statements touch."""
+
+    @property
+    @abstractmethod
+    def statements(self) -> Sequence[Statement]: ...
+
+    @cached_property
+    def subexpressions(self) -> list[Expr]:
+        return subexpressions(expressions(self.statements))
+
+    @cached_property
+    def buffers(self) -> list[Buffer]:
+        """In order of first mention."""
+        loads = (expr.op.buffer for expr in self.subexpressions if isinstance(expr.op, Load))
+        return list(dict.fromkeys(loads))
+
+    @cached_property
+    def written(self) -> set[Buffer]:
+        targets = (each.target.op for each in assignments(self.statements))
+        return {target.buffer for target in targets if isinstance(target, Load)}
+
+
 @dataclass(frozen=True)
-class Nest:
+class Nest(_Code):
     """Assignments at each point of some loops, not yet arranged for a device."""
 
     loops: Index
     assignments: tuple[Assign, ...]
     #: The loops whose iterations must run one after another.
     ordered: Index = ()
+    #: The nodes that it computes.
+    nodes: tuple[Node, ...] = ()
+
+    @property
+    def statements(self) -> Sequence[Statement]:
+        return self.assignments
 
     @cached_property
     def folds(self) -> list[Expr]:
         """The reductions in the assigned values. None depends on another."""
-        found = subexpressions(expressions(self.assignments))
-        return [expr for expr in found if isinstance(expr.op, Fold)]
+        return [expr for expr in self.subexpressions if isinstance(expr.op, Fold)]
 
     @cached_property
     def work(self) -> int:
         """An estimate of the time that the nest takes, in additions."""
-        found = subexpressions(expressions(self.assignments))
-        each = sum(
-            operation_cost(expr) * ix.iterations(expr.loops - set(self.loops)) for expr in found
-        )
-        folded = sum(
-            ix.iterations(fold.op.loops) for fold in self.folds if isinstance(fold.op, Fold)
-        )
+        return self._total(operation_cost)
+
+    @property
+    def flops(self) -> int:
+        return self._total(_is_arithmetic)
+
+    def _total(self, cost: Callable[[Expr], int]) -> int:
+        outer = set(self.loops)
+        each = sum(cost(expr) * ix.iterations(expr.loops - outer) for expr in self.subexpressions)
+        folded = sum(ix.iterations(f.op.loops) for f in self.folds if isinstance(f.op, Fold))
         return ix.iterations(self.loops) * (each + folded)
+
+
+def _is_arithmetic(expr: Expr) -> bool:
+    return (
+        isinstance(expr.op, Pointwise)
+        and expr.dtype.kind in "fc"
+        and expr.op.function not in (CAST, COPY, WHERE)
+    )
 
 
 @dataclass(frozen=True)
@@ -66,27 +107,18 @@ Statement: TypeAlias = Assign | For
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Kernel(_Code):
     """Statements that each of *workers* work-items runs, knowing its number as *worker*."""
 
     body: tuple[Statement, ...]
     workers: int = 1
     worker: Expr | None = None
+    nodes: tuple[Node, ...] = ()
+    flops: int = 0
 
-    @cached_property
-    def subexpressions(self) -> list[Expr]:
-        return subexpressions(expressions(self.body))
-
-    @cached_property
-    def buffers(self) -> list[Buffer]:
-        """The buffers that it touches, in order of first mention."""
-        loads = (expr.op.buffer for expr in self.subexpressions if isinstance(expr.op, Load))
-        return list(dict.fromkeys(loads))
-
-    @cached_property
-    def written(self) -> set[Buffer]:
-        targets = (each.target.op for each in assignments(self.body))
-        return {target.buffer for target in targets if isinstance(target, Load)}
+    @property
+    def statements(self) -> Sequence[Statement]:
+        return self.body
 
 
 @dataclass(frozen=True)
@@ -96,6 +128,7 @@ class Invocation:
     callee: Callee
     operands: tuple[Buffer, ...]
     results: tuple[Buffer, ...]
+    nodes: tuple[Node, ...]
 
     @property
     def buffers(self) -> list[Buffer]:

@@ -1,15 +1,47 @@
-"""Lets temporaries whose lifetimes do not overlap share memory."""
+"""Keeps the peak of temporary memory low: by the order of steps, and by sharing blocks."""
 
 from __future__ import annotations
 
 import bisect
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import Protocol, TypeVar
 
+from arrayctx.graph.walk import postorder
 from arrayctx.schedule.expr import Buffer
-from arrayctx.schedule.kernel import Step
 
 
-def share_memory(kernels: Sequence[Step], kept: Collection[Buffer]) -> list[list[Buffer]]:
+class Touches(Protocol):
+    """A nest, a kernel or an invocation."""
+
+    @property
+    def buffers(self) -> list[Buffer]: ...
+    @property
+    def written(self) -> set[Buffer]: ...
+
+
+T = TypeVar("T", bound=Touches)
+
+
+def in_frugal_order(steps: Sequence[T], kept: Collection[Buffer]) -> list[T]:
+    """*steps* as given, or finishing one result before starting the next if that needs less."""
+    writers: dict[Buffer, list[int]] = {}
+    needs: list[list[int]] = []
+    for position, step in enumerate(steps):
+        needs.append(sorted({k for buffer in step.buffers for k in writers.get(buffer, ())}))
+        for buffer in step.written:
+            writers.setdefault(buffer, []).append(position)
+    needed = set().union(*needs)
+    last = [position for position in range(len(steps)) if position not in needed]
+    depth_first = [steps[position] for position in postorder(last, needs.__getitem__)]
+    return min(list(steps), depth_first, key=lambda order: total_bytes(share_memory(order, kept)))
+
+
+def total_bytes(blocks: Iterable[Sequence[Buffer]]) -> int:
+    """The memory that *blocks* take."""
+    return sum(max(buffer.nbytes for buffer in block) for block in blocks)
+
+
+def share_memory(kernels: Sequence[Touches], kept: Collection[Buffer]) -> list[list[Buffer]]:
     """Sort the global buffers that are not *kept* into blocks, each to be allocated once."""
     used = [
         [buffer for buffer in kernel.buffers if buffer.space == "global" and buffer not in kept]

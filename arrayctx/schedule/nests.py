@@ -36,4 +36,6 @@ def nest_of(group: Group, buffers: Mapping[Node, Buffer]) -> Nest:
         Assign(entry(write.node, [done[i] for i in write.at]), done[write.value], write.inner)
         for write in reversed(group.writes)
     ]
-    return Nest(group.loops, tuple(assignments), group.ordered)
+    computed = (expr.op.node for expr in group.expansions if isinstance(expr.op, Element))
+    nodes = dict.fromkeys([*computed, *(write.node for write in group.writes)])
+    return Nest(group.loops, tuple(assignments), group.ordered, tuple(n for n in nodes if n.inputs))

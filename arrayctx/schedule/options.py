@@ -10,6 +10,12 @@ class Options:
     #: Whether the device computes in float64.
     has_float64: bool = True
     #: The most arrays and numbers that one kernel takes.
-    max_arguments: int = 96
+    max_arguments: int = 112
     #: The most scalar operations in one kernel. Compile time grows faster than their number.
     max_operations: int = 1200
+    #: How many times dearer than usual it is to store an intermediate.
+    thrift: int = 1
+    #: Whether independent arrays are computed side by side, and so held at once.
+    fuse_siblings: bool = True
+    #: The positions of the inputs whose memory outputs may take.
+    donated: tuple[int, ...] = ()

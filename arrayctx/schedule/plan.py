@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias, TypeGuard
+from typing import TypeAlias
 
 from arrayctx.graph import Call, Graph, Input, Node, Reshape, Result, View, build
-from arrayctx.schedule.expr import Buffer, Load, Op, Space
+from arrayctx.schedule.donation import reuse_inputs
+from arrayctx.schedule.expr import Buffer, Space
 from arrayctx.schedule.fusion import fuse
-from arrayctx.schedule.kernel import Invocation, Kernel, Nest, Step, substitute
-from arrayctx.schedule.memory import share_memory
+from arrayctx.schedule.kernel import Invocation, Kernel, Nest, Step
+from arrayctx.schedule.memory import in_frugal_order, share_memory, total_bytes
+from arrayctx.schedule.merging import merge_serial
 from arrayctx.schedule.nests import nest_of
 from arrayctx.schedule.options import Options
+from arrayctx.tables import format_bytes
 from arrayctx.tags import name_hint
 
 #: Arranges the loops of a nest for one device.
 LoopSchedule: TypeAlias = Callable[[Nest], list[Kernel]]
 
-#: A temporary up to this size that one work-item both makes and uses stays in private memory.
-PRIVATE_BYTES = 2048
+#: Under a memory limit, how many times dearer storing is made, until the plan fits.
+THRIFT = (1, 4, 16, 64)
 
 
 @dataclass(frozen=True)
@@ -41,30 +44,78 @@ class Plan:
 
 
 def make_plan(
-    graph: Graph, inputs: Sequence[Node], arrange: LoopSchedule, options: Options
+    graph: Graph,
+    inputs: Sequence[Node],
+    arrange: LoopSchedule,
+    options: Options,
+    memory_limit: int | None = None,
 ) -> Plan:
-    """Plan *graph*, whose only leaves are constants and *inputs*."""
-    graph = Graph.of(*map(stored_form, graph.map_nodes(_with_stored_operands).outputs))
-    outputs, groups = graph.outputs, fuse(graph, options)
+    """Plan *graph*, whose only leaves are constants and *inputs*.
+
+    Intermediates are recomputed as far as it takes to keep temporaries within *memory_limit*.
+    """
+    if any(isinstance(node.op, Call) for node in graph.nodes):
+        graph = graph.map_nodes(_with_stored_operands)
+    graph, least = Graph.of(*map(stored_form, graph.outputs)), []
+    for thrift, siblings in itertools.product(THRIFT, (True, False)):
+        plan = _plan(
+            graph, inputs, arrange, replace(options, thrift=thrift, fuse_siblings=siblings)
+        )
+        least.append(total_bytes(plan.blocks))
+        if memory_limit is None or least[-1] <= memory_limit:
+            return plan
+    raise over_memory_limit(memory_limit, min(least))
+
+
+def over_memory_limit(limit: int | None, least: int) -> MemoryError:
+    return MemoryError(
+        f"this function does not fit in memory_limit={limit}: the least that it needs for "
+        f"temporaries is {least} bytes ({format_bytes(least)})"
+    )
+
+
+def _plan(graph: Graph, inputs: Sequence[Node], arrange: LoopSchedule, options: Options) -> Plan:
+    buffers = _Buffers()
     results = {(n.inputs[0], n.op.position): n for n in graph.nodes if isinstance(n.op, Result)}
-    buffers: dict[Node, Buffer] = _Buffers()
-    kernels: list[Step] = []
-    for group in groups:
-        if group.call and isinstance(group.call.op, Call):
-            callee = group.call.op.callee
-            made = [
-                buffers[results.get((group.call, k)) or Node(Result(k), [group.call], spec)]
-                for k, spec in enumerate(callee.results)
+    work = [
+        _invocation(g.call, results, buffers) if g.call else nest_of(g, buffers)
+        for g in fuse(graph, options)
+    ]
+    given, outputs = [buffers[node] for node in inputs], [buffers[node] for node in graph.outputs]
+    kept = {*given, *outputs}
+    work = in_frugal_order(work, kept)
+    if options.donated:
+        work, reused = reuse_inputs(
+            work, [given[position] for position in options.donated], outputs
+        )
+        outputs = [reused.get(each, each) for each in outputs]
+    steps: list[Step] = []
+    for each in work:
+        if isinstance(each, Nest):
+            first, *rest = arrange(each)
+            steps += [
+                replace(first, nodes=each.nodes, flops=each.flops),
+                *(replace(k, nodes=each.nodes) for k in rest),
             ]
-            kernels.append(
-                Invocation(callee, tuple(buffers[x] for x in group.call.inputs), tuple(made))
-            )
         else:
-            kernels += arrange(nest_of(group, buffers))
-    if not options.any_size:
-        kernels = _merge_serial(kernels, options)
-        kernels = _privatize(kernels, {buffers[node] for node in (*inputs, *outputs)})
-    return Plan.of(kernels, [buffers[node] for node in inputs], [buffers[node] for node in outputs])
+            steps.append(each)
+    return Plan.of(
+        steps if options.any_size else merge_serial(steps, kept, options), given, outputs
+    )
+
+
+def _invocation(
+    call: Node, results: Mapping[tuple[Node, int], Node], buffers: Mapping[Node, Buffer]
+) -> Invocation:
+    assert isinstance(call.op, Call)
+    callee = call.op.callee
+    made = [
+        results.get((call, k)) or Node(Result(k), [call], spec)
+        for k, spec in enumerate(callee.results)
+    ]
+    return Invocation(
+        callee, tuple(buffers[x] for x in call.inputs), tuple(buffers[x] for x in made), (call,)
+    )
 
 
 def stored_form(node: Node) -> Node:
@@ -95,44 +146,6 @@ def _with_stored_operands(node: Node) -> Node | None:
 class _Buffers(dict[Node, Buffer]):
     def __missing__(self, node: Node) -> Buffer:
         space: Space = "value" if _is_value(node) else "global"
-        return self.setdefault(node, Buffer(node.size, node.dtype, space, name_hint(node.tags)))
-
-
-def _merge_serial(kernels: Sequence[Step], options: Options) -> list[Step]:
-    """Join neighbouring kernels that have one work-item each: they cost less than a launch."""
-    merged: list[Step] = []
-    buffers: set[Buffer] = set()
-    size = 0
-    for kernel in kernels:
-        last = merged[-1] if merged else None
-        if not _is_serial(kernel):
-            merged.append(kernel)
-            continue
-        buffers.update(kernel.buffers)
-        size += len(kernel.subexpressions)
-        if (
-            _is_serial(last)
-            and len(buffers) <= options.max_arguments
-            and size <= options.max_operations
-        ):
-            merged[-1] = replace(last, body=last.body + kernel.body)
-        else:
-            merged.append(kernel)
-            buffers, size = set(kernel.buffers), len(kernel.subexpressions)
-    return merged
-
-
-def _is_serial(step: Step | None) -> TypeGuard[Kernel]:
-    return isinstance(step, Kernel) and step.workers == 1
-
-
-def _privatize(kernels: Sequence[Step], kept: Collection[Buffer]) -> list[Step]:
-    users = Counter(buffer for kernel in kernels for buffer in kernel.buffers)
-
-    def privatized(kernel: Kernel) -> Kernel:
-        local = [each for each in kernel.buffers if users[each] == 1 and each not in kept]
-        small = [each for each in local if each.space == "global" and each.nbytes <= PRIVATE_BYTES]
-        moved: dict[Op, Op] = {Load(each): Load(replace(each, space="private")) for each in small}
-        return replace(kernel, body=substitute(kernel.body, {}, moved))
-
-    return [privatized(kernel) if _is_serial(kernel) else kernel for kernel in kernels]
+        return self.setdefault(
+            node, Buffer(node.size, node.dtype, space, name_hint(node.tags), node.shape)
+        )

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from arrayctx.diskcache import DiskCache
 from arrayctx.dtypes import HostArray
 from arrayctx.graph import Graph, Node
 from arrayctx.spec import ArraySpec
@@ -13,6 +15,21 @@ from arrayctx.targets.report import ProgramPlan
 
 #: Is told the name of each stage of a compilation, and the program as that stage left it.
 Observer: TypeAlias = Callable[[str, object], None]
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What is asked of one program, beyond its results."""
+
+    #: The most bytes that its temporaries may take.
+    memory_limit: int | None = None
+    #: The positions of the inputs that the caller gives up, and which outputs may overwrite.
+    donated: tuple[int, ...] = ()
+    #: How many entries NumPy may compute in its stead, before it is compiled.
+    host_work: int = 0
+    disk: DiskCache | None = field(default=None, compare=False)
+    #: Whether every stage must run, even if its result is cached.
+    afresh: bool = field(default=False, compare=False)
 
 
 class Executable(ABC):
@@ -45,10 +62,19 @@ class Target(ABC):
     def wait(self, buffers: Iterable[object]) -> None:
         """Block until *buffers* are computed."""
 
+    def duplicate(self, buffer: object, spec: ArraySpec) -> object:
+        """A new buffer with the entries of *buffer*."""
+        return self.upload(self.download(buffer, spec))
+
+    def release_memory(self) -> None:  # noqa: B027
+        """Give back the memory that is kept for reuse, if any is."""
+
     def can_read(self, buffer: object) -> bool:
         """Whether *buffer* will have entries, which it does not inside a user's own ``jax.jit``."""
         return True
 
     @abstractmethod
-    def build(self, graph: Graph, inputs: Sequence[Node], observe: Observer) -> Executable:
+    def build(
+        self, graph: Graph, inputs: Sequence[Node], observe: Observer, demands: Demands
+    ) -> Executable:
         """Compile *graph*, whose only leaves are constants and *inputs*."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 import jax
@@ -13,8 +14,9 @@ import numpy as np
 from arrayctx.dtypes import COMPLEX128, FLOAT64, HostArray
 from arrayctx.graph import Callee, Graph, Input, Node, Scatter
 from arrayctx.ops import Function
+from arrayctx.schedule.plan import over_memory_limit
 from arrayctx.spec import ArraySpec
-from arrayctx.targets.base import Executable, Observer, Target
+from arrayctx.targets.base import Demands, Executable, Observer, Target
 from arrayctx.targets.interpreter import Interpreter
 from arrayctx.targets.report import KernelPlan, ProgramPlan
 
@@ -42,16 +44,24 @@ class JAXTarget(Target):
     def can_read(self, buffer: object) -> bool:
         return not isinstance(buffer, jax.core.Tracer)
 
-    def build(self, graph: Graph, inputs: Sequence[Node], observe: Observer) -> Executable:
-        return _JAXExecutable(graph, inputs, observe)
+    def build(
+        self, graph: Graph, inputs: Sequence[Node], observe: Observer, demands: Demands
+    ) -> Executable:
+        executable = _JAXExecutable(graph, inputs, observe, demands.donated)
+        limit = demands.memory_limit
+        if limit is not None and (needed := executable.plan().temporary_bytes) > limit:
+            raise over_memory_limit(limit, needed)
+        return executable
 
 
 class _JAXExecutable(Executable):
-    def __init__(self, graph: Graph, inputs: Sequence[Node], observe: Observer) -> None:
+    def __init__(
+        self, graph: Graph, inputs: Sequence[Node], observe: Observer, donated: Sequence[int]
+    ) -> None:
         def program(*arguments: HostArray) -> list[HostArray]:
             return _JAXInterpreter().run(graph, dict(zip(inputs, arguments, strict=True)))
 
-        self._function = jax.jit(program)
+        self._function = jax.jit(program, donate_argnums=_reusable(donated, inputs, graph))
         with jax.enable_x64(True):
             self._lowered = self._function.lower(*map(_stand_in, inputs))
         observe("lowered", self._lowered)
@@ -83,6 +93,17 @@ def describe_device() -> str:
 
 def _from_bytes(raw: HostArray, spec: ArraySpec) -> HostArray:
     return raw.view(spec.dtype).reshape(spec.shape)
+
+
+def _reusable(donated: Sequence[int], inputs: Sequence[Node], graph: Graph) -> list[int]:
+    """Those of the *donated* inputs that an output can take. JAX warns of any other."""
+    outputs = Counter((node.shape, node.dtype) for node in graph.outputs)
+    reusable = []
+    for position in donated:
+        outputs[kind := (inputs[position].shape, inputs[position].dtype)] -= 1
+        if outputs[kind] >= 0:
+            reusable.append(position)
+    return reusable
 
 
 def _stand_in(node: Node) -> object:

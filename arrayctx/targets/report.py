@@ -2,7 +2,33 @@
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
+
+from arrayctx.graph.provenance import Origin
+from arrayctx.shapes import Shape
+from arrayctx.tables import format_bytes, format_quantity
+
+Role = Literal["input", "output", "temporary"]
+
+
+@dataclass(frozen=True)
+class BufferPlan:
+    """An array in device memory."""
+
+    name: str
+    role: Role
+    shape: Shape
+    dtype: str
+    nbytes: int
+    #: Buffers with one number share their memory.
+    allocation: int
+    #: The positions of the first and the last kernel that use it.
+    lifetime: tuple[int, int] | None
 
 
 @dataclass(frozen=True)
@@ -10,7 +36,36 @@ class KernelPlan:
     """One kernel launch."""
 
     name: str
-    description: str
+    note: str = ""
+    reads: tuple[BufferPlan, ...] = ()
+    writes: tuple[BufferPlan, ...] = ()
+    #: Floating-point operations, each function counted as one.
+    flops: int = 0
+    #: The lines of the user's program that it computes.
+    source_lines: tuple[Origin, ...] = ()
+    #: The positions in the compiled graph of the nodes that it computes.
+    nodes: tuple[int, ...] = field(default=(), repr=False, compare=False)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of all the arrays that it touches."""
+        return sum(buffer.nbytes for buffer in (*self.reads, *self.writes))
+
+    def __str__(self) -> str:
+        sizes = (
+            f"{format_bytes(self.nbytes)}, {format_quantity(self.flops, 'FLOP')}"
+            if self.writes
+            else ""
+        )
+        details = {
+            "reads": _listed(self.reads),
+            "writes": _listed(self.writes),
+            "from": _lines(self.source_lines),
+        }
+        lines = [f"{self.name}: {', '.join(filter(None, [sizes, self.note]))}"]
+        return "\n".join(
+            lines + [f"       {label:6} {text}" for label, text in details.items() if text]
+        )
 
 
 @dataclass(frozen=True)
@@ -24,25 +79,39 @@ class ProgramPlan:
     temporary_bytes: int = 0
     #: The generated code: OpenCL C, or XLA's optimised HLO.
     source: str = field(default="", repr=False)
+    buffers: tuple[BufferPlan, ...] = field(default=(), repr=False)
 
     @property
     def kernel_count(self) -> int:
         """How many kernels one call launches."""
         return len(self.kernels)
 
+    def buffers_json(self) -> str:
+        """The :attr:`buffers`, as a JSON list."""
+        return json.dumps([dataclasses.asdict(buffer) for buffer in self.buffers], indent=1)
+
+    def with_origins(self, origins: Sequence[Origin | None]) -> ProgramPlan:
+        """A copy with source lines, given the origin of each node of the compiled graph."""
+
+        def located(kernel: KernelPlan) -> KernelPlan:
+            lines = sorted(set(filter(None, (origins[k] for k in kernel.nodes))))
+            return dataclasses.replace(kernel, source_lines=tuple(lines))
+
+        return dataclasses.replace(self, kernels=tuple(map(located, self.kernels)))
+
     def __str__(self) -> str:
         kernels = f"{self.kernel_count} kernel{'' if self.kernel_count == 1 else 's'}"
-        lines = [
+        summary = (
             f"{kernels} and {format_bytes(self.temporary_bytes)} of temporaries on {self.device}"
-        ]
-        lines += [f"{n:3}. {k.name}: {k.description}" for n, k in enumerate(self.kernels, 1)]
-        return "\n".join(lines)
+        )
+        return "\n".join([summary, *(f"{n:3}. {kernel}" for n, kernel in enumerate(self.kernels))])
 
 
-def format_bytes(count: float) -> str:
-    """*count* bytes, to three digits, in the largest decimal unit that suits."""
-    for unit in ("B", "kB", "MB", "GB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:.3g} TB"
+def _listed(buffers: Sequence[BufferPlan]) -> str:
+    types = itertools.groupby(buffers, lambda b: f"{b.dtype}[{', '.join(map(str, b.shape))}]")
+    return "; ".join(f"{', '.join(b.name for b in alike)}: {kind}" for kind, alike in types)
+
+
+def _lines(origins: Sequence[Origin]) -> str:
+    files = itertools.groupby(origins, lambda origin: origin.filename)
+    return "; ".join(f"{name}:{','.join(str(o.line) for o in own)}" for name, own in files)

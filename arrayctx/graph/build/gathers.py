@@ -81,6 +81,12 @@ def scatter(base: Node, positions: Node, values: Node, combine: str | None, uniq
     return Node(op, inputs, ArraySpec(base.shape, base.dtype, axis_tags=base.spec.axis_tags))
 
 
+def lies_within(index: Node, length: int) -> bool:
+    """Whether every entry of *index* is known to lie in ``range(length)``."""
+    least, greatest, _ = _value_range(index)
+    return least >= 0 and greatest < length
+
+
 def _checked_index(index: Node, length: int, axis: int) -> tuple[Node, bool]:
     """*index* with any check that it needs, and whether it lies in ``range(length)``."""
     least, greatest, attained = _value_range(index)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from dataclasses import dataclass
 
 import pyopencl as cl
 
+from arrayctx.tables import format_table
 from arrayctx.targets.report import KernelPlan
 
 #: How many launches are kept before their times are collected.
@@ -19,6 +21,18 @@ class KernelProfile:
     calls: int
     seconds: float
 
+    @property
+    def gigabytes_per_second(self) -> float:
+        """As if each array that the kernel touches crossed the memory bus once."""
+        return self._billions_per_second(self.kernel.nbytes)
+
+    @property
+    def gigaflops_per_second(self) -> float:
+        return self._billions_per_second(self.kernel.flops)
+
+    def _billions_per_second(self, each_call: int) -> float:
+        return 1e-9 * each_call * self.calls / self.seconds if self.seconds else math.nan
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -27,14 +41,18 @@ class Profile:
     kernels: tuple[KernelProfile, ...]
 
     def __str__(self) -> str:
-        width = max((len(each.kernel.name) for each in self.kernels), default=6)
-        lines = [f"{'kernel':{width}} {'calls':>7} {'total ms':>10} {'each ms':>9}"]
-        for each in self.kernels:
-            ms = 1e3 * each.seconds
-            lines.append(
-                f"{each.kernel.name:{width}} {each.calls:7} {ms:10.3f} {ms / each.calls:9.3f}"
-            )
-        return "\n".join(lines)
+        rows = (
+            [
+                each.kernel.name,
+                each.calls,
+                f"{1e3 * each.seconds:.3f}",
+                f"{1e3 * each.seconds / each.calls:.3f}",
+                f"{each.gigabytes_per_second:.1f}",
+                f"{each.gigaflops_per_second:.1f}",
+            ]
+            for each in self.kernels
+        )
+        return format_table(["kernel", "calls", "total ms", "each ms", "GB/s", "GFLOP/s"], rows)
 
 
 class Profiler:

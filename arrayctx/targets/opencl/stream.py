@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import pyopencl as cl
 import pyopencl.tools
 
+from arrayctx.tables import format_bytes
 from arrayctx.targets.opencl.devices import describe, require_linker
 from arrayctx.targets.opencl.profiling import Profiler
-from arrayctx.targets.report import KernelPlan, format_bytes
+from arrayctx.targets.report import KernelPlan
 
 Memory: TypeAlias = cl.MemoryObjectHolder | cl.SVMPointer
 Allocator: TypeAlias = Callable[[int], Memory | None]
@@ -45,6 +46,8 @@ class Stream:
         self.lock = threading.RLock()
         self._events: deque[cl.Event] = deque()
         self.profiler: Profiler | None = None
+        self._scratch: list[Memory | None] = []
+        self._scratch_sizes: list[int] = []
         self._largest = queue.device.max_mem_alloc_size
 
     def start_profiling(self) -> None:
@@ -69,6 +72,24 @@ class Stream:
             return self.allocator(nbytes)
         except cl.Error as error:
             raise self._out_of_memory(nbytes, str(error)) from None
+
+    def scratch(self, sizes: Sequence[int]) -> Sequence[Memory | None]:
+        """Blocks of at least these sizes, for one program at a time: hold the lock to use them."""
+        for position, size in enumerate(sizes):
+            if position == len(self._scratch):
+                self._scratch.append(None)
+                self._scratch_sizes.append(0)
+            if self._scratch_sizes[position] < size:
+                self._scratch[position] = self.allocate(size)
+                self._scratch_sizes[position] = size
+        return self._scratch
+
+    def release_memory(self) -> None:
+        """Free the scratch blocks, and all that the allocator keeps if it is a pool."""
+        with self.lock:
+            self.finish()
+            self._scratch, self._scratch_sizes = [], []
+            getattr(self.allocator, "free_held", lambda: None)()
 
     def launched(self, kernel: KernelPlan, event: cl.Event) -> None:
         """Note a launch, and wait for an earlier one if too many are in flight."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -16,10 +17,13 @@ from arrayctx.schedule.options import Options
 from arrayctx.schedule.plan import Plan, make_plan
 from arrayctx.shapes import Shape
 from arrayctx.spec import ArraySpec
-from arrayctx.targets.base import Executable, Observer, Target
+from arrayctx.targets.base import Demands, Executable, Observer, Target
+from arrayctx.targets.opencl.blueprint import Blueprint, draw_up
+from arrayctx.targets.opencl.builder import builder_for
 from arrayctx.targets.opencl.cpu import CPUSchedule
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.executable import OpenCLExecutable
+from arrayctx.targets.opencl.persistence import cached_blueprint
 from arrayctx.targets.opencl.stream import Memory, Stream
 
 
@@ -31,7 +35,7 @@ class OpenCLTarget(Target):
 
     def __init__(self, stream: Stream, any_size: bool = False) -> None:
         device = stream.queue.device
-        self.stream = stream
+        self.stream, self._builder = stream, builder_for(stream.queue.context, device)
         self._options = Options(any_size, has_float64=bool(device.double_fp_config))
         self._arrange = CPUSchedule(device.max_compute_units, any_size)
 
@@ -47,10 +51,24 @@ class OpenCLTarget(Target):
             cl.enqueue_copy(self.stream.queue, array, cast(cl.Buffer, buffer))
         return array
 
+    def duplicate(self, buffer: object, spec: ArraySpec) -> Memory | None:
+        copy = self.stream.allocate(spec.nbytes)
+        if copy is not None:
+            source = cast(cl.Buffer, buffer)
+            cl.enqueue_copy(
+                self.stream.queue, cast(cl.Buffer, copy), source, byte_count=spec.nbytes
+            )
+        return copy
+
+    def release_memory(self) -> None:
+        self.stream.release_memory()
+
     def wait(self, buffers: Iterable[object]) -> None:
         self.stream.finish()
 
-    def build(self, graph: Graph, inputs: Sequence[Node], observe: Observer) -> Executable:
+    def build(
+        self, graph: Graph, inputs: Sequence[Node], observe: Observer, demands: Demands
+    ) -> Executable:
         if not self._options.has_float64 and any(
             real_dtype(n.dtype) == FLOAT64 for n in graph.nodes
         ):
@@ -58,12 +76,26 @@ class OpenCLTarget(Target):
                 f"{describe(self.stream.queue.device)} has no double precision. Use float32 "
                 "arrays and scalars, or choose another device with PYOPENCL_CTX."
             )
-        plan = make_plan(graph, inputs, self._arrange, self._options)
-        observe("scheduled", plan)
-        return OpenCLExecutable(plan, self.stream, self._options.any_size, observe)
+        options = replace(self._options, donated=demands.donated)
+
+        def make() -> Blueprint:
+            plan = make_plan(graph, inputs, self._arrange, options, demands.memory_limit)
+            observe("scheduled", plan)
+            return draw_up(plan, graph.nodes, self._builder, options.any_size, observe)
+
+        if demands.disk is None:
+            blueprint = make()
+        else:
+            settings = options, self._arrange, demands.memory_limit
+            blueprint = cached_blueprint(
+                demands.disk, graph, inputs, self.stream.queue.device, settings, make
+            )
+        observe("source", blueprint.source)
+        return OpenCLExecutable(blueprint, self._builder, self.stream)
 
     def build_copy(self, shape: Shape, dtype: DType, to: Layout, source: Layout) -> Executable:
         """A program that takes two buffers, and copies a window on the second into the first."""
         nest, buffers = copy_nest(shape, dtype, to, source)
         plan = Plan.of(self._arrange(nest), buffers, [])
-        return OpenCLExecutable(plan, self.stream, self._options.any_size, lambda *_: None)
+        blueprint = draw_up(plan, (), self._builder, self._options.any_size, lambda *_: None)
+        return OpenCLExecutable(blueprint, self._builder, self.stream)

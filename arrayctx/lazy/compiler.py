@@ -1,0 +1,153 @@
+"""The stages between a recorded graph and its program."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeAlias
+
+from arrayctx.diskcache import DiskCache
+from arrayctx.errors import GraphTooLargeError
+from arrayctx.graph import Data, Graph, Node, build
+from arrayctx.graph.build.leaves import MERGED_BY_VALUE
+from arrayctx.graph.graph import require_same_outputs
+from arrayctx.lazy.checking import PassChecker, Replay, require_no_nans
+from arrayctx.lazy.options import Options
+from arrayctx.pipeline import Pipeline, Program
+from arrayctx.rewrite.folding import ConstantFolding
+from arrayctx.rewrite.passes import Pass, default_passes, run_passes
+from arrayctx.targets.base import Demands, Observer
+
+#: ``callback(what, stage, ir)``, where *what* is the compiled function, or ``"freeze"``.
+TraceCallback: TypeAlias = Callable[[object, str, object], None]
+Transform: TypeAlias = Callable[[Graph], Graph]
+
+logger = logging.getLogger("arrayctx")
+
+
+@dataclass
+class Compiler:
+    """One context's passes and options, on a pipeline that its clones share."""
+
+    pipeline: Pipeline
+    options: Options
+    callback: TraceCallback | None
+    passes: dict[str, Pass]
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, options: Options, callback: TraceCallback | None) -> Compiler:
+        compiler = cls(pipeline, options, callback, default_passes())
+        compiler.passes["fold_constants"] = ConstantFolding(compiler._fold)
+        return compiler
+
+    def copy(self) -> Compiler:
+        return replace(self, passes={name: copy.copy(each) for name, each in self.passes.items()})
+
+    def evaluate(self, graph: Graph, transform: Transform) -> Sequence[object]:
+        """Start computing a graph without inputs, and return the buffers of its outputs."""
+        observe = self._observer("freeze", "freeze", logging.DEBUG)
+        replay = Replay(self.pipeline.target, (), ())
+        # All of it is constant, so there is nothing to gain from folding.
+        passes = {
+            name: each
+            for name, each in self.passes.items()
+            if not isinstance(each, ConstantFolding)
+        }
+        transformed, rewritten = self._rewrite(graph, transform, passes, replay, observe)
+        buffers = self._run_once(rewritten, observe)
+        if self.options["check_nans"]:
+            require_no_nans(transformed, buffers, self.pipeline.target, replay)
+        return buffers
+
+    def compile(
+        self,
+        f: object,
+        name: str,
+        graph: Graph,
+        transform: Transform,
+        replay: Replay,
+        demands: Demands,
+    ) -> tuple[Program, Graph]:
+        """The program for the graph of the function *f*, and that graph after *transform*."""
+        observe = self._observer(f, f"{name}()", logging.INFO)
+        transformed, rewritten = self._rewrite(graph, transform, self.passes, replay, observe)
+        demands = replace(demands, disk=self._disk(), afresh=self.callback is not None)
+        return self.pipeline.program(
+            rewritten, replay.inputs, observe=observe, demands=demands
+        ), transformed
+
+    def require_size(self, operations: int, name: str) -> None:
+        """Refuse a graph that would take far too long to compile."""
+        if operations > (limit := self.options["max_operations"]):
+            raise GraphTooLargeError(
+                f"the graph of {name} has more than {limit:,} operations. Compile one step and "
+                "call "
+                "it in a Python loop, use whole-array operations in place of loops over entries, "
+                "or raise the context's option max_operations."
+            )
+
+    def _rewrite(
+        self,
+        graph: Graph,
+        transform: Transform,
+        passes: dict[str, Pass],
+        replay: Replay,
+        observe: Observer,
+    ) -> tuple[Graph, Graph]:
+        self.require_size(sum(bool(node.inputs) for node in graph.nodes), "these arrays")
+        observe("traced", graph)
+        transformed = require_same_outputs(graph, transform(graph), "transform_dag")
+        observe("transformed", transformed)
+        checker = PassChecker(transformed, replay) if self.options["check_passes"] else None
+        rewritten = run_passes(transformed, passes, checker)
+        observe("rewritten", rewritten)
+        return transformed, rewritten
+
+    def _run_once(self, graph: Graph, observe: Observer = lambda *_: None) -> Sequence[object]:
+        # The same expression may well come again with another time or step size.
+        demands = Demands(disk=self._disk(), host_work=self.options["host_work"])
+        program = self.pipeline.program(
+            graph, varies=lambda n: n.dtype.kind in "fc", observe=observe, demands=demands
+        )
+        buffers = program(())
+        if program.has_checks:
+            self.pipeline.wait(buffers)  # A failed check must leave the arrays without a value.
+        return buffers
+
+    def _fold(self, graph: Graph) -> list[Node]:
+        """Small results go to the host, where equal ones become one node."""
+        leaves = map(
+            self.pipeline.data_node, self._run_once(graph), [n.spec for n in graph.outputs]
+        )
+        return [
+            build.from_host(leaf.op.read())
+            if isinstance(leaf.op, Data) and leaf.nbytes <= MERGED_BY_VALUE
+            else leaf
+            for leaf in leaves
+        ]
+
+    def _disk(self) -> DiskCache | None:
+        folder, limit = self.options["cache_dir"], self.options["cache_limit"]
+        return (
+            DiskCache(Path(folder), limit)
+            if folder is not None and limit and not self.callback
+            else None
+        )
+
+    def _observer(self, what: object, name: str, level: int) -> Observer:
+        start, callback = time.perf_counter(), self.callback
+
+        def observe(stage: str, ir: object) -> None:
+            if stage != "loopy":
+                size = f", {len(ir.nodes)} nodes" if isinstance(ir, Graph) else ""
+                logger.log(
+                    level, "%s: %s after %.2f s%s", name, stage, time.perf_counter() - start, size
+                )
+            if callback is not None:
+                callback(what, stage, ir)
+
+        return observe

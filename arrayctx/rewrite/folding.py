@@ -1,0 +1,73 @@
+"""Computes once, at compile time, whatever does not depend on a function's inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from arrayctx.graph import (
+    Call,
+    Checked,
+    Concatenate,
+    Constant,
+    Gather,
+    Graph,
+    Node,
+    Reshape,
+    Result,
+    Roll,
+    View,
+)
+from arrayctx.graph.build.gathers import lies_within
+
+#: A result up to this many entries is folded even if it is a broadcast of smaller arrays.
+SMALL = 4096
+
+
+@dataclass
+class ConstantFolding:
+    """*evaluate* gives a leaf for each output of a graph without inputs."""
+
+    evaluate: Callable[[Graph], Sequence[Node]]
+    enabled: bool = True
+
+    def apply(self, graph: Graph) -> Graph:
+        if not (worthwhile := _worth_folding(graph)):
+            return graph
+        leaves = self.evaluate(Graph.of(*worthwhile))
+        folded = {old: new.with_spec(old.spec) for old, new in zip(worthwhile, leaves, strict=True)}
+        return graph.substitute(folded).map_nodes(_without_needless_checks)
+
+
+def _worth_folding(graph: Graph) -> list[Node]:
+    """The outermost known nodes that compute something, and do not inflate a broadcast."""
+    # How many entries a node may have without being made of copies.
+    substance: dict[Node, int] = {}
+    for node in (each for each in graph.nodes if each.trace is None):
+        inputs = [substance[x] for x in node.inputs]
+        if not inputs or isinstance(node.op, Gather | Result):
+            substance[node] = node.size
+        else:
+            substance[node] = min(
+                node.size, sum(inputs) if isinstance(node.op, Concatenate) else max(inputs)
+            )
+    needed, found = set(graph.outputs), []
+    for node in (each for each in reversed(graph.nodes) if each in needed):
+        computes = node.inputs and not isinstance(node.op, View | Reshape | Roll | Call)
+        if computes and node in substance and node.size <= max(substance[node], SMALL):
+            found.append(node)
+        else:
+            needed.update(node.inputs)
+    return found
+
+
+def _without_needless_checks(node: Node) -> Node | None:
+    """Act on conditions and indices that folding has made known."""
+    match node.op:
+        case Checked(error, message) if isinstance(condition := node.inputs[1].op, Constant):
+            if condition.value:
+                raise error(message)
+            return node.inputs[0]
+        case Gather(False) if all(map(lies_within, node.inputs[1:], node.inputs[0].shape)):
+            return Node(Gather(True), node.inputs, node.spec, node.origin)
+    return None

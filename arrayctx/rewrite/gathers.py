@@ -1,0 +1,41 @@
+"""Rules for indexing with tables that are known at compile time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from arrayctx.graph import Gather, Node, Reshape, build
+from arrayctx.rewrite.driver import RuleSet
+from arrayctx.rewrite.views import sees_through
+
+RULES = RuleSet()
+
+
+@RULES.rule(Gather)
+def merge_gathers(node: Node) -> Node | None:
+    """``x[i][j]`` is ``x[i[j]]``, in which ``i[j]`` is computed once."""
+    outer, *second = node.inputs
+    inner = outer.inputs[0] if isinstance(outer.op, Reshape) else outer
+    if not (isinstance(node.op, Gather) and isinstance(inner.op, Gather)):
+        return None
+    source, *first = inner.inputs
+    if source.trace is None or any(index.trace for index in (*first, *second)):
+        return None
+    trailing = source.ndim - len(first)
+    if not (sees_through(outer) and sees_through(inner)) or (outer is not inner and trailing):
+        return None
+    shape = inner.shape[: inner.ndim - trailing]
+    tables = [build.broadcast_to(index, shape) for index in first]
+    tables = tables if outer is inner else [build.reshape(each, outer.shape) for each in tables]
+    count = tables[0].ndim
+    if count == 0:
+        return None
+    composed = [_unchecked(table, second[:count], node.op.in_bounds) for table in tables]
+    in_bounds = inner.op.in_bounds and (node.op.in_bounds or len(second) <= count)
+    return _unchecked(source, [*composed, *second[count:]], in_bounds)
+
+
+def _unchecked(source: Node, indices: Sequence[Node], in_bounds: bool) -> Node:
+    """A gather whose indices already carry the checks that they need."""
+    node = build.gather(source, indices, in_bounds=True)
+    return Node(Gather(in_bounds), node.inputs, node.spec)

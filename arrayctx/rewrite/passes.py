@@ -1,0 +1,40 @@
+"""The passes that a graph goes through, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+from arrayctx.graph import Graph
+from arrayctx.graph.graph import require_same_outputs
+from arrayctx.rewrite import einsums, gathers, views
+from arrayctx.rewrite.driver import RuleSet
+
+
+class Pass(Protocol):
+    """Graph in, equivalent graph out."""
+
+    enabled: bool
+
+    def apply(self, graph: Graph) -> Graph: ...
+
+
+def default_passes() -> dict[str, Pass]:
+    """New rule sets, which can be changed without touching another context's."""
+    return {
+        "simplify": RuleSet([*views.RULES, *gathers.RULES, *einsums.MERGING]),
+        # Apart from the rule that merges einsums, which would undo it.
+        "split": RuleSet(einsums.SPLITTING),
+    }
+
+
+def run_passes(
+    graph: Graph, passes: Mapping[str, Pass], after: Callable[[str, Graph], None] | None = None
+) -> Graph:
+    """Apply the enabled *passes*, and tell *after* of each that changed the graph."""
+    for name, each in passes.items():
+        if each.enabled:
+            old, graph = graph, require_same_outputs(graph, each.apply(graph), f"the pass {name}")
+            if after and graph.outputs != old.outputs:
+                after(name, graph)
+    return graph

@@ -1,0 +1,68 @@
+"""Writes outputs into the memory of inputs that the caller has given up."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from arrayctx.schedule import index as ix
+from arrayctx.schedule.expr import Buffer, Expr, Load, load, subexpressions
+from arrayctx.schedule.kernel import Assign, Invocation, Nest, substitute
+
+Work = Nest | Invocation
+
+
+def reuse_inputs(
+    steps: Sequence[Work], donated: Sequence[Buffer], outputs: Sequence[Buffer]
+) -> tuple[list[Work], dict[Buffer, Buffer]]:
+    """*steps* with outputs replaced by donated inputs where that is safe, and which by which."""
+    last_read = {buffer: k for k, step in enumerate(steps) for buffer in step.buffers}
+    first_write = {b: k for k, step in reversed(list(enumerate(steps))) for b in step.written}
+    spare = [each for each in donated if each not in outputs and each.space == "global"]
+    reused: dict[Buffer, Buffer] = {}
+    for output in sorted(
+        first_write.keys() & outputs, key=lambda b: (first_write[b], outputs.index(b))
+    ):
+        start = first_write[output]
+        for candidate in spare:
+            end = last_read.get(candidate, -1)
+            fits = (candidate.size, candidate.dtype) == (output.size, output.dtype)
+            if fits and (
+                end < start or (end == start and _works_in_place(steps[end], candidate, output))
+            ):
+                reused[output] = candidate
+                spare.remove(candidate)
+                break
+    return [_redirected(step, reused) for step in steps], reused
+
+
+def _works_in_place(step: Work, source: Buffer, target: Buffer) -> bool:
+    """Whether each iteration reads only those entries of *source* that it writes of *target*."""
+    if isinstance(step, Invocation) or step.folds or step.ordered:
+        return False
+    written = {each.target.args[0] for each in step.assignments if each.target.op == Load(target)}
+    read = subexpressions(x for each in step.assignments for x in (each.value, *each.target.args))
+    regular = not any(map(_is_looked_up, written))
+    return regular and all(expr.args[0] in written for expr in read if expr.op == Load(source))
+
+
+def _is_looked_up(address: Expr) -> bool:
+    return any(isinstance(expr.op, Load) for expr in subexpressions([address]))
+
+
+def _redirected(step: Work, reused: dict[Buffer, Buffer]) -> Work:
+    if isinstance(step, Invocation):
+        operands, results = (
+            tuple(reused.get(b, b) for b in each) for each in (step.operands, step.results)
+        )
+        return replace(step, operands=operands, results=results)
+    body = list(step.assignments)
+    if any(reused.get(each) in step.buffers for each in step.written):
+        # Compute every value before overwriting anything.
+        held = [load(Buffer(1, each.value.dtype, "private"), ix.fixed(0)) for each in body]
+        body = [
+            *map(Assign, held, [a.value for a in body]),
+            *map(Assign, [a.target for a in body], held),
+        ]
+    moved = substitute(body, {}, {Load(old): Load(new) for old, new in reused.items()})
+    return replace(step, assignments=tuple(each for each in moved if isinstance(each, Assign)))

@@ -1,0 +1,61 @@
+"""Joins kernels that are too small to be worth a launch each."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import TypeGuard
+
+from arrayctx.schedule.expr import Buffer, Load, Op
+from arrayctx.schedule.kernel import Kernel, Step, substitute
+from arrayctx.schedule.options import Options
+
+#: A temporary up to this size that one work-item both makes and uses stays in private memory.
+PRIVATE_BYTES = 2048
+
+
+def merge_serial(steps: Sequence[Step], kept: Collection[Buffer], options: Options) -> list[Step]:
+    """Join neighbouring kernels that have one work-item each. The *kept* buffers stay global."""
+    merged: list[Step] = []
+    buffers: set[Buffer] = set()
+    size = 0
+    for step in steps:
+        last = merged[-1] if merged else None
+        if not _is_serial(step):
+            merged.append(step)
+            continue
+        own = {buffer for buffer in step.buffers if buffer.space != "private"}
+        buffers |= own
+        size += len(step.subexpressions)
+        if (
+            _is_serial(last)
+            and len(buffers) <= options.max_arguments
+            and size <= options.max_operations
+        ):
+            merged[-1] = replace(
+                last,
+                body=last.body + step.body,
+                nodes=last.nodes + step.nodes,
+                flops=last.flops + step.flops,
+            )
+        else:
+            merged.append(step)
+            buffers, size = own, len(step.subexpressions)
+    users = Counter(buffer for step in merged for buffer in step.buffers)
+    local = {buffer for buffer, count in users.items() if count == 1 and buffer not in kept}
+    return [_privatized(step, local) if _is_serial(step) else step for step in merged]
+
+
+def _is_serial(step: Step | None) -> TypeGuard[Kernel]:
+    return isinstance(step, Kernel) and step.workers == 1
+
+
+def _privatized(kernel: Kernel, local: Collection[Buffer]) -> Kernel:
+    small = [
+        b
+        for b in kernel.buffers
+        if b in local and b.space == "global" and b.nbytes <= PRIVATE_BYTES
+    ]
+    moved: dict[Op, Op] = {Load(each): Load(replace(each, space="private")) for each in small}
+    return replace(kernel, body=substitute(kernel.body, {}, moved)) if moved else kernel

@@ -1,0 +1,133 @@
+"""A plan with its kernels generated, as plain data: all that running it takes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from arrayctx.graph import Callee, Node
+from arrayctx.schedule.expr import Buffer
+from arrayctx.schedule.kernel import Invocation, Kernel, Step
+from arrayctx.schedule.plan import Plan
+from arrayctx.targets.base import Observer
+from arrayctx.targets.opencl.builder import Builder
+from arrayctx.targets.opencl.listing import list_kernel
+from arrayctx.targets.report import BufferPlan, KernelPlan, Role
+
+
+class Launch(NamedTuple):
+    plan: KernelPlan
+    #: The source of the OpenCL program that has the kernel.
+    program: str
+    workers: int
+    #: The position and the slot of each argument that changes from call to call.
+    slots: list[tuple[int, int]]
+    #: The position and the value of each other argument.
+    sizes: list[tuple[int, int]]
+
+
+class Invoke(NamedTuple):
+    plan: KernelPlan
+    callee: Callee
+    operands: list[int]
+    results: list[int]
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """A call has a list of slots: its arguments, then new outputs, then temporaries."""
+
+    steps: list[Launch | Invoke]
+    output_sizes: list[int]
+    #: The largest first.
+    scratch_sizes: list[int]
+    outputs: list[int]
+    buffers: tuple[BufferPlan, ...]
+    #: The kernels of this plan alone, for people to read.
+    source: str
+
+
+def draw_up(
+    plan: Plan, nodes: Sequence[Node], builder: Builder, any_size: bool, observe: Observer
+) -> Blueprint:
+    """Generate and build the kernels of *plan*, which was made for the graph of *nodes*."""
+    listed = [list_kernel(step, any_size) for step in plan.kernels if isinstance(step, Kernel)]
+    built = builder.kernels([listing for listing, _ in listed])
+    for kernel in built:
+        observe("loopy", kernel.unit)
+
+    fresh = [each for each in dict.fromkeys(plan.outputs) if each not in plan.inputs]
+    blocks = sorted(plan.blocks, key=lambda block: -max(each.nbytes for each in block))
+    slots = [*((each,) for each in (*plan.inputs, *fresh)), *blocks]
+    slot_of = {buffer: slot for slot, block in enumerate(slots) for buffer in block}
+    buffers = _describe_buffers(plan, slot_of)
+    positions = {node: position for position, node in enumerate(nodes)}
+
+    def described(step: Step, name: str, note: str, flops: int = 0) -> KernelPlan:
+        own = [each for each in step.buffers if each in buffers]
+        reads, writes = (
+            [buffers[b] for b in own if (b in step.written) == w] for w in (False, True)
+        )
+        computed = tuple(positions[node] for node in step.nodes if node in positions)
+        return KernelPlan(name, note, tuple(reads), tuple(writes), flops, nodes=computed)
+
+    steps: list[Launch | Invoke] = []
+    generated = zip(built, listed, strict=True)
+    for step in plan.kernels:
+        if isinstance(step, Invocation):
+            operands, results = (
+                [slot_of[b] for b in each] for each in (step.operands, step.results)
+            )
+            steps.append(
+                Invoke(
+                    described(step, step.callee.name, "a loopy kernel"),
+                    step.callee,
+                    operands,
+                    results,
+                )
+            )
+            continue
+        kernel, (_, passed) = next(generated)
+        note = f"{step.workers} work-item{'s' * (step.workers > 1)}"
+        varying = [(k, slot_of[each]) for k, each in enumerate(passed) if isinstance(each, Buffer)]
+        sizes = [(k, each) for k, each in enumerate(passed) if isinstance(each, int)]
+        steps.append(
+            Launch(
+                described(step, kernel.name, note, step.flops),
+                kernel.program,
+                step.workers,
+                varying,
+                sizes,
+            )
+        )
+
+    distinct = {kernel.name: kernel for kernel in built}.values()
+    return Blueprint(
+        steps,
+        [each.nbytes for each in fresh],
+        [max(each.nbytes for each in block) for block in blocks],
+        [slot_of[each] for each in plan.outputs],
+        tuple(buffers.values()),
+        builder.source([k.source for k in distinct], [h for k in distinct for h in k.helpers]),
+    )
+
+
+def _describe_buffers(plan: Plan, slot_of: Mapping[Buffer, int]) -> dict[Buffer, BufferPlan]:
+    lifetimes: dict[Buffer, tuple[int, int]] = {}
+    for position, step in enumerate(plan.kernels):
+        for buffer in step.buffers:
+            lifetimes[buffer] = lifetimes.get(buffer, (position,))[0], position
+    inputs, outputs = set(plan.inputs), set(plan.outputs)
+    counts: Counter[str] = Counter()
+    described = {}
+    for buffer, slot in slot_of.items():
+        role: Role = "output" if buffer in outputs else "input" if buffer in inputs else "temporary"
+        name, counts[role] = buffer.name or f"{role}{counts[role]}", counts[role] + 1
+        if buffer.space == "global":
+            shape = (buffer.size,) if buffer.shape is None else buffer.shape
+            described[buffer] = BufferPlan(
+                name, role, shape, str(buffer.dtype), buffer.nbytes, slot, lifetimes.get(buffer)
+            )
+    return described
