@@ -89,6 +89,17 @@ def test_eager_einsums_reach_an_overriding_transform(eager_cl):
     assert seen == [result.tags] == [{ByElement()}]
 
 
+def test_an_einsum_split_into_work_groups_as_meshmode_does(eager_cl):
+    class Splitting(arrayctx.PyOpenCLArrayContext):
+        def transform_loopy_program(self, t_unit):
+            return lp.tag_inames(lp.split_iname(t_unit, "i", 32, inner_tag="l.0"), {"e": "g.0"})
+
+    actx = Splitting(eager_cl.queue)
+    for arrays in [(random(3, 2), random(5, 2)), (random(35, 4), random(2, 4))]:
+        result = actx.einsum("ij,ej->ei", *actx.from_numpy(arrays))
+        assert_same(actx.to_numpy(result), np.einsum("ij,ej->ei", *arrays))
+
+
 @pytest.mark.parametrize(
     ("statements", "parallel"),
     [

@@ -30,9 +30,7 @@ class LoopyCallee(DeviceCallee):
         self.results = tuple(binding.results.values())
 
     def source(self, stream: Stream) -> str:
-        return str(
-            lp.generate_code_v2(_executor(self.binding.t_unit, stream.queue).t_unit).device_code()
-        )
+        return _source(_executor(self.binding.t_unit, stream.queue))
 
     def launch(
         self, stream: Stream, operands: Sequence[cl.Buffer], results: Sequence[cl.Buffer]
@@ -77,3 +75,9 @@ def _executor(t_unit: lp.TranslationUnit, queue: cl.CommandQueue) -> lp.Executor
 @lru_cache(maxsize=512)
 def _executor_on(t_unit: lp.TranslationUnit, context: cl.Context, on_cpu: bool) -> lp.ExecutorBase:
     return parallelized(t_unit, on_cpu).executor(context)
+
+
+@lru_cache(maxsize=512)
+def _source(executor: lp.ExecutorBase) -> str:
+    """One executor serves every size, and so does its code."""
+    return str(lp.generate_code_v2(executor.t_unit).device_code())
