@@ -73,6 +73,15 @@ def test_inherited_local_and_recursive_annotations():
     assert (doubled.head.order, doubled.tail.tail) == (3, None)
 
 
+def test_what_an_undecorated_subclass_adds_is_static():
+    @dataclass(frozen=True)
+    class Labelled(Mixture):
+        label: str = "default"
+
+    assert (2 * Labelled(1, label="given")).label == "given"
+    assert ac.static_fields(Labelled(1)) != ac.static_fields(Labelled(1, label="given"))
+
+
 @pytest.mark.parametrize(
     ("fields", "error", "message"),
     [
@@ -265,6 +274,14 @@ def test_compile_with_optional_tuple_and_static_fields(actx):
         assert_matches(actx, result, lambda x, factor=factor: factor * x, host)
         assert (result.model, len(result.species)) == (host.model, len(host.species))
     assert len(traces) == (4 if hasattr(step, "program_cache") else 8)
+
+
+def test_numbers_as_leaves(actx):
+    own = actx.freeze_thaw(actx.from_numpy(Mixture(np.ones(2, "f4"), (3,), 0.5)))
+    assert (own.species, own.heat) == ((3,), 0.5)
+    result = actx.to_numpy(actx.compile(lambda gas: gas * gas.heat)(-own))
+    assert_same(result.density, np.full(2, 0.5, "f4"))
+    assert (result.species[0], result.heat) == (1.5, 0.25)
 
 
 def test_compile_returns_thawed_containers(actx):

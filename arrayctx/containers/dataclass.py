@@ -45,7 +45,7 @@ def dataclass_array_container(cls: type[T]) -> type[T]:
     serialize_container.register(cls, layout.serialize)
     deserialize_container.register(cls, layout.deserialize)
     static_fields.register(cls, layout.static_fields)
-    if "array_context" in layout.static:
+    if any(field.name == "array_context" for field in fields):
         with_array_context.register(cls, layout.with_array_context)
     return cls
 
@@ -59,7 +59,6 @@ class _Layout:
 
     def __init__(self, fields: Mapping[str, Holds]) -> None:
         self.dynamic = [name for name, holds in fields.items() if Holds.CHILDREN in holds]
-        self.static = [name for name in fields if name not in self.dynamic]
         self.packaged = [name for name in self.dynamic if Holds.PACKAGING in fields[name]]
 
     def serialize(self, ary: object) -> Children:
@@ -76,7 +75,8 @@ class _Layout:
         return _like(template, self._arguments(template, serialized))
 
     def static_fields(self, ary: object) -> object:
-        static = {name: getattr(ary, name) for name in self.static if name != "array_context"}
+        static = self._static(ary)
+        static.pop("array_context", None)
         packaging = {
             name: flatten_tree(getattr(ary, name), is_array_container)[1] for name in self.packaged
         }
@@ -86,9 +86,15 @@ class _Layout:
         children = [(key, with_array_context(child, actx)) for key, child in self.serialize(ary)]
         return _like(ary, {**self._arguments(ary, children), "array_context": actx})
 
+    def _static(self, ary: object) -> dict[str, object]:
+        """All other fields, including those that a subclass adds."""
+        assert dataclasses.is_dataclass(ary)
+        names = [f.name for f in dataclasses.fields(ary) if f.init and f.name not in self.dynamic]
+        return {name: getattr(ary, name) for name in names}
+
     def _arguments(self, template: object, serialized: Children) -> dict[str, object]:
         given = dict(serialized)
-        arguments = {name: getattr(template, name) for name in self.static}
+        arguments = self._static(template)
         for name in self.dynamic:
             if name in given or name not in self.packaged:
                 arguments[name] = given[name]
