@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from typing import NoReturn
 
 import jax
 import jax.numpy as jnp
-import jax.scipy.special
 import numpy as np
 
 from arrayctx.dtypes import COMPLEX128, FLOAT64, HostArray
-from arrayctx.graph import Callee, Graph, Input, Node, Scatter
-from arrayctx.ops import Function
+from arrayctx.graph import Callee, Constant, Graph, Input, Node, Pointwise, Scatter
+from arrayctx.ops import Function, identity_element
 from arrayctx.schedule.plan import over_memory_limit
 from arrayctx.spec import ArraySpec
 from arrayctx.targets.base import Demands, Executable, Observer, Target
 from arrayctx.targets.interpreter import Interpreter
+from arrayctx.targets.jax_functions import scalar_function
 from arrayctx.targets.report import KernelPlan, ProgramPlan
 
 _SCATTERS = {"add": "add", "multiply": "multiply", "minimum": "min", "maximum": "max"}
+_BOOLEAN_SCATTERS = _SCATTERS | {"add": "max", "multiply": "min"}
 _FREE_INSTRUCTIONS = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast"}
 
 
@@ -39,7 +42,10 @@ class JAXTarget(Target):
         return np.array(buffer).reshape(spec.shape)
 
     def wait(self, buffers: Iterable[object]) -> None:
-        jax.block_until_ready(list(buffers))
+        try:
+            jax.block_until_ready(list(buffers))
+        except jax.errors.JaxRuntimeError as error:
+            _raise_as_numpy(error)
 
     def can_read(self, buffer: object) -> bool:
         return not isinstance(buffer, jax.core.Tracer)
@@ -58,17 +64,22 @@ class _JAXExecutable(Executable):
     def __init__(
         self, graph: Graph, inputs: Sequence[Node], observe: Observer, donated: Sequence[int]
     ) -> None:
-        def program(*arguments: HostArray) -> list[HostArray]:
-            return _JAXInterpreter().run(graph, dict(zip(inputs, arguments, strict=True)))
+        def program(zero: jax.Array, *arguments: HostArray) -> list[HostArray]:
+            return _JAXInterpreter(zero).run(graph, dict(zip(inputs, arguments, strict=True)))
 
-        self._function = jax.jit(program, donate_argnums=_reusable(donated, inputs, graph))
+        reusable = [1 + position for position in _reusable(donated, inputs, graph)]
+        jitted = jax.jit(program, donate_argnums=reusable)
+        self._function = functools.partial(jitted, _negative_zero())
         with jax.enable_x64(True):
-            self._lowered = self._function.lower(*map(_stand_in, inputs))
+            self._lowered = jitted.lower(_negative_zero(), *map(_stand_in, inputs))
         observe("lowered", self._lowered)
 
     def __call__(self, arguments: Sequence[object]) -> Sequence[object]:
-        with jax.enable_x64(True):
-            outputs: Sequence[object] = self._function(*arguments)
+        try:
+            with jax.enable_x64(True):
+                outputs: Sequence[object] = self._function(*arguments)
+        except jax.errors.JaxRuntimeError as error:
+            _raise_as_numpy(error)
         return outputs
 
     def plan(self) -> ProgramPlan:
@@ -91,6 +102,12 @@ def describe_device() -> str:
     return f"JAX ({jax.devices()[0].device_kind})"
 
 
+def _raise_as_numpy(error: Exception) -> NoReturn:
+    if found := re.search(r"Out of memory.*", str(error)):
+        raise MemoryError(f"{describe_device()}: {found[0]}") from None
+    raise error
+
+
 def _from_bytes(raw: HostArray, spec: ArraySpec) -> HostArray:
     return raw.view(spec.dtype).reshape(spec.shape)
 
@@ -106,47 +123,40 @@ def _reusable(donated: Sequence[int], inputs: Sequence[Node], graph: Graph) -> l
     return reusable
 
 
+@functools.cache
+def _negative_zero() -> object:
+    return JAXTarget().upload(np.array(-0.0, np.float32))
+
+
 def _stand_in(node: Node) -> object:
     by_value = isinstance(node.op, Input) and node.op.by_value
     return node.dtype.type(0) if by_value else jax.ShapeDtypeStruct(node.shape, node.dtype)
 
 
-def _unless_by_zero(function: Callable[..., jax.Array]) -> Callable[..., jax.Array]:
-    """Integer division by zero gives zero in NumPy."""
-    return lambda a, b: jnp.where(b == 0, 0, function(a, jnp.where(b == 0, 1, b)))
-
-
-def _integer_power(a: jax.Array, b: jax.Array) -> jax.Array:
-    result = jnp.ones(jnp.broadcast_shapes(a.shape, b.shape), a.dtype)
-
-    def step(_: int, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        result, a, b = state
-        return jnp.where(b & 1, result * a, result), a * a, b >> 1
-
-    powers: tuple[jax.Array, ...] = jax.lax.fori_loop(0, 8 * a.itemsize, step, (result, a, b))
-    return powers[0]
-
-
-#: Where the function of the same name in ``jax.numpy`` is missing, or means something else.
-_POINTWISE: dict[tuple[str, str], Callable[..., jax.Array]] = {
-    ("erf", "f"): jax.scipy.special.erf,
-    ("erfc", "f"): jax.scipy.special.erfc,
-    ("power", "iu"): _integer_power,
-    ("floor_divide", "iu"): _unless_by_zero(jnp.floor_divide),
-    ("remainder", "iu"): _unless_by_zero(jnp.remainder),
-    ("fmod", "iu"): _unless_by_zero(jnp.fmod),
-    ("reciprocal", "iu"): lambda a: jnp.where(jnp.abs(a) == 1, a, 0),
-}
-
-
 class _JAXInterpreter(Interpreter):
+    """Keeps XLA from changing how pointwise operations round.
+
+    Its algebraic rules regroup constants and divide by multiplying with reciprocals, so each value
+    goes behind a barrier, which is gone again by the time that XLA fuses. LLVM then contracts a
+    product and a sum into one FMA. So each product gets -0.0 added, which changes no number and
+    uses up that contraction. It must be an argument, since LLVM would drop a constant.
+    """
+
     xp = jnp
 
+    def __init__(self, negative_zero: jax.Array) -> None:
+        self._negative_zero = negative_zero
+
+    def node(self, node: Node, args: Sequence[HostArray]) -> object:
+        value = super().node(node, args)
+        if node.dtype.kind not in "fc" or not isinstance(node.op, Constant | Pointwise):
+            return value
+        return jax.lax.optimization_barrier(value)
+
     def pointwise(self, function: Function, args: Sequence[HostArray]) -> object:
-        for (name, kinds), special in _POINTWISE.items():
-            if name == function.name and args[0].dtype.kind in kinds:
-                return special(*args)
-        return getattr(jnp, function.name)(*args)
+        if args[0].dtype.kind == "f" and function.name in ("multiply", "square"):
+            return jnp.multiply(args[0], args[-1]) + self._negative_zero
+        return scalar_function(function.name, args[0].dtype)(*args)
 
     def update(self, base: HostArray, region: tuple[slice, ...], patch: HostArray) -> object:
         if all(part.step == 1 for part in region):
@@ -177,13 +187,17 @@ class _JAXInterpreter(Interpreter):
             # XLA may apply duplicates in any order, but the last must win.
             last = jnp.full(base.shape, -1).at[at].max(jnp.arange(at.size))
             return jnp.where(last >= 0, updates[last], base)
-        method = _SCATTERS[op.combine.name] if op.combine else "set"
+        methods = _BOOLEAN_SCATTERS if base.dtype.kind == "b" else _SCATTERS
+        method = methods[op.combine.name] if op.combine else "set"
         return getattr(jnp.asarray(base).at[at], method)(updates, unique_indices=op.unique)
 
     def reduce(self, function: Function, x: HostArray, axes: tuple[int, ...]) -> object:
         if function.name == "add" and x.dtype.kind in "fc":
             wide = FLOAT64 if x.dtype.kind == "f" else COMPLEX128
             return jnp.sum(x, axes, wide).astype(x.dtype)
+        if x.dtype.kind == "c":
+            step = scalar_function(function.name, x.dtype)
+            return jax.lax.reduce(x, identity_element(function, x.dtype), step, axes)
         return super().reduce(function, x, axes)
 
     def einsum(self, spec: str, args: Sequence[HostArray]) -> object:
