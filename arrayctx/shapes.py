@@ -47,6 +47,11 @@ def several_axes(axes: AxesLike, ndim: int) -> tuple[int, ...]:
     return tuple(range(ndim)) if axes is None else normalize_axis_tuple(integers(axes), ndim)
 
 
+def removed_axes(axes: AxesLike, ndim: int) -> tuple[int, ...]:
+    """The axes that a reduction or a squeeze takes. There a 0-d array may name a first axis."""
+    return () if ndim == 0 and axes in (0, -1) else several_axes(axes, ndim)
+
+
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """The shape to which all of *shapes* broadcast."""
     distinct = set(shapes) - {()}

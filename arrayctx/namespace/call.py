@@ -50,10 +50,12 @@ class Call:
     ) -> Call:
         """*stack* makes one array of a list that holds arrays."""
         operands: list[object] = []
+        if routine.respell:
+            args = routine.respell(args, kwargs)
 
         def take(value: object, on_host: bool) -> Slot:
             if isinstance(value, list | tuple | range):
-                value = HostValue(np.array(value)) if _only_numbers(value) else stack(value)
+                value = HostValue(np.array(value)) if only_numbers(value) else stack(value)
             elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
                 value = HostValue(value) if on_host else value
             operands.append(value)
@@ -70,6 +72,8 @@ class Call:
                 return tuple(
                     take(_index_list(e), True) if _is_index_array(e) else e for e in entries
                 )
+            if role is Role.INDICES:
+                return take(_index_list(value), True)
             return take(value, role is Role.TABLE)
 
         marked = tuple(map(mark, range(len(args)), args))
@@ -149,9 +153,10 @@ def _sequence(routine: AnyRoutine, value: object) -> Iterable[object]:
     return value
 
 
-def _only_numbers(value: object) -> bool:
+def only_numbers(value: object) -> bool:
+    """Whether *value* is a number, or nested lists of them."""
     return (
-        all(map(_only_numbers, value))
+        all(map(only_numbers, value))
         if isinstance(value, list | tuple | range)
         else is_scalar(value)
     )
@@ -165,6 +170,6 @@ def _is_index_array(entry: object) -> bool:
 
 def _index_list(entry: object) -> object:
     """An empty list counts as integers."""
-    if isinstance(entry, list | tuple | range) and _only_numbers(entry) and not np.size(entry):
+    if isinstance(entry, list | tuple | range) and only_numbers(entry) and not np.size(entry):
         return np.array(entry, np.int64)
     return entry

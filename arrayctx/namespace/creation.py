@@ -4,14 +4,25 @@ from __future__ import annotations
 
 import math
 import operator
+import typing
+from collections.abc import Mapping, Sequence
 from typing import Literal, SupportsIndex
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from arrayctx.dtypes import FLOAT64, INT64, DType, Scalar, inexact_dtype, supported_dtype
+from arrayctx.dtypes import (
+    FLOAT64,
+    INT64,
+    DType,
+    Scalar,
+    inexact_dtype,
+    scalar_dtype,
+    supported_dtype,
+)
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
+from arrayctx.namespace.call import only_numbers
 from arrayctx.namespace.routine import Table, routine
 from arrayctx.namespace.shape import broadcast_arrays, moveaxis, ravel
 from arrayctx.shapes import ShapeLike, as_shape, broadcast_shapes
@@ -114,11 +125,10 @@ def arange(
         start, stop = None, start
     if stop is None:
         raise TypeError("arange() requires stop to be specified")
-    given = [
-        _known(each) for each in (0 if start is None else start, stop, 1 if step is None else step)
-    ]
-    result = _dtype_or(dtype, supported_dtype(np.result_type(INT64, *map(np.asarray, given))))
-    first, last, stride = given
+    given = (0 if start is None else start, stop, 1 if step is None else step)
+    first, last, stride = map(_known, given)
+    dtypes = [each.dtype if hasattr(each, "dtype") else scalar_dtype(each) for each in given]
+    result = _dtype_or(dtype, np.result_type(INT64, *dtypes))
     steps = (last - first) / stride
     if not math.isfinite(steps):
         raise ValueError(f"arange: cannot compute a length from {first}, {last} and {stride}")
@@ -127,6 +137,8 @@ def arange(
     head = np.array([first, first + stride][:length], result)
     if length <= 2:
         return build.from_host(head)
+    if result.kind == "b":
+        raise TypeError(f"arange() cannot count to {length} in booleans")
     with np.errstate(over="ignore"):
         offsets = pointwise("multiply", cast(build.iota(length), result), np.diff(head)[0])
     if result == INT64 and list(head) == [0, 1]:
@@ -235,7 +247,15 @@ def meshgrid(
     return tuple(grids) if sparse else broadcast_arrays(*grids)
 
 
-@routine(weak=True, views=True)
+def _typed_list(args: Sequence[object], kwargs: Mapping[str, object]) -> Sequence[object]:
+    """A list of numbers goes straight to the dtype that is asked for, in which they must fit."""
+    dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+    if dtype is None or not (args and isinstance(args[0], list | tuple) and only_numbers(args[0])):
+        return args
+    return np.array(args[0], typing.cast(DTypeLike, dtype)), *args[1:]
+
+
+@routine(weak=True, views=True, respell=_typed_list)
 def asarray(
     a: Table, dtype: DTypeLike | None = None, order: Order = None, *, copy: bool | None = None
 ) -> Node:
@@ -243,7 +263,7 @@ def asarray(
     return astype(a, _dtype_or(dtype, a.dtype), copy=bool(copy))
 
 
-@routine(weak=True, views=True)
+@routine(weak=True, views=True, respell=_typed_list)
 def array(
     object: Table, dtype: DTypeLike | None = None, *, copy: bool | None = True, order: Order = "K"
 ) -> Node:

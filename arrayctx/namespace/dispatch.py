@@ -79,7 +79,7 @@ class Export(Generic[N_co]):
 def invoke(apply: Apply, routine: AnyRoutine, /, *args: object, **kwargs: object) -> object:
     """Call *routine* on the context that *apply* stands for."""
     call = Call.of(routine, args, kwargs, functools.partial(invoke, apply, joining.stack))
-    if kwargs or len(args) != len(call.operands) or not args:
+    if kwargs or len(args) != len(call.operands) or len(args) < routine.required:
         call.check()
     if not any(map(is_array_container, call.operands)):
         return _on_leaves(apply, call)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+import string
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -26,7 +27,6 @@ def _numpy_einsum(
     dtype: DTypeLike | None = None,
     optimize: object = None,
 ) -> object:
-    _require_text(subscripts)
     common = np.result_type(*map(np.asarray, operands)) if dtype is None else np.dtype(dtype)
     # NumPy would contract pairs in their own dtype, which may be narrower than the result's.
     arrays = [np.asarray(each).astype(common, casting="safe", copy=False) for each in operands]
@@ -39,12 +39,34 @@ def _numpy_einsum(
     return result.copy() if len(arrays) == 1 else result
 
 
-@routine(_numpy_einsum)
+def _with_subscripts(args: Sequence[object], _: Mapping[str, object]) -> Sequence[object]:
+    """``einsum(a, [0, 1], b, [1], [0])`` is ``einsum("AB,B->A", a, b)``."""
+    if not args or isinstance(args[0], str):
+        return args
+    inputs = ",".join(map(_letters, args[1::2]))
+    if len(args) % 2:
+        return f"{inputs}->{_letters(args[-1])}", *args[:-1:2]
+    return inputs, *args[::2]
+
+
+def _letters(sublist: object) -> str:
+    if not isinstance(sublist, Sequence):
+        raise TypeError(
+            "einsum takes subscripts such as 'ij,j->i' first, or else a list of labels after each "
+            f"operand, not a {type(sublist).__name__}"
+        )
+    letters: dict[object, str] = dict(enumerate(sorted(string.ascii_letters)))
+    letters[...] = "..."
+    if not set(sublist) <= letters.keys():
+        raise ValueError(f"einsum: each label in {sublist} must be ... or lie in range(52)")
+    return "".join(letters[label] for label in sublist)
+
+
+@routine(_numpy_einsum, respell=_with_subscripts)
 def einsum(
     subscripts: str, /, *operands: Node, dtype: DTypeLike | None = None, optimize: object = None
 ) -> Node:
     """Products of entries, summed as *subscripts* says. The order is always optimised."""
-    _require_text(subscripts)
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     terms = inputs.split(",")
     if len(terms) != len(operands):
@@ -73,14 +95,6 @@ def einsum(
             )
         operands = tuple(build.cast(x, supported_dtype(dtype)) for x in operands)
     return build.einsum(operands, labels, result)
-
-
-def _require_text(subscripts: object) -> None:
-    if not isinstance(subscripts, str):
-        raise TypeError(
-            "einsum takes its subscripts as a string such as 'ij,j->i', not a "
-            f"{type(subscripts).__name__}"
-        )
 
 
 def _labels(term: str, ndim: int, what: str) -> list[Hashable]:

@@ -8,7 +8,7 @@ from typing import Literal, SupportsIndex
 from arrayctx.dtypes import INT64
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
-from arrayctx.namespace.routine import Subscript, Table, routine
+from arrayctx.namespace.routine import Indices, Subscript, routine
 from arrayctx.namespace.shape import moveaxis, ravel
 from arrayctx.namespace.subscripts import Selection, select
 from arrayctx.shapes import one_axis
@@ -45,7 +45,7 @@ def selected(a: Node, selection: Selection) -> Node:
 @routine()
 def take(
     a: Node,
-    indices: Table,
+    indices: Indices,
     axis: SupportsIndex | None = None,
     out: None = None,
     mode: Literal["raise", "wrap", "clip"] = "raise",
@@ -54,7 +54,7 @@ def take(
     if axis is None or a.ndim == 0:
         a = ravel(a)
     along = one_axis(0 if axis is None else axis, a.ndim)
-    if indices.dtype.kind not in "iub" and indices.size:
+    if indices.dtype.kind not in "iub":
         raise TypeError(f"take: indices must be integers, not {indices.dtype}")
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
@@ -72,7 +72,7 @@ def take(
 
 
 @routine()
-def take_along_axis(arr: Node, indices: Table, axis: SupportsIndex | None = -1) -> Node:
+def take_along_axis(arr: Node, indices: Indices, axis: SupportsIndex | None = -1) -> Node:
     """For each line of *arr* along an axis, the entries at the matching line of *indices*."""
     if axis is None:
         arr, axis = ravel(arr), 0
@@ -92,7 +92,7 @@ def take_along_axis(arr: Node, indices: Table, axis: SupportsIndex | None = -1) 
 
 @routine()
 def searchsorted(
-    a: Node, v: Node, side: Literal["left", "right"] = "left", sorter: Table | None = None
+    a: Node, v: Node, side: Literal["left", "right"] = "left", sorter: Indices | None = None
 ) -> Node:
     """Where the values *v* would go in the ascending vector *a*, found by bisection."""
     if a.ndim != 1:

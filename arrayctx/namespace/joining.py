@@ -19,7 +19,7 @@ from arrayctx.shapes import ShapeLike, integers, is_several, one_axis
 PadMode = Literal["constant", "edge", "wrap", "reflect", "symmetric"]
 
 
-@routine()
+@routine(weak=True)
 def concatenate(
     arrays: Sequence[Node],
     /,
@@ -32,7 +32,8 @@ def concatenate(
     if not arrays:
         raise ValueError("need at least one array to concatenate")
     if axis is None:
-        arrays, axis = [ravel(each) for each in arrays], 0
+        common = build.common_dtype(arrays)  # Python numbers stay weak until here.
+        arrays, axis = [ravel(build.cast(x, common) if x.spec.weak else x) for x in arrays], 0
     if arrays[0].ndim == 0:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     if dtype is not None:
@@ -134,7 +135,7 @@ def diff(
 @routine(weak=True)
 def pad(
     array: Node,
-    pad_width: ArrayLike,
+    pad_width: ArrayLike | dict[int, ArrayLike],
     mode: PadMode = "constant",
     *,
     constant_values: Node | None = None,
@@ -175,7 +176,10 @@ def pad(
     return result
 
 
-def _pad_widths(pad_width: ArrayLike, ndim: int) -> list[list[int]]:
+def _pad_widths(pad_width: ArrayLike | dict[int, ArrayLike], ndim: int) -> list[list[int]]:
+    if isinstance(pad_width, dict):
+        given = {one_axis(axis, ndim): width for axis, width in pad_width.items()}
+        return [_pad_widths(given.get(axis, 0), 1)[0] for axis in range(ndim)]
     widths = np.asarray(pad_width)
     if widths.dtype.kind not in "iu":
         raise TypeError(f"pad_width must be of integral type, not {widths.dtype}")

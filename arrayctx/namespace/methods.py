@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from types import MethodType
-from typing import TYPE_CHECKING, ClassVar, NoReturn, Self, TypeVar, cast
+from typing import TYPE_CHECKING, ClassVar, Literal, NoReturn, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -178,8 +178,19 @@ class ArrayMethods:
     repeat, take = _method(Namespace.repeat), _method(Namespace.take)
     swapaxes = _method(Namespace.swapaxes)
 
-    def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Self:
+    def astype(
+        self,
+        dtype: DTypeLike,
+        order: str = "K",
+        casting: Literal["no", "equiv", "safe", "same_kind", "unsafe"] = "unsafe",
+        *,
+        copy: bool = True,
+    ) -> Self:
         """The entries converted to *dtype*."""
+        if not np.can_cast(self.dtype, dtype, casting):
+            raise TypeError(
+                f"cannot cast {self.dtype} to {np.dtype(dtype)} by the rule {casting!r}"
+            )
         return self._call(Namespace.astype.routine, self, dtype, copy=copy)
 
     def conj(self) -> Self:

@@ -134,7 +134,7 @@ def clip(
     result = cast(a, build.common_dtype([a, *bounds.values()]))
     for name, bound in bounds.items():
         result = pointwise(name, result, bound)
-    return result
+    return result if bounds else pointwise("positive", result)
 
 
 def _never_binds(function: str, bound: Node, a: Node) -> bool:
@@ -155,6 +155,8 @@ def round_(a: Node, decimals: SupportsIndex = 0, out: None = None) -> Node:
         return a if places >= 0 else cast(round_(cast(a, FLOAT64), places), a.dtype)
     if places == 0:
         return pointwise("rint", a)
+    if a.dtype.kind == "b":
+        raise TypeError(f"round() cannot scale {a.spec} to {places} decimals: convert it first")
     there, back = ("multiply", "divide") if places > 0 else ("divide", "multiply")
     scale = 10.0 ** abs(places)
     return pointwise(back, pointwise("rint", pointwise(there, a, scale)), scale)

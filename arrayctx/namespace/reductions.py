@@ -8,14 +8,14 @@ from typing import SupportsIndex
 
 from numpy.typing import DTypeLike
 
-from arrayctx.dtypes import BOOL, FLOAT64, INT64, DType, inexact_dtype, sum_dtype, supported_dtype
+from arrayctx.dtypes import BOOL, INT64, DType, inexact_dtype, sum_dtype, supported_dtype
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.pointwise import both_nan, imag, isclose, real
 from arrayctx.namespace.routine import routine
 from arrayctx.namespace.shape import expand_dims, ravel
 from arrayctx.ops import FUNCTIONS, identity_element
-from arrayctx.shapes import AxesLike, one_axis, several_axes
+from arrayctx.shapes import AxesLike, one_axis, removed_axes, several_axes
 
 _reduction = functools.partial(routine, weak=True, on_scalars=True, collapse="flatten")
 
@@ -30,7 +30,7 @@ def _fold(
 ) -> Node:
     """``ufunc.reduce`` in the dtype of *x*."""
     x = cast(x, x.dtype)
-    axes = () if x.ndim == 0 and axis in (0, -1) else several_axes(axis, x.ndim)
+    axes = removed_axes(axis, x.ndim)
     if (
         name in ("maximum", "minimum")
         and initial is None
@@ -147,10 +147,12 @@ def mean(
     dtype: DTypeLike | None = None,
     out: None = None,
     keepdims: bool = False,
+    *,
+    where: Node | None = None,
 ) -> Node:
     """The arithmetic mean along some axes."""
-    total = sum_(a, axis, _mean_dtype(a, dtype), keepdims=keepdims)
-    return _divided(total, _count(a, axis))
+    total = sum_(a, axis, _mean_dtype(a, dtype), keepdims=keepdims, where=where)
+    return _averaged(total, a, axis, keepdims, where)
 
 
 @_reduction()
@@ -162,12 +164,16 @@ def var(
     ddof: float = 0,
     keepdims: bool = False,
     *,
+    where: Node | None = None,
     correction: float | None = None,
 ) -> Node:
     """The variance along some axes, with ``count - ddof`` as the divisor."""
-    deviation = pointwise("subtract", cast(a, a.dtype), mean(a, axis, dtype, keepdims=True))
-    total = sum_(squared_modulus(deviation), axis, dtype, keepdims=keepdims)
-    return _divided(total, max(_count(a, axis) - (ddof if correction is None else correction), 0))
+    if ddof and correction is not None:
+        raise ValueError("ddof and correction mean the same: pass only one of them")
+    centre = mean(a, axis, dtype, keepdims=True, where=where)
+    deviation = pointwise("subtract", cast(a, a.dtype), centre)
+    total = sum_(squared_modulus(deviation), axis, dtype, keepdims=keepdims, where=where)
+    return _averaged(total, a, axis, keepdims, where, correction or ddof)
 
 
 @_reduction()
@@ -179,10 +185,11 @@ def std(
     ddof: float = 0,
     keepdims: bool = False,
     *,
+    where: Node | None = None,
     correction: float | None = None,
 ) -> Node:
     """The standard deviation along some axes."""
-    variance = var(a, axis, dtype, None, ddof, keepdims, correction=correction)
+    variance = var(a, axis, dtype, None, ddof, keepdims, where=where, correction=correction)
     return cast(pointwise("sqrt", variance), variance.dtype)
 
 
@@ -196,13 +203,17 @@ def _mean_dtype(a: Node, dtype: DTypeLike | None) -> DType:
     return inexact_dtype(a.dtype) if dtype is None else supported_dtype(dtype)
 
 
-def _count(a: Node, axis: AxesLike) -> int:
-    return math.prod(a.shape[k] for k in several_axes(axis, a.ndim))
-
-
-def _divided(total: Node, count: float) -> Node:
-    dividend = total if total.dtype.kind in "fc" else cast(total, FLOAT64)
-    return cast(pointwise("divide", dividend, float(count)), total.dtype)
+def _averaged(
+    total: Node, a: Node, axis: AxesLike, keepdims: bool, where: Node | None, ddof: float = 0
+) -> Node:
+    """*total* divided by the number of entries of *a* that went into it, less *ddof*."""
+    if where:
+        counts = count_nonzero(build.broadcast_to(where, a.shape), axis, keepdims=keepdims)
+        divisor = pointwise("maximum", pointwise("subtract", counts, float(ddof)), 0)
+    else:
+        count = math.prod(a.shape[k] for k in several_axes(axis, a.ndim))
+        divisor = build.constant(float(max(count - ddof, 0)))
+    return cast(pointwise("divide", total, divisor), total.dtype)
 
 
 @_reduction()

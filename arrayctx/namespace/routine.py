@@ -20,10 +20,14 @@ P = ParamSpec("P")
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
 
-#: An array parameter that also takes a NumPy array, as a table of indices does.
+#: An array parameter that also takes a NumPy array.
 Table: TypeAlias = Node
+#: A table of indices, for which an empty list counts as integers.
+Indices: TypeAlias = Node
 #: What goes between square brackets: a tuple in which arrays have become nodes.
 Subscript: TypeAlias = tuple[object, ...]
+#: Given the positional and keyword arguments of a call, returns the positional ones to use.
+Respelling: TypeAlias = Callable[[Sequence[object], Mapping[str, object]], Sequence[object]]
 
 
 class Role(Enum):
@@ -31,6 +35,7 @@ class Role(Enum):
 
     ARRAY = "Node"
     TABLE = "Table"
+    INDICES = "Indices"
     ARRAYS = "Sequence[Node]"
     SUBSCRIPT = "Subscript"
 
@@ -55,8 +60,12 @@ class Routine(Generic[P, R_co]):
     #: How it makes one value of whole containers: from all their entries laid end to end, or by
     #: folding its results for the leaves. None maps it over the leaves.
     collapse: Literal["flatten", "add", "logical_and"] | None = None
+    #: Translates a form of call that the annotations cannot describe.
+    respell: Respelling | None = None
 
     signature: inspect.Signature = field(init=False)
+    #: How many parameters have no default.
+    required: int = field(init=False)
     _by_name: Mapping[str, Role | None] = field(init=False)
     _by_position: Sequence[Role | None] = field(init=False)
     _rest: Role | None = field(init=False)
@@ -64,6 +73,7 @@ class Routine(Generic[P, R_co]):
     def __post_init__(self) -> None:
         self.signature = inspect.signature(self.build)
         parameters = self.signature.parameters.values()
+        self.required = sum(p.default is p.empty for p in parameters)
         roles = {p.name: _ROLES.get(p.annotation) for p in parameters}
         self._by_name = roles
         self._by_position = [roles[p.name] for p in parameters if p.kind < p.VAR_POSITIONAL]
@@ -86,12 +96,13 @@ def routine(
     views: bool = False,
     on_scalars: bool = False,
     collapse: Literal["flatten", "add", "logical_and"] | None = None,
+    respell: Respelling | None = None,
 ) -> Callable[[Callable[P, R]], Routine[P, R]]:
     """Make a :class:`Routine`. By default, NumPy's function of the same name is its twin."""
 
     def decorate(build: Callable[P, R]) -> Routine[P, R]:
         name = build.__name__.removesuffix("_")
         twin = getattr(np, name) if numpy == "same" else numpy
-        return Routine(name, build, twin, weak, views, on_scalars, collapse)
+        return Routine(name, build, twin, weak, views, on_scalars, collapse, respell)
 
     return decorate

@@ -17,6 +17,7 @@ from arrayctx.shapes import (
     broadcast_shapes,
     integers,
     one_axis,
+    removed_axes,
     resolve_reshape,
     several_axes,
 )
@@ -94,9 +95,8 @@ def moveaxis(a: Node, source: ShapeLike, destination: ShapeLike) -> Node:
 @routine(views=True)
 def squeeze(a: Node, axis: AxesLike = None) -> Node:
     """*a* without the given axes of length 1, by default without all of them."""
-    dropped = (
-        [k for k, n in enumerate(a.shape) if n == 1] if axis is None else several_axes(axis, a.ndim)
-    )
+    ones = [k for k, n in enumerate(a.shape) if n == 1]
+    dropped = ones if axis is None else removed_axes(axis, a.ndim)
     if any(a.shape[k] != 1 for k in dropped):
         raise ValueError(f"cannot squeeze axis {axis} out of shape {a.shape}: its length is not 1")
     kept = [k for k in range(a.ndim) if k not in dropped]

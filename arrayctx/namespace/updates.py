@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from arrayctx.dtypes import HostArray, Scalar
+from arrayctx.dtypes import DType, HostArray, Scalar
 from arrayctx.graph import Input, Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.indexing import selected
@@ -48,14 +48,15 @@ def update(
 ) -> Node:
     """A copy of *a* with *values* at *index*, or combined with what is there by a function."""
     a = cast(a, a.dtype)
-    values = cast(values, a.dtype) if combine is None else same_kind_cast(values, a.dtype)
+    values = _converted(values, a.dtype) if combine is None else same_kind_cast(values, a.dtype)
 
-    def merged(old: Node) -> Node:
+    def merged(old: Node, values: Node) -> Node:
         new = _fitted(values, old.shape)
         return new if combine is None else pointwise(combine, old, new)
 
-    if (masked := _lone_mask(a, index, values)) is not None:
-        return build.where(masked, merged(a), a)
+    if aligned := _lone_mask(a, index, values):
+        mask, values = aligned
+        return build.where(mask, merged(a, values), a)
     selection = select(a.shape, index, counts)
     if selection.is_basic:
         taken = [pick.taken for pick in selection.picks if pick.axis is not None]
@@ -64,7 +65,7 @@ def update(
             for at in taken
             if not isinstance(at, Node)
         ]
-        patch = merged(selected(a, selection))
+        patch = merged(selected(a, selection), values)
         return build.update(a, build.reshape(patch, tuple(map(len, region))), region)
     positions = selected(build.reshape(build.iota(a.size), a.shape), selection)
     unique = all(
@@ -80,7 +81,13 @@ def update(
 @routine(None, weak=True, views=True)
 def assigned(target: Node, values: Node) -> Node:
     """What ``target[...] = values`` would leave in *target*."""
-    return _fitted(cast(values, target.dtype), target.shape)
+    return _fitted(_converted(values, target.dtype), target.shape)
+
+
+def _converted(values: Node, dtype: DType) -> Node:
+    if values.spec.weak and values.dtype.kind == "c" and dtype.kind not in "cb":
+        raise TypeError(f"cannot assign a Python complex number to an array of dtype {dtype}")
+    return cast(values, dtype)
 
 
 def _fitted(values: Node, shape: Shape) -> Node:
@@ -92,8 +99,8 @@ def _fitted(values: Node, shape: Shape) -> Node:
     return build.broadcast_to(build.reshape(values, values.shape[extra:]), shape)
 
 
-def _lone_mask(a: Node, index: Subscript, values: Node) -> Node | None:
-    """The mask in *index*, aligned with *a*, if no more than a ``where`` is needed.
+def _lone_mask(a: Node, index: Subscript, values: Node) -> tuple[Node, Node] | None:
+    """The mask in *index* and *values*, aligned with *a*, if no more than a ``where`` is needed.
 
     That is so if all else is ``:`` or ``...``, and *values* do not vary along the mask.
     """
@@ -110,6 +117,9 @@ def _lone_mask(a: Node, index: Subscript, values: Node) -> Node | None:
     axis = a.ndim - len(after) - mask.ndim if Ellipsis in before else len(before)
     require_mask_fits(mask.shape, a.shape, axis)
     trailing = a.ndim - axis - mask.ndim
-    if set(values.shape[: max(values.ndim - trailing, 0)]) - {1}:
-        return None
-    return build.reshape(mask, (*mask.shape, *[1] * trailing))
+    if (along := values.ndim - trailing - 1) >= 0:
+        if values.shape[along] != 1:
+            return None
+        spread = (*values.shape[:along], *[1] * mask.ndim, *values.shape[along + 1 :])
+        values = build.reshape(values, spread)
+    return build.reshape(mask, (*mask.shape, *[1] * trailing)), values

@@ -109,6 +109,23 @@ T log1p_T(T a)
     return (T)(log_R(hypot_R(a.x + 1, a.y)), arctan2_R(a.y, a.x + 1));
 }
 
+// Of an infinite number, its direction. Of any other, itself with zero for NaN.
+T direction_T(T a)
+{
+    if (isinf_T(a))
+        return (T)(copysign_R(isinf_R(a.x), a.x), copysign_R(isinf_R(a.y), a.y));
+    return (T)(a.x == a.x ? a.x : 0, a.y == a.y ? a.y : 0);
+}
+
+// C's product, in which an infinite factor prevails over NaN. NumPy's own does not do that.
+T c_product_T(T a, T b)
+{
+    T product = multiply_T(a, b);
+    if (isnan_R(product.x) && isnan_R(product.y) && (isinf_T(a) || isinf_T(b)))
+        return multiply_T(direction_T(a), direction_T(b)) * (R)INFINITY;
+    return product;
+}
+
 T power_T(T a, T b)
 {
     if (b.x == 0 && b.y == 0)
@@ -116,7 +133,7 @@ T power_T(T a, T b)
     if (a.x == 0 && a.y == 0)
         return b.x > 0 ? (T)(0, 0) : (T)(NAN, NAN);
     if (b.y != 0 || b.x != trunc_R(b.x) || fabs_R(b.x) >= 100)
-        return exp_T(multiply_T(b, log_T(a)));
+        return exp_T(c_product_T(b, log_T(a)));
     if (b.x >= 1 && b.x <= 3)
         return b.x == 1 ? a : multiply_T(a, b.x == 2 ? a : multiply_T(a, a));
     T result = (T)(1, 0);
@@ -163,6 +180,8 @@ T tanh_T(T a)
 
 T sin_T(T a)
 {
+    if (isinf_R(a.y) && !isfinite_R(a.x))
+        return (T)(NAN, INFINITY);
     return over_i_T(sinh_T(times_i_T(a)));
 }
 
