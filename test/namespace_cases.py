@@ -1,0 +1,336 @@
+"""What the tests and the coverage table run: calls of every function of ``actx.np``.
+
+A line of a section holds expressions separated by semicolons. Plain NumPy decides what each one
+gives, which may be an exception. The arrays in them are those of :func:`samples`.
+"""
+
+import functools
+import itertools
+import re
+
+import numpy as np
+from oracle import NAMES, Case
+
+from arrayctx.dtypes import SUPPORTED
+from arrayctx.ops import FUNCTIONS
+
+SECTIONS = {
+    "Creation": """
+        zeros((2, 3), T); zeros(3); zeros(()); zeros((0, 2), order='F'); zeros(-1); zeros(2.5)
+        ones((2, 3), dtype=T); ones([2]); ones(2, 'f2'); empty((2, 3), T); empty(0)
+        full((2, 3), 2, T); full(2, 1.5); full(2, True); full((3, 4), v); full(2, s); full(3, v)
+        full(2, 300, T); full(2, -1, T); full(2, np.float32(2)); full(2, 2**63); zeros_like(m)
+        zeros_like(m, 'i2'); zeros_like(m, shape=(2,)); zeros_like(e); zeros_like(1.5); ones_like(m)
+        ones_like(s, dtype='f4', order='F'); empty_like(m); empty_like(m, shape=2)
+        full_like(m, 2.5); full_like(m, v); full_like(m, 3, 'c8', shape=(2, 1)); full_like(v, 300)
+        arange(2, 20, 3, dtype='i4'); arange(5); arange(0); arange(5, 0, -2); arange(0.1, 1, 0.1)
+        arange(5, dtype=T); arange(2, dtype=T); arange(3.0); arange(3, 1); arange(0, 5, 0)
+        arange(np.int8(4)); arange(np.float32(4)); arange(stop=4); arange(1, step=0.25)
+        arange(0, 5, 1.5, dtype='i8'); arange(np.float32(1), np.float32(4), np.float32(0.5))
+        arange(9, 0, -3, dtype='u1'); arange(); arange(inf); arange(np.uint64(3))
+        linspace(s, 10, 5); linspace(0, 1); linspace(0, 1, 7, endpoint=False); linspace(0, 1, 0)
+        linspace(2, 3, 1); linspace(0, 1, 5, retstep=True); linspace(v, w, 3, axis=-1)
+        linspace(-5, 5, 4, dtype='i4'); linspace(0, 1, -1); linspace(0, 1j, 3); linspace(0, 1, 2.5)
+        eye(3, dtype=T); eye(2, 4, 1); eye(3, k=-1); eye(0); eye(2, k=5); eye(-1); meshgrid(v, u)
+        meshgrid(v, u, w, indexing='ij'); meshgrid(v, u, sparse=True); meshgrid(m); meshgrid()
+        meshgrid(v, indexing='ji'); asarray(m, 'f4'); asarray(m); asarray([[1, 2], [3, 4]], T)
+        asarray([s, s]); asarray(2.5); asarray([v, w]); asarray([]); asarray([[1], [2, 3]])
+        asarray([s, 1]); asarray([300], T); asarray(np.arange(3)); asarray(range(3))
+        asarray([[s, s], [s, s]]); asarray(m, copy=True); array(m); array([1, 2.5])
+        array([v, w], dtype='c16'); copy(m); copy(s, order='F'); astype(m, 'f4'); astype(m, bool)
+        astype(k, T); astype(m, T, copy=False); astype(m, 'i2')
+    """,
+    "Shape": """
+        reshape(t, (4, -1)); reshape(m, (2, 6), order='F'); reshape(m, 12); reshape(s, (1, 1))
+        reshape(e, (3, 0)); reshape(e, (-1, 3)); reshape(e, (0, -1)); reshape(m, (5, 2))
+        reshape(m, (-1, -1)); reshape(m.T, (2, 6)); reshape(m, shape=[4, 3]); reshape(m, 12, 'X')
+        ravel(t); ravel(m, 'F'); ravel(s); ravel(m.T); ravel(e); ravel(v, 'K'); transpose(t)
+        transpose(t, (1, -1, 0)); transpose(s); transpose(m, (0, 0)); transpose(t, (0, 1))
+        permute_dims(t, (2, 0, 1)); matrix_transpose(t); matrix_transpose(v); swapaxes(t, 0, -1)
+        swapaxes(m, 1, 1); swapaxes(m, 0, 2); moveaxis(t, 0, -1); moveaxis(t, (0, 1), (2, 0))
+        moveaxis(t, (0, 1), 0); moveaxis(t, 3, 0); squeeze(c); squeeze(c, -1)
+        squeeze(c[None], (0, 2)); squeeze(c, 0); squeeze(s); squeeze(s, 0); expand_dims(m, 1)
+        expand_dims(m, (0, -1)); expand_dims(s, 0); expand_dims(m, 3); broadcast_to(c, (2, 3, 4))
+        broadcast_to(s, 3); broadcast_to(c, (3, 0)); broadcast_to(v, 3); broadcast_arrays(c, v, s)
+        broadcast_arrays(u, v); broadcast_arrays(v, 2.0); flip(t); flip(t, -1); flip(t, (0, 2))
+        flip(s); flip(e); flip(m, 2); roll(m, 1, 1); roll(m, 5); roll(t, (1, -2), (0, -1))
+        roll(m, (1, 2), 1); roll(m, 1, (0, 1)); roll(e, 1, 0); roll(s, 1); roll(v, -9)
+        roll(m, 1, 2); roll(m, (1, 2, 3), (0, 1)); tile(m, 2); tile(v, (2, 1, 2)); tile(t, (2, 1))
+        tile(v, 0); tile(s, 3); tile(v, -1); repeat(m, 2, 1); repeat(m, 2)
+        repeat(m, [1, 0, 2], axis=0); repeat(s, 3); repeat(v, 0); repeat(v, [1, 2]); repeat(v, -1)
+        repeat(m, np.array([2]), -2); repeat(e, [], 0); diagonal(m); diagonal(m, 1)
+        diagonal(t, -1, 2, 0); diagonal(m, 9); diagonal(v); diagonal(m, 0, 1, 1); tril(m)
+        tril(t, -1); tril(v, 1); triu(m); triu(t, k=2); triu(e)
+    """,
+    "Joining and splitting": """
+        concatenate([m, n, c], axis=-1); concatenate((v, u)); concatenate([m, v], None)
+        concatenate([v, k]); concatenate([v, f], dtype='f4'); concatenate([e, c.T]); concatenate(t)
+        concatenate([]); concatenate([s, s]); concatenate([m, v]); concatenate([m, c])
+        concatenate([v, [1, 2]]); concatenate([v, w, u, v, w]); concatenate([v, 2.0], axis=None)
+        concatenate([m, n], 2); concat([m, n], axis=1); stack([m, n], -1); stack([s, s])
+        stack([v, k], axis=1); stack([v, u]); stack([]); stack([e, e]); stack([v, w], dtype='c16')
+        stack([s, 2.0]); stack([v, w], 2); vstack([v, m]); vstack([s, s]); hstack([m, c])
+        hstack([v, s, u]); split(v, 2); split(m, [1, 3], -1); split(v, [3, 1, 9]); split(v, 3)
+        split(v, 0); split(e, 2); unstack(t, axis=1); unstack(e); unstack(s); diff(m); diff(m, 2, 0)
+        diff(v, 0); diff(v, 5); diff(v, prepend=s, append=w); diff(s); diff(v, -1)
+        diff(m, prepend=0); diff(m, axis=1, append=c); pad(m, 1)
+        pad(m, ((1, 0), (2, 3)), constant_values=2); pad(v, (1, 2), constant_values=(3, 4))
+        pad(m, 1, constant_values=((1, 2), (3, 4))); pad(e, 1); pad(m, 0); pad(s, 1); pad(v, -1)
+        pad(m, (1, 2), 'edge'); pad(m, 2, 'wrap'); pad(m, 2, mode='reflect'); pad(m, 2, 'symmetric')
+        pad(u, (7, 8), 'wrap'); pad(u, (7, 8), 'reflect'); pad(u, (7, 8), 'symmetric')
+        pad(u, (1, 9), 'reflect'); pad(u, (9, 1), 'symmetric'); pad(u, (1, 7), 'wrap')
+        pad(c, 2, 'reflect'); pad(e, 1, 'edge'); pad(e, ((0, 0), (1, 1)), 'wrap'); pad(v, 1.5)
+        pad(v, 1, 'mirror'); pad(v, 1, 'edge', constant_values=1); pad(m, (1, 2, 3))
+        pad(v, 1, constant_values=s); pad(m, {1: (1, 2)}); pad(t, {0: 1, -1: 2}, 'edge')
+    """,
+    "Other pointwise functions": """
+        where(mask, m, n); where(mask, m, 0.5); where(c, 1, v); where(mask, 1, 2.0)
+        where(True, v, k); where(u, v, w); where(mask, m, -1); where(y, y, f[0]); clip(m, 1, 3)
+        clip(m, v, w); clip(m, None, 2); clip(m, min=1); clip(m, max=2.5); clip(m)
+        clip(m, -1000, 1000); clip(y, 0, 2); clip(v, 3, 1); clip(v, nan, 2); clip(v, k, None)
+        round(m); round(divide(m, 7), 2); round(m, -1); round(k * 5, decimals=-1); round(y)
+        around(v); real(m); imag(m); angle(m); angle(y, deg=True); isclose(m, n); isclose(y, y)
+        isclose(y, y, equal_nan=True); isclose(v, w, 0.5, 1); isclose(v, 2); isclose(2, v, atol=1)
+        isclose(v, w, rtol=0, atol=abs(k)); isclose(v, 2.0); isclose(y, inf); divmod(m, v)
+        divmod(v, 0); divmod(7, v)
+    """,
+    "Promotion": """
+        power(m, 2); power(v, 3); power(v, 0); power(v, -1); power(y, 0.5); power(y, -2)
+        power(2, v); power(v, 1.5); power(v, abs(k)); power(v, k); power(y, 8); power(y, 1)
+        add(c, v); add(v, k); add(v, f); add(v, 1); add(2.5, v); add(v, 1j); add(v, True)
+        add(v, 300); add(v, np.float32(2)); add(s, f); add(v, [1, 2, 3, 4]); add(u, v); add(e, u)
+        add(v, -1); add(v, w, dtype='f8'); add(v, w, dtype='i2'); add(v, 2**70); add(1, 2.5); add(v)
+        less(v, 300); less(v, -1); less(k, v); equal(v, 2**70); greater(-(2**70), v); equal(v, 2.0)
+        divide(v, 300); divide(1, v); logical_and(v, 2); logical_or(v, y[:4]); left_shift(v, 2)
+        maximum(v, 2); minimum(1.5, v); arctan2(v, 1); multiply(v, 1e300); sqrt(v, dtype='f8')
+    """,
+    "Reductions": """
+        sum(t, (0, -1)); sum(m); sum(m, -1, keepdims=True); sum(m, dtype='f4'); sum(m, 0, 'i1')
+        sum(m, initial=2); sum(m, 1, where=mask); sum(e, 0); sum(s); sum(m, ()); sum(y); sum(m, 2)
+        sum(m, (0, 0)); sum(s, 0); sum(s, keepdims=True); sum(m, 1.0); sum(m, dtype=bool)
+        sum([v, w]); prod(m, 0); prod(v); prod(e, 0); prod(t, (0, 1), keepdims=True)
+        prod(v, initial=2, dtype='c16'); prod(m, where=mask[0]); max(t, 1); max(m)
+        max(t, (0, 2), keepdims=True); max(y); max(e); max(e, 1); max(s); max(e, 0, initial=1)
+        max(m, 1, initial=3); max(m, where=mask); max(m, 0, where=mask, initial=0); min(t, -1)
+        min(m); min(y); min(e, 0); min(m, initial=0, keepdims=True); amax(m, 0); amin(m, 0)
+        all(m, 0); all(m); all(e); all(y); all(t, (0, 2), keepdims=True); all(m, where=mask)
+        any(m, 0); any(m); any(e, 0); any(t, -1, keepdims=True); any(m, 1, where=mask)
+        count_nonzero(m, 0); count_nonzero(y); count_nonzero(t, (0, 1), keepdims=True)
+        count_nonzero(e); mean(m, 0); mean(t); mean(t, (0, -1), keepdims=True); mean(e, 0)
+        mean(m, dtype='f4'); mean(s); mean(m, dtype='i4'); mean(y); mean(m, 1, where=mask)
+        mean(m, 3); var(m, 0); var(t); var(t, (0, 2), ddof=1, keepdims=True); var(v, ddof=4); var(e)
+        var(s); var(m, correction=1); var(k, dtype='f4'); var(m, 1, where=mask, ddof=1)
+        var(m, ddof=1, correction=1); std(m, -1); std(t, ddof=1); std(m, 0, keepdims=True); std(y)
+        std(m, where=mask); argmax(m, 0); argmax(t); argmax(t, -2, keepdims=True)
+        argmax(m, keepdims=True); argmax(y); argmax(e); argmax(e, 1); argmax(s); argmax(m, (0, 1))
+        argmin(m, 1); argmin(t); argmin(y); argmin(e, 0); argmin(c, 1); cumsum(m, 0); cumsum(t)
+        cumsum(t, -2, 'f4'); cumsum(e, 0); cumsum(s); cumsum(y); cumsum(m, 2); cumprod(m, 1)
+        cumprod(v); cumprod(m, 0, dtype='i1'); cumprod(c, 1)
+        cumulative_sum(m, axis=1, include_initial=True); cumulative_sum(v); cumulative_sum(m)
+        cumulative_prod(v, include_initial=True); cumulative_prod(m, axis=0, dtype='c16')
+        array_equal(m, m); array_equal(m, n); array_equal(u, v); array_equal(y, y)
+        array_equal(e, e); array_equal(y, y, equal_nan=True); allclose(m, n); allclose(m, m)
+        allclose(y, y, equal_nan=True); allclose(v, w, atol=300); allclose(u, v)
+    """,
+    "Linear algebra": """
+        dot(m, v); dot(v, w); dot(m, n.T); dot(t, m.T); dot(u, t); dot(s, m); dot(2, v); dot(m, n)
+        dot(e.T, e); dot(v, k); vdot(v, w); vdot(m, n.T); vdot(u, v); vdot(e, e); vecdot(m, v)
+        vecdot(m, c, axis=0); vecdot(u, v); matmul(m, n.T); matmul(v, w); matmul(t, v); matmul(u, t)
+        matmul(t, m.T); matmul(e, m); matmul(t[:, None], t.mT); matmul(s, v); matmul(m, n)
+        matmul(c, m); matmul(m, f); outer(u, v); outer(m, s); outer(k, e); tensordot(t, m)
+        tensordot(m, v, 1); tensordot(u, v, 0); tensordot(t, m, ([2, 1], [1, 0]))
+        tensordot(t, m, (-2, 0)); tensordot(m, m, 1); tensordot(m, m, [[0], [0]]); cross(m.T, u)
+        cross(u, u[::-1]); cross(m, n, axis=0); cross(m, u, 0, -1, 0); cross(v, w); trace(m)
+        trace(t, 1, -2, -1); trace(m, dtype='c16'); trace(m, 9); trace(v); linalg.norm(m)
+        linalg.norm(t); linalg.norm(v, 1); linalg.norm(v, inf); linalg.norm(v, -inf)
+        linalg.norm(v, 0); linalg.norm(v, 3); linalg.norm(v, -1)
+        linalg.norm(m, axis=-1, keepdims=True); linalg.norm(m, 'fro'); linalg.norm(m, 1)
+        linalg.norm(m, -1); linalg.norm(t, inf, (2, 0)); linalg.norm(m, -inf, keepdims=True)
+        linalg.norm(t, keepdims=True); linalg.norm(e); linalg.norm(s); linalg.norm(t, 2)
+        linalg.norm(v, 'fro'); linalg.norm(m, 3); linalg.norm(m, 2, 0); einsum('ij,kj->ik', m, n)
+        einsum('ij,j', m, v); einsum('ji', m); einsum('ij->', m); einsum('ii->i', m[:, :3])
+        einsum('ii', m[:, :3]); einsum('...j,j', t, v); einsum(',i', s, v)
+        einsum('i...,i...->...', m, c); einsum('ij,ij->i', m, c); einsum('bij,j,i->b', t, v, u)
+        einsum('ij,kj,kl,l', m, n, m, v); einsum('i,j', u, k); einsum('ij,j->i', e, u)
+        einsum('Ba', m); einsum('i , i ->', v, w); einsum('i,i', v, w, dtype='c16')
+        einsum('i,i', v, f, optimize=True); einsum('ij', v); einsum('i,i', u, v); einsum('i->j', v)
+        einsum('i->ii', v); einsum('i,j', v); einsum('...i->i', m); einsum('ii', m); einsum('i$', m)
+        einsum('i,i', v, w, dtype='i1'); einsum(m, [0, 1], v, [1])
+        einsum(t, [..., 1], v, [1], [1, ...]); einsum(m, [27, 3])
+    """,
+    "Indexing": """
+        take(m, i, 1); take(m, j); take(t, j, axis=-2); take(v, 2); take(v, [0, -1]); take(v, [])
+        take(v, k, mode='wrap'); take(v, k, mode='clip'); take(v, 4); take(v, f); take(v, i + 9)
+        take(e, [0], 0); take(e, [0], 0, mode='wrap'); take(s, 0); take(v, mask[0]); take(e, i, 1)
+        take_along_axis(m, j[:1], 0); take_along_axis(m, i[:3, None], 1)
+        take_along_axis(m, i, None); take_along_axis(m, i, 0); take_along_axis(v, f, 0)
+        take_along_axis(v, i + 9, 0); searchsorted(ascending, m)
+        searchsorted(ascending, v, 'right'); searchsorted(ascending, 2); searchsorted(ascending, y)
+        searchsorted(ascending[::-1], v, sorter=arange(5, -1, -1)); searchsorted(v[:0], w)
+        searchsorted(m, v); searchsorted(ascending, v, side='up'); at(m)[i].add(v); at(m)[1].set(v)
+        at(m)[:, 1:3].set(2); at(m)[::-2, ::3].set(n[:2, :2]); at(m)[..., -1].add(u)
+        at(m)[1:, None, 2].multiply(2); at(m)[0, 0].min(s); at(m)[:].max(c)
+        at(v)[i].set(ascending[:5]); at(v)[i].add(ascending[:5]); at(v)[i].multiply(2)
+        at(m)[:, j].max(v); at(v)[i].min(ascending[1:]); at(m)[i, i].add(1); at(t)[:, i, 1].set(0)
+        at(t)[0, :, i].add(u); at(m)[mask].set(0); at(m)[mask].add(s); at(m)[mask[:, 0]].set(v)
+        at(t)[:, mask].multiply(2); at(m)[..., mask[0]].max(c)
+        at(v)[np.array([True, False, True, True])].set(u); at(v)[[]].set(1)
+        at(v)[[0, 0]].add([1, 2]); at(v)[1:1].set(1); at(s)[()].set(1); at(s)[...].add(s)
+        at(v)[0].set(1.5); at(v)[i].add(0.5); at(v)[:].add(f); at(v)[0].set(300); at(v)[0].set(1j)
+        at(v)[:].set(u); at(v)[4].set(0); at(v)[i + 9].add(1); at(v)[mask].set(0); at(v)[i].set(w)
+        at(y)[i].max(y[1:6]); at(v)[:].set(w[None]); at(v)[True].set(1); at(v)[:2].set([1, 0])
+        at(v)[i[0]].set(1)
+    """,
+}
+
+#: What arrays do by themselves. On the eager JAX context that is up to JAX.
+ARRAY_SECTIONS = {
+    "Subscripts": """
+        m[i]; m[1]; m[-1, 2]; m[1:, ::2]; m[::-1, 3:0:-2]; t[..., 1]; t[None, :, None, 0]; m[5:]
+        s[()]; s[...]; s[None]; m[np.int8(1)]; m[-9:9]; m[:, i]; m[i, i]; m[j, 1:]; t[0, :, i]
+        t[:, i, i]; t[[0, 1], :, [[1], [2]]]; t[:, 1, j]; t[[1], ..., 0]; t[:, [0], None, [1]]
+        m[[]]; m[range(2)]; m[i[0]]; m[i.astype('i1')]; m[abs(i).astype('u8')]; m[np.array([2, 0])]
+        e[:, i]; m[(0, 1), (1, 2)]; m[np.array([True, False, True])]; m[[True, False, True], [0, 1]]
+        m[True]; m[False]; m[np.array(1)]; m[3]; m[0, -5]; m[0, 0, 0]; m[..., ...]; m[1.0]; m[f]
+        m['a']; m[::0]; m[i, j]; m[[3]]; m[i + 9]; m[[True]]; e[0]; e[i]; m[1.5:]
+        v[np.array([2**64 - 9], 'u8')]
+    """,
+    "Operators": """
+        m + v; 2 - v; m * c; v / w; 7 // v; v % w; v**2; 2**abs(k); v**0.5; v**-1; m @ v; v & w
+        1 | v; v ^ w; v << 1; 64 >> abs(k); -v; +v; abs(v); ~v; v == w; v != 2; v < w; 2 <= v; v > k
+        v >= 2.5; np.float32(2) * v; np.array(2) + v; np.int8(2) < v; v + [1, 2, 3, 4]
+        v.__divmod__(w); u + v; v + 'a'; v + None; y**0.5; v**np.float64(2); v**2.0
+        v.copy().__iadd__(w); v.copy().__imul__(f); v.copy().__itruediv__(2); v.copy().__isub__(m)
+    """,
+    "Methods": """
+        m.sum(0); m.prod(axis=1); m.max(); m.min(1, keepdims=True); m.mean(); m.var(ddof=1)
+        m.std(0); m.all(); m.any(0); m.argmax(1); m.argmin(); m.cumsum(1); v.cumprod(); m.clip(1, 2)
+        m.clip(max=2); m.round(1); m.diagonal(1); m.trace(); m.dot(v); ascending.searchsorted(v)
+        m.ravel('F'); c.squeeze(); m.repeat(2, 0); m.take(i, 1); t.swapaxes(0, 2); m.astype('f4')
+        m.conj(); m.conjugate(); m.copy(); m.flatten('F'); m.reshape(2, 6)
+        m.reshape((6, -1), order='F'); t.transpose(); t.transpose(1, 0, 2); t.transpose((2, 0, 1))
+        t.T; t.mT; m.real; m.imag; list(u); list(s); len(s); m.clip(1)
+        (len(m), m.ndim, m.size, m.itemsize, m.nbytes, *m.shape); m.astype('f4', order='C')
+        m.astype('f4', casting='safe')
+    """,
+    "NumPy's functions": """
+        np.sin(f); np.add(v, 1); np.sum(m, axis=0); np.concatenate([v, w]); np.where(mask, m, 0)
+        np.linalg.norm(v); np.einsum('ij,j', m, v); np.matmul(m, v); np.zeros_like(v); np.amax(m)
+        np.clip(m, 1, 2); np.round(f); np.power(v, 2); np.divmod(v, w); np.real(v); np.transpose(m)
+        (*np.shape(m), np.ndim(m), np.size(m), np.iscomplexobj(m)); zeros(1, np.result_type(m, 1.0))
+    """,
+}
+
+UFUNCS = [
+    name
+    for name in NAMES
+    if name in ("erf", "erfc") or getattr(getattr(np, name, None), "__name__", "") in FUNCTIONS
+    if name not in ("astype", "copy", "where", "real", "imag")
+]
+
+
+@functools.cache
+def samples(dtype):
+    """Small arrays by name. All but the last few have the dtype under test."""
+    rng = np.random.default_rng(0)
+
+    def sample(*shape):
+        real, imag = rng.integers(0 if dtype.kind in "bu" else -5, 6, (2, *shape))
+        values = {"b": real > 2, "f": real / 2, "c": real / 2 + 1j * imag}.get(dtype.kind, real)
+        return np.array(values, dtype)
+
+    shapes = {"s": (), "u": (3,), "v": (4,), "w": (4,), "c": (3, 1), "m": (3, 4), "n": (3, 4)}
+    arrays = {name: sample(*shape) for name, shape in shapes.items()}
+    special = np.array([1.5, -0.0, np.inf, np.nan, -2, -np.inf, np.nan])
+    return arrays | {
+        "t": sample(2, 3, 4),
+        "e": sample(0, 3),
+        "ascending": np.sort(sample(6)),
+        "y": special.astype(dtype if dtype.kind == "f" else "f8"),
+        "f": np.array([0.5, -1.5, 2, 3], "f4"),
+        "k": np.array([3, -7, 0, 5], "i1"),
+        "i": np.array([2, 0, -1, 0, 1]),
+        "j": np.array([[0, 2, 1, -3], [1, 1, 0, 2]], "i4"),
+        "mask": np.arange(12).reshape(3, 4) % 5 < 2,
+    }
+
+
+def sources(section):
+    """The expressions of a section."""
+    text = (SECTIONS | ARRAY_SECTIONS)[section]
+    return [each.strip() for each in re.split("[;\n]", text) if each.strip()]
+
+
+def call_case(source, dtype):
+    """An expression on the samples of *dtype*, which it may call ``T``."""
+    source = re.sub(r"(?<![\w.])T\b", dtype.name, source)
+    used = compile(source, "<case>", "eval").co_names
+    return Case(source, {name: x for name, x in samples(dtype).items() if name in used})
+
+
+@functools.cache
+def special_values(dtype, tame):
+    """The values at which functions go wrong. If *tame*, not those on which XLA differs."""
+    if dtype.kind == "b":
+        return np.array([False, True])
+    if dtype.kind in "iu":
+        low, high, bits = np.iinfo(dtype).min, np.iinfo(dtype).max, np.iinfo(dtype).bits
+        values = {low, low + 1, -7, -2, -1, 0, 1, 2, 3, 7, bits - 1, bits, 100, high - 1, high}
+        return np.array(sorted(each for each in values if each >= low), dtype)
+    info = np.finfo(dtype)
+    if dtype.kind == "f":
+        sizes = [0, 1e-9, 0.1, 0.5, 1, 1.5, 2, 2.5, 7, 49, 80, 1e9, np.inf]
+        sizes += [] if tame else [info.smallest_subnormal, info.tiny, info.max]
+        return np.array([np.nan, *sizes, *(-np.array(sizes))], dtype)
+    sizes = [0, 0.3, 1, 2.5] + ([] if tame else [np.inf])
+    parts = [*sizes, *(-np.array(sizes))] + ([] if tame else [np.nan])
+    return np.array([complex(*pair) for pair in itertools.product(parts, parts)], dtype)
+
+
+@functools.cache
+def _operands(dtype, tame, count):
+    grids = np.meshgrid(*[special_values(dtype, tame)] * count, indexing="ij")
+    return {name: grid.ravel() for name, grid in zip("ab", grids, strict=False)}
+
+
+def ufunc_case(name, dtype, tame=False):
+    """A function of all special values of *dtype*, or of all pairs of them."""
+    ufunc = getattr(np, name, np.cbrt)
+    arrays = _operands(dtype, tame, ufunc.nin)
+    source = f"{name}({', '.join(arrays)})"
+    if ufunc is np.power and dtype.kind == "i":
+        source = f"{name}(a, maximum(b, 0))"
+    rounds_once = ufunc.__name__ in ("floor_divide", "remainder", "fmod") or (
+        FUNCTIONS[ufunc.__name__].cost < FUNCTIONS["exp"].cost
+    )
+    real = dtype.kind != "c"
+    # NumPy leaves open which of two equal zeros is the greater.
+    signed_zeros = real and ufunc not in (np.maximum, np.minimum, np.fmax, np.fmin)
+    flushed = np.finfo(dtype).tiny if tame and dtype.kind in "fc" else 0
+    return Case(source, arrays, real and rounds_once, signed_zeros, atol=flushed)
+
+
+def function_of(case):
+    """The name of the function that *case* calls last."""
+    return case.source.partition("(")[0]
+
+
+def cases_for(section, backend):
+    """The cases of a section that a context runs. The slower it compiles, the fewer they are."""
+    if section == "Pointwise":
+        tame = "jax" in backend
+        rows = [[ufunc_case(name, dtype, tame) for dtype in SUPPORTED] for name in UFUNCS]
+    else:
+        rows = [[call_case(source, dtype) for dtype in SUPPORTED] for source in sources(section)]
+    if backend in ("numpy", "interpreter") or (section == "Pointwise" and "lazy" in backend):
+        return [case for row in rows for case in row]
+    cases, seen = [], set()
+    for turn, row in enumerate(rows):
+        accepted = [case for case in row if not case.is_refused] or row
+        case = accepted[-1 - turn % len(accepted)]
+        # Eager OpenCL builds a program for nearly each call, at a quarter of a second.
+        is_first = section in [*SECTIONS, "Pointwise"] and function_of(case) not in seen
+        if backend != "opencl" or case.is_refused or is_first or turn % 8 == 0:
+            cases.append(case)
+            seen.add(function_of(case))
+    return cases

@@ -1,0 +1,221 @@
+"""Runs expressions on a context and on plain NumPy, and says where the two disagree."""
+
+import contextlib
+import math
+import warnings
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from arrayctx.dtypes import SUPPORTED
+from arrayctx.errors import UnsupportedDTypeError
+from arrayctx.frozen import FrozenArray
+from arrayctx.lazy.context import LazyArrayContext
+from arrayctx.namespace.names import Namespace
+from arrayctx.targets.base import Executable, Target
+from arrayctx.targets.interpreter import Interpreter
+
+NAMES = [name for name in [*dir(Namespace), "linalg"] if not name.startswith("_")]
+
+
+@dataclass
+class Case:
+    """An expression in the names of ``actx.np``, in ``np``, and in some arrays.
+
+    Assignments may come before it, each followed by a semicolon.
+    """
+
+    source: str
+    arrays: dict = field(repr=False)
+    #: Whether rounding must be the same. Otherwise floats agree to 1e-5 or 1e-12.
+    exact: bool = False
+    signed_zeros: bool = False
+    atol: float = 0
+
+    def evaluate(self, names, arrays):
+        steps, _, result = self.source.rpartition("; ")
+        scope = {"np": np, **names, **arrays}
+        exec(steps, scope)
+        return eval(result, scope)
+
+    @cached_property
+    def expected(self):
+        """NumPy's result, or the exception that takes its place."""
+        try:
+            with quietly():
+                result = self.evaluate(REFERENCE, self.arrays)
+        except (ArithmeticError, IndexError, TypeError, ValueError) as error:
+            return error
+        supported = all(np.asarray(each).dtype in SUPPORTED for each in _listed(result))
+        return result if supported else UnsupportedDTypeError()
+
+    @property
+    def is_refused(self):
+        return isinstance(self.expected, Exception)
+
+    def __str__(self):
+        arrays = (f"{name}: {x.dtype}{list(x.shape)}" for name, x in self.arrays.items())
+        return f"{self.source} with {', '.join(arrays)}"
+
+
+def disagreements(actx, cases):
+    """Pairs of a case and what is wrong with it. A lazy context compiles one program for all."""
+    names = {name: getattr(actx.np, name) for name in NAMES}
+    host = {id(x): x for case in cases for x in case.arrays.values()}
+    device = actx.from_numpy(host)
+    outcomes = {}
+
+    def attempt(case, arrays, finish=lambda result: result):
+        try:
+            own = {name: arrays[id(x)] for name, x in case.arrays.items()}
+            return finish(case.evaluate(names, own))
+        except Exception as error:
+            outcomes[id(case)] = error
+            return None
+
+    def batch(arrays):
+        return {id(case): attempt(case, arrays) for case in cases if not case.is_refused}
+
+    with quietly():
+        results = actx.to_numpy(actx.compile(batch)(device))
+        for case in cases:
+            if case.is_refused:
+                results[id(case)] = attempt(case, device, actx.to_numpy)
+        found = [(case, _fault(case, outcomes.get(id(case), results[id(case)]))) for case in cases]
+    return [(case, fault) for case, fault in found if fault]
+
+
+def report(found):
+    """The disagreements as text, which is empty if there are none."""
+    return "\n".join(f"{case}\n    {fault}" for case, fault in found)
+
+
+@contextlib.contextmanager
+def quietly():
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield
+
+
+def _listed(result):
+    return list(result) if isinstance(result, tuple | list) else [result]
+
+
+def _fault(case, got):
+    want = case.expected
+    if case.is_refused:
+        kind = next(k for k in type(want).__mro__ if not k.__module__.startswith("numpy._"))
+        return None if isinstance(got, kind) else f"expected {want!r}, got {got!r}"
+    if isinstance(got, Exception) or len(_listed(got)) != len(_listed(want)):
+        return f"got {got!r}"
+    for x, y in zip(map(np.asarray, _listed(got)), map(np.asarray, _listed(want)), strict=True):
+        if (x.dtype, x.shape) != (y.dtype, y.shape):
+            return f"expected {y.dtype}{list(y.shape)}, got {x.dtype}{list(x.shape)}"
+        wrong = ~_agree(case, x, y)
+        if wrong.any():
+            given = [a[wrong][:4] for a in case.arrays.values() if a.shape == y.shape]
+            return f"{wrong.sum()} wrong: expected {y[wrong][:4]}, got {x[wrong][:4]}, from {given}"
+    return None
+
+
+def _agree(case, got, want):
+    if want.dtype.kind not in "fc":
+        return np.asarray(got == want)
+    rtol = 0 if case.exact else 1e-5 if np.finfo(want.dtype).bits == 32 else 1e-12
+    parts = [(got.real, want.real), (got.imag, want.imag)]
+    size = np.maximum(*(np.where(np.isfinite(y), abs(y), 0) for _, y in parts))
+    agree = np.ones(want.shape, bool)
+    for x, y in parts:
+        agree &= (x == y) | (np.isnan(x) & np.isnan(y)) | (abs(x - y) <= rtol * size + case.atol)
+        if case.signed_zeros:
+            agree &= (x != 0) | (y != 0) | (np.signbit(x) == np.signbit(y))
+    return agree
+
+
+class _At:
+    """``actx.np.at``, in terms of NumPy's updates in place."""
+
+    def __init__(self, x, index=None):
+        self.x, self.index = x, index
+
+    def __getitem__(self, index):
+        return _At(self.x, index)
+
+    def set(self, values):
+        result = np.array(self.x)
+        result[self.index] = values
+        return result
+
+    def __getattr__(self, name):
+        def combine(values):
+            ufunc = getattr(np, {"min": "minimum", "max": "maximum"}.get(name, name))
+            result = np.array(self.x)
+            if not np.can_cast(np.result_type(result, _weak(values)), result.dtype, "same_kind"):
+                raise TypeError("as for x[index] += values")
+            spread = np.broadcast_to(np.asarray(values, result.dtype), result[self.index].shape)
+            ufunc.at(result, self.index, spread)
+            return result
+
+        return combine
+
+
+def _weak(values):
+    return values if np.isscalar(values) else np.asarray(values)
+
+
+def _entry_by_entry(function):
+    return lambda x: np.vectorize(function, otypes=[np.cbrt(x).dtype])(x)
+
+
+#: What each name of ``actx.np`` should do.
+REFERENCE = {name: getattr(np, name, None) for name in NAMES} | {
+    "at": _At,
+    "empty": np.zeros,
+    "empty_like": np.zeros_like,
+    "erf": _entry_by_entry(math.erf),
+    "erfc": _entry_by_entry(math.erfc),
+}
+
+
+class InterpretedContext(LazyArrayContext):
+    """Builds the graphs that every device gets, and interprets them, which is quick enough to
+    try each signature with each dtype."""
+
+    device_name = "the interpreter"
+
+    def __init__(self):
+        super().__init__(_InterpreterTarget(), None, {})
+
+    def _frozen(self, buffer, spec):
+        return FrozenArray(buffer, spec)
+
+    def _unfrozen(self, array):
+        raise self._foreign(array)
+
+
+class _InterpreterTarget(Target):
+    def upload(self, array):
+        return np.array(array)
+
+    def download(self, buffer, spec):
+        return np.array(buffer)
+
+    def wait(self, buffers):
+        pass
+
+    def build(self, graph, inputs, observe, demands):
+        return _Interpretation(graph, inputs)
+
+
+@dataclass
+class _Interpretation(Executable):
+    graph: object
+    inputs: list
+
+    def __call__(self, arguments):
+        values = zip(self.inputs, map(np.asarray, arguments), strict=True)
+        return Interpreter().run(self.graph, dict(values))
+
+    def plan(self):
+        raise NotImplementedError
