@@ -22,7 +22,7 @@ def test_sibling_outputs_share_a_kernel_that_uses_every_core(lazy_cl):
     plan = check(lazy_cl, f, random(N, N), random(N, N, seed=1), rtol=0)
     assert (plan.kernel_count, plan.temporary_bytes) == (1, 0)
     assert plan.source.count("sqrt_float64((") == 1
-    assert "gid(0)" in plan.source
+    assert "* worker" in plan.source
 
 
 def test_a_wide_stencil_is_stored_and_a_narrow_one_recomputed(lazy_cl):
@@ -73,7 +73,7 @@ def test_temporaries_share_memory(lazy_cl):
 
     plan = check(lazy_cl, f, random(N, N), rtol=0)
     assert (plan.kernel_count, plan.temporary_bytes) == (10, 2 * FIELD)
-    assert plan.source.count("__kernel") == 1
+    assert len({kernel.name for kernel in plan.kernels}) == 1
 
 
 def test_a_tag_forces_a_store(lazy_cl):
@@ -113,3 +113,13 @@ def test_generated_source_does_not_depend_on_the_hash_seed():
     """
     first, second = (run_python(code, PYTHONHASHSEED=s, PYTHONPATH="benchmarks") for s in "12")
     assert first == second
+
+
+def test_many_distinct_kernels_share_their_entries(lazy_cl):
+    def f(xp, u, a, b):
+        for k in range(12):
+            u = xp.roll(xp.exp(-u), 1) + xp.exp(-u) * (k + (a, b, a * b)[k % 3])
+        return u
+
+    plan = check(lazy_cl, f, random(50_000), 0.5, np.float32(0.25))
+    assert plan.source.count("__kernel") <= 4 < 12 <= plan.kernel_count

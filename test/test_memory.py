@@ -24,7 +24,7 @@ def test_twenty_heat_steps_need_few_temporaries_and_two_kernels(lazy_cl):
 
     plan = lazy_cl.compile(steps).plan(u, dt)
     assert plan.temporary_bytes <= 3 * u.nbytes
-    assert (plan.kernel_count, plan.source.count("__kernel")) == (40, 2)
+    assert (plan.kernel_count, len({k.name for k in plan.kernels})) == (40, 2)
 
 
 def test_independent_work_of_one_form_is_one_kernel(lazy_cl):

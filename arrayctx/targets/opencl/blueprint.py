@@ -21,11 +21,12 @@ class Launch(NamedTuple):
     plan: KernelPlan
     #: The source of the OpenCL program that has the kernel.
     program: str
+    entry: str
     workers: int
     #: The position and the slot of each argument that changes from call to call.
     slots: list[tuple[int, int]]
     #: The position and the value of each other argument.
-    sizes: list[tuple[int, int]]
+    sizes: list[tuple[int, int | None]]
 
 
 class Invoke(NamedTuple):
@@ -56,7 +57,7 @@ def draw_up(
     listed = [list_kernel(step, any_size) for step in plan.kernels if isinstance(step, Kernel)]
     built = builder.kernels([listing for listing, _ in listed])
     for kernel in built:
-        observe("loopy", kernel.unit)
+        observe("loopy", kernel.generated.unit)
 
     fresh = [each for each in dict.fromkeys(plan.outputs) if each not in plan.inputs]
     blocks = sorted(plan.blocks, key=lambda block: -max(each.nbytes for each in block))
@@ -91,26 +92,20 @@ def draw_up(
             continue
         kernel, (_, passed) = next(generated)
         note = f"{step.workers} work-item{'s' * (step.workers > 1)}"
-        varying = [(k, slot_of[each]) for k, each in enumerate(passed) if isinstance(each, Buffer)]
-        sizes = [(k, each) for k, each in enumerate(passed) if isinstance(each, int)]
-        steps.append(
-            Launch(
-                described(step, kernel.name, note, step.flops),
-                kernel.program,
-                step.workers,
-                varying,
-                sizes,
-            )
-        )
+        assert kernel.entry is not None
+        placed = list(zip(kernel.entry.positions, passed, strict=True))
+        varying = [(k, slot_of[each]) for k, each in placed if isinstance(each, Buffer)]
+        sizes = [*kernel.entry.fixed, *((k, each) for k, each in placed if isinstance(each, int))]
+        about = described(step, kernel.name, note, step.flops)
+        steps.append(Launch(about, kernel.program, kernel.entry.name, step.workers, varying, sizes))
 
-    distinct = {kernel.name: kernel for kernel in built}.values()
     return Blueprint(
         steps,
         [each.nbytes for each in fresh],
         [max(each.nbytes for each in block) for block in blocks],
         [slot_of[each] for each in plan.outputs],
         tuple(buffers.values()),
-        builder.source([k.source for k in distinct], [h for k in distinct for h in k.helpers]),
+        builder.source(built)[0],
     )
 
 

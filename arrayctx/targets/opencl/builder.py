@@ -7,15 +7,20 @@ import logging
 import threading
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import pyopencl as cl
 
 from arrayctx.caching import LRUCache
 from arrayctx.targets.opencl.devices import is_pocl_cpu
-from arrayctx.targets.opencl.functions import Helper, definitions
-from arrayctx.targets.opencl.listing import Listing
+from arrayctx.targets.opencl.entries import Entry, entries_for
+from arrayctx.targets.opencl.functions import definitions
+from arrayctx.targets.opencl.listing import Listing, Variable
+
+if TYPE_CHECKING:
+    from arrayctx.targets.opencl.loopy_kernel import GeneratedKernel
 
 logger = logging.getLogger("arrayctx")
 
@@ -30,20 +35,18 @@ _PREAMBLE = """\
 #define ANY_ORDER
 #endif
 #define INLINE static inline __attribute__((always_inline))
-#define gid(axis) ((long)get_group_id(axis))
-#define lid(axis) ((long)get_local_id(axis))
+#define NOINLINE __attribute__((noinline))
 """
 
 
 @dataclass(frozen=True)
 class BuiltKernel:
     name: str
-    #: The loopy translation unit.
-    unit: object
-    source: str
-    helpers: tuple[Helper, ...]
-    #: The source of the program in which it was built.
-    program: str
+    arguments: tuple[Variable, ...]
+    generated: GeneratedKernel
+    #: The source of the program in which it was built, and its entry there.
+    program: str = ""
+    entry: Entry | None = None
 
 
 class Builder:
@@ -67,31 +70,27 @@ class Builder:
                 self._built.update(known)
             return [known[each] for each in listings]
 
-    def source(self, sources: Sequence[str], helpers: Sequence[Helper]) -> str:
-        """The program that holds some kernels."""
-        return "\n".join(
-            [_PREAMBLE, definitions(helpers, is_pocl_cpu(self._device)), "\n\n".join(sources)]
-        )
+    def source(self, kernels: Sequence[BuiltKernel]) -> tuple[str, dict[str, Entry]]:
+        """The program that holds some kernels, and the entry of each."""
+        distinct = {each.name: each for each in kernels}
+        helpers = [helper for each in distinct.values() for helper in each.generated.helpers]
+        launchers, entries = entries_for({name: each.arguments for name, each in distinct.items()})
+        bodies = [each.generated.source for each in distinct.values()]
+        return "\n\n".join(
+            [_PREAMBLE, definitions(helpers, is_pocl_cpu(self._device)), *bodies, launchers]
+        ), entries
 
     def _generate(self, listings: Sequence[Listing]) -> list[BuiltKernel]:
         from arrayctx.targets.opencl.loopy_kernel import generate  # loopy is slow to import
 
-        names = [
-            f"{each.name}_{hashlib.sha256(repr(each).encode()).hexdigest()[:12]}"
-            for each in listings
-        ]
-        generated = []
-        for listing, name in zip(listings, names, strict=True):
-            generated.append(generate(listing, name))
-            if len(generated) % 10 == 0:
-                logger.info("generated %d of %d kernels", len(generated), len(listings))
-        source = self.source(
-            [each.source for each in generated], [h for g in generated for h in g.helpers]
-        )
-        return [
-            BuiltKernel(n, g.unit, g.source, g.helpers, source)
-            for n, g in zip(names, generated, strict=True)
-        ]
+        kernels = []
+        for listing in listings:
+            name = f"{listing.name}_{hashlib.sha256(repr(listing).encode()).hexdigest()[:12]}"
+            kernels.append(BuiltKernel(name, listing.arguments, generate(listing, name)))
+            if len(kernels) % 10 == 0:
+                logger.info("generated %d of %d kernels", len(kernels), len(listings))
+        source, entries = self.source(kernels)
+        return [replace(each, program=source, entry=entries[each.name]) for each in kernels]
 
     def program(self, source: str) -> cl.Program:
         """*source*, built."""

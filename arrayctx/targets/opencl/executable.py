@@ -72,9 +72,9 @@ class OpenCLExecutable(Executable):
 
 
 def _launcher(step: Launch, builder: Builder, stream: Stream) -> _Starter:
-    kernel = cl.Kernel(builder.program(step.program), step.plan.name)
+    kernel = cl.Kernel(builder.program(step.program), step.entry)
     for position, size in step.sizes:
-        kernel.set_arg(position, np.int64(size))
+        kernel.set_arg(position, None if size is None else np.int64(size))
     queue, workers, bindings, set_arg = stream.queue, (step.workers,), step.slots, kernel.set_arg
 
     def start(slots: list[cl.Buffer]) -> cl.Event:

@@ -39,6 +39,8 @@ from arrayctx.targets.opencl.functions import (
 MAX_NESTING = 12
 #: OpenCL promises 1024 bytes of arguments.
 MAX_ARGUMENTS = 120
+#: The variable that holds the work-item's number.
+WORKER = "worker"
 
 
 class Apply(NamedTuple):
@@ -87,8 +89,6 @@ class Listing:
     arguments: tuple[Variable, ...]
     temporaries: tuple[Variable, ...]
     body: tuple[Set | Repeat, ...]
-    #: The variable that holds the work-item's number, if it is used.
-    worker: str | None
 
 
 def list_kernel(kernel: Kernel, any_size: bool) -> tuple[Listing, list[Buffer | int]]:
@@ -100,10 +100,7 @@ def list_kernel(kernel: Kernel, any_size: bool) -> tuple[Listing, list[Buffer | 
     body = lister.block(kernel.body)
     names = [buffer.name for buffer in kernel.buffers if buffer in kernel.written and buffer.name]
     name = _identifier(names[0]) if names else "kernel"
-    worker = "worker" if kernel.worker else None
-    return Listing(
-        name, tuple(lister.arguments), tuple(lister.temporaries), body, worker
-    ), lister.passed
+    return Listing(name, tuple(lister.arguments), tuple(lister.temporaries), body), lister.passed
 
 
 def _identifier(name: str) -> str:
@@ -118,7 +115,7 @@ class _Lister:
         self.temporaries: list[Variable] = []
         self._any_size = any_size
         self._counts: Counter[str] = Counter()
-        self._loops: dict[Expr, str] = {kernel.worker: "worker"} if kernel.worker else {}
+        self._loops: dict[Expr, str] = {kernel.worker: WORKER} if kernel.worker else {}
         self._buffers = {
             each: self._declare(each, each in kernel.written) for each in kernel.buffers
         }

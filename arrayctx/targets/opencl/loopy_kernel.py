@@ -15,7 +15,7 @@ import loopy as lp
 import pymbolic.primitives as p
 from constantdict import constantdict
 from loopy.codegen import CodeGenerationState, generate_code_for_a_single_kernel
-from loopy.kernel.data import GroupInameTag, Iname, UnrollHintTag
+from loopy.kernel.data import Iname, UnrollHintTag
 from loopy.schedule import (
     CallKernel,
     EnterLoop,
@@ -31,9 +31,9 @@ from loopy.types import LoopyType, NumpyType
 from pymbolic.typing import ArithmeticExpression, Expression
 
 from arrayctx.dtypes import INT64
-from arrayctx.targets.opencl.cpu import ANY_WORKERS
 from arrayctx.targets.opencl.functions import C_TYPES, Helper, Snippet
 from arrayctx.targets.opencl.listing import (
+    WORKER,
     Apply,
     Entry,
     Linear,
@@ -53,9 +53,9 @@ class GeneratedKernel:
 
 
 def generate(listing: Listing, name: str) -> GeneratedKernel:
-    """The kernel *name* that does what *listing* says."""
+    """The function *name* that does what *listing* says, for the worker that it is passed first."""
     parts = _Parts(listing)
-    kernel = lp.LoopKernel(
+    kernel = _Kernel(
         name=name,
         domains=parts.domains or [isl.BasicSet("{ [] }")],
         inames=constantdict(parts.inames),
@@ -65,7 +65,7 @@ def generate(listing: Listing, name: str) -> GeneratedKernel:
             *parts.order,
             ReturnFromKernel(kernel_name=name),
         ],
-        args=[_argument(each) for each in listing.arguments],
+        args=[_argument(each) for each in (Variable(WORKER, INT64), *listing.arguments)],
         temporary_variables=constantdict(
             {each.name: _temporary(each) for each in listing.temporaries}
         ),
@@ -83,9 +83,9 @@ def generate(listing: Listing, name: str) -> GeneratedKernel:
         target=kernel.target,
         entrypoints=frozenset([name]),
     )
-    code = generate_code_for_a_single_kernel(kernel, unit.callables_table, kernel.target, True)
+    code = generate_code_for_a_single_kernel(kernel, unit.callables_table, kernel.target, False)
     helpers = [snippet.helper for snippet in parts.snippets if snippet.helper]
-    return GeneratedKernel(unit, str(code.device_programs[0].ast), tuple(helpers))
+    return GeneratedKernel(unit, f"NOINLINE {code.device_programs[0].ast}", tuple(helpers))
 
 
 def _argument(variable: Variable) -> lp.ArrayArg | lp.ValueArg:
@@ -100,6 +100,12 @@ def _temporary(variable: Variable) -> lp.TemporaryVariable:
     return lp.TemporaryVariable(variable.name, dtype, shape, address_space=lp.AddressSpace.PRIVATE)
 
 
+class _Kernel(lp.LoopKernel):
+    def __hash__(self) -> int:
+        """The name is a digest already. Hashing each instruction takes half of loopy's time."""
+        return hash(self.name)
+
+
 class _Parts:
     """The domains, instructions and callables of a listing."""
 
@@ -109,11 +115,7 @@ class _Parts:
         self.instructions: list[lp.InstructionBase] = []
         self.order: list[ScheduleItem] = []
         self.snippets: dict[Snippet, str] = {}
-        within = []
-        if listing.worker:
-            self._add_iname(listing.worker, 0, ANY_WORKERS, GroupInameTag(0))
-            within.append(listing.worker)
-        self._add_block(listing.body, frozenset(within))
+        self._add_block(listing.body, frozenset())
 
     def _add_iname(
         self,
