@@ -18,7 +18,7 @@ from arrayctx.spec import ArraySpec
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.profiling import Profile
 from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream, memory_pool
-from arrayctx.targets.opencl.target import OpenCLTarget
+from arrayctx.targets.opencl.target import OpenCLTarget, ScheduleName
 
 
 class LazyOpenCLArrayContext(LazyArrayContext):
@@ -30,6 +30,7 @@ class LazyOpenCLArrayContext(LazyArrayContext):
         there is an *allocator*.
     :param compile_trace_callback: is called as ``callback(what, stage, ir)`` after each stage.
     :param profile_kernels: whether to time each kernel, for :meth:`profile`.
+    :param schedule: arranges loops for a ``"cpu"`` or a ``"gpu"``, whatever the device is.
     """
 
     array_types: tuple[type, ...] = (LazyArray, TaggableCLArray, FrozenArray)
@@ -42,6 +43,7 @@ class LazyOpenCLArrayContext(LazyArrayContext):
         use_memory_pool: bool | None = None,
         compile_trace_callback: TraceCallback | None = None,
         profile_kernels: bool = False,
+        schedule: ScheduleName | None = None,
         **options: Unpack[Options],
     ) -> None:
         if allocator is not None and use_memory_pool:
@@ -52,11 +54,11 @@ class LazyOpenCLArrayContext(LazyArrayContext):
         if profile_kernels:
             stream.start_profiling()
             options.setdefault("host_work", 0)
-        super().__init__(OpenCLTarget(stream), compile_trace_callback, options)
+        super().__init__(OpenCLTarget(stream, schedule=schedule), compile_trace_callback, options)
         self.queue, self.context, self.allocator = queue, queue.context, stream.allocator
         self.profile_kernels = profile_kernels
         # Frozen arrays are eager arrays, which may be strided or live on another queue.
-        self._eager = PyOpenCLArrayContext(queue, stream.allocate)
+        self._eager = PyOpenCLArrayContext(queue, stream.allocate, schedule=schedule)
 
     @property
     def device_name(self) -> str:

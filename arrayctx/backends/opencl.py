@@ -27,7 +27,7 @@ from arrayctx.tags import TagsLike
 from arrayctx.targets.base import Executable
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream, memory_pool
-from arrayctx.targets.opencl.target import OpenCLTarget
+from arrayctx.targets.opencl.target import OpenCLTarget, ScheduleName
 from arrayctx.typing import Array
 
 _Description: TypeAlias = tuple[ArraySpec, Layout | None]
@@ -40,6 +40,7 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description]):
     :param allocator: gives device memory for a number of bytes. The default is a new pool.
     :param wait_event_queue_length: how many launches may be in flight. False lifts the bound.
     :param force_device_scalars: has no effect, since reductions always give device arrays.
+    :param schedule: arranges loops for a ``"cpu"`` or a ``"gpu"``, whatever the device is.
     """
 
     array_types = (TaggableCLArray,)
@@ -50,13 +51,15 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description]):
         allocator: Allocator | None = None,
         wait_event_queue_length: int | None = None,
         force_device_scalars: bool | None = None,
+        *,
+        schedule: ScheduleName | None = None,
     ) -> None:
         in_flight = IN_FLIGHT if wait_event_queue_length is None else wait_event_queue_length
         if in_flight < 0:
             raise ValueError(f"wait_event_queue_length cannot be negative, but is {in_flight}")
         self._stream = Stream(queue, allocator, None if in_flight is False else in_flight)
         self._stream.allocator = memory_pool(queue) if allocator is None else allocator
-        target = OpenCLTarget(self._stream, any_size=True)
+        target = OpenCLTarget(self._stream, any_size=True, schedule=schedule)
         super().__init__(target)
         self.queue, self.context, self.allocator = queue, queue.context, self._stream.allocator
         self._wait_event_queue_length, self._force_device_scalars = in_flight, True

@@ -13,7 +13,7 @@ from arrayctx.graph import Constant, Node, Pointwise
 from arrayctx.graph.walk import postorder
 from arrayctx.ops import CAST, Function
 
-Space = Literal["global", "value", "private"]
+Space = Literal["global", "value", "private", "local"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,8 @@ class Buffer:
 
     size: int
     dtype: DType
-    #: A ``value`` is one number passed by value. A ``private`` array lives in one work-item.
+    #: A ``value`` is one number passed by value. A ``private`` array lives in one work-item,
+    #: and a ``local`` one in one work-group.
     space: Space = "global"
     name: str | None = None
     #: The shape of the array that it holds, if it holds one.

@@ -103,18 +103,30 @@ class For:
     unroll: bool = False
 
 
-Statement: TypeAlias = Assign | For
+@dataclass(frozen=True)
+class Barrier:
+    """Waits for the whole work-group, whose writes to local buffers can then be read."""
+
+
+Statement: TypeAlias = Assign | For | Barrier
 
 
 @dataclass(frozen=True)
 class Kernel(_Code):
-    """Statements that each of *workers* work-items runs, knowing its number as *worker*."""
+    """Statements that each of *workers* work-groups runs, knowing its number as *worker*."""
 
     body: tuple[Statement, ...]
     workers: int = 1
     worker: Expr | None = None
     nodes: tuple[Node, ...] = ()
     flops: int = 0
+    #: The number of a work-item in its group, whose range is the group's size. Without it, a
+    #: group is one work-item.
+    item: Expr | None = None
+
+    @property
+    def group_size(self) -> int:
+        return 1 if self.item is None else ix.extent(self.item)
 
     @property
     def statements(self) -> Sequence[Statement]:
@@ -147,7 +159,7 @@ def assignments(body: Iterable[Statement]) -> Iterator[Assign]:
     for statement in body:
         if isinstance(statement, For):
             yield from assignments(statement.body)
-        else:
+        elif isinstance(statement, Assign):
             yield statement
 
 
@@ -156,7 +168,7 @@ def expressions(body: Iterable[Statement]) -> Iterator[Expr]:
     for statement in body:
         if isinstance(statement, For):
             yield from (statement.start, statement.stop, *expressions(statement.body))
-        else:
+        elif isinstance(statement, Assign):
             yield from (statement.value, statement.target)
 
 
@@ -168,6 +180,8 @@ def substitute(
     new = dict(zip(old, ix.substitute(old, values, ops), strict=True))
 
     def visit(each: Statement) -> Statement:
+        if isinstance(each, Barrier):
+            return each
         if isinstance(each, Assign):
             return replace(each, target=new[each.target], value=new[each.value])
         inner = tuple(map(visit, each.body))

@@ -48,7 +48,7 @@ def merge_serial(steps: Sequence[Step], kept: Collection[Buffer], options: Optio
 
 
 def _is_serial(step: Step | None) -> TypeGuard[Kernel]:
-    return isinstance(step, Kernel) and step.workers == 1
+    return isinstance(step, Kernel) and step.workers == 1 and step.item is None
 
 
 def _privatized(kernel: Kernel, local: Collection[Buffer]) -> Kernel:

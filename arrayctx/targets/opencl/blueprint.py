@@ -10,6 +10,7 @@ from typing import NamedTuple
 from arrayctx.graph import Callee, Node
 from arrayctx.schedule.expr import Buffer
 from arrayctx.schedule.kernel import Invocation, Kernel, Step
+from arrayctx.schedule.options import Options
 from arrayctx.schedule.plan import Plan
 from arrayctx.targets.base import Observer
 from arrayctx.targets.opencl.builder import Builder
@@ -23,6 +24,7 @@ class Launch(NamedTuple):
     program: str
     entry: str
     workers: int
+    group_size: int
     #: The position and the slot of each argument that changes from call to call.
     slots: list[tuple[int, int]]
     #: The position and the value of each other argument.
@@ -51,10 +53,10 @@ class Blueprint:
 
 
 def draw_up(
-    plan: Plan, nodes: Sequence[Node], builder: Builder, any_size: bool, observe: Observer
+    plan: Plan, nodes: Sequence[Node], builder: Builder, options: Options, observe: Observer
 ) -> Blueprint:
     """Generate and build the kernels of *plan*, which was made for the graph of *nodes*."""
-    listed = [list_kernel(step, any_size) for step in plan.kernels if isinstance(step, Kernel)]
+    listed = [list_kernel(step, options) for step in plan.kernels if isinstance(step, Kernel)]
     built = builder.kernels([listing for listing, _ in listed])
     for kernel in built:
         observe("loopy", kernel.generated.unit)
@@ -92,12 +94,15 @@ def draw_up(
             continue
         kernel, (_, passed) = next(generated)
         note = f"{step.workers} work-item{'s' * (step.workers > 1)}"
+        if step.item:
+            note = f"{step.workers} x {step.group_size} work-items"
         assert kernel.entry is not None
         placed = list(zip(kernel.entry.positions, passed, strict=True))
         varying = [(k, slot_of[each]) for k, each in placed if isinstance(each, Buffer)]
         sizes = [*kernel.entry.fixed, *((k, each) for k, each in placed if isinstance(each, int))]
         about = described(step, kernel.name, note, step.flops)
-        steps.append(Launch(about, kernel.program, kernel.entry.name, step.workers, varying, sizes))
+        grid = step.workers, step.group_size
+        steps.append(Launch(about, kernel.program, kernel.entry.name, *grid, varying, sizes))
 
     return Blueprint(
         steps,

@@ -36,6 +36,8 @@ _PREAMBLE = """\
 #endif
 #define INLINE static inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
+#define gid(axis) ((long) get_group_id(axis))
+#define lid(axis) ((long) get_local_id(axis))
 """
 
 
@@ -74,7 +76,11 @@ class Builder:
         """The program that holds some kernels, and the entry of each."""
         distinct = {each.name: each for each in kernels}
         helpers = [helper for each in distinct.values() for helper in each.generated.helpers]
-        launchers, entries = entries_for({name: each.arguments for name, each in distinct.items()})
+        launchers, entries = entries_for(
+            {name: each.arguments for name, each in distinct.items() if not each.generated.is_entry}
+        )
+        for name, each in distinct.items():
+            entries.setdefault(name, Entry(name, list(range(len(each.arguments))), []))
         bodies = [each.generated.source for each in distinct.values()]
         return "\n\n".join(
             [_PREAMBLE, definitions(helpers, is_pocl_cpu(self._device)), *bodies, launchers]

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from functools import cache
+from typing import NamedTuple
 
 import pyopencl as cl
 
@@ -29,6 +30,24 @@ platform = next(p for p in cl.get_platforms() if p.version == sys.argv[1])
 queue = cl.CommandQueue(cl.Context(platform.get_devices(cl.device_type.CPU)))
 cl.Program(queue.context, "kernel void trial() {}").build().trial(queue, (1,), (1,)).wait()
 """
+
+
+class Limits(NamedTuple):
+    """What a device has, and what it allows one kernel."""
+
+    compute_units: int
+    group_size: int
+    local_bytes: int
+    argument_bytes: int
+
+
+def limits_of(device: cl.Device) -> Limits:
+    return Limits(
+        device.max_compute_units,
+        min(device.max_work_group_size, device.max_work_item_sizes[0]),
+        device.local_mem_size,
+        device.max_parameter_size,
+    )
 
 
 def default_queue(profiling: bool = False) -> cl.CommandQueue:

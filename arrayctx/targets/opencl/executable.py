@@ -75,12 +75,13 @@ def _launcher(step: Launch, builder: Builder, stream: Stream) -> _Starter:
     kernel = cl.Kernel(builder.program(step.program), step.entry)
     for position, size in step.sizes:
         kernel.set_arg(position, None if size is None else np.int64(size))
-    queue, workers, bindings, set_arg = stream.queue, (step.workers,), step.slots, kernel.set_arg
+    queue, bindings, set_arg = stream.queue, step.slots, kernel.set_arg
+    items, group = (step.workers * step.group_size,), (step.group_size,)
 
     def start(slots: list[cl.Buffer]) -> cl.Event:
         for position, slot in bindings:
             set_arg(position, slots[slot])
-        return cl.enqueue_nd_range_kernel(queue, kernel, workers, (1,))
+        return cl.enqueue_nd_range_kernel(queue, kernel, items, group)
 
     return start
 

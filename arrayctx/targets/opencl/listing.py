@@ -27,7 +27,8 @@ from arrayctx.schedule.expr import (
     Remainder,
     subexpressions,
 )
-from arrayctx.schedule.kernel import Assign, For, Kernel, Statement, expressions
+from arrayctx.schedule.kernel import Assign, Barrier, For, Kernel, Statement, expressions
+from arrayctx.schedule.options import Options
 from arrayctx.targets.opencl.functions import (
     Snippet,
     function_snippet,
@@ -37,10 +38,10 @@ from arrayctx.targets.opencl.functions import (
 
 #: A value that is used once is written in place, unless that nests calls more deeply than this.
 MAX_NESTING = 12
-#: OpenCL promises 1024 bytes of arguments.
-MAX_ARGUMENTS = 120
-#: The variable that holds the work-item's number.
-WORKER = "worker"
+#: How many arguments a kernel may take beyond those that fusion may give it.
+SPARE_ARGUMENTS = 8
+#: The variables that hold the work-group's number, and the work-item's within it.
+WORKER, ITEM = "worker", "item"
 
 
 class Apply(NamedTuple):
@@ -65,9 +66,10 @@ Term: TypeAlias = int | str | Apply | Entry | Linear
 class Variable(NamedTuple):
     name: str
     dtype: DType
-    #: The length of a private array, or else None.
+    #: The length of a private or local array, or else None.
     length: int | None = None
     is_pointer: bool = False
+    is_local: bool = False
 
 
 class Set(NamedTuple):
@@ -80,7 +82,10 @@ class Repeat(NamedTuple):
     start: int | str
     stop: int | str
     unroll: bool
-    body: tuple[Set | Repeat, ...]
+    body: tuple[Line, ...]
+
+
+Line: TypeAlias = Set | Repeat | Barrier
 
 
 @dataclass(frozen=True)
@@ -88,19 +93,23 @@ class Listing:
     name: str
     arguments: tuple[Variable, ...]
     temporaries: tuple[Variable, ...]
-    body: tuple[Set | Repeat, ...]
+    body: tuple[Line, ...]
+    #: The size of a work-group, if its work-items know their numbers.
+    items: int | None = None
 
 
-def list_kernel(kernel: Kernel, any_size: bool) -> tuple[Listing, list[Buffer | int]]:
+def list_kernel(kernel: Kernel, options: Options) -> tuple[Listing, list[Buffer | int]]:
     """The listing of *kernel*, and what to pass for each of its arguments.
 
-    With *any_size*, extents, strides and offsets become arguments too.
+    With ``options.any_size``, extents, strides and offsets become arguments too.
     """
-    lister = _Lister(kernel, any_size)
+    lister = _Lister(kernel, options)
     body = lister.block(kernel.body)
     names = [buffer.name for buffer in kernel.buffers if buffer in kernel.written and buffer.name]
     name = _identifier(names[0]) if names else "kernel"
-    return Listing(name, tuple(lister.arguments), tuple(lister.temporaries), body), lister.passed
+    items = kernel.group_size if kernel.item else None
+    listing = Listing(name, tuple(lister.arguments), tuple(lister.temporaries), body, items)
+    return listing, lister.passed
 
 
 def _identifier(name: str) -> str:
@@ -109,23 +118,25 @@ def _identifier(name: str) -> str:
 
 
 class _Lister:
-    def __init__(self, kernel: Kernel, any_size: bool) -> None:
+    def __init__(self, kernel: Kernel, options: Options) -> None:
         self.arguments: list[Variable] = []
         self.passed: list[Buffer | int] = []
         self.temporaries: list[Variable] = []
-        self._any_size = any_size
+        self._any_size = options.any_size
+        self._max_arguments = options.max_arguments + SPARE_ARGUMENTS
         self._counts: Counter[str] = Counter()
-        self._loops: dict[Expr, str] = {kernel.worker: WORKER} if kernel.worker else {}
+        self._loops = {x: name for x, name in [(kernel.worker, WORKER), (kernel.item, ITEM)] if x}
         self._buffers = {
             each: self._declare(each, each in kernel.written) for each in kernel.buffers
         }
 
-    def block(self, body: Sequence[Statement]) -> tuple[Set | Repeat, ...]:
-        lines: list[Set | Repeat] = []
+    def block(self, body: Sequence[Statement]) -> tuple[Line, ...]:
+        lines: list[Line] = []
         run: list[Assign] = []
         for each in body:
-            if isinstance(each, For):
-                lines += [*self._straight(run), *self._loop(each)]
+            if not isinstance(each, Assign):
+                lines += self._straight(run)
+                lines += self._loop(each) if isinstance(each, For) else [each]
                 run = []
                 continue
             if _reads_any(each, run):
@@ -137,6 +148,10 @@ class _Lister:
     def _declare(self, buffer: Buffer, written: bool) -> str:
         if buffer.space == "private":
             return self._temporary("acc", buffer.dtype, buffer.size if buffer.size > 1 else None)
+        if buffer.space == "local":
+            name = self._fresh("shared")
+            self.temporaries.append(Variable(name, buffer.dtype, buffer.size, is_local=True))
+            return name
         # The suffix keeps a hinted name apart from every keyword and function.
         name = self._fresh(
             f"{_identifier(buffer.name)}_v" if buffer.name else "out" if written else "in"
@@ -155,14 +170,14 @@ class _Lister:
 
     def _size(self, value: int) -> int | str:
         """An extent, a stride or an offset."""
-        if not self._any_size or len(self.arguments) >= MAX_ARGUMENTS:
+        if not self._any_size or len(self.arguments) >= self._max_arguments:
             return value
         self.arguments.append(Variable(self._fresh("n"), INT64))
         self.passed.append(value)
         return self.arguments[-1].name
 
-    def _loop(self, loop: For) -> list[Set | Repeat]:
-        lines: list[Set | Repeat] = []
+    def _loop(self, loop: For) -> list[Line]:
+        lines: list[Line] = []
 
         def bound(expr: Expr, stem: str) -> int | str:
             if not expr.loops:
@@ -172,18 +187,21 @@ class _Lister:
             lines.append(Set(name, terms[expr]))
             return name
 
+        if loop.start.loops and loop.stop is ix.shifted(loop.start, 1):
+            self._loops[loop.variable] = str(bound(loop.start, "at"))  # One trip needs no loop.
+            return [*lines, *self.block(loop.body)]
         start, stop = bound(loop.start, "start"), bound(loop.stop, "stop")
         name = self._loops[loop.variable] = self._fresh("i")
         return [*lines, Repeat(name, start, stop, loop.unroll, self.block(loop.body))]
 
-    def _straight(self, assignments: list[Assign]) -> list[Set | Repeat]:
+    def _straight(self, assignments: list[Assign]) -> list[Line]:
         """Assignments without a loop among them. None reads what an earlier one writes."""
-        lines: list[Set | Repeat] = []
+        lines: list[Line] = []
         terms = self._terms(list(expressions(assignments)), lines, {a.target for a in assignments})
         return [*lines, *(Set(terms[each.target], terms[each.value]) for each in assignments)]
 
     def _terms(
-        self, roots: list[Expr], lines: list[Set | Repeat], targets: Collection[Expr] = ()
+        self, roots: list[Expr], lines: list[Line], targets: Collection[Expr] = ()
     ) -> dict[Expr, Term]:
         """A term for each of *roots*. Shared and deeply nested parts are named in *lines*."""
         order = subexpressions(roots)

@@ -15,7 +15,8 @@ import loopy as lp
 import pymbolic.primitives as p
 from constantdict import constantdict
 from loopy.codegen import CodeGenerationState, generate_code_for_a_single_kernel
-from loopy.kernel.data import Iname, UnrollHintTag
+from loopy.kernel.data import GroupInameTag, Iname, LocalInameTag, UnrollHintTag
+from loopy.schedule import Barrier as ScheduledBarrier
 from loopy.schedule import (
     CallKernel,
     EnterLoop,
@@ -31,18 +32,23 @@ from loopy.types import LoopyType, NumpyType
 from pymbolic.typing import ArithmeticExpression, Expression
 
 from arrayctx.dtypes import INT64
+from arrayctx.schedule.kernel import Barrier
 from arrayctx.targets.opencl.functions import C_TYPES, Helper, Snippet
 from arrayctx.targets.opencl.listing import (
+    ITEM,
     WORKER,
     Apply,
     Entry,
+    Line,
     Linear,
     Listing,
     Repeat,
-    Set,
     Term,
     Variable,
 )
+
+#: A bound on the number of work-groups, which only the launch knows.
+MAX_WORKERS = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -50,10 +56,17 @@ class GeneratedKernel:
     unit: lp.TranslationUnit
     source: str
     helpers: tuple[Helper, ...]
+    #: Whether it is a ``__kernel``, and so needs no entry.
+    is_entry: bool
 
 
 def generate(listing: Listing, name: str) -> GeneratedKernel:
-    """The function *name* that does what *listing* says, for the worker that it is passed first."""
+    """The function *name* that does what *listing* says.
+
+    For groups of work-items it is a ``__kernel``. Else it is passed the worker's number first.
+    """
+    is_entry = listing.items is not None
+    worker = [] if is_entry else [Variable(WORKER, INT64)]
     parts = _Parts(listing)
     kernel = _Kernel(
         name=name,
@@ -65,7 +78,7 @@ def generate(listing: Listing, name: str) -> GeneratedKernel:
             *parts.order,
             ReturnFromKernel(kernel_name=name),
         ],
-        args=[_argument(each) for each in (Variable(WORKER, INT64), *listing.arguments)],
+        args=[_argument(each) for each in (*worker, *listing.arguments)],
         temporary_variables=constantdict(
             {each.name: _temporary(each) for each in listing.temporaries}
         ),
@@ -83,9 +96,10 @@ def generate(listing: Listing, name: str) -> GeneratedKernel:
         target=kernel.target,
         entrypoints=frozenset([name]),
     )
-    code = generate_code_for_a_single_kernel(kernel, unit.callables_table, kernel.target, False)
+    code = generate_code_for_a_single_kernel(kernel, unit.callables_table, kernel.target, is_entry)
     helpers = [snippet.helper for snippet in parts.snippets if snippet.helper]
-    return GeneratedKernel(unit, f"NOINLINE {code.device_programs[0].ast}", tuple(helpers))
+    source = f"{'' if is_entry else 'NOINLINE '}{code.device_programs[0].ast}"
+    return GeneratedKernel(unit, source, tuple(helpers), is_entry)
 
 
 def _argument(variable: Variable) -> lp.ArrayArg | lp.ValueArg:
@@ -97,7 +111,8 @@ def _argument(variable: Variable) -> lp.ArrayArg | lp.ValueArg:
 def _temporary(variable: Variable) -> lp.TemporaryVariable:
     shape = () if variable.length is None else (variable.length,)
     dtype = NumpyType(variable.dtype)
-    return lp.TemporaryVariable(variable.name, dtype, shape, address_space=lp.AddressSpace.PRIVATE)
+    space = lp.AddressSpace.LOCAL if variable.is_local else lp.AddressSpace.PRIVATE
+    return lp.TemporaryVariable(variable.name, dtype, shape, address_space=space)
 
 
 class _Kernel(lp.LoopKernel):
@@ -115,7 +130,10 @@ class _Parts:
         self.instructions: list[lp.InstructionBase] = []
         self.order: list[ScheduleItem] = []
         self.snippets: dict[Snippet, str] = {}
-        self._add_block(listing.body, frozenset())
+        if listing.items is not None:
+            self._add_iname(WORKER, 0, MAX_WORKERS, GroupInameTag(0))
+            self._add_iname(ITEM, 0, listing.items, LocalInameTag(0))
+        self._add_block(listing.body, frozenset(self.inames))
 
     def _add_iname(
         self,
@@ -130,8 +148,15 @@ class _Parts:
         )
         self.inames[name] = Iname(name, frozenset(tags))
 
-    def _add_block(self, body: Sequence[Set | Repeat], within: frozenset[str]) -> None:
+    def _add_block(self, body: Sequence[Line], within: frozenset[str]) -> None:
         for line in body:
+            label = f"s{len(self.instructions)}"
+            if isinstance(line, Barrier):
+                self.instructions.append(
+                    lp.BarrierInstruction(label, within_inames=within, synchronization_kind="local")
+                )
+                self.order.append(ScheduledBarrier("", "local", "local", label))
+                continue
             if isinstance(line, Repeat):
                 self._add_iname(
                     line.name, line.start, line.stop, *([UnrollHintTag()] if line.unroll else [])
@@ -140,7 +165,6 @@ class _Parts:
                 self._add_block(line.body, within | {line.name})
                 self.order.append(LeaveLoop(iname=line.name))
                 continue
-            label = f"s{len(self.instructions)}"
             target, value = self._expression(line.target), self._expression(line.value)
             assert isinstance(target, p.Variable | p.Subscript)
             self.instructions.append(lp.Assignment(target, value, id=label, within_inames=within))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import cast
+from typing import Literal, TypeAlias, cast
 
 import numpy as np
 import pyopencl as cl
@@ -14,30 +14,41 @@ from arrayctx.errors import UnsupportedDTypeError
 from arrayctx.graph import Graph, Node
 from arrayctx.schedule.layouts import Layout, copy_nest
 from arrayctx.schedule.options import Options
-from arrayctx.schedule.plan import Plan, make_plan
+from arrayctx.schedule.plan import LoopSchedule, Plan, make_plan
 from arrayctx.shapes import Shape
 from arrayctx.spec import ArraySpec
 from arrayctx.targets.base import Demands, Executable, Observer, Target
 from arrayctx.targets.opencl.blueprint import Blueprint, draw_up
 from arrayctx.targets.opencl.builder import builder_for
 from arrayctx.targets.opencl.cpu import CPUSchedule
-from arrayctx.targets.opencl.devices import describe
+from arrayctx.targets.opencl.devices import describe, limits_of
 from arrayctx.targets.opencl.executable import OpenCLExecutable
+from arrayctx.targets.opencl.gpu import GPUSchedule
 from arrayctx.targets.opencl.persistence import cached_blueprint
 from arrayctx.targets.opencl.stream import Memory, Stream
+
+ScheduleName: TypeAlias = Literal["cpu", "gpu"]
 
 
 class OpenCLTarget(Target):
     """The device behind a stream. A buffer is OpenCL memory, or None if it has no entries.
 
     With *any_size*, kernels take their extents as arguments, so a new shape builds nothing.
+    The *schedule* is by default the one for the device's type.
     """
 
-    def __init__(self, stream: Stream, any_size: bool = False) -> None:
+    def __init__(
+        self, stream: Stream, any_size: bool = False, schedule: ScheduleName | None = None
+    ) -> None:
         device = stream.queue.device
         self.stream, self._builder = stream, builder_for(stream.queue.context, device)
         self._options = Options(any_size, has_float64=bool(device.double_fp_config))
-        self._arrange = CPUSchedule(device.max_compute_units, any_size)
+        self._arrange: LoopSchedule
+        if _schedule_for(device, schedule) == "gpu":
+            self._arrange = gpu = GPUSchedule(limits_of(device), any_size)
+            self._options = replace(self._options, max_arguments=gpu.max_arguments)
+        else:
+            self._arrange = CPUSchedule(device.max_compute_units, any_size)
 
     def upload(self, array: HostArray) -> Memory | None:
         buffer = self.stream.allocate(array.nbytes)
@@ -81,7 +92,7 @@ class OpenCLTarget(Target):
         def make() -> Blueprint:
             plan = make_plan(graph, inputs, self._arrange, options, demands.memory_limit)
             observe("scheduled", plan)
-            return draw_up(plan, graph.nodes, self._builder, options.any_size, observe)
+            return draw_up(plan, graph.nodes, self._builder, options, observe)
 
         if demands.disk is None:
             blueprint = make()
@@ -97,5 +108,15 @@ class OpenCLTarget(Target):
         """A program that takes two buffers, and copies a window on the second into the first."""
         nest, buffers = copy_nest(shape, dtype, to, source)
         plan = Plan.of(self._arrange(nest), buffers, [])
-        blueprint = draw_up(plan, (), self._builder, self._options.any_size, lambda *_: None)
+        blueprint = draw_up(plan, (), self._builder, self._options, lambda *_: None)
         return OpenCLExecutable(blueprint, self._builder, self.stream)
+
+
+def _schedule_for(device: cl.Device, wanted: ScheduleName | None) -> ScheduleName:
+    if wanted is None:
+        return "cpu" if device.type & cl.device_type.CPU else "gpu"
+    if wanted not in ("cpu", "gpu"):
+        raise ValueError(
+            f"schedule must be 'cpu', 'gpu', or None to go by the device's type, not {wanted!r}"
+        )
+    return wanted
