@@ -1,0 +1,205 @@
+"""The loop schedule for GPUs, run on whatever device there is."""
+
+import inspect
+import re
+from types import SimpleNamespace
+
+import numpy as np
+import pitfalls
+import pyopencl as cl
+import pytest
+from helpers import assert_same, check, random
+from oracle import report
+from random_programs import check_seeds
+from schedule_cases import CASES, check_case, column_sums, contraction, row_sums
+from workloads import WORKLOADS
+
+import arrayctx
+from arrayctx.targets.opencl import target
+from arrayctx.targets.opencl.builder import builder_for
+from arrayctx.targets.opencl.devices import Limits
+
+BOTH = ["lazy-opencl", "opencl"]
+LARGE_GPU = Limits(compute_units=80, group_size=1024, local_bytes=49152, argument_bytes=4096)
+
+
+def on_gpu(backend="lazy-opencl", **options):
+    return arrayctx.create_array_context(backend, schedule="gpu", **options)
+
+
+@pytest.fixture
+def limited(monkeypatch):
+    """Makes a context whose device claims to be a large GPU, but for the given limits."""
+
+    def make(backend="lazy-opencl", **limits):
+        monkeypatch.setattr(target, "limits_of", lambda _: LARGE_GPU._replace(**limits))
+        return on_gpu(backend)
+
+    return make
+
+
+def plan_of(actx, function, *arrays):
+    return actx.compile(lambda *args: function(actx.np, *args)).plan(*actx.from_numpy(arrays))
+
+
+def grids(plan):
+    """The number of work-groups and their size, for each kernel that has real ones."""
+    found = (re.fullmatch(r"(\d+) x (\d+) work-items", each.note) for each in plan.kernels)
+    return [(int(match[1]), int(match[2])) for match in found if match]
+
+
+def local_bytes(plan):
+    """What each kernel declares."""
+    widths = {"char": 1, "double": 8, "double2": 16}
+    return [
+        sum(widths[t] * int(n) for t, n in re.findall(r"__local (\w+) \w+\[(\d+)\]", kernel))
+        for kernel in plan.source.split("__kernel")[1:]
+    ]
+
+
+# Choosing the schedule
+
+
+@pytest.mark.parametrize(
+    ("kind", "wanted", "chosen"),
+    [
+        ("CPU", None, "cpu"),
+        ("GPU", None, "gpu"),
+        ("ACCELERATOR", None, "gpu"),
+        ("CPU", "gpu", "gpu"),
+        ("GPU", "cpu", "cpu"),
+    ],
+)
+def test_the_type_of_device_chooses(kind, wanted, chosen):
+    device = SimpleNamespace(type=getattr(cl.device_type, kind))
+    assert target._schedule_for(device, wanted) == chosen
+
+
+@pytest.mark.parametrize("backend", BOTH)
+@pytest.mark.parametrize("bad", ["GPU", "", True, ["gpu"]])
+def test_an_unknown_schedule_is_refused(backend, bad):
+    with pytest.raises(ValueError, match="schedule must be 'cpu', 'gpu', or None"):
+        arrayctx.create_array_context(backend, schedule=bad)
+
+
+def test_the_disk_cache_tells_schedules_and_limits_apart(limited):
+    def sizes(actx):
+        return grids(plan_of(actx, lambda xp, x: 3 * x, random(1000)))
+
+    assert sizes(arrayctx.create_array_context("lazy-opencl", schedule="cpu")) == []
+    assert sizes(limited()) == [(4, 256)]
+    assert sizes(limited(group_size=100)) == [(16, 64)]
+
+
+# The form of the kernels
+
+
+def test_neighbouring_work_items_read_neighbouring_entries(limited):
+    actx = limited(compute_units=1)
+    assert grids(plan_of(actx, row_sums, random(1024, 64))) == [(1024 * 32 // 256, 256)]
+    assert grids(plan_of(actx, column_sums, random(64, 1024))) == [(1024 // 256, 256)]
+
+
+def test_a_long_sum_takes_two_stages_and_repeats_its_bits(limited):
+    actx, x = limited(), random(300_001).astype("f4")
+    plan = check(actx, lambda xp, x: xp.sum(x), x, rtol=3e-7)
+    assert grids(plan) == [(146, 256), (1, 256)]
+    assert "barrier(" in plan.source
+    total, y = actx.compile(actx.np.sum), actx.from_numpy(random(300_001))
+    assert len({float(total(y)) for _ in range(5)}) == 1
+
+
+def test_only_small_matrices_go_to_local_memory(limited):
+    actx = limited(compute_units=1)
+    assert local_bytes(plan_of(actx, contraction, random(35, 35), random(999, 35))) == [35 * 35 * 8]
+    assert local_bytes(plan_of(actx, contraction, random(999, 20), random(999, 20))) == [0]
+
+
+def test_small_parallel_kernels_are_not_merged():
+    plan = check(on_gpu(), lambda xp, x: x - xp.sum(x, axis=0), random(6, 5))
+    assert grids(plan) == [(1, 256)] * 2
+
+
+def test_a_new_shape_builds_nothing():
+    def program(xp, x, k):
+        return x[k:, ::2] * (0.5 * k) + x[0, ::2], xp.sum(x), xp.sum(x, 0), x @ x.T
+
+    actx = on_gpu("opencl")
+    builder, builds = builder_for(actx.context, actx.queue.device), []
+    for k, shape in enumerate([(43, 45), (47, 54), (53, 61)], 2):
+        results = program(actx.np, actx.from_numpy(random(*shape)), k)
+        assert_same(actx.to_numpy(results), program(np, random(*shape), k))
+        builds.append(builder.builds)
+    assert builds[0] == builds[-1]
+
+
+# The limits of the device
+
+
+@pytest.mark.parametrize(("group_size", "room"), [(1, 4096), (48, 4096), (256, 300), (256, 0)])
+def test_groups_and_local_memory_keep_within_limits(limited, group_size, room):
+    def program(xp, matrix, x):
+        return contraction(xp, matrix, x), xp.sum(x + 1j), xp.max(x)
+
+    actx = limited(group_size=group_size, local_bytes=room)
+    plan = check(actx, program, random(7, 9), random(40, 9))
+    assert max(size for _, size in grids(plan)) <= group_size
+    assert max(local_bytes(plan)) <= room
+
+
+@pytest.mark.parametrize("backend", BOTH)
+def test_arguments_keep_within_limits(limited, monkeypatch, backend):
+    counts, enqueue = [], cl.enqueue_nd_range_kernel
+
+    def counting(queue, kernel, *grid):
+        counts.append(kernel.num_args)
+        return enqueue(queue, kernel, *grid)
+
+    def program(xp, *arrays):
+        if backend == "opencl":  # Each axis takes an extent and three strides.
+            return arrays[0].T + arrays[0]
+        return xp.sum(sum(arrays))
+
+    monkeypatch.setattr(cl, "enqueue_nd_range_kernel", counting)
+    actx = limited(backend, argument_bytes=256)
+    check(actx, program, *(random(*[2] * 9, seed=k) for k in range(34)))
+    assert 8 * max(counts) <= 256
+
+
+# Conformance
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case(name):
+    check_case(on_gpu(), name)
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_workload(name):
+    results = []
+    for actx in (on_gpu(), arrayctx.create_array_context("numpy")):
+        step, args = WORKLOADS[name](actx, 0.07)
+        results.append(actx.to_numpy(actx.compile(step)(*args)))
+    for got, want in zip(*results, strict=True):
+        np.testing.assert_allclose(got, want, rtol=0, atol=1e-12 * abs(want).max(), strict=True)
+
+
+def test_pitfalls_of_loops():
+    """Those of scalar arithmetic and of tracing do not depend on the schedule."""
+    programs = [
+        program
+        for name, program in inspect.getmembers(pitfalls, inspect.isfunction)
+        if not name.startswith(("_", "arith", "dtype", "compile"))
+    ]
+    actx = on_gpu()
+    with np.errstate(all="ignore"):
+        got = actx.to_numpy([each(actx.np, actx.from_numpy, actx.compile) for each in programs])
+        assert_same(got, [each(np, np.array, lambda f: f) for each in programs])
+
+
+@pytest.mark.parametrize(
+    ("backend", "seeds", "large"),
+    [("lazy-opencl", range(20), 0), ("lazy-opencl", range(20, 28), 1), ("opencl", range(3), 0.5)],
+)
+def test_random_programs(backend, seeds, large):
+    assert report(check_seeds(on_gpu(backend), seeds, large)) == ""

@@ -1,0 +1,105 @@
+"""Both schedules in the Oclgrind simulator, which reports races and accesses out of bounds.
+
+A process chooses its OpenCL drivers once, so each test runs a function of this file in a new one.
+"""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from unittest import mock
+
+import pyopencl as cl
+import pytest
+from helpers import run_python
+from schedule_cases import CASES, check_case
+
+import arrayctx
+from arrayctx.targets.opencl import cpu
+from arrayctx.targets.opencl.builder import Builder
+from arrayctx.targets.opencl.devices import default_queue
+
+
+@pytest.fixture
+def simulate(tmp_path):
+    """Calls a function under Oclgrind, and gives all that Oclgrind objects to."""
+    program = shutil.which("oclgrind")
+    if program is None:
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up("Oclgrind is not installed")
+    (driver,) = Path(program).resolve().parents[1].glob("lib*/**/liboclgrind-rt-icd.so")
+    (tmp_path / "oclgrind.icd").write_text(f"{driver}\n")
+
+    def run(function, *args, **settings):
+        run_python(
+            f"""
+            import sys
+            sys.path.insert(0, {str(Path(__file__).parent)!r})
+            from test_oclgrind import {function.__name__} as function
+            function(*{args!r})
+            """,
+            OCL_ICD_VENDORS=str(tmp_path),
+            PYOPENCL_CTX="oclgrind",
+            PYOPENCL_NO_CACHE="1",
+            OCLGRIND_LOG=str(tmp_path / "log"),
+            OCLGRIND_DATA_RACES="1",
+            OCLGRIND_UNIFORM_WRITES="1",
+            OCLGRIND_COMPUTE_UNITS="2",
+            OCLGRIND_NUM_THREADS="1",
+            OCLGRIND_MAX_ERRORS="5",
+            **settings,
+        )
+        return (tmp_path / "log").read_text()
+
+    return run
+
+
+def run_cases(backend, schedule, names, size_of=lambda nbytes: nbytes):
+    """Each case has a new context without a pool, so that no buffer has room to spare."""
+    queue = default_queue()
+    assert queue.device.platform.name == "Oclgrind"
+
+    def allocator(nbytes):
+        return cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size_of(nbytes))
+
+    # Cases that are small enough to simulate must still be shared among workers.
+    with mock.patch.object(cpu, "WORK_PER_WORKER", 100):
+        for name in names:
+            options = {"queue": queue, "allocator": allocator, "schedule": schedule}
+            check_case(arrayctx.create_array_context(backend, **options), name)
+
+
+def run_without_barriers():
+    build = Builder.program
+
+    def faulty(self, source):
+        return build(self, source.replace("barrier(CLK_LOCAL_MEM_FENCE);", ""))
+
+    with mock.patch.object(Builder, "program", faulty), suppress(AssertionError):
+        run_cases("lazy-opencl", "gpu", ["rows"])
+
+
+def run_with_a_short_result(schedule):
+    result_bytes = CASES["short columns"][1][0].nbytes
+    with suppress(cl.Error):
+        run_cases("lazy-opencl", schedule, ["short columns"], lambda n: n - 8 * (n == result_bytes))
+
+
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"])
+@pytest.mark.parametrize("backend", ["lazy-opencl", "opencl"])
+def test_no_race_and_no_access_out_of_bounds(simulate, backend, schedule):
+    assert simulate(run_cases, backend, schedule, list(CASES)) == ""
+
+
+def test_a_small_device(simulate):
+    limits = {"OCLGRIND_MAX_WGSIZE": "24", "OCLGRIND_LOCAL_MEM_SIZE": "256"}
+    assert simulate(run_cases, "lazy-opencl", "gpu", list(CASES), **limits) == ""
+
+
+def test_a_race_is_noticed(simulate):
+    assert "data race at local memory" in simulate(run_without_barriers)
+
+
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"])
+def test_a_write_out_of_bounds_is_noticed(simulate, schedule):
+    assert "Invalid write of size" in simulate(run_with_a_short_result, schedule)
