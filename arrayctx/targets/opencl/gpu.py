@@ -32,6 +32,8 @@ from arrayctx.targets.opencl.loops import Accumulation, split_folds, stride_pena
 GROUP_SIZE = 256
 #: This many neighbouring work-items read memory together.
 WARP = 32
+#: With fewer results, a warp that ran across them would be mostly idle.
+FEW_RESULTS = 8
 #: This many work-groups keep a compute unit busy.
 GROUPS_PER_UNIT = 4
 #: A fold is spread over more work-items only while each keeps this many terms.
@@ -98,7 +100,7 @@ class GPUSchedule:
         results, terms = ix.iterations(nest.loops), _terms(nest)
         room = self._local_bytes // max(sum(fold.dtype.itemsize for fold in nest.folds), 1)
         busy = results >= self._enough_groups * size
-        along = results < WARP // 4 or _reads_along_folds(nest, self._matrices(nest))
+        along = results < FEW_RESULTS or _reads_along_folds(nest, self._matrices(nest))
         if terms < WARP or room < 2 or (busy and not along):
             return _Team(size, 1, False)
         size = min(size, _power_of_two(room))
