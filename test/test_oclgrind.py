@@ -41,6 +41,8 @@ def simulate(tmp_path):
             OCL_ICD_VENDORS=str(tmp_path),
             PYOPENCL_CTX="oclgrind",
             PYOPENCL_NO_CACHE="1",
+            # The optimiser emits instructions that Oclgrind lacks, and drops unused reads.
+            OCLGRIND_BUILD_OPTIONS="-cl-opt-disable",
             OCLGRIND_LOG=str(tmp_path / "log"),
             OCLGRIND_DATA_RACES="1",
             OCLGRIND_UNIFORM_WRITES="1",
