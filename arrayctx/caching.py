@@ -28,6 +28,14 @@ class LRUCache(MutableMapping[K, V]):
             self._entries.move_to_end(key)
             return self._entries[key]
 
+    def find(self, key: K) -> V | None:
+        """Like ``get``, but quick enough for the path of every call."""
+        try:
+            self._entries.move_to_end(key)
+            return self._entries[key]
+        except KeyError:
+            return None
+
     def __setitem__(self, key: K, value: V) -> None:
         with self._lock:
             self._entries[key] = value

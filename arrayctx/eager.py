@@ -68,7 +68,7 @@ class EagerArrayContext(ArrayContext, Generic[D]):
             key = (call.key(), *keys) if small else None
         except TypeError:  # An argument such as a shape holds a device array.
             key = None
-        known = self._calls.get(key)
+        known = self._calls.find(key)
         if known is None:
             known = self._prepare(call, descriptions)
             if key is not None:
@@ -91,5 +91,7 @@ class EagerArrayContext(ArrayContext, Generic[D]):
         if not outputs:
             return lambda _: ()
         return self._pipeline.program(
-            run_passes(Graph.of(*outputs), default_passes()), inputs, varies=lambda _: True
+            run_passes(Graph.of(*outputs), default_passes() | self._pipeline.target.passes()),
+            inputs,
+            varies=lambda _: True,
         )

@@ -9,7 +9,6 @@ from pytools.tag import Tag
 
 import arrayctx
 from arrayctx.namespace.call import Call
-from arrayctx.targets.opencl.builder import builder_for
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def test_a_new_shape_or_number_builds_nothing(eager_cl):
         rolled = xp.roll(x, k, 1)[k:, ::2] * (0.5 * k)
         return rolled + x[0, ::2], xp.sum(x), xp.sum(x, 0), xp.concatenate([x, x[k:]]), x @ x.T
 
-    builder, builds = builder_for(eager_cl.context, eager_cl.queue.device), []
+    builder, builds = eager_cl._pipeline.target._builder, []
     for k, shape in enumerate([(7, 9), (11, 14), (23, 23)], 2):
         results = program(eager_cl.np, eager_cl.from_numpy(random(*shape)), k)
         assert_same(eager_cl.to_numpy(results), program(np, random(*shape), k))

@@ -43,4 +43,4 @@ def test_each_call_uses_the_same_kernels(lazy_cl):
         return u + k
 
     plan = lazy_cl.compile(step).plan(lazy_cl.from_numpy(random(100_000)), 0.0)
-    assert plan.source.count("= sin_float64(") == 1
+    assert plan.source.count("= vector_sin_") == 1

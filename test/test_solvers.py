@@ -3,15 +3,27 @@
 import sys
 
 import kelvin_helmholtz
+import more_workloads
 import numpy as np
 import pytest
-from workloads import WORKLOADS
+import workloads
 
 import arrayctx
 
+WORKLOADS = workloads.WORKLOADS | more_workloads.WORKLOADS
 
-@pytest.mark.parametrize("name", WORKLOADS)
+
+@pytest.mark.parametrize("name", workloads.WORKLOADS)
 def test_workload(actx, name):
+    compare_with_numpy(actx, name)
+
+
+@pytest.mark.parametrize("name", more_workloads.WORKLOADS)
+def test_other_spellings(lazy_cl, name):
+    compare_with_numpy(lazy_cl, name)
+
+
+def compare_with_numpy(actx, name):
     results = []
     for context in (actx, arrayctx.create_array_context("numpy")):
         step, args = WORKLOADS[name](context, 0.07)

@@ -101,7 +101,9 @@ class LazyJAXArrayContext(LazyArrayContext):
     def __init__(
         self, *, compile_trace_callback: TraceCallback | None = None, **options: Unpack[Options]
     ) -> None:
-        super().__init__(JAXTarget(), compile_trace_callback, options)
+        super().__init__(
+            JAXTarget(options.get("fast_math", False)), compile_trace_callback, options
+        )
 
     @property
     def device_name(self) -> str:

@@ -54,7 +54,8 @@ class LazyOpenCLArrayContext(LazyArrayContext):
         if profile_kernels:
             stream.start_profiling()
             options.setdefault("host_work", 0)
-        super().__init__(OpenCLTarget(stream, schedule=schedule), compile_trace_callback, options)
+        target = OpenCLTarget(stream, schedule=schedule, fast_math=options.get("fast_math", False))
+        super().__init__(target, compile_trace_callback, options)
         self.queue, self.context, self.allocator = queue, queue.context, stream.allocator
         self.profile_kernels = profile_kernels
         # Frozen arrays are eager arrays, which may be strided or live on another queue.

@@ -7,7 +7,6 @@ import enum
 import itertools
 import types
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -39,8 +38,7 @@ _IMMUTABLE = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Number:
+class Number(NamedTuple):
     """Describes a number that is passed by value."""
 
     spec: ArraySpec

@@ -120,7 +120,7 @@ class TracedFunction(CompiledFunction[P, R]):
                 values.append(np.float64(arg))
             else:
                 return None
-        traced = self.program_cache.get(tuple(key))
+        traced = self.program_cache.find(tuple(key))
         return (traced, values) if traced else None
 
     def _look_up(

@@ -18,6 +18,7 @@ from arrayctx.graph.graph import require_same_outputs
 from arrayctx.lazy.checking import PassChecker, Replay, require_no_nans
 from arrayctx.lazy.options import Options
 from arrayctx.pipeline import Pipeline, Program
+from arrayctx.rewrite import RuleSet, approximations
 from arrayctx.rewrite.folding import ConstantFolding
 from arrayctx.rewrite.passes import Pass, default_passes, run_passes
 from arrayctx.targets.base import Demands, Observer
@@ -40,7 +41,9 @@ class Compiler:
 
     @classmethod
     def of(cls, pipeline: Pipeline, options: Options, callback: TraceCallback | None) -> Compiler:
-        compiler = cls(pipeline, options, callback, default_passes())
+        compiler = cls(pipeline, options, callback, default_passes() | pipeline.target.passes())
+        if options["fast_math"]:
+            compiler.passes["fast_math"] = RuleSet(approximations.RULES)
         compiler.passes["fold_constants"] = ConstantFolding(compiler._fold)
         return compiler
 

@@ -23,6 +23,8 @@ class Options(TypedDict, total=False):
     check_nans: bool
     #: Whether to evaluate the graph around each pass, and name one that changes a result.
     check_passes: bool
+    #: Whether pointwise operations may round otherwise than NumPy's, for speed.
+    fast_math: bool
 
 
 def complete(given: Options, watched: bool) -> Options:
@@ -34,6 +36,7 @@ def complete(given: Options, watched: bool) -> Options:
         max_operations=200_000,
         check_nans=False,
         check_passes=False,
+        fast_math=False,
     )
     if unknown := given.keys() - options.keys():
         raise TypeError(

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from arrayctx.containers.trees import Structure, flatten_tree, leaf_paths, unflatten_tree
@@ -47,8 +48,19 @@ class ResultForm:
     #: The position and value of each leaf that is no array. Every call returns it as it is.
     plain: Sequence[tuple[int, object]]
 
+    @cached_property
+    def _is_tuple_of_arrays(self) -> bool:
+        tree = self.structure
+        return (
+            tree is not None
+            and type(tree.template) is tuple
+            and not (self.plain or any(tree.children))
+        )
+
     def fill(self, arrays: Iterable[object]) -> object:
         leaves = list(arrays)
+        if self._is_tuple_of_arrays:
+            return tuple(leaves)
         for position, leaf in self.plain:
             leaves.insert(position, leaf)
         return unflatten_tree(self.structure, leaves)

@@ -17,7 +17,7 @@ from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.routine import Routine, routine
 from arrayctx.ops import FUNCTIONS
 
-#: Whole powers up to this one are multiplied out, which is far quicker and within 4 ulp.
+#: Small whole and half powers are multiplied out, which is far quicker and within a few ulp.
 MAX_MULTIPLIED_POWER = 8
 
 _pointwise_routine = functools.partial(routine, weak=True, on_scalars=True)
@@ -56,6 +56,12 @@ def power(x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None) -> Node:
         return result
     if known == 0.5:
         return pointwise("sqrt", base)
+    if 2 * known.real in range(1 - MAX_MULTIPLIED_POWER, MAX_MULTIPLIED_POWER, 2):
+        # pow() takes -0.0 for 0.0, and -inf for inf, where sqrt() would not.
+        size = build.where(pointwise("equal", base, -math.inf), math.inf, pointwise("add", base, 0))
+        root, whole = pointwise("sqrt", size), int(abs(known.real))
+        raised = pointwise("multiply", _multiplied(size, whole), root) if whole else root
+        return raised if known.real > 0 else pointwise("reciprocal", raised)
     if known in range(-MAX_MULTIPLIED_POWER // 2, MAX_MULTIPLIED_POWER + 1) and known != 0:
         factor = base if known.real > 0 else pointwise("reciprocal", base)
         return _multiplied(factor, abs(int(known.real)))

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Literal
 from weakref import WeakValueDictionary
 
+import numpy as np
+
 from arrayctx.dtypes import DType
 from arrayctx.graph import Constant, Node, Pointwise
 from arrayctx.graph.walk import postorder
@@ -165,6 +167,11 @@ def convert(value: Expr, dtype: DType) -> Expr:
 def load(buffer: Buffer, address: Expr) -> Expr:
     """An entry of *buffer*, to read or to assign."""
     return Expr(Load(buffer), [address], buffer.dtype)
+
+
+def vector_of(dtype: DType, lanes: int) -> DType:
+    """The dtype of a vector. A :class:`Load` that has it stands for consecutive entries."""
+    return np.dtype((dtype, (lanes,)))
 
 
 def subexpressions(roots: Iterable[Expr]) -> list[Expr]:

@@ -28,6 +28,7 @@ from arrayctx.graph import (
     Update,
     View,
 )
+from arrayctx.rewrite.layouts import has_contiguous_rows, is_small_matrix, row_operand
 from arrayctx.schedule import index as ix
 from arrayctx.schedule.costs import CostModel, Reuse
 from arrayctx.schedule.expand import expand, needs_loop, reachable_parts, replaced
@@ -76,6 +77,8 @@ class Use(NamedTuple):
     group: Group
     element: Expr
     inner: Index
+    #: Whether it is computed outside the group's last loop, if it does not depend on that.
+    staged: bool = False
 
 
 def fuse(graph: Graph, options: Options) -> list[Group]:
@@ -261,16 +264,30 @@ class _Fusion:
         group.arguments.add(write.node)
 
     def _expand(self, node: Node, use: Use) -> None:
+        row = (
+            row_operand(node)
+            if self._options.stages_operands and needs_loop(node, self._options)
+            else None
+        )
+        along_row = use.element.args[-1:] == use.group.loops[-1:]
+        staged = use.staged or (
+            row is not None
+            and along_row
+            and (has_contiguous_rows(node, row) or is_small_matrix(node, row))
+        )
+
         def read(x: Node, index: Index, inner: Index) -> Expr:
-            return self._read(use.group, x, index, inner or use.inner)
+            return self._read(use.group, x, index, inner or use.inner, staged)
 
         use.group.expansions[use.element] = expand(node, use.element.args, read, self._options)
 
-    def _read(self, group: Group, node: Node, index: Index, inner: Index) -> Expr:
+    def _read(
+        self, group: Group, node: Node, index: Index, inner: Index, staged: bool = False
+    ) -> Expr:
         element = _element(node, index)
         uses = self._uses.setdefault(node, {})
         if inner or (group, element) not in uses:
-            uses[group, element] = Use(group, element, inner)
+            uses[group, element] = Use(group, element, inner, staged)
         if not isinstance(node.op, Constant | Iota):
             group.arguments.add(node)
         return element
@@ -284,6 +301,8 @@ def _reuse(node: Node, uses: Collection[Use]) -> Reuse:
     evaluations, hoisted = 0, False
     for use in uses:
         loops = list(use.group.loops + use.inner)
+        if use.staged and use.group.loops[-1] not in use.element.loops:
+            loops.remove(use.group.loops[-1])
         while loops and loops[-1] not in use.element.loops:
             loops.pop()
             hoisted = True

@@ -78,10 +78,10 @@ class Nest(_Code):
         return self._total(_is_arithmetic)
 
     def _total(self, cost: Callable[[Expr], int]) -> int:
-        outer = set(self.loops)
-        each = sum(cost(expr) * ix.iterations(expr.loops - outer) for expr in self.subexpressions)
-        folded = sum(ix.iterations(f.op.loops) for f in self.folds if isinstance(f.op, Fold))
-        return ix.iterations(self.loops) * (each + folded)
+        """Each value counts once for each point of the loops that it depends on."""
+        steps = (f.op.loops for f in self.folds if isinstance(f.op, Fold))
+        values = sum(cost(expr) * ix.iterations(expr.loops) for expr in self.subexpressions)
+        return values + ix.iterations(self.loops) * sum(map(ix.iterations, steps))
 
 
 def _is_arithmetic(expr: Expr) -> bool:

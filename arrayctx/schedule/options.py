@@ -9,6 +9,8 @@ class Options:
     any_size: bool = False
     #: Whether the device computes in float64.
     has_float64: bool = True
+    #: Whether the loops of an einsum compute each number that meets a row only once.
+    stages_operands: bool = False
     #: The most arrays and numbers that one kernel takes.
     max_arguments: int = 112
     #: The most scalar operations in one kernel. Compile time grows faster than their number.

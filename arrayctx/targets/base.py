@@ -10,6 +10,7 @@ from typing import TypeAlias
 from arrayctx.diskcache import DiskCache
 from arrayctx.dtypes import HostArray
 from arrayctx.graph import Graph, Node
+from arrayctx.rewrite import Pass
 from arrayctx.spec import ArraySpec
 from arrayctx.targets.report import ProgramPlan
 
@@ -61,6 +62,10 @@ class Target(ABC):
     @abstractmethod
     def wait(self, buffers: Iterable[object]) -> None:
         """Block until *buffers* are computed."""
+
+    def passes(self) -> dict[str, Pass]:
+        """New passes that suit a graph to this target."""
+        return {}
 
     def duplicate(self, buffer: object, spec: ArraySpec) -> object:
         """A new buffer with the entries of *buffer*."""

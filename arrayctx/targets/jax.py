@@ -31,7 +31,11 @@ class JAXTarget(Target):
     """JAX's default device. Buffers are ``jax.Array`` objects.
 
     64-bit types are enabled around each use of JAX, and its global settings are left alone.
+    With *fast_math*, XLA rounds pointwise operations as it likes.
     """
+
+    def __init__(self, fast_math: bool = False) -> None:
+        self._fast_math = fast_math
 
     def upload(self, array: HostArray) -> object:
         with jax.enable_x64(True), jax.ensure_compile_time_eval():
@@ -53,7 +57,7 @@ class JAXTarget(Target):
     def build(
         self, graph: Graph, inputs: Sequence[Node], observe: Observer, demands: Demands
     ) -> Executable:
-        executable = _JAXExecutable(graph, inputs, observe, demands.donated)
+        executable = _JAXExecutable(graph, inputs, observe, demands.donated, self._fast_math)
         limit = demands.memory_limit
         if limit is not None and (needed := executable.plan().temporary_bytes) > limit:
             raise over_memory_limit(limit, needed)
@@ -62,10 +66,16 @@ class JAXTarget(Target):
 
 class _JAXExecutable(Executable):
     def __init__(
-        self, graph: Graph, inputs: Sequence[Node], observe: Observer, donated: Sequence[int]
+        self,
+        graph: Graph,
+        inputs: Sequence[Node],
+        observe: Observer,
+        donated: Sequence[int],
+        fast_math: bool,
     ) -> None:
         def program(zero: jax.Array, *arguments: HostArray) -> list[HostArray]:
-            return _JAXInterpreter(zero).run(graph, dict(zip(inputs, arguments, strict=True)))
+            interpreter = _JAXInterpreter(None if fast_math else zero)
+            return interpreter.run(graph, dict(zip(inputs, arguments, strict=True)))
 
         reusable = [1 + position for position in _reusable(donated, inputs, graph)]
         jitted = jax.jit(program, donate_argnums=reusable)
@@ -140,21 +150,30 @@ class _JAXInterpreter(Interpreter):
     goes behind a barrier, which is gone again by the time that XLA fuses. LLVM then contracts a
     product and a sum into one FMA. So each product gets -0.0 added, which changes no number and
     uses up that contraction. It must be an argument, since LLVM would drop a constant.
+    Without it, XLA is left alone.
     """
 
     xp = jnp
 
-    def __init__(self, negative_zero: jax.Array) -> None:
+    def __init__(self, negative_zero: jax.Array | None) -> None:
         self._negative_zero = negative_zero
 
     def node(self, node: Node, args: Sequence[HostArray]) -> object:
         value = super().node(node, args)
-        if node.dtype.kind not in "fc" or not isinstance(node.op, Constant | Pointwise):
+        if (
+            self._negative_zero is None
+            or node.dtype.kind not in "fc"
+            or not isinstance(node.op, Constant | Pointwise)
+        ):
             return value
         return jax.lax.optimization_barrier(value)
 
     def pointwise(self, function: Function, args: Sequence[HostArray]) -> object:
-        if args[0].dtype.kind == "f" and function.name in ("multiply", "square"):
+        if (
+            self._negative_zero is not None
+            and args[0].dtype.kind == "f"
+            and function.name in ("multiply", "square")
+        ):
             return jnp.multiply(args[0], args[-1]) + self._negative_zero
         return scalar_function(function.name, args[0].dtype)(*args)
 

@@ -25,8 +25,9 @@ class Launch(NamedTuple):
     entry: str
     workers: int
     group_size: int
-    #: The position and the slot of each argument that changes from call to call.
-    slots: list[tuple[int, int]]
+    #: The position and the slot of each argument that changes from call to call, and whether it
+    #: is a number.
+    slots: list[tuple[int, int, bool]]
     #: The position and the value of each other argument.
     sizes: list[tuple[int, int | None]]
 
@@ -98,7 +99,11 @@ def draw_up(
             note = f"{step.workers} x {step.group_size} work-items"
         assert kernel.entry is not None
         placed = list(zip(kernel.entry.positions, passed, strict=True))
-        varying = [(k, slot_of[each]) for k, each in placed if isinstance(each, Buffer)]
+        varying = [
+            (k, slot_of[each], each.space == "value")
+            for k, each in placed
+            if isinstance(each, Buffer)
+        ]
         sizes = [*kernel.entry.fixed, *((k, each) for k, each in placed if isinstance(each, int))]
         about = described(step, kernel.name, note, step.flops)
         grid = step.workers, step.group_size

@@ -25,20 +25,28 @@ if TYPE_CHECKING:
 logger = logging.getLogger("arrayctx")
 
 _PREAMBLE = """\
-#pragma OPENCL FP_CONTRACT OFF
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 #if defined(__clang__) && __clang_major__ >= 11
 #define ANY_ORDER _Pragma("clang fp reassociate(on) contract(fast)")
+#define FUSED _Pragma("clang fp contract(fast)")
 #else
 #define ANY_ORDER
+#define FUSED
 #endif
 #define INLINE static inline __attribute__((always_inline))
+#define VECTOR(space, type, entry) \\
+  ((space struct { type lanes; } __attribute__((packed, may_alias)) *)&(entry))->lanes
 #define NOINLINE __attribute__((noinline))
 #define gid(axis) ((long) get_group_id(axis))
 #define lid(axis) ((long) get_local_id(axis))
 """
+_EXACT = "#pragma OPENCL FP_CONTRACT OFF"
+_FAST = """\
+#if defined(__clang__) && __clang_major__ >= 11
+#pragma clang fp contract(fast)
+#endif"""
 
 
 @dataclass(frozen=True)
@@ -54,8 +62,8 @@ class BuiltKernel:
 class Builder:
     """Builds kernels for one device of one OpenCL context."""
 
-    def __init__(self, context: cl.Context, device: cl.Device) -> None:
-        self._context, self._device = context, device
+    def __init__(self, context: cl.Context, device: cl.Device, fast_math: bool) -> None:
+        self._context, self._device, self.fast_math = context, device, fast_math
         self._built: LRUCache[Listing, BuiltKernel] = LRUCache(4096)
         self._programs: LRUCache[str, cl.Program] = LRUCache(4096)
         self._lock = threading.RLock()
@@ -83,7 +91,13 @@ class Builder:
             entries.setdefault(name, Entry(name, list(range(len(each.arguments))), []))
         bodies = [each.generated.source for each in distinct.values()]
         return "\n\n".join(
-            [_PREAMBLE, definitions(helpers, is_pocl_cpu(self._device)), *bodies, launchers]
+            [
+                _FAST if self.fast_math else _EXACT,
+                _PREAMBLE,
+                definitions(helpers, is_pocl_cpu(self._device)),
+                *bodies,
+                launchers,
+            ]
         ), entries
 
     def _generate(self, listings: Sequence[Listing]) -> list[BuiltKernel]:
@@ -116,6 +130,6 @@ class Builder:
 
 
 @lru_cache(maxsize=8)
-def builder_for(context: cl.Context, device: cl.Device) -> Builder:
+def builder_for(context: cl.Context, device: cl.Device, fast_math: bool) -> Builder:
     """The builder that all array contexts on *device* share."""
-    return Builder(context, device)
+    return Builder(context, device, fast_math)

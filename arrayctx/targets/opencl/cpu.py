@@ -7,13 +7,14 @@ contiguous and free of branches, so that the OpenCL compiler vectorises it.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from arrayctx.schedule import index as ix
 from arrayctx.schedule.expr import Expr
 from arrayctx.schedule.index import Index
 from arrayctx.schedule.kernel import Assign, For, Kernel, Nest, Statement, expressions, substitute
 from arrayctx.targets.opencl import seams
+from arrayctx.targets.opencl.contractions import BlockedContraction, products_of
 from arrayctx.targets.opencl.loops import (
     Accumulation,
     collapse,
@@ -21,9 +22,19 @@ from arrayctx.targets.opencl.loops import (
     stride_penalty,
     whole_loop,
 )
+from arrayctx.targets.opencl.vector_math import with_vector_math
+from arrayctx.targets.opencl.vectorizing import (
+    in_memory_order,
+    in_vectorizable_terms,
+    independent_parts,
+)
 
 #: The least work, in additions, for which it pays to wake another core.
 WORK_PER_WORKER = 60_000
+#: The least work for which loops are blocked, and library calls made on vectors.
+WORTH_TUNING = 10_000
+#: A shorter loop calls the scalar functions.
+MIN_VECTOR_LOOP = 4
 #: More workers than cores even out cores that other programs slow down.
 WORKERS_PER_CORE = 8
 #: The range of a worker's number in kernels that serve any size.
@@ -41,9 +52,12 @@ class CPUSchedule:
     cores: int
     #: Whether the kernels should have one form for all sizes.
     any_size: bool = False
+    #: The width of the device's vector registers.
+    vector_bytes: int = 32
 
     def __call__(self, nest: Nest) -> list[Kernel]:
         team = self._team(nest)
+        nest = in_vectorizable_terms(nest)
         folds = Accumulation.of(nest).steps
         if not folds:
             return [team.kernel(team.pointwise(nest))]
@@ -51,21 +65,24 @@ class CPUSchedule:
         few_results = team.size > 1 and (results < team.size or 64 * results * team.size <= terms)
         if team.worker and (few_results or not nest.loops):
             first, second = split_folds(nest, team.worker, team.size)
-            alone = _Team(1, None, self.any_size)
+            alone = replace(team, size=1, worker=None)
             return [
                 team.kernel(team.folds(first, share_folds=True)),
                 alone.kernel(alone.folds(second)),
             ]
-        return [team.kernel(team.folds(nest))]
+        return [team.kernel(team.contractions(nest) or team.folds(nest))]
 
     def _team(self, nest: Nest) -> _Team:
         size = min(nest.work // WORK_PER_WORKER, WORKERS_PER_CORE * self.cores)
         size = size - size % self.cores if size > self.cores else max(size, 1)
         if nest.ordered and len(nest.ordered) == len(nest.loops):
-            return _Team(1, None, self.any_size)
-        if self.any_size:
-            return _Team(size, ix.loop("worker", 0, ANY_WORKERS), True)
-        return _Team(size, ix.loop("worker", 0, size) if size > 1 else None, False)
+            size, worker = 1, None
+        elif self.any_size:
+            worker = ix.loop("worker", 0, ANY_WORKERS)
+        else:
+            worker = ix.loop("worker", 0, size) if size > 1 else None
+        tunes = self.any_size or nest.work >= WORTH_TUNING
+        return _Team(size, worker, self.any_size, self.vector_bytes if tunes else 0)
 
 
 @dataclass(frozen=True)
@@ -75,6 +92,8 @@ class _Team:
     size: int
     worker: Expr | None
     any_size: bool
+    #: 0 if there is too little work for explicit vectors to repay their compile time.
+    vector_bytes: int
 
     def kernel(self, body: Sequence[Statement]) -> Kernel:
         return Kernel(tuple(body), self.size, self.worker)
@@ -86,7 +105,31 @@ class _Team:
             for variable in reversed(nest.loops):
                 body = [self._loop(variable, body, variable is shared)]
             return body
-        return self._merged(nest.loops, nest.assignments, share=True)
+        return self._merged(in_memory_order(nest), nest.assignments, share=True)
+
+    def contractions(self, nest: Nest) -> Sequence[Statement]:
+        """Register-blocked loops, or nothing if they do not suit *nest*."""
+        if self.any_size or not self.vector_bytes:
+            return []
+        loops, assignments = collapse(nest.loops, nest.assignments)
+        nest = Nest(loops, tuple(each for each in assignments if isinstance(each, Assign)))
+        products = products_of(nest)
+        others = set(nest.folds) - {each.fold for each in products}
+        if not products or _runs_better_across(
+            loops[-1], Accumulation.of(Nest(loops, tuple(Assign(f, f) for f in others)))
+        ):
+            return []
+        alone = replace(self, worker=None)
+        blocked = BlockedContraction(
+            nest, products, self.vector_bytes, lambda loops, body: alone._merged(loops, body, False)
+        )
+        if self.worker and not blocked.outer:
+            return []  # One row is better shared among the workers.
+        body = blocked.body(alone.folds, self._innermost)
+        return [
+            *blocked.prologue,
+            *self._nested(blocked.outer, body, self._to_share(blocked.outer)),
+        ]
 
     def folds(self, nest: Nest, share_folds: bool = False) -> Sequence[Statement]:
         plain = Accumulation.of(nest)
@@ -111,14 +154,14 @@ class _Team:
             first = ix.affine([(outer[-1], width)])
         stop = self._limited(ix.shifted(first, width), length)
 
-        def along_row(body: Sequence[Statement]) -> For:
-            return For(row, first, stop, tuple(body), unroll)
+        def along_row(body: Sequence[Statement]) -> Sequence[Statement]:
+            return self._innermost(For(row, first, stop, tuple(body), unroll))
 
         rows = Accumulation.of(nest, width, ix.affine([(row, 1), (first, -1)]))
-        body: list[Statement] = [along_row(rows.start)]
+        body = [*along_row(rows.start)]
         for loops, steps in rows.steps.items():
-            body += self._merged(loops, [along_row(steps)], share_folds)
-        body.append(along_row(rows.finish))
+            body += self._merged(loops, along_row(steps), share_folds)
+        body += along_row(rows.finish)
         return self._nested(tuple(outer), body, None if share_folds else self._to_share(outer))
 
     def _merged(self, loops: Index, body: Sequence[Statement], share: bool) -> Sequence[Statement]:
@@ -140,10 +183,24 @@ class _Team:
         """*body* inside *loops*, of which each worker takes a block of the *shared* one."""
         for variable in reversed(loops):
             parts = [(variable, body)]
-            if not self.any_size and all(isinstance(each, Assign) for each in body):
-                parts = _split_at_seams(variable, body)
-            body = [self._loop(own, inside, variable is shared) for own, inside in parts]
+            if not self.any_size and _is_straight(body):
+                parts = [
+                    each
+                    for part in independent_parts(variable, body, len(loops) > 1)
+                    for each in _split_at_seams(variable, part)
+                ]
+            body = [
+                s
+                for own, inside in parts
+                for s in self._innermost(self._loop(own, inside, variable is shared))
+            ]
         return body
+
+    def _innermost(self, loop: For) -> Sequence[Statement]:
+        long = self.any_size or ix.extent(loop.variable) >= MIN_VECTOR_LOOP
+        if self.vector_bytes and long and _is_straight(loop.body):
+            return with_vector_math(loop, self.vector_bytes)
+        return [loop]
 
     def _loop(self, variable: Expr, body: Sequence[Statement], shared: bool) -> For:
         if not shared or self.worker is None:
@@ -155,6 +212,10 @@ class _Team:
 
     def _limited(self, stop: Expr, limit: int) -> Expr:
         return ix.clamp(stop, 0, limit, always=self.any_size)
+
+
+def _is_straight(body: Sequence[Statement]) -> bool:
+    return all(isinstance(each, Assign) for each in body)
 
 
 def _runs_better_across(row: Expr, folds: Accumulation) -> bool:

@@ -73,13 +73,21 @@ class OpenCLExecutable(Executable):
 
 def _launcher(step: Launch, builder: Builder, stream: Stream) -> _Starter:
     kernel = cl.Kernel(builder.program(step.program), step.entry)
+    # set_arg takes 11 microseconds to find out that a number is no buffer.
+    set_number = getattr(kernel, "_set_arg_buf", kernel.set_arg)
     for position, size in step.sizes:
-        kernel.set_arg(position, None if size is None else np.int64(size))
-    queue, bindings, set_arg = stream.queue, step.slots, kernel.set_arg
+        if size is None:
+            kernel.set_arg(position, None)
+        else:
+            set_number(position, np.int64(size))
+    bindings = [
+        (set_number if number else kernel.set_arg, at, slot) for at, slot, number in step.slots
+    ]
+    queue = stream.queue
     items, group = (step.workers * step.group_size,), (step.group_size,)
 
     def start(slots: list[cl.Buffer]) -> cl.Event:
-        for position, slot in bindings:
+        for set_arg, position, slot in bindings:
             set_arg(position, slots[slot])
         return cl.enqueue_nd_range_kernel(queue, kernel, items, group)
 

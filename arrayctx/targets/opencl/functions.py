@@ -22,35 +22,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrayctx.dtypes import BOOL, INT64, SUPPORTED, DType, real_dtype
+from arrayctx.dtypes import BOOL, FLOAT32, FLOAT64, INT64, SUPPORTED, DType, real_dtype
 from arrayctx.graph.walk import postorder
 from arrayctx.ops import CAST, FUNCTIONS, WHERE, Function
+from arrayctx.schedule.expr import vector_of
 
 #: Steps of sums and contractions, which the compiler may reorder and fuse.
 ADD_ANY_ORDER = Function("add_any_order", np.add, None, {})
 MULTIPLY_ADD = Function("multiply_add", lambda a, b, c: a * b + c, None, {})
 
-C_TYPES: dict[DType, str] = dict(
-    zip(
-        SUPPORTED,
-        [
-            "char",
-            "char",
-            "short",
-            "int",
-            "long",
-            "uchar",
-            "ushort",
-            "uint",
-            "ulong",
-            "float",
-            "double",
-            "float2",
-            "double2",
-        ],
-        strict=True,
-    )
-)
+#: Forms of ``exp``, and of the search for an extreme, that a CPU's compiler vectorises.
+INLINE_EXP = Function("inline_exp", np.exp, None, {}, cost=20)
+RANKS = {
+    name: Function(f"rank_for_{name}", np.asarray, None, {}) for name in ("maximum", "minimum")
+}
+FROM_RANK = Function("from_rank", np.asarray, None, {})
+
+_C_NAMES = "char char short int long uchar ushort uint ulong float double float2 double2"
+C_TYPES: dict[DType, str] = dict(zip(SUPPORTED, _C_NAMES.split(), strict=True))
+C_TYPES |= {vector_of(t, n): f"{C_TYPES[t]}{n}" for t in (FLOAT32, FLOAT64) for n in (2, 4, 8, 16)}
 
 _LIBRARY_FILES = {
     "b": [],
@@ -61,6 +51,7 @@ _LIBRARY_FILES = {
 }
 _DEFINITION = re.compile(r"^(?://.*\n)*(\w+ (\w+)_T\((?s:.*?)^\}\n)", re.MULTILINE)
 _REFERENCE = re.compile(r"\b(\w+)_([TR])\(")
+_LIBRARY_CALL = re.compile(r"(?!builtin_)(\w+)\(a(, b)?\)")
 _INFIX = re.compile(r"a (\S+) b")
 
 
@@ -74,7 +65,7 @@ class Helper(NamedTuple):
 
     @property
     def c_name(self) -> str:
-        return f"{self.name if self.to is None else f'to_{self.to}'}_{self.dtype}"
+        return f"{self.name if self.to is None else f'to_{self.to}'}_{_label(self.dtype)}"
 
 
 class Snippet(NamedTuple):
@@ -89,11 +80,25 @@ class Snippet(NamedTuple):
 @cache
 def function_snippet(function: Function, operands: tuple[DType, ...], result: DType) -> Snippet:
     """How to apply *function*."""
-    dtype = operands[-1]
+    dtype = result if function is FROM_RANK else operands[-1]
+    if dtype.shape and f"vector_{function.name}" in _library("real"):
+        return _call_snippet(Helper(f"vector_{function.name}", dtype), len(operands), result)
+    if dtype.shape and (library := _LIBRARY_CALL.fullmatch(function.c_for(dtype.base) or "")):
+        return Snippet(library[1], f"{library[1]}({', '.join(['{}'] * len(operands))})", result)
     helper = Helper(function.name, dtype, result if function is CAST else None)
     if infix := _INFIX.fullmatch(function.c_for(dtype) or ""):
         return Snippet(helper.c_name, f"({{}} {infix[1]} {{}})", result)
     return _call_snippet(helper, len(operands), result)
+
+
+def is_library_call(function: Function, dtype: DType) -> bool:
+    """Whether *function* is one call of OpenCL's math library, which has a form for vectors."""
+    return dtype.kind == "f" and bool(_LIBRARY_CALL.fullmatch(function.c_for(dtype) or ""))
+
+
+def vector_snippet(dtype: DType, space: str) -> Snippet:
+    """How to name the vector that starts at an entry of an array. PoCL does not inline vload."""
+    return Snippet("vector", f"VECTOR(__{space}, {C_TYPES[dtype]}, {{}})", dtype)
 
 
 def index_snippet(name: str, arity: int) -> Snippet:
@@ -101,9 +106,9 @@ def index_snippet(name: str, arity: int) -> Snippet:
     return _call_snippet(Helper(name, INT64), arity, INT64)
 
 
-def literal_snippet(value: np.generic) -> Snippet:
-    """How to write *value* exactly."""
-    return Snippet("literal", _literal(value), value.dtype)
+def literal_snippet(value: np.generic, dtype: DType) -> Snippet:
+    """How to write *value* exactly, or a vector that has it in each lane."""
+    return Snippet("literal", f"({C_TYPES[dtype]})" * len(dtype.shape) + _literal(value), dtype)
 
 
 def definitions(helpers: Iterable[Helper], builtins: bool) -> str:
@@ -119,6 +124,10 @@ def definitions(helpers: Iterable[Helper], builtins: bool) -> str:
         ]
 
     return "\n".join(_source(helper, builtins) for helper in postorder(helpers, callees))
+
+
+def _label(dtype: DType) -> str:
+    return "x".join(map(str, (dtype.base, *dtype.shape)))
 
 
 def _call_snippet(helper: Helper, arity: int, result: DType) -> Snippet:
@@ -153,7 +162,9 @@ def _generic_source(helper: Helper) -> str:
     function = FUNCTIONS.get(name)
     if function is None or (code := function.c_for(dtype)) is None:
         return next(
-            _library(file)[name] for file in _LIBRARY_FILES[dtype.kind] if name in _library(file)
+            _library(file)[name]
+            for file in _LIBRARY_FILES[dtype.base.kind]
+            if name in _library(file)
         )
     operands, result = [dtype], dtype
     if function is WHERE:
@@ -189,7 +200,7 @@ def _conversion(source: DType, to: DType) -> str:
 
 @cache
 def _source(helper: Helper, builtins: bool) -> str:
-    dtype, real = helper.dtype, real_dtype(helper.dtype)
+    dtype, real = helper.dtype, real_dtype(helper.dtype.base)
     signed = "long" if real.itemsize == 8 else "int"
     words = {
         "T": C_TYPES[dtype],
@@ -201,7 +212,9 @@ def _source(helper: Helper, builtins: bool) -> str:
     builtin = (r"__builtin_\1" + "f" * (real.itemsize == 4)) if builtins else r"\1"
     text = _REFERENCE.sub(
         lambda m: (
-            f"as_{words[m[2]]}(" if m[1] == "as" else f"{m[1]}_{dtype if m[2] == 'T' else real}("
+            f"as_{words[m[2]]}("
+            if m[1] == "as"
+            else f"{m[1]}_{_label(dtype if m[2] == 'T' else real)}("
         ),
         _generic_source(helper),
     )

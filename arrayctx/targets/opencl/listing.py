@@ -34,6 +34,7 @@ from arrayctx.targets.opencl.functions import (
     function_snippet,
     index_snippet,
     literal_snippet,
+    vector_snippet,
 )
 
 #: A value that is used once is written in place, unless that nests calls more deeply than this.
@@ -73,7 +74,8 @@ class Variable(NamedTuple):
 
 
 class Set(NamedTuple):
-    target: Term
+    #: None if the value is a call that is made for its effect.
+    target: Term | None
     value: Term
 
 
@@ -198,7 +200,7 @@ class _Lister:
         """Assignments without a loop among them. None reads what an earlier one writes."""
         lines: list[Line] = []
         terms = self._terms(list(expressions(assignments)), lines, {a.target for a in assignments})
-        return [*lines, *(Set(terms[each.target], terms[each.value]) for each in assignments)]
+        return [*lines, *(_set(terms[each.target], terms[each.value]) for each in assignments)]
 
     def _terms(
         self, roots: list[Expr], lines: list[Line], targets: Collection[Expr] = ()
@@ -248,10 +250,15 @@ class _Lister:
                 return Apply(Snippet("as_index", "(long){}", INT64), tuple(args))
             case Lookup(length, _):
                 return Apply(index_snippet("safe_index", 2), (*args, self._size(length)))
+            case Load(buffer) if expr.dtype != buffer.dtype:
+                return Apply(
+                    vector_snippet(expr.dtype, buffer.space),
+                    (self._entry(buffer, expr.args[0], args[0]),),
+                )
             case Load(buffer):
                 return self._entry(buffer, expr.args[0], args[0])
             case Constant(value):
-                return Apply(literal_snippet(as_scalar(value, expr.dtype)), ())
+                return Apply(literal_snippet(as_scalar(value, expr.dtype.base), expr.dtype), ())
             case Pointwise(function):
                 operands = tuple(arg.dtype for arg in expr.args)
                 return Apply(function_snippet(function, operands, expr.dtype), tuple(args))
@@ -266,6 +273,14 @@ class _Lister:
             products = index.products if isinstance(index, Linear) else ((1, index),)
             index = Linear((*products, (self._size(0), 1)))
         return Entry(self._buffers[buffer], index)
+
+
+def _set(target: Term, value: Term) -> Set:
+    """loopy assigns only to variables and entries, so a vector is stored by a call."""
+    if isinstance(target, Apply):
+        store = target.snippet._replace(name="store", template=f"{target.snippet.template} = {{}}")
+        return Set(None, Apply(store, (*target.args, value)))
+    return Set(target, value)
 
 
 def _reads_any(later: Assign, earlier: Sequence[Assign]) -> bool:

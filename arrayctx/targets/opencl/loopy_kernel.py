@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import islpy as isl
 import loopy as lp
 import pymbolic.primitives as p
+from cgen import Statement
 from constantdict import constantdict
 from loopy.codegen import CodeGenerationState, generate_code_for_a_single_kernel
 from loopy.kernel.data import GroupInameTag, Iname, LocalInameTag, UnrollHintTag
@@ -165,9 +166,18 @@ class _Parts:
                 self._add_block(line.body, within | {line.name})
                 self.order.append(LeaveLoop(iname=line.name))
                 continue
-            target, value = self._expression(line.target), self._expression(line.value)
-            assert isinstance(target, p.Variable | p.Subscript)
-            self.instructions.append(lp.Assignment(target, value, id=label, within_inames=within))
+            value = self._expression(line.value)
+            if line.target is None:
+                assert isinstance(value, p.Call)
+                self.instructions.append(
+                    lp.CallInstruction((), value, id=label, within_inames=within)
+                )
+            else:
+                target = self._expression(line.target)
+                assert isinstance(target, p.Variable | p.Subscript)
+                self.instructions.append(
+                    lp.Assignment(target, value, id=label, within_inames=within)
+                )
             self.order.append(RunInstruction(insn_id=label))
 
     def _expression(self, term: Term) -> ArithmeticExpression:
@@ -214,6 +224,12 @@ class _ExpressionMapper(ExpressionToOpenCLCExpressionMapper):
 
 
 class _ASTBuilder(OpenCLCASTBuilder):
+    def emit_multiple_assignment(
+        self, codegen_state: CodeGenerationState, insn: lp.MultiAssignmentBase
+    ) -> Statement:
+        """A call that assigns to nothing."""
+        return Statement(str(codegen_state.expression_to_code_mapper(insn.expression)))
+
     def get_expression_to_c_expression_mapper(
         self, codegen_state: CodeGenerationState
     ) -> _ExpressionMapper:

@@ -12,6 +12,7 @@ import pyopencl.tools
 
 from arrayctx.tables import format_bytes
 from arrayctx.targets.opencl.devices import describe, require_linker
+from arrayctx.targets.opencl.huge_pages import MIN_BYTES, HugePages
 from arrayctx.targets.opencl.profiling import Profiler
 from arrayctx.targets.report import KernelPlan
 
@@ -48,6 +49,7 @@ class Stream:
         self.profiler: Profiler | None = None
         self._scratch: list[Memory | None] = []
         self._scratch_sizes: list[int] = []
+        self._pages = HugePages(queue) if HugePages.suit(queue.device) else None
         self._largest = queue.device.max_mem_alloc_size
 
     def start_profiling(self) -> None:
@@ -69,9 +71,12 @@ class Stream:
         try:
             if self.allocator is None:
                 return cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, nbytes)
-            return self.allocator(nbytes)
+            memory = self.allocator(nbytes)
         except cl.Error as error:
             raise self._out_of_memory(nbytes, str(error)) from None
+        if nbytes >= MIN_BYTES and self._pages and isinstance(memory, pyopencl.tools.PooledBuffer):
+            self._pages.advise(memory, nbytes)
+        return memory
 
     def scratch(self, sizes: Sequence[int]) -> Sequence[Memory | None]:
         """Blocks of at least these sizes, for one program at a time: hold the lock to use them."""

@@ -12,6 +12,7 @@ import pyopencl as cl
 from arrayctx.dtypes import FLOAT64, DType, HostArray, real_dtype
 from arrayctx.errors import UnsupportedDTypeError
 from arrayctx.graph import Graph, Node
+from arrayctx.rewrite import Pass, RuleSet, layouts
 from arrayctx.schedule.layouts import Layout, copy_nest
 from arrayctx.schedule.options import Options
 from arrayctx.schedule.plan import LoopSchedule, Plan, make_plan
@@ -38,17 +39,27 @@ class OpenCLTarget(Target):
     """
 
     def __init__(
-        self, stream: Stream, any_size: bool = False, schedule: ScheduleName | None = None
+        self,
+        stream: Stream,
+        any_size: bool = False,
+        schedule: ScheduleName | None = None,
+        fast_math: bool = False,
     ) -> None:
         device = stream.queue.device
-        self.stream, self._builder = stream, builder_for(stream.queue.context, device)
+        self.stream, self._builder = stream, builder_for(stream.queue.context, device, fast_math)
         self._options = Options(any_size, has_float64=bool(device.double_fp_config))
         self._arrange: LoopSchedule
         if _schedule_for(device, schedule) == "gpu":
             self._arrange = gpu = GPUSchedule(limits_of(device), any_size)
             self._options = replace(self._options, max_arguments=gpu.max_arguments)
         else:
-            self._arrange = CPUSchedule(device.max_compute_units, any_size)
+            vector_bytes = min(max(4 * device.native_vector_width_float, 16), 64)
+            self._arrange = CPUSchedule(device.max_compute_units, any_size, vector_bytes)
+            self._options = replace(self._options, stages_operands=not any_size)
+
+    def passes(self) -> dict[str, Pass]:
+        # What is worth laying out depends on sizes.
+        return {} if self._options.any_size else {"layout": RuleSet(layouts.RULES)}
 
     def upload(self, array: HostArray) -> Memory | None:
         buffer = self.stream.allocate(array.nbytes)
@@ -97,7 +108,7 @@ class OpenCLTarget(Target):
         if demands.disk is None:
             blueprint = make()
         else:
-            settings = options, self._arrange, demands.memory_limit
+            settings = options, self._arrange, demands.memory_limit, self._builder.fast_math
             blueprint = cached_blueprint(
                 demands.disk, graph, inputs, self.stream.queue.device, settings, make
             )

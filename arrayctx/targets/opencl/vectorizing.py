@@ -1,0 +1,97 @@
+"""Puts a nest in a form whose inner loop a CPU's compiler vectorises well."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from arrayctx.graph import Pointwise
+from arrayctx.ops import FUNCTIONS
+from arrayctx.schedule import index as ix
+from arrayctx.schedule.expr import Expr, Fold, Load, call, subexpressions
+from arrayctx.schedule.index import Index
+from arrayctx.schedule.kernel import Assign, Nest, Statement, expressions, substitute
+from arrayctx.targets.opencl.functions import FROM_RANK, INLINE_EXP, RANKS
+from arrayctx.targets.opencl.loops import stride_penalty
+
+#: A row up to this length stays in the cache from one loop over it to the next.
+CACHED_ROW = 2048
+#: A loop is split only if it keeps more arrays or operations going than these.
+MAX_STREAMS, MAX_OPERATIONS = 10, 60
+
+
+def in_vectorizable_terms(nest: Nest) -> Nest:
+    """*nest* with the inline ``exp``, and with extremes searched among integer ranks."""
+    ranked = {}
+    for fold in nest.folds:
+        if isinstance(fold.op, Fold) and fold.op.function.name in RANKS and fold.dtype.kind == "f":
+            integer = np.dtype(f"i{fold.dtype.itemsize}")
+            ranks = call(RANKS[fold.op.function.name], *fold.args, dtype=integer)
+            ranked[fold] = call(FROM_RANK, Expr(fold.op, [ranks], integer), dtype=fold.dtype)
+    body = substitute(nest.assignments, ranked) if ranked else nest.assignments
+    exps = [x for x in nest.subexpressions if x.op == Pointwise(FUNCTIONS["exp"])]
+    if exps and all(each.dtype.kind == "f" for each in exps):
+        body = substitute(body, {}, {Pointwise(FUNCTIONS["exp"]): Pointwise(INLINE_EXP)})
+    if body is nest.assignments:
+        return nest
+    return replace(nest, assignments=tuple(each for each in body if isinstance(each, Assign)))
+
+
+def in_memory_order(nest: Nest) -> Index:
+    """The loops of *nest*, with the one innermost along which most arrays are contiguous."""
+    roots, targets = list(expressions(nest.assignments)), [a.target for a in nest.assignments]
+
+    def penalty(variable: Expr) -> int:
+        short = ix.extent(variable) < 8 and variable is not nest.loops[-1]
+        return (
+            1 << 30
+            if short
+            else stride_penalty(variable, roots) + stride_penalty(variable, targets)
+        )
+
+    inner = min(reversed(nest.loops), key=penalty, default=None)
+    return tuple(sorted(nest.loops, key=lambda variable: variable is inner))
+
+
+def independent_parts(
+    variable: Expr, body: Sequence[Statement], is_row: bool
+) -> list[Sequence[Statement]]:
+    """A crowded *body* in parts that share no work, each for a loop of its own.
+
+    That spares registers and cache sets. Parts may read the same array only in a short row.
+    """
+    everything = subexpressions(expressions(body))
+    streams = {expr.op for expr in everything if isinstance(expr.op, Load)}
+    operations = sum(isinstance(expr.op, Pointwise) for expr in everything)
+    # Sums in registers gain from running side by side.
+    accumulates = any(isinstance(a, Assign) and variable not in a.target.loops for a in body)
+    if (
+        accumulates
+        or len(body) == 1
+        or (len(streams) <= MAX_STREAMS and operations <= MAX_OPERATIONS)
+    ):
+        return [body]
+    rereads = is_row and ix.extent(variable) <= CACHED_ROW
+    written = {each.target.op for each in body if isinstance(each, Assign)}
+
+    parts: list[tuple[set[object], list[int]]] = []
+    for position, statement in enumerate(body):
+        ties: set[object] = set()
+        for expr in subexpressions(expressions([statement])):
+            if isinstance(expr.op, Load) and (
+                expr.op in written or (variable in expr.loops and not rereads)
+            ):
+                ties.add(expr.op)
+            elif isinstance(expr.op, Pointwise) and variable in expr.loops:
+                ties.add(expr)
+        tied = [part for part in parts if not ties.isdisjoint(part[0])]
+        parts = [part for part in parts if ties.isdisjoint(part[0])]
+        parts.append(
+            (
+                ties.union(*(own for own, _ in tied)),
+                [position, *(k for _, own in tied for k in own)],
+            )
+        )
+    return [[body[k] for k in sorted(own)] for _, own in parts]

@@ -1,0 +1,138 @@
+"""Vector math, register blocking and the other things that make loops on a CPU fast."""
+
+import numpy as np
+import pytest
+from helpers import LAZY, assert_same, check, random
+
+import arrayctx
+from arrayctx.ops import FUNCTIONS
+from arrayctx.targets.opencl.functions import is_library_call
+
+LIBRARY = [name for name, row in FUNCTIONS.items() if is_library_call(row, np.dtype("f8"))]
+#: What OpenCL allows. Every other function may be four ulp off.
+ULPS = {"exp": 1, "fmod": 0, "cbrt": 2, "log1p": 2, "power": 16, "erf": 16, "erfc": 16}
+ULPS |= {"tan": 5, "arctan": 5, "tanh": 5, "arctanh": 5, "arctan2": 6}
+
+
+def awkward_values(dtype):
+    info, rng = np.finfo(dtype), np.random.default_rng(0)
+    edges = np.log([info.max, info.tiny, info.smallest_subnormal], dtype=float)
+    special = [0, 1, 0.5, 2, np.inf, np.nan, info.max, info.tiny, info.smallest_subnormal, 1e22]
+    sizes = [
+        special,
+        (abs(edges)[:, None] + np.linspace(-1, 1, 41)).ravel(),
+        rng.random(1000) * 3,
+        10 ** rng.uniform(-12, 3, 1000),
+        np.exp(rng.uniform(edges[2], edges[0], 4000)),
+    ]
+    values = np.concatenate(sizes).astype(dtype)
+    return np.concatenate([values, -values, values[:1]])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_vector_functions_are_accurate_and_right_on_special_values(lazy_cl, dtype):
+    x = awkward_values(dtype)
+    arrays = x, np.random.default_rng(1).permutation(x)
+
+    def arity(name):
+        return FUNCTIONS[name].promotes_like.nin
+
+    f = lazy_cl.compile(lambda *a: [getattr(lazy_cl.np, n)(*a[: arity(n)]) for n in LIBRARY])
+    args = lazy_cl.from_numpy(arrays)
+    assert "log_float" not in f.plan(*args).source
+    for name, got in zip(LIBRARY, lazy_cl.to_numpy(f(*args)), strict=True):
+        wide = "f8" if name.startswith("erf") else np.longdouble
+        with np.errstate(all="ignore"):
+            exact = FUNCTIONS[name].numpy(*(a.astype(wide) for a in arrays[: arity(name)]))
+            want = exact.astype(dtype)
+            plain = np.isfinite(want)
+            errors = abs(got[plain] - exact[plain]) / np.spacing(abs(want[plain]))
+        np.testing.assert_array_equal(got[~plain], want[~plain], name)
+        assert np.nanmax(errors) <= ULPS.get(name, 4), name
+        assert not np.isnan(got[plain]).any(), name
+
+
+@pytest.mark.parametrize("name", ["lazy-opencl", "opencl"])
+def test_calls_within_calls_sums_and_seams(name):
+    def f(xp, u, w):
+        shared = u * w + 1
+        inner = xp.log(xp.cosh(shared) + xp.roll(u, 1, 1)) * shared
+        return inner, xp.sum(xp.tanh(u) * w, 1), xp.sum(xp.sin(u), 0), xp.arctan(w) + xp.log(u[0])
+
+    check(
+        arrayctx.create_array_context(name), f, random(67, 517), random(517).astype("f4"), rtol=1e-6
+    )
+
+
+def test_a_result_does_not_depend_on_its_place_in_a_vector(lazy_cl):
+    x = lazy_cl.from_numpy(np.full(1003, 0.7))
+    for result in lazy_cl.to_numpy(lazy_cl.compile(lambda x: (np.exp(x), np.sin(x)))(x)):
+        assert len(set(result)) == 1
+
+
+CONTRACTIONS = [
+    ("ij,ej->ei", (10, 7), (1001, 7)),
+    ("ij,ej->ei", (35, 35), (203, 35)),
+    ("ij,ej->ei", (3, 20), (999, 20)),
+    ("ifj,fej->ei", (20, 4, 10), (4, 301, 10)),
+    ("rij,ej->rei", (3, 6, 6), (400, 6)),
+    ("ij,jk->ik", (75, 130), (130, 101)),
+    ("ij,kj->ik", (3, 500), (77, 500)),
+    ("j,jk->k", (300,), (300, 90)),
+    ("bij,bjk->bik", (7, 9, 30), (7, 30, 18)),
+    ("ai,eijk->eajk", (5, 5), (99, 5, 5, 5)),
+    ("ak,eijk->eija", (5, 5), (99, 5, 5, 5)),
+]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("half", [0, 1])
+def test_blocked_contractions_cover_every_shape(lazy_cl, dtype, half):
+    cases = CONTRACTIONS[half::2]
+
+    def f(xp, *arrays):
+        pairs = zip(cases, arrays[::2], arrays[1::2], strict=True)
+        return [xp.einsum(spec, a, b) + 1 for (spec, *_), a, b in pairs]
+
+    plan = check(lazy_cl, f, *(random(*s).astype(dtype) for _, *shapes in cases for s in shapes))
+    assert "VECTOR(__private" in plan.source
+
+
+def test_gathers_and_arithmetic_are_fused_into_a_contraction(lazy_cl):
+    matrix, table = random(10, 6), np.random.default_rng(0).integers(0, 10_000, (1000, 6))
+
+    def f(xp, u, w):
+        jump = (u.reshape(-1)[xp.asarray(table)] - u[:, :6]) * xp.sqrt(w)
+        lifted = [xp.einsum("ij,ej->ei", xp.asarray(matrix), k * jump) for k in (2, 3)]
+        return lifted[0] - u, xp.sin(lifted[1]) + xp.sum(u[:, None] * u[:, :, None], 2)
+
+    plan = check(lazy_cl, f, random(1000, 10), random(1000, 1), rtol=1e-10)
+    assert plan.temporary_bytes <= 8 * 1000
+    assert "__global int const" in plan.source
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_extremes_notice_nan_and_infinities(lazy_cl, dtype):
+    x = (random(5, 9001) - 1).astype(dtype)
+    x[1, 77], x[2, -1], x[3], x[4, 0] = np.nan, np.inf, -np.inf, -np.nan
+
+    def f(xp, x):
+        return [fold(y, k) for fold in (xp.max, xp.min) for y in (x, x[0]) for k in (0, -1)]
+
+    check(lazy_cl, f, x, rtol=0)
+
+
+def test_half_powers_keep_the_special_values_of_pow(actx):
+    x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -2, 0.3, 1e100])
+    with np.errstate(all="ignore"):
+        check(actx, lambda xp, x: [xp.power(x, p) for p in (1.5, -0.5, -1.5, 2.5)], x)
+
+
+@pytest.mark.parametrize("name", LAZY)
+def test_fast_math_may_round_otherwise(name):
+    x = 49 * np.arange(1.0, 1000)
+    for fast in (False, True):
+        actx = arrayctx.create_array_context(name, fast_math=fast)
+        got = actx.to_numpy(actx.compile(lambda x: x / 49.0 * 0.1)(actx.from_numpy(x)))
+        assert_same(got, x / 49.0 * 0.1, rtol=1e-15)
+        assert np.array_equal(got, x / 49.0 * 0.1) != fast
