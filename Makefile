@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install clean
+.PHONY: demo test bench lint install clean
 
 demo: install
 	$(BIN)/python examples/kelvin_helmholtz.py
 
 test: lint
 	$(BIN)/pytest -n auto --dist worksteal
+
+bench: install
+	$(BIN)/python benchmarks/run.py --write doc
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
-"""What compiling costs on lazy-opencl: large graphs, cold and warm first calls, and memory.
+"""What compiling costs on lazy-opencl: large graphs, first calls, large sizes, and memory.
 
-Each figure comes from a process of its own. A cold one starts with every cache empty.
+Each time for compiling comes from a process of its own. A cold one starts with every cache empty.
 """
 
 import os
@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 
 import numpy as np
 from workloads import WORKLOADS
@@ -65,6 +66,19 @@ def growth():
     return peaks[1] - peaks[0]
 
 
+def scaling(name):
+    """By what factor ten times the work raises the time of a call, and the memory of its plan."""
+    actx, figures = arrayctx.create_array_context("lazy-opencl"), []
+    for scale in (1, 10**0.5 if name == "nbody" else 10):
+        step, args = WORKLOADS[name](actx, scale)
+        run = actx.compile(step)
+        seconds = min(timeit.repeat(lambda: actx.wait(run(*args)), number=1, repeat=10))  # noqa: B023
+        figures.append(
+            (seconds, sum({b.allocation: b.nbytes for b in run.plan(*args).buffers}.values()))
+        )
+    return np.divide(*figures[::-1])
+
+
 def in_new_processes(count, *args):
     """One figure from each of *count* processes, which share caches that start empty."""
     with tempfile.TemporaryDirectory() as folder:
@@ -83,6 +97,9 @@ def main():
     for name in WORKLOADS:
         cold, warm = in_new_processes(2, name)
         print(f"| {name} | {cold:.2f} | {warm:.2f} |", flush=True)
+    print("\n| Ten times the work multiplies | Time by | Memory by |\n|---|---|---|")
+    for name in WORKLOADS:
+        print("| {} | {:.1f} | {:.1f} |".format(name, *scaling(name)), flush=True)
     print(f"\n100,000 calls add {in_new_processes(1, 'growth')[0]:.1f} MB of resident memory.")
 
 
