@@ -44,3 +44,11 @@ def test_each_call_uses_the_same_kernels(lazy_cl):
 
     plan = lazy_cl.compile(step).plan(lazy_cl.from_numpy(random(100_000)), 0.0)
     assert plan.source.count("= vector_sin_") == 1
+
+
+def test_a_loop_of_outlined_calls_keeps_a_bounded_history(lazy):
+    step, u = lazy.outline(lambda u: u + 1), lazy.from_numpy(np.zeros(3))
+    for _ in range(550):
+        u = step(u)
+    assert u.node.depth <= 500
+    assert_same(lazy.to_numpy(u), np.full(3, 550.0))

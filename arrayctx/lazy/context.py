@@ -105,8 +105,8 @@ class LazyArrayContext(ArrayContext):
             nodes = call.build(lambda position: self._thaw(call.operands[position]).node)
         return map_results(self._deferred, nodes)
 
-    def _deferred(self, node: Node) -> LazyArray:
-        array = LazyArray(self, node.spec, node)
+    def _deferred(self, node: Node, spec: ArraySpec | None = None) -> LazyArray:
+        array = LazyArray(self, node.spec if spec is None else spec, node)
         if node.trace is not None:
             self._compiler.require_size(node.trace.operations, f"{node.trace.name}()")
         elif node.depth > MAX_DEFERRED_DEPTH // 2:

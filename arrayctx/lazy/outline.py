@@ -63,7 +63,7 @@ class OutlinedFunction(Generic[P, R]):
             return given and given.with_spec(node.spec).tagged(given.tags_of_type(Boundary))
 
         results = map(_stored, template.graph.map_nodes(substitute).outputs)
-        return cast(R, template.form.fill(LazyArray(self._actx, _visible(n), n) for n in results))
+        return cast(R, template.form.fill(self._actx._deferred(n, _visible(n)) for n in results))
 
     def _trace(self, arguments: Arguments) -> _Template:
         name = self._signature.name
