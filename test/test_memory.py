@@ -1,6 +1,7 @@
 """Static planning, the memory limit, donation, and limits on growth."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyopencl as cl
@@ -141,6 +142,22 @@ def test_a_loop_that_never_freezes_keeps_a_bounded_history(lazy):
         largest = max(largest, len(lazy.graph(got).nodes))
     assert largest <= 1010
     assert_same(lazy.to_numpy(got), want)
+
+
+def test_a_long_history_is_evaluated_apart_from_those_of_other_threads():
+    actx = arrayctx.create_array_context("lazy-opencl", host_work=10**8)
+
+    def count(steps):
+        u = actx.from_numpy(np.zeros(3))
+        for _ in range(steps):
+            u = u + 1
+        return u
+
+    own = count(300)
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(count, 600).result()
+    assert (own.node.depth, other.node.depth) == (300, 99)
+    assert_same(actx.to_numpy([own, other]), [np.full(3, 300.0), np.full(3, 600.0)])
 
 
 def test_a_graph_beyond_the_limit_is_refused_while_it_is_traced():

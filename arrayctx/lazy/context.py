@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import threading
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
@@ -35,6 +36,13 @@ R = TypeVar("R")
 MAX_DEFERRED_DEPTH = 500
 
 logger = logging.getLogger("arrayctx")
+
+
+class _DeepArrays(threading.local):
+    """The living arrays with a long history that this thread has made."""
+
+    def __init__(self) -> None:
+        self.by_id: WeakValueDictionary[int, LazyArray] = WeakValueDictionary()
 
 
 class LazyArrayContext(ArrayContext):
@@ -110,19 +118,18 @@ class LazyArrayContext(ArrayContext):
         if node.trace is not None:
             self._compiler.require_size(node.trace.operations, f"{node.trace.name}()")
         elif node.depth > MAX_DEFERRED_DEPTH // 2:
-            self._deep[id(array)] = array
+            self._deep.by_id[id(array)] = array
             if node.depth > MAX_DEFERRED_DEPTH:
                 logger.info("evaluating a long history of deferred operations; compile() is faster")
                 # Any of them that was left out would keep all of that history alive.
-                deep = list(self._deep.values())
-                self._deep.clear()
+                deep = list(self._deep.by_id.values())
+                self._deep.by_id.clear()
                 self._evaluate(deep)
         return array
 
     @cached_property
-    def _deep(self) -> WeakValueDictionary[int, LazyArray]:
-        """The living arrays that have a long history."""
-        return WeakValueDictionary()
+    def _deep(self) -> _DeepArrays:
+        return _DeepArrays()
 
     def _from_numpy(self, array: HostArray) -> LazyArray:
         buffer, small = self._pipeline.target.upload(array), array.nbytes <= MERGED_BY_VALUE
