@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -27,6 +28,21 @@ class _Compiled:
     executable: Executable
     #: One for each of the executable's last outputs.
     checks: Sequence[Checked]
+
+
+@dataclass
+class _Pending:
+    """A check of a program that has been started."""
+
+    check: Checked
+    condition: object
+    #: Whether it is known to hold, or the thread that started it has been told of a fault.
+    settled: bool = False
+
+
+class _OwnChecks(threading.local):
+    def __init__(self) -> None:
+        self.pending: deque[_Pending] = deque()
 
 
 class Program:
@@ -81,7 +97,8 @@ class Pipeline:
     def __init__(self, target: Target) -> None:
         self.target = target
         self._compiled: LRUCache[Hashable, _Compiled] = LRUCache(1024)
-        self._pending: deque[tuple[Checked, object]] = deque()
+        self._pending: deque[_Pending] = deque()
+        self._own = _OwnChecks()
 
     def program(
         self,
@@ -125,21 +142,40 @@ class Pipeline:
 
     def defer(self, checks: Iterable[tuple[Checked, object]]) -> None:
         """Keep checks, each with the buffer of its condition, until the host waits anyway."""
-        self._pending.extend(pair for pair in checks if self.target.can_read(pair[1]))
-        if len(self._pending) > MAX_PENDING_CHECKS:
+        new = [_Pending(*pair) for pair in checks if self.target.can_read(pair[1])]
+        self._own.pending.extend(new)
+        self._pending.extend(new)
+        if max(len(self._pending), len(self._own.pending)) > MAX_PENDING_CHECKS:
             self.wait(())
 
     def wait(self, buffers: Iterable[object]) -> None:
-        """Block until *buffers* are computed. Raise the first fault of any program so far."""
+        """Block until *buffers* are computed. Raise the first fault of any program so far.
+
+        Results may pass between threads, so a fault goes to the first thread that waits. The
+        thread that started the program is told too, if that is another.
+        """
         self.target.wait(buffers)
-        while self._pending:
+        own = self._own.pending
+        if (fault := self._first_fault(own)) is not None:
+            for each in (fault, *own):
+                each.settled = True
+            own.clear()
+        elif (fault := self._first_fault(self._pending)) is not None:
+            self._pending.clear()
+        if fault is not None:
+            raise fault.check.error(fault.check.message)
+
+    def _first_fault(self, pending: deque[_Pending]) -> _Pending | None:
+        """Take checks from *pending* until one fails."""
+        while pending:
             try:
-                check, condition = self._pending.popleft()
+                each = pending.popleft()
             except IndexError:  # Another thread took it.
-                return
-            if self.target.download(condition, ArraySpec((), BOOL)):
-                self._pending.clear()
-                raise check.error(check.message)
+                break
+            if not each.settled and self.target.download(each.condition, ArraySpec((), BOOL)):
+                return each
+            each.settled = True
+        return None
 
     def _read(self, buffer: object, spec: ArraySpec) -> HostArray:
         self.wait([buffer])

@@ -2,6 +2,7 @@ import functools
 import gc
 import threading
 from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -217,3 +218,13 @@ def test_calls_from_several_threads(lazy):
         thread.join()
     for k in range(4):
         assert_same(results[k], [(random(500, seed=k) * k).sum() + random(500, seed=k)] * 50)
+
+
+def test_another_thread_cannot_take_away_an_index_error(lazy):
+    x, index = lazy.from_numpy((np.arange(4.0), np.array([9])))
+    result = lazy.compile(lambda x, index: x[index])(x, index)
+    with ThreadPoolExecutor(1) as pool, pytest.raises(IndexError):
+        pool.submit(lazy.to_numpy, result).result()
+    with pytest.raises(IndexError):
+        lazy.to_numpy(result)
+    assert_same(lazy.to_numpy(x), np.arange(4.0))
