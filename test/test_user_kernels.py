@@ -65,6 +65,16 @@ def test_bad_calls_name_the_argument(actx):
         actx.call_loopy(SCALE_ROWS, x=x, a=1.0, rows=4)
 
 
+def test_a_number_is_not_truncated_to_its_declared_dtype(actx):
+    scale = make_loopy_program(
+        "{[i]: 0 <= i < n}", "y[i] = a * x[i]", [lp.ValueArg("a", np.int32), ...]
+    )
+    x = actx.from_numpy(random(3))
+    with pytest.raises(TypeError, match=r"a of .* int32, not float64"):
+        actx.call_loopy(scale, x=x, a=2.5)
+    assert_same(actx.to_numpy(actx.call_loopy(scale, x=x, a=2)["y"]), 2 * random(3))
+
+
 def test_transform_runs_once_and_decides_what_runs(actx):
     seen = []
     other = make_loopy_program("{[i]: 0 <= i < n}", "y[i] = 3 * x[i]")

@@ -93,6 +93,11 @@ def loopy_callee(
 def _operand(xp: Namespace, kernel: lp.LoopKernel, name: str, value: object) -> Array:
     declared = declared_dtype(kernel, name)
     if isinstance(kernel.arg_dict[name], lp.ValueArg):
+        given = xp.asarray(value).dtype
+        if declared is not None and given.kind in {"i": "fc", "u": "fc", "f": "c"}.get(
+            declared.kind, ""
+        ):
+            raise TypeError(f"{name} of {kernel.name} must have dtype {declared}, not {given}")
         return xp.asarray(value, declared)
     # Unlike asarray, squeezing no axis refuses arrays of other contexts.
     array = xp.squeeze(value, ())
