@@ -120,3 +120,19 @@ def test_compiling_reports_its_progress(lazy_cl, caplog):
     stages = re.findall(r"step\(\): (\w+) after", caplog.text)
     assert stages == ["traced", "transformed", "rewritten", "scheduled", "source"]
     assert "building an OpenCL program" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["lazy-opencl", "lazy-jax"])
+def test_a_long_history_does_not_change_which_nans_are_errors(name):
+    actx = arrayctx.create_array_context(name, check_nans=True, host_work=10**8)
+    u = actx.from_numpy(np.array([-1.0, 4.0]))
+    for _ in range(600):
+        root = actx.np.sqrt(u)
+        u = actx.np.where(u > 0, root, u)
+    assert actx.to_numpy(u).tolist() == [-1, 1]
+    u = actx.np.log(u)
+    for _ in range(1100):
+        u = u + 1
+    assert u.node.depth <= 500
+    with pytest.raises(FloatingPointError, match=r"log made at .*actx.np.log"):
+        actx.to_numpy(u)

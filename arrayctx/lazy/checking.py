@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from arrayctx.dtypes import HostArray
 from arrayctx.errors import RewriteError
-from arrayctx.graph import Graph, Input, Node, Primitive
+from arrayctx.graph import Graph, Input, Node, Primitive, build
 from arrayctx.graph.printing import operation_name
 from arrayctx.targets.base import Target
 from arrayctx.targets.hosted import read_argument
 from arrayctx.targets.interpreter import Interpreter
+
+#: Where the NaNs in some data come from, now that its history is gone.
+_known_sources: WeakKeyDictionary[Primitive, str] = WeakKeyDictionary()
 
 
 class Replay:
@@ -66,6 +70,14 @@ def require_no_nans(
             raise FloatingPointError(f"{name} has a NaN, {_source_of_nan(node, replay)}")
 
 
+def with_nan_on_record(node: Node, leaf: Node, buffer: object, target: Target) -> Node | None:
+    """If *node*'s value has a NaN, a copy of its data *leaf* that can still name the source."""
+    if not _has_nan(target.download(buffer, node.spec)):
+        return None
+    _known_sources[leaf.op] = _source_of_nan(node, Replay(target, (), ()))
+    return build.copy(leaf).with_spec(leaf.spec)
+
+
 def _source_of_nan(node: Node, replay: Replay) -> str:
     graph, finder = Graph.of(node), _NanFinder()
     (value,) = replay.run(graph, finder)
@@ -76,6 +88,8 @@ def _source_of_nan(node: Node, replay: Replay) -> str:
         node = earlier[0]
     if isinstance(node.op, Input):
         return f"which came in with the argument {node.op.name}"
+    if node.op in _known_sources:
+        return _known_sources[node.op]
     if not node.inputs:
         return f"which was already in a {node.spec} array or number that it uses"
     place = f" at {node.origin}: {node.origin.text}" if node.origin else ""

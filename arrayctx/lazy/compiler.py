@@ -50,7 +50,9 @@ class Compiler:
     def copy(self) -> Compiler:
         return replace(self, passes={name: copy.copy(each) for name, each in self.passes.items()})
 
-    def evaluate(self, graph: Graph, transform: Transform) -> Sequence[object]:
+    def evaluate(
+        self, graph: Graph, transform: Transform, allow_nans: bool = False
+    ) -> Sequence[object]:
         """Start computing a graph without inputs, and return the buffers of its outputs."""
         observe = self._observer("freeze", "freeze", logging.DEBUG)
         replay = Replay(self.pipeline.target, (), ())
@@ -62,7 +64,7 @@ class Compiler:
         }
         transformed, rewritten = self._rewrite(graph, transform, passes, replay, observe)
         buffers = self._run_once(rewritten, observe)
-        if self.options["check_nans"]:
+        if self.options["check_nans"] and not allow_nans:
             require_no_nans(transformed, buffers, self.pipeline.target, replay)
         return buffers
 

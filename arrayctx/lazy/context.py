@@ -17,6 +17,7 @@ from arrayctx.graph import Graph, Node
 from arrayctx.graph.build.leaves import MERGED_BY_VALUE
 from arrayctx.graph.provenance import attributed_to, caller
 from arrayctx.lazy.array import DEFERRED, LazyArray
+from arrayctx.lazy.checking import with_nan_on_record
 from arrayctx.lazy.compile import TracedFunction
 from arrayctx.lazy.compiler import Compiler, TraceCallback
 from arrayctx.lazy.options import Options, complete
@@ -124,8 +125,22 @@ class LazyArrayContext(ArrayContext):
                 # Any of them that was left out would keep all of that history alive.
                 deep = list(self._deep.by_id.values())
                 self._deep.by_id.clear()
-                self._evaluate(deep)
+                self._shorten([each for each in deep if each._buffer is DEFERRED])
         return array
+
+    def _shorten(self, arrays: list[LazyArray]) -> None:
+        """Drop the history of *arrays*. Nobody asked for them, so a NaN is no error yet."""
+        if not self._compiler.options["check_nans"]:
+            self._evaluate(arrays)
+            return
+        nodes = [each.node for each in arrays]
+        buffers = self._compiler.evaluate(Graph.of(*nodes), self._transform, allow_nans=True)
+        for each, node, buffer in zip(arrays, nodes, buffers, strict=True):
+            leaf = self._pipeline.data_node(buffer, each.spec)
+            if (copy := with_nan_on_record(node, leaf, buffer, self._pipeline.target)) is None:
+                each._evaluated(buffer)
+            else:
+                each._node = copy
 
     @cached_property
     def _deep(self) -> _DeepArrays:
