@@ -122,6 +122,13 @@ def test_extremes_notice_nan_and_infinities(lazy_cl, dtype):
     check(lazy_cl, f, x, rtol=0)
 
 
+def test_a_large_transpose_is_tiled(lazy_cl):
+    def f(xp, a, b):
+        return xp.sin(a + xp.swapaxes(b, 0, 2)) + xp.roll(a, 1, 2)
+
+    assert "32 * " in check(lazy_cl, f, random(300, 2, 333), random(333, 2, 300)).source
+
+
 def test_half_powers_keep_the_special_values_of_pow(actx):
     x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -2, 0.3, 1e100])
     with np.errstate(all="ignore"):

@@ -5,6 +5,7 @@ import pytest
 from helpers import check, random, run_python
 
 import arrayctx
+from arrayctx.targets.opencl import builder
 
 N = 400
 FIELD = 8 * N * N
@@ -115,7 +116,9 @@ def test_generated_source_does_not_depend_on_the_hash_seed():
     assert first == second
 
 
-def test_many_distinct_kernels_share_their_entries(lazy_cl):
+def test_many_distinct_kernels_share_their_entries(lazy_cl, monkeypatch):
+    monkeypatch.setattr(builder, "BATCH_SIZE", 0)
+
     def f(xp, u, a, b):
         for k in range(12):
             u = xp.roll(xp.exp(-u), 1) + xp.exp(-u) * (k + (a, b, a * b)[k % 3])

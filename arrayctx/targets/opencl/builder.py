@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyopencl as cl
 
 from arrayctx.caching import LRUCache
 from arrayctx.targets.opencl.devices import is_pocl_cpu
-from arrayctx.targets.opencl.entries import Entry, entries_for
+from arrayctx.targets.opencl.entries import MAX_OWN_ENTRIES, NO_BODY, Entry, entries_for
 from arrayctx.targets.opencl.functions import definitions
 from arrayctx.targets.opencl.listing import Listing, Variable
 
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
     from arrayctx.targets.opencl.loopy_kernel import GeneratedKernel
 
 logger = logging.getLogger("arrayctx")
+
+#: Once a program has this many characters, it is compiled while the next is being generated.
+BATCH_SIZE = 60_000
 
 _PREAMBLE = """\
 #ifdef cl_khr_fp64
@@ -71,7 +75,7 @@ class Builder:
         self.builds = 0
 
     def kernels(self, listings: Sequence[Listing]) -> list[BuiltKernel]:
-        """A kernel for each listing. The new ones share a program, since each build is slow."""
+        """A kernel for each listing. The new ones share programs, since each build is slow."""
         with self._lock:
             found = {each: self._built.get(each) for each in listings}
             known = {each: kernel for each, kernel in found.items() if kernel is not None}
@@ -103,14 +107,41 @@ class Builder:
     def _generate(self, listings: Sequence[Listing]) -> list[BuiltKernel]:
         from arrayctx.targets.opencl.loopy_kernel import generate  # loopy is slow to import
 
-        kernels = []
+        done: list[BuiltKernel] = []
+        batch: list[BuiltKernel] = []
+        early: list[cl.Event] = []
         for listing in listings:
+            if (
+                len(batch) > MAX_OWN_ENTRIES
+                and sum(len(k.generated.source) for k in batch) > BATCH_SIZE
+            ):
+                done += (linked := self._as_one_program(batch))
+                early += self._start_compiling(linked)
+                batch = []
+                logger.info("generated %d of %d kernels", len(done), len(listings))
             name = f"{listing.name}_{hashlib.sha256(repr(listing).encode()).hexdigest()[:12]}"
-            kernels.append(BuiltKernel(name, listing.arguments, generate(listing, name)))
-            if len(kernels) % 10 == 0:
-                logger.info("generated %d of %d kernels", len(kernels), len(listings))
+            batch.append(BuiltKernel(name, listing.arguments, generate(listing, name)))
+        for event in early:
+            event.wait()
+        return done + self._as_one_program(batch)
+
+    def _as_one_program(self, kernels: Sequence[BuiltKernel]) -> list[BuiltKernel]:
         source, entries = self.source(kernels)
         return [replace(each, program=source, entry=entries[each.name]) for each in kernels]
+
+    def _start_compiling(self, kernels: Sequence[BuiltKernel]) -> list[cl.Event]:
+        """PoCL makes machine code at the first launch, on another core. So launch no body now."""
+        queue, events = cl.CommandQueue(self._context, self._device), []
+        shared = {k.entry.name: (k, k.entry) for k in kernels if k.entry and k.entry.fixed}
+        for name, (built, entry) in shared.items():
+            kernel = cl.Kernel(self.program(built.program), name)
+            values = [None if each.is_pointer else each.dtype.type(0) for each in built.arguments]
+            for position, value in [*entry.fixed[1:], *zip(entry.positions, values, strict=True)]:
+                kernel.set_arg(position, value)
+            kernel.set_arg(0, np.int64(NO_BODY))
+            events.append(cl.enqueue_nd_range_kernel(queue, kernel, (1,), (1,)))
+        queue.flush()
+        return events
 
     def program(self, source: str) -> cl.Program:
         """*source*, built."""

@@ -27,6 +27,7 @@ from arrayctx.targets.opencl.vectorizing import (
     in_memory_order,
     in_vectorizable_terms,
     independent_parts,
+    transposed_loop,
 )
 
 #: The least work, in additions, for which it pays to wake another core.
@@ -43,6 +44,8 @@ ANY_WORKERS = 1 << 20
 UNROLLED_LANES = 32
 #: Longer rows are cut into tiles of this length.
 TILE_LANES = 512
+#: The length of a row's tile where an array is read across it.
+TRANSPOSE_TILE = 32
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,21 @@ class _Team:
             for variable in reversed(nest.loops):
                 body = [self._loop(variable, body, variable is shared)]
             return body
-        return self._merged(in_memory_order(nest), nest.assignments, share=True)
+        loops = in_memory_order(nest)
+        if not self.any_size and (crossing := transposed_loop(loops, nest)):
+            return self._tiled(loops, crossing, nest.assignments)
+        return self._merged(loops, nest.assignments, share=True)
+
+    def _tiled(
+        self, loops: Index, crossing: Expr, body: Sequence[Statement]
+    ) -> Sequence[Statement]:
+        """Short rows, so that an array which runs along *crossing* stays cached from row to row."""
+        *outer, row = (each for each in loops if each is not crossing)
+        outer.append(ix.loop("tile", 0, -(-ix.extent(row) // TRANSPOSE_TILE)))
+        first = ix.affine([(outer[-1], TRANSPOSE_TILE)])
+        stop = self._limited(ix.shifted(first, TRANSPOSE_TILE), ix.extent(row))
+        tile = whole_loop(crossing, self._innermost(For(row, first, stop, tuple(body))))
+        return self._nested(tuple(outer), [tile], self._to_share(outer))
 
     def contractions(self, nest: Nest) -> Sequence[Statement]:
         """Register-blocked loops, or nothing if they do not suit *nest*."""

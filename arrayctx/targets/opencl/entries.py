@@ -16,6 +16,8 @@ from arrayctx.targets.opencl.listing import Variable
 
 #: In a program with more bodies than this, they share entries.
 MAX_OWN_ENTRIES = 8
+#: With this selector, a shared entry does nothing.
+NO_BODY = -1
 
 _HEAD = "__kernel void __attribute__((reqd_work_group_size(1, 1, 1)))"
 

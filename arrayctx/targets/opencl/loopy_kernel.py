@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import islpy as isl
 import loopy as lp
 import pymbolic.primitives as p
-from cgen import Statement
+from cgen import Generable, Statement
 from constantdict import constantdict
 from loopy.codegen import CodeGenerationState, generate_code_for_a_single_kernel
 from loopy.kernel.data import GroupInameTag, Iname, LocalInameTag, UnrollHintTag
@@ -224,6 +224,13 @@ class _ExpressionMapper(ExpressionToOpenCLCExpressionMapper):
 
 
 class _ASTBuilder(OpenCLCASTBuilder):
+    def get_temporary_decls(
+        self, codegen_state: CodeGenerationState, schedule_index: int
+    ) -> list[Generable]:
+        """All are used, so there is no need to search the instructions for them."""
+        variables = codegen_state.kernel.temporary_variables.values()
+        return [self.get_temporary_var_declarator(codegen_state, each) for each in variables]
+
     def emit_multiple_assignment(
         self, codegen_state: CodeGenerationState, insn: lp.MultiAssignmentBase
     ) -> Statement:

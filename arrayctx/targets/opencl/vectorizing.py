@@ -18,6 +18,8 @@ from arrayctx.targets.opencl.loops import stride_penalty
 
 #: A row up to this length stays in the cache from one loop over it to the next.
 CACHED_ROW = 2048
+#: A transpose with shorter loops stays in the cache without tiles.
+LONG_LOOP = 256
 #: A loop is split only if it keeps more arrays or operations going than these.
 MAX_STREAMS, MAX_OPERATIONS = 10, 60
 
@@ -53,6 +55,19 @@ def in_memory_order(nest: Nest) -> Index:
 
     inner = min(reversed(nest.loops), key=penalty, default=None)
     return tuple(sorted(nest.loops, key=lambda variable: variable is inner))
+
+
+def transposed_loop(loops: Index, nest: Nest) -> Expr | None:
+    """A long loop along which an array is contiguous that a long innermost loop jumps through."""
+    if not loops or ix.extent(loops[-1]) < LONG_LOOP:
+        return None
+    addresses = (x.args[0] for x in nest.subexpressions if isinstance(x.op, Load))
+    for steps in (dict(ix.terms_of(address)[0]) for address in addresses):
+        if abs(steps.get(loops[-1], 0)) >= 8:
+            for variable in loops[:-1]:
+                if steps.get(variable) == 1 and ix.extent(variable) >= LONG_LOOP:
+                    return variable
+    return None
 
 
 def independent_parts(
