@@ -13,15 +13,16 @@ import time
 import timeit
 
 import numpy as np
-from workloads import WORKLOADS
+from workloads import WORKLOADS, Workload
 
 import arrayctx
+from arrayctx import Array, ArrayContext
 
 
-def chain(actx, operations):
+def chain(actx: ArrayContext, operations: int) -> Workload:
     """No two links are alike, so that no kernel can be reused."""
 
-    def f(x):
+    def f(x: Array) -> Array:
         for k in range(operations // 2):
             x = (1 - 1e-6 * k) * x + 1e-3
         return x
@@ -29,13 +30,13 @@ def chain(actx, operations):
     return f, (actx.from_numpy(np.ones(100_000)),)
 
 
-def random_graph(actx, operations):
+def random_graph(actx: ArrayContext, operations: int) -> Workload:
     """Each operation takes recent values, and some shift or reduce them."""
     xp = actx.np
     steps = [xp.add, xp.subtract, xp.multiply, xp.minimum, xp.maximum] * 8
     steps += [lambda a, _: xp.roll(a, 1), lambda a, _: xp.abs(a), lambda a, b: a + xp.sum(b)]
 
-    def f(*inputs):
+    def f(*inputs: Array) -> Array:
         choose, values = random.Random(0).choice, list(inputs)
         for _ in range(operations):
             values.append(choose(steps)(values[-1], choose(values[-20:])))
@@ -44,7 +45,7 @@ def random_graph(actx, operations):
     return f, actx.from_numpy(tuple(np.random.default_rng(0).random((4, 100_000))))
 
 
-def first_call(name, *size):
+def first_call(name: str, *size: str) -> float:
     """The seconds from ``compile`` to the first result."""
     actx = arrayctx.create_array_context("lazy-opencl")
     f, args = (WORKLOADS | {"chain": chain, "random": random_graph})[name](actx, *map(int, size))
@@ -53,7 +54,7 @@ def first_call(name, *size):
     return time.perf_counter() - start
 
 
-def growth():
+def growth() -> float:
     """The megabytes by which 100,000 calls raise the resident memory, after a warm-up."""
     actx = arrayctx.create_array_context("lazy-opencl")
     step, (x, dt) = WORKLOADS["lorenz96"](actx)
@@ -66,7 +67,7 @@ def growth():
     return peaks[1] - peaks[0]
 
 
-def scaling(name):
+def scaling(name: str) -> np.ndarray:
     """By what factor ten times the work raises the time of a call, and the memory of its plan."""
     actx, figures = arrayctx.create_array_context("lazy-opencl"), []
     for scale in (1, 10**0.5 if name == "nbody" else 10):
@@ -79,7 +80,7 @@ def scaling(name):
     return np.divide(*figures[::-1])
 
 
-def in_new_processes(count, *args):
+def in_new_processes(count: int, *args: str | int) -> list[float]:
     """One figure from each of *count* processes, which share caches that start empty."""
     with tempfile.TemporaryDirectory() as folder:
         names = ["XDG_CACHE_HOME", "POCL_CACHE_DIR", "ARRAYCTX_CACHE_DIR"]
@@ -88,7 +89,7 @@ def in_new_processes(count, *args):
         return [float(subprocess.check_output(command, env=environment)) for _ in range(count)]
 
 
-def main():
+def main() -> None:
     print("| Seconds to the first result | 1,000 operations | 10,000 | Ratio |\n|---|---|---|---|")
     for name in ("chain", "random"):
         (small,), (large,) = (in_new_processes(1, name, size) for size in (1000, 10_000))

@@ -2,6 +2,7 @@
 
 import importlib.util
 import shutil
+from collections.abc import Callable
 from types import SimpleNamespace
 
 import handwritten
@@ -23,7 +24,7 @@ def takes_part(contender: str, workload: str) -> bool:
     return "jax" not in contender or importlib.util.find_spec("jax") is not None
 
 
-def context_for(contender: str):
+def context_for(contender: str) -> arrayctx.ArrayContext | SimpleNamespace:
     if contender in ("NumPy", "C"):
         return _like_numpy()
     if contender == "jax.jit":
@@ -47,8 +48,8 @@ def context_for(contender: str):
     return arrayctx.create_array_context(contender)
 
 
-def _like_numpy(from_array=np.array, **changes):
-    def from_numpy(x):
+def _like_numpy(from_array: Callable[..., object] = np.array, **changes: object) -> SimpleNamespace:
+    def from_numpy(x: object) -> object:
         return tuple(map(from_array, x)) if isinstance(x, tuple) else from_array(x)
 
     methods = {

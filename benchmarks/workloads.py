@@ -6,31 +6,38 @@ function, the one a user would hand to ``actx.compile``; it returns a tuple of a
 ``actx.from_numpy`` are used, with no tags and no hints: plain user code. All is float64.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
+from arrayctx import Array, ArrayContext
 
-def heat3d(actx, scale=1.0):
+Arrays = tuple[Array, ...]
+Workload = tuple[Callable[..., Arrays], tuple[Array | float, ...]]
+
+
+def heat3d(actx: ArrayContext, scale: float = 1.0) -> Workload:
     """One Heun step of the periodic 7-point heat equation: memory-bound."""
     xp, n = actx.np, round(160 * scale ** (1 / 3))
 
-    def laplace(u):
+    def laplace(u: Array) -> Array:
         return sum(xp.roll(u, by, axis) for axis in range(3) for by in (1, -1)) - 6 * u
 
-    def step(u, dt):
+    def step(u: Array, dt: float) -> Arrays:
         predicted = u + dt * laplace(u)
         return (0.5 * (u + predicted + dt * laplace(predicted)),)
 
     return step, (actx.from_numpy(np.random.default_rng(0).random((n, n, n))), 0.1)
 
 
-def euler2d(actx, scale=1.0):
+def euler2d(actx: ArrayContext, scale: float = 1.0) -> Workload:
     """One step of 2D finite-volume Euler, minmod slopes and Rusanov flux: fusion-bound."""
     xp, n, gamma = actx.np, round(768 * scale**0.5), 1.4
 
-    def minmod(a, b):
+    def minmod(a: Array, b: Array) -> Array:
         return xp.where(a * b > 0, xp.where(xp.abs(a) < xp.abs(b), a, b), 0.0)
 
-    def flux(q, axis):
+    def flux(q: list[Array], axis: int) -> tuple[list[Array], Array]:
         rho, mx, my, energy = q
         p = (gamma - 1) * (energy - 0.5 * (mx * mx + my * my) / rho)
         v = q[1 + axis] / rho
@@ -38,7 +45,7 @@ def euler2d(actx, scale=1.0):
         f[1 + axis] = f[1 + axis] + p
         return f, xp.abs(v) + xp.sqrt(gamma * p / rho)
 
-    def step(rho, mx, my, energy, dt):
+    def step(rho: Array, mx: Array, my: Array, energy: Array, dt: float) -> Arrays:
         q = out = [rho, mx, my, energy]
         for axis in range(2):
             slopes = [minmod(a - xp.roll(a, 1, axis), xp.roll(a, -1, axis) - a) for a in q]
@@ -58,7 +65,7 @@ def euler2d(actx, scale=1.0):
     return step, (*map(actx.from_numpy, fields), 0.05)
 
 
-def dg_wave(actx, scale=1.0):
+def dg_wave(actx: ArrayContext, scale: float = 1.0) -> Workload:
     """Right-hand side of nodal DG acoustics on order-3 tetrahedra: small einsums and gathers.
 
     Operators and geometry are random, and neighbours lie on a periodic lattice: the cost is
@@ -81,7 +88,7 @@ def dg_wave(actx, scale=1.0):
     inner = put(own[:, :, None] * nodes + on_face[:, None, :])
     outer = put(neighbour[:, :, None] * nodes + on_face[::-1, None, :])
 
-    def step(p, vx, vy, vz):
+    def step(p: Array, vx: Array, vy: Array, vz: Array) -> Arrays:
         v = [vx, vy, vz]
         jump = [a.reshape(-1)[outer] - a.reshape(-1)[inner] for a in (p, *v)]
         upwind = (
@@ -97,11 +104,11 @@ def dg_wave(actx, scale=1.0):
     return step, tuple(put(rng.standard_normal((elements, nodes))) for _ in range(4))
 
 
-def cg(actx, scale=1.0):
+def cg(actx: ArrayContext, scale: float = 1.0) -> Workload:
     """One conjugate-gradient iteration on a 2D Helmholtz operator: reductions feed updates."""
     xp, n = actx.np, round(1536 * scale**0.5)
 
-    def step(x, r, p):
+    def step(x: Array, r: Array, p: Array) -> Arrays:
         ap = 4.1 * p - sum(xp.roll(p, by, axis) for axis in range(2) for by in (1, -1))
         rr = xp.sum(r * r)
         alpha = rr / xp.sum(p * ap)
@@ -112,14 +119,16 @@ def cg(actx, scale=1.0):
     return step, tuple(actx.from_numpy(rng.random((n, n))) for _ in range(3))
 
 
-def kinetics(actx, scale=1.0, species=9, reactions=24):
+def kinetics(
+    actx: ArrayContext, scale: float = 1.0, species: int = 9, reactions: int = 24
+) -> Workload:
     """Production rates of an Arrhenius mechanism: exp-bound, many outputs, much sharing."""
     xp, n = actx.np, round(200_000 * scale)
     rng = np.random.default_rng(4)
     partners = [rng.permutation(species)[:4].tolist() for _ in range(reactions)]
     coefficients = rng.random((reactions, 4)).tolist()
 
-    def step(temperature, *c):
+    def step(temperature: Array, *c: Array) -> Arrays:
         log_t, inv_t = xp.log(temperature), 1 / temperature
         rates = [0.0 * temperature] * species
         for (i, j, k, m), (log_a, b, activation, gibbs) in zip(partners, coefficients, strict=True):
@@ -133,11 +142,11 @@ def kinetics(actx, scale=1.0, species=9, reactions=24):
     return step, tuple(map(actx.from_numpy, fields))
 
 
-def nbody(actx, scale=1.0):
+def nbody(actx: ArrayContext, scale: float = 1.0) -> Workload:
     """Direct-sum gravity: n-by-n broadcasts under three sums, which need no n-by-n storage."""
     xp, n = actx.np, round(2048 * scale)
 
-    def step(x, y, z, mass):
+    def step(x: Array, y: Array, z: Array, mass: Array) -> Arrays:
         d = [a.reshape(1, n) - a.reshape(n, 1) for a in (x, y, z)]
         r2 = d[0] * d[0] + d[1] * d[1] + d[2] * d[2] + 1e-3
         weight = mass.reshape(1, n) / (r2 * xp.sqrt(r2))
@@ -146,14 +155,14 @@ def nbody(actx, scale=1.0):
     return step, tuple(map(actx.from_numpy, np.random.default_rng(5).random((4, n))))
 
 
-def lorenz96(actx, scale=1.0):
+def lorenz96(actx: ArrayContext, scale: float = 1.0) -> Workload:
     """One RK4 step on 64 unknowns: all of its cost is the overhead of a call."""
     xp, n = actx.np, round(64 * scale)
 
-    def rhs(x):
+    def rhs(x: Array) -> Array:
         return (xp.roll(x, -1, 0) - xp.roll(x, 2, 0)) * xp.roll(x, 1, 0) - x + 8
 
-    def step(x, dt):
+    def step(x: Array, dt: float) -> Arrays:
         k1 = rhs(x)
         k2 = rhs(x + dt / 2 * k1)
         k3 = rhs(x + dt / 2 * k2)

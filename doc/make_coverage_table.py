@@ -2,15 +2,18 @@
 
 import os
 import sys
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "test"))
 
 from helpers import ALL
 from namespace_cases import SECTIONS, cases_for, function_of
-from oracle import disagreements
+from oracle import Case, disagreements
 
 import arrayctx
+
+Column = dict[str, str]
 
 PAGE = Path(__file__).resolve().with_name("coverage.md")
 TABLES = ["Pointwise", *(section for section in SECTIONS if section != "Promotion")]
@@ -30,20 +33,20 @@ closely they agree, and what the limits are.
 """
 
 
-def cells(cases, found):
+def cells(cases: Sequence[Case], found: Iterable[tuple[Case, object]]) -> Column:
     """What to write for each function among *cases*, given the disagreements that were *found*."""
     ran = {function_of(case) for case in cases if not case.is_refused}
     wrong = {function_of(case) for case, _ in found}
     return {name: "no" if name in wrong else "yes" for name in ran | wrong}
 
 
-def measure(section, backend):
+def measure(section: str, backend: str) -> Column:
     """The cells of one column of one table."""
     cases = cases_for(section, backend)
     return cells(cases, disagreements(arrayctx.create_array_context(backend), cases))
 
 
-def render(column_of):
+def render(column_of: Callable[[str, str], Column]) -> str:
     """The page, with ``column_of(section, backend)`` for the cells."""
     lines = [INTRODUCTION]
     for section in TABLES:
@@ -56,7 +59,7 @@ def render(column_of):
     return "\n".join(lines)
 
 
-def _row(*entries):
+def _row(*entries: str) -> str:
     return f"| {' | '.join(entries)} |"
 
 

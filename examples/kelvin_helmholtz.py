@@ -6,12 +6,16 @@ once against an array context. It has no tags and no hints.
 
 import argparse
 import time
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 from tqdm import tqdm
 
 import arrayctx
+from arrayctx import Array
+
+Fields = Sequence[Array]
 
 GAMMA = 1.4
 CFL = 0.8
@@ -27,22 +31,24 @@ def initial_state(n: int) -> tuple[np.ndarray, ...]:
     return rho, rho * u, rho * v, 2.5 / (GAMMA - 1) + 0.5 * rho * (u**2 + v**2)
 
 
-def make_step(actx: arrayctx.ArrayContext, n: int):
+def make_step(
+    actx: arrayctx.ArrayContext, n: int
+) -> Callable[[Fields, Array, float], tuple[Fields, Array]]:
     """The function that advances a state by one stable time step, but not beyond ``t_end``."""
     xp = actx.np
 
-    def primitives(state):
+    def primitives(state: Fields) -> Fields:
         rho, mx, my, energy = state
         u, v = mx / rho, my / rho
         return rho, u, v, (GAMMA - 1) * (energy - 0.5 * (mx * u + my * v))
 
-    def half_slope(a, axis):
+    def half_slope(a: Array, axis: int) -> Array:
         """Half of the monotonised central slope."""
         back, ahead = a - xp.roll(a, 1, axis), xp.roll(a, -1, axis) - a
         size = xp.minimum(xp.minimum(abs(back), abs(ahead)), 0.25 * abs(back + ahead))
         return xp.where(back * ahead > 0, xp.copysign(size, back), 0.0)
 
-    def hllc(left, right):
+    def hllc(left: Fields, right: Fields) -> Fields:
         """The flux between two states of (density, normal and tangential speed, pressure)."""
         (rho_l, u_l, _, p_l), (rho_r, u_r, _, p_r) = left, right
         sound = xp.sqrt(GAMMA * xp.maximum(p_l, p_r) / xp.minimum(rho_l, rho_r))
@@ -61,7 +67,7 @@ def make_step(actx: arrayctx.ArrayContext, n: int):
         work = weight * (energy + p + m * contact)
         return mass, rho * u * u + p + weight * rho * s, mass * v, (energy + p) * u + work
 
-    def rates(state):
+    def rates(state: Fields) -> Fields:
         rho, u, v, p = primitives(state)
         total = [0.0] * 4
         for axis, order in enumerate([(0, 1, 2, 3), (0, 2, 1, 3)]):
@@ -73,7 +79,7 @@ def make_step(actx: arrayctx.ArrayContext, n: int):
                 total[k] = total[k] + n * (xp.roll(flux, 1, axis) - flux)
         return total
 
-    def step(state, t, t_end):
+    def step(state: Fields, t: Array, t_end: float) -> tuple[Fields, Array]:
         rho, u, v, p = primitives(state)
         fastest = xp.max(abs(u) + abs(v) + 2 * xp.sqrt(GAMMA * p / rho))
         dt = xp.minimum(CFL / (n * fastest), t_end - t)
@@ -84,7 +90,9 @@ def make_step(actx: arrayctx.ArrayContext, n: int):
     return actx.compile(step)
 
 
-def solve(actx: arrayctx.ArrayContext, n: int, t_end: float, progress: bool = False):
+def solve(
+    actx: arrayctx.ArrayContext, n: int, t_end: float, progress: bool = False
+) -> tuple[Sequence[np.ndarray], float]:
     """The state at ``t_end`` on the host, and the seconds that each step took."""
     step = make_step(actx, n)
     state, t = actx.from_numpy(initial_state(n)), actx.np.zeros(())
