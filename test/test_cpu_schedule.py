@@ -6,6 +6,7 @@ from helpers import LAZY, assert_same, check, random
 
 import arrayctx
 from arrayctx.ops import FUNCTIONS
+from arrayctx.schedule import plan as planning
 from arrayctx.targets.opencl.functions import is_library_call
 
 LIBRARY = [name for name, row in FUNCTIONS.items() if is_library_call(row, np.dtype("f8"))]
@@ -143,3 +144,11 @@ def test_fast_math_may_round_otherwise(name):
         got = actx.to_numpy(actx.compile(lambda x: x / 49.0 * 0.1)(actx.from_numpy(x)))
         assert_same(got, x / 49.0 * 0.1, rtol=1e-15)
         assert np.array_equal(got, x / 49.0 * 0.1) != fast
+
+
+def test_a_large_graph_tunes_only_its_long_loops(lazy_cl, monkeypatch):
+    monkeypatch.setattr(planning, "ALWAYS_TUNED", 0)
+    monkeypatch.setattr(planning, "ITERATIONS_PER_OPERATION", 1000)
+    for n, tuned in [(1000, False), (10_000, True)]:
+        source = check(lazy_cl, lambda xp, x: xp.log(x + xp.roll(x, 1)), random(n)).source
+        assert ("VECTOR(__private" in source) == tuned

@@ -16,7 +16,6 @@ from workloads import WORKLOADS
 
 import arrayctx
 from arrayctx.targets.opencl import target
-from arrayctx.targets.opencl.builder import builder_for
 from arrayctx.targets.opencl.devices import Limits
 
 BOTH = ["lazy-opencl", "opencl"]
@@ -112,7 +111,7 @@ def test_a_long_sum_takes_two_stages_and_repeats_its_bits(limited):
 def test_only_small_matrices_go_to_local_memory(limited):
     actx = limited(compute_units=1)
     assert local_bytes(plan_of(actx, contraction, random(35, 35), random(999, 35))) == [35 * 35 * 8]
-    assert local_bytes(plan_of(actx, contraction, random(999, 20), random(999, 20))) == [0]
+    assert not any(local_bytes(plan_of(actx, contraction, random(999, 20), random(999, 20))))
 
 
 def test_small_parallel_kernels_are_not_merged():
@@ -125,7 +124,7 @@ def test_a_new_shape_builds_nothing():
         return x[k:, ::2] * (0.5 * k) + x[0, ::2], xp.sum(x), xp.sum(x, 0), x @ x.T
 
     actx = on_gpu("opencl")
-    builder, builds = builder_for(actx.context, actx.queue.device), []
+    builder, builds = actx._pipeline.target._builder, []
     for k, shape in enumerate([(43, 45), (47, 54), (53, 61)], 2):
         results = program(actx.np, actx.from_numpy(random(*shape)), k)
         assert_same(actx.to_numpy(results), program(np, random(*shape), k))

@@ -135,3 +135,12 @@ def test_plan_shows_the_parallel_kernel(lazy_cl):
     plan = f.plan(lazy_cl.from_numpy(random(500)))
     assert [kernel.name for kernel in plan.kernels] == ["twice"]
     assert "gid(0)" in plan.source[plan.source.index("twice") :]
+
+
+def test_the_declared_memory_order_makes_no_difference(lazy_cl):
+    arrays = [lp.GlobalArg(name, np.float64, shape="n, m", order="F") for name in "xy"]
+    kernel = make_loopy_program(
+        "{[i, j]: 0 <= i < n and 0 <= j < m}", "y[i, j] = x[i, j] + i", [*arrays, ...]
+    )
+    y = lazy_cl.call_loopy(kernel, x=lazy_cl.from_numpy(random(2, 3)))["y"]
+    assert_same(lazy_cl.to_numpy(y), random(2, 3) + np.arange(2)[:, None])

@@ -50,12 +50,7 @@ def declared_dtype(kernel: lp.LoopKernel, name: str) -> DType | None:
 def with_dtypes(t_unit: lp.TranslationUnit, dtypes: Mapping[str, DType]) -> lp.TranslationUnit:
     """*t_unit* for operands of *dtypes*. A number that is no size becomes a 0-d array."""
     kernel = t_unit.default_entrypoint
-    arguments = [
-        lp.GlobalArg(arg.name, arg.dtype, shape=(), is_input=True, is_output=False)
-        if isinstance(arg, lp.ValueArg) and arg.name in dtypes
-        else arg
-        for arg in kernel.args
-    ]
+    arguments = [_as_passed(arg, arg.name in dtypes) for arg in kernel.args]
     t_unit = lp.set_options(
         t_unit.with_kernel(kernel.copy(args=arguments)), return_dict=True, no_numpy=True
     )
@@ -63,6 +58,15 @@ def with_dtypes(t_unit: lp.TranslationUnit, dtypes: Mapping[str, DType]) -> lp.T
     given = {**dict.fromkeys(size_parameters(kernel), np.dtype(np.int32)), **dtypes}
     t_unit = lp.add_dtypes(t_unit, {name: given[name] for name in unknown if name in given})
     return lp.infer_unknown_types(t_unit, expect_completion=True)
+
+
+def _as_passed(arg: lp.KernelArgument, is_operand: bool) -> lp.KernelArgument:
+    """Numbers arrive in device memory, and every array in C order."""
+    if isinstance(arg, lp.ValueArg) and is_operand:
+        return lp.GlobalArg(arg.name, arg.dtype, shape=(), is_input=True, is_output=False)
+    if isinstance(arg, lp.ArrayArg) and arg.order == "F":
+        return arg.copy(dim_tags=None, order="C")
+    return arg
 
 
 def bind(

@@ -56,6 +56,8 @@ class Nest(_Code):
     assignments: tuple[Assign, ...]
     #: The loops whose iterations must run one after another.
     ordered: Index = ()
+    #: Whether it is worth more code, and so more time to compile, to make it faster.
+    worth_tuning: bool = True
     #: The nodes that it computes.
     nodes: tuple[Node, ...] = ()
 
@@ -67,6 +69,12 @@ class Nest(_Code):
     def folds(self) -> list[Expr]:
         """The reductions in the assigned values. None depends on another."""
         return [expr for expr in self.subexpressions if isinstance(expr.op, Fold)]
+
+    @property
+    def iterations(self) -> int:
+        """How often its innermost body runs."""
+        folded = (ix.iterations(f.op.loops) for f in self.folds if isinstance(f.op, Fold))
+        return ix.iterations(self.loops) * max(folded, default=1)
 
     @cached_property
     def work(self) -> int:

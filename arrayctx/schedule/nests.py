@@ -38,4 +38,6 @@ def nest_of(group: Group, buffers: Mapping[Node, Buffer]) -> Nest:
     ]
     computed = (expr.op.node for expr in group.expansions if isinstance(expr.op, Element))
     nodes = dict.fromkeys([*computed, *(write.node for write in group.writes)])
-    return Nest(group.loops, tuple(assignments), group.ordered, tuple(n for n in nodes if n.inputs))
+    return Nest(
+        group.loops, tuple(assignments), group.ordered, nodes=tuple(n for n in nodes if n.inputs)
+    )

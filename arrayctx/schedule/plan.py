@@ -24,6 +24,10 @@ LoopSchedule: TypeAlias = Callable[[Nest], list[Kernel]]
 
 #: Under a memory limit, how many times dearer storing is made, until the plan fits.
 THRIFT = (1, 4, 16, 64)
+#: Tuning a loop can triple its compile time. In a graph beyond this many operations,
+ALWAYS_TUNED = 2000
+#: a loop must have this many iterations for each further operation to get it.
+ITERATIONS_PER_OPERATION = 20
 
 
 @dataclass(frozen=True)
@@ -89,10 +93,12 @@ def _plan(graph: Graph, inputs: Sequence[Node], arrange: LoopSchedule, options: 
             work, [given[position] for position in options.donated], outputs
         )
         outputs = [reused.get(each, each) for each in outputs]
+    operations = sum(bool(node.inputs) for node in graph.nodes)
+    least_tuned = ITERATIONS_PER_OPERATION * (operations - ALWAYS_TUNED)
     steps: list[Step] = []
     for each in work:
         if isinstance(each, Nest):
-            first, *rest = arrange(each)
+            first, *rest = arrange(replace(each, worth_tuning=each.iterations >= least_tuned))
             steps += [
                 replace(first, nodes=each.nodes, flops=each.flops),
                 *(replace(k, nodes=each.nodes) for k in rest),

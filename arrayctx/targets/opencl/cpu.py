@@ -60,7 +60,7 @@ class CPUSchedule:
 
     def __call__(self, nest: Nest) -> list[Kernel]:
         team = self._team(nest)
-        nest = in_vectorizable_terms(nest)
+        nest = in_vectorizable_terms(nest) if nest.worth_tuning else nest
         folds = Accumulation.of(nest).steps
         if not folds:
             return [team.kernel(team.pointwise(nest))]
@@ -84,8 +84,10 @@ class CPUSchedule:
             worker = ix.loop("worker", 0, ANY_WORKERS)
         else:
             worker = ix.loop("worker", 0, size) if size > 1 else None
-        tunes = self.any_size or nest.work >= WORTH_TUNING
-        return _Team(size, worker, self.any_size, self.vector_bytes if tunes else 0)
+        tunes = self.any_size or (nest.worth_tuning and nest.work >= WORTH_TUNING)
+        return _Team(
+            size, worker, self.any_size, self.vector_bytes if tunes else 0, nest.worth_tuning
+        )
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,8 @@ class _Team:
     any_size: bool
     #: 0 if there is too little work for explicit vectors to repay their compile time.
     vector_bytes: int
+    #: Whether a loop's body may be copied, to split the loop at its seams.
+    splits: bool
 
     def kernel(self, body: Sequence[Statement]) -> Kernel:
         return Kernel(tuple(body), self.size, self.worker)
@@ -200,7 +204,7 @@ class _Team:
         """*body* inside *loops*, of which each worker takes a block of the *shared* one."""
         for variable in reversed(loops):
             parts = [(variable, body)]
-            if not self.any_size and _is_straight(body):
+            if self.splits and not self.any_size and _is_straight(body):
                 parts = [
                     each
                     for part in independent_parts(variable, body, len(loops) > 1)
