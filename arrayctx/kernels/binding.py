@@ -64,9 +64,14 @@ def _as_passed(arg: lp.KernelArgument, is_operand: bool) -> lp.KernelArgument:
     """Numbers arrive in device memory, and every array in C order."""
     if isinstance(arg, lp.ValueArg) and is_operand:
         return lp.GlobalArg(arg.name, arg.dtype, shape=(), is_input=True, is_output=False)
-    if isinstance(arg, lp.ArrayArg) and arg.order == "F":
+    if isinstance(arg, lp.ArrayArg) and _is_in_fortran_order(arg):
         return arg.copy(dim_tags=None, order="C")
     return arg
+
+
+def _is_in_fortran_order(arg: lp.ArrayArg) -> bool:
+    levels = [getattr(tag, "layout_nesting_level", None) for tag in arg.dim_tags or ()]
+    return len(levels) > 1 and levels == list(range(len(levels)))
 
 
 def bind(

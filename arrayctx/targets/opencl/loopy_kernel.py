@@ -224,7 +224,7 @@ class _ExpressionMapper(ExpressionToOpenCLCExpressionMapper):
 
 
 class _ASTBuilder(OpenCLCASTBuilder):
-    def get_temporary_decls(
+    def get_temporary_decls(  # type: ignore[override]  # loopy's own returns a list too.
         self, codegen_state: CodeGenerationState, schedule_index: int
     ) -> list[Generable]:
         """All are used, so there is no need to search the instructions for them."""
