@@ -45,10 +45,11 @@ T fused_T(T a, T b, T c)
 // so it vectorises in place, at twice the speed of the library's vector function.
 T inline_exp_T(T x)
 {
-    const T limit = BITS == 64 ? 746 : 105, shift = BITS == 64 ? (T)0x1.8p52 : (T)0x1.8p23;
+    const T limit = BITS == 64 ? 746 : 105;
     x = x > limit ? limit : x;
     x = x < -limit ? -limit : x;
-    // Adding the shift rounds to an integer, and leaves that in the low bits.
+    // Adding the shift rounds to k, and leaves k plus twice the exponent's bias in the low bits.
+    const T shift = BITS == 64 ? (T)0x1.8p52 + 2 * 1023 : (T)0x1.8p23 + 2 * 127;
     T rounded = fused_T(x, (T)1.44269504088896341, shift), k = rounded - shift;
     T r = fused_T(k, BITS == 64 ? (T)-0x1.62e42fee00000p-1 : (T)-0x1.62e4p-1, x);
     r = fused_T(k, BITS == 64 ? (T)-0x1.a39ef35793c76p-33 : (T)-0x1.7f7d1cp-20, r);
@@ -64,11 +65,11 @@ T inline_exp_T(T x)
         p = fused_T(r2, (T)0.001393365, fused_T(r, (T)0.00836318, (T)0.041666465));
         p = fused_T(p, r2, fused_T(r, (T)0.16666577, (T)0.5));
     }
-    p = fused_T(p, r2, r) + 1;
+    p = fused_T(p, r2, r);
     // 2^k is applied in two halves, so that overflow and subnormal results round properly.
-    const U bias = BITS == 64 ? 1023 : 127, digits = BITS == 64 ? 52 : 23;
-    U half_k = as_U(fused_T(k, (T)0.5, shift));
-    return p * as_T((half_k + bias) << digits) * as_T((as_U(rounded) - half_k + bias) << digits);
+    const U digits = BITS == 64 ? 52 : 23, both = as_U(rounded), first = both >> 1;
+    T scale = as_T(first << digits);
+    return fused_T(p, scale, scale) * as_T((both - first) << digits);
 }
 
 // Integers that are ordered as the numbers are, with NaN at the winning end. The compiler
