@@ -1,8 +1,12 @@
+import ctypes
+import sys
+
 import pyopencl as cl
 import pytest
 from helpers import ALL, run_python
 
 import arrayctx
+from arrayctx.targets.opencl import pocl
 
 CLASSES = {
     "numpy": "NumpyArrayContext",
@@ -89,6 +93,24 @@ def test_missing_linker_is_caught_before_pocl_aborts(tmp_path, linker):
     """
     printed = run_python(code, PATH=str(tmp_path), POCL_CACHE_DIR=str(tmp_path))
     assert "binutils" in printed or printed == "ran 2.0\n"
+
+
+@pytest.mark.parametrize(
+    ("features", "name"),
+    [("sse2 avx avx2 avx512f", "skylake-avx512"), ("sse2 avx avx2", "haswell"), ("sse2", "x86-64")],
+)
+def test_a_new_cpu_is_named_for_its_widest_vectors(features, name):
+    assert pocl.cpu_name_for(set(features.split())) == name
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the PoCL wheel is for Linux")
+def test_a_field_of_a_record_is_found_among_words_that_are_no_pointers():
+    strings = [ctypes.create_string_buffer(text) for text in (b"triple", b"generic")]
+    triple, generic = map(ctypes.addressof, strings)
+    record = (ctypes.c_uint64 * 128)(generic, 7, 2**64 - 1, triple, generic)
+    start = ctypes.addressof(record)
+    assert pocl._field_after(start, "triple", "generic") == start + 32
+    assert pocl._field_after(start, "triple", "znver3") is None
 
 
 def test_bad_queues_are_refused(eager_cl):

@@ -114,10 +114,10 @@ class PytestPyOpenCLArrayContextFactory(PytestArrayContextFactory):
     @classmethod
     def _require(cls) -> None:
         super()._require()
-        from arrayctx.targets.opencl.devices import require_linker
+        from arrayctx.targets.opencl.pocl import prepare
 
         for device in _devices():
-            require_linker(device)
+            prepare(device)
 
 
 class PytestLazyOpenCLArrayContextFactory(PytestPyOpenCLArrayContextFactory):

@@ -15,10 +15,10 @@ import numpy as np
 import pyopencl as cl
 
 from arrayctx.caching import LRUCache
-from arrayctx.targets.opencl.devices import is_pocl_cpu
 from arrayctx.targets.opencl.entries import MAX_OWN_ENTRIES, NO_BODY, Entry, entries_for
 from arrayctx.targets.opencl.functions import definitions
 from arrayctx.targets.opencl.listing import Listing, Variable
+from arrayctx.targets.opencl.pocl import is_pocl_cpu
 
 if TYPE_CHECKING:
     from arrayctx.targets.opencl.loopy_kernel import GeneratedKernel

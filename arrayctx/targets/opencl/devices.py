@@ -1,12 +1,8 @@
-"""Finds an OpenCL device, and checks that it can run kernels."""
+"""Finds an OpenCL device."""
 
 from __future__ import annotations
 
-import glob
 import os
-import subprocess
-import sys
-import tempfile
 from functools import cache
 from typing import NamedTuple
 
@@ -19,17 +15,6 @@ _NO_DRIVER = (
     "x86-64 Linux, and elsewhere your system's package, such as Debian's pocl-opencl-icd or "
     "conda-forge's pocl. For a GPU, install its vendor's driver."
 )
-_NO_LINKER = (
-    "PoCL, the OpenCL driver for the CPU, cannot link its kernels here. It needs the linker `ld` "
-    "on the PATH, and the development files of libc and libgcc. On Debian and Ubuntu, "
-    "`apt install binutils libc6-dev gcc` brings them."
-)
-_TRIAL_KERNEL = """
-import sys, pyopencl as cl
-platform = next(p for p in cl.get_platforms() if p.version == sys.argv[1])
-queue = cl.CommandQueue(cl.Context(platform.get_devices(cl.device_type.CPU)))
-cl.Program(queue.context, "kernel void trial() {}").build().trial(queue, (1,), (1,)).wait()
-"""
 
 
 class Limits(NamedTuple):
@@ -65,18 +50,6 @@ def describe(device: cl.Device) -> str:
     )
 
 
-def is_pocl_cpu(device: cl.Device) -> bool:
-    return device.platform.name == "Portable Computing Language" and bool(
-        device.type & cl.device_type.CPU
-    )
-
-
-def require_linker(device: cl.Device) -> None:
-    """Refuse a PoCL that cannot link: it would abort the process at the first launch."""
-    if is_pocl_cpu(device) and not _can_link(device.platform.version, os.environ.get("PATH", "")):
-        raise BackendUnavailableError(_NO_LINKER)
-
-
 def _choose_device() -> cl.Device:
     try:
         devices = [device for platform in cl.get_platforms() for device in _devices_of(platform)]
@@ -107,38 +80,3 @@ def _devices_of(platform: cl.Platform) -> list[cl.Device]:
 @cache
 def _context_for(device: cl.Device) -> cl.Context:
     return cl.Context([device])
-
-
-@cache
-def _can_link(platform_version: str, path: str) -> bool:
-    """Try the linker, which is quick. If that fails, PoCL may still know better: try PoCL."""
-    with tempfile.TemporaryDirectory() as folder:
-        search = [f"-L{each}" for each in sorted(glob.glob("/usr/lib*/gcc/*/*"))]
-        link = [
-            "ld",
-            "-shared",
-            "-o",
-            os.path.join(folder, "trial.so"),
-            *search,
-            "-lm",
-            "-lgcc",
-            "-lc",
-        ]
-        run = [sys.executable, "-c", _TRIAL_KERNEL, platform_version]
-        environment = {
-            **os.environ,
-            "PATH": path,
-            "POCL_CACHE_DIR": folder,
-            "PYOPENCL_NO_CACHE": "1",
-        }
-        return _succeeds(link, environment, folder) or _succeeds(run, environment, folder)
-
-
-def _succeeds(command: list[str], environment: dict[str, str], folder: str) -> bool:
-    try:
-        done = subprocess.run(
-            command, env=environment, cwd=folder, capture_output=True, check=False
-        )
-    except OSError:
-        return False
-    return done.returncode == 0

@@ -11,8 +11,9 @@ import pyopencl as cl
 import pyopencl.tools
 
 from arrayctx.tables import format_bytes
-from arrayctx.targets.opencl.devices import describe, require_linker
+from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.huge_pages import MIN_BYTES, HugePages
+from arrayctx.targets.opencl.pocl import prepare
 from arrayctx.targets.opencl.profiling import Profiler
 from arrayctx.targets.report import KernelPlan
 
@@ -41,7 +42,7 @@ class Stream:
             )
         if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
             raise ValueError("an array context needs an in-order command queue")
-        require_linker(queue.device)
+        prepare(queue.device)
         self.queue, self.allocator, self.in_flight = queue, allocator, in_flight
         #: Held from setting a kernel's arguments until it is enqueued.
         self.lock = threading.RLock()
