@@ -1,5 +1,7 @@
 """Vector math, register blocking and the other things that make loops on a CPU fast."""
 
+import re
+
 import numpy as np
 import pytest
 from helpers import LAZY, assert_same, check, random
@@ -7,12 +9,15 @@ from helpers import LAZY, assert_same, check, random
 import arrayctx
 from arrayctx.ops import FUNCTIONS
 from arrayctx.schedule import plan as planning
-from arrayctx.targets.opencl.functions import is_library_call
+from arrayctx.targets.opencl.functions import INLINE, is_library_call
 
 LIBRARY = [name for name, row in FUNCTIONS.items() if is_library_call(row, np.dtype("f8"))]
+LIBRARY += [name for name in INLINE if name not in LIBRARY]
 #: What OpenCL allows. Every other function may be four ulp off.
-ULPS = {"exp": 1, "fmod": 0, "cbrt": 2, "log1p": 2, "power": 16, "erf": 16, "erfc": 16}
+ULPS = {"fmod": 0, "cbrt": 2, "log1p": 2, "expm1": 3, "erf": 16, "erfc": 16}
 ULPS |= {"tan": 5, "arctan": 5, "tanh": 5, "arctanh": 5, "arctan2": 6}
+#: These are held to more than that.
+ULPS |= {"exp": 1.5, "log": 1, "power": 2}
 
 
 def awkward_values(dtype):
@@ -30,17 +35,44 @@ def awkward_values(dtype):
     return np.concatenate([values, -values, values[:1]])
 
 
+def awkward_pairs(dtype):
+    x, rng = awkward_values(dtype), np.random.default_rng(1)
+    top = np.log(np.finfo(dtype).max)
+    special = np.array([0, 0.5, 1, 2, 3, 1e30, np.inf, np.nan])
+    special = np.concatenate([special, -special])
+    bases, turns = np.exp(rng.uniform(-1, 1, 2000)), np.floor(2 ** rng.uniform(0, 22, 2000))
+    pairs = [
+        (x, rng.permutation(x)),
+        (np.repeat(special, len(special)), np.tile(special, len(special))),
+        (bases, rng.uniform(-top, top, 2000) / np.log(bases)),
+        (-bases, rng.integers(-9, 9, 2000)),
+        (turns * np.pi / 2, bases),
+    ]
+    return tuple(np.concatenate(each).astype(dtype) for each in zip(*pairs, strict=True))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_vector_remainders_are_exact(lazy_cl, dtype):
+    with np.errstate(all="ignore"):
+        plan = check(lazy_cl, lambda xp, a, b: (a % b, a // b), *awkward_pairs(dtype), rtol=0)
+    assert "vector_fmod" in plan.source
+
+
+def test_whole_powers_of_whole_numbers_are_exact(lazy_cl):
+    base, exponent = np.arange(1.0, 20)[:, None], np.tile(np.arange(12.0), 50)
+    assert "inline_power" in check(lazy_cl, lambda xp, a, b: a**b, base, exponent, rtol=0).source
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_vector_functions_are_accurate_and_right_on_special_values(lazy_cl, dtype):
-    x = awkward_values(dtype)
-    arrays = x, np.random.default_rng(1).permutation(x)
+    arrays = awkward_pairs(dtype)
 
     def arity(name):
         return FUNCTIONS[name].promotes_like.nin
 
     f = lazy_cl.compile(lambda *a: [getattr(lazy_cl.np, n)(*a[: arity(n)]) for n in LIBRARY])
     args = lazy_cl.from_numpy(arrays)
-    assert "log_float" not in f.plan(*args).source
+    assert "arctan_float" not in f.plan(*args).source
     for name, got in zip(LIBRARY, lazy_cl.to_numpy(f(*args)), strict=True):
         wide = "f8" if name.startswith("erf") else np.longdouble
         with np.errstate(all="ignore"):
@@ -51,18 +83,18 @@ def test_vector_functions_are_accurate_and_right_on_special_values(lazy_cl, dtyp
         np.testing.assert_array_equal(got[~plain], want[~plain], name)
         assert np.nanmax(errors) <= ULPS.get(name, 4), name
         assert not np.isnan(got[plain]).any(), name
+        np.testing.assert_array_equal(np.signbit(got[plain]), np.signbit(want[plain]), name)
 
 
 @pytest.mark.parametrize("name", ["lazy-opencl", "opencl"])
 def test_calls_within_calls_sums_and_seams(name):
     def f(xp, u, w):
         shared = u * w + 1
-        inner = xp.log(xp.cosh(shared) + xp.roll(u, 1, 1)) * shared
+        inner = xp.log2(xp.arctan(shared) + xp.roll(u, 1, 1)) * shared
         return inner, xp.sum(xp.tanh(u) * w, 1), xp.sum(xp.sin(u), 0), xp.arctan(w) + xp.log(u[0])
 
-    check(
-        arrayctx.create_array_context(name), f, random(67, 517), random(517).astype("f4"), rtol=1e-6
-    )
+    w = random(517).astype("f4")
+    check(arrayctx.create_array_context(name), f, random(67, 517) + 1, w, rtol=1e-6)
 
 
 def test_a_result_does_not_depend_on_its_place_in_a_vector(lazy_cl):
@@ -97,6 +129,12 @@ def test_blocked_contractions_cover_every_shape(lazy_cl, dtype, half):
 
     plan = check(lazy_cl, f, *(random(*s).astype(dtype) for _, *shapes in cases for s in shapes))
     assert "VECTOR(__private" in plan.source
+
+
+def test_a_product_of_few_long_rows_is_shared_by_columns(lazy_cl):
+    plan = check(lazy_cl, lambda xp, a, b: a @ b, random(10, 30), random(30, 20_001))
+    # Each of the workers' shares is more than one tile.
+    assert re.search(r"start\d+ = \d\d+ \* worker", plan.source)
 
 
 def test_gathers_and_arithmetic_are_fused_into_a_contraction(lazy_cl):
@@ -150,5 +188,5 @@ def test_a_large_graph_tunes_only_its_long_loops(lazy_cl, monkeypatch):
     monkeypatch.setattr(planning, "ALWAYS_TUNED", 0)
     monkeypatch.setattr(planning, "ITERATIONS_PER_OPERATION", 1000)
     for n, tuned in [(1000, False), (10_000, True)]:
-        source = check(lazy_cl, lambda xp, x: xp.log(x + xp.roll(x, 1)), random(n)).source
+        source = check(lazy_cl, lambda xp, x: xp.arctan(x + xp.roll(x, 1)), random(n)).source
         assert ("VECTOR(__private" in source) == tuned

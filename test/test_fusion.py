@@ -105,6 +105,24 @@ def test_large_reductions_on_each_axis(name, shape):
     check(arrayctx.create_array_context(name), f, random(*shape))
 
 
+def test_forces_and_energy_need_no_table_of_pairs(lazy_cl):
+    def f(xp, x, y):
+        dx, dy = (d - xp.round(d) for d in (x - x[:, None], y - y[:, None]))
+        r2 = dx**2 + dy**2 + 0.01
+        s = (0.01 / r2) ** 3
+        return xp.sum(s / r2 * abs(dx), 1), xp.sum(s / r2 * abs(dy), 1), xp.sum(s * (s + 1))
+
+    assert check(lazy_cl, f, random(600), random(600, seed=1)).temporary_bytes < 8 * 600
+
+
+def test_one_stored_value_serves_its_multiples(lazy_cl):
+    def f(xp, u):
+        costly = xp.exp(xp.sin(u))
+        return sum(xp.roll(k * costly, k) + k * costly for k in (2, 3, 5))
+
+    assert check(lazy_cl, f, random(50_000)).temporary_bytes == 8 * 50_000
+
+
 def test_generated_source_does_not_depend_on_the_hash_seed():
     code = """
         import arrayctx, workloads

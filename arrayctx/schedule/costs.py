@@ -18,6 +18,10 @@ STORE_COST = 24
 STREAM_COST = 10
 #: Nothing that costs more is recomputed, even where it is hoisted out of a loop.
 CHEAP = 40
+#: A table of all pairs needs memory out of proportion to its sources, so storing one is dearer.
+PAIRS_THRIFT = 4
+#: Such a table has at least this many entries for each entry of a source.
+PAIRS_GROWTH = 256
 
 
 class Reuse(NamedTuple):
@@ -45,7 +49,7 @@ class CostModel:
         stored: Collection[Node],
         thrift: int,
     ) -> None:
-        self._store_cost, self._cheap = thrift * STORE_COST, thrift * CHEAP
+        self._thrift, reuse = thrift, {**_shared_operands(reuse), **reuse}
         # For each cheap node: all that goes into it, with its cost. A stored array costs nothing.
         self._cones: dict[Node, dict[Node, float]] = {}
         self._stored: set[Node] = set()
@@ -65,7 +69,14 @@ class CostModel:
         cone = self._cones[node]
         streams = sum(each in self._stored and each.size >= node.size > 1 for each in cone)
         traffic = (reuse.nests - 1) * max(streams - 2, 0) * STREAM_COST
-        return reuse.repeats * sum(cone.values()) + traffic > self._store_cost
+        return (
+            reuse.repeats * sum(cone.values()) + traffic > self._thrift_for(node, cone) * STORE_COST
+        )
+
+    def _thrift_for(self, node: Node, cone: Collection[Node]) -> int:
+        sources = [each.size for each in cone if each in self._stored and each.size > 1]
+        is_pairs = len(sources) > 0 and node.size >= PAIRS_GROWTH * max(sources)
+        return self._thrift * (PAIRS_THRIFT if is_pairs else 1)
 
     def _cone(self, node: Node, reuse: Mapping[Node, Reuse]) -> dict[Node, float] | None:
         cone = {node: _own_cost(node)}
@@ -78,7 +89,18 @@ class CostModel:
                 copies = 1 + reuse[x].repeats if x in reuse and x.size >= node.size else 1
                 for each, cost in self._cones[x].items():
                     cone[each] = max(cone.get(each, 0), copies * cost)
-        return cone if sum(cone.values()) <= self._cheap and len(cone) <= 2 * self._cheap else None
+        cheap = self._thrift_for(node, cone) * CHEAP
+        return cone if sum(cone.values()) <= cheap and len(cone) <= 2 * cheap else None
+
+
+def _shared_operands(reuse: Mapping[Node, Reuse]) -> dict[Node, Reuse]:
+    """The ``x`` of which both ``2 * x`` and ``-x``, say, are reused. Storing it serves them all."""
+    found: dict[Node, list[Reuse]] = {}
+    for node, own in reuse.items():
+        arrays = {x for x in node.inputs if x.ndim}
+        if isinstance(node.op, Pointwise) and node.op.function.cost <= 1 and len(arrays) == 1:
+            found.setdefault(arrays.pop(), []).append(own)
+    return {x: max(uses) for x, uses in found.items() if len(uses) > 1}
 
 
 def _own_cost(node: Node) -> float:

@@ -112,6 +112,7 @@ class BlockedContraction:
             )
         if self._block > 1:
             across, count = outer[-1], ix.extent(outer[-1])
+            self._block = min(self._block, -(-count // 4) * 4)
             outer[-1] = ix.loop("block", 0, -(-count // self._block))
             first = ix.affine([(outer[-1], self._block)])
             self._members = For(
@@ -119,16 +120,18 @@ class BlockedContraction:
             )
             self._member = ix.affine([(across, 1), (first, -1)])
         self.outer: Index = tuple(outer)
+        #: The loop over the tiles of a row, inside the outer ones.
+        self.tile = ix.loop("tile", 0, -(-length // self._width))
 
     def body(
         self,
         finish: Callable[[Nest], Sequence[Statement]],
         along_row: Callable[[For], Sequence[Statement]],
+        over_tiles: Callable[[Sequence[Statement]], For],
     ) -> list[Statement]:
         """*finish* computes one result from its sums, and *along_row* tunes its loop."""
         length, width = ix.extent(self._row), self._width
-        tile = ix.loop("tile", 0, -(-length // width))
-        own = ix.affine([(tile, width)]) if width < length else ix.fixed(0)
+        own = ix.affine([(self.tile, width)]) if width < length else ix.fixed(0)
         start = ix.clamp(own, 0, length - width)  # The last tile overlaps the one before.
 
         by_matrix: dict[tuple[Index, Expr], list[Product]] = {}
@@ -158,7 +161,7 @@ class BlockedContraction:
         )
         return [
             *self._stage(list(stages.values())),
-            *([whole_loop(tile, multiply)] if width < length else multiply),
+            *([over_tiles(multiply)] if width < length else multiply),
         ]
 
     def _with_contiguous_rows(self, product: Product) -> Product:

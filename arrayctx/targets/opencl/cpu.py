@@ -146,11 +146,16 @@ class _Team:
         )
         if self.worker and not blocked.outer:
             return []  # One row is better shared among the workers.
-        body = blocked.body(alone.folds, self._innermost)
-        return [
-            *blocked.prologue,
-            *self._nested(blocked.outer, body, self._to_share(blocked.outer)),
-        ]
+        # Sharing the tiles makes each worker stage every block, so it is for few blocks only.
+        shared = self._to_share(blocked.outer)
+        if shared and ix.extent(shared) < self.size // 2 and ix.extent(blocked.tile) >= self.size:
+            shared = blocked.tile
+        body = blocked.body(
+            alone.folds,
+            self._innermost,
+            lambda inside: self._loop(blocked.tile, inside, blocked.tile is shared),
+        )
+        return [*blocked.prologue, *self._nested(blocked.outer, body, shared)]
 
     def folds(self, nest: Nest, share_folds: bool = False) -> Sequence[Statement]:
         plain = Accumulation.of(nest)

@@ -31,8 +31,15 @@ from arrayctx.schedule.expr import vector_of
 ADD_ANY_ORDER = Function("add_any_order", np.add, None, {})
 MULTIPLY_ADD = Function("multiply_add", lambda a, b, c: a * b + c, None, {})
 
-#: Forms of ``exp``, and of the search for an extreme, that a CPU's compiler vectorises.
-INLINE_EXP = Function("inline_exp", np.exp, None, {}, cost=20)
+#: Forms of functions, and of the search for an extreme, that a CPU's compiler vectorises.
+INLINE = {
+    name: Function(f"inline_{name}", FUNCTIONS[name].numpy, None, {}, FUNCTIONS[name].cost // 2)
+    for name in ("exp", "expm1", "sinh", "cosh", "tanh", "log", "log1p", "power")
+}
+FROM_FMOD = {
+    name: Function(f"{name}_from_fmod", FUNCTIONS[name].numpy, None, {}, cost=8)
+    for name in ("remainder", "floor_divide")
+}
 RANKS = {
     name: Function(f"rank_for_{name}", np.asarray, None, {}) for name in ("maximum", "minimum")
 }
@@ -46,7 +53,7 @@ _LIBRARY_FILES = {
     "b": [],
     "i": ["signed", "integer"],
     "u": ["integer"],
-    "f": ["real"],
+    "f": ["real", "inline", "vector"],
     "c": ["complex"],
 }
 _DEFINITION = re.compile(r"^(?://.*\n)*(\w+ (\w+)_T\((?s:.*?)^\}\n)", re.MULTILINE)
@@ -81,7 +88,7 @@ class Snippet(NamedTuple):
 def function_snippet(function: Function, operands: tuple[DType, ...], result: DType) -> Snippet:
     """How to apply *function*."""
     dtype = result if function is FROM_RANK else operands[-1]
-    if dtype.shape and f"vector_{function.name}" in _library("real"):
+    if dtype.shape and f"vector_{function.name}" in _library("vector"):
         return _call_snippet(Helper(f"vector_{function.name}", dtype), len(operands), result)
     if dtype.shape and (library := _LIBRARY_CALL.fullmatch(function.c_for(dtype.base) or "")):
         return Snippet(library[1], f"{library[1]}({', '.join(['{}'] * len(operands))})", result)
@@ -92,8 +99,11 @@ def function_snippet(function: Function, operands: tuple[DType, ...], result: DT
 
 
 def is_library_call(function: Function, dtype: DType) -> bool:
-    """Whether *function* is one call of OpenCL's math library, which has a form for vectors."""
-    return dtype.kind == "f" and bool(_LIBRARY_CALL.fullmatch(function.c_for(dtype) or ""))
+    """Whether *function* is one call of a math library, and has a form for vectors."""
+    return dtype.kind == "f" and (
+        f"vector_{function.name}" in _library("vector")
+        or bool(_LIBRARY_CALL.fullmatch(function.c_for(dtype) or ""))
+    )
 
 
 def vector_snippet(dtype: DType, space: str) -> Snippet:
@@ -119,7 +129,7 @@ def definitions(helpers: Iterable[Helper], builtins: bool) -> str:
             each for each in _REFERENCE.findall(_generic_source(helper))[1:] if each[0] != "as"
         ]
         return [
-            Helper(name, helper.dtype if t == "T" else real_dtype(helper.dtype))
+            Helper(name, helper.dtype if t == "T" else real_dtype(helper.dtype.base))
             for name, t in found
         ]
 

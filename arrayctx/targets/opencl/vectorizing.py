@@ -12,8 +12,8 @@ from arrayctx.ops import FUNCTIONS
 from arrayctx.schedule import index as ix
 from arrayctx.schedule.expr import Expr, Fold, Load, call, subexpressions
 from arrayctx.schedule.index import Index
-from arrayctx.schedule.kernel import Assign, Nest, Statement, expressions, substitute
-from arrayctx.targets.opencl.functions import FROM_RANK, INLINE_EXP, RANKS
+from arrayctx.schedule.kernel import Assign, Nest, Statement, expressions
+from arrayctx.targets.opencl.functions import FROM_FMOD, FROM_RANK, INLINE, RANKS
 from arrayctx.targets.opencl.loops import stride_penalty
 
 #: A row up to this length stays in the cache from one loop over it to the next.
@@ -25,20 +25,25 @@ MAX_STREAMS, MAX_OPERATIONS = 10, 60
 
 
 def in_vectorizable_terms(nest: Nest) -> Nest:
-    """*nest* with the inline ``exp``, and with extremes searched among integer ranks."""
-    ranked = {}
-    for fold in nest.folds:
-        if isinstance(fold.op, Fold) and fold.op.function.name in RANKS and fold.dtype.kind == "f":
-            integer = np.dtype(f"i{fold.dtype.itemsize}")
-            ranks = call(RANKS[fold.op.function.name], *fold.args, dtype=integer)
-            ranked[fold] = call(FROM_RANK, Expr(fold.op, [ranks], integer), dtype=fold.dtype)
-    body = substitute(nest.assignments, ranked) if ranked else nest.assignments
-    exps = [x for x in nest.subexpressions if x.op == Pointwise(FUNCTIONS["exp"])]
-    if exps and all(each.dtype.kind == "f" for each in exps):
-        body = substitute(body, {}, {Pointwise(FUNCTIONS["exp"]): Pointwise(INLINE_EXP)})
-    if body is nest.assignments:
-        return nest
-    return replace(nest, assignments=tuple(each for each in body if isinstance(each, Assign)))
+    """*nest* with inline math functions, and with extremes searched among integer ranks."""
+    new: dict[Expr, Expr] = {}
+    for expr in nest.subexpressions:
+        new[expr] = _vectorizable(ix.rebuild(expr, [new[arg] for arg in expr.args]))
+    changed = [replace(a, target=new[a.target], value=new[a.value]) for a in nest.assignments]
+    return replace(nest, assignments=tuple(changed))
+
+
+def _vectorizable(expr: Expr) -> Expr:
+    if expr.dtype.kind != "f" or not isinstance(expr.op, Pointwise | Fold):
+        return expr
+    name = expr.op.function.name
+    if isinstance(expr.op, Fold) and name in RANKS:
+        integer = np.dtype(f"i{expr.dtype.itemsize}")
+        ranks = call(RANKS[name], *expr.args, dtype=integer)
+        return call(FROM_RANK, Expr(expr.op, [ranks], integer), dtype=expr.dtype)
+    if name in FROM_FMOD:
+        return call(FROM_FMOD[name], *expr.args, call(FUNCTIONS["fmod"], *expr.args))
+    return call(INLINE[name], *expr.args) if name in INLINE else expr
 
 
 def in_memory_order(nest: Nest) -> Index:
