@@ -42,7 +42,12 @@ _PREAMBLE = """\
 #define INLINE static inline __attribute__((always_inline))
 #define VECTOR(space, type, entry) \\
   ((space struct { type lanes; } __attribute__((packed, may_alias)) *)&(entry))->lanes
+#if defined(__AVX512F__) && __clang_major__ >= 12
+// Tuned for most other CPUs with AVX-512, loops would fill only half of each register.
+#define NOINLINE __attribute__((noinline, min_vector_width(512), target("tune=knl")))
+#else
 #define NOINLINE __attribute__((noinline))
+#endif
 #define gid(axis) ((long) get_group_id(axis))
 #define lid(axis) ((long) get_local_id(axis))
 """
