@@ -25,6 +25,7 @@ from arrayctx.sparse import CSRMatrix, SparseMatrix
 from arrayctx.spec import ArraySpec
 from arrayctx.tags import Axis, TagsLike
 from arrayctx.targets.report import ProgramPlan
+from arrayctx.transfers import Transfer
 from arrayctx.typing import Array
 
 if TYPE_CHECKING:
@@ -250,6 +251,16 @@ class ArrayContext(ABC):
         self, f: Callable[P, R], signature: Signature, memory_limit: int | None
     ) -> CompiledFunction[P, R]:
         return CompiledFunction(self, f, signature)
+
+    def _transfer(self, transfer: Transfer, operands: Sequence[Array]) -> Sequence[Array]:
+        """The results of a communication. By default it runs at once."""
+        with transfer.open() as delivery:
+            delivery.start(list(self._to_numpy(list(operands))))
+            arrays = map(self._from_numpy, delivery.finish())
+        return [
+            cast(Array, self._retag(array, functools.partial(lambda new, _: new, spec)))
+            for array, spec in zip(arrays, transfer.results, strict=True)
+        ]
 
     def _foreign(self, array: object) -> TypeError:
         """The error for something that is not an array of this context."""

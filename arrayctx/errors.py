@@ -37,5 +37,17 @@ class GraphTooLargeError(ArrayContextError, RuntimeError):
     """A graph has more operations than its context allows."""
 
 
+class CommunicationError(ArrayContextError, RuntimeError):
+    """A communication between ranks has failed, here or on a rank that takes part in it."""
+
+
+class MessageMismatchError(CommunicationError, ValueError):
+    """A message is not what its receiver expects."""
+
+
+class CommunicationTimeoutError(CommunicationError, TimeoutError):
+    """A rank has waited too long for another."""
+
+
 class DonatedArrayError(ArrayContextError, RuntimeError):
     """An array was used after its memory had been donated to a compiled function."""

@@ -11,6 +11,7 @@ PACKAGES = {
     "opencl": ("pyopencl", "loopy"),
     "jax": ("jax", "jaxlib"),
     "pytato": ("pytato", "loopy"),
+    "mpi": ("mpi4py",),
 }
 
 

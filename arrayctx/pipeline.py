@@ -13,6 +13,7 @@ import numpy as np
 from arrayctx.caching import LRUCache
 from arrayctx.dtypes import BOOL, HostArray, as_scalar
 from arrayctx.graph import Checked, Constant, Data, Graph, Input, Node
+from arrayctx.graph.primitives import IN_TRANSIT
 from arrayctx.rewrite.lowering import abstract, drop_annotations, extract_checks
 from arrayctx.spec import ArraySpec
 from arrayctx.targets.base import Demands, Executable, Observer, Target
@@ -186,6 +187,8 @@ def _value_of(node: Node, target: Target) -> object:
     if isinstance(node.op, Constant):
         return as_scalar(node.op.value, node.dtype)
     assert isinstance(node.op, Data)
+    if node.op.buffer is IN_TRANSIT:
+        return target.upload(node.op.read())
     return (
         target.upload(node.op.buffer) if isinstance(node.op.buffer, np.ndarray) else node.op.buffer
     )

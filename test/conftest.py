@@ -7,6 +7,8 @@ from helpers import ALL, LAZY
 
 import arrayctx
 
+collect_ignore = ["on_ranks"]
+
 # However small a graph is, the tests must run it on the device.
 os.environ["ARRAYCTX_HOST_WORK"] = "0"
 

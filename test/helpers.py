@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 
@@ -44,3 +45,18 @@ def run_python(code, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def run_on_ranks(ranks, *arguments, seconds=240, **environment):
+    """Run Python with *arguments* under the mpiexec beside it, for a limited time."""
+    command = [Path(sys.executable).with_name("mpiexec"), "-n", str(ranks), sys.executable]
+    return subprocess.run(
+        [*command, *arguments],
+        # At this limit mpiexec ends its ranks, which ending it from here would not.
+        env=os.environ | {"MPIEXEC_TIMEOUT": str(seconds)} | environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=seconds + 20,
+        check=False,
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from arrayctx.context import ArrayContext
@@ -42,9 +43,14 @@ def create_array_context(name: str | None = None, **options: object) -> ArrayCon
     ``$PYOPENCL_CTX`` names, or else on a GPU, or else on the CPU. ``jax`` turns on JAX's global
     setting ``jax_enable_x64``, without which JAX truncates 64-bit arrays.
     """
+    return create(name, options)
+
+
+def create(name: str | None, options: Mapping[str, object], turn: int = 0) -> ArrayContext:
+    """Processes that pass their own *turn* are spread over the devices."""
     chosen = name if name is not None else os.environ.get("ARRAYCTX_BACKEND") or None
     if chosen is None:
-        return _fastest(options)
+        return _fastest(options, turn)
     if chosen not in BACKENDS:
         origin = "" if name is not None else " in $ARRAYCTX_BACKEND"
         raise ValueError(
@@ -56,7 +62,11 @@ def create_array_context(name: str | None = None, **options: object) -> ArrayCon
     if "opencl" in (backend.extra or "") and "queue" not in options:
         from arrayctx.targets.opencl.devices import default_queue
 
-        options["queue"] = default_queue(profiling=bool(options.get("profile_kernels")))
+        options = {**options, "queue": default_queue(bool(options.get("profile_kernels")), turn)}
+    if "jax" in (backend.extra or "") and turn:
+        from arrayctx.targets.jax import take_device
+
+        take_device(turn)
     if chosen == "jax":
         importlib.import_module("jax").config.update("jax_enable_x64", True)
     context: ArrayContext = make(**options)
@@ -73,10 +83,10 @@ def load(module: str, name: str, extra: str | None) -> type:
     return found
 
 
-def _fastest(options: dict[str, object]) -> ArrayContext:
+def _fastest(options: Mapping[str, object], turn: int) -> ArrayContext:
     for name in BACKENDS:
         try:
-            return create_array_context(name, **options)
+            return create(name, options, turn)
         except BackendUnavailableError:
             continue
     raise AssertionError("the NumPy context is always available")

@@ -37,9 +37,13 @@ class Input(Primitive):
     trace: Trace | None = field(default=None, repr=False)
 
 
+#: In place of the buffer of data that another process sends. Reading it waits for that.
+IN_TRANSIT = object()
+
+
 @dataclass(frozen=True)
 class Data(Primitive):
-    """Entries that already exist, in C order, on the device or in a NumPy array."""
+    """Entries that already exist, in C order: on the device, in a NumPy array, or in transit."""
 
     buffer: object = field(compare=False, repr=False)
     #: Copies the entries to the host.

@@ -24,7 +24,7 @@ class Replay:
     """Evaluates graphs with NumPy, for the arguments of one call."""
 
     def __init__(self, target: Target, inputs: Sequence[Input], values: Sequence[object]) -> None:
-        self._target, self.inputs = target, inputs
+        self._target = target
         self._values: Mapping[Primitive, object] = dict(zip(inputs, values, strict=True))
 
     def run(self, graph: Graph, interpreter: Interpreter | None = None) -> list[HostArray]:

@@ -19,6 +19,7 @@ from arrayctx.lazy.arguments import Arguments, Number
 from arrayctx.lazy.array import DEFERRED, LazyArray
 from arrayctx.lazy.checking import Replay, require_no_nans
 from arrayctx.lazy.explaining import Facts, explain, facts_of
+from arrayctx.lazy.staged import StagedProgram
 from arrayctx.pipeline import Program
 from arrayctx.signatures import Signature
 from arrayctx.spec import ArraySpec
@@ -43,13 +44,13 @@ _PYTHON_FLOAT = Number(ArraySpec((), FLOAT64, weak=True))
 class TracedProgram:
     """The program for one kind of arguments, and how its outputs make up the result."""
 
-    program: Program
+    program: Program | StagedProgram
     outputs: Sequence[ArraySpec]
     form: tracing.ResultForm
     #: The name of each input in the graph, by :meth:`Arguments.input_ids`.
     input_id_to_name_in_program: Mapping[tuple[Hashable, ...], str]
     facts: Facts
-    #: With ``check_nans``: the graph, and its inputs.
+    #: With ``check_nans``: the graph of the results, and its inputs, the received ones last.
     checked: tuple[Graph, Sequence[Input]] | None
 
 
@@ -85,8 +86,9 @@ class TracedFunction(CompiledFunction[P, R]):
         if traced.checked:
             graph, inputs = traced.checked
             target = actx._pipeline.target
-            require_no_nans(graph, buffers, target, Replay(target, inputs, values))
-        outputs = zip(traced.outputs, buffers, strict=True)
+            replay = Replay(target, inputs, [*values, *buffers[len(graph) :]])
+            require_no_nans(graph, buffers[: len(graph)], target, replay)
+        outputs = zip(traced.outputs, buffers, strict=False)
         return cast(
             R, traced.form.fill([LazyArray(actx, spec, None, buffer) for spec, buffer in outputs])
         )
@@ -99,7 +101,7 @@ class TracedFunction(CompiledFunction[P, R]):
         """The graph that the function records for these arguments. It is traced anew."""
         arguments = Arguments(self.actx, self._signature, args, kwargs)
         with tracing.tracing(self._signature.name) as trace:
-            return tracing.record(self.actx, self.f, arguments, trace)[0]
+            return tracing.record(self.actx, self.f, arguments, trace).graph
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         arguments = Arguments(self.actx, self._signature, args, kwargs)
@@ -160,18 +162,17 @@ class TracedFunction(CompiledFunction[P, R]):
             logger.info("%s() is compiled again: %s", name, self.recompilations[-1])
         values, checks_nans = self._values(arguments), actx._compiler.options["check_nans"]
         with tracing.tracing(name) as trace:
-            graph, inputs, form = tracing.record(actx, self.f, arguments, trace)
-            replay = Replay(actx._pipeline.target, inputs, values)
+            recording = tracing.record(actx, self.f, arguments, trace)
             # The search for a NaN needs the arguments as they were.
             demands = Demands(self._memory_limit, () if checks_nans else arguments.donated())
             program, transformed = actx._compiler.compile(
-                self.f, name, graph, actx._transform, replay, demands
+                self.f, name, recording, values, actx._transform, demands
             )
+        graph, inputs, form, _ = recording
         names = dict(zip(arguments.input_ids(), (each.name for each in inputs), strict=True))
-        checked = (transformed, inputs) if checks_nans else None
-        traced = TracedProgram(
-            program, [node.spec for node in graph.outputs], form, names, facts, checked
-        )
+        specs = [node.spec for node in recording.results_of(graph).outputs]
+        checked = recording.results_of(transformed), [*inputs, *recording.received]
+        traced = TracedProgram(program, specs, form, names, facts, checked if checks_nans else None)
         self.program_cache[arguments.key] = traced
         return traced
 

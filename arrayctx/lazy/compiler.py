@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
+
 from arrayctx.diskcache import DiskCache
 from arrayctx.errors import GraphTooLargeError
 from arrayctx.graph import Data, Graph, Node, build
@@ -17,6 +19,8 @@ from arrayctx.graph.build.leaves import MERGED_BY_VALUE
 from arrayctx.graph.graph import require_same_outputs
 from arrayctx.lazy.checking import PassChecker, Replay, require_no_nans
 from arrayctx.lazy.options import Options
+from arrayctx.lazy.staged import StagedProgram
+from arrayctx.lazy.tracing import Recording
 from arrayctx.pipeline import Pipeline, Program
 from arrayctx.rewrite import RuleSet, approximations
 from arrayctx.rewrite.folding import ConstantFolding
@@ -72,18 +76,27 @@ class Compiler:
         self,
         f: object,
         name: str,
-        graph: Graph,
+        recording: Recording,
+        values: Sequence[object],
         transform: Transform,
-        replay: Replay,
         demands: Demands,
-    ) -> tuple[Program, Graph]:
-        """The program for the graph of the function *f*, and that graph after *transform*."""
+    ) -> tuple[Program | StagedProgram, Graph]:
+        """The program for the function *f*, and its graph after *transform*."""
         observe = self._observer(f, f"{name}()", logging.INFO)
+        graph, inputs, _, crossings = recording
+        target = self.pipeline.target
+        # Compiling never communicates, so passes are checked on stand-ins for what is received.
+        received = recording.received if self.options["check_passes"] else {}
+        ones = [np.full(s.shape, s.dtype.kind in "fc", s.dtype) for s in received.values()]
+        replay = Replay(target, [*inputs, *received], [*values, *target.upload_all(ones)])
         transformed, rewritten = self._rewrite(graph, transform, self.passes, replay, observe)
         demands = replace(demands, disk=self._disk(), afresh=self.callback is not None)
-        return self.pipeline.program(
-            rewritten, replay.inputs, observe=observe, demands=demands
-        ), transformed
+        program = (
+            StagedProgram(self.pipeline, rewritten, inputs, crossings, observe, demands)
+            if crossings
+            else self.pipeline.program(rewritten, inputs, observe=observe, demands=demands)
+        )
+        return program, transformed
 
     def require_size(self, operations: int, name: str) -> None:
         """Refuse a graph that would take far too long to compile."""

@@ -5,17 +5,19 @@ from __future__ import annotations
 import logging
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterable
-from functools import cached_property
-from typing import ParamSpec, Self, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property, partial
+from typing import ParamSpec, Self, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from arrayctx.containers.trees import flatten_tree, leaf_paths
 from arrayctx.context import ArrayContext
 from arrayctx.dtypes import HostArray, is_scalar
-from arrayctx.graph import Graph, Node
+from arrayctx.graph import Data, Graph, Node
 from arrayctx.graph.build.leaves import MERGED_BY_VALUE
+from arrayctx.graph.primitives import IN_TRANSIT
 from arrayctx.graph.provenance import attributed_to, caller
+from arrayctx.lazy import tracing
 from arrayctx.lazy.array import DEFERRED, LazyArray
 from arrayctx.lazy.checking import with_nan_on_record
 from arrayctx.lazy.compile import TracedFunction
@@ -29,6 +31,8 @@ from arrayctx.rewrite import Pass
 from arrayctx.signatures import Signature
 from arrayctx.spec import ArraySpec
 from arrayctx.targets.base import Target
+from arrayctx.transfers import Transfer
+from arrayctx.typing import Array
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -113,6 +117,25 @@ class LazyArrayContext(ArrayContext):
         with attributed_to(caller()):
             nodes = call.build(lambda position: self._thaw(call.operands[position]).node)
         return map_results(self._deferred, nodes)
+
+    def _transfer(self, transfer: Transfer, operands: Sequence[Array]) -> Sequence[Array]:
+        """A trace records it. Otherwise it starts now, since its results may never be evaluated."""
+        if tracing.current.trace is not None:
+            nodes = tracing.record_transfer(transfer, [self._thaw(x).node for x in operands])
+            return [cast(Array, self._deferred(node)) for node in nodes]
+        with transfer.open() as delivery:
+            delivery.start(self._to_numpy(list(operands)))
+            delivery.release()
+
+        def read(position: int) -> HostArray:
+            return delivery.results()[position].copy()
+
+        return [
+            cast(
+                Array, self._deferred(Node(Data(IN_TRANSIT, partial(read, k), object()), (), spec))
+            )
+            for k, spec in enumerate(transfer.results)
+        ]
 
     def _deferred(self, node: Node, spec: ArraySpec | None = None) -> LazyArray:
         array = LazyArray(self, node.spec if spec is None else spec, node)

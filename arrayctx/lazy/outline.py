@@ -31,6 +31,7 @@ class _Template(NamedTuple):
     graph: Graph
     inputs: list[Input]
     form: ResultForm
+    communicates: bool
 
     @property
     def is_stale(self) -> bool:
@@ -53,6 +54,8 @@ class OutlinedFunction(Generic[P, R]):
         template = self._templates.get(arguments.key)
         if template is None or template.is_stale:
             template = self._templates[arguments.key] = self._trace(arguments)
+        if template.communicates:  # A copy of its graph would not.
+            return self._f(*args, **kwargs)
         nodes = [
             x.node if isinstance(x, LazyArray) else build.constant(x) for x in arguments.inputs
         ]
@@ -69,14 +72,14 @@ class OutlinedFunction(Generic[P, R]):
         name = self._signature.name
         with tracing(name) as trace:
             prefix = f"{name}#{next(_numbers)}:"
-            graph, inputs, form = record(self._actx, self._f, arguments, trace, prefix)
+            graph, inputs, form, crossings = record(self._actx, self._f, arguments, trace, prefix)
             free: dict[Primitive, Input] = {
                 op: dataclasses.replace(op, trace=None) for op in inputs
             }
             graph = graph.map_nodes(
                 lambda n: Node(free[n.op], (), n.spec) if n.op in free else None
             )
-        return _Template(graph, list(free.values()), form)
+        return _Template(graph, list(free.values()), form, bool(crossings))
 
 
 def _stored(node: Node) -> Node:

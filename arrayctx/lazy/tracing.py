@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from arrayctx.containers.trees import Structure, flatten_tree, leaf_paths, unflatten_tree
-from arrayctx.graph import Graph, Input
+from arrayctx.graph import Graph, Input, Node
 from arrayctx.graph.primitives import Trace
 from arrayctx.lazy.arguments import Arguments, accepted
 from arrayctx.lazy.array import LazyArray
+from arrayctx.schedule.stages import Crossing
+from arrayctx.spec import ArraySpec
+from arrayctx.transfers import Transfer
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
@@ -21,6 +25,10 @@ if TYPE_CHECKING:
 
 class _Current(threading.local):
     trace: Trace | None = None
+
+    def __init__(self) -> None:
+        #: The transfers so far of the function that is being recorded, each with what it sends.
+        self.crossings: list[tuple[Crossing, Sequence[Node]]] = []
 
 
 #: The trace that this thread is making, if any.
@@ -66,16 +74,50 @@ class ResultForm:
         return unflatten_tree(self.structure, leaves)
 
 
+class Recording(NamedTuple):
+    #: Its outputs are the function's results, and then what it sends.
+    graph: Graph
+    #: In the order of ``arguments.inputs``.
+    inputs: list[Input]
+    form: ResultForm
+    crossings: list[Crossing]
+
+    @property
+    def received(self) -> dict[Input, ArraySpec]:
+        """The graph's other inputs."""
+        pairs = (zip(c.received, c.transfer.results, strict=True) for c in self.crossings)
+        return dict(itertools.chain(*pairs))
+
+    def results_of(self, graph: Graph) -> Graph:
+        """The recorded graph or a rewritten one, without what is sent."""
+        sent = {name for each in self.crossings for name in each.sent}
+        return Graph({name: node for name, node in graph.items() if name not in sent})
+
+
+def record_transfer(transfer: Transfer, operands: Sequence[Node]) -> list[Node]:
+    """Have the function run *transfer* at each call, whether or not it uses the results."""
+    name = f"{transfer.name} #{len(current.crossings)}"
+    sent = [f"operand {k} of {name}" for k in range(len(operands))]
+    received = [
+        Input(f"result {k} of {name}", trace=current.trace) for k in range(len(transfer.results))
+    ]
+    current.crossings.append((Crossing(transfer, sent, received), operands))
+    return [Node(op, (), spec) for op, spec in zip(received, transfer.results, strict=True)]
+
+
 def record(
     actx: LazyArrayContext,
     f: Callable[..., object],
     arguments: Arguments,
     trace: Trace,
     prefix: str = "",
-) -> tuple[Graph, list[Input], ResultForm]:
-    """The graph of *f*, its inputs in the order of ``arguments.inputs``, and its result's form."""
+) -> Recording:
     args, kwargs, inputs = arguments.stand_ins(trace, prefix)
-    leaves, structure = flatten_tree(f(*args, **kwargs))
+    outer, current.crossings = current.crossings, []
+    try:
+        leaves, structure = flatten_tree(f(*args, **kwargs))
+    finally:
+        crossings, current.crossings = current.crossings, outer
     outputs, plain = {}, []
     for position, (path, leaf) in enumerate(
         zip(leaf_paths(structure, "result"), actx._converted(leaves), strict=True)
@@ -85,4 +127,7 @@ def record(
             outputs[f"{path} #{position}" if path in outputs else path] = result.node
         else:
             plain.append((position, result))
-    return Graph(outputs), inputs, ResultForm(structure, plain)
+    for crossing, operands in crossings:
+        outputs.update(zip(crossing.sent, operands, strict=True))
+    form = ResultForm(structure, plain)
+    return Recording(Graph(outputs), inputs, form, [crossing for crossing, _ in crossings])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from arrayctx.graph import (
@@ -39,11 +39,10 @@ class ConstantFolding:
         return graph.substitute(folded).map_nodes(_without_needless_checks)
 
 
-def _worth_folding(graph: Graph) -> list[Node]:
-    """The outermost known nodes that compute something, and do not inflate a broadcast."""
-    # How many entries a node may have without being made of copies.
+def substance_of(nodes: Iterable[Node]) -> dict[Node, int]:
+    """How many entries each of the ordered *nodes* may have without being made of copies."""
     substance: dict[Node, int] = {}
-    for node in (each for each in graph.nodes if each.trace is None):
+    for node in nodes:
         inputs = [substance[x] for x in node.inputs]
         if not inputs or isinstance(node.op, Gather | Result):
             substance[node] = node.size
@@ -51,6 +50,12 @@ def _worth_folding(graph: Graph) -> list[Node]:
             substance[node] = min(
                 node.size, sum(inputs) if isinstance(node.op, Concatenate) else max(inputs)
             )
+    return substance
+
+
+def _worth_folding(graph: Graph) -> list[Node]:
+    """The outermost known nodes that compute something, and do not inflate a broadcast."""
+    substance = substance_of(each for each in graph.nodes if each.trace is None)
     needed, found = set(graph.outputs), []
     for node in (each for each in reversed(graph.nodes) if each in needed):
         computes = node.inputs and not isinstance(node.op, View | Reshape | Roll | Call)

@@ -79,7 +79,7 @@ class CostModel:
         return self._thrift * (PAIRS_THRIFT if is_pairs else 1)
 
     def _cone(self, node: Node, reuse: Mapping[Node, Reuse]) -> dict[Node, float] | None:
-        cone = {node: _own_cost(node)}
+        cone = {node: own_cost(node)}
         for x in node.inputs:
             if x in self._stored:
                 cone[x] = 0
@@ -103,7 +103,8 @@ def _shared_operands(reuse: Mapping[Node, Reuse]) -> dict[Node, Reuse]:
     return {x: max(uses) for x, uses in found.items() if len(uses) > 1}
 
 
-def _own_cost(node: Node) -> float:
+def own_cost(node: Node) -> float:
+    """What an entry of *node* costs, given those of its inputs."""
     match node.op:
         case Pointwise(function):
             return function.cost

@@ -68,14 +68,20 @@ def make_plan(
         least.append(total_bytes(plan.blocks))
         if memory_limit is None or least[-1] <= memory_limit:
             return plan
-    raise over_memory_limit(memory_limit, min(least))
+    assert memory_limit is not None
+    raise OverMemoryLimitError(memory_limit, min(least))
 
 
-def over_memory_limit(limit: int | None, least: int) -> MemoryError:
-    return MemoryError(
-        f"this function does not fit in memory_limit={limit}: the least that it needs for "
-        f"temporaries is {least} bytes ({format_bytes(least)})"
-    )
+class OverMemoryLimitError(MemoryError):
+    def __init__(self, limit: int, least: int) -> None:
+        super().__init__(limit, least)
+        self.limit, self.least = limit, least
+
+    def __str__(self) -> str:
+        return (
+            f"this function does not fit in memory_limit={self.limit}: the least that it needs for "
+            f"temporaries is {self.least} bytes ({format_bytes(self.least)})"
+        )
 
 
 def _plan(graph: Graph, inputs: Sequence[Node], arrange: LoopSchedule, options: Options) -> Plan:

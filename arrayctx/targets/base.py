@@ -63,6 +63,16 @@ class Target(ABC):
     def wait(self, buffers: Iterable[object]) -> None:
         """Block until *buffers* are computed."""
 
+    def upload_all(self, arrays: Sequence[HostArray]) -> Sequence[object]:
+        """Like :meth:`upload` for each array, which a device may do with a single wait."""
+        return [self.upload(each) for each in arrays]
+
+    def download_all(
+        self, buffers: Sequence[object], specs: Sequence[ArraySpec]
+    ) -> Sequence[HostArray]:
+        """Like :meth:`download` for each buffer, which a device may do with a single wait."""
+        return list(map(self.download, buffers, specs))
+
     def passes(self) -> dict[str, Pass]:
         """New passes that suit a graph to this target."""
         return {}

@@ -15,7 +15,7 @@ import numpy as np
 from arrayctx.dtypes import COMPLEX128, FLOAT64, HostArray
 from arrayctx.graph import Callee, Constant, Graph, Input, Node, Pointwise, Scatter
 from arrayctx.ops import Function, identity_element
-from arrayctx.schedule.plan import over_memory_limit
+from arrayctx.schedule.plan import OverMemoryLimitError
 from arrayctx.spec import ArraySpec
 from arrayctx.targets.base import Demands, Executable, Observer, Target
 from arrayctx.targets.interpreter import Interpreter
@@ -60,7 +60,7 @@ class JAXTarget(Target):
         executable = _JAXExecutable(graph, inputs, observe, demands.donated, self._fast_math)
         limit = demands.memory_limit
         if limit is not None and (needed := executable.plan().temporary_bytes) > limit:
-            raise over_memory_limit(limit, needed)
+            raise OverMemoryLimitError(limit, needed)
         return executable
 
 
@@ -110,6 +110,13 @@ class _JAXExecutable(Executable):
 def describe_device() -> str:
     """The device on which JAX computes by default."""
     return f"JAX ({jax.devices()[0].device_kind})"
+
+
+def take_device(turn: int) -> None:
+    """Make one of the devices JAX's default, unless the user has chosen one."""
+    devices = jax.local_devices()
+    if len(devices) > 1 and jax.default_device.value is None:
+        jax.config.update("jax_default_device", devices[turn % len(devices)])
 
 
 def _raise_as_numpy(error: Exception) -> NoReturn:

@@ -80,6 +80,8 @@ class ProgramPlan:
     #: The generated code: OpenCL C, or XLA's optimised HLO.
     source: str = field(default="", repr=False)
     buffers: tuple[BufferPlan, ...] = field(default=(), repr=False)
+    #: Each start of a communication and each wait for one, with the number of kernels before it.
+    communications: tuple[tuple[int, str], ...] = ()
 
     @property
     def kernel_count(self) -> int:
@@ -104,7 +106,44 @@ class ProgramPlan:
         summary = (
             f"{kernels} and {format_bytes(self.temporary_bytes)} of temporaries on {self.device}"
         )
-        return "\n".join([summary, *(f"{n:3}. {kernel}" for n, kernel in enumerate(self.kernels))])
+        lines = [(n, f"  -- {text}") for n, text in self.communications]
+        lines += [(n, f"{n:3}. {kernel}") for n, kernel in enumerate(self.kernels)]
+        return "\n".join([summary, *(text for _, text in sorted(lines, key=lambda line: line[0]))])
+
+
+def joined_plan(pieces: Sequence[ProgramPlan | str], temporary_bytes: int) -> ProgramPlan:
+    """The plan for some programs in turn, with the communications between them."""
+    parts = [each for each in pieces if isinstance(each, ProgramPlan)]
+    kernels: list[KernelPlan] = []
+    buffers: list[BufferPlan] = []
+    communications, numbers = [], itertools.count()
+    for piece in pieces:
+        if isinstance(piece, str):
+            communications.append((len(kernels), piece))
+            continue
+        part, first = next(numbers), 1 + max([b.allocation for b in buffers], default=-1)
+        moved = {
+            b: dataclasses.replace(
+                b,
+                name=f"part{part}.{b.name}",
+                allocation=first + b.allocation,
+                lifetime=b.lifetime
+                and (len(kernels) + b.lifetime[0], len(kernels) + b.lifetime[1]),
+            )
+            for b in piece.buffers
+        }
+        buffers += moved.values()
+        kernels += [
+            dataclasses.replace(
+                k, reads=tuple(moved[b] for b in k.reads), writes=tuple(moved[b] for b in k.writes)
+            )
+            for k in piece.kernels
+        ]
+    device = parts[0].device if parts else "no device"
+    source = "\n\n".join(dict.fromkeys(each.source for each in parts if each.kernels))
+    return ProgramPlan(
+        device, tuple(kernels), temporary_bytes, source, tuple(buffers), tuple(communications)
+    )
 
 
 def _listed(buffers: Sequence[BufferPlan]) -> str:

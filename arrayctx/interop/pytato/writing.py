@@ -26,6 +26,7 @@ from arrayctx.graph import (
     View,
     build,
 )
+from arrayctx.graph.primitives import IN_TRANSIT
 from arrayctx.graph.printing import operation_name
 from arrayctx.interop.pytato import versions
 from arrayctx.interop.pytato.vocabulary import (
@@ -114,7 +115,9 @@ def _write(graph: Graph, actx: LazyArrayContext | None) -> pt.DictOfNamedArrays:
 def _data(op: Data, spec: ArraySpec, actx: LazyArrayContext | None) -> object:
     if isinstance(op.buffer, np.ndarray):
         return op.buffer
-    return op.read() if actx is None else actx._frozen(op.buffer, ArraySpec(spec.shape, spec.dtype))
+    if actx is None or op.buffer is IN_TRANSIT:
+        return op.read()
+    return actx._frozen(op.buffer, ArraySpec(spec.shape, spec.dtype))
 
 
 def _index_lambda(node: Node, operands: Sequence[pt.Array]) -> pt.Array:

@@ -35,9 +35,12 @@ def limits_of(device: cl.Device) -> Limits:
     )
 
 
-def default_queue(profiling: bool = False) -> cl.CommandQueue:
-    """A new queue on the device that ``PYOPENCL_CTX`` names, or else on the most promising one."""
-    context = _context_for(_choose_device())
+def default_queue(profiling: bool = False, turn: int = 0) -> cl.CommandQueue:
+    """A new queue on the device that ``PYOPENCL_CTX`` names, or else on the most promising one.
+
+    Processes that pass their own *turn* are spread over a driver's equally promising devices.
+    """
+    context = _context_for(_choose_device(turn))
     if profiling:
         return cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
     return cl.CommandQueue(context)
@@ -50,7 +53,7 @@ def describe(device: cl.Device) -> str:
     )
 
 
-def _choose_device() -> cl.Device:
+def _choose_device(turn: int) -> cl.Device:
     try:
         devices = [device for platform in cl.get_platforms() for device in _devices_of(platform)]
     except cl.Error:
@@ -58,16 +61,23 @@ def _choose_device() -> cl.Device:
     if not devices:
         raise BackendUnavailableError(_NO_DRIVER)
     if "PYOPENCL_CTX" not in os.environ:
-        return max(
-            devices, key=lambda d: (bool(d.double_fp_config), bool(d.type & cl.device_type.GPU))
-        )
+        best = max(devices, key=_promise)
+        alike = [
+            d for d in devices if d.platform == best.platform and _promise(d) == _promise(best)
+        ]
+        return alike[turn % len(alike)]
     try:
-        return cl.choose_devices(interactive=False)[0]
+        named = cl.choose_devices(interactive=False)
+        return named[turn % len(named)]
     except (cl.Error, RuntimeError) as error:
         raise BackendUnavailableError(
             f"PYOPENCL_CTX={os.environ['PYOPENCL_CTX']!r} names no OpenCL device ({error}). "
             f"The devices here are: {'; '.join(map(describe, devices))}."
         ) from None
+
+
+def _promise(device: cl.Device) -> tuple[bool, bool]:
+    return bool(device.double_fp_config), bool(device.type & cl.device_type.GPU)
 
 
 def _devices_of(platform: cl.Platform) -> list[cl.Device]:

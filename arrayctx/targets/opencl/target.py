@@ -62,16 +62,24 @@ class OpenCLTarget(Target):
         return {} if self._options.any_size else {"layout": RuleSet(layouts.RULES)}
 
     def upload(self, array: HostArray) -> Memory | None:
-        buffer = self.stream.allocate(array.nbytes)
-        if buffer is not None:
-            cl.enqueue_copy(self.stream.queue, cast(cl.Buffer, buffer), np.ascontiguousarray(array))
-        return buffer
+        return self.upload_all([array])[0]
 
     def download(self, buffer: object, spec: ArraySpec) -> HostArray:
-        array = np.empty(spec.shape, spec.dtype)
-        if array.size:
-            cl.enqueue_copy(self.stream.queue, array, cast(cl.Buffer, buffer))
-        return array
+        return self.download_all([buffer], [spec])[0]
+
+    def upload_all(self, arrays: Sequence[HostArray]) -> list[Memory | None]:
+        buffers = [self.stream.allocate(each.nbytes) for each in arrays]
+        pairs = zip(buffers, arrays, strict=True)
+        self._copy([(cast(cl.Buffer, to), np.ascontiguousarray(x)) for to, x in pairs if x.size])
+        return buffers
+
+    def download_all(
+        self, buffers: Sequence[object], specs: Sequence[ArraySpec]
+    ) -> list[HostArray]:
+        arrays = [np.empty(spec.shape, spec.dtype) for spec in specs]
+        pairs = zip(arrays, buffers, strict=True)
+        self._copy([(to, cast(cl.Buffer, buffer)) for to, buffer in pairs if to.size])
+        return arrays
 
     def duplicate(self, buffer: object, spec: ArraySpec) -> Memory | None:
         copy = self.stream.allocate(spec.nbytes)
@@ -121,6 +129,14 @@ class OpenCLTarget(Target):
         plan = Plan.of(self._arrange(nest), buffers, [])
         blueprint = draw_up(plan, (), self._builder, self._options, lambda *_: None)
         return OpenCLExecutable(blueprint, self._builder, self.stream)
+
+    def _copy(
+        self, pairs: Sequence[tuple[cl.Buffer, HostArray] | tuple[HostArray, cl.Buffer]]
+    ) -> None:
+        """Copy the second of each pair to the first, and wait for all at once."""
+        events = [cl.enqueue_copy(self.stream.queue, *pair, is_blocking=False) for pair in pairs]
+        for event in reversed(events):
+            event.wait()
 
 
 def _schedule_for(device: cl.Device, wanted: ScheduleName | None) -> ScheduleName:

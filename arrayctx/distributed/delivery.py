@@ -1,0 +1,270 @@
+"""Runs transfers: sends their messages, checks those that arrive, and waits for a limited time.
+
+Whenever a rank waits for one transfer, it advances all that are under way.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+import time
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import TypeAlias
+
+from arrayctx.distributed.mailboxes import Mailbox
+from arrayctx.distributed.mpi import MPI, require_communicator
+from arrayctx.distributed.packets import Manifest, Message
+from arrayctx.dtypes import HostArray
+from arrayctx.errors import CommunicationError, CommunicationTimeoutError, MessageMismatchError
+from arrayctx.graph.provenance import Origin
+from arrayctx.spec import ArraySpec
+from arrayctx.transfers import Delivery, Transfer
+
+#: In seconds. Another rank may be compiling, or writing a file.
+DEFAULT_TIMEOUT = 600.0
+
+Arrays: TypeAlias = Sequence[HostArray]
+Sender: TypeAlias = Callable[[int, Arrays], None]
+#: Yields a rank to get that rank's arrays, and returns the results.
+Steps: TypeAlias = Generator[int, Arrays, Arrays]
+
+_lock = threading.RLock()
+#: The mailboxes with messages on their way, and the deliveries that wait for some. In order.
+_busy: dict[Mailbox, None] = {}
+_running: dict[_Delivery, None] = {}
+#: The deliveries that nobody has finished, and that still need attention or have a fault to report.
+_unsettled: dict[_Delivery, None] = {}
+_timeout: float | None = None
+_yield_core = getattr(os, "sched_yield", functools.partial(time.sleep, 0))
+
+
+def set_timeout(seconds: float | None) -> None:
+    """Set how long this rank waits for a message before it raises an error.
+
+    ``math.inf`` waits for ever. None restores ``$ARRAYCTX_MPI_TIMEOUT``, or else ten minutes.
+    """
+    global _timeout  # noqa: PLW0603
+    if not (seconds is None or isinstance(seconds, Real)):
+        raise TypeError(f"the timeout must be a number of seconds, not a {type(seconds).__name__}")
+    if seconds is not None and not seconds > 0:
+        raise ValueError(f"the timeout must be positive, not {seconds}")
+    _timeout = seconds
+
+
+def _seconds_to_wait() -> float:
+    text = os.environ.get("ARRAYCTX_MPI_TIMEOUT")
+    if _timeout is not None or not text:
+        return _timeout or DEFAULT_TIMEOUT
+    try:
+        if (seconds := float(text)) > 0:
+            return seconds
+    except ValueError:
+        pass
+    raise ValueError(f"$ARRAYCTX_MPI_TIMEOUT must be a positive number of seconds, not {text!r}")
+
+
+@dataclass(eq=False)
+class Pattern(Transfer):
+    """A transfer over MPI. It has at most one message to each rank, and one from each."""
+
+    comm: MPI.Comm
+    name: str
+    #: Messages meet receives under the same label.
+    label: str
+    #: Ranks whose messages meet must agree on this.
+    purpose: str
+    outgoing: Mapping[int, Manifest]
+    incoming: Mapping[int, Manifest]
+    results: Sequence[ArraySpec]
+    steps: Callable[[Arrays, Sender], Steps]
+    origin: Origin
+
+    def open(self) -> Delivery:
+        require_communicator(self.comm)
+        with _lock:
+            return _Delivery(self)
+
+
+class _Delivery(Delivery):
+    def __init__(self, pattern: Pattern) -> None:
+        self.pattern, self._rank = pattern, pattern.comm.rank
+        self._mailboxes = _mailboxes_of(pattern.comm)
+        for peer in {*pattern.outgoing, *pattern.incoming} - self._mailboxes.keys():
+            self._mailboxes[peer] = Mailbox(pattern.comm, peer)
+        self._unsent = {k: self._mailboxes[k].reserve(pattern.label) for k in pattern.outgoing}
+        self._unread = {k: self._mailboxes[k].expect(pattern.label) for k in pattern.incoming}
+        _busy.update((self._mailboxes[peer], None) for peer in self._unread)
+        #: For each rank, how many packets must have gone there.
+        self._packets: dict[int, int] = {}
+        self._steps: Steps | None = None
+        self._awaited: int | None = None
+        self._results: Arrays | None = None
+        self._fault: CommunicationError | None = None
+
+    def start(self, operands: Arrays) -> None:
+        with _lock:
+            self._steps = self.pattern.steps(operands, self._send)
+            _running[self] = _unsettled[self] = None
+            self._step(None)
+
+    def flush(self) -> None:
+        _progress()
+
+    def release(self) -> None:
+        self._wait(lambda: not self._unsent, report=False)
+
+    def results(self) -> Arrays:
+        self._wait(lambda: self._results is not None)
+        assert self._results is not None
+        return self._results
+
+    def finish(self) -> Arrays:
+        self._wait(self.is_complete)
+        assert self._results is not None
+        return self._results
+
+    def abandon(self, cause: BaseException) -> None:
+        with _lock:
+            if self._results is None and self._fault is None:
+                text = f"rank {self._rank} gave up on {self._described()}, after {cause!r}"
+                self._fail(
+                    cause if isinstance(cause, CommunicationError) else CommunicationError(text)
+                )
+            _unsettled.pop(self, None)
+            _progress()
+
+    def is_complete(self) -> bool:
+        return self._results is not None and not self._untaken()
+
+    def advance(self) -> None:
+        """Take the messages that have arrived, for as long as they are the ones awaited."""
+        while (peer := self._awaited) is not None:
+            if (message := self._mailboxes[peer].arrived.pop(self._unread[peer], None)) is None:
+                if self._mailboxes[peer].link.is_cut_off:
+                    text = f"the communicator was freed before {self._described()} was evaluated"
+                    self._fail(CommunicationError(text))
+                    del _unsettled[self]
+                return
+            del self._unread[peer]
+            if fault := message.fault or self._mismatch(peer, message):
+                self._fail(fault)
+            else:
+                self._step(message.arrays)
+
+    def _step(self, arrays: Arrays | None) -> None:
+        assert self._steps is not None
+        try:
+            self._awaited = next(self._steps) if arrays is None else self._steps.send(arrays)
+        except StopIteration as end:
+            self._awaited, self._results = None, end.value
+            del _running[self]
+
+    def _send(self, peer: int, arrays: Arrays, fault: CommunicationError | None = None) -> None:
+        manifest = () if fault else self.pattern.outgoing[peer]
+        message = Message(self._unsent.pop(peer), self.pattern.purpose, manifest, fault, arrays)
+        self._packets[peer] = self._mailboxes[peer].link.queue(message)
+        _busy[self._mailboxes[peer]] = None
+
+    def _fail(self, fault: CommunicationError) -> None:
+        """Every message is still sent and taken, so that later ones find their receives."""
+        self._fault, self._awaited = fault, None
+        _running.pop(self, None)
+        for peer in list(self._unsent):
+            self._send(peer, (), fault)
+        while self._unread:
+            peer, key = self._unread.popitem()
+            self._mailboxes[peer].discard(key)
+
+    def _wait(self, is_done: Callable[[], bool], report: bool = True) -> None:
+        """Without *report*, a fault is left for whoever asks for the results."""
+        seconds, start = _seconds_to_wait(), time.monotonic()
+        _progress()
+        while not (self._fault or is_done()):
+            if time.monotonic() - start > seconds:
+                with _lock:
+                    self._fail(self._timed_out(seconds))
+                report = True
+            _yield_core()
+            _progress()
+        if self._fault and report:
+            _unsettled.pop(self, None)
+            raise self._fault
+
+    def _untaken(self) -> list[int]:
+        return [k for k, count in self._packets.items() if self._mailboxes[k].link.gone < count]
+
+    def _described(self) -> str:
+        return f"{self.pattern.name} at {self.pattern.origin}"
+
+    def _mismatch(self, peer: int, message: Message) -> CommunicationError | None:
+        got, wanted = message.manifest, self.pattern.incoming[peer]
+        if message.purpose != self.pattern.purpose:
+            sent, expected = message.purpose, self.pattern.purpose
+        elif got != wanted:
+            differences = [pair for pair in zip(got, wanted, strict=False) if pair[0] != pair[1]]
+            if len(got) == len(wanted):
+                got, wanted = differences[0][:1], differences[0][1:]
+            sent, expected = _listed(got), _listed(wanted)
+        else:
+            return None
+        return MessageMismatchError(
+            f"rank {peer} sent {sent}, but rank {self._rank} expects {expected}, in its "
+            f"{self._described()}"
+        )
+
+    def _timed_out(self, seconds: float) -> CommunicationError:
+        if (peer := self._awaited) is None:
+            what = f"rank {self._untaken()[0]} to receive its message"
+        else:
+            what = f"{_listed(self.pattern.incoming[peer])} from rank {peer}"
+            if others := self._mailboxes[peer].unclaimed():
+                what += f" (which has sent messages under {', '.join(others[:4])} instead)"
+        return CommunicationTimeoutError(
+            f"rank {self._rank} has waited {seconds:g} s for {what}, in its {self._described()}. "
+            "Check that the ranks make matching calls. If they are only slow, allow more time with "
+            "$ARRAYCTX_MPI_TIMEOUT or arrayctx.distributed.set_timeout()."
+        )
+
+
+def _listed(manifest: Manifest) -> str:
+    arrays = [f"{path}: {dtype}{list(shape)}" for path, shape, dtype in manifest[:6]]
+    return ", ".join(arrays + [f"and {len(manifest) - 6} more"] * (len(manifest) > 6)) or "no array"
+
+
+def _progress() -> None:
+    with _lock:
+        for mailbox in _busy:
+            mailbox.collect()
+        for delivery in list(_running):
+            delivery.advance()
+        for mailbox in list(_busy):
+            mailbox.link.flush()
+            if not mailbox.is_busy:
+                del _busy[mailbox]
+        for delivery in [each for each in _unsettled if each.is_complete()]:
+            del _unsettled[delivery]
+
+
+def settle() -> None:
+    """Finish the deliveries that nobody has waited for, and stop listening."""
+    for delivery in list(_unsettled):
+        if delivery.pattern.comm:
+            delivery.finish()
+    while _busy:
+        _busy.popitem()[0].link.close()
+
+
+@functools.cache
+def _attribute() -> int:
+    """The key under which a communicator keeps its mailboxes."""
+    return MPI.Comm.Create_keyval()
+
+
+def _mailboxes_of(comm: MPI.Comm) -> dict[int, Mailbox]:
+    mailboxes = comm.Get_attr(_attribute())
+    if not isinstance(mailboxes, dict):
+        comm.Set_attr(_attribute(), mailboxes := {})
+    return mailboxes

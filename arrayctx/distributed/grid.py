@@ -1,0 +1,262 @@
+"""A structured grid with a block on each rank."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Literal, SupportsIndex, TypeAlias, TypeVar, cast, get_args, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arrayctx.backends.numpy import NumpyArrayContext
+from arrayctx.context import ArrayContext
+from arrayctx.distributed.blocks import Coords, Piece, Split, Width, pieces_of, wanted_from
+from arrayctx.distributed.mpi import MPI, checked_rank, require_communicator
+from arrayctx.distributed.parcels import Parcel, exchange_leaves
+from arrayctx.dtypes import HostArray, Scalar
+from arrayctx.shapes import Shape
+from arrayctx.spec import ArraySpec
+from arrayctx.typing import Array
+
+T = TypeVar("T")
+EdgeMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric"]
+
+
+class CartesianGrid:
+    """Splits the first ``len(shape)`` axes of arrays among the ranks of *comm*.
+
+    Blocks are numbered in C order, as in MPI. Where cells are left over, the first blocks get one
+    more each. Making a grid communicates nothing.
+
+    :param periodic: whether the grid wraps around, for all axes or for each. By default not.
+    :param dims: the number of blocks along each axis, with 0 where MPI may choose.
+
+    A Cartesian communicator supplies both of these.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        *,
+        comm: MPI.Comm,
+        periodic: bool | Sequence[bool] | None = None,
+        dims: Sequence[int] | None = None,
+    ) -> None:
+        require_communicator(comm)
+        self.comm = comm
+        #: The cells along each axis of the whole grid.
+        self.shape: Shape = _counts("shape", shape)
+        if comm.Get_topology() == MPI.CART:
+            if periodic is not None or dims is not None:
+                raise TypeError("a Cartesian communicator has its own dims and periodic: omit them")
+            dims, periods, _ = MPI.Cartcomm(comm).Get_topo()
+            periodic = [bool(each) for each in periods]
+        #: The blocks along each axis.
+        self.dims = _complete_dims(dims, self.shape, comm.size)
+        flags = [periodic] * len(self.shape) if _is_one(periodic) else periodic
+        self.periodic = tuple(map(bool, self._per_axis("periodic", flags)))
+        self._splits = list(map(Split, self.shape, self.dims, self.periodic))
+        #: The position of this rank's block among the blocks.
+        self.coords = self._coords_of(comm.rank)
+        #: This rank's block is ``whole[slices]``.
+        self.slices = self._block(self.coords)
+        self.local_shape: Shape = tuple(each.stop - each.start for each in self.slices)
+
+    @overload
+    def split(
+        self, actx: ArrayContext, x: NDArray[np.number | np.bool_] | None, root: int | None = None
+    ) -> Array: ...
+    @overload
+    def split(self, actx: ArrayContext, x: T | None, root: int | None = None) -> T: ...
+    def split(self, actx: ArrayContext, x: object, root: int | None = None) -> object:
+        """This rank's block of the NumPy arrays *x*, in *actx*.
+
+        Every rank has the whole of *x*, perhaps mapped from a file, or else only *root* has.
+        """
+        if root is None:
+            return actx.from_numpy(self._blocks_of(x, [self.coords])[0])
+        everyone = [self._coords_of(rank) for rank in range(self.comm.size)]
+        is_root = checked_rank(root, self.comm, "root") == self.comm.rank
+        blocks = self._blocks_of(x, everyone) if is_root else None
+        return actx.from_numpy(self.comm.scatter(blocks, root))
+
+    def with_halos(
+        self,
+        actx: ArrayContext,
+        x: T,
+        width: int | Sequence[int | tuple[int, int]],
+        mode: EdgeMode = "constant",
+        constant_values: Scalar = 0,
+    ) -> T:
+        """This rank's block *x*, grown by the cells around it, corners included.
+
+        :param width: for all axes, or for each a number or a pair for its two sides. It may exceed
+            a block.
+        :param mode: how ``numpy.pad`` makes the cells beyond an edge that is not periodic.
+        """
+        if mode not in get_args(EdgeMode):
+            raise ValueError(
+                f"mode must be one of {get_args(EdgeMode)}, not {mode!r}. To wrap around, make "
+                "the grid periodic."
+            )
+        widths, parcel = self._widths(width), Parcel(actx, x)
+        specs = self._checked(parcel.specs(), self.local_shape, "this rank's block")
+        arrays = parcel.arrays()
+        axes = list(zip(self._splits, self.coords, widths, strict=True))
+        windows = [split.window(at, own) for split, at, own in axes]
+        pieces = pieces_of(windows)
+
+        sends = {
+            self._rank_at(coords): {
+                f"halo {k} of {path}": array[piece.slices]
+                for path, array in arrays.items()
+                for k, piece in enumerate(wanted)
+            }
+            for coords, wanted in wanted_from(self._splits, self.coords, widths)
+        }
+        foreign: dict[Coords, list[Piece]] = {}
+        for piece in (each for each in pieces if each.owner != self.coords):
+            foreign.setdefault(piece.owner, []).append(piece)
+        receives = {
+            self._rank_at(owner): {
+                f"halo {k} of {path}": _resized(spec, piece.shape)
+                for path, spec in specs.items()
+                for k, piece in enumerate(wanted)
+            }
+            for owner, wanted in foreign.items()
+        }
+        received = exchange_leaves(actx, self.comm, "with_halos", "halos", sends, receives)
+
+        def grown(array: Array) -> Array:
+            parts = [
+                array[p.slices]
+                if p.owner == self.coords
+                else next(received[self._rank_at(p.owner)])
+                for p in pieces
+            ]
+            for axis, count in reversed(list(enumerate(map(len, windows)))):
+                rows = (parts[k : k + count] for k in range(0, len(parts), count))
+                parts = [actx.np.concatenate(row, axis) if count > 1 else row[0] for row in rows]
+            (whole,) = parts
+            for axis, (split, at, own) in enumerate(axes):
+                if any(padding := split.padding(at, own)):
+                    sides = [padding if k == axis else (0, 0) for k in range(array.ndim)]
+                    how = "wrap" if split.periodic else mode
+                    value = {"constant_values": constant_values} if how == "constant" else {}
+                    whole = actx.np.pad(whole, sides, how, **value)
+            return whole if any(map(any, widths)) else actx.np.copy(whole)
+
+        return parcel.refilled(map(grown, arrays.values()))
+
+    @overload
+    def gather(self, actx: ArrayContext, x: Array, root: int = 0) -> NDArray[np.number] | None: ...
+    @overload
+    def gather(self, actx: ArrayContext, x: T, root: int = 0) -> T | None: ...
+    def gather(self, actx: ArrayContext, x: object, root: int = 0) -> object:
+        """The whole of *x* in NumPy arrays on the rank *root*, and None on the others."""
+        root, host = checked_rank(root, self.comm, "root"), NumpyArrayContext()
+        parcel = Parcel(host, actx.to_numpy(x))
+        specs = self._checked(parcel.specs(), self.local_shape, "this rank's block")
+        if self.comm.rank != root:
+            exchange_leaves(host, self.comm, "gather", "gather", {root: parcel.arrays()}, {})
+            return None
+        blocks = {rank: self._block(self._coords_of(rank)) for rank in range(self.comm.size)}
+        receives = {
+            rank: {
+                path: _resized(spec, tuple(each.stop - each.start for each in block))
+                for path, spec in specs.items()
+            }
+            for rank, block in blocks.items()
+            if rank != root
+        }
+        received = exchange_leaves(host, self.comm, "gather", "gather", {}, receives)
+        received[root] = iter(parcel.arrays().values())
+        wholes = [np.empty(_resized(s, self.shape).shape, s.dtype) for s in specs.values()]
+        for rank, block in blocks.items():
+            for whole, array in zip(wholes, received[rank], strict=True):
+                whole[block] = np.asarray(array)
+        return parcel.rebuilt(wholes)
+
+    def __repr__(self) -> str:
+        return f"<CartesianGrid of {self.shape} cells in {self.dims} blocks, at {self.coords}>"
+
+    def _coords_of(self, rank: int) -> Coords:
+        return tuple(map(int, np.unravel_index(rank, self.dims)))
+
+    def _rank_at(self, coords: Coords) -> int:
+        return int(np.ravel_multi_index(coords, self.dims))
+
+    def _block(self, coords: Coords) -> tuple[slice[int, int, None], ...]:
+        return tuple(map(Split.block, self._splits, coords))
+
+    def _blocks_of(self, x: object, places: Sequence[Coords]) -> list[object]:
+        parcel = Parcel(NumpyArrayContext(), x)
+        if not self._checked(parcel.specs(), self.shape, "the grid"):
+            raise TypeError("split() got no array. If only one rank has it, pass root.")
+        arrays = cast(list[HostArray], list(parcel.arrays().values()))
+        return [parcel.rebuilt(each[self._block(coords)] for each in arrays) for coords in places]
+
+    def _checked(
+        self, specs: Mapping[str, ArraySpec], shape: Shape, what: str
+    ) -> Mapping[str, ArraySpec]:
+        for path, spec in specs.items():
+            if spec.shape[: len(shape)] != shape:
+                raise ValueError(
+                    f"{path} has the shape {spec.shape} on rank {self.comm.rank}, which does not "
+                    f"begin with that of {what}, {shape}"
+                )
+        return specs
+
+    def _per_axis(self, name: str, values: object) -> list[object]:
+        if not isinstance(values, Sequence | np.ndarray) or len(values) != len(self.shape):
+            raise ValueError(
+                f"{name} needs an entry for each of {len(self.shape)} axes: {values!r}"
+            )
+        return list(values)
+
+    def _widths(self, width: object) -> list[Width]:
+        given = self._per_axis("width", [width] * len(self.shape) if _is_one(width) else width)
+        sides = [_counts("width", (each, each) if _is_one(each) else each) for each in given]
+        if any(len(each) != 2 for each in sides):
+            raise ValueError(f"the width on an axis is a number or a pair, unlike in {width!r}")
+        return [(before, after) for before, after in sides]
+
+
+def _is_one(value: object) -> bool:
+    return not isinstance(value, Sequence) and getattr(value, "ndim", 0) == 0
+
+
+def _counts(name: str, values: object) -> tuple[int, ...]:
+    if not isinstance(values, Sequence | np.ndarray) or not all(
+        isinstance(each, SupportsIndex) for each in values
+    ):
+        raise TypeError(f"{name} must be a sequence of integers, not {values!r}")
+    counts = tuple(map(operator.index, values))
+    if not counts or min(counts) < 0:
+        raise ValueError(f"{name} cannot be empty or negative, but is {counts}")
+    return counts
+
+
+def _complete_dims(dims: Sequence[int] | None, shape: Shape, ranks: int) -> tuple[int, ...]:
+    """The axes that are left open get the more blocks the longer they are."""
+    counts = [0] * len(shape) if dims is None else list(_counts("dims", dims))
+    if len(counts) != len(shape):
+        raise ValueError(f"a grid of the shape {shape} cannot have the dims {tuple(counts)}")
+    free = sorted((k for k, count in enumerate(counts) if not count), key=lambda k: -shape[k])
+    rest, spare = divmod(ranks, math.prod(filter(None, counts)))
+    if spare or (rest != 1 and not free):
+        raise ValueError(f"the dims {tuple(counts)} do not give one block to each of {ranks} ranks")
+    for axis, count in zip(free, MPI.Compute_dims(rest, len(free)) if free else [], strict=True):
+        counts[axis] = count
+    if any(map(operator.gt, counts, shape)):
+        raise ValueError(
+            f"{shape} cells are too few for {tuple(counts)} blocks. Pass other dims, or use fewer "
+            "ranks."
+        )
+    return tuple(counts)
+
+
+def _resized(spec: ArraySpec, leading: Shape) -> ArraySpec:
+    return spec._replace(shape=(*leading, *spec.shape[len(leading) :]))

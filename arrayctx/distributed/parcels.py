@@ -1,0 +1,82 @@
+"""Trees of arrays, taken apart for the journey and put together after it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Generic, TypeVar, cast
+
+from arrayctx.containers.trees import flatten_tree, leaf_paths, unflatten_tree
+from arrayctx.context import ArrayContext
+from arrayctx.distributed import patterns
+from arrayctx.distributed.mpi import MPI
+from arrayctx.dtypes import is_scalar, scalar_dtype, supported_dtype
+from arrayctx.spec import ArraySpec
+from arrayctx.typing import Array
+
+T = TypeVar("T")
+
+
+class Parcel(Generic[T]):
+    """A tree's leaves by their paths. A number counts as a 0-d array, and None stays None."""
+
+    def __init__(self, actx: ArrayContext, tree: T) -> None:
+        if not isinstance(actx, ArrayContext):
+            raise TypeError(f"expected an array context first, not a {type(actx).__name__}")
+        self._actx = actx
+        self._leaves, self._structure = flatten_tree(tree)
+        self._named: dict[str, object] = {}
+        for path, leaf in zip(leaf_paths(self._structure, "x"), self._leaves, strict=True):
+            if leaf is not None:
+                self._named[f"{path} #{len(self._named)}" if path in self._named else path] = leaf
+
+    def arrays(self) -> dict[str, Array]:
+        """The leaves, which must be the context's own."""
+        actx = self._actx
+        return {
+            path: actx.np.asarray(leaf) if is_scalar(leaf) else cast(Array, actx._thaw(leaf))
+            for path, leaf in self._named.items()
+        }
+
+    def specs(self) -> dict[str, ArraySpec]:
+        """The types of the leaves, which may be any arrays."""
+        return specs_of(self._named)
+
+    def refilled(self, arrays: Iterable[object]) -> T:
+        """A tree like this one, with *arrays* of the context."""
+        return self._actx.thaw(self.rebuilt(arrays))
+
+    def rebuilt(self, arrays: Iterable[object]) -> T:
+        new = iter(arrays)
+        leaves = [None if leaf is None else next(new) for leaf in self._leaves]
+        return cast(T, unflatten_tree(self._structure, leaves))
+
+
+def specs_of(leaves: Mapping[str, object]) -> dict[str, ArraySpec]:
+    return {path: _spec_of(path, leaf) for path, leaf in leaves.items()}
+
+
+def _spec_of(path: str, leaf: object) -> ArraySpec:
+    if isinstance(spec := getattr(leaf, "spec", None), ArraySpec):
+        return spec._replace(weak=False)
+    if is_scalar(leaf):
+        return ArraySpec((), scalar_dtype(leaf))
+    if hasattr(leaf, "shape") and hasattr(leaf, "dtype"):
+        return ArraySpec(tuple(map(int, leaf.shape)), supported_dtype(leaf.dtype))
+    raise TypeError(f"{path} is a {type(leaf).__name__}: a message holds only arrays and numbers")
+
+
+def exchange_leaves(
+    actx: ArrayContext,
+    comm: MPI.Comm,
+    kind: str,
+    label: str,
+    sends: Mapping[int, Mapping[str, Array]],
+    receives: Mapping[int, patterns.Contents],
+) -> dict[int, Iterator[Array]]:
+    """Send named arrays to some ranks, and give those that others send."""
+    if not (sends or receives):
+        return {}
+    sent = {peer: specs_of(arrays) for peer, arrays in sends.items()}
+    operands = [array for arrays in sends.values() for array in arrays.values()]
+    results = iter(actx._transfer(patterns.exchange(comm, kind, label, sent, receives), operands))
+    return {peer: iter([next(results) for _ in contents]) for peer, contents in receives.items()}

@@ -1,0 +1,126 @@
+"""The program of a function that communicates: several programs, and the transfers between."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from arrayctx.graph import Graph, Input
+from arrayctx.pipeline import Pipeline, Program
+from arrayctx.schedule.plan import OverMemoryLimitError
+from arrayctx.schedule.stages import Compute, Crossing, Receive, Send, Step, cut
+from arrayctx.spec import ArraySpec
+from arrayctx.targets.base import Demands, Observer
+from arrayctx.targets.report import ProgramPlan, joined_plan
+from arrayctx.transfers import Delivery
+
+
+class StagedProgram:
+    """Takes a value for each input. It gives the results, and then all that it has received."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        graph: Graph,
+        inputs: Sequence[Input],
+        crossings: Sequence[Crossing],
+        observe: Observer,
+        demands: Demands,
+    ) -> None:
+        self._pipeline, self._inputs, self._crossings = pipeline, inputs, crossings
+        self._steps = cut(graph, crossings)
+        self._sent = [[Input(name) for name in each.sent] for each in crossings]
+        sent = {op for each in self._sent for op in each}
+        results = [op for op in map(Input, graph) if op not in sent]
+        self._returned = [*results, *(op for each in crossings for op in each.received)]
+        self._writes = [list(self._written(step)) for step in self._steps]
+        self._specs = {op: spec for each in self._writes for op, spec in each}
+
+        last_use = {op: k for k, step in enumerate(self._steps) for op in self._read(step)}
+        #: For each step, the values that nothing needs after it.
+        self._expired: list[list[Input]] = [[] for _ in self._steps]
+        for op in self._specs.keys() - self._returned:
+            self._expired[last_use[op]].append(op)
+        #: For each step, the bytes that pass between the parts, and are alive during it.
+        self._held, alive, lasting = [], 0, set(results)
+        for writes, expired in zip(self._writes, self._expired, strict=True):
+            alive += sum(spec.nbytes for op, spec in writes if op not in lasting)
+            self._held.append(alive)
+            alive -= sum(self._specs[op].nbytes for op in expired)
+        self._programs = self._compile(observe, demands)
+
+    def __call__(self, values: Sequence[object]) -> Sequence[object]:
+        known = dict(zip(self._inputs, values, strict=True))
+        with ExitStack() as stack:
+            deliveries = [stack.enter_context(each.transfer.open()) for each in self._crossings]
+            for k, step in enumerate(self._steps):
+                if isinstance(step, Compute):
+                    new = self._programs[k]([known[op] for op in step.inputs])
+                elif isinstance(step, Send):
+                    new = self._send(step, deliveries, known)
+                else:
+                    arrays = [x for at in step.positions for x in deliveries[at].finish()]
+                    new = self._pipeline.target.upload_all(arrays)
+                known.update(zip([op for op, _ in self._writes[k]], new, strict=True))
+                for op in self._expired[k]:
+                    del known[op]
+        return [known[op] for op in self._returned]
+
+    def plan(self) -> ProgramPlan:
+        pieces: list[ProgramPlan | str] = []
+        peak = max(self._held)
+        for k, step in enumerate(self._steps):
+            if isinstance(step, Compute):
+                pieces.append(plan := self._programs[k].plan())
+                peak = max(peak, self._held[k] + plan.temporary_bytes)
+            else:
+                verb = "start" if isinstance(step, Send) else "await"
+                pieces += [f"{verb} {self._crossings[at].transfer.name}" for at in step.positions]
+        return joined_plan(pieces, peak)
+
+    def _compile(self, observe: Observer, demands: Demands) -> dict[int, Program]:
+        parts = {k: step for k, step in enumerate(self._steps) if isinstance(step, Compute)}
+        given_up, limit = {self._inputs[k] for k in demands.donated}, demands.memory_limit
+        programs, needs = {}, []
+        for k, part in parts.items():
+            is_last = k == max(parts) and not any(isinstance(s, Send) for s in self._steps[k:])
+            own = replace(
+                demands,
+                memory_limit=None if limit is None else limit - self._held[k],
+                donated=tuple(at for at, op in enumerate(part.inputs) if op in given_up) * is_last,
+            )
+            try:
+                programs[k] = self._pipeline.program(
+                    part.graph, part.inputs, observe=observe, demands=own
+                )
+            except OverMemoryLimitError as error:
+                needs.append(error.least + self._held[k])
+        if limit is not None and (least := max([*needs, *self._held])) > limit:
+            raise OverMemoryLimitError(limit, least)
+        return programs
+
+    def _send(
+        self, step: Send, deliveries: Sequence[Delivery], known: dict[Input, object]
+    ) -> Sequence[object]:
+        sent = list(self._read(step))
+        buffers = [known[op] for op in sent]
+        arrays = iter(self._pipeline.target.download_all(buffers, [self._specs[op] for op in sent]))
+        self._pipeline.wait(buffers)  # What a failed check has spoilt must not leave.
+        for at in step.positions:
+            deliveries[at].start([next(arrays) for _ in self._sent[at]])
+        deliveries[0].flush()
+        return ()
+
+    def _read(self, step: Step) -> Iterator[Input]:
+        if isinstance(step, Compute):
+            yield from step.inputs
+        elif isinstance(step, Send):
+            yield from (op for at in step.positions for op in self._sent[at])
+
+    def _written(self, step: Step) -> Iterator[tuple[Input, ArraySpec]]:
+        if isinstance(step, Compute):
+            yield from ((Input(name), node.spec) for name, node in step.graph.items())
+        elif isinstance(step, Receive):
+            for crossing in (self._crossings[at] for at in step.positions):
+                yield from zip(crossing.received, crossing.transfer.results, strict=True)

@@ -1,0 +1,180 @@
+"""Cuts a graph that communicates into parts that do not, and orders them.
+
+What is sent is an output of the graph, and what is received an input. So no pass can drop, merge
+or repeat a communication: none of them sees one.
+
+A stage computes what it sends, sends that, and then computes what else it can while the messages
+travel. Those two parts of stage ``s`` have the *slots* ``2 * s`` and ``2 * s + 1``.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from arrayctx.graph import (
+    Call,
+    Checked,
+    Concatenate,
+    Graph,
+    Input,
+    Node,
+    Primitive,
+    Reshape,
+    Result,
+    Roll,
+    Scan,
+    Scatter,
+    View,
+)
+from arrayctx.graph.walk import postorder
+from arrayctx.rewrite.folding import substance_of
+from arrayctx.schedule.costs import CHEAP, own_cost
+from arrayctx.transfers import Transfer
+
+#: A value with more entries than this for each of its sources' is not kept for a later part.
+MAX_INFLATION = 16
+
+_ALIASES = View | Reshape | Checked
+
+
+class Crossing(NamedTuple):
+    """A transfer, and where it meets a graph."""
+
+    transfer: Transfer
+    #: The names of the outputs that it takes.
+    sent: Sequence[str]
+    received: Sequence[Input]
+
+
+class Compute(NamedTuple):
+    """Run a part. Later ones read its output ``name`` as ``Input(name)``."""
+
+    graph: Graph
+    inputs: Sequence[Input]
+
+
+class Send(NamedTuple):
+    """Start the crossings at these positions together."""
+
+    positions: Sequence[int]
+
+
+class Receive(NamedTuple):
+    """Wait for the crossings at these positions."""
+
+    positions: Sequence[int]
+
+
+Step: TypeAlias = Compute | Send | Receive
+
+
+def cut(graph: Graph, crossings: Sequence[Crossing]) -> list[Step]:
+    """The steps that compute *graph*, whose *crossings* are in the order of the user's program."""
+    stages, departures = _stages(graph, crossings)
+    leaving: dict[int, list[int]] = defaultdict(list)
+    due: dict[str, int] = {}
+    for position, (crossing, stage) in enumerate(zip(crossings, departures, strict=True)):
+        leaving[2 * stage].append(position)
+        due.update(dict.fromkeys(crossing.sent, 2 * stage))
+    last = max(leaving) + 2
+    slots = _slots(graph, stages, {name: due.get(name, last) for name in graph})
+    for name, node in graph.items():
+        # The last part may overwrite an argument, so no earlier one returns that argument's memory.
+        due.setdefault(name, slots[node] if _without_aliases(node).inputs else last)
+    parts = _parts(graph, due, _worth_keeping(graph, slots), last)
+
+    steps: list[Step] = []
+    origins = {op: k for k, crossing in enumerate(crossings) for op in crossing.received}
+    pending = set(range(len(crossings)))
+    for slot, part in enumerate(parts):
+        inputs = list(dict.fromkeys(n.op for n in part.nodes if isinstance(n.op, Input)))
+        if needed := pending.intersection(origins[op] for op in inputs if op in origins):
+            steps.append(Receive(sorted(needed)))
+            pending -= needed
+        if part:
+            steps.append(Compute(part, inputs))
+        if slot in leaving:
+            steps.append(Send(leaving[slot]))
+    return [*steps, Receive(sorted(pending))] if pending else steps
+
+
+def _stages(graph: Graph, crossings: Sequence[Crossing]) -> tuple[dict[Node, int], list[int]]:
+    """The first stage that can compute each node, and the stage in which each crossing starts.
+
+    Another process may answer a message only once it has all that the program sent before. So
+    nothing counts as received until every earlier crossing has started. A program that runs
+    eagerly without deadlock then does so in stages too, however the other processes cut theirs.
+    """
+    stages: dict[Node, int] = {}
+    arrivals: dict[Primitive, int] = {}
+
+    def settle(roots: Iterable[Node]) -> None:
+        for node in postorder(roots, lambda each: () if each in stages else each.inputs):
+            stages[node] = max([stages[x] for x in node.inputs], default=arrivals.get(node.op, 0))
+
+    departures, latest = [], 0
+    for crossing in crossings:
+        settle(sent := [graph[name] for name in crossing.sent])
+        departures.append(max([stages[node] for node in sent], default=0))
+        latest = max(latest, departures[-1])
+        arrivals.update(dict.fromkeys(crossing.received, latest + 1))
+    settle(graph.outputs)
+    return stages, departures
+
+
+def _slots(graph: Graph, stages: Mapping[Node, int], due: Mapping[str, int]) -> dict[Node, int]:
+    """Each node is computed while its stage's messages travel, unless those need it."""
+    slots = {node: 2 * stage + 1 for node, stage in stages.items()}
+    for name, node in graph.items():
+        slots[node] = min(slots[node], due[name])
+    for node in reversed(graph.nodes):
+        for x in node.inputs:
+            slots[x] = min(slots[x], slots[node])
+    return slots | {n: slots[n.inputs[0]] for n in graph.nodes if isinstance(n.op, Result)}
+
+
+def _worth_keeping(graph: Graph, slots: Mapping[Node, int]) -> dict[Node, int]:
+    """The slot of each node that later parts read. They recompute the others, which stay fused."""
+    kept: dict[Node, int] = {}
+    costs: dict[Node, float] = {}
+    substance = substance_of(graph.nodes)
+    for node in graph.nodes:
+        own = 2 * CHEAP if isinstance(node.op, Call | Scan | Scatter) else own_cost(node)
+        fused = [x for x in set(node.inputs) if x not in kept or kept[x] == slots[node]]
+        costs[node] = min(own + sum(costs[x] for x in fused), 2 * CHEAP)
+        computes = not isinstance(node.op, _ALIASES | Roll | Concatenate | Call)
+        if computes and costs[node] > CHEAP and node.size <= MAX_INFLATION * substance[node]:
+            kept[node] = slots[node]
+    return kept
+
+
+def _parts(
+    graph: Graph, due: Mapping[str, int], kept: Mapping[Node, int], last: int
+) -> list[Graph]:
+    """A graph for each slot. A later one says what the earlier ones must keep for it."""
+    outputs: list[dict[str, Node]] = [{} for _ in range(last + 1)]
+    for name, node in graph.items():
+        outputs[due[name]][name] = node
+    names: dict[Node, str] = {}
+
+    def part_for(slot: int) -> Graph:
+        def is_earlier(node: Node) -> bool:
+            return kept.get(node, slot) < slot
+
+        nodes = postorder(outputs[slot].values(), lambda n: () if is_earlier(n) else n.inputs)
+        read = {}
+        for node in filter(is_earlier, nodes):
+            name = names.setdefault(node, f"kept #{len(names)}")
+            outputs[kept[node]][name] = node
+            read[node] = Node(Input(name), (), node.spec)
+        return Graph(outputs[slot]).substitute(read)
+
+    return [part_for(slot) for slot in range(last, -1, -1)][::-1]
+
+
+def _without_aliases(node: Node) -> Node:
+    while isinstance(node.op, _ALIASES):
+        node = node.inputs[0]
+    return node

@@ -1,0 +1,50 @@
+"""The options and the progress bar that all examples share."""
+
+import argparse
+from collections.abc import Callable
+
+from tqdm import tqdm
+
+import arrayctx
+
+
+def make_parser(description: str, picture: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("--backend", help="an array context's name; by default the fastest")
+    parser.add_argument("--output", default=picture, help="the picture to write")
+    return parser
+
+
+def at_least(least: int) -> Callable[[str], int]:
+    """A ``type`` for argparse."""
+
+    def count(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}")
+        return int(text)
+
+    return count
+
+
+def duration(text: str) -> float:
+    """A ``type`` for argparse."""
+    if not 0 < float(text) < float("inf"):
+        raise argparse.ArgumentTypeError("must be positive")
+    return float(text)
+
+
+def make_context(
+    parser: argparse.ArgumentParser,
+    backend: str | None,
+    create: Callable[[str | None], arrayctx.ArrayContext] = arrayctx.create_array_context,
+) -> arrayctx.ArrayContext:
+    try:
+        return create(backend)
+    except (ValueError, arrayctx.BackendUnavailableError) as error:
+        parser.error(str(error))
+
+
+def time_bar(t_end: float, shown: bool) -> tqdm:
+    """A progress bar in simulated time."""
+    layout = "{percentage:3.0f}%|{bar}| t = {n:.2f} [{elapsed}<{remaining}]"
+    return tqdm(total=t_end, bar_format=layout, disable=not shown, mininterval=0.5)
