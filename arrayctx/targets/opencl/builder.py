@@ -45,8 +45,12 @@ _PREAMBLE = """\
 #if defined(__AVX512F__) && __clang_major__ >= 12
 // Tuned for most other CPUs with AVX-512, loops would fill only half of each register.
 #define NOINLINE __attribute__((noinline, min_vector_width(512), target("tune=knl")))
+// A load that is wholly masked maps no page in, and takes 60 times as long until something does.
+#define MAP_CONSTANTS __constant char first_constant[] = "."; \\
+  (void)*(volatile __constant char *)first_constant
 #else
 #define NOINLINE __attribute__((noinline))
+#define MAP_CONSTANTS
 #endif
 #define gid(axis) ((long) get_group_id(axis))
 #define lid(axis) ((long) get_local_id(axis))

@@ -56,7 +56,7 @@ def _own_entry(name: str, arguments: Sequence[Variable]) -> str:
     ]
     parameters = ", ".join(kind + each.name for kind, each in zip(types, arguments, strict=True))
     passed = ", ".join(["get_group_id(0)", *(each.name for each in arguments)])
-    return f"{_HEAD} run_{name}({parameters})\n{{\n  {name}({passed});\n}}"
+    return f"{_HEAD} run_{name}({parameters})\n{{\n  MAP_CONSTANTS;\n  {name}({passed});\n}}"
 
 
 def _shared_entry(
@@ -73,4 +73,5 @@ def _shared_entry(
         passed = ", ".join(["get_group_id(0)", *(f"a{k}" for k in positions)])
         cases.append(f"  case {selector}: {body}({passed}); break;\n")
     parameters = ", ".join(f"{kind} a{k}" for k, kind in enumerate(types))
-    return f"{_HEAD} {name}({parameters})\n{{\n  switch (a0) {{\n{''.join(cases)}  }}\n}}", entries
+    switch = f"  switch (a0) {{\n{''.join(cases)}  }}"
+    return f"{_HEAD} {name}({parameters})\n{{\n  MAP_CONSTANTS;\n{switch}\n}}", entries
