@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench lint install clean
+.PHONY: demo test doc dist bench lint install clean
 
 demo: install
 	$(BIN)/python examples/kelvin_helmholtz.py
 
 test: lint
 	$(BIN)/pytest -n auto --dist worksteal
+
+doc: install
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees doc build/html
+
+dist: install
+	$(BIN)/python -m hatchling build
 
 bench: install
 	$(BIN)/python benchmarks/run.py --write doc

@@ -41,7 +41,7 @@ from arrayctx.containers.traversal import (
     rec_multimap_array_container,
     rec_multimap_reduce_array_container,
 )
-from arrayctx.context import ArrayContext
+from arrayctx.context import ArrayContext, CompiledFunction
 from arrayctx.errors import (
     ArrayContextError,
     BackendUnavailableError,
@@ -57,6 +57,7 @@ from arrayctx.errors import (
 from arrayctx.kernels import make_loopy_program
 from arrayctx.sparse import CSRMatrix, SparseMatrix
 from arrayctx.tags import Axis, CommonSubexpressionTag, ElementwiseMapKernelTag, NameHint, tag_axes
+from arrayctx.targets.report import ProgramPlan
 from arrayctx.testing import (
     PytestArrayContextFactory,
     PytestPyOpenCLArrayContextFactory,
@@ -123,6 +124,7 @@ __all__ = [
     "BcastUntilActxArray",
     "CSRMatrix",
     "CommonSubexpressionTag",
+    "CompiledFunction",
     "DonatedArrayError",
     "ElementwiseMapKernelTag",
     "ForeignArrayError",
@@ -131,6 +133,7 @@ __all__ = [
     "NameHint",
     "NotAnArrayContainerError",
     "NumpyArrayContext",
+    "ProgramPlan",
     "PytestArrayContextFactory",
     "PytestPyOpenCLArrayContextFactory",
     "RewriteError",

@@ -10,14 +10,24 @@ import contextlib
 import hashlib
 import logging
 import os
+import re
 import tempfile
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
+
+from arrayctx.environment import count_from_environment
 
 logger = logging.getLogger("arrayctx")
 
-_SUFFIXES = (".entry", ".partial")
+_OWN_NAME = re.compile(r"[0-9a-f]+\.entry|\w+\.partial")
+
+
+class _File(NamedTuple):
+    last_used: int
+    size: int
+    path: Path
 
 
 def default_folder() -> Path:
@@ -25,6 +35,11 @@ def default_folder() -> Path:
     if chosen := os.environ.get("ARRAYCTX_CACHE_DIR"):
         return Path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "arrayctx")
+
+
+def default_limit() -> int:
+    """``$ARRAYCTX_CACHE_LIMIT``, or else 200 MB."""
+    return count_from_environment("ARRAYCTX_CACHE_LIMIT", 200_000_000)
 
 
 @cache
@@ -68,18 +83,35 @@ class DiskCache:
         except OSError as error:
             logger.info("cannot write to the disk cache: %s", error)
 
+    def sizes(self) -> list[int]:
+        """The bytes of each entry."""
+        return [each.size for each in self._files()]
+
+    def clear(self) -> list[int]:
+        """Remove the entries and nothing else, and give their sizes."""
+        files = self._files()
+        for each in files:
+            each.path.unlink(missing_ok=True)
+        return [each.size for each in files]
+
     def _trim(self) -> None:
         """What a killed writer left behind grows old, and goes like any entry."""
-        files = []
-        for each in os.scandir(self.folder):
-            with contextlib.suppress(OSError):
-                if each.name.endswith(_SUFFIXES):
-                    files.append((each.stat().st_mtime_ns, each.stat().st_size, each.path))
         total = 0
-        for _, size, path in sorted(files, reverse=True):
-            if (total := total + size) > self.limit:
+        for each in sorted(self._files(), reverse=True):
+            if (total := total + each.size) > self.limit:
                 with contextlib.suppress(OSError):
-                    os.remove(path)
+                    each.path.unlink()
+
+    def _files(self) -> list[_File]:
+        files = []
+        with contextlib.suppress(OSError):
+            for each in os.scandir(self.folder):
+                with contextlib.suppress(OSError):
+                    if _OWN_NAME.fullmatch(each.name):
+                        files.append(
+                            _File(each.stat().st_mtime_ns, each.stat().st_size, Path(each))
+                        )
+        return files
 
 
 def _checksum(key: str, contents: bytes) -> bytes:

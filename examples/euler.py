@@ -3,8 +3,11 @@
 The scheme is written once against an array context. It has no tags and no hints.
 """
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+import command_line
 
 from arrayctx import Array, ArrayContext
 
@@ -80,3 +83,20 @@ def primitives(state: Fields) -> Fields:
     rho, mx, my, energy = state
     u, v = mx / rho, my / rho
     return rho, u, v, (GAMMA - 1) * (energy - 0.5 * (mx * u + my * v))
+
+
+def advance(
+    scheme: Euler, state: Fields, t_end: float, progress: bool = False
+) -> tuple[Fields, float]:
+    """The state at ``t_end``, and the seconds that each step took."""
+    actx = scheme.actx
+    step = actx.compile(scheme.step)
+    state, t = actx.wait(step(state, actx.np.zeros(()), t_end))  # The first call compiles.
+    steps, start = 0, time.perf_counter()
+    with command_line.time_bar(t_end, progress) as bar:
+        while steps == 0 or float(t) < t_end:
+            for _ in range(5):
+                state, t = step(state, t, t_end)
+            steps += 5
+            bar.update(min(float(t), t_end) - bar.n)
+    return actx.wait(state), (time.perf_counter() - start) / steps

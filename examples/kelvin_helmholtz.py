@@ -1,11 +1,10 @@
 """The Kelvin-Helmholtz instability on a periodic square, with the scheme in euler.py."""
 
 import argparse
-import time
 
 import command_line
 import numpy as np
-from euler import GAMMA, Euler, Fields
+from euler import GAMMA, Euler, Fields, advance
 from matplotlib.figure import Figure
 
 import arrayctx
@@ -21,27 +20,10 @@ def initial_state(n: int) -> tuple[np.ndarray, ...]:
     return rho, rho * u, rho * v, 2.5 / (GAMMA - 1) + 0.5 * rho * (u**2 + v**2)
 
 
-def advance(
-    scheme: Euler, state: Fields, t_end: float, progress: bool = False
-) -> tuple[Fields, float]:
-    """The state at ``t_end``, and the seconds that each step took."""
-    actx = scheme.actx
-    step = actx.compile(scheme.step)
-    state, t = actx.wait(step(state, actx.np.zeros(()), t_end))  # The first call compiles.
-    steps, start = 0, time.perf_counter()
-    with command_line.time_bar(t_end, progress) as bar:
-        while steps == 0 or float(t) < t_end:
-            for _ in range(5):
-                state, t = step(state, t, t_end)
-            steps += 5
-            bar.update(min(float(t), t_end) - bar.n)
-    return actx.wait(state), (time.perf_counter() - start) / steps
-
-
 def solve(
     actx: arrayctx.ArrayContext, n: int, t_end: float, progress: bool = False
 ) -> tuple[Fields, float]:
-    """Like :func:`advance` from the initial state, with the result on the host."""
+    """The state at ``t_end`` on the host, and the seconds that each step took."""
     state, seconds = advance(Euler(actx, n), actx.from_numpy(initial_state(n)), t_end, progress)
     return actx.to_numpy(state), seconds
 

@@ -6,8 +6,8 @@ mpiexec -n 4 python examples/kelvin_helmholtz_mpi.py
 from dataclasses import dataclass
 
 import command_line
-from euler import REACH, Euler, Fields
-from kelvin_helmholtz import advance, initial_state, make_parser, report
+from euler import REACH, Euler, Fields, advance
+from kelvin_helmholtz import initial_state, make_parser, report
 from mpi4py import MPI
 
 from arrayctx import Array, ArrayContext, distributed

@@ -11,4 +11,6 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: .ci/run
+      - run: sudo apt-get update && sudo apt-get install --yes oclgrind
+      - run: make test
+      - run: make doc

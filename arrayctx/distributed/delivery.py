@@ -18,6 +18,7 @@ from arrayctx.distributed.mailboxes import Mailbox
 from arrayctx.distributed.mpi import MPI, require_communicator
 from arrayctx.distributed.packets import Manifest, Message
 from arrayctx.dtypes import HostArray
+from arrayctx.environment import seconds_from_environment
 from arrayctx.errors import CommunicationError, CommunicationTimeoutError, MessageMismatchError
 from arrayctx.graph.provenance import Origin
 from arrayctx.spec import ArraySpec
@@ -52,18 +53,6 @@ def set_timeout(seconds: float | None) -> None:
     if seconds is not None and not seconds > 0:
         raise ValueError(f"the timeout must be positive, not {seconds}")
     _timeout = seconds
-
-
-def _seconds_to_wait() -> float:
-    text = os.environ.get("ARRAYCTX_MPI_TIMEOUT")
-    if _timeout is not None or not text:
-        return _timeout or DEFAULT_TIMEOUT
-    try:
-        if (seconds := float(text)) > 0:
-            return seconds
-    except ValueError:
-        pass
-    raise ValueError(f"$ARRAYCTX_MPI_TIMEOUT must be a positive number of seconds, not {text!r}")
 
 
 @dataclass(eq=False)
@@ -180,7 +169,8 @@ class _Delivery(Delivery):
 
     def _wait(self, is_done: Callable[[], bool], report: bool = True) -> None:
         """Without *report*, a fault is left for whoever asks for the results."""
-        seconds, start = _seconds_to_wait(), time.monotonic()
+        seconds = _timeout or seconds_from_environment("ARRAYCTX_MPI_TIMEOUT", DEFAULT_TIMEOUT)
+        start = time.monotonic()
         _progress()
         while not (self._fault or is_done()):
             if time.monotonic() - start > seconds:

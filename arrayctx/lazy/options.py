@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from typing import TypedDict
 
-from arrayctx.diskcache import default_folder
+from arrayctx.diskcache import default_folder, default_limit
+from arrayctx.environment import count_from_environment
 from arrayctx.shapes import require_count
 
 
@@ -30,9 +31,9 @@ class Options(TypedDict, total=False):
 def complete(given: Options, watched: bool) -> Options:
     """*given* with a default for all else. A context that is *watched* compiles every graph."""
     options = Options(
-        host_work=0 if watched else _from_environment("ARRAYCTX_HOST_WORK", 100_000_000),
+        host_work=0 if watched else count_from_environment("ARRAYCTX_HOST_WORK", 100_000_000),
         cache_dir=default_folder(),
-        cache_limit=_from_environment("ARRAYCTX_CACHE_LIMIT", 200_000_000),
+        cache_limit=default_limit(),
         max_operations=200_000,
         check_nans=False,
         check_passes=False,
@@ -46,10 +47,3 @@ def complete(given: Options, watched: bool) -> Options:
     for name in ("host_work", "cache_limit", "max_operations"):
         require_count(name, options[name])
     return options
-
-
-def _from_environment(name: str, default: int) -> int:
-    text = os.environ.get(name) or str(default)
-    if not text.isdecimal():
-        raise ValueError(f"${name} must be a whole number, not {text!r}")
-    return int(text)

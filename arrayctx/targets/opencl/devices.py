@@ -53,13 +53,24 @@ def describe(device: cl.Device) -> str:
     )
 
 
-def _choose_device(turn: int) -> cl.Device:
+def all_devices() -> dict[str, cl.Device]:
+    """Each device, under the value of ``PYOPENCL_CTX`` that chooses it. There is at least one."""
     try:
-        devices = [device for platform in cl.get_platforms() for device in _devices_of(platform)]
+        platforms = cl.get_platforms()
     except cl.Error:
-        devices = []
+        platforms = []
+    devices = {
+        f"{i}:{j}": device
+        for i, platform in enumerate(platforms)
+        for j, device in enumerate(_devices_of(platform))
+    }
     if not devices:
         raise BackendUnavailableError(_NO_DRIVER)
+    return devices
+
+
+def _choose_device(turn: int) -> cl.Device:
+    devices = list(all_devices().values())
     if "PYOPENCL_CTX" not in os.environ:
         best = max(devices, key=_promise)
         alike = [

@@ -1,0 +1,82 @@
+"""``python -m arrayctx``: what works on this machine, and the disk cache."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+import arrayctx
+from arrayctx.backends.registry import BACKENDS
+from arrayctx.diagnosis import LIBRARIES, Finding, examine
+from arrayctx.diskcache import DiskCache, default_folder, default_limit
+from arrayctx.tables import format_bytes
+
+_INDENT = 26
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m arrayctx",
+        description="Runs a small check on each array context, and lists the devices. The exit "
+        "status is 1 if something is installed but broken.",
+    )
+    parser.add_argument("--version", action="version", version=arrayctx.__version__)
+    commands = parser.add_subparsers(dest="command")
+    about = "show the disk cache of compiled programs"
+    commands.add_parser("cache", help=about, description=about).add_argument(
+        "--clear", action="store_true", help="remove its programs"
+    )
+    options = parser.parse_args()
+    try:
+        cache = DiskCache(default_folder(), default_limit())
+        if options.command == "cache" and options.clear:
+            print(f"Removed {_programs(cache.clear())}.")
+    except (OSError, ValueError) as error:
+        sys.exit(f"{parser.prog}: {error}")
+    is_sound = options.command == "cache" or _survey()
+    usage = f"{_programs(cache.sizes())}, of at most {format_bytes(cache.limit)}"
+    print(f"The disk cache in {cache.folder} has {usage}.")
+    sys.exit(0 if is_sound else 1)
+
+
+def _survey() -> bool:
+    """Print what works, and give whether nothing is broken."""
+    versions = f"Python {platform.python_version()} and NumPy {np.__version__}"
+    print(f"arrayctx {arrayctx.__version__}, with {versions}")
+    states = set()
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+        sections = {
+            "Contexts, in the order in which create_array_context() tries them:": list(BACKENDS),
+            "Devices and libraries:": list(LIBRARIES),
+        }
+        findings = {title: pool.map(examine, subjects) for title, subjects in sections.items()}
+        for title, subjects in sections.items():
+            print(f"\n{title}")
+            for subject, finding in zip(subjects, findings[title], strict=True):
+                print(_formatted(subject, finding), flush=True)
+                states.add(finding.state)
+    if chosen := os.environ.get("ARRAYCTX_BACKEND"):
+        print(f"\n$ARRAYCTX_BACKEND makes {chosen} the default.")
+    print()
+    return "broken" not in states
+
+
+def _formatted(subject: str, finding: Finding) -> str:
+    """A sentence a line, so that no command is broken."""
+    lines = "\n".join(finding.lines).replace(". ", ".\n")
+    head = f"  {subject:15}{finding.state}".ljust(_INDENT)
+    return head + textwrap.indent(lines, " " * _INDENT).lstrip()
+
+
+def _programs(sizes: list[int]) -> str:
+    return f"{len(sizes)} program{'s' * (len(sizes) != 1)} in {format_bytes(sum(sizes))}"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""Finds out what works on this machine. Each probe has its own process, since drivers can crash."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from arrayctx.backends.registry import create_array_context
+from arrayctx.errors import BackendUnavailableError
+from arrayctx.extras import require_extra
+
+_SECONDS = 120
+
+
+class Finding(NamedTuple):
+    state: Literal["ok", "missing", "broken"]
+    #: What was found, or else what to do about it.
+    lines: list[str]
+
+
+def examine(subject: str) -> Finding:
+    """Try a context by its name, or ``"OpenCL"``, ``"JAX"`` or ``"MPI"``."""
+    command = [sys.executable, "-m", __name__, subject]
+    environment = os.environ | {"ARRAYCTX_CACHE_LIMIT": "0"}
+    try:
+        done = subprocess.run(
+            command, env=environment, capture_output=True, text=True, timeout=_SECONDS, check=False
+        )
+    except subprocess.TimeoutExpired:
+        return Finding("broken", [f"its check did not end within {_SECONDS} s"])
+    if done.returncode != 0:
+        last_words = done.stderr.strip().splitlines()[-1:]
+        return Finding("broken", [*last_words, f"for details, run: {' '.join(command)}"])
+    answer = next(line for line in done.stdout.splitlines() if line.startswith('["'))
+    return Finding(*json.loads(answer))
+
+
+def _context(name: str) -> list[str]:
+    actx, x = create_array_context(name), np.linspace(0, 1, 64, dtype=np.float32)
+    step = actx.compile(lambda u: actx.np.sum(actx.np.sin(u) * actx.np.roll(u, 1)))
+    got, want = float(step(actx.from_numpy(x))), float(np.sum(np.sin(x) * np.roll(x, 1)))
+    if not abs(got - want) <= 1e-4 * want:
+        raise ArithmeticError(f"it computed {got}, where NumPy has {want}")
+    return [actx.device_name]
+
+
+def _opencl() -> list[str]:
+    require_extra("opencl", "OpenCL")
+    from arrayctx.targets.opencl.devices import all_devices, describe
+
+    return [
+        f"PYOPENCL_CTX={choice}: {describe(device)}"
+        + ("" if device.double_fp_config else ", without float64")
+        for choice, device in all_devices().items()
+    ]
+
+
+def _jax() -> list[str]:
+    require_extra("jax", "JAX")
+    import jax
+
+    return [f"{device.platform} {device.id}: {device.device_kind}" for device in jax.devices()]
+
+
+def _mpi() -> list[str]:
+    from arrayctx.distributed.mpi import MPI
+
+    name, version = MPI.get_vendor()
+    return [f"{name} {'.'.join(map(str, version))}"]
+
+
+LIBRARIES = {"OpenCL": _opencl, "JAX": _jax, "MPI": _mpi}
+
+
+def _probe(subject: str) -> Finding:
+    try:
+        return Finding("ok", LIBRARIES[subject]() if subject in LIBRARIES else _context(subject))
+    except BackendUnavailableError as error:
+        return Finding("missing", [str(error)])
+
+
+if __name__ == "__main__":
+    print(json.dumps(_probe(sys.argv[1])))

@@ -1,0 +1,90 @@
+"""The examples, each against a truth from outside arrayctx."""
+
+import sys
+
+import dg_wave
+import kelvin_helmholtz
+import numpy as np
+import own_tag
+import poisson_cg
+import pytest
+import sod
+
+import arrayctx
+
+
+def test_the_demo_conserves_and_agrees_with_numpy(actx):
+    state, _ = kelvin_helmholtz.solve(actx, 24, 0.05)
+    reference, _ = kelvin_helmholtz.solve(arrayctx.create_array_context("numpy"), 24, 0.05)
+    initial = kelvin_helmholtz.initial_state(24)
+    np.testing.assert_allclose(state, reference, rtol=0, atol=1e-11)
+    np.testing.assert_allclose(np.sum(state, (1, 2)), np.sum(initial, (1, 2)), atol=1e-10)
+    assert abs(state[0] - initial[0]).max() > 1e-4
+
+
+def test_the_riemann_solution_satisfies_the_conservation_laws():
+    """No wave has reached an end, so only the pressures there change a total."""
+    rho, u, p = sod.exact(sod.centres(10**6))
+    totals = [rho.mean(), (rho * u).mean(), (p / 0.4 + rho * u**2 / 2).mean()]
+    np.testing.assert_allclose(totals, [1.125 / 2, 0.9 * sod.T_END, 1.1 / 0.8], atol=1e-6)
+    np.testing.assert_allclose(sod.middle_state(), (0.30313, 0.92745), atol=1e-5)
+
+
+def test_the_shock_tube_is_near_the_riemann_solution(actx):
+    assert (sod.mean_errors(sod.solve(actx, 64)) < [0.011, 0.025, 0.009]).all()
+
+
+def test_the_shock_tube_converges():
+    actx = arrayctx.create_array_context("numpy")
+    coarse, fine = (sod.mean_errors(sod.solve(actx, n)) for n in (100, 400))
+    assert (fine < coarse / 3).all()
+
+
+@pytest.mark.parametrize(
+    ("backend", "degree"), [("numpy", 4), ("opencl", 2), ("lazy-opencl", 3), ("lazy-jax", 3)]
+)
+def test_dg_converges_at_one_order_above_its_degree(actx, degree):
+    coarse, fine = (dg_wave.solve(dg_wave.Discretisation(actx, n, degree))[1] for n in (8, 16))
+    assert np.log2(coarse / fine) == pytest.approx(degree + 1, abs=0.3)
+
+
+def test_cg_converges_to_the_manufactured_solution_at_second_order(actx):
+    errors = []
+    for truth, source in map(poisson_cg.manufactured, (16, 32)):
+        errors.append(abs(poisson_cg.solve(actx, source)[0] - truth).max())
+    assert np.log2(errors[0] / errors[1]) == pytest.approx(2, abs=0.1)
+
+
+def test_the_hook_removes_the_sine_and_keeps_the_kink(lazy):
+    (plain, before), (fitted, after) = (
+        own_tag.solve(a, 600) for a in (lazy, own_tag.with_hook(lazy))
+    )
+    assert (own_tag.calls_sine(before), own_tag.calls_sine(after)) == (True, False)
+    assert 0 < abs(fitted - plain).max() < 1e-9
+    assert abs(fitted - own_tag.kink(600, own_tag.T_END)).max() < 0.011
+
+
+@pytest.mark.parametrize(
+    ("example", "options", "words"),
+    [
+        (kelvin_helmholtz, "--cells 16 --time 0.1", "drift in mass:"),
+        (sod, "--cells 20", "mean errors"),
+        (dg_wave, "--degree 1 --meshes 2", ", order "),
+        (poisson_cg, "--cells 4", "largest error"),
+        (own_tag, "--cells 100", "The plan with the hook"),
+    ],
+)
+def test_command_line(example, options, words, tmp_path, monkeypatch, capsys):
+    picture = tmp_path / "picture.png"
+    arguments = ["example", *options.split(), "--output", str(picture), "--backend"]
+    monkeypatch.setattr(sys, "argv", [*arguments, "numpy"])
+    example.main()
+    printed = capsys.readouterr()
+    assert words in printed.out
+    assert "100%" in printed.err
+    assert picture.read_bytes().startswith(b"\x89PNG")
+
+    monkeypatch.setattr(sys, "argv", [*arguments, "cuda"])
+    with pytest.raises(SystemExit):
+        example.main()
+    assert "The names are" in capsys.readouterr().err
