@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import struct
 import threading
+from abc import ABC
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator, MutableMapping
 from typing import TypeVar
@@ -60,6 +61,17 @@ class LRUCache(MutableMapping[K, V]):
         return len(self._entries)
 
 
+class Handle(ABC):  # noqa: B024
+    """Stands for one thing that does not change, such as a communicator. It is its own key."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Identity:
+    number: int
+    #: Kept alive, so that nothing else gets its number.
+    handle: Handle = dataclasses.field(compare=False)
+
+
 def exact_key(value: object) -> Hashable:
     """A key that is equal only for interchangeable values.
 
@@ -83,6 +95,8 @@ def exact_key(value: object) -> Hashable:
     if isinstance(value, np.ndarray | np.generic):
         contents = exact_key(value.tolist()) if value.dtype.hasobject else value.tobytes()
         return kind, value.dtype, value.shape, contents
+    if isinstance(value, Handle):
+        return kind, _Identity(id(value), value)
     if kind.__hash__ is None and dataclasses.is_dataclass(value):
         return kind, *(exact_key(getattr(value, f.name)) for f in dataclasses.fields(value))
     hash(value)

@@ -35,7 +35,7 @@ class Delivery(ABC):
 
     @abstractmethod
     def release(self) -> None:
-        """Wait until every message is on its way, so that no process depends on another wait."""
+        """Wait for only as long as other processes may depend on this one's attention."""
 
     @abstractmethod
     def results(self) -> Sequence[HostArray]:

@@ -91,17 +91,17 @@ def test_a_rank_that_leaves_ends_the_job_after_the_timeout():
 def test_deferred_messages_are_settled_at_the_end(end):
     code = f"""
         actx = distributed.create_array_context("lazy-jax")
-        x = actx.from_numpy(np.ones(10**6 + int(os.environ["ODD"]) * comm.rank))
+        x = actx.from_numpy(np.ones(10 + int(os.environ["ODD"]) * comm.rank))
         y = distributed.sendrecv(actx, x, comm=comm, dest=1 - comm.rank, source=1 - comm.rank)
         if comm.rank == 0 and os.environ["ODD"] == "0":
             print(actx.to_numpy(y).sum())
         {end}
     """
     done = run_job(2, code, ODD="0")
-    assert (done.returncode, done.stdout) == (0, "1000000.0\n"), done.stderr
+    assert (done.returncode, done.stdout) == (0, "10.0\n"), done.stderr
     done = run_job(2, code, ODD="1")
     assert done.returncode != 0
-    assert "float64[1000001]" in done.stderr
+    assert "float64[11]" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -115,9 +115,9 @@ def test_misuse_of_the_communicator(sender, receiver, words):
     code = f"""
         from arrayctx.distributed import sendrecv
         actx, own = distributed.create_array_context("lazy-opencl"), comm.Dup()
-        x = actx.from_numpy(np.ones(1000))
+        x = actx.from_numpy(np.ones(10))
         if comm.rank == 0:
-            y = sendrecv(actx, x, comm=own, dest=None, source=1)
+            _, y = [sendrecv(actx, x, comm=own, dest=None, source=1) for _ in range(2)]
             {receiver}
         comm.Barrier()
         actx.freeze(y) if comm.rank == 0 else {sender}

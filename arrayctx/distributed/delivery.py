@@ -7,16 +7,16 @@ from __future__ import annotations
 
 import functools
 import os
-import threading
 import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import TypeAlias
 
+from arrayctx.distributed.interrupts import uninterrupted
 from arrayctx.distributed.mailboxes import Mailbox
 from arrayctx.distributed.mpi import MPI, require_communicator
-from arrayctx.distributed.packets import Manifest, Message
+from arrayctx.distributed.packets import SHORT, Manifest, Message, nbytes_of
 from arrayctx.dtypes import HostArray
 from arrayctx.environment import seconds_from_environment
 from arrayctx.errors import CommunicationError, CommunicationTimeoutError, MessageMismatchError
@@ -32,7 +32,6 @@ Sender: TypeAlias = Callable[[int, Arrays], None]
 #: Yields a rank to get that rank's arrays, and returns the results.
 Steps: TypeAlias = Generator[int, Arrays, Arrays]
 
-_lock = threading.RLock()
 #: The mailboxes with messages on their way, and the deliveries that wait for some. In order.
 _busy: dict[Mailbox, None] = {}
 _running: dict[_Delivery, None] = {}
@@ -73,7 +72,7 @@ class Pattern(Transfer):
 
     def open(self) -> Delivery:
         require_communicator(self.comm)
-        with _lock:
+        with uninterrupted():
             return _Delivery(self)
 
 
@@ -94,7 +93,7 @@ class _Delivery(Delivery):
         self._fault: CommunicationError | None = None
 
     def start(self, operands: Arrays) -> None:
-        with _lock:
+        with uninterrupted():
             self._steps = self.pattern.steps(operands, self._send)
             _running[self] = _unsettled[self] = None
             self._step(None)
@@ -103,7 +102,9 @@ class _Delivery(Delivery):
         _progress()
 
     def release(self) -> None:
-        self._wait(lambda: not self._unsent, report=False)
+        manifests = (*self.pattern.outgoing.values(), *self.pattern.incoming.values())
+        is_short = all(nbytes_of(each) <= SHORT for each in manifests)
+        self._wait((lambda: not self._unsent) if is_short else self.is_complete, report=False)
 
     def results(self) -> Arrays:
         self._wait(lambda: self._results is not None)
@@ -116,7 +117,7 @@ class _Delivery(Delivery):
         return self._results
 
     def abandon(self, cause: BaseException) -> None:
-        with _lock:
+        with uninterrupted():
             if self._results is None and self._fault is None:
                 text = f"rank {self._rank} gave up on {self._described()}, after {cause!r}"
                 self._fail(
@@ -174,7 +175,7 @@ class _Delivery(Delivery):
         _progress()
         while not (self._fault or is_done()):
             if time.monotonic() - start > seconds:
-                with _lock:
+                with uninterrupted():
                     self._fail(self._timed_out(seconds))
                 report = True
             _yield_core()
@@ -221,11 +222,14 @@ class _Delivery(Delivery):
 
 def _listed(manifest: Manifest) -> str:
     arrays = [f"{path}: {dtype}{list(shape)}" for path, shape, dtype in manifest[:6]]
-    return ", ".join(arrays + [f"and {len(manifest) - 6} more"] * (len(manifest) > 6)) or "no array"
+    return (
+        ", ".join(arrays + [f"and {len(manifest) - 6} more"] * (len(manifest) > 6))
+        or "an empty message"
+    )
 
 
 def _progress() -> None:
-    with _lock:
+    with uninterrupted():
         for mailbox in _busy:
             mailbox.collect()
         for delivery in list(_running):

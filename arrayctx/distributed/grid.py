@@ -11,11 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arrayctx.backends.numpy import NumpyArrayContext
+from arrayctx.caching import Handle
 from arrayctx.context import ArrayContext
 from arrayctx.distributed.blocks import Coords, Piece, Split, Width, pieces_of, wanted_from
 from arrayctx.distributed.mpi import MPI, checked_rank, require_communicator
 from arrayctx.distributed.parcels import Parcel, exchange_leaves
 from arrayctx.dtypes import HostArray, Scalar
+from arrayctx.errors import MessageMismatchError, TracedValueError
+from arrayctx.lazy import tracing
 from arrayctx.shapes import Shape
 from arrayctx.spec import ArraySpec
 from arrayctx.typing import Array
@@ -24,14 +27,14 @@ T = TypeVar("T")
 EdgeMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric"]
 
 
-class CartesianGrid:
+class CartesianGrid(Handle):
     """Splits the first ``len(shape)`` axes of arrays among the ranks of *comm*.
 
     Blocks are numbered in C order, as in MPI. Where cells are left over, the first blocks get one
     more each. Making a grid communicates nothing.
 
     :param periodic: whether the grid wraps around, for all axes or for each. By default not.
-    :param dims: the number of blocks along each axis, with 0 where MPI may choose.
+    :param dims: the number of blocks along each axis, with 0 where it is left open.
 
     A Cartesian communicator supplies both of these.
     """
@@ -79,8 +82,13 @@ class CartesianGrid:
             return actx.from_numpy(self._blocks_of(x, [self.coords])[0])
         everyone = [self._coords_of(rank) for rank in range(self.comm.size)]
         is_root = checked_rank(root, self.comm, "root") == self.comm.rank
-        blocks = self._blocks_of(x, everyone) if is_root else None
-        return actx.from_numpy(self.comm.scatter(blocks, root))
+        _require_no_trace("split(root=...)")
+        own = f"{self.shape} cells in {self.dims} blocks"
+        blocks = [(own, each) for each in self._blocks_of(x, everyone)] if is_root else None
+        theirs, block = self.comm.scatter(blocks, root)
+        if theirs != own:
+            raise MessageMismatchError(f"rank {root} has {theirs}, but rank {self.comm.rank} {own}")
+        return actx.from_numpy(block)
 
     def with_halos(
         self,
@@ -101,7 +109,16 @@ class CartesianGrid:
                 f"mode must be one of {get_args(EdgeMode)}, not {mode!r}. To wrap around, make "
                 "the grid periodic."
             )
-        widths, parcel = self._widths(width), Parcel(actx, x)
+        wanted_widths, parcel = self._widths(width), Parcel(actx, x)
+        # The cells that a mirror shows may lie as far out on the other side of the block.
+        mirrors = [mode in ("reflect", "symmetric") and not wraps for wraps in self.periodic]
+        widths = [(max(w), max(w)) if m else w for w, m in zip(wanted_widths, mirrors, strict=True)]
+        crop = tuple(
+            slice(taken[0] - before, taken[0] + length + after)
+            for taken, (before, after), length in zip(
+                widths, wanted_widths, self.local_shape, strict=True
+            )
+        )
         specs = self._checked(parcel.specs(), self.local_shape, "this rank's block")
         arrays = parcel.arrays()
         axes = list(zip(self._splits, self.coords, widths, strict=True))
@@ -146,7 +163,7 @@ class CartesianGrid:
                     how = "wrap" if split.periodic else mode
                     value = {"constant_values": constant_values} if how == "constant" else {}
                     whole = actx.np.pad(whole, sides, how, **value)
-            return whole if any(map(any, widths)) else actx.np.copy(whole)
+            return whole[crop] if any(map(any, widths)) else actx.np.copy(whole)
 
         return parcel.refilled(map(grown, arrays.values()))
 
@@ -156,6 +173,7 @@ class CartesianGrid:
     def gather(self, actx: ArrayContext, x: T, root: int = 0) -> T | None: ...
     def gather(self, actx: ArrayContext, x: object, root: int = 0) -> object:
         """The whole of *x* in NumPy arrays on the rank *root*, and None on the others."""
+        _require_no_trace("gather()")
         root, host = checked_rank(root, self.comm, "root"), NumpyArrayContext()
         parcel = Parcel(host, actx.to_numpy(x))
         specs = self._checked(parcel.specs(), self.local_shape, "this rank's block")
@@ -224,6 +242,13 @@ class CartesianGrid:
         return [(before, after) for before, after in sides]
 
 
+def _require_no_trace(what: str) -> None:
+    if (trace := tracing.current.trace) is not None:
+        raise TracedValueError(
+            f"{what} moves NumPy arrays, and cannot be compiled. Call it outside {trace.name}()."
+        )
+
+
 def _is_one(value: object) -> bool:
     return not isinstance(value, Sequence) and getattr(value, "ndim", 0) == 0
 
@@ -240,16 +265,17 @@ def _counts(name: str, values: object) -> tuple[int, ...]:
 
 
 def _complete_dims(dims: Sequence[int] | None, shape: Shape, ranks: int) -> tuple[int, ...]:
-    """The axes that are left open get the more blocks the longer they are."""
+    """Each prime factor that is left splits the open axis whose blocks are the longest."""
     counts = [0] * len(shape) if dims is None else list(_counts("dims", dims))
     if len(counts) != len(shape):
         raise ValueError(f"a grid of the shape {shape} cannot have the dims {tuple(counts)}")
-    free = sorted((k for k, count in enumerate(counts) if not count), key=lambda k: -shape[k])
+    free = [k for k, count in enumerate(counts) if not count]
     rest, spare = divmod(ranks, math.prod(filter(None, counts)))
     if spare or (rest != 1 and not free):
         raise ValueError(f"the dims {tuple(counts)} do not give one block to each of {ranks} ranks")
-    for axis, count in zip(free, MPI.Compute_dims(rest, len(free)) if free else [], strict=True):
-        counts[axis] = count
+    counts = [count or 1 for count in counts]
+    for prime in MPI.Compute_dims(rest, rest.bit_length()) if free else ():
+        counts[max(free, key=lambda k: shape[k] / counts[k])] *= prime
     if any(map(operator.gt, counts, shape)):
         raise ValueError(
             f"{shape} cells are too few for {tuple(counts)} blocks. Pass other dims, or use fewer "

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from typing import SupportsIndex
 
+from arrayctx.caching import Handle
 from arrayctx.errors import BackendUnavailableError
 from arrayctx.extras import missing_extra
 
@@ -19,6 +20,8 @@ except (ImportError, RuntimeError) as error:
     ) from error
 
 __all__ = ["MPI", "checked_rank", "require_communicator"]
+
+Handle.register(MPI.Comm)
 
 
 def require_communicator(comm: object) -> None:

@@ -29,6 +29,8 @@ from arrayctx.shapes import Shape
 TAG = 32767
 #: The room for the first packet, and the least for any.
 MIN_ROOM = 4096
+#: MPI buffers a message of up to this many bytes, so that neither end need attend to it.
+SHORT = 2048
 #: How many packets' lengths set the room for the next.
 REMEMBERED = 32
 
@@ -50,6 +52,10 @@ class Message(NamedTuple):
     #: Why the sender gave up, in place of the arrays.
     fault: CommunicationError | None
     arrays: Sequence[HostArray]
+
+
+def nbytes_of(manifest: Manifest) -> int:
+    return sum(math.prod(shape) * np.dtype(dtype).itemsize for _, shape, dtype in manifest)
 
 
 def pack(messages: Sequence[Message]) -> Packet:
@@ -101,6 +107,8 @@ class Link:
         self._room_there, self._room_here = _Room(), _Room()
         self._leaving: deque[list[MPI.Request]] = deque()
         self._arriving: tuple[MPI.Request, Packet] | None = None
+        #: Packets that MPI may use. They must outlive a request that an exception has lost.
+        self._pinned: dict[str, Packet] = {}
         #: How many packets have been sent, and need no more attention.
         self.gone = 0
 
@@ -122,9 +130,11 @@ class Link:
         """Send what is queued, and see to earlier packets."""
         if self._queued and self._comm:
             packet, room = pack(self._queued), self._room_there.for_next()
+            self._pinned["out"] = packet
             pieces = [piece for piece in (packet[:room], packet[room:]) if len(piece)]
             self._leaving.append([self._comm.Isend(each, self._peer, TAG) for each in pieces])
             self._room_there.append(len(packet))
+            del self._pinned["out"]
         self._queued = []
         while self._leaving and MPI.Request.Testall(self._leaving[0]):
             self._leaving.popleft()
@@ -152,6 +162,7 @@ class Link:
             self._listen(whole, len(packet))
             return self.take()
         self._room_here.append(length)
+        del self._pinned["in"]
         return unpack(packet)
 
     def close(self) -> None:
@@ -162,6 +173,6 @@ class Link:
             self._arriving = None
 
     def _listen(self, packet: Packet, start: int) -> None:
-        comm = self._comm
+        comm, self._pinned["in"] = self._comm, packet
         packet[start : len(_SIGNATURE)] = 0
         self._arriving = (comm.Irecv(packet[start:], self._peer, TAG), packet) if comm else None

@@ -24,10 +24,12 @@ class Parcel(Generic[T]):
             raise TypeError(f"expected an array context first, not a {type(actx).__name__}")
         self._actx = actx
         self._leaves, self._structure = flatten_tree(tree)
-        self._named: dict[str, object] = {}
+        named: dict[str, object] = {}
         for path, leaf in zip(leaf_paths(self._structure, "x"), self._leaves, strict=True):
             if leaf is not None:
-                self._named[f"{path} #{len(self._named)}" if path in self._named else path] = leaf
+                named[f"{path} #{len(named)}" if path in named else path] = leaf
+        # Sorted, since ranks may have filled a dict in different orders.
+        self._paths, self._named = list(named), dict(sorted(named.items()))
 
     def arrays(self) -> dict[str, Array]:
         """The leaves, which must be the context's own."""
@@ -46,7 +48,7 @@ class Parcel(Generic[T]):
         return self._actx.thaw(self.rebuilt(arrays))
 
     def rebuilt(self, arrays: Iterable[object]) -> T:
-        new = iter(arrays)
+        new = map(dict(zip(self._named, arrays, strict=True)).get, self._paths)
         leaves = [None if leaf is None else next(new) for leaf in self._leaves]
         return cast(T, unflatten_tree(self._structure, leaves))
 

@@ -95,7 +95,10 @@ def allreduce(comm: MPI.Comm, contents: Contents, op: str) -> Pattern:
 
 
 def broadcast(comm: MPI.Comm, contents: Contents, root: int) -> Pattern:
-    """A binomial tree. Only the root has operands."""
+    """A binomial tree. Only the root has operands.
+
+    Each child also tells its parent what it takes part in, so that two roots are found out.
+    """
     size, place = comm.size, (comm.rank - root) % comm.size
     span = place & -place or 1 << size.bit_length()
     parents = [(comm.rank - span) % size] if place else []
@@ -104,13 +107,17 @@ def broadcast(comm: MPI.Comm, contents: Contents, root: int) -> Pattern:
 
     def steps(values: Arrays, send: Sender) -> Steps:
         for parent in parents:
+            send(parent, ())
             values = yield parent
         for child in children:
             send(child, values)
+        for child in children:
+            yield child
         return values
 
     name, manifest = f"broadcast (from rank {root})", _manifest(contents)
-    outgoing, incoming = dict.fromkeys(children, manifest), dict.fromkeys(parents, manifest)
+    outgoing = dict.fromkeys(children, manifest) | dict.fromkeys(parents, ())
+    incoming = dict.fromkeys(parents, manifest) | dict.fromkeys(children, ())
     return Pattern(
         comm, name, "broadcast", name, outgoing, incoming, [*contents.values()], steps, caller()
     )

@@ -84,9 +84,10 @@ def require_active(trace: Trace | None) -> None:
     """Refuse a value whose trace has ended."""
     if trace is not None and not trace.active:
         raise TracedValueError(
-            f"this array was computed from the arguments of {trace.name}() while that function "
-            "was being compiled, and has escaped from it: it has no value. Return it from "
-            f"{trace.name}() instead of keeping it in a global, an attribute or a list."
+            f"this array was computed from the arguments of {trace.name}(), or from a message that "
+            "it receives, while that function was being compiled. It has escaped from it, and has "
+            f"no value. Return it from {trace.name}() instead of keeping it in a global, an "
+            "attribute or a list."
         )
 
 

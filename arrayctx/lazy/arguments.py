@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from arrayctx.caching import exact_key
+from arrayctx.caching import Handle, exact_key
 from arrayctx.containers.trees import (
     Structure,
     flatten_tree,
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 #: Leaves that cannot change between calls, and so are static without being declared.
 _IMMUTABLE = (
-    str, bytes, type, range, slice, frozenset, enum.Enum, np.dtype,
+    str, bytes, type, range, slice, frozenset, enum.Enum, np.dtype, Handle,
     types.NoneType, types.EllipsisType, types.FunctionType, types.BuiltinFunctionType,
 )  # fmt: skip
 

@@ -64,6 +64,13 @@ def test_an_array_of_another_context_is_refused(comm):
         sendrecv(arrayctx.create_array_context("lazy-jax"), X, comm=comm, dest=0, source=0)
 
 
+@pytest.mark.parametrize("method", ["split", "gather"])
+def test_moving_numpy_arrays_cannot_be_compiled(comm, method):
+    actx = arrayctx.create_array_context("lazy-jax")
+    with pytest.raises(arrayctx.TracedValueError, match="Call it outside"):
+        actx.compile(lambda: getattr(grid(comm), method)(actx, X, root=0))()
+
+
 def test_shares_of_cores():
     assert [list(share_of(range(5), k, 2)) for k in range(2)] == [[0, 1], [2, 3, 4]]
     assert [list(share_of(range(2), k, 4)) for k in range(4)] == [[0], [0], [1], [1]]

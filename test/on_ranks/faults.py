@@ -1,15 +1,21 @@
 """Faults that the ranks catch, and after which they go on. For two ranks or more."""
 
+import signal
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from helpers import assert_same
+from mpi4py import MPI
 
 from arrayctx import distributed
 from arrayctx.distributed import (
+    CartesianGrid,
     CommunicationError,
     CommunicationTimeoutError,
     MessageMismatchError,
     allreduce,
+    broadcast,
     sendrecv,
 )
 
@@ -48,6 +54,34 @@ def test_every_rank_hears_of_a_mismatch_in_allreduce(actx, comm, wrap):
         actx.freeze(wrap(lambda x: allreduce(actx, x, comm=comm))(x))
     with pytest.raises(MessageMismatchError, match=r"allreduce \(min\)"):
         actx.freeze(allreduce(actx, 1.0, "max" if comm.rank else "min", comm=comm))
+
+
+def test_two_roots_and_two_grids_are_found_out(actx, comm):
+    pair = comm.Split(comm.rank // 2)
+    if pair.size == 2:
+        with pytest.raises(MessageMismatchError, match=r"from rank 1\)"):
+            actx.freeze(broadcast(actx, 1.0, pair.rank, comm=pair))
+        assert float(broadcast(actx, 10.0 + pair.rank, comm=pair)) == 10
+        grid = CartesianGrid((4 + 2 * pair.rank,), comm=pair)
+        with (
+            pytest.raises(MessageMismatchError, match="rank 0 has") if pair.rank else nullcontext()
+        ):
+            grid.split(actx, np.ones(4), root=0)
+
+
+def test_ctrl_c_between_two_mpi_calls_loses_no_packet(actx, comm, after, before):
+    class Interrupted(MPI.Intracomm):
+        def Irecv(self, *args):
+            request = super().Irecv(*args)
+            if pending:
+                signal.raise_signal(pending.pop())
+            return request
+
+    own, pending = Interrupted(comm), [signal.SIGINT]
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        sendrecv(actx, 1.0, comm=own, dest=after, source=before, tag="interrupted")
+    assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
 
 
 def test_an_unanswered_receive_is_named(actx, comm, wrap):

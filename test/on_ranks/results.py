@@ -53,6 +53,16 @@ def test_containers_numbers_and_none(actx, comm, wrap, after, before):
     assert_same(actx.to_numpy((got["number"], got["flag"])), (before + 0.5, before == 0))
 
 
+def test_dicts_in_any_order_and_a_communicator_as_an_argument(actx, comm, wrap):
+    own = dict([("a", 1.0), ("b", 10.0)][:: (-1) ** comm.rank])
+    f = wrap(lambda x, comm, grid: allreduce(actx, x, comm=comm if grid.dims else None))
+    grid = CartesianGrid((100, 1), comm=comm)
+    assert grid.dims == (comm.size, 1)
+    for each in (comm, MPI.COMM_SELF):
+        got = actx.to_numpy(f(own, each, grid))
+        assert (list(got), got) == (list(own), {"a": each.size, "b": 10 * each.size})
+
+
 def test_allreduce(actx, comm, wrap):
     def own(rank):
         return *assorted(rank), np.array([np.nan if rank == comm.size - 1 else 1.0])
@@ -132,10 +142,11 @@ def test_halos_are_a_window_on_the_padded_whole(actx, comm, wrap):
 def test_halos_of_every_width_split_and_edge(comm, mode):
     actx, whole = arrayctx.create_array_context("numpy"), random(9, 5, 4)
     splits, wraps = [(0, 0, 0), (0, 1, 1), (1, 1, 0)], [True, False, (False, True, True)]
-    for dims, periodic, width in itertools.product(splits, wraps, (0, 1, 3, 11)):
+    widths = [(0, 0), (1, 1), (3, 3), (11, 11), (5, 2), (1, 0), (0, 7)]
+    for dims, periodic, width in itertools.product(splits, wraps, widths):
         grid = CartesianGrid(whole.shape, comm=comm, periodic=periodic, dims=dims)
-        got = grid.with_halos(actx, grid.split(actx, whole), width, mode)
-        assert_same(got, window_of_padded(whole, grid, [(width, width)] * 3, mode), rtol=0)
+        got = grid.with_halos(actx, grid.split(actx, whole), [width] * 3, mode)
+        assert_same(got, window_of_padded(whole, grid, [width] * 3, mode), rtol=0)
 
 
 def test_a_cartesian_communicator_gives_the_layout(comm):

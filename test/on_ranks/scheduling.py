@@ -77,6 +77,13 @@ def test_cheap_work_and_tables_of_pairs_stay_fused(actx, swap):
     assert events(plan)[-3:] == ["start", "await", "compute"]
 
 
+def test_a_long_message_outside_compile_needs_no_later_attention(actx, comm, after):
+    own = actx if comm.rank == 0 else arrayctx.create_array_context("numpy")
+    y = sendrecv(own, own.from_numpy(np.ones(10**6)), comm=comm, dest=after, source=after)
+    comm.Barrier()
+    assert own.to_numpy(y).sum() == 10**6
+
+
 def test_compiling_communicates_nothing(actx, recording, swap):
     if recording.rank == 0:
         f = actx.compile(lambda x: x + swap(actx.np.ones(3)))
