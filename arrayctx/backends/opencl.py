@@ -62,6 +62,7 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description]):
         target = OpenCLTarget(self._stream, any_size=True, schedule=schedule)
         super().__init__(target)
         self.queue, self.context, self.allocator = queue, queue.context, self._stream.allocator
+        # Subclasses written for arraycontext read these in their own clone().
         self._wait_event_queue_length, self._force_device_scalars = in_flight, True
         self._copier: Callable[[Shape, DType, Layout, Layout], Executable]
         self._copier = functools.lru_cache(1024)(target.build_copy)

@@ -107,8 +107,6 @@ class Link:
         self._room_there, self._room_here = _Room(), _Room()
         self._leaving: deque[list[MPI.Request]] = deque()
         self._arriving: tuple[MPI.Request, Packet] | None = None
-        #: Packets that MPI may use. They must outlive a request that an exception has lost.
-        self._pinned: dict[str, Packet] = {}
         #: How many packets have been sent, and need no more attention.
         self.gone = 0
 
@@ -130,11 +128,9 @@ class Link:
         """Send what is queued, and see to earlier packets."""
         if self._queued and self._comm:
             packet, room = pack(self._queued), self._room_there.for_next()
-            self._pinned["out"] = packet
             pieces = [piece for piece in (packet[:room], packet[room:]) if len(piece)]
             self._leaving.append([self._comm.Isend(each, self._peer, TAG) for each in pieces])
             self._room_there.append(len(packet))
-            del self._pinned["out"]
         self._queued = []
         while self._leaving and MPI.Request.Testall(self._leaving[0]):
             self._leaving.popleft()
@@ -162,7 +158,6 @@ class Link:
             self._listen(whole, len(packet))
             return self.take()
         self._room_here.append(length)
-        del self._pinned["in"]
         return unpack(packet)
 
     def close(self) -> None:
@@ -173,6 +168,6 @@ class Link:
             self._arriving = None
 
     def _listen(self, packet: Packet, start: int) -> None:
-        comm, self._pinned["in"] = self._comm, packet
+        comm = self._comm
         packet[start : len(_SIGNATURE)] = 0
         self._arriving = (comm.Irecv(packet[start:], self._peer, TAG), packet) if comm else None
