@@ -1,93 +1,88 @@
 """Weak scaling of the distributed Euler example, with one core and one block for each rank.
 
-Rounds interleave the rank counts. Beside each joint run, as many ranks run alone at the same time,
-which shows how much of the loss comes from sharing the machine and not from communicating.
+mpiexec -n 2 python benchmarks/weak_scaling.py
+
+Each round times one rank by itself while the others sleep, then all ranks on one grid, and then all
+on grids of their own. The last shows what is lost by sharing the machine and not by communicating.
+The ranks take turns at running alone, and ratios are taken within a round.
 """
 
 import argparse
 import os
-import shutil
 import statistics
-import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from mpi4py import MPI
+
+from arrayctx import ArrayContext, distributed
 
 sys.path.append(str(Path(__file__).parents[1] / "examples"))
+from kelvin_helmholtz import initial_state
+from kelvin_helmholtz_mpi import DistributedEuler
 
-BATCHES, STEPS = 15, 10
+STEPS = 10
+WORLD = MPI.COMM_WORLD
 
 
-def measure(backend: str, cells: int, alone: bool) -> None:
-    """Print the seconds for a step of the slowest rank, in the median batch."""
-    from kelvin_helmholtz import initial_state
-    from kelvin_helmholtz_mpi import DistributedEuler
-    from mpi4py import MPI
-
-    from arrayctx import distributed
-
-    world = MPI.COMM_WORLD
-    actx, comm = distributed.create_array_context(backend), MPI.COMM_SELF if alone else world
+def stepper(actx: ArrayContext, comm: MPI.Comm, cells: int) -> Callable[[], None]:
+    """A function that takes some steps, on a row of square blocks."""
     shape, dims = (comm.size * cells, cells), (comm.size, 1)
     grid = distributed.CartesianGrid(shape, comm=comm, periodic=True, dims=dims)
     step = actx.compile(DistributedEuler(actx, cells, grid).step)
-    state, t = actx.wait(step(actx.from_numpy(initial_state(cells)), actx.np.zeros(()), np.inf))
-    times = []
-    for _ in range(BATCHES):
-        world.Barrier()
-        start = time.perf_counter()
+    start = actx.from_numpy((initial_state(cells), np.zeros(())))
+
+    def run() -> None:
+        state = start
         for _ in range(STEPS):
-            state, t = step(state, t, np.inf)
+            state = step(*state, np.inf)
         actx.wait(state)
-        times.append(world.allreduce(time.perf_counter() - start, MPI.MAX) / STEPS)
-    if world.rank == 0:
-        print(statistics.median(times))
+
+    run()
+    return run
 
 
-def launch(ranks: int, arguments: list[str]) -> float:
-    """Run :func:`measure` on the first *ranks* cores."""
-    mpiexec = shutil.which(
-        "mpiexec", path=os.pathsep.join([sys.prefix + "/bin", *os.get_exec_path()])
-    )
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(cores)[:ranks])
-    try:
-        command = [mpiexec, "-n", str(ranks), sys.executable, __file__, "--child", *arguments]
-        return float(subprocess.check_output(command).split()[-1])
-    finally:
-        os.sched_setaffinity(0, cores)
+def seconds_for_a_step(run: Callable[[], None] | None) -> float:
+    """On the slowest rank. One without a *run* sleeps."""
+    WORLD.Barrier()
+    start = time.perf_counter()
+    if run is not None:
+        run()
+    own, everyone_is_done = time.perf_counter() - start, WORLD.Ibarrier()
+    while not everyone_is_done.Test():
+        time.sleep(0.005)
+    return WORLD.allreduce(own, MPI.MAX) / STEPS
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--backend", default="lazy-opencl")
     parser.add_argument("--cells", type=int, default=512, help="on each side of a rank's block")
-    parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
-    parser.add_argument("--alone", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--rounds", type=int, default=60)
     options = parser.parse_args()
-    if options.child:
-        measure(options.backend, options.cells, options.alone)
-        return
-    if not 1 < options.ranks <= len(os.sched_getaffinity(0)):
-        parser.error("--ranks must be at least 2, and at most the number of cores")
+    cores = sorted(os.sched_getaffinity(0))
+    if not 1 < WORLD.size <= os.cpu_count():
+        parser.error("start this with mpiexec, on at least two ranks and at most one for each core")
+    os.sched_setaffinity(0, [cores[WORLD.rank % len(cores)]])
 
-    common = ["--backend", options.backend, "--cells", str(options.cells)]
-    runs = {
-        "1 rank": (1, common),
-        f"{options.ranks} ranks": (options.ranks, common),
-        f"{options.ranks} ranks that do not communicate": (options.ranks, [*common, "--alone"]),
-    }
-    rounds = [[launch(*run) for run in runs.values()] for _ in range(options.rounds)]
-    print("| Run | Milliseconds for a step | Efficiency | In single rounds |\n|---|---|---|---|")
-    for k, name in enumerate(runs):
-        ratios = [times[0] / times[k] for times in rounds]
-        milliseconds = 1e3 * statistics.median(times[k] for times in rounds)
-        spread = f"{min(ratios):.0%} to {max(ratios):.0%}"
-        print(f"| {name} | {milliseconds:.1f} | {statistics.median(ratios):.0%} | {spread} |")
+    actx = distributed.create_array_context(options.backend)
+    alone, together = (stepper(actx, comm, options.cells) for comm in (MPI.COMM_SELF, WORLD))
+    rounds = []
+    for k in range(options.rounds):
+        runs = alone if k % WORLD.size == WORLD.rank else None, together, alone
+        rounds.append([seconds_for_a_step(run) for run in runs])
+
+    if WORLD.rank == 0:
+        print("| Run | Milliseconds for a step | Efficiency | Its quartiles |\n|---|---|---|---|")
+        names = "1 rank", f"{WORLD.size} ranks", f"{WORLD.size} ranks that do not communicate"
+        for k, name in enumerate(names):
+            low, median, high = statistics.quantiles(times[0] / times[k] for times in rounds)
+            milliseconds = 1e3 * statistics.median(times[k] for times in rounds)
+            efficiency = f"{median:.0%} | {low:.0%} to {high:.0%}" if k else " | "
+            print(f"| {name} | {milliseconds:.1f} | {efficiency} |")
 
 
 if __name__ == "__main__":
