@@ -11,7 +11,8 @@ import arrayctx
 project, release = "arrayctx", arrayctx.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc"]
 myst_heading_anchors = 3
-autodoc_default_options = {"members": True, "undoc-members": True}
+autodoc_default_options = {"undoc-members": True, "no-value": True}
+autodoc_preserve_defaults = True
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 maximum_signature_line_length = 100
@@ -34,5 +35,13 @@ class NamespaceFunctions(SphinxDirective):
         return self.parse_text_to_nodes("\n".join(lines))
 
 
+def drop_package_docstring(
+    app: Sphinx, what: str, name: str, obj: object, options: object, lines: list[str]
+) -> None:
+    if obj is arrayctx:
+        lines.clear()
+
+
 def setup(app: Sphinx) -> None:
+    app.connect("autodoc-process-docstring", drop_package_docstring)
     app.add_directive("namespace-functions", NamespaceFunctions)

@@ -9,7 +9,6 @@ from arrayctx.graph.graph import Graph
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import (
     Call,
-    Callee,
     Checked,
     Concatenate,
     Constant,
@@ -32,7 +31,6 @@ from arrayctx.graph.primitives import (
 
 __all__ = [
     "Call",
-    "Callee",
     "Checked",
     "Concatenate",
     "Constant",

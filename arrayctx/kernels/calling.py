@@ -11,7 +11,9 @@ import loopy as lp
 
 from arrayctx.caching import LRUCache
 from arrayctx.dtypes import DType, HostArray
-from arrayctx.graph import Callee, Node, build
+from arrayctx.graph import Node
+from arrayctx.graph.build import calls
+from arrayctx.graph.primitives import Callee
 from arrayctx.kernels.binding import bind, declared_dtype, size_parameters, with_dtypes
 from arrayctx.kernels.callee import LoopyCallee
 from arrayctx.namespace.dispatch import invoke
@@ -34,7 +36,7 @@ class Host(Protocol):
 
 @routine(lambda callee, *operands: callee.on_host(*operands))
 def _call(callee: Callee, *operands: Node) -> tuple[Node, ...]:
-    return build.call(callee, operands)
+    return calls.call(callee, operands)
 
 
 class UserKernels:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
-from arrayctx.graph import Callee, Node, Pointwise
+from arrayctx.graph import Node, Pointwise
+from arrayctx.graph.primitives import Callee
 from arrayctx.ops import CAST, COPY, WHERE
 from arrayctx.schedule import index as ix
 from arrayctx.schedule.expr import Buffer, Expr, Fold, Load, Op, operation_cost, subexpressions

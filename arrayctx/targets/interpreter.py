@@ -11,7 +11,6 @@ import numpy as np
 from arrayctx.dtypes import HostArray
 from arrayctx.graph import (
     Call,
-    Callee,
     Checked,
     Concatenate,
     Constant,
@@ -31,6 +30,7 @@ from arrayctx.graph import (
     Update,
     View,
 )
+from arrayctx.graph.primitives import Callee
 from arrayctx.ops import CAST, Function
 
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}

@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from arrayctx.dtypes import COMPLEX128, FLOAT64, HostArray
-from arrayctx.graph import Callee, Constant, Graph, Input, Node, Pointwise, Scatter
+from arrayctx.graph import Constant, Graph, Input, Node, Pointwise, Scatter
+from arrayctx.graph.primitives import Callee
 from arrayctx.ops import Function, identity_element
 from arrayctx.schedule.plan import OverMemoryLimitError
 from arrayctx.spec import ArraySpec

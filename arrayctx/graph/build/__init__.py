@@ -1,6 +1,5 @@
 """Builders: they check their operands as NumPy does, and return a node."""
 
-from arrayctx.graph.build.calls import call
 from arrayctx.graph.build.folds import einsum, reduce, scan
 from arrayctx.graph.build.gathers import gather, scatter
 from arrayctx.graph.build.leaves import constant, from_host, iota
@@ -20,7 +19,6 @@ from arrayctx.graph.build.views import (
 
 __all__ = [
     "broadcast_to",
-    "call",
     "cast",
     "common_dtype",
     "concatenate",

@@ -8,6 +8,7 @@ import loopy as lp
 
 from arrayctx.context import ArrayContext
 from arrayctx.graph import Node, build
+from arrayctx.graph.build import calls
 from arrayctx.interop.pytato.lambdas import known_value
 from arrayctx.kernels.binding import declared_dtype, size_parameters
 from arrayctx.kernels.calling import loopy_callee
@@ -33,5 +34,5 @@ def read_loopy_call(
         t_unit, {name: ArraySpec(x.shape, x.dtype) for name, x in operands.items()}, sizes
     )
     return dict(
-        zip(callee.binding.results, build.call(callee, list(operands.values())), strict=True)
+        zip(callee.binding.results, calls.call(callee, list(operands.values())), strict=True)
     )

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from arrayctx.graph import Callee, Node
+from arrayctx.graph import Node
+from arrayctx.graph.primitives import Callee
 from arrayctx.schedule.expr import Buffer
 from arrayctx.schedule.kernel import Invocation, Kernel, Step
 from arrayctx.schedule.options import Options

@@ -9,7 +9,7 @@ from typing import TypeAlias, cast
 import numpy as np
 import pyopencl as cl
 
-from arrayctx.graph import Callee
+from arrayctx.graph.primitives import Callee
 from arrayctx.targets.base import Executable
 from arrayctx.targets.opencl.blueprint import Blueprint, Invoke, Launch
 from arrayctx.targets.opencl.builder import Builder
