@@ -61,8 +61,11 @@ def _survey() -> bool:
             for subject, finding in zip(subjects, findings[title], strict=True):
                 print(_formatted(subject, finding), flush=True)
                 states.add(finding.state)
-    if chosen := os.environ.get("ARRAYCTX_BACKEND"):
+    if (chosen := os.environ.get("ARRAYCTX_BACKEND")) in BACKENDS:
         print(f"\n$ARRAYCTX_BACKEND makes {chosen} the default.")
+    elif chosen:
+        print(f"\n$ARRAYCTX_BACKEND is {chosen!r}, which is none of the contexts above.")
+        states.add("broken")
     print()
     return "broken" not in states
 

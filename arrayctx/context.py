@@ -269,7 +269,7 @@ class ArrayContext(ABC):
             return ForeignArrayError(
                 f"a NumPy array ({array.dtype}, shape {array.shape}) is not an array of this "
                 f"{name}. "
-                "Move it there with actx.from_numpy(x)."
+                "It is on the host: move it to the context with actx.from_numpy(x)."
             )
         if hasattr(kind, "__array_priority__") or hasattr(kind, "__array_ufunc__"):
             return ForeignArrayError(

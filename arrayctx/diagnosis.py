@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from arrayctx.backends.registry import create_array_context
-from arrayctx.errors import BackendUnavailableError
+from arrayctx.errors import BackendUnavailableError, NoSuchDeviceError
 from arrayctx.extras import require_extra
 
 _SECONDS = 120
@@ -80,6 +80,8 @@ LIBRARIES = {"OpenCL": _opencl, "JAX": _jax, "MPI": _mpi}
 def _probe(subject: str) -> Finding:
     try:
         return Finding("ok", LIBRARIES[subject]() if subject in LIBRARIES else _context(subject))
+    except NoSuchDeviceError as error:
+        return Finding("broken", [str(error)])
     except BackendUnavailableError as error:
         return Finding("missing", [str(error)])
 

@@ -9,6 +9,10 @@ class BackendUnavailableError(ArrayContextError, ImportError, RuntimeError):
     """A context needs a package, driver or tool that this machine lacks."""
 
 
+class NoSuchDeviceError(BackendUnavailableError):
+    """The user has named a device that this machine lacks. No other is taken in its place."""
+
+
 class ForeignArrayError(ArrayContextError, TypeError):
     """An array reached a context that does not own it."""
 

@@ -1,18 +1,35 @@
 """The options and the progress bar that all examples share."""
 
 import argparse
+import os
 from collections.abc import Callable
+from pathlib import Path
 
+from matplotlib.backend_bases import FigureCanvasBase
 from tqdm import tqdm
 
 import arrayctx
 
 
 def make_parser(description: str, picture: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description.splitlines()[0])
-    parser.add_argument("--backend", help="an array context's name; by default the fastest")
-    parser.add_argument("--output", default=picture, help="the picture to write")
+    parser = argparse.ArgumentParser(
+        description=description.splitlines()[0],
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    names = "numpy, opencl, jax, lazy-opencl, lazy-jax, ...; None takes the fastest"
+    parser.add_argument("--backend", help=names)
+    parser.add_argument("--output", type=picture_path, default=picture, help="the picture to write")
     return parser
+
+
+def picture_path(text: str) -> str:
+    """A ``type`` for argparse, so that a bad path does not waste a run."""
+    path, formats = Path(text), FigureCanvasBase.get_supported_filetypes()
+    if path.suffix[1:].lower() not in formats:
+        raise argparse.ArgumentTypeError("must end in .png, .pdf, .svg or another picture format")
+    if not os.access(path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write into the folder {path.parent}")
+    return text
 
 
 def at_least(least: int) -> Callable[[str], int]:

@@ -115,7 +115,7 @@ def draw(mesh: Discretisation, state: State, errors: dict[int, float], path: str
 
 def main() -> None:
     parser = command_line.make_parser(__doc__, "dg_wave.png")
-    parser.add_argument("--degree", type=command_line.at_least(1), default=3)
+    parser.add_argument("--degree", type=command_line.at_least(1), default=3, help="of the basis")
     parser.add_argument("--meshes", type=command_line.at_least(2), default=3, help="how many")
     options = parser.parse_args()
     actx = command_line.make_context(parser, options.backend)

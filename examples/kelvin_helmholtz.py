@@ -56,11 +56,11 @@ def main() -> None:
     print(f"Kelvin-Helmholtz on {n} x {n} cells, with {type(actx).__name__}")
     print(f"device:        {actx.device_name}")
     (density, *_), seconds = solve(actx, n, t_end, progress=True)
-    _, numpy_seconds = solve(arrayctx.create_array_context("numpy"), n, min(t_end, 0.5 / n))
-    print(
-        f"time per step: {1e3 * seconds:.2f} ms; NumPy takes {1e3 * numpy_seconds:.2f} ms, "
-        f"{numpy_seconds / seconds:.1f} times as long"
-    )
+    comparison = ""
+    if not isinstance(actx, arrayctx.NumpyArrayContext):
+        _, slow = solve(arrayctx.create_array_context("numpy"), n, min(t_end, 0.5 / n))
+        comparison = f"; NumPy takes {1e3 * slow:.2f} ms, {slow / seconds:.1f} times as long"
+    print(f"time per step: {1e3 * seconds:.2f} ms{comparison}")
     report(density, t_end, options.output)
 
 

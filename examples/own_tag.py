@@ -104,11 +104,13 @@ def draw(results: dict[str, np.ndarray], n: int, path: str) -> None:
 
 def main() -> None:
     parser = command_line.make_parser(__doc__, "own_tag.png")
-    parser.add_argument("--cells", type=command_line.at_least(100), default=6000)
+    parser.add_argument(
+        "--cells", type=command_line.at_least(100), default=6000, help="along the line"
+    )
     options = parser.parse_args()
-    plain, n = command_line.make_context(parser, options.backend), options.cells
-    if type(plain).__name__.startswith("Pytato"):
+    if options.backend in ("pytato-opencl", "pytato-jax"):
         parser.error("this hook is for arrayctx's own graphs: choose lazy-opencl or lazy-jax")
+    plain, n = command_line.make_context(parser, options.backend), options.cells
     if not hasattr(plain, "transform_dag"):
         print("An eager context has no graph, so the hook will change nothing.")
 

@@ -52,6 +52,18 @@ def test_unknown_name_lists_the_valid_ones():
     assert all(name in str(caught.value) for name in ALL)
 
 
+def test_a_named_device_that_is_missing_is_not_passed_over(monkeypatch):
+    monkeypatch.delenv("ARRAYCTX_BACKEND", raising=False)
+    monkeypatch.setenv("PYOPENCL_CTX", "nonsense")
+    with pytest.raises(arrayctx.BackendUnavailableError, match="The devices here are"):
+        arrayctx.create_array_context()
+
+
+def test_an_eager_context_refuses_a_lazy_option_by_name():
+    with pytest.raises(TypeError, match="only a lazy context takes check_nans"):
+        arrayctx.create_array_context("numpy", check_nans=True)
+
+
 def test_import_loads_no_extra():
     code = """
         import sys

@@ -88,3 +88,8 @@ def test_command_line(example, options, words, tmp_path, monkeypatch, capsys):
     with pytest.raises(SystemExit):
         example.main()
     assert "The names are" in capsys.readouterr().err
+
+    monkeypatch.setattr(sys, "argv", ["example", "--output", str(tmp_path / "no" / "such.png")])
+    with pytest.raises(SystemExit):
+        example.main()
+    assert "cannot write" in capsys.readouterr().err

@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from arrayctx.context import ArrayContext
-from arrayctx.errors import BackendUnavailableError
+from arrayctx.errors import BackendUnavailableError, NoSuchDeviceError
 from arrayctx.extras import missing_extra, require_extra
+from arrayctx.lazy.options import Options
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,11 @@ def create(name: str | None, options: Mapping[str, object], turn: int = 0) -> Ar
             f"{', '.join(sorted(BACKENDS))}."
         )
     backend = BACKENDS[chosen]
+    lazy_options = sorted(options.keys() & Options.__annotations__)
+    if lazy_options and not chosen.startswith(("lazy", "pytato")):
+        raise TypeError(
+            f"only a lazy context takes {', '.join(lazy_options)}, and {chosen} is eager"
+        )
     make = load(backend.module, backend.class_name, backend.extra)
     if "opencl" in (backend.extra or "") and "queue" not in options:
         from arrayctx.targets.opencl.devices import default_queue
@@ -87,6 +93,8 @@ def _fastest(options: Mapping[str, object], turn: int) -> ArrayContext:
     for name in BACKENDS:
         try:
             return create(name, options, turn)
+        except NoSuchDeviceError:
+            raise
         except BackendUnavailableError:
             continue
     raise AssertionError("the NumPy context is always available")

@@ -26,6 +26,8 @@ from arrayctx.transfers import Delivery, Transfer
 
 #: In seconds. Another rank may be compiling, or writing a file.
 DEFAULT_TIMEOUT = 600.0
+#: An error describes up to this many arrays of a message.
+MAX_LISTED = 6
 
 Arrays: TypeAlias = Sequence[HostArray]
 Sender: TypeAlias = Callable[[int, Arrays], None]
@@ -221,11 +223,10 @@ class _Delivery(Delivery):
 
 
 def _listed(manifest: Manifest) -> str:
-    arrays = [f"{path}: {dtype}{list(shape)}" for path, shape, dtype in manifest[:6]]
-    return (
-        ", ".join(arrays + [f"and {len(manifest) - 6} more"] * (len(manifest) > 6))
-        or "an empty message"
-    )
+    arrays = [f"{path}: {dtype}{list(shape)}" for path, shape, dtype in manifest]
+    if len(arrays) > MAX_LISTED:
+        arrays[MAX_LISTED:] = [f"and {len(arrays) - MAX_LISTED} more"]
+    return ", ".join(arrays) or "an empty message"
 
 
 def _progress() -> None:

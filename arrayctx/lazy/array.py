@@ -109,13 +109,16 @@ class LazyArray(HasSpec, ArrayMethods):
         remedy = (
             "Use actx.np.where(condition, a, b), or decide" if purpose == "branch on" else "Do that"
         )
-        static = (
-            f" Or pass static_argnames=[{inputs[0].name!r}] to compile()."
-            if all(each.by_value for each in inputs)
-            else ""
-        )
+        static = ""
+        if inputs and all(each.by_value for each in inputs):
+            static = (
+                f" Or pass static_argnames=[{inputs[0].name!r}] to compile()."
+                if inputs[0].name.isidentifier()
+                else f" Or make {inputs[0].name} static: as a parameter of its own that is in "
+                'static_argnames, or as a dataclass field with metadata={"static": True}.'
+            )
         raise TracedValueError(
-            f"cannot {purpose} a {self.dtype} array of shape {self.shape} while compiling "
+            f"cannot {purpose} this {self.dtype} array of shape {self.shape} while compiling "
             f"{node.trace.name}(): it has no value yet, since it depends on {names}. "
             f"{remedy} outside the compiled function.{static}"
         )
@@ -152,6 +155,13 @@ class LazyArray(HasSpec, ArrayMethods):
         raise TypeError(
             "a lazy array cannot be pickled. Pickle actx.freeze(x) or actx.to_numpy(x)."
         )
+
+    def __str__(self) -> str:
+        """The entries, if there can be any. Unlike ``repr``, this evaluates the array."""
+        is_traced = self._node is not None and self._node.trace is not None
+        if is_traced or isinstance(self._buffer, _Donated):
+            return repr(self)
+        return str(self._to_host("print"))
 
     def __repr__(self) -> str:
         traced = self._node is not None and self._node.trace is not None

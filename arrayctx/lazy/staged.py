@@ -36,18 +36,8 @@ class StagedProgram:
         self._returned = [*results, *(op for each in crossings for op in each.received)]
         self._writes = [list(self._written(step)) for step in self._steps]
         self._specs = {op: spec for each in self._writes for op, spec in each}
-
-        last_use = {op: k for k, step in enumerate(self._steps) for op in self._read(step)}
-        #: For each step, the values that nothing needs after it.
-        self._expired: list[list[Input]] = [[] for _ in self._steps]
-        for op in self._specs.keys() - self._returned:
-            self._expired[last_use[op]].append(op)
-        #: For each step, the bytes that pass between the parts, and are alive during it.
-        self._held, alive, lasting = [], 0, set(results)
-        for writes, expired in zip(self._writes, self._expired, strict=True):
-            alive += sum(spec.nbytes for op, spec in writes if op not in lasting)
-            self._held.append(alive)
-            alive -= sum(self._specs[op].nbytes for op in expired)
+        self._expired = self._last_uses()
+        self._held = self._bytes_between_parts(set(results))
         self._programs = self._compile(observe, demands)
 
     def __call__(self, values: Sequence[object]) -> Sequence[object]:
@@ -79,16 +69,34 @@ class StagedProgram:
                 pieces += [f"{verb} {self._crossings[at].transfer.name}" for at in step.positions]
         return joined_plan(pieces, peak)
 
+    def _last_uses(self) -> list[list[Input]]:
+        """For each step, the values that nothing needs after it."""
+        last_use = {op: k for k, step in enumerate(self._steps) for op in self._read(step)}
+        expired: list[list[Input]] = [[] for _ in self._steps]
+        for op in self._specs.keys() - self._returned:
+            expired[last_use[op]].append(op)
+        return expired
+
+    def _bytes_between_parts(self, results: set[Input]) -> list[int]:
+        """For each step, the size of the living values that are neither arguments nor results."""
+        held, alive = [], 0
+        for writes, expired in zip(self._writes, self._expired, strict=True):
+            alive += sum(spec.nbytes for op, spec in writes if op not in results)
+            held.append(alive)
+            alive -= sum(self._specs[op].nbytes for op in expired)
+        return held
+
     def _compile(self, observe: Observer, demands: Demands) -> dict[int, Program]:
         parts = {k: step for k, step in enumerate(self._steps) if isinstance(step, Compute)}
         given_up, limit = {self._inputs[k] for k in demands.donated}, demands.memory_limit
         programs, needs = {}, []
         for k, part in parts.items():
             is_last = k == max(parts) and not any(isinstance(s, Send) for s in self._steps[k:])
+            donated = [at for at, op in enumerate(part.inputs) if is_last and op in given_up]
             own = replace(
                 demands,
                 memory_limit=None if limit is None else limit - self._held[k],
-                donated=tuple(at for at, op in enumerate(part.inputs) if op in given_up) * is_last,
+                donated=tuple(donated),
             )
             try:
                 programs[k] = self._pipeline.program(

@@ -63,14 +63,15 @@ class Export(Generic[N_co]):
     def __get__(self, namespace: HasApply | None, owner: type) -> object:
         if namespace is None:
             return self
-        function = functools.partial(invoke, namespace._apply, self.routine)
-        parameters = [
-            p.replace(annotation=p.empty) for p in self.routine.signature.parameters.values()
-        ]
-        vars(function).update(
-            __name__=self._names[0],
-            __doc__=self.__doc__,
-            __signature__=inspect.Signature(parameters),
+        apply, routine = namespace._apply, self.routine
+
+        def function(*args: object, **kwargs: object) -> object:
+            return invoke(apply, routine, *args, **kwargs)
+
+        function.__name__ = function.__qualname__ = self._names[0]
+        function.__doc__ = self.__doc__
+        vars(function)["__signature__"] = inspect.Signature(
+            [p.replace(annotation=p.empty) for p in routine.signature.parameters.values()]
         )
         vars(namespace).update(dict.fromkeys(self._names, function))
         return function

@@ -16,7 +16,7 @@ from arrayctx.namespace import indexing, pointwise
 from arrayctx.namespace.call import AnyRoutine
 from arrayctx.namespace.dispatch import Export, invoke
 from arrayctx.namespace.joining import same_kind_cast
-from arrayctx.namespace.names import LinalgNamespace, Namespace
+from arrayctx.namespace.names import LinalgNamespace, Namespace, lacking
 from arrayctx.namespace.routine import routine
 from arrayctx.shapes import Shape, ShapeLike
 from arrayctx.typing import Array
@@ -258,6 +258,11 @@ class ArrayMethods:
     def __complex__(self) -> complex:
         return complex(self._to_host("take complex() of"))
 
+    def __round__(self, ndigits: int | None = None) -> int | Self:
+        if ndigits is None:
+            return round(float(self))
+        return self._call(Namespace.round.routine, self, ndigits)
+
     def __index__(self) -> int:
         if self.shape or self.dtype.kind not in "iu":
             raise TypeError(
@@ -282,6 +287,12 @@ class ArrayMethods:
     ) -> object:
         if not all(_is_operand(each) or isinstance(each, np.ndarray) for each in inputs):
             return NotImplemented
+        if "out" in kwargs:
+            raise TypeError(
+                f"{ufunc.__name__}() cannot write into an existing array here, as out= does, or += "
+                "on a NumPy array. Use its result, and move arrays with actx.from_numpy(x) or "
+                "actx.to_numpy(x)."
+            )
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
         return self._call(_routine_named(Namespace, name), *inputs, **kwargs)
 
@@ -306,7 +317,5 @@ class ArrayMethods:
 def _routine_named(owner: type, name: str) -> AnyRoutine:
     export = getattr(owner, name, None)
     if not isinstance(export, Export):
-        raise TypeError(
-            f"actx.np has no {name}(). To compute it on the host, call actx.to_numpy(x) first."
-        )
+        raise TypeError(lacking(f"{name}()"))
     return export.routine

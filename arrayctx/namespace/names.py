@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from dataclasses import dataclass
-from typing import Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar, cast
 
 import numpy
 from numpy.typing import DTypeLike
@@ -28,7 +28,19 @@ from arrayctx.spec import HasSpec
 T = TypeVar("T")
 
 
-class LinalgNamespace:
+def lacking(name: str) -> str:
+    """What to tell somebody who asks for a function that is not here."""
+    return f"actx.np has no {name}. To compute it on the host, call actx.to_numpy(x) first."
+
+
+class _Incomplete:
+    if not TYPE_CHECKING:  # A type checker would then accept any name.
+
+        def __getattr__(self, name: str) -> object:
+            raise AttributeError(lacking(name), name=name, obj=self)
+
+
+class LinalgNamespace(_Incomplete):
     """``actx.np.linalg``."""
 
     def __init__(self, apply: Apply) -> None:
@@ -37,7 +49,7 @@ class LinalgNamespace:
     norm = Export(products.norm)
 
 
-class Namespace:
+class Namespace(_Incomplete):
     """``actx.np``: NumPy's functions, on the arrays of one context and on containers of them."""
 
     def __init__(self, apply: Apply) -> None:
@@ -279,6 +291,9 @@ class At(Generic[T]):
         if self._index is not None:
             raise TypeError("at(x) takes one subscript: write at(x)[i, j], not at(x)[i][j]")
         return At(self._apply, self._array, index if isinstance(index, tuple) else (index,))
+
+    def __setitem__(self, index: object, values: object) -> NoReturn:
+        raise TypeError("at(x) changes nothing in place: write x = at(x)[index].set(values)")
 
     def set(self, values: object) -> T:
         """Replace the entries by *values*."""

@@ -3,7 +3,8 @@
 A row's NumPy function supplies its name, arity, promotion and meaning. JAX finds the same name
 in ``jax.numpy``. For OpenCL a row gives a C expression in the operands ``a``, ``b`` and ``c``
 for each dtype kind (``b``ool, ``i``nt, ``u``nsigned, ``f``loat, ``c``omplex). A kind that the
-row leaves out is defined in ``targets/opencl/library``, which also explains the notation.
+row leaves out is defined in ``targets/opencl/library``. ``targets/opencl/functions.py`` explains
+the notation.
 """
 
 from __future__ import annotations

@@ -14,29 +14,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from arrayctx.graph import (
-    Call,
     Checked,
-    Concatenate,
     Graph,
     Input,
     Node,
     Primitive,
     Reshape,
     Result,
-    Roll,
-    Scan,
-    Scatter,
     View,
 )
 from arrayctx.graph.walk import postorder
-from arrayctx.rewrite.folding import substance_of
-from arrayctx.schedule.costs import CHEAP, own_cost
+from arrayctx.schedule.keeping import worth_keeping
 from arrayctx.transfers import Transfer
-
-#: A value with more entries than this for each of its sources' is not kept for a later part.
-MAX_INFLATION = 16
-
-_ALIASES = View | Reshape | Checked
 
 
 class Crossing(NamedTuple):
@@ -83,7 +72,7 @@ def cut(graph: Graph, crossings: Sequence[Crossing]) -> list[Step]:
     for name, node in graph.items():
         # The last part may overwrite an argument, so no earlier one returns that argument's memory.
         due.setdefault(name, slots[node] if _without_aliases(node).inputs else last)
-    parts = _parts(graph, due, _worth_keeping(graph, slots), last)
+    parts = _parts(graph, due, worth_keeping(graph, slots), last)
 
     steps: list[Step] = []
     origins = {op: k for k, crossing in enumerate(crossings) for op in crossing.received}
@@ -135,21 +124,6 @@ def _slots(graph: Graph, stages: Mapping[Node, int], due: Mapping[str, int]) -> 
     return slots | {n: slots[n.inputs[0]] for n in graph.nodes if isinstance(n.op, Result)}
 
 
-def _worth_keeping(graph: Graph, slots: Mapping[Node, int]) -> dict[Node, int]:
-    """The slot of each node that later parts read. They recompute the others, which stay fused."""
-    kept: dict[Node, int] = {}
-    costs: dict[Node, float] = {}
-    substance = substance_of(graph.nodes)
-    for node in graph.nodes:
-        own = 2 * CHEAP if isinstance(node.op, Call | Scan | Scatter) else own_cost(node)
-        fused = [x for x in set(node.inputs) if x not in kept or kept[x] == slots[node]]
-        costs[node] = min(own + sum(costs[x] for x in fused), 2 * CHEAP)
-        computes = not isinstance(node.op, _ALIASES | Roll | Concatenate | Call)
-        if computes and costs[node] > CHEAP and node.size <= MAX_INFLATION * substance[node]:
-            kept[node] = slots[node]
-    return kept
-
-
 def _parts(
     graph: Graph, due: Mapping[str, int], kept: Mapping[Node, int], last: int
 ) -> list[Graph]:
@@ -175,6 +149,6 @@ def _parts(
 
 
 def _without_aliases(node: Node) -> Node:
-    while isinstance(node.op, _ALIASES):
+    while isinstance(node.op, View | Reshape | Checked):
         node = node.inputs[0]
     return node

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import warnings
 from collections.abc import Sequence
@@ -61,9 +62,19 @@ def where(condition: Node | Scalar, x: Node | Scalar, y: Node | Scalar) -> Node:
     """*x* where *condition* is true, else *y*."""
     branches = [constant(x), constant(y)]
     dtype = common_dtype(branches)
-    # Unlike a ufunc, where() lets a Python integer wrap around.
-    branches = [cast(_strong(node) if dtype.kind in "iu" else node, dtype) for node in branches]
+    wraps = dtype.kind in "iu" and _where_wraps_around()
+    branches = [cast(_strong(node) if wraps else node, dtype) for node in branches]
     return apply(WHERE, [cast(constant(condition), BOOL), *branches], dtype)
+
+
+@functools.cache
+def _where_wraps_around() -> bool:
+    """Whether NumPy's lets a Python integer do so, unlike a ufunc. Since 2.5 it does not."""
+    try:
+        np.where(True, np.uint8(0), -1)
+    except OverflowError:
+        return False
+    return True
 
 
 def copy(x: Node) -> Node:

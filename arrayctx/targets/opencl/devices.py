@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pyopencl as cl
 
-from arrayctx.errors import BackendUnavailableError
+from arrayctx.errors import BackendUnavailableError, NoSuchDeviceError
 
 _NO_DRIVER = (
     "no OpenCL driver was found. For the CPU, install PoCL: `pip install 'arrayctx[pocl]'` on "
@@ -81,7 +81,7 @@ def _choose_device(turn: int) -> cl.Device:
         named = cl.choose_devices(interactive=False)
         return named[turn % len(named)]
     except (cl.Error, RuntimeError) as error:
-        raise BackendUnavailableError(
+        raise NoSuchDeviceError(
             f"PYOPENCL_CTX={os.environ['PYOPENCL_CTX']!r} names no OpenCL device ({error}). "
             f"The devices here are: {'; '.join(map(describe, devices))}."
         ) from None
