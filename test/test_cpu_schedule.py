@@ -190,3 +190,10 @@ def test_a_large_graph_tunes_only_its_long_loops(lazy_cl, monkeypatch):
     for n, tuned in [(1000, False), (10_000, True)]:
         source = check(lazy_cl, lambda xp, x: xp.arctan(x + xp.roll(x, 1)), random(n)).source
         assert ("VECTOR(__private" in source) == tuned
+
+
+@pytest.mark.parametrize(("function", "scalar"), [("negative", True), ("exp", False)])
+def test_a_loop_that_does_little_but_gather_stays_scalar(lazy_cl, function, scalar):
+    table = np.random.default_rng(0).integers(-500, 500, (3000, 7))
+    plan = check(lazy_cl, lambda xp, x, i: getattr(xp, function)(x[i]), random(500), table)
+    assert ("STAY_SCALAR;" in plan.source) == scalar

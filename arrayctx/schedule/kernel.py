@@ -110,6 +110,8 @@ class For:
     stop: Expr
     body: tuple[Statement, ...]
     unroll: bool = False
+    #: Whether vectorising it would make it slower.
+    scalar: bool = False
 
 
 @dataclass(frozen=True)

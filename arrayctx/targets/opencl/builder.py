@@ -48,7 +48,9 @@ _PREAMBLE = """\
 // A load that is wholly masked maps no page in, and takes 60 times as long until something does.
 #define MAP_CONSTANTS __constant char first_constant[] = "."; \\
   (void)*(volatile __constant char *)first_constant
+#define STAY_SCALAR __asm__ volatile("")
 #else
+#define STAY_SCALAR
 #define NOINLINE __attribute__((noinline))
 #define MAP_CONSTANTS
 #endif

@@ -27,6 +27,7 @@ from arrayctx.targets.opencl.vectorizing import (
     in_memory_order,
     in_vectorizable_terms,
     independent_parts,
+    is_mostly_gathers,
     transposed_loop,
 )
 
@@ -225,6 +226,8 @@ class _Team:
     def _innermost(self, loop: For) -> Sequence[Statement]:
         long = self.any_size or ix.extent(loop.variable) >= MIN_VECTOR_LOOP
         if self.vector_bytes and long and _is_straight(loop.body):
+            if is_mostly_gathers(loop):
+                return [replace(loop, scalar=True)]
             return with_vector_math(loop, self.vector_bytes)
         return [loop]
 

@@ -194,7 +194,10 @@ class _Lister:
             return [*lines, *self.block(loop.body)]
         start, stop = bound(loop.start, "start"), bound(loop.stop, "stop")
         name = self._loops[loop.variable] = self._fresh("i")
-        return [*lines, Repeat(name, start, stop, loop.unroll, self.block(loop.body))]
+        body = self.block(loop.body)
+        if loop.scalar:
+            body = (Set(None, Apply(Snippet("scalar", "STAY_SCALAR", BOOL), ())), *body)
+        return [*lines, Repeat(name, start, stop, loop.unroll, body)]
 
     def _straight(self, assignments: list[Assign]) -> list[Line]:
         """Assignments without a loop among them. None reads what an earlier one writes."""

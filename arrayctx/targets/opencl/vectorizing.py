@@ -10,9 +10,9 @@ import numpy as np
 from arrayctx.graph import Pointwise
 from arrayctx.ops import FUNCTIONS
 from arrayctx.schedule import index as ix
-from arrayctx.schedule.expr import Expr, Fold, Load, call, subexpressions
+from arrayctx.schedule.expr import Expr, Fold, Load, Lookup, call, subexpressions
 from arrayctx.schedule.index import Index
-from arrayctx.schedule.kernel import Assign, Nest, Statement, expressions
+from arrayctx.schedule.kernel import Assign, For, Nest, Statement, expressions
 from arrayctx.targets.opencl.functions import FROM_FMOD, FROM_RANK, INLINE, RANKS
 from arrayctx.targets.opencl.loops import stride_penalty
 
@@ -22,6 +22,8 @@ CACHED_ROW = 2048
 LONG_LOOP = 256
 #: A loop is split only if it keeps more arrays or operations going than these.
 MAX_STREAMS, MAX_OPERATIONS = 10, 60
+#: What a gather instruction costs for each entry beyond a plain load, in additions.
+WORK_PER_GATHER = 6
 
 
 def in_vectorizable_terms(nest: Nest) -> Nest:
@@ -44,6 +46,18 @@ def _vectorizable(expr: Expr) -> Expr:
     if name in FROM_FMOD:
         return call(FROM_FMOD[name], *expr.args, call(FUNCTIONS["fmod"], *expr.args))
     return call(INLINE[name], *expr.args) if name in INLINE else expr
+
+
+def is_mostly_gathers(loop: For) -> bool:
+    """Whether AVX-512's gather instructions would cost *loop* more than its vectors save."""
+    varying = [x for x in subexpressions(expressions(loop.body)) if loop.variable in x.loops]
+    addresses = (ix.terms_of(x.args[0])[0] for x in varying if isinstance(x.op, Load))
+    gathers = sum(
+        any(isinstance(atom.op, Lookup) and loop.variable in atom.loops for atom, _ in terms)
+        for terms in addresses
+    )
+    work = sum(x.op.function.cost for x in varying if isinstance(x.op, Pointwise))
+    return work < WORK_PER_GATHER * gathers
 
 
 def in_memory_order(nest: Nest) -> Index:
