@@ -11,7 +11,6 @@ PACKAGES = {
     "opencl": ("pyopencl", "loopy"),
     "jax": ("jax", "jaxlib"),
     "pytato": ("pytato", "loopy"),
-    "mpi": ("mpi4py",),
 }
 
 

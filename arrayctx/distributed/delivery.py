@@ -34,9 +34,8 @@ Sender: TypeAlias = Callable[[int, Arrays], None]
 #: Yields a rank to get that rank's arrays, and returns the results.
 Steps: TypeAlias = Generator[int, Arrays, Arrays]
 
-#: The mailboxes with messages on their way, and the deliveries that wait for some. In order.
+#: The mailboxes with messages on their way, in order.
 _busy: dict[Mailbox, None] = {}
-_running: dict[_Delivery, None] = {}
 #: The deliveries that nobody has finished, and that still need attention or have a fault to report.
 _unsettled: dict[_Delivery, None] = {}
 _timeout: float | None = None
@@ -97,7 +96,7 @@ class _Delivery(Delivery):
     def start(self, operands: Arrays) -> None:
         with uninterrupted():
             self._steps = self.pattern.steps(operands, self._send)
-            _running[self] = _unsettled[self] = None
+            _unsettled[self] = None
             self._step(None)
 
     def flush(self) -> None:
@@ -152,7 +151,6 @@ class _Delivery(Delivery):
             self._awaited = next(self._steps) if arrays is None else self._steps.send(arrays)
         except StopIteration as end:
             self._awaited, self._results = None, end.value
-            del _running[self]
 
     def _send(self, peer: int, arrays: Arrays, fault: CommunicationError | None = None) -> None:
         manifest = () if fault else self.pattern.outgoing[peer]
@@ -163,7 +161,6 @@ class _Delivery(Delivery):
     def _fail(self, fault: CommunicationError) -> None:
         """Every message is still sent and taken, so that later ones find their receives."""
         self._fault, self._awaited = fault, None
-        _running.pop(self, None)
         for peer in list(self._unsent):
             self._send(peer, (), fault)
         while self._unread:
@@ -233,7 +230,7 @@ def _progress() -> None:
     with uninterrupted():
         for mailbox in _busy:
             mailbox.collect()
-        for delivery in list(_running):
+        for delivery in list(_unsettled):
             delivery.advance()
         for mailbox in list(_busy):
             mailbox.link.flush()

@@ -19,7 +19,7 @@ from arrayctx.distributed.parcels import Parcel, exchange_leaves
 from arrayctx.dtypes import HostArray, Scalar
 from arrayctx.errors import MessageMismatchError, TracedValueError
 from arrayctx.lazy import tracing
-from arrayctx.shapes import Shape
+from arrayctx.shapes import Shape, is_several
 from arrayctx.spec import ArraySpec
 from arrayctx.typing import Array
 
@@ -58,14 +58,13 @@ class CartesianGrid(Handle):
             periodic = [bool(each) for each in periods]
         #: The blocks along each axis.
         self.dims = _complete_dims(dims, self.shape, comm.size)
-        flags = [periodic] * len(self.shape) if _is_one(periodic) else periodic
-        self.periodic = tuple(map(bool, self._per_axis("periodic", flags)))
+        self.periodic = tuple(map(bool, self._per_axis("periodic", periodic)))
         self._splits = list(map(Split, self.shape, self.dims, self.periodic))
         #: The position of this rank's block among the blocks.
         self.coords = self._coords_of(comm.rank)
         #: This rank's block is ``whole[slices]``.
         self.slices = self._block(self.coords)
-        self.local_shape: Shape = tuple(each.stop - each.start for each in self.slices)
+        self.local_shape: Shape = _shape_of(self.slices)
 
     @overload
     def split(
@@ -182,10 +181,7 @@ class CartesianGrid(Handle):
             return None
         blocks = {rank: self._block(self._coords_of(rank)) for rank in range(self.comm.size)}
         receives = {
-            rank: {
-                path: _resized(spec, tuple(each.stop - each.start for each in block))
-                for path, spec in specs.items()
-            }
+            rank: {path: _resized(spec, _shape_of(block)) for path, spec in specs.items()}
             for rank, block in blocks.items()
             if rank != root
         }
@@ -228,6 +224,9 @@ class CartesianGrid(Handle):
         return specs
 
     def _per_axis(self, name: str, values: object) -> list[object]:
+        """*values*, given once for all axes or once for each."""
+        if not is_several(values):
+            return [values] * len(self.shape)
         if not isinstance(values, Sequence | np.ndarray) or len(values) != len(self.shape):
             raise ValueError(
                 f"{name} needs an entry for each of {len(self.shape)} axes: {values!r}"
@@ -235,8 +234,8 @@ class CartesianGrid(Handle):
         return list(values)
 
     def _widths(self, width: object) -> list[Width]:
-        given = self._per_axis("width", [width] * len(self.shape) if _is_one(width) else width)
-        sides = [_counts("width", (each, each) if _is_one(each) else each) for each in given]
+        given = self._per_axis("width", width)
+        sides = [_counts("width", each if is_several(each) else (each, each)) for each in given]
         if any(len(each) != 2 for each in sides):
             raise ValueError(f"the width on an axis is a number or a pair, unlike in {width!r}")
         return [(before, after) for before, after in sides]
@@ -247,10 +246,6 @@ def _require_no_trace(what: str) -> None:
         raise TracedValueError(
             f"{what} moves NumPy arrays, and cannot be compiled. Call it outside {trace.name}()."
         )
-
-
-def _is_one(value: object) -> bool:
-    return not isinstance(value, Sequence) and getattr(value, "ndim", 0) == 0
 
 
 def _counts(name: str, values: object) -> tuple[int, ...]:
@@ -282,6 +277,10 @@ def _complete_dims(dims: Sequence[int] | None, shape: Shape, ranks: int) -> tupl
             "ranks."
         )
     return tuple(counts)
+
+
+def _shape_of(block: Sequence[slice[int, int, None]]) -> Shape:
+    return tuple(each.stop - each.start for each in block)
 
 
 def _resized(spec: ArraySpec, leading: Shape) -> ArraySpec:

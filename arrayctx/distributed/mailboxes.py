@@ -7,13 +7,9 @@ order of the user's program, so a schedule is free to send a later message first
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable
-from typing import TypeAlias
 
 from arrayctx.distributed.mpi import MPI
-from arrayctx.distributed.packets import Link, Message
-
-Key: TypeAlias = tuple[str, int]
+from arrayctx.distributed.packets import Key, Link, Message
 
 
 class Mailbox:
@@ -21,11 +17,11 @@ class Mailbox:
 
     def __init__(self, comm: MPI.Comm, peer: int) -> None:
         self.link = Link(comm, peer)
-        self.arrived: dict[Hashable, Message] = {}
+        self.arrived: dict[Key, Message] = {}
         self._sends: Counter[str] = Counter()
         self._receives: Counter[str] = Counter()
         #: For each message that is still to come, whether anything will take it.
-        self._expected: dict[Hashable, bool] = {}
+        self._expected: dict[Key, bool] = {}
 
     @property
     def is_busy(self) -> bool:
@@ -56,5 +52,4 @@ class Mailbox:
 
     def unclaimed(self) -> list[str]:
         """The labels of the messages here for which no receive has been made."""
-        keys = (key for key in self.arrived if isinstance(key, tuple))
-        return sorted({label for label, number in keys if number > self._receives[label]})
+        return sorted({label for label, number in self.arrived if number > self._receives[label]})

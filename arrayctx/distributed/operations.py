@@ -32,9 +32,8 @@ def sendrecv(
     specs, arrays = parcel.specs(), parcel.arrays()
     sends = {} if _is_nobody(dest) else {checked_rank(dest, comm, "dest"): arrays}
     receives = {} if _is_nobody(source) else {checked_rank(source, comm, "source"): specs}
-    for received in exchange_leaves(actx, comm, "sendrecv", _label(tag), sends, receives).values():
-        return parcel.refilled(received)
-    return parcel.refilled(map(actx.np.zeros_like, arrays.values()))
+    received = exchange_leaves(actx, comm, "sendrecv", _label(tag), sends, receives)
+    return parcel.refilled(next(iter(received.values()), map(actx.np.zeros_like, arrays.values())))
 
 
 def exchange(

@@ -14,7 +14,7 @@ import math
 import pickle
 import struct
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -39,13 +39,14 @@ _PREFIX = struct.Struct("<8sQQ")
 _ALIGNMENT = 16
 
 Packet: TypeAlias = NDArray[np.uint8]
+#: By which a receiver finds a message: its label, and its number under that label.
+Key: TypeAlias = tuple[str, int]
 #: The path, the shape and the dtype of each array.
 Manifest: TypeAlias = tuple[tuple[str, Shape, str], ...]
 
 
 class Message(NamedTuple):
-    #: By which the receiver finds it.
-    key: Hashable
+    key: Key
     #: What the sender takes it to be part of.
     purpose: str
     manifest: Manifest

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, NamedTuple, NoReturn, Self
+from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn, Self
 
 from arrayctx.dtypes import INT64, HostArray, is_scalar, is_weak
 from arrayctx.errors import DonatedArrayError, TracedValueError
@@ -158,17 +158,17 @@ class LazyArray(HasSpec, ArrayMethods):
 
     def __str__(self) -> str:
         """The entries, if there can be any. Unlike ``repr``, this evaluates the array."""
-        is_traced = self._node is not None and self._node.trace is not None
-        if is_traced or isinstance(self._buffer, _Donated):
-            return repr(self)
-        return str(self._to_host("print"))
+        return repr(self) if self._state() in ("traced", "donated") else str(self._to_host("print"))
 
     def __repr__(self) -> str:
-        traced = self._node is not None and self._node.trace is not None
-        state = "traced" if traced else "deferred" if self._buffer is DEFERRED else "evaluated"
-        return (
-            f"<LazyArray {self.spec}, {'donated' if isinstance(self._buffer, _Donated) else state}>"
-        )
+        return f"<LazyArray {self.spec}, {self._state()}>"
+
+    def _state(self) -> Literal["donated", "traced", "deferred", "evaluated"]:
+        if isinstance(self._buffer, _Donated):
+            return "donated"
+        if self._node is not None and self._node.trace is not None:
+            return "traced"
+        return "deferred" if self._buffer is DEFERRED else "evaluated"
 
 
 def _is_python_number(value: object) -> bool:

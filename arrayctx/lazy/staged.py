@@ -130,5 +130,5 @@ class StagedProgram:
         if isinstance(step, Compute):
             yield from ((Input(name), node.spec) for name, node in step.graph.items())
         elif isinstance(step, Receive):
-            for crossing in (self._crossings[at] for at in step.positions):
-                yield from zip(crossing.received, crossing.transfer.results, strict=True)
+            for at in step.positions:
+                yield from self._crossings[at].received.items()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -85,8 +84,7 @@ class Recording(NamedTuple):
     @property
     def received(self) -> dict[Input, ArraySpec]:
         """The graph's other inputs."""
-        pairs = (zip(c.received, c.transfer.results, strict=True) for c in self.crossings)
-        return dict(itertools.chain(*pairs))
+        return {op: spec for each in self.crossings for op, spec in each.received.items()}
 
     def results_of(self, graph: Graph) -> Graph:
         """The recorded graph or a rewritten one, without what is sent."""
@@ -98,11 +96,12 @@ def record_transfer(transfer: Transfer, operands: Sequence[Node]) -> list[Node]:
     """Have the function run *transfer* at each call, whether or not it uses the results."""
     name = f"{transfer.name} #{len(current.crossings)}"
     sent = [f"operand {k} of {name}" for k in range(len(operands))]
-    received = [
-        Input(f"result {k} of {name}", trace=current.trace) for k in range(len(transfer.results))
-    ]
+    received = {
+        Input(f"result {k} of {name}", trace=current.trace): spec
+        for k, spec in enumerate(transfer.results)
+    }
     current.crossings.append((Crossing(transfer, sent, received), operands))
-    return [Node(op, (), spec) for op, spec in zip(received, transfer.results, strict=True)]
+    return [Node(op, (), spec) for op, spec in received.items()]
 
 
 def record(

@@ -25,6 +25,7 @@ from arrayctx.graph import (
 )
 from arrayctx.graph.walk import postorder
 from arrayctx.schedule.keeping import worth_keeping
+from arrayctx.spec import ArraySpec
 from arrayctx.transfers import Transfer
 
 
@@ -34,7 +35,8 @@ class Crossing(NamedTuple):
     transfer: Transfer
     #: The names of the outputs that it takes.
     sent: Sequence[str]
-    received: Sequence[Input]
+    #: The inputs that it gives.
+    received: Mapping[Input, ArraySpec]
 
 
 class Compute(NamedTuple):
