@@ -42,7 +42,7 @@ from arrayctx.containers.traversal import (
     rec_multimap_reduce_array_container,
 )
 from arrayctx.context import ArrayContext, CompiledFunction
-from arrayctx.errors import (
+from arrayctx.core.errors import (
     ArrayContextError,
     BackendUnavailableError,
     DonatedArrayError,
@@ -54,9 +54,15 @@ from arrayctx.errors import (
     TracedValueError,
     UnsupportedDTypeError,
 )
+from arrayctx.core.tags import (
+    Axis,
+    CommonSubexpressionTag,
+    ElementwiseMapKernelTag,
+    NameHint,
+    tag_axes,
+)
 from arrayctx.kernels import make_loopy_program
 from arrayctx.sparse import CSRMatrix, SparseMatrix
-from arrayctx.tags import Axis, CommonSubexpressionTag, ElementwiseMapKernelTag, NameHint, tag_axes
 from arrayctx.targets.report import ProgramPlan
 from arrayctx.testing import (
     PytestArrayContextFactory,

@@ -14,8 +14,8 @@ import numpy as np
 import arrayctx
 from arrayctx.backends.registry import BACKENDS
 from arrayctx.diagnosis import LIBRARIES, Finding, examine
-from arrayctx.diskcache import DiskCache, default_folder, default_limit
-from arrayctx.tables import format_bytes
+from arrayctx.util.diskcache import DiskCache, default_folder, default_limit
+from arrayctx.util.tables import format_bytes
 
 _INDENT = 26
 

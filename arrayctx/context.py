@@ -14,19 +14,19 @@ from pytools.tag import normalize_tags
 
 from arrayctx.containers.protocol import is_array_container, with_array_context
 from arrayctx.containers.trees import flatten_tree, map_all_leaves
-from arrayctx.dtypes import HostArray, is_scalar, supported_dtype
-from arrayctx.errors import ForeignArrayError
-from arrayctx.extras import require_extra
-from arrayctx.namespace.call import Call
+from arrayctx.core.dtypes import HostArray, is_scalar, supported_dtype
+from arrayctx.core.errors import ForeignArrayError
+from arrayctx.core.shapes import require_count
+from arrayctx.core.spec import ArraySpec
+from arrayctx.core.tags import Axis, TagsLike
+from arrayctx.core.transfers import Transfer
+from arrayctx.namespace.call import RoutineCall
 from arrayctx.namespace.names import Namespace
-from arrayctx.shapes import require_count
-from arrayctx.signatures import Names, Signature
 from arrayctx.sparse import CSRMatrix, SparseMatrix
-from arrayctx.spec import ArraySpec
-from arrayctx.tags import Axis, TagsLike
 from arrayctx.targets.report import ProgramPlan
-from arrayctx.transfers import Transfer
 from arrayctx.typing import Array
+from arrayctx.util.extras import require_extra
+from arrayctx.util.signatures import Names, Signature
 
 if TYPE_CHECKING:
     from loopy import TranslationUnit
@@ -223,7 +223,7 @@ class ArrayContext(ABC):
         """What this context computes on."""
 
     @abstractmethod
-    def _apply(self, call: Call) -> object:
+    def _apply(self, call: RoutineCall) -> object:
         """Run a function of the namespace on operands that are not containers."""
 
     @abstractmethod

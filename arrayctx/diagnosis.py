@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from arrayctx.backends.registry import create_array_context
-from arrayctx.errors import BackendUnavailableError, NoSuchDeviceError
-from arrayctx.extras import require_extra
+from arrayctx.core.errors import BackendUnavailableError, NoSuchDeviceError
+from arrayctx.util.extras import require_extra
 
 _SECONDS = 120
 

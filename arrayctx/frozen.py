@@ -8,10 +8,10 @@ from typing import NoReturn, Self, TypeAlias
 import numpy as np
 from pytools.tag import Tag
 
-from arrayctx.dtypes import HostArray, supported_dtype
-from arrayctx.shapes import Shape
-from arrayctx.spec import ArraySpec, HasSpec
-from arrayctx.tags import Tags
+from arrayctx.core.dtypes import HostArray, supported_dtype
+from arrayctx.core.shapes import Shape
+from arrayctx.core.spec import ArraySpec, HasSpec
+from arrayctx.core.tags import Tags
 
 #: What ``__reduce__`` returns.
 Reduced: TypeAlias = tuple[Callable[..., object], tuple[object, ...]]

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
 from arrayctx.containers.zipping import map_leaves
-from arrayctx.dtypes import DType
+from arrayctx.core.dtypes import DType
+from arrayctx.core.shapes import as_shape
+from arrayctx.core.tags import Axis, Tags
 from arrayctx.namespace.names import Namespace
-from arrayctx.shapes import as_shape
-from arrayctx.tags import Axis, Tags
 from arrayctx.typing import Array
 
 T = TypeVar("T")

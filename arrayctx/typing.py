@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Protocol, Self, TypeAlias, TypeVar
 
 from numpy.typing import DTypeLike
 
-from arrayctx.dtypes import DType, Scalar
-from arrayctx.shapes import Shape
+from arrayctx.core.dtypes import DType, Scalar
+from arrayctx.core.shapes import Shape
 
 if TYPE_CHECKING:
     from arrayctx.context import ArrayContext

@@ -11,7 +11,7 @@ import re
 import numpy as np
 from oracle import NAMES, Case
 
-from arrayctx.dtypes import SUPPORTED
+from arrayctx.core.dtypes import SUPPORTED
 from arrayctx.ops import FUNCTIONS
 
 SECTIONS = {

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from arrayctx.dtypes import SUPPORTED
-from arrayctx.errors import UnsupportedDTypeError
+from arrayctx.core.dtypes import SUPPORTED
+from arrayctx.core.errors import UnsupportedDTypeError
 from arrayctx.frozen import FrozenArray
 from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.namespace.names import Namespace

@@ -19,7 +19,7 @@ import numpy as np
 from oracle import REFERENCE, Case, disagreements, quietly, report
 
 import arrayctx
-from arrayctx.dtypes import SUPPORTED
+from arrayctx.core.dtypes import SUPPORTED
 
 DTYPES = [*SUPPORTED, *map(np.dtype, ["f8", "f8", "f8", "f8", "f4", "f4", "i8"])]
 #: Large enough to be shared among cores, tiled, and reduced in parts.

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from helpers import LAZY, assert_same
 
-from arrayctx.errors import TracedValueError, UnsupportedDTypeError
-from arrayctx.tags import CommonSubexpressionTag, NameHint
+from arrayctx.core.errors import TracedValueError, UnsupportedDTypeError
+from arrayctx.core.tags import CommonSubexpressionTag, NameHint
 
 VECTOR = np.arange(4.0)
 

@@ -7,11 +7,11 @@ import pytest
 from helpers import LAZY, assert_same, check, random
 
 import arrayctx
+from arrayctx.loopir.intrinsics import INLINE, LIBRARY_CALLS
 from arrayctx.ops import FUNCTIONS
 from arrayctx.schedule import plan as planning
-from arrayctx.targets.opencl.functions import INLINE, is_library_call
 
-LIBRARY = [name for name, row in FUNCTIONS.items() if is_library_call(row, np.dtype("f8"))]
+LIBRARY = [name for name, row in FUNCTIONS.items() if row in LIBRARY_CALLS]
 LIBRARY += [name for name in INLINE if name not in LIBRARY]
 #: What OpenCL allows. Every other function may be four ulp off.
 ULPS = {"fmod": 0, "cbrt": 2, "log1p": 2, "expm1": 3, "erf": 16, "erfc": 16}

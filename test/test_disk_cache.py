@@ -5,9 +5,9 @@ import pytest
 from helpers import assert_same, random, run_python
 
 import arrayctx
-from arrayctx.diskcache import DiskCache
 from arrayctx.graph import build
 from arrayctx.targets.opencl import target
+from arrayctx.util.diskcache import DiskCache
 
 
 @pytest.fixture

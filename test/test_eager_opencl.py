@@ -8,7 +8,7 @@ from helpers import assert_same, random
 from pytools.tag import Tag
 
 import arrayctx
-from arrayctx.namespace.call import Call
+from arrayctx.namespace.call import RoutineCall
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def test_a_new_shape_or_number_builds_nothing(eager_cl):
 def test_a_repeated_call_builds_no_graph(eager_cl, monkeypatch):
     x = eager_cl.from_numpy(random(4))
     first = 2 * x[1:]
-    monkeypatch.delattr(Call, "build")
+    monkeypatch.delattr(RoutineCall, "build")
     assert_same(eager_cl.to_numpy(2 * x[1:]), eager_cl.to_numpy(first))
 
 

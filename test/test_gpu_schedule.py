@@ -15,8 +15,8 @@ from schedule_cases import CASES, check_case, column_sums, contraction, row_sums
 from workloads import WORKLOADS
 
 import arrayctx
+from arrayctx.loops.gpu import Limits
 from arrayctx.targets.opencl import target
-from arrayctx.targets.opencl.devices import Limits
 
 BOTH = ["lazy-opencl", "opencl"]
 LARGE_GPU = Limits(compute_units=80, group_size=1024, local_bytes=49152, argument_bytes=4096)

@@ -7,7 +7,7 @@ import pytest
 from helpers import assert_same
 from oracle import Case, disagreements, quietly, report
 
-from arrayctx.errors import UnsupportedDTypeError
+from arrayctx.core.errors import UnsupportedDTypeError
 
 PAGE = (Path(__file__).parents[1] / "doc" / "numerics.md").read_text(encoding="utf-8")
 DIFFERENCES = [

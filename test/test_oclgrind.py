@@ -15,7 +15,7 @@ from helpers import run_python
 from schedule_cases import CASES, check_case
 
 import arrayctx
-from arrayctx.targets.opencl import cpu
+from arrayctx.loops import cpu
 from arrayctx.targets.opencl.builder import Builder
 from arrayctx.targets.opencl.devices import default_queue
 

@@ -5,7 +5,7 @@ import pitfalls
 import pytest
 from helpers import LAZY, assert_same
 
-from arrayctx.errors import TracedValueError
+from arrayctx.core.errors import TracedValueError
 
 PROGRAMS = dict(inspect.getmembers(pitfalls, inspect.isfunction))
 PROGRAMS = {name: f for name, f in PROGRAMS.items() if not name.startswith("_")}

@@ -18,6 +18,7 @@ from pytools.tag import Tag
 
 import arrayctx
 from arrayctx import graph as g
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Graph, Input, Node, build
 from arrayctx.interop.pytato import (
     STORED,
@@ -31,7 +32,6 @@ from arrayctx.interop.pytato.walk import vertices
 from arrayctx.lazy.array import LazyArray
 from arrayctx.ops import FUNCTIONS
 from arrayctx.rewrite.lowering import abstract, drop_annotations
-from arrayctx.spec import ArraySpec
 from arrayctx.targets.interpreter import Interpreter
 
 MAIN = not versions.IS_2021

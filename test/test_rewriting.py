@@ -8,10 +8,10 @@ from helpers import LAZY, assert_same, random
 from pytools.tag import Tag
 
 import arrayctx
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Data, Graph, Input, Node, build
 from arrayctx.graph.printing import operation_name
 from arrayctx.rewrite.passes import default_passes, run_passes
-from arrayctx.spec import ArraySpec
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import pyopencl as cl
 import pyopencl.array
 
-from arrayctx.dtypes import HostArray, supported_dtype
+from arrayctx.core.dtypes import HostArray, supported_dtype
+from arrayctx.core.shapes import Shape, contiguous_strides
+from arrayctx.core.spec import ArraySpec
+from arrayctx.core.tags import NO_TAGS, Axis, Tags, TagsLike, add_tags
 from arrayctx.frozen import FrozenArray, Reduced, frozen_error
 from arrayctx.namespace.methods import ArrayMethods
 from arrayctx.namespace.names import Namespace
 from arrayctx.schedule.layouts import Layout
-from arrayctx.shapes import Shape, contiguous_strides
-from arrayctx.spec import ArraySpec
-from arrayctx.tags import NO_TAGS, Axis, Tags, TagsLike, add_tags
 from arrayctx.targets.opencl.stream import Stream
 
 if TYPE_CHECKING:

@@ -7,17 +7,17 @@ from typing import Unpack
 
 import jax
 
-from arrayctx.dtypes import DType, HostArray, real_dtype, supported_dtype
-from arrayctx.eager import EagerArrayContext, Runner
-from arrayctx.errors import UnsupportedDTypeError
+from arrayctx.backends.eager import EagerArrayContext, Runner
+from arrayctx.core.dtypes import DType, HostArray, real_dtype, supported_dtype
+from arrayctx.core.errors import UnsupportedDTypeError
+from arrayctx.core.spec import ArraySpec
+from arrayctx.driver.options import LazyOptions
 from arrayctx.frozen import FrozenArray
 from arrayctx.graph import Input, Node
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.compiler import TraceCallback
 from arrayctx.lazy.context import LazyArrayContext
-from arrayctx.lazy.options import Options
-from arrayctx.spec import ArraySpec
-from arrayctx.targets.jax import JAXTarget, describe_device
+from arrayctx.targets.jax.target import JAXTarget, describe_device
 
 
 class EagerJAXArrayContext(EagerArrayContext[ArraySpec]):
@@ -99,7 +99,7 @@ class LazyJAXArrayContext(LazyArrayContext):
     array_types: tuple[type, ...] = (LazyArray, FrozenArray)
 
     def __init__(
-        self, *, compile_trace_callback: TraceCallback | None = None, **options: Unpack[Options]
+        self, *, compile_trace_callback: TraceCallback | None = None, **options: Unpack[LazyOptions]
     ) -> None:
         super().__init__(
             JAXTarget(options.get("fast_math", False)), compile_trace_callback, options

@@ -9,12 +9,12 @@ import pyopencl.array
 
 from arrayctx.backends.cl_array import TaggableCLArray
 from arrayctx.backends.opencl import PyOpenCLArrayContext
+from arrayctx.core.spec import ArraySpec
+from arrayctx.driver.options import LazyOptions
 from arrayctx.frozen import FrozenArray
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.compiler import TraceCallback
 from arrayctx.lazy.context import LazyArrayContext
-from arrayctx.lazy.options import Options
-from arrayctx.spec import ArraySpec
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.profiling import Profile
 from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream, memory_pool
@@ -44,7 +44,7 @@ class LazyOpenCLArrayContext(LazyArrayContext):
         compile_trace_callback: TraceCallback | None = None,
         profile_kernels: bool = False,
         schedule: ScheduleName | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[LazyOptions],
     ) -> None:
         if allocator is not None and use_memory_pool:
             raise TypeError("pass either an allocator or use_memory_pool=True, not both")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from arrayctx.context import ArrayContext
-from arrayctx.dtypes import HostArray, is_scalar
+from arrayctx.core.dtypes import HostArray, is_scalar
 from arrayctx.frozen import FrozenArray
-from arrayctx.namespace.call import Call, HostValue
+from arrayctx.namespace.call import HostValue, RoutineCall
 from arrayctx.namespace.dispatch import on_host
 
 
@@ -27,7 +27,7 @@ class NumpyArrayContext(ArrayContext):
     def is_array_type(self, obj: object) -> bool:
         return isinstance(obj, np.ndarray) and not obj.dtype.hasobject
 
-    def _apply(self, call: Call) -> object:
+    def _apply(self, call: RoutineCall) -> object:
         for operand in call.operands:
             if isinstance(operand, FrozenArray):
                 thawed = [x.get() if isinstance(x, FrozenArray) else x for x in call.operands]

@@ -12,18 +12,18 @@ import pyopencl.array
 from pytools.tag import normalize_tags
 
 from arrayctx.backends.cl_array import ArrayMaker, TaggableCLArray, array_maker, to_tagged_cl_array
+from arrayctx.backends.eager import EagerArrayContext, Runner
 from arrayctx.context import ArrayContext
-from arrayctx.dtypes import DType, HostArray
-from arrayctx.eager import EagerArrayContext, Runner
+from arrayctx.core.dtypes import DType, HostArray
+from arrayctx.core.shapes import Shape, contiguous_strides
+from arrayctx.core.spec import ArraySpec
+from arrayctx.core.tags import TagsLike
 from arrayctx.frozen import FrozenArray
 from arrayctx.graph import Input, Node, build
 from arrayctx.namespace.dispatch import invoke
 from arrayctx.namespace.updates import assigned
 from arrayctx.schedule.layouts import Layout, layout_of
 from arrayctx.schedule.plan import stored_form
-from arrayctx.shapes import Shape, contiguous_strides
-from arrayctx.spec import ArraySpec
-from arrayctx.tags import TagsLike
 from arrayctx.targets.base import Executable
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream, memory_pool

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 
 import pytato as pt
 
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Graph
 from arrayctx.interop.pytato.reading import read, translate_hints
 from arrayctx.interop.pytato.writing import placeholders, to_pytato
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.context import LazyArrayContext
-from arrayctx.spec import ArraySpec
 
 
 class PytatoArrayContext(LazyArrayContext):

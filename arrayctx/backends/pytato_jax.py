@@ -7,8 +7,8 @@ import pytato as pt
 
 from arrayctx.backends.jax import LazyJAXArrayContext
 from arrayctx.backends.pytato import PytatoArrayContext
-from arrayctx.dtypes import supported_dtype
-from arrayctx.spec import ArraySpec
+from arrayctx.core.dtypes import supported_dtype
+from arrayctx.core.spec import ArraySpec
 
 
 class PytatoJAXArrayContext(PytatoArrayContext, LazyJAXArrayContext):

@@ -8,7 +8,7 @@ import pytato as pt
 
 from arrayctx.backends.lazy_opencl import LazyOpenCLArrayContext
 from arrayctx.backends.pytato import PytatoArrayContext
-from arrayctx.spec import ArraySpec
+from arrayctx.core.spec import ArraySpec
 
 
 class PytatoPyOpenCLArrayContext(PytatoArrayContext, LazyOpenCLArrayContext):

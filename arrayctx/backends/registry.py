@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from arrayctx.context import ArrayContext
-from arrayctx.errors import BackendUnavailableError, NoSuchDeviceError
-from arrayctx.extras import missing_extra, require_extra
-from arrayctx.lazy.options import Options
+from arrayctx.core.errors import BackendUnavailableError, NoSuchDeviceError
+from arrayctx.driver.options import LazyOptions
+from arrayctx.util.extras import missing_extra, require_extra
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def create(name: str | None, options: Mapping[str, object], turn: int = 0) -> Ar
             f"{', '.join(sorted(BACKENDS))}."
         )
     backend = BACKENDS[chosen]
-    lazy_options = sorted(options.keys() & Options.__annotations__)
+    lazy_options = sorted(options.keys() & LazyOptions.__annotations__)
     if lazy_options and not chosen.startswith(("lazy", "pytato")):
         raise TypeError(
             f"only a lazy context takes {', '.join(lazy_options)}, and {chosen} is eager"
@@ -70,7 +70,7 @@ def create(name: str | None, options: Mapping[str, object], turn: int = 0) -> Ar
 
         options = {**options, "queue": default_queue(bool(options.get("profile_kernels")), turn)}
     if "jax" in (backend.extra or "") and turn:
-        from arrayctx.targets.jax import take_device
+        from arrayctx.targets.jax.target import take_device
 
         take_device(turn)
     if chosen == "jax":

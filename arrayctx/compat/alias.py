@@ -12,7 +12,7 @@ import arrayctx
 from arrayctx import testing
 from arrayctx.compat import compile_internals, partitioning, spellings
 from arrayctx.context import ArrayContext
-from arrayctx.errors import BackendUnavailableError
+from arrayctx.core.errors import BackendUnavailableError
 
 PACKAGE = "arraycontext"
 

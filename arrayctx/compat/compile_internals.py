@@ -8,7 +8,7 @@ from typing import NoReturn, ParamSpec, TypeVar
 from arrayctx.compat import partitioning
 from arrayctx.lazy.compile import TracedFunction, TracedProgram
 from arrayctx.lazy.context import LazyArrayContext
-from arrayctx.signatures import Names, Signature
+from arrayctx.util.signatures import Names, Signature
 
 __all__ = [
     "BaseLazilyCompilingFunctionCaller",

@@ -11,7 +11,7 @@ from pytools.tag import Taggable
 from arrayctx import testing
 from arrayctx.containers import arithmetic
 from arrayctx.containers.zipping import map_children, map_leaves
-from arrayctx.tags import Axis
+from arrayctx.core.tags import Axis
 from arrayctx.typing import ArithArrayContainer, Array, ArrayContainer, ScalarLike
 
 __all__ = [

@@ -19,7 +19,7 @@ from arrayctx.containers.operators import Operator, combine, define_operators, i
 from arrayctx.containers.protocol import is_object_array
 from arrayctx.containers.traversal import map_array_container
 from arrayctx.containers.zipping import map_children, matching_leaves
-from arrayctx.errors import MixedContextsError
+from arrayctx.core.errors import MixedContextsError
 
 T = TypeVar("T")
 

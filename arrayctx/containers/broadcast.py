@@ -13,7 +13,7 @@ from arrayctx.containers.operators import Operator, combine, define_operators, i
 from arrayctx.containers.protocol import is_array_container, is_object_array
 from arrayctx.containers.traversal import map_array_container
 from arrayctx.containers.zipping import map_children
-from arrayctx.dtypes import is_scalar
+from arrayctx.core.dtypes import is_scalar
 
 if TYPE_CHECKING:
     from arrayctx.context import ArrayContext

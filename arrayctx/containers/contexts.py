@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from arrayctx.containers.protocol import is_array_container, serialize_container
 from arrayctx.containers.trees import path_step
-from arrayctx.errors import MixedContextsError
+from arrayctx.core.errors import MixedContextsError
 
 if TYPE_CHECKING:
     from arrayctx.context import ArrayContext

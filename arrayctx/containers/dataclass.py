@@ -16,7 +16,13 @@ from arrayctx.containers.protocol import (
     static_fields,
     with_array_context,
 )
-from arrayctx.containers.trees import Entry, flatten_tree, leaf_paths, structure_key, unflatten_tree
+from arrayctx.containers.trees import (
+    FieldKey,
+    flatten_tree,
+    leaf_paths,
+    structure_key,
+    unflatten_tree,
+)
 
 T = TypeVar("T")
 
@@ -109,7 +115,7 @@ def _entries(name: str, value: object) -> Iterator[tuple[Hashable, object]]:
     """What the tuples, lists and dicts in the field *name* hold, with a key for each."""
     leaves, structure = flatten_tree(value, is_array_container)
     for path, leaf in zip(leaf_paths(structure, ""), leaves, strict=True):
-        yield Entry(name, path) if path else name, leaf
+        yield FieldKey(name, path) if path else name, leaf
 
 
 def _like(template: object, arguments: Mapping[str, object]) -> object:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, TypeVar, cast, overload
 
 from arrayctx.containers.traversal import rec_map_array_container
 from arrayctx.containers.trees import Structure, flatten_tree, leaf_paths, unflatten_tree
-from arrayctx.dtypes import DType, is_scalar, scalar_dtype
-from arrayctx.shapes import Shape
+from arrayctx.core.dtypes import DType, is_scalar, scalar_dtype
+from arrayctx.core.shapes import Shape
 from arrayctx.typing import Array
 
 if TYPE_CHECKING:

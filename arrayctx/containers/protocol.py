@@ -10,8 +10,8 @@ from typing import TypeAlias, TypeGuard, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from arrayctx.dtypes import is_scalar
-from arrayctx.errors import NotAnArrayContainerError
+from arrayctx.core.dtypes import is_scalar
+from arrayctx.core.errors import NotAnArrayContainerError
 
 T = TypeVar("T")
 Children: TypeAlias = Iterable[tuple[Hashable, object]]

@@ -10,13 +10,13 @@ from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from arrayctx.caching import exact_key
 from arrayctx.containers.protocol import (
     deserialize_container,
     is_array_container,
     serialize_container,
     static_fields,
 )
+from arrayctx.util.caching import exact_key
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ class Structure:
     children: tuple[Structure | None, ...]
 
 
-class Entry(NamedTuple):
+class FieldKey(NamedTuple):
     """The key of a child that lies in a tuple, list or dict in a field of a dataclass."""
 
     field: str
@@ -121,7 +121,7 @@ def leaf_keys(structure: Structure | None, *above: Hashable) -> Iterator[tuple[H
 
 def path_step(parent: object, key: Hashable) -> str:
     """How Python would spell the step from *parent* to its child *key*."""
-    if isinstance(key, Entry):
+    if isinstance(key, FieldKey):
         return f".{key.field}{key.path}"
     if isinstance(key, str) and not isinstance(parent, dict):
         return f".{key}"

@@ -13,16 +13,16 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import TypeAlias
 
+from arrayctx.core.dtypes import HostArray
+from arrayctx.core.errors import CommunicationError, CommunicationTimeoutError, MessageMismatchError
+from arrayctx.core.spec import ArraySpec
+from arrayctx.core.transfers import Delivery, Transfer
 from arrayctx.distributed.interrupts import uninterrupted
 from arrayctx.distributed.mailboxes import Mailbox
 from arrayctx.distributed.mpi import MPI, require_communicator
 from arrayctx.distributed.packets import SHORT, Manifest, Message, nbytes_of
-from arrayctx.dtypes import HostArray
-from arrayctx.environment import seconds_from_environment
-from arrayctx.errors import CommunicationError, CommunicationTimeoutError, MessageMismatchError
 from arrayctx.graph.provenance import Origin
-from arrayctx.spec import ArraySpec
-from arrayctx.transfers import Delivery, Transfer
+from arrayctx.util.environment import seconds_from_environment
 
 #: In seconds. Another rank may be compiling, or writing a file.
 DEFAULT_TIMEOUT = 600.0

@@ -11,17 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from arrayctx.backends.numpy import NumpyArrayContext
-from arrayctx.caching import Handle
 from arrayctx.context import ArrayContext
+from arrayctx.core.dtypes import HostArray, Scalar
+from arrayctx.core.errors import MessageMismatchError, TracedValueError
+from arrayctx.core.shapes import Shape, is_several
+from arrayctx.core.spec import ArraySpec
 from arrayctx.distributed.blocks import Coords, Piece, Split, Width, pieces_of, wanted_from
 from arrayctx.distributed.mpi import MPI, checked_rank, require_communicator
 from arrayctx.distributed.parcels import Parcel, exchange_leaves
-from arrayctx.dtypes import HostArray, Scalar
-from arrayctx.errors import MessageMismatchError, TracedValueError
 from arrayctx.lazy import tracing
-from arrayctx.shapes import Shape, is_several
-from arrayctx.spec import ArraySpec
 from arrayctx.typing import Array
+from arrayctx.util.caching import Handle
 
 T = TypeVar("T")
 EdgeMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric"]

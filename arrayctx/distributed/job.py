@@ -8,9 +8,9 @@ import sys
 import time
 from types import TracebackType
 
+from arrayctx.core.errors import CommunicationError
 from arrayctx.distributed.delivery import settle
 from arrayctx.distributed.mpi import MPI
-from arrayctx.errors import CommunicationError
 
 #: The launcher drops output that it has not forwarded when the job is aborted.
 _SECONDS_FOR_OUTPUT = 0.2

@@ -5,9 +5,9 @@ from __future__ import annotations
 import operator
 from typing import SupportsIndex
 
-from arrayctx.caching import Handle
-from arrayctx.errors import BackendUnavailableError
-from arrayctx.extras import missing_extra
+from arrayctx.core.errors import BackendUnavailableError
+from arrayctx.util.caching import Handle
+from arrayctx.util.extras import missing_extra
 
 try:
     from mpi4py import MPI

@@ -20,10 +20,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from arrayctx.core.dtypes import HostArray
+from arrayctx.core.errors import CommunicationError
+from arrayctx.core.shapes import Shape
 from arrayctx.distributed.mpi import MPI
-from arrayctx.dtypes import HostArray
-from arrayctx.errors import CommunicationError
-from arrayctx.shapes import Shape
 
 #: The MPI tag of every packet: the greatest that every MPI must allow.
 TAG = 32767

@@ -7,10 +7,10 @@ from typing import Generic, TypeVar, cast
 
 from arrayctx.containers.trees import flatten_tree, leaf_paths, unflatten_tree
 from arrayctx.context import ArrayContext
+from arrayctx.core.dtypes import is_scalar, scalar_dtype, supported_dtype
+from arrayctx.core.spec import ArraySpec
 from arrayctx.distributed import patterns
 from arrayctx.distributed.mpi import MPI
-from arrayctx.dtypes import is_scalar, scalar_dtype, supported_dtype
-from arrayctx.spec import ArraySpec
 from arrayctx.typing import Array
 
 T = TypeVar("T")

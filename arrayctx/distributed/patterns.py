@@ -13,12 +13,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from arrayctx.core.dtypes import HostArray
+from arrayctx.core.spec import ArraySpec
 from arrayctx.distributed.delivery import Arrays, Pattern, Sender, Steps
 from arrayctx.distributed.mpi import MPI
 from arrayctx.distributed.packets import Manifest
-from arrayctx.dtypes import HostArray
 from arrayctx.graph.provenance import caller
-from arrayctx.spec import ArraySpec
 
 #: The arrays of a message, by their paths.
 Contents: TypeAlias = Mapping[str, ArraySpec]

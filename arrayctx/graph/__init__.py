@@ -12,6 +12,7 @@ from arrayctx.graph.primitives import (
     Checked,
     Concatenate,
     Constant,
+    Cumulative,
     Data,
     Einsum,
     Gather,
@@ -23,17 +24,20 @@ from arrayctx.graph.primitives import (
     Reshape,
     Result,
     Roll,
-    Scan,
     Scatter,
     Update,
     View,
 )
+
+#: The earlier name of :class:`Cumulative`.
+Scan = Cumulative
 
 __all__ = [
     "Call",
     "Checked",
     "Concatenate",
     "Constant",
+    "Cumulative",
     "Data",
     "Einsum",
     "Gather",

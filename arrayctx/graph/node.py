@@ -9,12 +9,12 @@ from weakref import WeakValueDictionary
 
 from pytools.tag import Tag
 
-from arrayctx.errors import TracedValueError
+from arrayctx.core.errors import TracedValueError
+from arrayctx.core.spec import ArraySpec, HasSpec
+from arrayctx.core.tags import TagsLike
 from arrayctx.graph import provenance
 from arrayctx.graph.primitives import Input, Primitive, Trace
 from arrayctx.graph.provenance import Origin
-from arrayctx.spec import ArraySpec, HasSpec
-from arrayctx.tags import TagsLike
 
 TagT = TypeVar("TagT", bound=Tag)
 

@@ -6,10 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
-from arrayctx.caching import exact_key
-from arrayctx.dtypes import HostArray, Scalar
+from arrayctx.core.dtypes import HostArray, Scalar
+from arrayctx.core.spec import ArraySpec
 from arrayctx.ops import Function
-from arrayctx.spec import ArraySpec
+from arrayctx.util.caching import exact_key
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ class Reduce(Primitive):
 
 
 @dataclass(frozen=True)
-class Scan(Primitive):
+class Cumulative(Primitive):
     """The running fold of a function along an axis."""
 
     function: Function

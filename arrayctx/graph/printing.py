@@ -5,12 +5,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 
+from arrayctx.core.spec import ArraySpec
+from arrayctx.core.tags import Tags
 from arrayctx.graph.node import Node
-from arrayctx.graph.primitives import Pointwise
+from arrayctx.graph.primitives import Cumulative, Pointwise
 from arrayctx.ops import Function
-from arrayctx.spec import ArraySpec
-from arrayctx.tables import format_table
-from arrayctx.tags import Tags
+from arrayctx.util.tables import format_table
 
 
 def format_graph(nodes: Sequence[Node], outputs: Mapping[str, Node]) -> str:
@@ -28,6 +28,8 @@ def format_graph(nodes: Sequence[Node], outputs: Mapping[str, Node]) -> str:
 def operation_name(node: Node) -> str:
     """What *node* does, in one word."""
     op = node.op
+    if isinstance(op, Cumulative):
+        return "scan"  # Users' pytato hooks know it by this name.
     return op.function.name if isinstance(op, Pointwise) else type(op).__name__.lower()
 
 

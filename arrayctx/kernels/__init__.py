@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from pytools.tag import normalize_tags
 
-from arrayctx.extras import require_extra
-from arrayctx.tags import TagsLike
+from arrayctx.core.tags import TagsLike
+from arrayctx.util.extras import require_extra
 
 if TYPE_CHECKING:
     import islpy

@@ -12,9 +12,9 @@ import pymbolic
 from loopy.symbolic import get_dependencies
 from pymbolic.typing import Expression
 
-from arrayctx.dtypes import DType, supported_dtype
-from arrayctx.shapes import Shape
-from arrayctx.spec import ArraySpec
+from arrayctx.core.dtypes import DType, supported_dtype
+from arrayctx.core.shapes import Shape
+from arrayctx.core.spec import ArraySpec
 
 
 class Binding(NamedTuple):

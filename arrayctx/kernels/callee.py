@@ -11,7 +11,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array
 
-from arrayctx.dtypes import HostArray
+from arrayctx.core.dtypes import HostArray
 from arrayctx.kernels.binding import Binding
 from arrayctx.kernels.parallel import parallelized
 from arrayctx.targets.opencl.devices import default_queue

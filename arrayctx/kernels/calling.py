@@ -9,8 +9,8 @@ from typing import Protocol, SupportsIndex, cast
 
 import loopy as lp
 
-from arrayctx.caching import LRUCache
-from arrayctx.dtypes import DType, HostArray
+from arrayctx.core.dtypes import DType, HostArray
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node
 from arrayctx.graph.build import calls
 from arrayctx.graph.primitives import Callee
@@ -19,8 +19,8 @@ from arrayctx.kernels.callee import LoopyCallee
 from arrayctx.namespace.dispatch import invoke
 from arrayctx.namespace.names import Namespace
 from arrayctx.namespace.routine import routine
-from arrayctx.spec import ArraySpec
 from arrayctx.typing import Array
+from arrayctx.util.caching import LRUCache
 
 
 class Host(Protocol):

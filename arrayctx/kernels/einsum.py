@@ -11,9 +11,9 @@ import loopy as lp
 import numpy as np
 from pymbolic.primitives import Variable
 
+from arrayctx.core.tags import Tags
 from arrayctx.kernels import make_loopy_program
 from arrayctx.kernels.calling import Host
-from arrayctx.tags import Tags
 from arrayctx.typing import Array
 
 

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from arrayctx.caching import Handle, exact_key
 from arrayctx.containers.trees import (
     Structure,
     flatten_tree,
@@ -20,13 +19,14 @@ from arrayctx.containers.trees import (
     structure_key,
     unflatten_tree,
 )
-from arrayctx.dtypes import Scalar, is_scalar, is_weak, scalar_dtype
-from arrayctx.errors import ForeignArrayError
+from arrayctx.core.dtypes import Scalar, is_scalar, is_weak, scalar_dtype
+from arrayctx.core.errors import ForeignArrayError
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Input, Node
 from arrayctx.graph.primitives import Trace
 from arrayctx.lazy.array import LazyArray
-from arrayctx.signatures import Signature
-from arrayctx.spec import ArraySpec
+from arrayctx.util.caching import Handle, exact_key
+from arrayctx.util.signatures import Signature
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext

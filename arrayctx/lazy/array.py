@@ -5,16 +5,16 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn, Self
 
-from arrayctx.dtypes import INT64, HostArray, is_scalar, is_weak
-from arrayctx.errors import DonatedArrayError, TracedValueError
+from arrayctx.core.dtypes import INT64, HostArray, is_scalar, is_weak
+from arrayctx.core.errors import DonatedArrayError, TracedValueError
+from arrayctx.core.spec import ArraySpec, HasSpec
+from arrayctx.core.tags import Tags
 from arrayctx.graph import Graph, Input, Node, build
 from arrayctx.graph.node import require_active
 from arrayctx.namespace.call import AnyRoutine
 from arrayctx.namespace.methods import ArrayMethods
 from arrayctx.namespace.names import Namespace
 from arrayctx.namespace.pointwise import as_weak
-from arrayctx.spec import ArraySpec, HasSpec
-from arrayctx.tags import Tags
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext

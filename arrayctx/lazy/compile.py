@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar, cast
 
 import numpy as np
 
-from arrayctx.caching import LRUCache
 from arrayctx.context import CompiledFunction
-from arrayctx.dtypes import FLOAT64, as_scalar, scalar_dtype
+from arrayctx.core.dtypes import FLOAT64, as_scalar, scalar_dtype
+from arrayctx.core.spec import ArraySpec
+from arrayctx.driver.checking import Replay, require_no_nans
+from arrayctx.driver.pipeline import Program
+from arrayctx.driver.staged import StagedProgram
 from arrayctx.graph import Graph, Input
 from arrayctx.lazy import tracing
 from arrayctx.lazy.arguments import Arguments, Number
 from arrayctx.lazy.array import DEFERRED, LazyArray
-from arrayctx.lazy.checking import Replay, require_no_nans
 from arrayctx.lazy.explaining import Facts, explain, facts_of
-from arrayctx.lazy.staged import StagedProgram
-from arrayctx.pipeline import Program
-from arrayctx.signatures import Signature
-from arrayctx.spec import ArraySpec
-from arrayctx.targets.base import Demands
+from arrayctx.targets.base import BuildOptions
 from arrayctx.targets.report import ProgramPlan
+from arrayctx.util.caching import LRUCache
+from arrayctx.util.signatures import Signature
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
@@ -164,9 +164,9 @@ class TracedFunction(CompiledFunction[P, R]):
         with tracing.tracing(name) as trace:
             recording = tracing.record(actx, self.f, arguments, trace)
             # The search for a NaN needs the arguments as they were.
-            demands = Demands(self._memory_limit, () if checks_nans else arguments.donated())
+            options = BuildOptions(self._memory_limit, () if checks_nans else arguments.donated())
             program, transformed = actx._compiler.compile(
-                self.f, name, recording, values, actx._transform, demands
+                self.f, name, recording, values, actx._transform, options
             )
         graph, inputs, form, _ = recording
         names = dict(zip(arguments.input_ids(), (each.name for each in inputs), strict=True))

@@ -12,20 +12,20 @@ from typing import TypeAlias
 
 import numpy as np
 
-from arrayctx.diskcache import DiskCache
-from arrayctx.errors import GraphTooLargeError
+from arrayctx.core.errors import GraphTooLargeError
+from arrayctx.driver.checking import PassChecker, Replay, require_no_nans
+from arrayctx.driver.options import LazyOptions
+from arrayctx.driver.pipeline import Pipeline, Program
+from arrayctx.driver.staged import StagedProgram
 from arrayctx.graph import Data, Graph, Node, build
 from arrayctx.graph.build.leaves import MERGED_BY_VALUE
 from arrayctx.graph.graph import require_same_outputs
-from arrayctx.lazy.checking import PassChecker, Replay, require_no_nans
-from arrayctx.lazy.options import Options
-from arrayctx.lazy.staged import StagedProgram
 from arrayctx.lazy.tracing import Recording
-from arrayctx.pipeline import Pipeline, Program
 from arrayctx.rewrite import RuleSet, approximations
 from arrayctx.rewrite.folding import ConstantFolding
 from arrayctx.rewrite.passes import Pass, default_passes, run_passes
-from arrayctx.targets.base import Demands, Observer
+from arrayctx.targets.base import BuildOptions, Observer
+from arrayctx.util.diskcache import DiskCache
 
 #: ``callback(what, stage, ir)``, where *what* is the compiled function, or ``"freeze"``.
 TraceCallback: TypeAlias = Callable[[object, str, object], None]
@@ -39,12 +39,14 @@ class Compiler:
     """One context's passes and options, on a pipeline that its clones share."""
 
     pipeline: Pipeline
-    options: Options
+    options: LazyOptions
     callback: TraceCallback | None
     passes: dict[str, Pass]
 
     @classmethod
-    def of(cls, pipeline: Pipeline, options: Options, callback: TraceCallback | None) -> Compiler:
+    def of(
+        cls, pipeline: Pipeline, options: LazyOptions, callback: TraceCallback | None
+    ) -> Compiler:
         compiler = cls(pipeline, options, callback, default_passes() | pipeline.target.passes())
         if options["fast_math"]:
             compiler.passes["fast_math"] = RuleSet(approximations.RULES)
@@ -79,7 +81,7 @@ class Compiler:
         recording: Recording,
         values: Sequence[object],
         transform: Transform,
-        demands: Demands,
+        options: BuildOptions,
     ) -> tuple[Program | StagedProgram, Graph]:
         """The program for the function *f*, and its graph after *transform*."""
         observe = self._observer(f, f"{name}()", logging.INFO)
@@ -90,11 +92,11 @@ class Compiler:
         ones = [np.full(s.shape, s.dtype.kind in "fc", s.dtype) for s in received.values()]
         replay = Replay(target, [*inputs, *received], [*values, *target.upload_all(ones)])
         transformed, rewritten = self._rewrite(graph, transform, self.passes, replay, observe)
-        demands = replace(demands, disk=self._disk(), afresh=self.callback is not None)
+        options = replace(options, disk=self._disk(), afresh=self.callback is not None)
         program = (
-            StagedProgram(self.pipeline, rewritten, inputs, crossings, observe, demands)
+            StagedProgram(self.pipeline, rewritten, inputs, crossings, observe, options)
             if crossings
-            else self.pipeline.program(rewritten, inputs, observe=observe, demands=demands)
+            else self.pipeline.program(rewritten, inputs, observe=observe, options=options)
         )
         return program, transformed
 
@@ -127,9 +129,9 @@ class Compiler:
 
     def _run_once(self, graph: Graph, observe: Observer = lambda *_: None) -> Sequence[object]:
         # The same expression may well come again with another time or step size.
-        demands = Demands(disk=self._disk(), host_work=self.options["host_work"])
+        options = BuildOptions(disk=self._disk(), host_work=self.options["host_work"])
         program = self.pipeline.program(
-            graph, varies=lambda n: n.dtype.kind in "fc", observe=observe, demands=demands
+            graph, varies=lambda n: n.dtype.kind in "fc", observe=observe, options=options
         )
         buffers = program(())
         if program.has_checks:

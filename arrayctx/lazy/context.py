@@ -12,27 +12,27 @@ from weakref import WeakValueDictionary
 
 from arrayctx.containers.trees import flatten_tree, leaf_paths
 from arrayctx.context import ArrayContext
-from arrayctx.dtypes import HostArray, is_scalar
+from arrayctx.core.dtypes import HostArray, is_scalar
+from arrayctx.core.spec import ArraySpec
+from arrayctx.core.transfers import Transfer
+from arrayctx.driver.checking import with_nan_on_record
+from arrayctx.driver.options import LazyOptions, complete
+from arrayctx.driver.pipeline import Pipeline
 from arrayctx.graph import Data, Graph, Node
 from arrayctx.graph.build.leaves import MERGED_BY_VALUE
 from arrayctx.graph.primitives import IN_TRANSIT
 from arrayctx.graph.provenance import attributed_to, caller
 from arrayctx.lazy import tracing
 from arrayctx.lazy.array import DEFERRED, LazyArray
-from arrayctx.lazy.checking import with_nan_on_record
 from arrayctx.lazy.compile import TracedFunction
 from arrayctx.lazy.compiler import Compiler, TraceCallback
-from arrayctx.lazy.options import Options, complete
 from arrayctx.lazy.outline import OutlinedFunction
-from arrayctx.namespace.call import Call
+from arrayctx.namespace.call import RoutineCall
 from arrayctx.namespace.dispatch import map_results
-from arrayctx.pipeline import Pipeline
 from arrayctx.rewrite import Pass
-from arrayctx.signatures import Signature
-from arrayctx.spec import ArraySpec
 from arrayctx.targets.base import Target
-from arrayctx.transfers import Transfer
 from arrayctx.typing import Array
+from arrayctx.util.signatures import Signature
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -54,7 +54,7 @@ class LazyArrayContext(ArrayContext):
     """Records operations in a graph, and compiles that when a value is needed."""
 
     def __init__(
-        self, target: Target, compile_trace_callback: TraceCallback | None, options: Options
+        self, target: Target, compile_trace_callback: TraceCallback | None, options: LazyOptions
     ) -> None:
         super().__init__()
         self._pipeline = Pipeline(target)
@@ -113,7 +113,7 @@ class LazyArrayContext(ArrayContext):
     ) -> TracedFunction[P, R]:
         return TracedFunction(self, f, signature, memory_limit)
 
-    def _apply(self, call: Call) -> object:
+    def _apply(self, call: RoutineCall) -> object:
         with attributed_to(caller()):
             nodes = call.build(lambda position: self._thaw(call.operands[position]).node)
         return map_results(self._deferred, nodes)

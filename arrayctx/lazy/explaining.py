@@ -6,13 +6,13 @@ import reprlib
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
-from arrayctx.caching import exact_key
 from arrayctx.containers.protocol import is_array_container, static_fields
 from arrayctx.containers.trees import Structure, path_step
-from arrayctx.dtypes import PYTHON_TYPES
+from arrayctx.core.dtypes import PYTHON_TYPES
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.printing import describe_tags
 from arrayctx.lazy.arguments import Arguments, Number
-from arrayctx.spec import ArraySpec
+from arrayctx.util.caching import exact_key
 
 
 class Fact(NamedTuple):

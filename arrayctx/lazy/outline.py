@@ -8,14 +8,14 @@ import itertools
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Generic, NamedTuple, ParamSpec, TypeVar, cast
 
-from arrayctx.caching import LRUCache
+from arrayctx.core.spec import ArraySpec
+from arrayctx.core.tags import Boundary
 from arrayctx.graph import Graph, Input, Node, Primitive, build
 from arrayctx.lazy.arguments import Arguments
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.tracing import ResultForm, record, tracing
-from arrayctx.signatures import Signature
-from arrayctx.spec import ArraySpec
-from arrayctx.tags import Boundary
+from arrayctx.util.caching import LRUCache
+from arrayctx.util.signatures import Signature
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext

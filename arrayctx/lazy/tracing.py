@@ -10,13 +10,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from arrayctx.containers.trees import Structure, flatten_tree, leaf_paths, unflatten_tree
+from arrayctx.core.spec import ArraySpec
+from arrayctx.core.transfers import Transfer
 from arrayctx.graph import Graph, Input, Node
 from arrayctx.graph.primitives import Trace
 from arrayctx.lazy.arguments import Arguments, accepted
 from arrayctx.lazy.array import LazyArray
 from arrayctx.schedule.stages import Crossing
-from arrayctx.spec import ArraySpec
-from arrayctx.transfers import Transfer
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext

@@ -9,10 +9,10 @@ from typing import SupportsIndex, TypeAlias
 
 import numpy as np
 
-from arrayctx.caching import exact_key
-from arrayctx.dtypes import HostArray, is_scalar
+from arrayctx.core.dtypes import HostArray, is_scalar
 from arrayctx.graph import Node, build
 from arrayctx.namespace.routine import Role, Routine
+from arrayctx.util.caching import exact_key
 
 AnyRoutine: TypeAlias = Routine[..., object]
 
@@ -33,7 +33,7 @@ SLOT = Slot()
 
 
 @dataclass(slots=True)
-class Call:
+class RoutineCall:
     routine: AnyRoutine
     #: The arrays, containers, numbers and host values, in order.
     operands: Sequence[object]
@@ -47,7 +47,7 @@ class Call:
         args: Sequence[object],
         kwargs: Mapping[str, object],
         stack: Callable[[Sequence[object]], object],
-    ) -> Call:
+    ) -> RoutineCall:
         """*stack* makes one array of a list that holds arrays."""
         operands: list[object] = []
         if routine.respell:
@@ -81,7 +81,7 @@ class Call:
             routine, operands, marked, {name: mark(name, value) for name, value in kwargs.items()}
         )
 
-    def on(self, operands: Sequence[object]) -> Call:
+    def on(self, operands: Sequence[object]) -> RoutineCall:
         """The same call on other operands."""
         return replace(self, operands=operands)
 

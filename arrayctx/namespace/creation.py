@@ -11,7 +11,7 @@ from typing import Literal, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
-from arrayctx.dtypes import (
+from arrayctx.core.dtypes import (
     FLOAT64,
     INT64,
     DType,
@@ -20,12 +20,12 @@ from arrayctx.dtypes import (
     scalar_dtype,
     supported_dtype,
 )
+from arrayctx.core.shapes import ShapeLike, as_shape, broadcast_shapes
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.call import only_numbers
 from arrayctx.namespace.routine import Table, routine
 from arrayctx.namespace.shape import broadcast_arrays, moveaxis, ravel
-from arrayctx.shapes import ShapeLike, as_shape, broadcast_shapes
 
 # No result depends on the layout of an array in memory, so `order` has no effect here.
 Order = Literal["C", "F", "A", "K"] | None

@@ -11,11 +11,11 @@ import numpy as np
 
 from arrayctx.containers.protocol import is_array_container
 from arrayctx.containers.zipping import map_leaves, matching_leaves
-from arrayctx.dtypes import HostArray, is_scalar, supported_dtype
-from arrayctx.errors import TracedValueError
+from arrayctx.core.dtypes import HostArray, is_scalar, supported_dtype
+from arrayctx.core.errors import TracedValueError
 from arrayctx.graph import Graph, Node, build
 from arrayctx.namespace import joining, reductions
-from arrayctx.namespace.call import AnyRoutine, Call, HostValue
+from arrayctx.namespace.call import AnyRoutine, HostValue, RoutineCall
 from arrayctx.namespace.pointwise import ufunc
 from arrayctx.namespace.routine import Routine
 from arrayctx.namespace.subscripts import CountsNeeded
@@ -26,7 +26,7 @@ R_co = TypeVar("R_co", covariant=True)
 N_co = TypeVar("N_co", covariant=True)
 
 #: Runs a call whose operands are not containers, on one context.
-Apply = Callable[[Call], object]
+Apply = Callable[[RoutineCall], object]
 
 _COLLAPSERS = {name: ufunc(name) for name in ("add", "logical_and")}
 
@@ -35,7 +35,7 @@ class HasApply(Protocol):
     _apply: Apply
 
 
-class Function(Protocol[R_co]):
+class NamespaceFunction(Protocol[R_co]):
     """A function of ``actx.np``, with the parameters of NumPy's."""
 
     def __call__(self, *args: object, **kwargs: object) -> R_co: ...
@@ -57,9 +57,9 @@ class Export(Generic[N_co]):
     @overload
     def __get__(
         self: Export[Sequence[Node]], namespace: HasApply, owner: type
-    ) -> Function[Sequence[Array]]: ...
+    ) -> NamespaceFunction[Sequence[Array]]: ...
     @overload
-    def __get__(self, namespace: HasApply, owner: type) -> Function[Array]: ...
+    def __get__(self, namespace: HasApply, owner: type) -> NamespaceFunction[Array]: ...
     def __get__(self, namespace: HasApply | None, owner: type) -> object:
         if namespace is None:
             return self
@@ -79,7 +79,7 @@ class Export(Generic[N_co]):
 
 def invoke(apply: Apply, routine: AnyRoutine, /, *args: object, **kwargs: object) -> object:
     """Call *routine* on the context that *apply* stands for."""
-    call = Call.of(routine, args, kwargs, functools.partial(invoke, apply, joining.stack))
+    call = RoutineCall.of(routine, args, kwargs, functools.partial(invoke, apply, joining.stack))
     if kwargs or len(args) != len(call.operands) or len(args) < routine.required:
         call.check()
     if not any(map(is_array_container, call.operands)):
@@ -107,7 +107,7 @@ def _end_to_end(apply: Apply, leaves: Sequence[object]) -> object:
     return invoke(apply, joining.concatenate, leaves, None)
 
 
-def _on_leaves(apply: Apply, call: Call) -> object:
+def _on_leaves(apply: Apply, call: RoutineCall) -> object:
     if call.routine.on_scalars and all(map(is_scalar, call.operands)):
         return map_results(lambda result: result[()], on_host(call))
     try:
@@ -116,7 +116,7 @@ def _on_leaves(apply: Apply, call: Call) -> object:
         subscripts = call.operands[1 : None if call.routine.name == "getitem" else -1]
         masks = [each for each in subscripts if getattr(each, "dtype", None) == np.bool_]
         return apply(
-            Call(
+            RoutineCall(
                 call.routine,
                 call.operands,
                 call.args,
@@ -136,7 +136,7 @@ def _count(apply: Apply, mask: object) -> int:
         ) from error
 
 
-def on_host(call: Call) -> object:
+def on_host(call: RoutineCall) -> object:
     """Run *call*, whose operands are NumPy arrays and numbers, with NumPy."""
     values = [each.array if isinstance(each, HostValue) else each for each in call.operands]
     if call.routine.numpy is not None:

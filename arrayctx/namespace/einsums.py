@@ -10,7 +10,7 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from arrayctx.dtypes import HostArray, supported_dtype
+from arrayctx.core.dtypes import HostArray, supported_dtype
 from arrayctx.graph import Node, build
 from arrayctx.namespace.routine import routine
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, SupportsIndex
 
-from arrayctx.dtypes import INT64
+from arrayctx.core.dtypes import INT64
+from arrayctx.core.shapes import one_axis
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.routine import Indices, Subscript, routine
 from arrayctx.namespace.shape import moveaxis, ravel
 from arrayctx.namespace.subscripts import Selection, select
-from arrayctx.shapes import one_axis
 
 
 @routine(lambda a, index, counts=None: a[index], views=True)

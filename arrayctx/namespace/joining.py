@@ -10,11 +10,11 @@ from typing import Literal, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from arrayctx.dtypes import supported_dtype
+from arrayctx.core.dtypes import supported_dtype
+from arrayctx.core.shapes import ShapeLike, integers, is_several, one_axis
 from arrayctx.graph import Node, build
 from arrayctx.namespace.routine import routine
 from arrayctx.namespace.shape import expand_dims, moveaxis, ravel, squeeze
-from arrayctx.shapes import ShapeLike, integers, is_several, one_axis
 
 PadMode = Literal["constant", "edge", "wrap", "reflect", "symmetric"]
 

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from arrayctx.containers.protocol import is_array_container
-from arrayctx.dtypes import DType, HostArray, PythonScalar, is_scalar
+from arrayctx.core.dtypes import DType, HostArray, PythonScalar, is_scalar
+from arrayctx.core.shapes import Shape, ShapeLike
 from arrayctx.graph import Node
 from arrayctx.namespace import indexing, pointwise
 from arrayctx.namespace.call import AnyRoutine
@@ -18,7 +19,6 @@ from arrayctx.namespace.dispatch import Export, invoke
 from arrayctx.namespace.joining import same_kind_cast
 from arrayctx.namespace.names import LinalgNamespace, Namespace, lacking
 from arrayctx.namespace.routine import routine
-from arrayctx.shapes import Shape, ShapeLike
 from arrayctx.typing import Array
 
 ArrayT = TypeVar("ArrayT", bound="ArrayMethods")

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar, cast
 import numpy
 from numpy.typing import DTypeLike
 
-from arrayctx.dtypes import PYTHON_TYPES
+from arrayctx.core.dtypes import PYTHON_TYPES
+from arrayctx.core.spec import HasSpec
 from arrayctx.namespace import (
     creation,
     einsums,
@@ -23,7 +24,6 @@ from arrayctx.namespace import (
 )
 from arrayctx.namespace.dispatch import Apply, Export, invoke
 from arrayctx.namespace.pointwise import ufunc
-from arrayctx.spec import HasSpec
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ from typing import SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
-from arrayctx.dtypes import FLOAT64, integer_range, supported_dtype
+from arrayctx.core.dtypes import FLOAT64, integer_range, supported_dtype
 from arrayctx.graph import Constant, Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.routine import Routine, routine

@@ -9,7 +9,8 @@ from typing import Literal, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
-from arrayctx.dtypes import BOOL, inexact_dtype
+from arrayctx.core.dtypes import BOOL, inexact_dtype
+from arrayctx.core.shapes import AxesLike, ShapeLike, broadcast_shapes, integers, several_axes
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.joining import stack, unstack
@@ -17,7 +18,6 @@ from arrayctx.namespace.pointwise import power
 from arrayctx.namespace.reductions import max_, min_, squared_modulus, sum_
 from arrayctx.namespace.routine import routine
 from arrayctx.namespace.shape import diagonal, moveaxis, ravel, squeeze
-from arrayctx.shapes import AxesLike, ShapeLike, broadcast_shapes, integers, several_axes
 
 
 def _require_aligned(

@@ -8,14 +8,14 @@ from typing import SupportsIndex
 
 from numpy.typing import DTypeLike
 
-from arrayctx.dtypes import BOOL, INT64, DType, inexact_dtype, sum_dtype, supported_dtype
+from arrayctx.core.dtypes import BOOL, INT64, DType, inexact_dtype, sum_dtype, supported_dtype
+from arrayctx.core.shapes import AxesLike, one_axis, removed_axes, several_axes
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.pointwise import both_nan, imag, isclose, real
 from arrayctx.namespace.routine import routine
 from arrayctx.namespace.shape import expand_dims, ravel
 from arrayctx.ops import FUNCTIONS, identity_element
-from arrayctx.shapes import AxesLike, one_axis, removed_axes, several_axes
 
 _reduction = functools.partial(routine, weak=True, on_scalars=True, collapse="flatten")
 

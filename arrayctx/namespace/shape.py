@@ -8,9 +8,7 @@ from typing import Literal, SupportsIndex
 
 import numpy as np
 
-from arrayctx.graph import Node, build
-from arrayctx.namespace.routine import routine
-from arrayctx.shapes import (
+from arrayctx.core.shapes import (
     AxesLike,
     ShapeLike,
     as_shape,
@@ -21,6 +19,8 @@ from arrayctx.shapes import (
     resolve_reshape,
     several_axes,
 )
+from arrayctx.graph import Node, build
+from arrayctx.namespace.routine import routine
 
 Order = Literal["C", "F", "A", "K"]
 

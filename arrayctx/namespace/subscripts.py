@@ -9,11 +9,11 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from arrayctx.dtypes import INT64
+from arrayctx.core.dtypes import INT64
+from arrayctx.core.shapes import Shape
 from arrayctx.graph import Constant, Data, Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.routine import Subscript
-from arrayctx.shapes import Shape
 
 
 class CountsNeeded(Exception):

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from arrayctx.dtypes import DType, HostArray, Scalar
+from arrayctx.core.dtypes import DType, HostArray, Scalar
+from arrayctx.core.shapes import Shape, broadcasts_to
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Input, Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.indexing import selected
 from arrayctx.namespace.joining import same_kind_cast
 from arrayctx.namespace.routine import Subscript, routine
 from arrayctx.namespace.subscripts import is_mask, require_mask_fits, select
-from arrayctx.shapes import Shape, broadcasts_to
-from arrayctx.spec import ArraySpec
 
 
 def _numpy_update(

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from arrayctx.dtypes import FLOAT32, DType, HostArray, supported_dtype
+from arrayctx.core.dtypes import FLOAT32, DType, HostArray, supported_dtype
 
 #: An operand as promotion sees it: a dtype, or the type of a weak Python number.
 OperandType: TypeAlias = DType | type

@@ -3,7 +3,7 @@
 A row's NumPy function supplies its name, arity, promotion and meaning. JAX finds the same name
 in ``jax.numpy``. For OpenCL a row gives a C expression in the operands ``a``, ``b`` and ``c``
 for each dtype kind (``b``ool, ``i``nt, ``u``nsigned, ``f``loat, ``c``omplex). A kind that the
-row leaves out is defined in ``targets/opencl/library``. ``targets/opencl/functions.py`` explains
+row leaves out is defined in ``codegen/library``. ``codegen/functions.py`` explains
 the notation.
 """
 
@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from arrayctx.dtypes import DType, HostArray, integer_range
+from arrayctx.core.dtypes import DType, HostArray, integer_range
 from arrayctx.ops.function import Function
 
 DIVISION, TRANSCENDENTAL = 6, 40

@@ -9,12 +9,12 @@ from typing import TypeAlias
 
 from pytools.tag import Tag
 
-from arrayctx.errors import RewriteError
+from arrayctx.core.errors import RewriteError
+from arrayctx.core.tags import inherit_tags
 from arrayctx.graph import Graph, Node, Pointwise, Primitive
 from arrayctx.graph.graph import require_same_type
 from arrayctx.graph.provenance import attributed_to
 from arrayctx.ops import FUNCTIONS
-from arrayctx.tags import inherit_tags
 
 Rewrite: TypeAlias = Callable[[Node], Node | None]
 #: A kind of primitive, or the name of a pointwise function.

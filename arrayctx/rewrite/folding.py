@@ -39,27 +39,27 @@ class ConstantFolding:
         return graph.substitute(folded).map_nodes(_without_needless_checks)
 
 
-def substance_of(nodes: Iterable[Node]) -> dict[Node, int]:
+def distinct_entries(nodes: Iterable[Node]) -> dict[Node, int]:
     """How many entries each of the ordered *nodes* may have without being made of copies."""
-    substance: dict[Node, int] = {}
+    distinct: dict[Node, int] = {}
     for node in nodes:
-        inputs = [substance[x] for x in node.inputs]
+        inputs = [distinct[x] for x in node.inputs]
         if not inputs or isinstance(node.op, Gather | Result):
-            substance[node] = node.size
+            distinct[node] = node.size
         else:
-            substance[node] = min(
+            distinct[node] = min(
                 node.size, sum(inputs) if isinstance(node.op, Concatenate) else max(inputs)
             )
-    return substance
+    return distinct
 
 
 def _worth_folding(graph: Graph) -> list[Node]:
     """The outermost known nodes that compute something, and do not inflate a broadcast."""
-    substance = substance_of(each for each in graph.nodes if each.trace is None)
+    distinct = distinct_entries(each for each in graph.nodes if each.trace is None)
     needed, found = set(graph.outputs), []
     for node in (each for each in reversed(graph.nodes) if each in needed):
         computes = node.inputs and not isinstance(node.op, View | Reshape | Roll | Call)
-        if computes and node in substance and node.size <= max(substance[node], SMALL):
+        if computes and node in distinct and node.size <= max(distinct[node], SMALL):
             found.append(node)
         else:
             needed.update(node.inputs)

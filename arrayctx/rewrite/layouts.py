@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
+from arrayctx.core.tags import CommonSubexpressionTag
 from arrayctx.graph import Data, Einsum, Gather, Node, View, build
 from arrayctx.rewrite.driver import RuleSet
-from arrayctx.tags import CommonSubexpressionTag
 
 RULES = RuleSet()
 

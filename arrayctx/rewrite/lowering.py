@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from arrayctx.core.spec import ArraySpec
+from arrayctx.core.tags import NO_TAGS, CommonSubexpressionTag, NameHint, Tags, inherit_tags
 from arrayctx.graph import Checked, Data, Graph, Input, Node
-from arrayctx.spec import ArraySpec
-from arrayctx.tags import NO_TAGS, CommonSubexpressionTag, NameHint, Tags, inherit_tags
 
 
 class Abstraction(NamedTuple):

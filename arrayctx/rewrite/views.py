@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import operator
 
+from arrayctx.core.tags import CommonSubexpressionTag
 from arrayctx.graph import Node, Pointwise, Reshape, Roll, View, build
 from arrayctx.graph.build.pointwise import apply
 from arrayctx.rewrite.driver import RuleSet
-from arrayctx.tags import CommonSubexpressionTag
 
 RULES = RuleSet()
 

@@ -19,7 +19,7 @@ STREAM_COST = 10
 #: Nothing that costs more is recomputed, even where it is hoisted out of a loop.
 CHEAP = 40
 #: A table of all pairs needs memory out of proportion to its sources, so storing one is dearer.
-PAIRS_THRIFT = 4
+PAIRS_PENALTY = 4
 #: Such a table has at least this many entries for each entry of a source.
 PAIRS_GROWTH = 256
 
@@ -47,9 +47,9 @@ class CostModel:
         nodes: Iterable[Node],
         reuse: Mapping[Node, Reuse],
         stored: Collection[Node],
-        thrift: int,
+        store_penalty: int,
     ) -> None:
-        self._thrift, reuse = thrift, {**_shared_operands(reuse), **reuse}
+        self._store_penalty, reuse = store_penalty, {**_shared_operands(reuse), **reuse}
         # For each cheap node: all that goes into it, with its cost. A stored array costs nothing.
         self._cones: dict[Node, dict[Node, float]] = {}
         self._stored: set[Node] = set()
@@ -70,13 +70,14 @@ class CostModel:
         streams = sum(each in self._stored and each.size >= node.size > 1 for each in cone)
         traffic = (reuse.nests - 1) * max(streams - 2, 0) * STREAM_COST
         return (
-            reuse.repeats * sum(cone.values()) + traffic > self._thrift_for(node, cone) * STORE_COST
+            reuse.repeats * sum(cone.values()) + traffic
+            > self._store_penalty_for(node, cone) * STORE_COST
         )
 
-    def _thrift_for(self, node: Node, cone: Collection[Node]) -> int:
+    def _store_penalty_for(self, node: Node, cone: Collection[Node]) -> int:
         sources = [each.size for each in cone if each in self._stored and each.size > 1]
         is_pairs = len(sources) > 0 and node.size >= PAIRS_GROWTH * max(sources)
-        return self._thrift * (PAIRS_THRIFT if is_pairs else 1)
+        return self._store_penalty * (PAIRS_PENALTY if is_pairs else 1)
 
     def _cone(self, node: Node, reuse: Mapping[Node, Reuse]) -> dict[Node, float] | None:
         cone = {node: own_cost(node)}
@@ -89,7 +90,7 @@ class CostModel:
                 copies = 1 + reuse[x].repeats if x in reuse and x.size >= node.size else 1
                 for each, cost in self._cones[x].items():
                     cone[each] = max(cone.get(each, 0), copies * cost)
-        cheap = self._thrift_for(node, cone) * CHEAP
+        cheap = self._store_penalty_for(node, cone) * CHEAP
         return cone if sum(cone.values()) <= cheap and len(cone) <= 2 * cheap else None
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from arrayctx.schedule import index as ix
-from arrayctx.schedule.expr import Buffer, Expr, Load, load, subexpressions
-from arrayctx.schedule.kernel import Assign, Invocation, Nest, substitute
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Buffer, Expr, Load, load, subexpressions
+from arrayctx.loopir.kernel import Assign, Invocation, Nest, substitute
 
 Work = Nest | Invocation
 

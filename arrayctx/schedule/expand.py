@@ -8,7 +8,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from arrayctx.dtypes import COMPLEX128, FLOAT64
+from arrayctx.core.dtypes import COMPLEX128, FLOAT64
+from arrayctx.core.shapes import Shape
 from arrayctx.graph import (
     Concatenate,
     Constant,
@@ -23,12 +24,11 @@ from arrayctx.graph import (
     Update,
     View,
 )
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Expr, Fold, call, convert
+from arrayctx.loopir.index import Index
 from arrayctx.ops import FUNCTIONS, Function
-from arrayctx.schedule import index as ix
-from arrayctx.schedule.expr import Expr, Fold, call, convert
-from arrayctx.schedule.index import Index
-from arrayctx.schedule.options import Options
-from arrayctx.shapes import Shape
+from arrayctx.schedule.options import ScheduleOptions
 
 #: Gives an input's entry at an index. The last argument holds the loops of the fold that asks.
 Reader: TypeAlias = Callable[[Node, Index, Index], Expr]
@@ -47,7 +47,7 @@ class Part(NamedTuple):
     stop: int
 
 
-def expand(node: Node, index: Index, read: Reader, options: Options) -> Expr:
+def expand(node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
     """The entry of *node* at *index*, in terms of entries of its inputs."""
     match node.op:
         case Constant(value):
@@ -91,7 +91,7 @@ def folded_shape(node: Node) -> Shape:
     return ()
 
 
-def needs_loop(node: Node, options: Options) -> bool:
+def needs_loop(node: Node, options: ScheduleOptions) -> bool:
     """Whether each entry of *node* takes a loop to compute."""
     return math.prod(folded_shape(node)) > (1 if options.any_size else UNROLLED_TERMS)
 
@@ -181,7 +181,7 @@ def _reduce(
     axes: Sequence[int],
     index: Index,
     read: Reader,
-    options: Options,
+    options: ScheduleOptions,
 ) -> Expr:
     (x,) = node.inputs
 
@@ -192,7 +192,7 @@ def _reduce(
     return _fold(node, function, term, options)
 
 
-def _einsum(node: Node, op: Einsum, index: Index, read: Reader, options: Options) -> Expr:
+def _einsum(node: Node, op: Einsum, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
     def term(folded: Index, loops: Index) -> Expr:
         at = dict(zip([*op.output, *_summed_labels(node, op)], [*index, *folded], strict=True))
         factors = [
@@ -214,7 +214,7 @@ def _summed_labels(node: Node, op: Einsum) -> dict[int, int]:
 
 
 def _fold(
-    node: Node, function: Function, term: Callable[[Index, Index], Expr], options: Options
+    node: Node, function: Function, term: Callable[[Index, Index], Expr], options: ScheduleOptions
 ) -> Expr:
     shape = folded_shape(node)
     if not needs_loop(node, options):

@@ -12,10 +12,13 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from arrayctx.core.shapes import Shape
+from arrayctx.core.tags import Boundary, CommonSubexpressionTag
 from arrayctx.graph import (
     Call,
     Concatenate,
     Constant,
+    Cumulative,
     Graph,
     Input,
     Iota,
@@ -23,21 +26,18 @@ from arrayctx.graph import (
     Reshape,
     Result,
     Roll,
-    Scan,
     Scatter,
     Update,
     View,
 )
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Element, Expr, call
+from arrayctx.loopir.index import Index
 from arrayctx.rewrite.layouts import has_contiguous_rows, is_small_matrix, row_operand
-from arrayctx.schedule import index as ix
 from arrayctx.schedule.costs import CostModel, Reuse
 from arrayctx.schedule.expand import expand, needs_loop, reachable_parts, replaced
-from arrayctx.schedule.expr import Element, Expr, call
-from arrayctx.schedule.index import Index
-from arrayctx.schedule.options import Options
-from arrayctx.schedule.pieces import MAX_UNSTACKED, Box, Cutter
-from arrayctx.shapes import Shape
-from arrayctx.tags import Boundary, CommonSubexpressionTag
+from arrayctx.schedule.options import ScheduleOptions
+from arrayctx.schedule.partition import MAX_UNSTACKED, Box, Partitioner
 
 #: A concatenation is stored when one index could fall into more parts than this.
 MAX_SELECTED_PARTS = 3
@@ -81,20 +81,20 @@ class Use(NamedTuple):
     staged: bool = False
 
 
-def fuse(graph: Graph, options: Options) -> list[Group]:
+def fuse(graph: Graph, options: ScheduleOptions) -> list[Group]:
     """The groups that compute the outputs of *graph*, in an order in which they can run."""
-    cutter = Cutter(graph.nodes, options)
+    partitioner = Partitioner(graph.nodes, options)
     reused: dict[Node, Reuse] = {}
 
     def store_and_note(node: Node, reuse: Reuse) -> bool:
         reused[node] = reuse
         return True
 
-    fusion = _Fusion(graph, options, cutter, store_and_note)
+    fusion = _Fusion(graph, options, partitioner, store_and_note)
     if reused:
         stored = {write.node for group in fusion.groups for write in group.writes}
-        model = CostModel(graph.nodes, reused, stored - reused.keys(), options.thrift)
-        fusion = _Fusion(graph, options, cutter, model.worth_storing)
+        model = CostModel(graph.nodes, reused, stored - reused.keys(), options.store_penalty)
+        fusion = _Fusion(graph, options, partitioner, model.worth_storing)
     return sorted(fusion.groups, key=lambda group: group.level)[::-1]
 
 
@@ -102,12 +102,12 @@ class _Fusion:
     def __init__(
         self,
         graph: Graph,
-        options: Options,
-        cutter: Cutter,
+        options: ScheduleOptions,
+        partitioner: Partitioner,
         worth_storing: Callable[[Node, Reuse], bool],
     ) -> None:
         self.groups: list[Group] = []
-        self._options, self._cutter, self._worth_storing = options, cutter, worth_storing
+        self._options, self._partitioner, self._worth_storing = options, partitioner, worth_storing
         self._uses: dict[Node, dict[tuple[Group, Expr], Use]] = {}
         self._open: dict[tuple[int, Shape], Group] = {}
 
@@ -150,7 +150,7 @@ class _Fusion:
 
     def _can_expand(self, node: Node, use: Use) -> bool:
         index = use.element.args
-        if isinstance(node.op, Scan | Scatter) or node.tags_of_type(CommonSubexpressionTag):
+        if isinstance(node.op, Cumulative | Scatter) or node.tags_of_type(CommonSubexpressionTag):
             return False
         if isinstance(node.op, View | Reshape | Roll | Concatenate | Update):
             if max(map(ix.nesting, index), default=0) > MAX_INDEX_NESTING:
@@ -178,12 +178,12 @@ class _Fusion:
 
     def _store(self, node: Node, uses: Collection[Use]) -> None:
         level = max((use.group.level for use in uses), default=-1)
-        if isinstance(node.op, Scan):
+        if isinstance(node.op, Cumulative):
             return self._store_scan(node, node.op, level + 1)
         if isinstance(node.op, Scatter):
             return self._store_scatter(node, node.op, level + 1)
 
-        boxes = self._cutter.boxes(node)
+        boxes = self._partitioner.boxes(node)
         hosts = self._hosts(node, boxes, [use for use in uses if use.group.level == level])
         for box in boxes:
             use = hosts.get(box)
@@ -230,7 +230,7 @@ class _Fusion:
         for x in node.inputs:
             self._read(group, x, (), ())
 
-    def _store_scan(self, node: Node, op: Scan, level: int) -> None:
+    def _store_scan(self, node: Node, op: Cumulative, level: int) -> None:
         """Each entry combines the one stored before it with an entry of the input."""
         group = self._new_group(level, node.shape)
         index = ix.spread(group.loops, node.shape)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from arrayctx.dtypes import DType
+from arrayctx.core.dtypes import DType
+from arrayctx.core.shapes import Shape, contiguous_strides
 from arrayctx.graph import Input, Node, Reshape, View
-from arrayctx.schedule import index as ix
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Buffer, Expr, load
+from arrayctx.loopir.index import Index
+from arrayctx.loopir.kernel import Assign, Nest
 from arrayctx.schedule.expand import expand
-from arrayctx.schedule.expr import Buffer, Expr, load
-from arrayctx.schedule.index import Index
-from arrayctx.schedule.kernel import Assign, Nest
-from arrayctx.schedule.options import Options
-from arrayctx.shapes import Shape, contiguous_strides
+from arrayctx.schedule.options import ScheduleOptions
 
 
 class Layout(NamedTuple):
@@ -45,7 +45,7 @@ def layout_of(node: Node) -> tuple[Node, Layout] | None:
         return ix.fixed(0)
 
     while isinstance(source.op, View | Reshape):
-        expand(source, at, descend, Options())
+        expand(source, at, descend, ScheduleOptions())
     if not isinstance(source.op, Input):
         return None
     terms, offset = ix.terms_of(ix.linear(at, source.shape))

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Protocol, TypeVar
 
 from arrayctx.graph.walk import postorder
-from arrayctx.schedule.expr import Buffer
+from arrayctx.loopir.expr import Buffer
 
 
 class Touches(Protocol):
@@ -22,7 +22,7 @@ class Touches(Protocol):
 T = TypeVar("T", bound=Touches)
 
 
-def in_frugal_order(steps: Sequence[T], kept: Collection[Buffer]) -> list[T]:
+def order_for_low_peak(steps: Sequence[T], kept: Collection[Buffer]) -> list[T]:
     """*steps* as given, or finishing one result before starting the next if that needs less."""
     writers: dict[Buffer, list[int]] = {}
     needs: list[list[int]] = []

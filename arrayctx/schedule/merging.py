@@ -7,15 +7,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TypeGuard
 
-from arrayctx.schedule.expr import Buffer, Load, Op
-from arrayctx.schedule.kernel import Kernel, Step, substitute
-from arrayctx.schedule.options import Options
+from arrayctx.loopir.expr import Buffer, Load, Op
+from arrayctx.loopir.kernel import Kernel, Step, substitute
+from arrayctx.schedule.options import ScheduleOptions
 
 #: A temporary up to this size that one work-item both makes and uses stays in private memory.
 PRIVATE_BYTES = 2048
 
 
-def merge_serial(steps: Sequence[Step], kept: Collection[Buffer], options: Options) -> list[Step]:
+def merge_serial(
+    steps: Sequence[Step], kept: Collection[Buffer], options: ScheduleOptions
+) -> list[Step]:
     """Join neighbouring kernels that have one work-item each. The *kept* buffers stay global."""
     merged: list[Step] = []
     buffers: set[Buffer] = set()

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 from arrayctx.graph import Node
 from arrayctx.graph.walk import postorder
-from arrayctx.schedule import index as ix
-from arrayctx.schedule.expr import Buffer, Element, Expr, load
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Buffer, Element, Expr, load
+from arrayctx.loopir.kernel import Assign, Nest
 from arrayctx.schedule.fusion import Group
-from arrayctx.schedule.kernel import Assign, Nest
 
 
 def nest_of(group: Group, buffers: Mapping[Node, Buffer]) -> Nest:

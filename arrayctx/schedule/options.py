@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+#: How many arguments a kernel may take beyond those that fusion may give it.
+SPARE_ARGUMENTS = 8
+
 
 @dataclass(frozen=True)
-class Options:
+class ScheduleOptions:
     #: Whether kernels should serve every size, so that no choice may depend on one.
     any_size: bool = False
     #: Whether the device computes in float64.
@@ -16,7 +19,7 @@ class Options:
     #: The most scalar operations in one kernel. Compile time grows faster than their number.
     max_operations: int = 1200
     #: How many times dearer than usual it is to store an intermediate.
-    thrift: int = 1
+    store_penalty: int = 1
     #: Whether independent arrays are computed side by side, and so held at once.
     fuse_siblings: bool = True
     #: The positions of the inputs whose memory outputs may take.

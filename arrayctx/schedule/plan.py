@@ -7,23 +7,23 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+from arrayctx.core.tags import name_hint
 from arrayctx.graph import Call, Graph, Input, Node, Reshape, Result, View, build
+from arrayctx.loopir.expr import Buffer, Space
+from arrayctx.loopir.kernel import Invocation, Kernel, Nest, Step
 from arrayctx.schedule.donation import reuse_inputs
-from arrayctx.schedule.expr import Buffer, Space
 from arrayctx.schedule.fusion import fuse
-from arrayctx.schedule.kernel import Invocation, Kernel, Nest, Step
-from arrayctx.schedule.memory import in_frugal_order, share_memory, total_bytes
+from arrayctx.schedule.memory import order_for_low_peak, share_memory, total_bytes
 from arrayctx.schedule.merging import merge_serial
 from arrayctx.schedule.nests import nest_of
-from arrayctx.schedule.options import Options
-from arrayctx.tables import format_bytes
-from arrayctx.tags import name_hint
+from arrayctx.schedule.options import ScheduleOptions
+from arrayctx.util.tables import format_bytes
 
 #: Arranges the loops of a nest for one device.
 LoopSchedule: TypeAlias = Callable[[Nest], list[Kernel]]
 
 #: Under a memory limit, how many times dearer storing is made, until the plan fits.
-THRIFT = (1, 4, 16, 64)
+STORE_PENALTIES = (1, 4, 16, 64)
 #: Tuning a loop can triple its compile time. In a graph beyond this many operations,
 ALWAYS_TUNED = 2000
 #: a loop must have this many iterations for each further operation to get it.
@@ -51,7 +51,7 @@ def make_plan(
     graph: Graph,
     inputs: Sequence[Node],
     arrange: LoopSchedule,
-    options: Options,
+    options: ScheduleOptions,
     memory_limit: int | None = None,
 ) -> Plan:
     """Plan *graph*, whose only leaves are constants and *inputs*.
@@ -61,9 +61,12 @@ def make_plan(
     if any(isinstance(node.op, Call) for node in graph.nodes):
         graph = graph.map_nodes(_with_stored_operands)
     graph, least = Graph.of(*map(stored_form, graph.outputs)), []
-    for thrift, siblings in itertools.product(THRIFT, (True, False)):
+    for store_penalty, siblings in itertools.product(STORE_PENALTIES, (True, False)):
         plan = _plan(
-            graph, inputs, arrange, replace(options, thrift=thrift, fuse_siblings=siblings)
+            graph,
+            inputs,
+            arrange,
+            replace(options, store_penalty=store_penalty, fuse_siblings=siblings),
         )
         least.append(total_bytes(plan.blocks))
         if memory_limit is None or least[-1] <= memory_limit:
@@ -84,7 +87,9 @@ class OverMemoryLimitError(MemoryError):
         )
 
 
-def _plan(graph: Graph, inputs: Sequence[Node], arrange: LoopSchedule, options: Options) -> Plan:
+def _plan(
+    graph: Graph, inputs: Sequence[Node], arrange: LoopSchedule, options: ScheduleOptions
+) -> Plan:
     buffers = _Buffers()
     results = {(n.inputs[0], n.op.position): n for n in graph.nodes if isinstance(n.op, Result)}
     work = [
@@ -93,7 +98,7 @@ def _plan(graph: Graph, inputs: Sequence[Node], arrange: LoopSchedule, options: 
     ]
     given, outputs = [buffers[node] for node in inputs], [buffers[node] for node in graph.outputs]
     kept = {*given, *outputs}
-    work = in_frugal_order(work, kept)
+    work = order_for_low_peak(work, kept)
     if options.donated:
         work, reused = reuse_inputs(
             work, [given[position] for position in options.donated], outputs

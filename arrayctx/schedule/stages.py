@@ -13,6 +13,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from arrayctx.core.spec import ArraySpec
+from arrayctx.core.transfers import Transfer
 from arrayctx.graph import (
     Checked,
     Graph,
@@ -24,9 +26,7 @@ from arrayctx.graph import (
     View,
 )
 from arrayctx.graph.walk import postorder
-from arrayctx.schedule.keeping import worth_keeping
-from arrayctx.spec import ArraySpec
-from arrayctx.transfers import Transfer
+from arrayctx.schedule.liveness import live_across_stages
 
 
 class Crossing(NamedTuple):
@@ -58,10 +58,10 @@ class Receive(NamedTuple):
     positions: Sequence[int]
 
 
-Step: TypeAlias = Compute | Send | Receive
+Phase: TypeAlias = Compute | Send | Receive
 
 
-def cut(graph: Graph, crossings: Sequence[Crossing]) -> list[Step]:
+def cut(graph: Graph, crossings: Sequence[Crossing]) -> list[Phase]:
     """The steps that compute *graph*, whose *crossings* are in the order of the user's program."""
     stages, departures = _stages(graph, crossings)
     leaving: dict[int, list[int]] = defaultdict(list)
@@ -74,9 +74,9 @@ def cut(graph: Graph, crossings: Sequence[Crossing]) -> list[Step]:
     for name, node in graph.items():
         # The last part may overwrite an argument, so no earlier one returns that argument's memory.
         due.setdefault(name, slots[node] if _without_aliases(node).inputs else last)
-    parts = _parts(graph, due, worth_keeping(graph, slots), last)
+    parts = _parts(graph, due, live_across_stages(graph, slots), last)
 
-    steps: list[Step] = []
+    steps: list[Phase] = []
     origins = {op: k for k, crossing in enumerate(crossings) for op in crossing.received}
     pending = set(range(len(crossings)))
     for slot, part in enumerate(parts):

@@ -7,19 +7,19 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from arrayctx.diskcache import DiskCache
-from arrayctx.dtypes import HostArray
+from arrayctx.core.dtypes import HostArray
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Graph, Node
 from arrayctx.rewrite import Pass
-from arrayctx.spec import ArraySpec
 from arrayctx.targets.report import ProgramPlan
+from arrayctx.util.diskcache import DiskCache
 
 #: Is told the name of each stage of a compilation, and the program as that stage left it.
 Observer: TypeAlias = Callable[[str, object], None]
 
 
 @dataclass(frozen=True)
-class Demands:
+class BuildOptions:
     """What is asked of one program, beyond its results."""
 
     #: The most bytes that its temporaries may take.
@@ -90,6 +90,6 @@ class Target(ABC):
 
     @abstractmethod
     def build(
-        self, graph: Graph, inputs: Sequence[Node], observe: Observer, demands: Demands
+        self, graph: Graph, inputs: Sequence[Node], observe: Observer, options: BuildOptions
     ) -> Executable:
         """Compile *graph*, whose only leaves are constants and *inputs*."""

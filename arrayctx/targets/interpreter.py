@@ -8,12 +8,13 @@ from types import ModuleType
 
 import numpy as np
 
-from arrayctx.dtypes import HostArray
+from arrayctx.core.dtypes import HostArray
 from arrayctx.graph import (
     Call,
     Checked,
     Concatenate,
     Constant,
+    Cumulative,
     Data,
     Einsum,
     Gather,
@@ -25,7 +26,6 @@ from arrayctx.graph import (
     Reshape,
     Result,
     Roll,
-    Scan,
     Scatter,
     Update,
     View,
@@ -94,7 +94,7 @@ class Interpreter:
                 return self.scatter(op, *args)
             case Reduce(function, axes):
                 return self.reduce(function, args[0], axes)
-            case Scan(function, axis):
+            case Cumulative(function, axis):
                 return self.scan(function, args[0], axis)
             case Einsum(operands, output):
                 *terms, result = (

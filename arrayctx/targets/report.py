@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from arrayctx.core.shapes import Shape
 from arrayctx.graph.provenance import Origin
-from arrayctx.shapes import Shape
-from arrayctx.tables import format_bytes, format_quantity
+from arrayctx.util.tables import format_bytes, format_quantity
 
 Role = Literal["input", "output", "temporary"]
 

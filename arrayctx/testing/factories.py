@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 from arrayctx.backends import registry
 from arrayctx.context import ArrayContext
-from arrayctx.errors import BackendUnavailableError
+from arrayctx.core.errors import BackendUnavailableError
 
 if TYPE_CHECKING:
     import pyopencl as cl

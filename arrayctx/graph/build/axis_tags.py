@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from arrayctx.dtypes import DType
+from arrayctx.core.dtypes import DType
+from arrayctx.core.shapes import Shape
+from arrayctx.core.spec import ArraySpec
+from arrayctx.core.tags import Tags, inherit_tags
 from arrayctx.graph.node import Node
-from arrayctx.shapes import Shape
-from arrayctx.spec import ArraySpec
-from arrayctx.tags import Tags, inherit_tags
 
 #: For one operand, the pairs (its axis, the result's axis that runs along it).
 Pairing = Callable[[int, Node], Iterable[tuple[int, int]]]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from arrayctx.dtypes import BOOL
+from arrayctx.core.dtypes import BOOL
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Call, Callee, Result
-from arrayctx.spec import ArraySpec
 
 
 def call(callee: Callee, operands: Sequence[Node]) -> tuple[Node, ...]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.build.axis_tags import result_spec
 from arrayctx.graph.build.pointwise import cast, common_dtype
 from arrayctx.graph.build.views import full, relabel
 from arrayctx.graph.node import Node
-from arrayctx.graph.primitives import Einsum, Reduce, Scan
+from arrayctx.graph.primitives import Cumulative, Einsum, Reduce
 from arrayctx.ops import FUNCTIONS, identity_element
-from arrayctx.spec import ArraySpec
 
 
 def reduce(name: str, x: Node, axes: Sequence[int]) -> Node:
@@ -31,7 +31,9 @@ def scan(name: str, x: Node, axis: int) -> Node:
     if x.size == 0 or x.shape[axis] == 1:
         return x
     return Node(
-        Scan(FUNCTIONS[name], axis), [x], ArraySpec(x.shape, x.dtype, axis_tags=x.spec.axis_tags)
+        Cumulative(FUNCTIONS[name], axis),
+        [x],
+        ArraySpec(x.shape, x.dtype, axis_tags=x.spec.axis_tags),
     )
 
 

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from arrayctx.dtypes import INT64, integer_range
+from arrayctx.core.dtypes import INT64, integer_range
+from arrayctx.core.shapes import broadcast_shapes
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.build.axis_tags import aligned_right, result_spec
 from arrayctx.graph.build.pointwise import cast, fail_if, pointwise
 from arrayctx.graph.build.views import broadcast_to, full
@@ -22,8 +24,6 @@ from arrayctx.graph.primitives import (
     View,
 )
 from arrayctx.ops import FUNCTIONS
-from arrayctx.shapes import broadcast_shapes
-from arrayctx.spec import ArraySpec
 
 
 class _Range(NamedTuple):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from arrayctx.dtypes import INT64, Scalar, is_weak, scalar_dtype, supported_dtype
+from arrayctx.core.dtypes import INT64, Scalar, is_weak, scalar_dtype, supported_dtype
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Constant, Data, Iota
-from arrayctx.spec import ArraySpec
 
 #: Host arrays up to this many bytes are one node if they are equal.
 MERGED_BY_VALUE = 4096

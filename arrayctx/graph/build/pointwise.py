@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from arrayctx.dtypes import (
+from arrayctx.core.dtypes import (
     BOOL,
     FLOAT64,
     PYTHON_TYPES,
@@ -21,14 +21,14 @@ from arrayctx.dtypes import (
     real_dtype,
     supported_dtype,
 )
+from arrayctx.core.shapes import broadcast_shapes
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.build.axis_tags import aligned_right, result_spec
 from arrayctx.graph.build.leaves import constant
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Checked, Constant, Pointwise, Reduce
 from arrayctx.ops import CAST, COPY, FUNCTIONS, WHERE, Function
 from arrayctx.ops.function import OperandType
-from arrayctx.shapes import broadcast_shapes
-from arrayctx.spec import ArraySpec
 
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from arrayctx.dtypes import DType, Scalar
+from arrayctx.core.dtypes import DType, Scalar
+from arrayctx.core.shapes import Shape, broadcasts_to, contiguous_strides
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.build.axis_tags import result_spec
 from arrayctx.graph.build.leaves import constant
 from arrayctx.graph.build.pointwise import cast, common_dtype
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Concatenate, Reshape, Roll, Update, View
-from arrayctx.shapes import Shape, broadcasts_to, contiguous_strides
-from arrayctx.spec import ArraySpec
 
 
 def view(x: Node, shape: Shape, offsets: Sequence[int], steps: Sequence[Sequence[int]]) -> Node:

@@ -11,7 +11,17 @@ import numpy as np
 import pymbolic.primitives as p
 from pytato import scalar_expr
 
-from arrayctx.dtypes import BOOL, INT64, DType, HostArray, is_scalar, sum_dtype, supported_dtype
+from arrayctx.core.dtypes import (
+    BOOL,
+    INT64,
+    DType,
+    HostArray,
+    is_scalar,
+    sum_dtype,
+    supported_dtype,
+)
+from arrayctx.core.shapes import Shape, broadcast_shapes
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Constant, Gather, Graph, Input, Node, build
 from arrayctx.interop.pytato import versions
 from arrayctx.interop.pytato.loops import Loop, Loops
@@ -26,8 +36,6 @@ from arrayctx.interop.pytato.vocabulary import (
     index_name,
 )
 from arrayctx.ops import COPY, FUNCTIONS, identity_element
-from arrayctx.shapes import Shape, broadcast_shapes
-from arrayctx.spec import ArraySpec
 from arrayctx.targets.interpreter import Interpreter
 
 _CHAINS: dict[type, str] = {kind: name for name, kind in CHAINS.items()} | {

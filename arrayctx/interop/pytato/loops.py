@@ -10,8 +10,8 @@ import numpy as np
 import pymbolic.primitives as p
 from pytato.scalar_expr import get_dependencies
 
+from arrayctx.core.shapes import Shape
 from arrayctx.graph import Node, build
-from arrayctx.shapes import Shape
 
 
 class Loop(NamedTuple):

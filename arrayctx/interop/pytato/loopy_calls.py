@@ -7,12 +7,12 @@ from collections.abc import Mapping
 import loopy as lp
 
 from arrayctx.context import ArrayContext
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import calls
 from arrayctx.interop.pytato.lambdas import known_value
 from arrayctx.kernels.binding import declared_dtype, size_parameters
 from arrayctx.kernels.calling import loopy_callee
-from arrayctx.spec import ArraySpec
 
 
 def read_loopy_call(

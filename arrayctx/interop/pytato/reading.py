@@ -7,8 +7,10 @@ from collections.abc import Mapping
 import numpy as np
 import pytato as pt
 
-from arrayctx.dtypes import Scalar, supported_dtype
-from arrayctx.extras import require_extra
+from arrayctx.core.dtypes import Scalar, supported_dtype
+from arrayctx.core.shapes import Shape
+from arrayctx.core.spec import ArraySpec
+from arrayctx.core.tags import CommonSubexpressionTag, NameHint, inherit_tags
 from arrayctx.graph import Graph, Input, Node, build
 from arrayctx.interop.pytato import versions
 from arrayctx.interop.pytato.lambdas import known_value, read_index_lambda
@@ -18,9 +20,7 @@ from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.namespace.indexing import getitem
 from arrayctx.namespace.joining import stack
-from arrayctx.shapes import Shape
-from arrayctx.spec import ArraySpec
-from arrayctx.tags import CommonSubexpressionTag, NameHint, inherit_tags
+from arrayctx.util.extras import require_extra
 
 
 def from_pytato(

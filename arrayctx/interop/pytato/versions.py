@@ -16,10 +16,10 @@ from pymbolic.typing import ArithmeticExpression as Expression
 from pytato import scalar_expr
 from pytools.tag import Tag, UniqueTag
 
-from arrayctx.dtypes import DType
+from arrayctx.core.dtypes import DType
+from arrayctx.core.spec import ArraySpec
+from arrayctx.core.tags import Tags
 from arrayctx.graph import Concatenate, Einsum, Node, Reshape, Roll
-from arrayctx.spec import ArraySpec
-from arrayctx.tags import Tags
 
 Bounds: TypeAlias = Mapping[str, tuple[Expression, Expression]]
 

@@ -8,9 +8,9 @@ from typing import ClassVar
 import pymbolic.primitives as p
 from pytools.tag import UniqueTag
 
-from arrayctx.dtypes import DType
+from arrayctx.core.dtypes import DType
+from arrayctx.core.shapes import Shape
 from arrayctx.graph import Input, Primitive
-from arrayctx.shapes import Shape
 
 #: Scalar functions as expressions that take their operands in a tuple.
 CHAINS = {

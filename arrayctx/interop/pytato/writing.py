@@ -12,7 +12,9 @@ import pytato as pt
 from pymbolic.typing import ArithmeticExpression as Expression
 from pytools import UniqueNameGenerator
 
-from arrayctx.dtypes import as_scalar
+from arrayctx.core.dtypes import as_scalar
+from arrayctx.core.shapes import Shape
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import (
     Constant,
     Data,
@@ -44,8 +46,6 @@ from arrayctx.interop.pytato.vocabulary import (
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.ops import CAST
-from arrayctx.shapes import Shape
-from arrayctx.spec import ArraySpec
 
 
 def to_pytato(

@@ -7,15 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from arrayctx.codegen.listing import list_kernel
 from arrayctx.graph import Node
 from arrayctx.graph.primitives import Callee
-from arrayctx.schedule.expr import Buffer
-from arrayctx.schedule.kernel import Invocation, Kernel, Step
-from arrayctx.schedule.options import Options
+from arrayctx.loopir.expr import Buffer
+from arrayctx.loopir.kernel import Invocation, Kernel, Step
+from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.plan import Plan
 from arrayctx.targets.base import Observer
 from arrayctx.targets.opencl.builder import Builder
-from arrayctx.targets.opencl.listing import list_kernel
 from arrayctx.targets.report import BufferPlan, KernelPlan, Role
 
 
@@ -54,8 +54,8 @@ class Blueprint:
     source: str
 
 
-def draw_up(
-    plan: Plan, nodes: Sequence[Node], builder: Builder, options: Options, observe: Observer
+def build_blueprint(
+    plan: Plan, nodes: Sequence[Node], builder: Builder, options: ScheduleOptions, observe: Observer
 ) -> Blueprint:
     """Generate and build the kernels of *plan*, which was made for the graph of *nodes*."""
     listed = [list_kernel(step, options) for step in plan.kernels if isinstance(step, Kernel)]

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyopencl as cl
 
-from arrayctx.caching import LRUCache
-from arrayctx.targets.opencl.entries import MAX_OWN_ENTRIES, NO_BODY, Entry, entries_for
-from arrayctx.targets.opencl.functions import definitions
-from arrayctx.targets.opencl.listing import Listing, Variable
+from arrayctx.codegen.functions import definitions
+from arrayctx.codegen.listing import Listing, Variable
+from arrayctx.targets.opencl.entries import MAX_OWN_ENTRIES, NO_BODY, EntryPoint, entries_for
 from arrayctx.targets.opencl.pocl import is_pocl_cpu
+from arrayctx.util.caching import LRUCache
 
 if TYPE_CHECKING:
-    from arrayctx.targets.opencl.loopy_kernel import GeneratedKernel
+    from arrayctx.codegen.loopy_kernel import GeneratedKernel
 
 logger = logging.getLogger("arrayctx")
 
@@ -71,7 +71,7 @@ class BuiltKernel:
     generated: GeneratedKernel
     #: The source of the program in which it was built, and its entry there.
     program: str = ""
-    entry: Entry | None = None
+    entry: EntryPoint | None = None
 
 
 class Builder:
@@ -95,7 +95,7 @@ class Builder:
                 self._built.update(known)
             return [known[each] for each in listings]
 
-    def source(self, kernels: Sequence[BuiltKernel]) -> tuple[str, dict[str, Entry]]:
+    def source(self, kernels: Sequence[BuiltKernel]) -> tuple[str, dict[str, EntryPoint]]:
         """The program that holds some kernels, and the entry of each."""
         distinct = {each.name: each for each in kernels}
         helpers = [helper for each in distinct.values() for helper in each.generated.helpers]
@@ -103,7 +103,7 @@ class Builder:
             {name: each.arguments for name, each in distinct.items() if not each.generated.is_entry}
         )
         for name, each in distinct.items():
-            entries.setdefault(name, Entry(name, list(range(len(each.arguments))), []))
+            entries.setdefault(name, EntryPoint(name, list(range(len(each.arguments))), []))
         bodies = [each.generated.source for each in distinct.values()]
         return "\n\n".join(
             [
@@ -116,7 +116,7 @@ class Builder:
         ), entries
 
     def _generate(self, listings: Sequence[Listing]) -> list[BuiltKernel]:
-        from arrayctx.targets.opencl.loopy_kernel import generate  # loopy is slow to import
+        from arrayctx.codegen.loopy_kernel import generate  # loopy is slow to import
 
         done: list[BuiltKernel] = []
         batch: list[BuiltKernel] = []

@@ -4,26 +4,17 @@ from __future__ import annotations
 
 import os
 from functools import cache
-from typing import NamedTuple
 
 import pyopencl as cl
 
-from arrayctx.errors import BackendUnavailableError, NoSuchDeviceError
+from arrayctx.core.errors import BackendUnavailableError, NoSuchDeviceError
+from arrayctx.loops.gpu import Limits
 
 _NO_DRIVER = (
     "no OpenCL driver was found. For the CPU, install PoCL: `pip install 'arrayctx[pocl]'` on "
     "x86-64 Linux, and elsewhere your system's package, such as Debian's pocl-opencl-icd or "
     "conda-forge's pocl. For a GPU, install its vendor's driver."
 )
-
-
-class Limits(NamedTuple):
-    """What a device has, and what it allows one kernel."""
-
-    compute_units: int
-    group_size: int
-    local_bytes: int
-    argument_bytes: int
 
 
 def limits_of(device: cl.Device) -> Limits:

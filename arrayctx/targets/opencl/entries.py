@@ -10,9 +10,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from arrayctx.dtypes import DType
-from arrayctx.targets.opencl.functions import C_TYPES
-from arrayctx.targets.opencl.listing import Variable
+from arrayctx.codegen.functions import C_TYPES
+from arrayctx.codegen.listing import Variable
+from arrayctx.core.dtypes import DType
 
 #: In a program with more bodies than this, they share entries.
 MAX_OWN_ENTRIES = 8
@@ -22,7 +22,7 @@ NO_BODY = -1
 _HEAD = "__kernel void __attribute__((reqd_work_group_size(1, 1, 1)))"
 
 
-class Entry(NamedTuple):
+class EntryPoint(NamedTuple):
     """How to launch one body."""
 
     name: str
@@ -32,11 +32,12 @@ class Entry(NamedTuple):
     fixed: list[tuple[int, int | None]]
 
 
-def entries_for(bodies: Mapping[str, Sequence[Variable]]) -> tuple[str, dict[str, Entry]]:
+def entries_for(bodies: Mapping[str, Sequence[Variable]]) -> tuple[str, dict[str, EntryPoint]]:
     """The source of entries for bodies with the given names and arguments, and which each has."""
     if len(bodies) <= MAX_OWN_ENTRIES:
         entries = {
-            name: Entry(f"run_{name}", list(range(len(args))), []) for name, args in bodies.items()
+            name: EntryPoint(f"run_{name}", list(range(len(args))), [])
+            for name, args in bodies.items()
         }
         return "\n\n".join(_own_entry(*body) for body in bodies.items()), entries
     alike: dict[tuple[DType, ...], dict[str, Sequence[Variable]]] = {}
@@ -61,7 +62,7 @@ def _own_entry(name: str, arguments: Sequence[Variable]) -> str:
 
 def _shared_entry(
     name: str, numbers: Sequence[DType], bodies: Mapping[str, Sequence[Variable]]
-) -> tuple[str, dict[str, Entry]]:
+) -> tuple[str, dict[str, EntryPoint]]:
     count = 1 + max(map(len, bodies.values()))
     types = ["long", *(C_TYPES[dtype] for dtype in numbers)]
     types += ["__global void *"] * (count - len(types))
@@ -69,7 +70,7 @@ def _shared_entry(
     for selector, (body, arguments) in enumerate(bodies.items()):
         values, pointers = iter(range(1, count)), iter(range(1 + len(numbers), count))
         positions = [next(pointers if each.is_pointer else values) for each in arguments]
-        entries[body] = Entry(name, positions, [(0, selector), *((k, None) for k in pointers)])
+        entries[body] = EntryPoint(name, positions, [(0, selector), *((k, None) for k in pointers)])
         passed = ", ".join(["get_group_id(0)", *(f"a{k}" for k in positions)])
         cases.append(f"  case {selector}: {body}({passed}); break;\n")
     parameters = ", ".join(f"{kind} a{k}" for k, kind in enumerate(types))

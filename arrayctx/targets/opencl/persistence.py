@@ -15,9 +15,9 @@ from functools import cache
 
 import pyopencl as cl
 
-from arrayctx.diskcache import DiskCache, package_digest
 from arrayctx.graph import Call, Constant, Graph, Node
 from arrayctx.targets.opencl.blueprint import Blueprint
+from arrayctx.util.diskcache import DiskCache, package_digest
 
 
 def cached_blueprint(

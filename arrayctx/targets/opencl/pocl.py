@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from arrayctx.errors import BackendUnavailableError
+from arrayctx.core.errors import BackendUnavailableError
 
 _NO_LINKER = (
     "PoCL, the OpenCL driver for the CPU, cannot link its kernels here. It needs the linker `ld` "

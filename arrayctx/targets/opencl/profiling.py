@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import pyopencl as cl
 
-from arrayctx.tables import format_table
 from arrayctx.targets.report import KernelPlan
+from arrayctx.util.tables import format_table
 
 #: How many launches are kept before their times are collected.
 _BATCH = 1024

@@ -10,12 +10,12 @@ from typing import TypeAlias
 import pyopencl as cl
 import pyopencl.tools
 
-from arrayctx.tables import format_bytes
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.huge_pages import MIN_BYTES, HugePages
 from arrayctx.targets.opencl.pocl import prepare
 from arrayctx.targets.opencl.profiling import Profiler
 from arrayctx.targets.report import KernelPlan
+from arrayctx.util.tables import format_bytes
 
 Memory: TypeAlias = cl.MemoryObjectHolder | cl.SVMPointer
 Allocator: TypeAlias = Callable[[int], Memory | None]

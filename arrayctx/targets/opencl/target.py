@@ -9,22 +9,22 @@ from typing import Literal, TypeAlias, cast
 import numpy as np
 import pyopencl as cl
 
-from arrayctx.dtypes import FLOAT64, DType, HostArray, real_dtype
-from arrayctx.errors import UnsupportedDTypeError
+from arrayctx.core.dtypes import FLOAT64, DType, HostArray, real_dtype
+from arrayctx.core.errors import UnsupportedDTypeError
+from arrayctx.core.shapes import Shape
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Graph, Node
+from arrayctx.loops.cpu import CPUSchedule
+from arrayctx.loops.gpu import GPUSchedule
 from arrayctx.rewrite import Pass, RuleSet, layouts
 from arrayctx.schedule.layouts import Layout, copy_nest
-from arrayctx.schedule.options import Options
+from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.plan import LoopSchedule, Plan, make_plan
-from arrayctx.shapes import Shape
-from arrayctx.spec import ArraySpec
-from arrayctx.targets.base import Demands, Executable, Observer, Target
-from arrayctx.targets.opencl.blueprint import Blueprint, draw_up
+from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
+from arrayctx.targets.opencl.blueprint import Blueprint, build_blueprint
 from arrayctx.targets.opencl.builder import builder_for
-from arrayctx.targets.opencl.cpu import CPUSchedule
 from arrayctx.targets.opencl.devices import describe, limits_of
 from arrayctx.targets.opencl.executable import OpenCLExecutable
-from arrayctx.targets.opencl.gpu import GPUSchedule
 from arrayctx.targets.opencl.persistence import cached_blueprint
 from arrayctx.targets.opencl.stream import Memory, Stream
 
@@ -47,7 +47,7 @@ class OpenCLTarget(Target):
     ) -> None:
         device = stream.queue.device
         self.stream, self._builder = stream, builder_for(stream.queue.context, device, fast_math)
-        self._options = Options(any_size, has_float64=bool(device.double_fp_config))
+        self._options = ScheduleOptions(any_size, has_float64=bool(device.double_fp_config))
         self._arrange: LoopSchedule
         if _schedule_for(device, schedule) == "gpu":
             self._arrange = gpu = GPUSchedule(limits_of(device), any_size)
@@ -97,7 +97,7 @@ class OpenCLTarget(Target):
         self.stream.finish()
 
     def build(
-        self, graph: Graph, inputs: Sequence[Node], observe: Observer, demands: Demands
+        self, graph: Graph, inputs: Sequence[Node], observe: Observer, options: BuildOptions
     ) -> Executable:
         if not self._options.has_float64 and any(
             real_dtype(n.dtype) == FLOAT64 for n in graph.nodes
@@ -106,19 +106,19 @@ class OpenCLTarget(Target):
                 f"{describe(self.stream.queue.device)} has no double precision. Use float32 "
                 "arrays and scalars, or choose another device with PYOPENCL_CTX."
             )
-        options = replace(self._options, donated=demands.donated)
+        scheduling = replace(self._options, donated=options.donated)
 
         def make() -> Blueprint:
-            plan = make_plan(graph, inputs, self._arrange, options, demands.memory_limit)
+            plan = make_plan(graph, inputs, self._arrange, scheduling, options.memory_limit)
             observe("scheduled", plan)
-            return draw_up(plan, graph.nodes, self._builder, options, observe)
+            return build_blueprint(plan, graph.nodes, self._builder, scheduling, observe)
 
-        if demands.disk is None:
+        if options.disk is None:
             blueprint = make()
         else:
-            settings = options, self._arrange, demands.memory_limit, self._builder.fast_math
+            settings = scheduling, self._arrange, options.memory_limit, self._builder.fast_math
             blueprint = cached_blueprint(
-                demands.disk, graph, inputs, self.stream.queue.device, settings, make
+                options.disk, graph, inputs, self.stream.queue.device, settings, make
             )
         observe("source", blueprint.source)
         return OpenCLExecutable(blueprint, self._builder, self.stream)
@@ -127,7 +127,7 @@ class OpenCLTarget(Target):
         """A program that takes two buffers, and copies a window on the second into the first."""
         nest, buffers = copy_nest(shape, dtype, to, source)
         plan = Plan.of(self._arrange(nest), buffers, [])
-        blueprint = draw_up(plan, (), self._builder, self._options, lambda *_: None)
+        blueprint = build_blueprint(plan, (), self._builder, self._options, lambda *_: None)
         return OpenCLExecutable(blueprint, self._builder, self.stream)
 
     def _copy(

@@ -1,0 +1,97 @@
+"""Eager contexts that compile: each function of the namespace is a small cached program."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from arrayctx.context import ArrayContext
+from arrayctx.core.dtypes import is_scalar
+from arrayctx.driver.pipeline import Pipeline
+from arrayctx.graph import Graph, Input, Node
+from arrayctx.namespace.call import HostValue, RoutineCall
+from arrayctx.namespace.dispatch import list_results
+from arrayctx.rewrite.passes import default_passes, run_passes
+from arrayctx.targets.base import Target
+from arrayctx.util.caching import LRUCache, exact_key
+
+#: Describes an array well enough to choose a program for it.
+D = TypeVar("D", bound=Hashable)
+
+#: Makes the results of a call from the buffers of its array operands.
+Runner = Callable[[Sequence[object]], list[object]]
+
+#: Calls with larger operands on the host are not worth remembering.
+MAX_KEY_BYTES = 1 << 16
+
+
+class EagerArrayContext(ArrayContext, Generic[D]):
+    """A call that has been seen before builds no graph. A new number or shape builds no kernel."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__()
+        self._pipeline = Pipeline(target)
+        self._calls: LRUCache[Hashable, tuple[Runner, type | None]] = LRUCache(4096)
+
+    @abstractmethod
+    def _take_apart(self, array: object) -> tuple[D, object]:
+        """The description and the buffer of an operand. Anything else is foreign."""
+
+    @abstractmethod
+    def _stand_in(self, op: Input, description: D) -> Node:
+        """The node for an operand whose buffer is the input *op*."""
+
+    @abstractmethod
+    def _runner(self, results: list[Node], inputs: list[Input], views: bool) -> Runner:
+        """How to compute *results*. With *views*, they may share memory with the operands."""
+
+    def release_memory(self) -> None:
+        self._pipeline.target.release_memory()
+
+    def _apply(self, call: RoutineCall) -> object:
+        descriptions: dict[int, D] = {}
+        buffers, keys, small = [], [], True
+        for position, operand in enumerate(call.operands):
+            if is_scalar(operand) or (type(operand) is np.ndarray and operand.ndim == 0):
+                keys.append(exact_key(operand))
+            elif isinstance(operand, HostValue):
+                small &= operand.array.nbytes <= MAX_KEY_BYTES
+                keys.append(exact_key(operand.array) if small else None)
+            else:
+                descriptions[position], buffer = self._take_apart(operand)
+                keys.append(descriptions[position])
+                buffers.append(buffer)
+        try:
+            key = (call.key(), *keys) if small else None
+        except TypeError:  # An argument such as a shape holds a device array.
+            key = None
+        known = self._calls.find(key)
+        if known is None:
+            known = self._prepare(call, descriptions)
+            if key is not None:
+                self._calls[key] = known
+        run, collection = known
+        return collection(run(buffers)) if collection else run(buffers)[0]
+
+    def _prepare(self, call: RoutineCall, descriptions: dict[int, D]) -> tuple[Runner, type | None]:
+        inputs = {position: Input(f"operand{position}") for position in descriptions}
+        result = call.build(
+            lambda position: self._stand_in(inputs[position], descriptions[position])
+        )
+        runner = self._runner(list_results(result), list(inputs.values()), call.routine.views)
+        return runner, None if isinstance(result, Node) else type(result)
+
+    def _launcher(
+        self, outputs: Sequence[Node], inputs: list[Input]
+    ) -> Callable[[Sequence[object]], Sequence[object]]:
+        """The program for *outputs*, with every constant passed at run time."""
+        if not outputs:
+            return lambda _: ()
+        return self._pipeline.program(
+            run_passes(Graph.of(*outputs), default_passes() | self._pipeline.target.passes()),
+            inputs,
+            varies=lambda _: True,
+        )

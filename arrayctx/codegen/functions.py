@@ -1,0 +1,208 @@
+"""The OpenCL C for each scalar function, from the operation table and the kernel library.
+
+Both are written once for all dtypes of a kind, in this notation:
+
+======================  ==============================================================
+``T``                   the operands' type
+``R``                   the type of their real part
+``I``, ``U``            integers as wide as ``R``: signed, and unsigned of 32 bits or more
+``BITS``                the width of ``R``
+``name_T``, ``name_R``  another function, for operands of that type
+``builtin_name``        a math function, as the compiler builtin where only that vectorises
+======================  ==============================================================
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from importlib import resources
+from typing import NamedTuple
+
+import numpy as np
+
+from arrayctx.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, SUPPORTED, DType, real_dtype
+from arrayctx.graph.walk import postorder
+from arrayctx.loopir.expr import vector_of
+from arrayctx.loopir.intrinsics import FROM_RANK
+from arrayctx.ops import CAST, FUNCTIONS, WHERE, Function
+
+_C_NAMES = "char char short int long uchar ushort uint ulong float double float2 double2"
+C_TYPES: dict[DType, str] = dict(zip(SUPPORTED, _C_NAMES.split(), strict=True))
+C_TYPES |= {vector_of(t, n): f"{C_TYPES[t]}{n}" for t in (FLOAT32, FLOAT64) for n in (2, 4, 8, 16)}
+
+_LIBRARY_FILES = {
+    "b": [],
+    "i": ["signed", "integer"],
+    "u": ["integer"],
+    "f": ["real", "inline", "vector"],
+    "c": ["complex"],
+}
+_DEFINITION = re.compile(r"^(?://.*\n)*(\w+ (\w+)_T\((?s:.*?)^\}\n)", re.MULTILINE)
+_REFERENCE = re.compile(r"\b(\w+)_([TR])\(")
+_LIBRARY_CALL = re.compile(r"(?!builtin_)(\w+)\(a(, b)?\)")
+_INFIX = re.compile(r"a (\S+) b")
+
+
+class Helper(NamedTuple):
+    """A C function that a program must define: *name* for operands of *dtype*."""
+
+    name: str
+    dtype: DType
+    #: For a cast, the dtype of its result.
+    to: DType | None = None
+
+    @property
+    def c_name(self) -> str:
+        return f"{self.name if self.to is None else f'to_{self.to}'}_{_label(self.dtype)}"
+
+
+class Snippet(NamedTuple):
+    """A C expression with a ``{}`` for each argument."""
+
+    name: str
+    template: str
+    dtype: DType
+    helper: Helper | None = None
+
+
+@cache
+def function_snippet(function: Function, operands: tuple[DType, ...], result: DType) -> Snippet:
+    """How to apply *function*."""
+    dtype = result if function is FROM_RANK else operands[-1]
+    if dtype.shape and f"vector_{function.name}" in _library("vector"):
+        return _call_snippet(Helper(f"vector_{function.name}", dtype), len(operands), result)
+    if dtype.shape and (library := _LIBRARY_CALL.fullmatch(function.c_for(dtype.base) or "")):
+        return Snippet(library[1], f"{library[1]}({', '.join(['{}'] * len(operands))})", result)
+    helper = Helper(function.name, dtype, result if function is CAST else None)
+    if infix := _INFIX.fullmatch(function.c_for(dtype) or ""):
+        return Snippet(helper.c_name, f"({{}} {infix[1]} {{}})", result)
+    return _call_snippet(helper, len(operands), result)
+
+
+def vector_snippet(dtype: DType, space: str) -> Snippet:
+    """How to name the vector that starts at an entry of an array. PoCL does not inline vload."""
+    return Snippet("vector", f"VECTOR(__{space}, {C_TYPES[dtype]}, {{}})", dtype)
+
+
+def index_snippet(name: str, arity: int) -> Snippet:
+    """How to call one of the library's functions on indices."""
+    return _call_snippet(Helper(name, INT64), arity, INT64)
+
+
+def literal_snippet(value: np.generic, dtype: DType) -> Snippet:
+    """How to write *value* exactly, or a vector that has it in each lane."""
+    return Snippet("literal", f"({C_TYPES[dtype]})" * len(dtype.shape) + _literal(value), dtype)
+
+
+def definitions(helpers: Iterable[Helper], builtins: bool) -> str:
+    """The C code of *helpers*, each after those that it calls."""
+
+    def callees(helper: Helper) -> list[Helper]:
+        found = [
+            each for each in _REFERENCE.findall(_generic_source(helper))[1:] if each[0] != "as"
+        ]
+        return [
+            Helper(name, helper.dtype if t == "T" else real_dtype(helper.dtype.base))
+            for name, t in found
+        ]
+
+    return "\n".join(_source(helper, builtins) for helper in postorder(helpers, callees))
+
+
+def _label(dtype: DType) -> str:
+    return "x".join(map(str, (dtype.base, *dtype.shape)))
+
+
+def _call_snippet(helper: Helper, arity: int, result: DType) -> Snippet:
+    return Snippet(helper.c_name, f"{helper.c_name}({', '.join(['{}'] * arity)})", result, helper)
+
+
+def _literal(value: np.generic) -> str:
+    c_type = C_TYPES[value.dtype]
+    if isinstance(value, np.complexfloating):
+        return f"({c_type})({_literal(value.real)}, {_literal(value.imag)})"
+    if isinstance(value, np.floating):
+        if np.isfinite(value):
+            return repr(float(value)) + ("f" if c_type == "float" else "")
+        return f"as_{c_type}({_literal(value.view(f'u{value.itemsize}'))})"
+    number = int(value.item())
+    if number == -(2**63):
+        return "LONG_MIN"
+    return f"{number}{ {'uint': 'u', 'long': 'l', 'ulong': 'ul'}.get(c_type, '') }"
+
+
+@cache
+def _library(name: str) -> dict[str, str]:
+    text = (resources.files(__package__) / "library" / f"{name}.cl").read_text(encoding="utf-8")
+    return {match[2]: match[1] for match in _DEFINITION.finditer(text)}
+
+
+@cache
+def _generic_source(helper: Helper) -> str:
+    name, dtype, to = helper
+    if to is not None:
+        return f"{C_TYPES[to]} to_{to}_T(T a) {{ return {_conversion(dtype, to)}; }}\n"
+    function = FUNCTIONS.get(name)
+    if function is None or (code := function.c_for(dtype)) is None:
+        return next(
+            _library(file)[name]
+            for file in _LIBRARY_FILES[dtype.base.kind]
+            if name in _library(file)
+        )
+    operands, result = [dtype], dtype
+    if function is WHERE:
+        operands = [BOOL, dtype, dtype]
+    elif function.promotes_like is not None:
+        operands, result = function.resolve([dtype] * function.promotes_like.nin)
+    parameters = ", ".join(
+        f"{C_TYPES[t]} {letter}" for t, letter in zip(operands, "abc", strict=False)
+    )
+    return f"{C_TYPES[result]} {name}_T({parameters}) {{ return {code}; }}\n"
+
+
+def _conversion(source: DType, to: DType) -> str:
+    c_type = C_TYPES[to]
+    if to.kind == "b":
+        return "a.x != 0 || a.y != 0" if source.kind == "c" else "a != 0"
+    if to.kind == "c":
+        part = C_TYPES[real_dtype(to)]
+        return (
+            f"({c_type})(({part})a.x, ({part})a.y)"
+            if source.kind == "c"
+            else f"({c_type})(({part})a, 0)"
+        )
+    if source.kind != "f" or to.kind == "f":
+        return f"({c_type})a"
+    # C leaves a conversion undefined if it overflows. This gives what x86 does.
+    wide, bits = ("long", 63) if to.itemsize == 8 or c_type == "uint" else ("int", 31)
+    signed = f"({c_type})(fabs_T(a) < 0x1p{bits}f ? ({wide})a : {wide.upper()}_MIN)"
+    return (
+        f"a >= 0x1p63f ? (a < 0x1p64f ? (ulong)a : 0) : {signed}" if c_type == "ulong" else signed
+    )
+
+
+@cache
+def _source(helper: Helper, builtins: bool) -> str:
+    dtype, real = helper.dtype, real_dtype(helper.dtype.base)
+    signed = "long" if real.itemsize == 8 else "int"
+    words = {
+        "T": C_TYPES[dtype],
+        "R": C_TYPES[real],
+        "I": signed,
+        "U": f"u{signed}",
+        "BITS": str(8 * real.itemsize),
+    }
+    builtin = (r"__builtin_\1" + "f" * (real.itemsize == 4)) if builtins else r"\1"
+    text = _REFERENCE.sub(
+        lambda m: (
+            f"as_{words[m[2]]}("
+            if m[1] == "as"
+            else f"{m[1]}_{_label(dtype if m[2] == 'T' else real)}("
+        ),
+        _generic_source(helper),
+    )
+    text = re.sub(r"\bbuiltin_(\w+)", builtin, text)
+    text = re.sub(r"\b(as_)?(T|R|I|U|BITS)\b", lambda m: (m[1] or "") + words[m[2]], text)
+    return f"INLINE {text}"

@@ -1,0 +1,296 @@
+"""A kernel as a flat list of statements with names for everything.
+
+Kernels of one structure have equal listings, so each is generated and built only once.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from arrayctx.codegen.functions import (
+    Snippet,
+    function_snippet,
+    index_snippet,
+    literal_snippet,
+    vector_snippet,
+)
+from arrayctx.core.dtypes import BOOL, INT64, DType, as_scalar
+from arrayctx.graph import Constant, Pointwise
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import (
+    Affine,
+    Below,
+    Buffer,
+    Clamp,
+    Expr,
+    Load,
+    Lookup,
+    Loop,
+    Quotient,
+    Remainder,
+    subexpressions,
+)
+from arrayctx.loopir.kernel import Assign, Barrier, For, Kernel, Statement, expressions
+from arrayctx.schedule.options import SPARE_ARGUMENTS, ScheduleOptions
+
+#: A value that is used once is written in place, unless that nests calls more deeply than this.
+MAX_NESTING = 12
+#: The variables that hold the work-group's number, and the work-item's within it.
+WORKER, ITEM = "worker", "item"
+
+
+class Apply(NamedTuple):
+    snippet: Snippet
+    args: tuple[Term, ...]
+
+
+class Subscript(NamedTuple):
+    array: str
+    address: Term
+
+
+class Linear(NamedTuple):
+    """A sum of products of two integers."""
+
+    products: tuple[tuple[Term, Term], ...]
+
+
+Term: TypeAlias = int | str | Apply | Subscript | Linear
+
+
+class Variable(NamedTuple):
+    name: str
+    dtype: DType
+    #: The length of a private or local array, or else None.
+    length: int | None = None
+    is_pointer: bool = False
+    is_local: bool = False
+
+
+class Set(NamedTuple):
+    #: None if the value is a call that is made for its effect.
+    target: Term | None
+    value: Term
+
+
+class Repeat(NamedTuple):
+    name: str
+    start: int | str
+    stop: int | str
+    unroll: bool
+    body: tuple[Line, ...]
+
+
+Line: TypeAlias = Set | Repeat | Barrier
+
+
+@dataclass(frozen=True)
+class Listing:
+    name: str
+    arguments: tuple[Variable, ...]
+    temporaries: tuple[Variable, ...]
+    body: tuple[Line, ...]
+    #: The size of a work-group, if its work-items know their numbers.
+    items: int | None = None
+
+
+def list_kernel(kernel: Kernel, options: ScheduleOptions) -> tuple[Listing, list[Buffer | int]]:
+    """The listing of *kernel*, and what to pass for each of its arguments.
+
+    With ``options.any_size``, extents, strides and offsets become arguments too.
+    """
+    lister = _Lister(kernel, options)
+    body = lister.block(kernel.body)
+    names = [buffer.name for buffer in kernel.buffers if buffer in kernel.written and buffer.name]
+    name = _identifier(names[0]) if names else "kernel"
+    items = kernel.group_size if kernel.item else None
+    listing = Listing(name, tuple(lister.arguments), tuple(lister.temporaries), body, items)
+    return listing, lister.passed
+
+
+def _identifier(name: str) -> str:
+    """*name* as harmless ASCII."""
+    return re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_0123456789")[:40] or "array"
+
+
+class _Lister:
+    def __init__(self, kernel: Kernel, options: ScheduleOptions) -> None:
+        self.arguments: list[Variable] = []
+        self.passed: list[Buffer | int] = []
+        self.temporaries: list[Variable] = []
+        self._any_size = options.any_size
+        self._max_arguments = options.max_arguments + SPARE_ARGUMENTS
+        self._counts: Counter[str] = Counter()
+        self._loops = {x: name for x, name in [(kernel.worker, WORKER), (kernel.item, ITEM)] if x}
+        self._buffers = {
+            each: self._declare(each, each in kernel.written) for each in kernel.buffers
+        }
+
+    def block(self, body: Sequence[Statement]) -> tuple[Line, ...]:
+        lines: list[Line] = []
+        run: list[Assign] = []
+        for each in body:
+            if not isinstance(each, Assign):
+                lines += self._straight(run)
+                lines += self._loop(each) if isinstance(each, For) else [each]
+                run = []
+                continue
+            if _reads_any(each, run):
+                lines += self._straight(run)
+                run = []
+            run.append(each)
+        return (*lines, *self._straight(run))
+
+    def _declare(self, buffer: Buffer, written: bool) -> str:
+        if buffer.space == "private":
+            return self._temporary("acc", buffer.dtype, buffer.size if buffer.size > 1 else None)
+        if buffer.space == "local":
+            name = self._fresh("shared")
+            self.temporaries.append(Variable(name, buffer.dtype, buffer.size, is_local=True))
+            return name
+        # The suffix keeps a hinted name apart from every keyword and function.
+        name = self._fresh(
+            f"{_identifier(buffer.name)}_v" if buffer.name else "out" if written else "in"
+        )
+        self.arguments.append(Variable(name, buffer.dtype, is_pointer=buffer.space == "global"))
+        self.passed.append(buffer)
+        return name
+
+    def _fresh(self, stem: str) -> str:
+        self._counts[stem] += 1
+        return f"{stem}{self._counts[stem] - 1}"
+
+    def _temporary(self, stem: str, dtype: DType, length: int | None = None) -> str:
+        self.temporaries.append(Variable(self._fresh(stem), dtype, length))
+        return self.temporaries[-1].name
+
+    def _size(self, value: int) -> int | str:
+        """An extent, a stride or an offset."""
+        if not self._any_size or len(self.arguments) >= self._max_arguments:
+            return value
+        self.arguments.append(Variable(self._fresh("n"), INT64))
+        self.passed.append(value)
+        return self.arguments[-1].name
+
+    def _loop(self, loop: For) -> list[Line]:
+        lines: list[Line] = []
+
+        def bound(expr: Expr, stem: str) -> int | str:
+            if not expr.loops:
+                return self._size(ix.bounds(expr)[0]) if ix.bounds(expr)[0] else 0
+            terms = self._terms([expr], lines)
+            name = self._temporary(stem, INT64)
+            lines.append(Set(name, terms[expr]))
+            return name
+
+        if loop.start.loops and loop.stop is ix.shifted(loop.start, 1):
+            self._loops[loop.variable] = str(bound(loop.start, "at"))  # One trip needs no loop.
+            return [*lines, *self.block(loop.body)]
+        start, stop = bound(loop.start, "start"), bound(loop.stop, "stop")
+        name = self._loops[loop.variable] = self._fresh("i")
+        body = self.block(loop.body)
+        if loop.scalar:
+            body = (Set(None, Apply(Snippet("scalar", "STAY_SCALAR", BOOL), ())), *body)
+        return [*lines, Repeat(name, start, stop, loop.unroll, body)]
+
+    def _straight(self, assignments: list[Assign]) -> list[Line]:
+        """Assignments without a loop among them. None reads what an earlier one writes."""
+        lines: list[Line] = []
+        terms = self._terms(list(expressions(assignments)), lines, {a.target for a in assignments})
+        return [*lines, *(_set(terms[each.target], terms[each.value]) for each in assignments)]
+
+    def _terms(
+        self, roots: list[Expr], lines: list[Line], targets: Collection[Expr] = ()
+    ) -> dict[Expr, Term]:
+        """A term for each of *roots*. Shared and deeply nested parts are named in *lines*."""
+        order = subexpressions(roots)
+        uses = Counter([*roots, *(arg for expr in order for arg in expr.args)])
+        terms: dict[Expr, Term] = {}
+        depths: dict[Expr, int] = {}
+        for expr in order:
+            term = terms[expr] = self._term(expr, [terms[arg] for arg in expr.args])
+            depths[expr] = 1 + max((depths[arg] for arg in expr.args), default=0)
+            if expr in targets or not expr.args or isinstance(term, str):
+                continue
+            shared = uses[expr] > 1 and not _is_brief(expr, depths[expr])
+            if shared or depths[expr] > MAX_NESTING:
+                name = self._temporary("t", expr.dtype)
+                lines.append(Set(name, term))
+                terms[expr], depths[expr] = name, 0
+        return terms
+
+    def _term(self, expr: Expr, args: list[Term]) -> Term:
+        match expr.op:
+            case Loop():
+                return self._loops[expr]
+            case Affine(coefficients, constant):
+                steps = [1 if c == 1 else self._size(c) for c in coefficients]
+                offset = [(self._size(constant), 1)] if constant else []
+                return Linear((*zip(steps, args, strict=True), *offset))
+            case Quotient(divisor):
+                return Apply(
+                    Snippet("quotient", "(({}) / {})", INT64), (*args, self._size(divisor))
+                )
+            case Remainder(divisor) if (
+                ix.bounds(expr.args[0])[1] < 2 * divisor and not self._any_size
+            ):
+                return Apply(index_snippet("wrap_index", 2), (*args, divisor))
+            case Remainder(divisor):
+                return Apply(Snippet("modulo", "(({}) % {})", INT64), (*args, self._size(divisor)))
+            case Clamp(low, high):
+                return Apply(
+                    index_snippet("clamp_index", 3), (*args, self._size(low), self._size(high))
+                )
+            case Below(bound):
+                return Apply(Snippet("below", "({} < {})", BOOL), (*args, self._size(bound)))
+            case Lookup(_, True):
+                return Apply(Snippet("as_index", "(long){}", INT64), tuple(args))
+            case Lookup(length, _):
+                return Apply(index_snippet("safe_index", 2), (*args, self._size(length)))
+            case Load(buffer) if expr.dtype != buffer.dtype:
+                return Apply(
+                    vector_snippet(expr.dtype, buffer.space),
+                    (self._entry(buffer, expr.args[0], args[0]),),
+                )
+            case Load(buffer):
+                return self._entry(buffer, expr.args[0], args[0])
+            case Constant(value):
+                return Apply(literal_snippet(as_scalar(value, expr.dtype.base), expr.dtype), ())
+            case Pointwise(function):
+                operands = tuple(arg.dtype for arg in expr.args)
+                return Apply(function_snippet(function, operands, expr.dtype), tuple(args))
+        raise AssertionError(f"{expr} has no place in a kernel")
+
+    def _entry(self, buffer: Buffer, address: Expr, index: Term) -> Term:
+        if buffer.space == "value" or (buffer.space == "private" and buffer.size == 1):
+            return self._buffers[buffer]
+        terms, offset = ix.terms_of(address)
+        if self._any_size and buffer.space == "global" and terms and not offset:
+            # A zero offset is an argument like any other.
+            products = index.products if isinstance(index, Linear) else ((1, index),)
+            index = Linear((*products, (self._size(0), 1)))
+        return Subscript(self._buffers[buffer], index)
+
+
+def _set(target: Term, value: Term) -> Set:
+    """loopy assigns only to variables and entries, so a vector is stored by a call."""
+    if isinstance(target, Apply):
+        store = target.snippet._replace(name="store", template=f"{target.snippet.template} = {{}}")
+        return Set(None, Apply(store, (*target.args, value)))
+    return Set(target, value)
+
+
+def _reads_any(later: Assign, earlier: Sequence[Assign]) -> bool:
+    """Whether *later* needs what one of the assignments without a loop around them wrote."""
+    written = {each.target.op for each in earlier if not each.target.loops}
+    read = subexpressions([later.value, *later.target.args]) if written else []
+    return any(expr.op in written for expr in read)
+
+
+def _is_brief(expr: Expr, depth: int) -> bool:
+    """Whether *expr* is about as short as a name for it."""
+    return isinstance(expr.op, Affine) and depth <= 2

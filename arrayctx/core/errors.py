@@ -1,0 +1,57 @@
+"""The exceptions that arrayctx adds to Python's and NumPy's."""
+
+
+class ArrayContextError(Exception):
+    """The base of every exception defined here."""
+
+
+class BackendUnavailableError(ArrayContextError, ImportError, RuntimeError):
+    """A context needs a package, driver or tool that this machine lacks."""
+
+
+class NoSuchDeviceError(BackendUnavailableError):
+    """The user has named a device that this machine lacks. No other is taken in its place."""
+
+
+class ForeignArrayError(ArrayContextError, TypeError):
+    """An array reached a context that does not own it."""
+
+
+class TracedValueError(ArrayContextError, TypeError):
+    """Python asked for the value of an array that exists only inside a trace."""
+
+
+class UnsupportedDTypeError(ArrayContextError, TypeError):
+    """An array has, or would get, a dtype that the contexts do not all support."""
+
+
+class NotAnArrayContainerError(ArrayContextError, TypeError):
+    """An object that is not an array container was asked for its children."""
+
+
+class MixedContextsError(ArrayContextError, ValueError, AssertionError):
+    """Containers that must share an array context do not."""
+
+
+class RewriteError(ArrayContextError, RuntimeError):
+    """Rewrite rules did not settle on a graph, or a pass changed a result."""
+
+
+class GraphTooLargeError(ArrayContextError, RuntimeError):
+    """A graph has more operations than its context allows."""
+
+
+class CommunicationError(ArrayContextError, RuntimeError):
+    """A communication between ranks has failed, here or on a rank that takes part in it."""
+
+
+class MessageMismatchError(CommunicationError, ValueError):
+    """A message is not what its receiver expects."""
+
+
+class CommunicationTimeoutError(CommunicationError, TimeoutError):
+    """A rank has waited too long for another."""
+
+
+class DonatedArrayError(ArrayContextError, RuntimeError):
+    """An array was used after its memory had been donated to a compiled function."""

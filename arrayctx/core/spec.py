@@ -1,0 +1,92 @@
+"""Everything about an array but its entries."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from arrayctx.core.dtypes import DType
+from arrayctx.core.shapes import Shape, one_axis
+from arrayctx.core.tags import NO_TAGS, Axis, Tags, TagsLike, add_tags
+
+
+class ArraySpec(NamedTuple):
+    """An array's shape, dtype and tags. Programs are specialised on these."""
+
+    shape: Shape
+    dtype: DType
+    tags: Tags = NO_TAGS
+    #: One set for each axis, or none at all when no axis is tagged.
+    axis_tags: tuple[Tags, ...] = ()
+    #: Whether the array stands for a Python number, which promotes weakly.
+    weak: bool = False
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return tuple(Axis(self.tags_of_axis(axis)) for axis in range(len(self.shape)))
+
+    def tags_of_axis(self, axis: int) -> Tags:
+        return self.axis_tags[axis] if self.axis_tags else NO_TAGS
+
+    def with_axis_tags(self, axis_tags: Iterable[Tags]) -> ArraySpec:
+        """A copy whose axes have exactly *axis_tags*."""
+        given = tuple(axis_tags)
+        return self._replace(axis_tags=given if any(given) else ())
+
+    def tagged(self, tags: TagsLike) -> ArraySpec:
+        """A copy with *tags* added."""
+        return self._replace(tags=add_tags(self.tags, tags))
+
+    def axis_tagged(self, axis: int, tags: TagsLike) -> ArraySpec:
+        """A copy with *tags* added to one axis."""
+        axis = one_axis(axis, len(self.shape))
+        present = [self.tags_of_axis(each) for each in range(len(self.shape))]
+        present[axis] = add_tags(present[axis], tags)
+        return self.with_axis_tags(present)
+
+    def __str__(self) -> str:
+        return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+class HasSpec:
+    """Gives a class with a ``spec`` the attributes that NumPy users expect."""
+
+    __slots__ = ()
+    spec: ArraySpec
+
+    @property
+    def shape(self) -> Shape:
+        return self.spec.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.spec.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.spec.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.spec.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.spec.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.spec.nbytes
+
+    @property
+    def tags(self) -> Tags:
+        return self.spec.tags
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.spec.axes

@@ -1,0 +1,1 @@
+"""Takes a graph through the compiler to a program, caches that, and runs it."""

@@ -1,0 +1,112 @@
+"""The opt-in checks, which rerun a graph on the host to find out what went wrong in it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arrayctx.core.dtypes import HostArray
+from arrayctx.core.errors import RewriteError
+from arrayctx.driver.host_evaluation import read_argument
+from arrayctx.graph import Graph, Input, Node, Primitive, build
+from arrayctx.graph.printing import operation_name
+from arrayctx.targets.base import Target
+from arrayctx.targets.interpreter import Interpreter
+
+#: Where the NaNs in some data come from, now that its history is gone.
+_known_sources: WeakKeyDictionary[Primitive, str] = WeakKeyDictionary()
+
+
+class Replay:
+    """Evaluates graphs with NumPy, for the arguments of one call."""
+
+    def __init__(self, target: Target, inputs: Sequence[Input], values: Sequence[object]) -> None:
+        self._target = target
+        self._values: Mapping[Primitive, object] = dict(zip(inputs, values, strict=True))
+
+    def run(self, graph: Graph, interpreter: Interpreter | None = None) -> list[HostArray]:
+        return (interpreter or Interpreter()).run(graph, self.inputs_of(graph))
+
+    def inputs_of(self, graph: Graph) -> dict[Node, HostArray]:
+        inputs = (node for node in graph.nodes if isinstance(node.op, Input))
+        return {node: read_argument(self._target, node, self._values[node.op]) for node in inputs}
+
+
+class PassChecker:
+    """Compares the results after each pass with those before it."""
+
+    def __init__(self, graph: Graph, replay: Replay) -> None:
+        self._replay, self._results = replay, replay.run(graph)
+
+    def __call__(self, name: str, graph: Graph) -> None:
+        before, self._results = self._results, self._replay.run(graph)
+        for output, old, new in zip(graph, before, self._results, strict=True):
+            if (wrong := np.flatnonzero(~_agrees(old, new))).size:
+                raise RewriteError(
+                    f"the pass {name} changed {wrong.size} of the {old.size} entries of {output}, "
+                    f"the first from {old.flat[wrong[0]]} to {new.flat[wrong[0]]}"
+                )
+
+
+def _agrees(old: HostArray, new: HostArray) -> NDArray[np.bool_]:
+    """Sums may be reordered, so allow for half the digits, relative to the largest entry."""
+    if old.dtype.kind not in "fc":
+        return np.asarray(old == new)
+    before, after = old.astype(complex), new.astype(complex)
+    tolerance = float(np.finfo(old.dtype.name).eps) ** 0.5
+    scale = abs(before).max(initial=0, where=np.isfinite(before))
+    return np.asarray(np.isclose(after, before, 0, tolerance * scale, equal_nan=True))
+
+
+def require_no_nans(
+    graph: Graph, buffers: Sequence[object], target: Target, replay: Replay
+) -> None:
+    """If an output of *graph* in *buffers* has a NaN, name the operation that it comes from."""
+    for (name, node), buffer in zip(graph.items(), buffers, strict=True):
+        if _has_nan(target.download(buffer, node.spec)):
+            raise FloatingPointError(f"{name} has a NaN, {_source_of_nan(node, replay)}")
+
+
+def with_nan_on_record(node: Node, leaf: Node, buffer: object, target: Target) -> Node | None:
+    """If *node*'s value has a NaN, a copy of its data *leaf* that can still name the source."""
+    if not _has_nan(target.download(buffer, node.spec)):
+        return None
+    _known_sources[leaf.op] = _source_of_nan(node, Replay(target, (), ()))
+    return build.copy(leaf).with_spec(leaf.spec)
+
+
+def _source_of_nan(node: Node, replay: Replay) -> str:
+    graph, finder = Graph.of(node), _NanFinder()
+    (value,) = replay.run(graph, finder)
+    finder.tainted.update(x for x, given in replay.inputs_of(graph).items() if _has_nan(given))
+    if not _has_nan(value):
+        return "which NumPy does not compute for it: a sum or a function rounds differently there"
+    while earlier := [x for x in node.inputs if x in finder.tainted]:
+        node = earlier[0]
+    if isinstance(node.op, Input):
+        return f"which came in with the argument {node.op.name}"
+    if node.op in _known_sources:
+        return _known_sources[node.op]
+    if not node.inputs:
+        return f"which was already in a {node.spec} array or number that it uses"
+    place = f" at {node.origin}: {node.origin.text}" if node.origin else ""
+    return f"which {operation_name(node)} made{place}"
+
+
+class _NanFinder(Interpreter):
+    def __init__(self) -> None:
+        self.tainted: set[Node] = set()
+
+    def node(self, node: Node, args: Sequence[HostArray]) -> object:
+        value = np.asarray(super().node(node, args))
+        self.tainted.update(
+            x for x, arg in zip((node, *node.inputs), (value, *args), strict=True) if _has_nan(arg)
+        )
+        return value
+
+
+def _has_nan(array: HostArray) -> bool:
+    return bool(np.any(array != array))

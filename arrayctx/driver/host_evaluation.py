@@ -1,0 +1,62 @@
+"""Runs a small graph with NumPy, for as long as that is cheaper than compiling it."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from arrayctx.core.dtypes import HostArray
+from arrayctx.graph import Call, Einsum, Graph, Input, Node, Pointwise
+from arrayctx.schedule.expand import folded_shape
+from arrayctx.targets.base import Executable, Target
+from arrayctx.targets.interpreter import Interpreter
+from arrayctx.targets.report import ProgramPlan
+
+#: What Python spends on a node, in entries.
+WORK_PER_NODE = 5000
+
+
+class HostEvaluation(Executable):
+    """Interprets its graph until that has cost *budget* entries in all, and then compiles it."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Sequence[Node],
+        target: Target,
+        budget: int,
+        build: Callable[[], Executable],
+    ) -> None:
+        self._graph, self._inputs, self._target = graph, inputs, target
+        self._calls_left = budget // max(sum(map(_work, graph.nodes)), 1)
+        self._build = functools.cache(build)
+
+    def __call__(self, arguments: Sequence[object]) -> Sequence[object]:
+        if self._calls_left < 1:
+            return self._build()(arguments)
+        self._calls_left -= 1
+        values = {
+            node: read_argument(self._target, node, x)
+            for node, x in zip(self._inputs, arguments, strict=True)
+        }
+        return [self._target.upload(each) for each in Interpreter().run(self._graph, values)]
+
+    def plan(self) -> ProgramPlan:
+        return self._build().plan()
+
+
+def read_argument(target: Target, node: Node, argument: object) -> HostArray:
+    """The value on the host of what is passed for the input *node*."""
+    by_value = isinstance(node.op, Input) and node.op.by_value
+    return np.asarray(argument) if by_value else target.download(argument, node.spec)
+
+
+def _work(node: Node) -> float:
+    if isinstance(node.op, Call):
+        return math.inf
+    each = math.prod(folded_shape(node)) if isinstance(node.op, Einsum) else 1
+    each += node.op.function.cost // 8 if isinstance(node.op, Pointwise) else 0
+    return WORK_PER_NODE + node.size * each

@@ -1,0 +1,49 @@
+"""The keyword options that every lazy context takes."""
+
+from __future__ import annotations
+
+import os
+from typing import TypedDict
+
+from arrayctx.core.shapes import require_count
+from arrayctx.util.diskcache import default_folder, default_limit
+from arrayctx.util.environment import count_from_environment
+
+
+class LazyOptions(TypedDict, total=False):
+    #: Outside ``compile``, a graph is evaluated with NumPy until that has cost this many array
+    #: entries, which take about as long as compiling it. 0 always uses the device.
+    host_work: int
+    #: Where OpenCL programs are kept for other processes. None keeps none.
+    cache_dir: str | os.PathLike[str] | None
+    #: The most bytes that the programs there may take.
+    cache_limit: int
+    #: The most operations in one graph.
+    max_operations: int
+    #: Whether a NaN in a result is an error that names the operation which made it.
+    check_nans: bool
+    #: Whether to evaluate the graph around each pass, and name one that changes a result.
+    check_passes: bool
+    #: Whether pointwise operations may round otherwise than NumPy's, for speed.
+    fast_math: bool
+
+
+def complete(given: LazyOptions, watched: bool) -> LazyOptions:
+    """*given* with a default for all else. A context that is *watched* compiles every graph."""
+    options = LazyOptions(
+        host_work=0 if watched else count_from_environment("ARRAYCTX_HOST_WORK", 100_000_000),
+        cache_dir=default_folder(),
+        cache_limit=default_limit(),
+        max_operations=200_000,
+        check_nans=False,
+        check_passes=False,
+        fast_math=False,
+    )
+    if unknown := given.keys() - options.keys():
+        raise TypeError(
+            f"unknown options {sorted(unknown)}: a lazy context also takes {sorted(options)}"
+        )
+    options.update(given)
+    for name in ("host_work", "cache_limit", "max_operations"):
+        require_count(name, options[name])
+    return options

@@ -1,0 +1,1 @@
+"""The data of loops: indices, scalar expressions, statements, nests and kernels."""

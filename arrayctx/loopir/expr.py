@@ -1,0 +1,184 @@
+"""Interned scalar expressions: the values and indices that a kernel computes."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from arrayctx.core.dtypes import DType
+from arrayctx.graph import Constant, Node, Pointwise
+from arrayctx.graph.walk import postorder
+from arrayctx.ops import CAST, Function
+
+Space = Literal["global", "value", "private", "local"]
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """A flat array that kernels read or write."""
+
+    size: int
+    dtype: DType
+    #: A ``value`` is one number passed by value. A ``private`` array lives in one work-item,
+    #: and a ``local`` one in one work-group.
+    space: Space = "global"
+    name: str | None = None
+    #: The shape of the array that it holds, if it holds one.
+    shape: tuple[int, ...] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A variable that runs over ``range(start, stop)``."""
+
+    name: str
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Affine:
+    """``constant + dot(coefficients, args)``."""
+
+    coefficients: tuple[int, ...]
+    constant: int
+
+
+@dataclass(frozen=True)
+class Quotient:
+    """A non-negative index, divided and rounded down."""
+
+    divisor: int
+
+
+@dataclass(frozen=True)
+class Remainder:
+    """The remainder of a non-negative index."""
+
+    divisor: int
+
+
+@dataclass(frozen=True)
+class Clamp:
+    """An index moved into ``[low, high]``."""
+
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class Below:
+    """Whether an index is less than ``bound``."""
+
+    bound: int
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """An integer value as an index into ``range(length)``, as a gather reads it."""
+
+    length: int
+    in_bounds: bool
+
+
+@dataclass(frozen=True)
+class Element:
+    """The entry of a graph node at the index ``args``, not yet known to be computed or loaded."""
+
+    node: Node
+
+
+@dataclass(frozen=True)
+class Load:
+    """The entry of a buffer at the address ``args[0]``."""
+
+    buffer: Buffer
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The reduction of ``args[0]`` over its own ``loops``."""
+
+    function: Function
+    loops: tuple[Expr, ...]
+    #: Whether a product may be fused with the addition that takes it in.
+    contracts: bool = False
+
+
+Op = (
+    Loop | Affine | Quotient | Remainder | Clamp | Below | Lookup
+    | Element | Load | Fold | Constant | Pointwise
+)  # fmt: skip
+
+_interned: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
+_interning = threading.RLock()
+
+
+class Expr:
+    """``op`` applied to ``args``. Equal expressions are one object."""
+
+    __slots__ = ("__weakref__", "args", "dtype", "loops", "op")
+
+    op: Op
+    args: tuple[Expr, ...]
+    dtype: DType
+    #: The loop variables on which the value depends.
+    loops: frozenset[Expr]
+
+    def __new__(cls, op: Op, args: Iterable[Expr], dtype: DType) -> Expr:
+        args = tuple(args)
+        key = (op, dtype, *map(id, args))
+        with _interning:
+            expr = _interned.get(key)
+            if expr is None:
+                expr = object.__new__(cls)
+                expr.op, expr.args, expr.dtype = op, args, dtype
+                expr.loops = frozenset().union(*[arg.loops for arg in args])
+                if isinstance(op, Loop):
+                    expr.loops = frozenset([expr])
+                elif isinstance(op, Fold):
+                    expr.loops -= set(op.loops)
+                _interned[key] = expr
+        return expr
+
+    def __repr__(self) -> str:
+        return f"<Expr {self.op} {self.dtype}>"
+
+
+def call(function: Function, *args: Expr, dtype: DType | None = None) -> Expr:
+    """*function* of *args*. The result has the dtype of the last one, unless *dtype* is given."""
+    return Expr(Pointwise(function), args, args[-1].dtype if dtype is None else dtype)
+
+
+def convert(value: Expr, dtype: DType) -> Expr:
+    """*value* as a *dtype*."""
+    return value if value.dtype == dtype else call(CAST, value, dtype=dtype)
+
+
+def load(buffer: Buffer, address: Expr) -> Expr:
+    """An entry of *buffer*, to read or to assign."""
+    return Expr(Load(buffer), [address], buffer.dtype)
+
+
+def vector_of(dtype: DType, lanes: int) -> DType:
+    """The dtype of a vector. A :class:`Load` that has it stands for consecutive entries."""
+    return np.dtype((dtype, (lanes,)))
+
+
+def subexpressions(roots: Iterable[Expr]) -> list[Expr]:
+    """*roots* and all below them, arguments first."""
+    return postorder(roots, lambda expr: expr.args)
+
+
+def operation_cost(expr: Expr) -> int:
+    """The time that *expr* takes once its arguments are known, in additions."""
+    return expr.op.function.cost if isinstance(expr.op, Pointwise) else isinstance(expr.op, Load)

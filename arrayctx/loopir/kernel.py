@@ -1,0 +1,201 @@
+"""Loop nests, and the kernels that a target's loop schedule makes of them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+from arrayctx.graph import Node, Pointwise
+from arrayctx.graph.primitives import Callee
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, Op, operation_cost, subexpressions
+from arrayctx.loopir.index import Index
+from arrayctx.ops import CAST, COPY, WHERE
+
+
+@dataclass(frozen=True)
+class Assign:
+    """Writes *value* to the entry that the :class:`Load` *target* names."""
+
+    target: Expr
+    value: Expr
+    #: In a :class:`Nest`: the loops of the fold inside which this happens, if any.
+    inner: Index = ()
+
+
+class _Code(ABC):
+    """Knows which buffers its statements touch."""
+
+    @property
+    @abstractmethod
+    def statements(self) -> Sequence[Statement]: ...
+
+    @cached_property
+    def subexpressions(self) -> list[Expr]:
+        return subexpressions(expressions(self.statements))
+
+    @cached_property
+    def buffers(self) -> list[Buffer]:
+        """In order of first mention."""
+        loads = (expr.op.buffer for expr in self.subexpressions if isinstance(expr.op, Load))
+        return list(dict.fromkeys(loads))
+
+    @cached_property
+    def written(self) -> set[Buffer]:
+        targets = (each.target.op for each in assignments(self.statements))
+        return {target.buffer for target in targets if isinstance(target, Load)}
+
+
+@dataclass(frozen=True)
+class Nest(_Code):
+    """Assignments at each point of some loops, not yet arranged for a device."""
+
+    loops: Index
+    assignments: tuple[Assign, ...]
+    #: The loops whose iterations must run one after another.
+    ordered: Index = ()
+    #: Whether it is worth more code, and so more time to compile, to make it faster.
+    worth_tuning: bool = True
+    #: The nodes that it computes.
+    nodes: tuple[Node, ...] = ()
+
+    @property
+    def statements(self) -> Sequence[Statement]:
+        return self.assignments
+
+    @cached_property
+    def folds(self) -> list[Expr]:
+        """The reductions in the assigned values. None depends on another."""
+        return [expr for expr in self.subexpressions if isinstance(expr.op, Fold)]
+
+    @property
+    def iterations(self) -> int:
+        """How often its innermost body runs."""
+        folded = (ix.iterations(f.op.loops) for f in self.folds if isinstance(f.op, Fold))
+        return ix.iterations(self.loops) * max(folded, default=1)
+
+    @cached_property
+    def work(self) -> int:
+        """An estimate of the time that the nest takes, in additions."""
+        return self._total(operation_cost)
+
+    @property
+    def flops(self) -> int:
+        return self._total(_is_arithmetic)
+
+    def _total(self, cost: Callable[[Expr], int]) -> int:
+        """Each value counts once for each point of the loops that it depends on."""
+        steps = (f.op.loops for f in self.folds if isinstance(f.op, Fold))
+        values = sum(cost(expr) * ix.iterations(expr.loops) for expr in self.subexpressions)
+        return values + ix.iterations(self.loops) * sum(map(ix.iterations, steps))
+
+
+def _is_arithmetic(expr: Expr) -> bool:
+    return (
+        isinstance(expr.op, Pointwise)
+        and expr.dtype.kind in "fc"
+        and expr.op.function not in (CAST, COPY, WHERE)
+    )
+
+
+@dataclass(frozen=True)
+class For:
+    """Runs *body* with *variable* in ``range(start, stop)``."""
+
+    variable: Expr
+    start: Expr
+    stop: Expr
+    body: tuple[Statement, ...]
+    unroll: bool = False
+    #: Whether vectorising it would make it slower.
+    scalar: bool = False
+
+
+@dataclass(frozen=True)
+class Barrier:
+    """Waits for the whole work-group, whose writes to local buffers can then be read."""
+
+
+Statement: TypeAlias = Assign | For | Barrier
+
+
+@dataclass(frozen=True)
+class Kernel(_Code):
+    """Statements that each of *workers* work-groups runs, knowing its number as *worker*."""
+
+    body: tuple[Statement, ...]
+    workers: int = 1
+    worker: Expr | None = None
+    nodes: tuple[Node, ...] = ()
+    flops: int = 0
+    #: The number of a work-item in its group, whose range is the group's size. Without it, a
+    #: group is one work-item.
+    item: Expr | None = None
+
+    @property
+    def group_size(self) -> int:
+        return 1 if self.item is None else ix.extent(self.item)
+
+    @property
+    def statements(self) -> Sequence[Statement]:
+        return self.body
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """A callee, run on buffers."""
+
+    callee: Callee
+    operands: tuple[Buffer, ...]
+    results: tuple[Buffer, ...]
+    nodes: tuple[Node, ...]
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return list(dict.fromkeys([*self.operands, *self.results]))
+
+    @property
+    def written(self) -> set[Buffer]:
+        return set(self.results)
+
+
+Step: TypeAlias = Kernel | Invocation
+
+
+def assignments(body: Iterable[Statement]) -> Iterator[Assign]:
+    """The assignments in *body*, at any depth."""
+    for statement in body:
+        if isinstance(statement, For):
+            yield from assignments(statement.body)
+        elif isinstance(statement, Assign):
+            yield statement
+
+
+def expressions(body: Iterable[Statement]) -> Iterator[Expr]:
+    """The expressions that the statements of *body* hold."""
+    for statement in body:
+        if isinstance(statement, For):
+            yield from (statement.start, statement.stop, *expressions(statement.body))
+        elif isinstance(statement, Assign):
+            yield from (statement.value, statement.target)
+
+
+def substitute(
+    body: Sequence[Statement], values: Mapping[Expr, Expr], ops: Mapping[Op, Op] | None = None
+) -> tuple[Statement, ...]:
+    """*body* with each expression in *values*, and each operation in *ops*, replaced."""
+    old = list(expressions(body))
+    new = dict(zip(old, ix.substitute(old, values, ops), strict=True))
+
+    def visit(each: Statement) -> Statement:
+        if isinstance(each, Barrier):
+            return each
+        if isinstance(each, Assign):
+            return replace(each, target=new[each.target], value=new[each.value])
+        inner = tuple(map(visit, each.body))
+        return replace(each, start=new[each.start], stop=new[each.stop], body=inner)
+
+    return tuple(map(visit, body))

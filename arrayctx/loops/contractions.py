@@ -1,0 +1,243 @@
+"""Register-blocked loops for einsums in which a row of one operand meets a number of the other.
+
+For a block of results, the numbers are first computed into private memory, with whatever gathers
+and arithmetic were fused into them. A small loop then keeps a dozen vectors of sums in registers,
+so that each vector and each number that it loads serves several multiplications.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from arrayctx.core.dtypes import DType
+from arrayctx.graph import Constant, Pointwise
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, call, load, vector_of
+from arrayctx.loopir.index import Index
+from arrayctx.loopir.intrinsics import MULTIPLY_ADD
+from arrayctx.loopir.kernel import Assign, For, Nest, Statement
+from arrayctx.loops.transforms import whole_loop
+from arrayctx.ops import FUNCTIONS
+from arrayctx.rewrite.layouts import SMALL_MATRIX
+
+#: Of sixteen vector registers, these hold sums.
+ACCUMULATORS = 12
+#: A longer row is cut into tiles of a few vectors.
+MAX_WHOLE_ROW = 64
+#: The most private memory for the numbers of one block.
+MAX_STAGED_BYTES = 1 << 18
+
+#: Puts statements inside loops.
+Nester = Callable[[Index, Sequence[Statement]], Sequence[Statement]]
+
+
+class Product(NamedTuple):
+    """A fold that sums ``matrix * number``. Only *matrix* varies along the row."""
+
+    fold: Expr
+    loops: Index
+    matrix: Expr
+    number: Expr
+
+
+def products_of(nest: Nest) -> list[Product]:
+    """The folds of *nest* that suit this schedule."""
+    found = []
+    for fold in nest.folds if nest.loops and not any(a.inner for a in nest.assignments) else ():
+        assert isinstance(fold.op, Fold)
+        row, (term,) = nest.loops[-1], fold.args
+        if (
+            fold.op.contracts
+            and term.op == Pointwise(FUNCTIONS["multiply"])
+            and term.dtype.kind == "f"
+        ):
+            for matrix, number in (term.args, term.args[::-1]):
+                if row not in number.loops and (
+                    _runs_along(matrix, row) or _is_small(matrix, row, fold.op.loops)
+                ):
+                    found.append(Product(fold, fold.op.loops, matrix, number))
+    found = [each for each in found if each.fold.dtype == found[0].fold.dtype]
+    return found if _staged_bytes(found) <= MAX_STAGED_BYTES else []
+
+
+def _runs_along(matrix: Expr, row: Expr) -> bool:
+    terms = ix.terms_of(matrix.args[0])[0] if isinstance(matrix.op, Load) else []
+    return [term for term in terms if row in term[0].loops] == [(row, 1)]
+
+
+def _is_small(matrix: Expr, row: Expr, loops: Index) -> bool:
+    """Whether *matrix* is the same for all rows, and cheap for each work-item to copy."""
+    return row in matrix.loops <= {row, *loops} and ix.iterations([row, *loops]) <= SMALL_MATRIX
+
+
+def _staged_bytes(products: Sequence[Product]) -> int:
+    return sum(ix.iterations(each.loops) * each.fold.dtype.itemsize for each in products)
+
+
+@dataclass
+class _Stage:
+    """The numbers that some matrices meet, in rows: one for each number and result of the block."""
+
+    loops: Index
+    numbers: tuple[Expr, ...]
+    buffer: Buffer
+
+
+class BlockedContraction:
+    """The statements for one block of a nest, and the :attr:`outer` loops that run over blocks."""
+
+    def __init__(
+        self, nest: Nest, products: Sequence[Product], vector_bytes: int, nested: Nester
+    ) -> None:
+        *outer, self._row = nest.loops
+        self._nest, self._nested = nest, nested
+        #: What each work-item does before its first block.
+        self.prologue: list[Statement] = []
+        self._copies: dict[tuple[Index, Expr], Expr] = {}
+        self._products = list(map(self._with_contiguous_rows, products))
+        self._dtype: DType = products[0].fold.dtype
+        length = ix.extent(self._row)
+        self._lanes = min(vector_bytes // self._dtype.itemsize, 1 << (length.bit_length() - 1))
+        self._width = length if length <= MAX_WHOLE_ROW else ACCUMULATORS // 4 * self._lanes
+
+        # Results along the next loop share the matrices, unless those vary with it.
+        self._block, self._member, self._members = 1, ix.fixed(0), None
+        if outer and not any(outer[-1] in each.matrix.loops for each in products):
+            fitting = [n for n in (4, 8, 16, 32) if n * _staged_bytes(products) <= MAX_STAGED_BYTES]
+            self._block = (
+                max(fitting, default=1) if self._width < length else min(fitting, default=1)
+            )
+        if self._block > 1:
+            across, count = outer[-1], ix.extent(outer[-1])
+            self._block = min(self._block, -(-count // 4) * 4)
+            outer[-1] = ix.loop("block", 0, -(-count // self._block))
+            first = ix.affine([(outer[-1], self._block)])
+            self._members = For(
+                across, first, ix.clamp(ix.shifted(first, self._block), 0, count), ()
+            )
+            self._member = ix.affine([(across, 1), (first, -1)])
+        self.outer: Index = tuple(outer)
+        #: The loop over the tiles of a row, inside the outer ones.
+        self.tile = ix.loop("tile", 0, -(-length // self._width))
+
+    def body(
+        self,
+        finish: Callable[[Nest], Sequence[Statement]],
+        along_row: Callable[[For], Sequence[Statement]],
+        over_tiles: Callable[[Sequence[Statement]], For],
+    ) -> list[Statement]:
+        """*finish* computes one result from its sums, and *along_row* tunes its loop."""
+        length, width = ix.extent(self._row), self._width
+        own = ix.affine([(self.tile, width)]) if width < length else ix.fixed(0)
+        start = ix.clamp(own, 0, length - width)  # The last tile overlaps the one before.
+
+        by_matrix: dict[tuple[Index, Expr], list[Product]] = {}
+        for each in self._products:
+            by_matrix.setdefault((each.loops, each.matrix), []).append(each)
+        stages: dict[tuple[Index, tuple[Expr, ...]], _Stage] = {}
+        multiply: list[Statement] = []
+        totals: dict[Expr, Expr] = {}
+        for (loops, matrix), products in by_matrix.items():
+            numbers = tuple(each.number for each in products)
+            rows = len(numbers) * self._block
+            staged = Buffer(max(rows * ix.iterations(loops), 2), self._dtype, "private")
+            stage = stages.setdefault((loops, numbers), _Stage(loops, numbers, staged))
+            sums = Buffer(rows * width, self._dtype, "private")
+            multiply += self._multiply(matrix, stage, sums, start)
+            for k, each in enumerate(products):
+                place = [(self._member, width), (self._row, 1), (start, -1)]
+                totals[each.fold] = load(sums, ix.affine(place, k * self._block * width))
+
+        values = ix.substitute([each.value for each in self._nest.assignments], totals)
+        rest = tuple(
+            replace(a, value=value) for a, value in zip(self._nest.assignments, values, strict=True)
+        )
+        stop = ix.clamp(ix.shifted(own, width), 0, length)
+        multiply += self._for_members(
+            along_row(For(self._row, own, stop, tuple(finish(Nest((), rest)))))
+        )
+        return [
+            *self._stage(list(stages.values())),
+            *([over_tiles(multiply)] if width < length else multiply),
+        ]
+
+    def _with_contiguous_rows(self, product: Product) -> Product:
+        if _runs_along(product.matrix, self._row):
+            return product
+        loops = (*product.loops, self._row)
+        if (loops, product.matrix) not in self._copies:
+            entry = load(
+                Buffer(ix.iterations(loops), product.matrix.dtype, "private"), _position(loops)
+            )
+            self._copies[loops, product.matrix] = entry
+            self.prologue += self._nested(loops, [Assign(entry, product.matrix)])
+        return product._replace(matrix=self._copies[loops, product.matrix])
+
+    def _for_members(self, body: Sequence[Statement]) -> Sequence[Statement]:
+        return [replace(self._members, body=tuple(body))] if self._members else body
+
+    def _stage(self, stages: Sequence[_Stage]) -> Sequence[Statement]:
+        """Numbers with the same loops are computed together, since they often share work."""
+        assignments: dict[Index, list[Assign]] = {}
+        for stage in stages:
+            for k, number in enumerate(stage.numbers):
+                entry = _staged(stage, ix.shifted(self._member, k * self._block))
+                assignments.setdefault(stage.loops, []).append(Assign(entry, number))
+        return self._for_members([s for each in assignments.items() for s in self._nested(*each)])
+
+    def _multiply(self, matrix: Expr, stage: _Stage, sums: Buffer, start: Expr) -> list[Statement]:
+        lanes, width, rows = self._lanes, self._width, len(stage.numbers) * self._block
+        vector = vector_of(self._dtype, lanes)
+        offsets = [min(at, width - lanes) for at in range(0, width, lanes)]
+        columns = {
+            at: ix.substitute([matrix], {self._row: ix.shifted(start, at)})[0] for at in offsets
+        }
+        columns = {at: Expr(each.op, each.args, vector) for at, each in columns.items()}
+        body: list[Statement] = []
+        if self._block > 4:
+            columns, body = self._packed(columns, stage.loops)
+
+        height = 2 if ACCUMULATORS // 4 < len(offsets) <= ACCUMULATORS // 2 else 4
+        height = next(n for n in (height, 3, 2, 1) if rows % n == 0)
+        group = ix.loop("rows", 0, rows // height)
+        zeros = Expr(Constant(self._dtype.type(0)), (), vector)
+        for first in range(0, len(offsets), ACCUMULATORS // height):
+            begin, steps, end = [], [], []
+            for k, at in itertools.product(
+                range(height), offsets[first : first + ACCUMULATORS // height]
+            ):
+                row, total = (
+                    ix.affine([(group, height)], k),
+                    load(Buffer(1, vector, "private"), ix.fixed(0)),
+                )
+                begin.append(Assign(total, zeros))
+                steps.append(
+                    Assign(total, call(MULTIPLY_ADD, columns[at], _staged(stage, row), total))
+                )
+                end.append(Assign(Expr(Load(sums), [ix.affine([(row, width)], at)], vector), total))
+            body.append(whole_loop(group, [*begin, *self._nested(stage.loops, steps), *end]))
+        return body
+
+    def _packed(
+        self, columns: dict[int, Expr], loops: Index
+    ) -> tuple[dict[int, Expr], list[Statement]]:
+        """A tile of a large matrix is copied first, so that it lies together in the cache."""
+        panel = Buffer(ix.iterations(loops) * self._width, self._dtype, "private")
+        packed = {
+            at: Expr(Load(panel), [ix.affine([(_position(loops), self._width)], at)], each.dtype)
+            for at, each in columns.items()
+        }
+        return packed, [*self._nested(loops, [Assign(packed[at], columns[at]) for at in columns])]
+
+
+def _staged(stage: _Stage, row: Expr) -> Expr:
+    return load(
+        stage.buffer, ix.affine([(row, ix.iterations(stage.loops)), (_position(stage.loops), 1)])
+    )
+
+
+def _position(loops: Index) -> Expr:
+    return ix.linear(loops, tuple(map(ix.extent, loops)))

@@ -1,0 +1,270 @@
+"""The loop schedule for CPUs.
+
+A work-group is one work-item that takes a block of an outer loop. The innermost loop is
+contiguous and free of branches, so that the OpenCL compiler vectorises it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Expr
+from arrayctx.loopir.index import Index
+from arrayctx.loopir.kernel import Assign, For, Kernel, Nest, Statement, expressions, substitute
+from arrayctx.loops import seams
+from arrayctx.loops.contractions import BlockedContraction, products_of
+from arrayctx.loops.transforms import (
+    Accumulation,
+    collapse,
+    split_folds,
+    stride_penalty,
+    whole_loop,
+)
+from arrayctx.loops.vector_math import with_vector_math
+from arrayctx.loops.vectorizing import (
+    in_memory_order,
+    in_vectorizable_terms,
+    independent_parts,
+    is_mostly_gathers,
+    transposed_loop,
+)
+
+#: The least work, in additions, for which it pays to wake another core.
+WORK_PER_WORKER = 60_000
+#: The least work for which loops are blocked, and library calls made on vectors.
+WORTH_TUNING = 10_000
+#: A shorter loop calls the scalar functions.
+MIN_VECTOR_LOOP = 4
+#: More workers than cores even out cores that other programs slow down.
+WORKERS_PER_CORE = 8
+#: The range of a worker's number in kernels that serve any size.
+ANY_WORKERS = 1 << 20
+#: A row of accumulators up to this length is unrolled into registers.
+UNROLLED_LANES = 32
+#: Longer rows are cut into tiles of this length.
+TILE_LANES = 512
+#: The length of a row's tile where an array is read across it.
+TRANSPOSE_TILE = 32
+
+
+@dataclass(frozen=True)
+class CPUSchedule:
+    """Arranges the loops of a nest."""
+
+    cores: int
+    #: Whether the kernels should have one form for all sizes.
+    any_size: bool = False
+    #: The width of the device's vector registers.
+    vector_bytes: int = 32
+
+    def __call__(self, nest: Nest) -> list[Kernel]:
+        team = self._team(nest)
+        nest = in_vectorizable_terms(nest) if nest.worth_tuning else nest
+        folds = Accumulation.of(nest).steps
+        if not folds:
+            return [team.kernel(team.pointwise(nest))]
+        results, terms = ix.iterations(nest.loops), min(map(ix.iterations, folds))
+        few_results = team.size > 1 and (results < team.size or 64 * results * team.size <= terms)
+        if team.worker and (few_results or not nest.loops):
+            first, second = split_folds(nest, team.worker, team.size)
+            alone = replace(team, size=1, worker=None)
+            return [
+                team.kernel(team.folds(first, share_folds=True)),
+                alone.kernel(alone.folds(second)),
+            ]
+        return [team.kernel(team.contractions(nest) or team.folds(nest))]
+
+    def _team(self, nest: Nest) -> _Team:
+        size = min(nest.work // WORK_PER_WORKER, WORKERS_PER_CORE * self.cores)
+        size = size - size % self.cores if size > self.cores else max(size, 1)
+        if nest.ordered and len(nest.ordered) == len(nest.loops):
+            size, worker = 1, None
+        elif self.any_size:
+            worker = ix.loop("worker", 0, ANY_WORKERS)
+        else:
+            worker = ix.loop("worker", 0, size) if size > 1 else None
+        tunes = self.any_size or (nest.worth_tuning and nest.work >= WORTH_TUNING)
+        return _Team(
+            size, worker, self.any_size, self.vector_bytes if tunes else 0, nest.worth_tuning
+        )
+
+
+@dataclass(frozen=True)
+class _Team:
+    """The work-items of one kernel, and the loops that share work among them."""
+
+    size: int
+    worker: Expr | None
+    any_size: bool
+    #: 0 if there is too little work for explicit vectors to repay their compile time.
+    vector_bytes: int
+    #: Whether a loop's body may be copied, to split the loop at its seams.
+    splits: bool
+
+    def kernel(self, body: Sequence[Statement]) -> Kernel:
+        return Kernel(tuple(body), self.size, self.worker)
+
+    def pointwise(self, nest: Nest) -> Sequence[Statement]:
+        if nest.ordered:
+            free = [variable for variable in nest.loops if variable not in nest.ordered]
+            shared, body = self._to_share(free), list[Statement](nest.assignments)
+            for variable in reversed(nest.loops):
+                body = [self._loop(variable, body, variable is shared)]
+            return body
+        loops = in_memory_order(nest)
+        if not self.any_size and (crossing := transposed_loop(loops, nest)):
+            return self._tiled(loops, crossing, nest.assignments)
+        return self._merged(loops, nest.assignments, share=True)
+
+    def _tiled(
+        self, loops: Index, crossing: Expr, body: Sequence[Statement]
+    ) -> Sequence[Statement]:
+        """Short rows, so that an array which runs along *crossing* stays cached from row to row."""
+        *outer, row = (each for each in loops if each is not crossing)
+        outer.append(ix.loop("tile", 0, -(-ix.extent(row) // TRANSPOSE_TILE)))
+        first = ix.affine([(outer[-1], TRANSPOSE_TILE)])
+        stop = self._limited(ix.shifted(first, TRANSPOSE_TILE), ix.extent(row))
+        tile = whole_loop(crossing, self._innermost(For(row, first, stop, tuple(body))))
+        return self._nested(tuple(outer), [tile], self._to_share(outer))
+
+    def contractions(self, nest: Nest) -> Sequence[Statement]:
+        """Register-blocked loops, or nothing if they do not suit *nest*."""
+        if self.any_size or not self.vector_bytes:
+            return []
+        loops, assignments = collapse(nest.loops, nest.assignments)
+        nest = Nest(loops, tuple(each for each in assignments if isinstance(each, Assign)))
+        products = products_of(nest)
+        others = set(nest.folds) - {each.fold for each in products}
+        if not products or _runs_better_across(
+            loops[-1], Accumulation.of(Nest(loops, tuple(Assign(f, f) for f in others)))
+        ):
+            return []
+        alone = replace(self, worker=None)
+        blocked = BlockedContraction(
+            nest, products, self.vector_bytes, lambda loops, body: alone._merged(loops, body, False)
+        )
+        if self.worker and not blocked.outer:
+            return []  # One row is better shared among the workers.
+        # Sharing the tiles makes each worker stage every block, so it is for few blocks only.
+        shared = self._to_share(blocked.outer)
+        if shared and ix.extent(shared) < self.size // 2 and ix.extent(blocked.tile) >= self.size:
+            shared = blocked.tile
+        body = blocked.body(
+            alone.folds,
+            self._innermost,
+            lambda inside: self._loop(blocked.tile, inside, blocked.tile is shared),
+        )
+        return [*blocked.prologue, *self._nested(blocked.outer, body, shared)]
+
+    def folds(self, nest: Nest, share_folds: bool = False) -> Sequence[Statement]:
+        plain = Accumulation.of(nest)
+        if nest.loops and _runs_better_across(nest.loops[-1], plain):
+            return self._folds_across(nest, share_folds)
+        body: list[Statement] = [*plain.start]
+        for loops, steps in plain.steps.items():
+            body += self._merged(loops, steps, share_folds)
+        return self._merged(nest.loops, [*body, *plain.finish], not share_folds)
+
+    def _folds_across(self, nest: Nest, share_folds: bool) -> Sequence[Statement]:
+        """The last loop of the result is innermost, with a row of accumulators along it."""
+        *outer, row = nest.loops
+        length = ix.extent(row)
+        unroll = length <= UNROLLED_LANES and not self.any_size
+        width = TILE_LANES if self.any_size else min(length, TILE_LANES)
+        if not (outer or unroll or share_folds or self.any_size):
+            width = min(width, -(-length // (16 * self.size)) * 16)
+        first = ix.fixed(0)
+        if width < length or self.any_size:
+            outer.append(ix.loop("tile", 0, -(-length // width)))
+            first = ix.affine([(outer[-1], width)])
+        stop = self._limited(ix.shifted(first, width), length)
+
+        def along_row(body: Sequence[Statement]) -> Sequence[Statement]:
+            return self._innermost(For(row, first, stop, tuple(body), unroll))
+
+        rows = Accumulation.of(nest, width, ix.affine([(row, 1), (first, -1)]))
+        body = [*along_row(rows.start)]
+        for loops, steps in rows.steps.items():
+            body += self._merged(loops, along_row(steps), share_folds)
+        body += along_row(rows.finish)
+        return self._nested(tuple(outer), body, None if share_folds else self._to_share(outer))
+
+    def _merged(self, loops: Index, body: Sequence[Statement], share: bool) -> Sequence[Statement]:
+        loops, body = collapse(loops, body)
+        return self._nested(loops, body, self._to_share(loops) if share else None)
+
+    def _to_share(self, loops: Sequence[Expr]) -> Expr | None:
+        """The outermost loop that divides evenly enough, or else the longest."""
+        even = (
+            each
+            for each in loops
+            if ix.extent(each) >= 4 * self.size or ix.extent(each) % self.size == 0
+        )
+        return next(even, max(loops, key=ix.extent, default=None))
+
+    def _nested(
+        self, loops: Index, body: Sequence[Statement], shared: Expr | None
+    ) -> Sequence[Statement]:
+        """*body* inside *loops*, of which each worker takes a block of the *shared* one."""
+        for variable in reversed(loops):
+            parts = [(variable, body)]
+            if self.splits and not self.any_size and _is_straight(body):
+                parts = [
+                    each
+                    for part in independent_parts(variable, body, len(loops) > 1)
+                    for each in _split_at_seams(variable, part)
+                ]
+            body = [
+                s
+                for own, inside in parts
+                for s in self._innermost(self._loop(own, inside, variable is shared))
+            ]
+        return body
+
+    def _innermost(self, loop: For) -> Sequence[Statement]:
+        long = self.any_size or ix.extent(loop.variable) >= MIN_VECTOR_LOOP
+        if self.vector_bytes and long and _is_straight(loop.body):
+            if is_mostly_gathers(loop):
+                return [replace(loop, scalar=True)]
+            return with_vector_math(loop, self.vector_bytes)
+        return [loop]
+
+    def _loop(self, variable: Expr, body: Sequence[Statement], shared: bool) -> For:
+        if not shared or self.worker is None:
+            return whole_loop(variable, body)
+        low, high = ix.bounds(variable)
+        block = max(-(-ix.extent(variable) // self.size), 2 if self.any_size else 1)
+        start = ix.affine([(self.worker, block)], low)
+        return For(variable, start, self._limited(ix.shifted(start, block), high + 1), tuple(body))
+
+    def _limited(self, stop: Expr, limit: int) -> Expr:
+        return ix.clamp(stop, 0, limit, always=self.any_size)
+
+
+def _is_straight(body: Sequence[Statement]) -> bool:
+    return all(isinstance(each, Assign) for each in body)
+
+
+def _runs_better_across(row: Expr, folds: Accumulation) -> bool:
+    """Whether the last loop of the result makes a better inner loop than those of the folds."""
+    across = along = 0
+    for loops, steps in folds.steps.items():
+        roots = list(expressions(steps))
+        across += stride_penalty(row, roots)
+        along += stride_penalty(loops[-1], roots)
+    return across < along
+
+
+def _split_at_seams(
+    variable: Expr, body: Sequence[Statement]
+) -> list[tuple[Expr, Sequence[Statement]]]:
+    stretches = seams.stretches(variable, expressions(body))
+    if not stretches or len(stretches[0]) == ix.extent(variable):
+        return [(variable, body)]
+    narrowed = [ix.loop(ix.name(variable), part.start, part.stop) for part in stretches]
+    values = [(each, each) for each in narrowed]
+    if rest := seams.leftovers(variable, stretches):
+        values.append(rest)
+    return [(own, substitute(body, {variable: value})) for own, value in values]

@@ -1,0 +1,285 @@
+"""The loop schedule for GPUs.
+
+Each entry of a result has a work-item, and neighbouring work-items touch neighbouring memory.
+For a long fold it has several, its *lanes*, which combine their shares in a tree in local memory.
+No atomic operation is used, so a result is the same on every run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from arrayctx.core.dtypes import COMPLEX128
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, Op, call, load, subexpressions
+from arrayctx.loopir.kernel import (
+    Assign,
+    Barrier,
+    Kernel,
+    Nest,
+    Statement,
+    expressions,
+    substitute,
+)
+from arrayctx.loops.grid import Body, Grid, in_order, unravel
+from arrayctx.loops.transforms import Accumulation, split_folds, stride_penalty
+from arrayctx.schedule.options import SPARE_ARGUMENTS, ScheduleOptions
+
+#: The size of a work-group, where the device allows it. All such sizes are powers of two.
+GROUP_SIZE = 256
+#: This many neighbouring work-items read memory together.
+WARP = 32
+#: With fewer results, a warp that ran across them would be mostly idle.
+FEW_RESULTS = 8
+#: This many work-groups keep a compute unit busy.
+GROUPS_PER_UNIT = 4
+#: A fold is spread over more work-items only while each keeps this many terms.
+TERMS_PER_LANE = 8
+#: How many values each node of a tree combines.
+RADIX = 4
+#: The most bytes of local memory that a work-group takes, so that several fit a compute unit.
+LOCAL_BYTES = 32 * 1024
+#: The entries that are set aside for a matrix in a kernel that serves any size.
+ANY_MATRIX = 1024
+
+
+class Limits(NamedTuple):
+    """What a device has, and what it allows one kernel."""
+
+    compute_units: int
+    group_size: int
+    local_bytes: int
+    argument_bytes: int
+
+
+@dataclass(frozen=True)
+class GPUSchedule:
+    """Arranges the loops of a nest."""
+
+    limits: Limits
+    #: Whether the kernels should have a few forms that serve all sizes.
+    any_size: bool = False
+
+    @property
+    def max_arguments(self) -> int:
+        """How many arrays and numbers a nest may have, even if all are as wide as can be."""
+        fitting = self.limits.argument_bytes // COMPLEX128.itemsize - SPARE_ARGUMENTS
+        return min(ScheduleOptions.max_arguments, fitting)
+
+    def __call__(self, nest: Nest) -> list[Kernel]:
+        if not Accumulation.of(nest).steps:
+            return [self._pointwise(nest)]
+        team = self._team(nest)
+        parts = self._parts(nest, team)
+        if parts == 1:
+            return [self._folds(nest, team)]
+        part = ix.loop("part", 0, parts)
+        first, second = split_folds(nest, part, parts)
+        return [self._folds(first, team, part), self._folds(second, self._team(second))]
+
+    @property
+    def _group_size(self) -> int:
+        return _power_of_two(min(GROUP_SIZE, self.limits.group_size))
+
+    @property
+    def _local_bytes(self) -> int:
+        """Drivers need some local memory too, for alignment and for arguments."""
+        return min(LOCAL_BYTES, self.limits.local_bytes * 3 // 4)
+
+    @property
+    def _enough_groups(self) -> int:
+        return GROUPS_PER_UNIT * self.limits.compute_units
+
+    def _pointwise(self, nest: Nest) -> Kernel:
+        free = tuple(each for each in nest.loops if each not in nest.ordered)
+        body = in_order([each for each in nest.loops if each in nest.ordered], nest.assignments)
+        if not free:
+            return Kernel(tuple(body))
+        size = self._group_size
+        groups = -(-ix.iterations(free) // size)
+        worker, item = ix.loop("worker", 0, groups), ix.loop("item", 0, size)
+        body = Grid(self.any_size).at(ix.affine([(worker, size), (item, 1)]), free, body)
+        return Kernel(tuple(body), groups, worker, item=item)
+
+    def _team(self, nest: Nest) -> _Team:
+        size = self._group_size
+        results, terms = ix.iterations(nest.loops), _terms(nest)
+        room = self._local_bytes // max(sum(fold.dtype.itemsize for fold in nest.folds), 1)
+        busy = results >= self._enough_groups * size
+        along = results < FEW_RESULTS or _reads_along_folds(nest, self._matrices(nest))
+        if terms < WARP or room < 2 or (busy and not along):
+            return _Team(size, 1, False)
+        size = min(size, _power_of_two(room))
+        if not along:
+            lanes = max(size // WARP, 1)
+        elif busy or terms < TERMS_PER_LANE * WARP:
+            lanes = min(size, WARP)
+        else:
+            lanes = size
+        return _Team(size // lanes, lanes, along)
+
+    def _parts(self, nest: Nest, team: _Team) -> int:
+        """Among how many work-groups to divide each fold. A second kernel combines the parts."""
+        if not nest.folds or len(nest.buffers) + len(nest.folds) > self.max_arguments:
+            return 1
+        wanted = self._enough_groups // team.tiles(nest)
+        return max(min(wanted, _terms(nest) // (TERMS_PER_LANE * max(team.lanes, WARP))), 1)
+
+    def _folds(self, nest: Nest, team: _Team, part: Expr | None = None) -> Kernel:
+        """A work-group computes one tile of the results, or one *part* of their folds."""
+        grid, sums = Grid(self.any_size), Accumulation.of(nest)
+        tile = ix.loop("tile", 0, team.tiles(nest))
+        places = (tile,) if part is None else (part, tile)
+        worker = ix.loop("worker", 0, ix.iterations(places))
+        parts = ix.iterations(places[:-1])
+        result = ix.affine([(tile, team.results), (team.slot, 1)])
+        first = team.lane if part is None else ix.affine([(part, team.lanes), (team.lane, 1)])
+
+        tree, totals = team.tree(nest.folds, [each.target for each in sums.start], grid)
+        room = self._local_bytes - sum(each.nbytes for each in _local_buffers(tree))
+        copies = self._local_copies(nest, room, reads=team.results * _terms(nest) // parts)
+        moved: dict[Op, Op] = {Load(old): Load(new) for old, new in copies.items()}
+        steps = [
+            statement
+            for loops, own in sums.steps.items()
+            for statement in grid.every(
+                parts * team.lanes, first, loops, substitute(own, {}, moved)
+            )
+        ]
+        body = [*team.copy(copies, grid), *sums.start]
+        if tree:
+            finish = grid.at(result, nest.loops, [*totals, *sums.finish])
+            body += [*grid.at(result, nest.loops, steps), *tree]
+            body += grid.only_below(team.lane, 1, finish)
+        else:
+            finish = sums.finish if team.lanes == 1 else grid.only_below(team.lane, 1, sums.finish)
+            body += grid.at(result, nest.loops, [*steps, *finish])
+        placed = unravel(worker, places, team.placed(body))
+        return Kernel(tuple(placed), ix.extent(worker), worker, item=team.item)
+
+    def _matrices(self, nest: Nest) -> list[Buffer]:
+        """The small operands of contractions whose entries serve several results, least first."""
+        contractions = [f for f in nest.folds if isinstance(f.op, Fold) and f.op.contracts]
+        loops = set(nest.loops)
+        found = dict.fromkeys(
+            expr.op.buffer
+            for expr in subexpressions(contractions)
+            if isinstance(expr.op, Load) and expr.loops - loops and loops - expr.loops
+        )
+        small = [
+            each
+            for each in found
+            if each not in nest.written
+            and each.nbytes <= self._local_bytes
+            and (each.size <= ANY_MATRIX or not self.any_size)
+        ]
+        return sorted(small, key=lambda each: each.nbytes)
+
+    def _local_copies(self, nest: Nest, room: int, reads: int) -> dict[Buffer, Buffer]:
+        """A copy of each matrix that fits, and that a group's *reads* go over more than once."""
+        copies = {}
+        for matrix in self._matrices(nest):
+            copy = Buffer(ANY_MATRIX if self.any_size else matrix.size, matrix.dtype, "local")
+            if copy.nbytes <= room and 2 * matrix.size <= reads:
+                copies[matrix] = copy
+                room -= copy.nbytes
+        return copies
+
+
+@dataclass(frozen=True)
+class _Team:
+    """A work-group that computes some *results*, with some *lanes* for each."""
+
+    results: int
+    lanes: int
+    #: Whether neighbouring work-items are lanes of one result, or else have neighbouring results.
+    along: bool
+
+    @property
+    def item(self) -> Expr:
+        return ix.loop("item", 0, self.results * self.lanes)
+
+    @property
+    def slot(self) -> Expr:
+        """Which of the group's results a work-item has."""
+        return ix.loop("slot", 0, self.results) if self.results > 1 else ix.fixed(0)
+
+    @property
+    def lane(self) -> Expr:
+        return ix.loop("lane", 0, self.lanes) if self.lanes > 1 else ix.fixed(0)
+
+    def tiles(self, nest: Nest) -> int:
+        """How many such groups cover the results of *nest*."""
+        return -(-ix.iterations(nest.loops) // self.results)
+
+    def placed(self, body: Body) -> Body:
+        """*body*, with each work-item knowing its slot and its lane."""
+        digits = (self.slot, self.lane) if self.along else (self.lane, self.slot)
+        return unravel(self.item, tuple(each for each in digits if each.loops), body)
+
+    def copy(self, copies: dict[Buffer, Buffer], grid: Grid) -> Body:
+        """Fills local *copies* of global buffers."""
+        body: list[Statement] = []
+        for source, copy in copies.items():
+            entry = ix.loop("entry", 0, source.size)
+            fill = Assign(load(copy, entry), load(source, entry))
+            body += grid.every(ix.extent(self.item), self.item, (entry,), [fill])
+        return [*body, Barrier()] if body else []
+
+    def tree(self, folds: Sequence[Expr], totals: Sequence[Expr], grid: Grid) -> tuple[Body, Body]:
+        """Statements that combine the *totals* of all lanes, and ones that fetch them in lane 0."""
+        if self.lanes == 1 or not folds:
+            return [], []
+        item, spacing = self.item, 1 if self.along else self.results
+        shared = [Buffer(ix.extent(item), fold.dtype, "local") for fold in folds]
+        own = [load(each, item) for each in shared]
+        body: list[Statement] = [*map(Assign, own, totals)]
+        width = self.lanes
+        while width > 1:
+            radix = min(RADIX, width)
+            width //= radix
+            places = [ix.shifted(item, k * width * spacing) for k in range(radix)]
+            level = [
+                Assign(load(each, item), _combined(fold, [load(each, at) for at in places]))
+                for fold, each in zip(folds, shared, strict=True)
+            ]
+            body += [Barrier(), *grid.only_below(self.lane, width, level)]
+        return body, [*map(Assign, totals, own)]
+
+
+def _combined(fold: Expr, values: Sequence[Expr]) -> Expr:
+    assert isinstance(fold.op, Fold)
+    if len(values) == 1:
+        return values[0]
+    half = len(values) // 2
+    return call(fold.op.function, _combined(fold, values[:half]), _combined(fold, values[half:]))
+
+
+def _reads_along_folds(nest: Nest, ignored: Collection[Buffer]) -> bool:
+    """Whether memory is more often contiguous along the folds than along the results."""
+    across = along = 0
+    for loops, steps in Accumulation.of(nest).steps.items():
+        loads = [
+            expr
+            for expr in subexpressions(expressions(steps))
+            if isinstance(expr.op, Load) and expr.op.buffer not in ignored
+        ]
+        across += stride_penalty(nest.loops[-1], loads)
+        along += stride_penalty(loops[-1], loads)
+    return along < across
+
+
+def _terms(nest: Nest) -> int:
+    """The length of the longest fold."""
+    return max(map(ix.iterations, Accumulation.of(nest).steps))
+
+
+def _local_buffers(body: Body) -> list[Buffer]:
+    return [each for each in Kernel(tuple(body)).buffers if each.space == "local"]
+
+
+def _power_of_two(limit: int) -> int:
+    """The greatest one up to *limit*."""
+    return 1 << (limit.bit_length() - 1)

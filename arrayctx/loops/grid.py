@@ -1,0 +1,76 @@
+"""Statements that give each work-item its own points of some loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from arrayctx.core.dtypes import INT64
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Expr, Quotient, Remainder
+from arrayctx.loopir.index import Index
+from arrayctx.loopir.kernel import For, Statement
+from arrayctx.loops.transforms import collapse, whole_loop
+
+Body = Sequence[Statement]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Counts the points of loops in C order, so that neighbours in memory are neighbours here."""
+
+    #: Whether the statements should have one form for all sizes.
+    any_size: bool
+
+    def at(self, position: Expr, loops: Index, body: Body) -> Body:
+        """*body* at the point of *loops* that has this *position*, if there is one."""
+        loops, body = collapse(loops, body)
+        point = _point_of(loops)
+        stop = ix.clamp(ix.shifted(position, 1), 0, ix.extent(point), always=self.any_size)
+        return [For(point, position, stop, tuple(unravel(point, loops, body)))]
+
+    def only_below(self, number: Expr, count: int, body: Body) -> Body:
+        """*body*, for the work-items whose *number* is less than *count*."""
+        return self.at(number, (ix.loop("chosen", 0, count),), body)
+
+    def every(self, stride: int, first: Expr, loops: Index, body: Body) -> Body:
+        """*body* at every point of *loops* whose position is *first* modulo *stride*."""
+        loops, body = collapse(loops, body)
+        if stride == 1:
+            return in_order(loops, body)
+        point, count = _point_of(loops), ix.iterations(loops)
+        trip = ix.loop("trip", 0, -(-count // stride))
+        trips = Expr(Quotient(stride), [ix.affine([(first, -1)], count + stride - 1)], INT64)
+        body = _let(point, ix.affine([(first, 1), (trip, stride)]), unravel(point, loops, body))
+        return [For(trip, ix.fixed(0), trips, tuple(body))]
+
+
+def in_order(loops: Sequence[Expr], body: Body) -> Body:
+    """*body* at all points of *loops*, one after another."""
+    for variable in reversed(loops):
+        body = [whole_loop(variable, body)]
+    return body
+
+
+def unravel(position: Expr, loops: Index, body: Body) -> Body:
+    """*body* with *loops* set to the digits of *position*, which must be one of their points."""
+    for variable in reversed(loops):
+        if variable is position:
+            break
+        digit = position
+        if variable is not loops[0]:
+            # Simplifying these would make the form of the kernel depend on the extents.
+            digit = Expr(Remainder(ix.extent(variable)), [position], INT64)
+            position = Expr(Quotient(ix.extent(variable)), [position], INT64)
+        body = _let(variable, digit, body)
+    return body
+
+
+def _point_of(loops: Index) -> Expr:
+    if len(loops) == 1:
+        return loops[0]
+    return ix.loop("_".join(["point", *map(ix.name, loops)]), 0, ix.iterations(loops))
+
+
+def _let(variable: Expr, value: Expr, body: Body) -> Body:
+    return [For(variable, value, ix.shifted(value, 1), tuple(body))]

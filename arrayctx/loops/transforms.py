@@ -1,0 +1,120 @@
+"""Loop transformations and the parts of a fold, which any device's schedule needs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from arrayctx.graph import Constant, Pointwise
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Affine, Buffer, Expr, Fold, Load, call, load, subexpressions
+from arrayctx.loopir.index import Index
+from arrayctx.loopir.intrinsics import ADD_ANY_ORDER, MULTIPLY_ADD
+from arrayctx.loopir.kernel import Assign, For, Nest, Statement, expressions, substitute
+from arrayctx.ops import FUNCTIONS, identity_element
+
+
+def whole_loop(variable: Expr, body: Sequence[Statement], unroll: bool = False) -> For:
+    """A loop over all of *variable*'s range."""
+    low, high = ix.bounds(variable)
+    return For(variable, ix.fixed(low), ix.fixed(high + 1), tuple(body), unroll)
+
+
+def collapse(loops: Index, body: Sequence[Statement]) -> tuple[Index, Sequence[Statement]]:
+    """Merge neighbouring *loops* that *body* uses only as one contiguous position."""
+    merged = list(loops)
+    for position in reversed(range(len(loops) - 1)):
+        outer, inner = merged[position : position + 2]
+        if _run_together(outer, inner, list(expressions(body))):
+            both = ix.loop(ix.name(inner), 0, ix.iterations([outer, inner]))
+            body = substitute(body, {outer: ix.fixed(0), inner: both})
+            merged[position : position + 2] = [both]
+    return tuple(merged), body
+
+
+def _run_together(outer: Expr, inner: Expr, roots: list[Expr]) -> bool:
+    if {outer, inner} & set(roots):
+        return False
+    for expr in subexpressions(roots):
+        if outer in expr.args or inner in expr.args:
+            steps = dict(ix.terms_of(expr)[0]) if isinstance(expr.op, Affine) else {outer: 1}
+            step = steps.get(inner, 0)
+            if abs(step) > 1 or steps.get(outer, 0) != step * ix.extent(inner):
+                return False
+    return True
+
+
+def stride_penalty(variable: Expr, roots: Sequence[Expr]) -> int:
+    """How many of the loads in *roots* would jump through memory as *variable* advances."""
+    addresses = (expr.args[0] for expr in subexpressions(roots) if isinstance(expr.op, Load))
+    return sum(not _is_contiguous(address, variable) for address in addresses)
+
+
+def _is_contiguous(address: Expr, variable: Expr) -> bool:
+    terms = [(atom, c) for atom, c in ix.terms_of(address)[0] if variable in atom.loops]
+    return all(
+        abs(c) == 1
+        and (atom is variable or (ix.nesting(atom) and _is_contiguous(atom.args[0], variable)))
+        for atom, c in terms
+    )
+
+
+@dataclass(frozen=True)
+class Accumulation:
+    """A nest whose folds are spelled out as assignments to private accumulators."""
+
+    start: list[Assign]
+    #: For the loops of each fold, what happens inside them.
+    steps: dict[Index, list[Assign]]
+    finish: Sequence[Statement]
+
+    @classmethod
+    def of(cls, nest: Nest, lanes: int = 1, lane: Expr | None = None) -> Accumulation:
+        """With a *lane*, each accumulator is an array of *lanes* entries that it indexes."""
+        start, totals = [], {}
+        steps: dict[Index, list[Assign]] = {}
+        for fold in nest.folds:
+            assert isinstance(fold.op, Fold)
+            total = load(Buffer(lanes, fold.dtype, "private"), lane or ix.fixed(0))
+            identity = Expr(
+                Constant(identity_element(fold.op.function, fold.dtype)), (), fold.dtype
+            )
+            start.append(Assign(total, identity))
+            steps.setdefault(fold.op.loops, []).append(
+                Assign(total, _step(fold.op, total, fold.args[0]))
+            )
+            totals[fold] = total
+        for each in nest.assignments:
+            if each.inner:
+                steps.setdefault(each.inner, []).append(each)
+        return cls(start, steps, substitute([a for a in nest.assignments if not a.inner], totals))
+
+
+def _step(fold: Fold, total: Expr, term: Expr) -> Expr:
+    if fold.function is not FUNCTIONS["add"] or term.dtype.kind != "f":
+        return call(fold.function, total, term)
+    if fold.contracts and term.op == Pointwise(FUNCTIONS["multiply"]):
+        return call(MULTIPLY_ADD, *term.args, total)
+    return call(ADD_ANY_ORDER, total, term)
+
+
+def split_folds(nest: Nest, part: Expr, parts: int) -> tuple[Nest, Nest]:
+    """Two nests: one stores the result of each fold as number *part*, one combines *parts* of them.
+
+    The caller must see to it that each value of *part* covers its own share of the folds' loops.
+    """
+    shape = tuple(map(ix.extent, nest.loops))
+    again = ix.loop("r0", 0, parts)
+    first, totals = [each for each in nest.assignments if each.inner], {}
+    for fold in nest.folds:
+        assert isinstance(fold.op, Fold)
+        partial = Buffer(parts * ix.iterations(nest.loops), fold.dtype)
+        written, read = (
+            load(partial, ix.linear((k, *nest.loops), (parts, *shape))) for k in (part, again)
+        )
+        first.append(Assign(written, fold))
+        totals[fold] = Expr(Fold(fold.op.function, (again,)), [read], fold.dtype)
+    last = [each for each in nest.assignments if not each.inner]
+    values = ix.substitute([each.value for each in last], totals)
+    second = [replace(each, value=value) for each, value in zip(last, values, strict=True)]
+    return Nest(nest.loops, tuple(first)), Nest(nest.loops, tuple(second))

@@ -1,0 +1,131 @@
+"""Puts a nest in a form whose inner loop a CPU's compiler vectorises well."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from arrayctx.graph import Pointwise
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Expr, Fold, Load, Lookup, call, subexpressions
+from arrayctx.loopir.index import Index
+from arrayctx.loopir.intrinsics import FROM_FMOD, FROM_RANK, INLINE, RANKS
+from arrayctx.loopir.kernel import Assign, For, Nest, Statement, expressions
+from arrayctx.loops.transforms import stride_penalty
+from arrayctx.ops import FUNCTIONS
+
+#: A row up to this length stays in the cache from one loop over it to the next.
+CACHED_ROW = 2048
+#: A transpose with shorter loops stays in the cache without tiles.
+LONG_LOOP = 256
+#: A loop is split only if it keeps more arrays or operations going than these.
+MAX_STREAMS, MAX_OPERATIONS = 10, 60
+#: What a gather instruction costs for each entry beyond a plain load, in additions.
+WORK_PER_GATHER = 6
+
+
+def in_vectorizable_terms(nest: Nest) -> Nest:
+    """*nest* with inline math functions, and with extremes searched among integer ranks."""
+    new: dict[Expr, Expr] = {}
+    for expr in nest.subexpressions:
+        new[expr] = _vectorizable(ix.rebuild(expr, [new[arg] for arg in expr.args]))
+    changed = [replace(a, target=new[a.target], value=new[a.value]) for a in nest.assignments]
+    return replace(nest, assignments=tuple(changed))
+
+
+def _vectorizable(expr: Expr) -> Expr:
+    if expr.dtype.kind != "f" or not isinstance(expr.op, Pointwise | Fold):
+        return expr
+    name = expr.op.function.name
+    if isinstance(expr.op, Fold) and name in RANKS:
+        integer = np.dtype(f"i{expr.dtype.itemsize}")
+        ranks = call(RANKS[name], *expr.args, dtype=integer)
+        return call(FROM_RANK, Expr(expr.op, [ranks], integer), dtype=expr.dtype)
+    if name in FROM_FMOD:
+        return call(FROM_FMOD[name], *expr.args, call(FUNCTIONS["fmod"], *expr.args))
+    return call(INLINE[name], *expr.args) if name in INLINE else expr
+
+
+def is_mostly_gathers(loop: For) -> bool:
+    """Whether AVX-512's gather instructions would cost *loop* more than its vectors save."""
+    varying = [x for x in subexpressions(expressions(loop.body)) if loop.variable in x.loops]
+    addresses = (ix.terms_of(x.args[0])[0] for x in varying if isinstance(x.op, Load))
+    gathers = sum(
+        any(isinstance(atom.op, Lookup) and loop.variable in atom.loops for atom, _ in terms)
+        for terms in addresses
+    )
+    work = sum(x.op.function.cost for x in varying if isinstance(x.op, Pointwise))
+    return work < WORK_PER_GATHER * gathers
+
+
+def in_memory_order(nest: Nest) -> Index:
+    """The loops of *nest*, with the one innermost along which most arrays are contiguous."""
+    roots, targets = list(expressions(nest.assignments)), [a.target for a in nest.assignments]
+
+    def penalty(variable: Expr) -> int:
+        short = ix.extent(variable) < 8 and variable is not nest.loops[-1]
+        return (
+            1 << 30
+            if short
+            else stride_penalty(variable, roots) + stride_penalty(variable, targets)
+        )
+
+    inner = min(reversed(nest.loops), key=penalty, default=None)
+    return tuple(sorted(nest.loops, key=lambda variable: variable is inner))
+
+
+def transposed_loop(loops: Index, nest: Nest) -> Expr | None:
+    """A long loop along which an array is contiguous that a long innermost loop jumps through."""
+    if not loops or ix.extent(loops[-1]) < LONG_LOOP:
+        return None
+    addresses = (x.args[0] for x in nest.subexpressions if isinstance(x.op, Load))
+    for steps in (dict(ix.terms_of(address)[0]) for address in addresses):
+        if abs(steps.get(loops[-1], 0)) >= 8:
+            for variable in loops[:-1]:
+                if steps.get(variable) == 1 and ix.extent(variable) >= LONG_LOOP:
+                    return variable
+    return None
+
+
+def independent_parts(
+    variable: Expr, body: Sequence[Statement], is_row: bool
+) -> list[Sequence[Statement]]:
+    """A crowded *body* in parts that share no work, each for a loop of its own.
+
+    That spares registers and cache sets. Parts may read the same array only in a short row.
+    """
+    everything = subexpressions(expressions(body))
+    streams = {expr.op for expr in everything if isinstance(expr.op, Load)}
+    operations = sum(isinstance(expr.op, Pointwise) for expr in everything)
+    # Sums in registers gain from running side by side.
+    accumulates = any(isinstance(a, Assign) and variable not in a.target.loops for a in body)
+    if (
+        accumulates
+        or len(body) == 1
+        or (len(streams) <= MAX_STREAMS and operations <= MAX_OPERATIONS)
+    ):
+        return [body]
+    rereads = is_row and ix.extent(variable) <= CACHED_ROW
+    written = {each.target.op for each in body if isinstance(each, Assign)}
+
+    parts: list[tuple[set[object], list[int]]] = []
+    for position, statement in enumerate(body):
+        ties: set[object] = set()
+        for expr in subexpressions(expressions([statement])):
+            if isinstance(expr.op, Load) and (
+                expr.op in written or (variable in expr.loops and not rereads)
+            ):
+                ties.add(expr.op)
+            elif isinstance(expr.op, Pointwise) and variable in expr.loops:
+                ties.add(expr)
+        tied = [part for part in parts if not ties.isdisjoint(part[0])]
+        parts = [part for part in parts if ties.isdisjoint(part[0])]
+        parts.append(
+            (
+                ties.union(*(own for own, _ in tied)),
+                [position, *(k for _, own in tied for k in own)],
+            )
+        )
+    return [[body[k] for k in sorted(own)] for _, own in parts]

@@ -1,0 +1,89 @@
+"""Cuts a stored array into boxes, each of which is computed without selecting among parts.
+
+Fields that were stacked along a short axis become one box each. The boxes have one shape, so
+they share a loop nest, and what the fields have in common is computed once.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from arrayctx.core.shapes import Shape
+from arrayctx.graph import Concatenate, Einsum, Node, Pointwise, Reduce, Roll, Update, View
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.index import Index
+from arrayctx.schedule.expand import parts_of
+from arrayctx.schedule.options import ScheduleOptions
+
+#: The most boxes that unstacking makes of one array.
+MAX_UNSTACKED = 16
+
+
+class Box(NamedTuple):
+    start: tuple[int, ...]
+    shape: Shape
+
+    @property
+    def lengths(self) -> Shape:
+        """The extents of the loops that cover the box."""
+        return tuple(length for length in self.shape if length != 1)
+
+    def at(self, loops: Index) -> Index:
+        """The index of the array at which *loops* are."""
+        return tuple(map(ix.shifted, ix.spread(loops, self.shape), self.start))
+
+
+class Partitioner:
+    """Knows the boxes of every node of a graph."""
+
+    def __init__(self, nodes: Iterable[Node], options: ScheduleOptions) -> None:
+        self._options = options
+        self._stacked: dict[Node, frozenset[int]] = {}
+        for node in () if options.any_size else nodes:
+            axes = frozenset(
+                k for k in self._stacked_axes(node) if 1 < node.shape[k] <= MAX_UNSTACKED
+            )
+            if axes:
+                self._stacked[node] = axes
+
+    def boxes(self, node: Node) -> list[Box]:
+        """Boxes that cover *node* exactly once."""
+        cuts: list[Sequence[int]] = [(0, length) for length in node.shape]
+        match node.op:
+            case Concatenate(axis):
+                cuts[axis] = [0, *(part.stop for part in parts_of(node, axis))]
+            case Roll(axis, shift) if self._options.any_size:
+                cuts[axis] = [0, shift, node.shape[axis]]
+        for axis in sorted(self._stacked.get(node, ())):
+            others = math.prod(len(each) - 1 for k, each in enumerate(cuts) if k != axis)
+            # A tiny array is cheaper to loop over than to compile entry by entry.
+            if others * node.shape[axis] <= min(MAX_UNSTACKED, node.size // MAX_UNSTACKED):
+                cuts[axis] = range(node.shape[axis] + 1)
+        return [
+            Box(tuple(start for start, _ in spans), tuple(stop - start for start, stop in spans))
+            for spans in itertools.product(*map(itertools.pairwise, cuts))
+        ]
+
+    def _stacked_axes(self, node: Node) -> set[int]:
+        found = {node.op.axis} if isinstance(node.op, Concatenate) else set()
+        for position, x in enumerate(node.inputs):
+            for axis in self._stacked.get(x, ()):
+                found.update(_axes_along(node, position, axis))
+        return found
+
+
+def _axes_along(node: Node, position: int, axis: int) -> list[int]:
+    """The axes of *node* that run along one axis of its input at *position*."""
+    match node.op:
+        case Pointwise() | Roll() | Concatenate() | Update():
+            return [axis + node.ndim - node.inputs[position].ndim]
+        case View(_, steps):
+            return [k for k, step in enumerate(steps[axis]) if step]
+        case Reduce(_, axes) if axis not in axes:
+            return [axis - sum(each < axis for each in axes)]
+        case Einsum(operands, output):
+            return [k for k, label in enumerate(output) if label == operands[position][axis]]
+    return []

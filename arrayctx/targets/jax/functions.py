@@ -1,0 +1,122 @@
+"""The scalar functions of the operation table in JAX, mended where JAX's are not NumPy's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.special
+
+from arrayctx.core.dtypes import DType, integer_range
+
+ScalarFunction: TypeAlias = Callable[..., jax.Array]
+
+
+def scalar_function(name: str, dtype: DType) -> ScalarFunction:
+    """The function *name* for operands of *dtype*."""
+    mended = (f for (own, kinds), f in _MENDED.items() if own == name and dtype.kind in kinds)
+    return next(mended, None) or getattr(jnp, name)
+
+
+def _unless_by_zero(function: ScalarFunction) -> ScalarFunction:
+    """Integer division by zero gives zero in NumPy."""
+    return lambda a, b: jnp.where(b == 0, 0, function(a, jnp.where(b == 0, 1, b)))
+
+
+def _integer_power(a: jax.Array, b: jax.Array) -> jax.Array:
+    result = jnp.ones(jnp.broadcast_shapes(a.shape, b.shape), a.dtype)
+
+    def step(_: int, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        result, a, b = state
+        return jnp.where(b & 1, result * a, result), a * a, b >> 1
+
+    powers: tuple[jax.Array, ...] = jax.lax.fori_loop(0, 8 * a.itemsize, step, (result, a, b))
+    return powers[0]
+
+
+def _integer_reciprocal(a: jax.Array) -> jax.Array:
+    of_zero = integer_range(a.dtype)[0] if a.itemsize >= 4 else 0
+    return jnp.where(a == 0, of_zero, jnp.where(jnp.abs(a) == 1, a, 0))
+
+
+def _divide(a: jax.Array, b: jax.Array) -> jax.Array:
+    """XLA multiplies by the reciprocal of a divisor that it knows to be broadcast."""
+    return jnp.divide(*jax.lax.optimization_barrier(jnp.broadcast_arrays(a, b)))
+
+
+def _remainder(a: jax.Array, b: jax.Array) -> jax.Array:
+    result = jnp.remainder(a, b)
+    return jnp.where(result == 0, jnp.copysign(0, b), result)
+
+
+def _floor_divide(a: jax.Array, b: jax.Array) -> jax.Array:
+    rest = jnp.fmod(a, b)
+    quotient = _divide(a - rest, b) - ((rest != 0) & ((rest < 0) != (b < 0)))
+    whole = jnp.floor(quotient)
+    whole = jnp.where(quotient - whole > 0.5, whole + 1, whole)
+    exact = _divide(a, b)
+    return jnp.where(b == 0, exact, jnp.where(quotient == 0, jnp.copysign(0, exact), whole))
+
+
+def _part_by_part(function: ScalarFunction) -> ScalarFunction:
+    """XLA takes ``(a - b) + b`` and ``a + 0`` for ``a``, if they are complex."""
+    return lambda a, b: jax.lax.complex(function(a.real, b.real), function(a.imag, b.imag))
+
+
+def _complex_divide(a: jax.Array, b: jax.Array) -> jax.Array:
+    return _divide(a, jnp.where(b == 0, 0, b))  # NumPy ignores the signs of a zero divisor.
+
+
+def _complex_power(a: jax.Array, b: jax.Array) -> jax.Array:
+    of_zero = jnp.where(b.real > 0, 0, jnp.array(complex("nan+nanj"), a.dtype))
+    return jnp.where(b == 0, 1, jnp.where(a == 0, of_zero, jnp.power(a, b)))
+
+
+def _keeping_nan(extremum: ScalarFunction) -> ScalarFunction:
+    return lambda a, b: jnp.where(jnp.isnan(a), a, jnp.where(jnp.isnan(b), b, extremum(a, b)))
+
+
+def _cut_on_real_axis(function: ScalarFunction) -> ScalarFunction:
+    """XLA takes the upper side of a branch cut for either zero. The lower is its mirror image."""
+
+    def on_either_side(z: jax.Array) -> jax.Array:
+        upper = function(jax.lax.complex(z.real, jnp.abs(z.imag)))
+        return jnp.where(jnp.signbit(z.imag), upper.conj(), upper)
+
+    return on_either_side
+
+
+def _complex_arcsinh(z: jax.Array) -> jax.Array:
+    turned = _cut_on_real_axis(jnp.arcsin)(jax.lax.complex(-z.imag, z.real))
+    return jax.lax.complex(turned.imag, -turned.real)
+
+
+#: By name and dtype kinds.
+_MENDED: dict[tuple[str, str], ScalarFunction] = {
+    ("erf", "f"): jax.scipy.special.erf,
+    ("erfc", "f"): jax.scipy.special.erfc,
+    ("sign", "f"): lambda a: jnp.where(a == 0, 0, jnp.sign(a)),
+    ("add", "c"): _part_by_part(jnp.add),
+    ("subtract", "c"): _part_by_part(jnp.subtract),
+    ("divide", "f"): _divide,
+    ("divide", "c"): _complex_divide,
+    ("reciprocal", "iu"): _integer_reciprocal,
+    ("reciprocal", "c"): lambda a: jnp.where(a == 0, complex("nan+nanj"), jnp.reciprocal(a)),
+    ("power", "iu"): _integer_power,
+    ("power", "c"): _complex_power,
+    ("floor_divide", "iu"): _unless_by_zero(jnp.floor_divide),
+    ("floor_divide", "f"): _floor_divide,
+    ("remainder", "iu"): _unless_by_zero(jnp.remainder),
+    ("remainder", "f"): _remainder,
+    ("fmod", "iu"): _unless_by_zero(jnp.fmod),
+    ("maximum", "c"): _keeping_nan(jnp.maximum),
+    ("minimum", "c"): _keeping_nan(jnp.minimum),
+    ("sqrt", "c"): _cut_on_real_axis(jnp.sqrt),
+    ("log", "c"): _cut_on_real_axis(jnp.log),  # This also keeps log(exp(z)) from becoming z.
+    ("arcsin", "c"): _cut_on_real_axis(jnp.arcsin),
+    ("arccos", "c"): _cut_on_real_axis(jnp.arccos),
+    ("arccosh", "c"): _cut_on_real_axis(jnp.arccosh),
+    ("arcsinh", "c"): _complex_arcsinh,
+}

@@ -1,0 +1,1 @@
+"""Caches and other plumbing that knows nothing of graphs."""
