@@ -80,7 +80,7 @@ _ROWS = [
     _row(np.positive, 0, iufc="a"),
     _row(np.square, iufc="multiply_T(a, a)"),
     _row(np.reciprocal, DIVISION, i="a ? 1 / a : BITS < 32 ? 0 : (U)1 << (BITS - 1)",
-         u="a == 1", f="1 / a", c="a.x == 0 && a.y == 0 ? (T)(NAN) : divide_T((T)(1, 0), a)"),
+         u="a == 1", f="1 / a"),
     _row(np.sqrt, DIVISION, f="builtin_sqrt(a)"),
     _row(np.absolute, bu="a", i="a < 0 ? -(U)a : (U)a", f="builtin_fabs(a)", c="hypot(a.x, a.y)"),
     _row(np.fabs, f="builtin_fabs(a)"),

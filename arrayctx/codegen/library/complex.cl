@@ -29,13 +29,23 @@ T divide_T(T a, T b)
     return (T)(a.x * ratio + a.y, a.y * ratio - a.x) * (1 / (b.y + b.x * ratio));
 }
 
+T reciprocal_T(T a)
+{
+    if (fabs_R(a.x) >= fabs_R(a.y)) {
+        R ratio = a.y / a.x, size = a.x + a.y * ratio;
+        return (T)(1 / size, -ratio / size);
+    }
+    R ratio = a.x / a.y, size = a.x * ratio + a.y;
+    return (T)(ratio / size, -1 / size);
+}
+
 T sign_T(T a)
 {
     if (isinf_R(a.x) && isinf_R(a.y))
         return (T)(NAN, NAN);
-    if (isinf_T(a))
-        return isinf_R(a.x) ? (T)(sign_R(a.x), 0) : (T)(0, sign_R(a.y));
     R size = absolute_T(a);
+    if (isinf_R(size))
+        return isinf_R(a.x) ? (T)(sign_R(a.x), 0) : (T)(0, sign_R(a.y));
     return size == 0 ? (T)(0, 0) : a / size;
 }
 
@@ -53,13 +63,15 @@ T sqrt_T(T a)
     return a.x >= 0 ? (T)(large, copysign_R(small, a.y)) : (T)(small, copysign_R(large, a.y));
 }
 
-// exp(x) * factor, which may be finite although exp(x) is not.
-T scaled_exp_T(R x, T factor)
+// scale * exp(x) * factor, which may be finite although exp(x) is not, nor even exp(x / 2).
+T scaled_exp_T(R scale, R x, T factor)
 {
-    if (x < 80)
-        return exp_R(x) * factor;
-    R root = exp_R(x / 2);
-    return root * factor * root;
+    if (x < (BITS == 64 ? 700 : 80)) {
+        R size = scale * exp_R(x);
+        return (T)(size * factor.x, size * factor.y);
+    }
+    R root = exp_R(x / 4), last = scale * root;
+    return (T)(factor.x * root * root * root * last, factor.y * root * root * root * last);
 }
 
 T exp_T(T a)
@@ -68,7 +80,7 @@ T exp_T(T a)
         return (T)(exp_R(a.x), a.y);
     if (isinf_R(a.x) && !isfinite_R(a.y))
         return a.x < 0 ? (T)(0, 0) : (T)(a.x, NAN);
-    return scaled_exp_T(a.x, (T)(cos_R(a.y), sin_R(a.y)));
+    return scaled_exp_T(1, a.x, (T)(cos_R(a.y), sin_R(a.y)));
 }
 
 T exp2_T(T a)
@@ -89,8 +101,11 @@ T log_T(T a)
         R large = fmax_R(fabs_R(a.x), fabs_R(a.y)), small = fmin_R(fabs_R(a.x), fabs_R(a.y));
         return (T)(log1p_R((large - 1) * (large + 1) + small * small) / 2, angle);
     }
-    if (isinf_R(size))
-        return (T)(log_R(absolute_T(a / 2)) + (R)0.693147180559945309, angle);
+    // The modulus may have overflowed, or lost digits as a subnormal number.
+    if (isinf_R(size) || size < (R)0x1p-120) {
+        R scale = size > 1 ? (R)0.5 : (R)0x1p60;
+        return (T)(log_R(hypot_R(a.x * scale, a.y * scale)) - log_R(scale), angle);
+    }
     return (T)(log_R(size), angle);
 }
 
@@ -150,7 +165,7 @@ T sinh_T(T a)
     if (!isfinite_R(a.y))
         return (T)(a.x == 0 || isinf_R(a.x) ? fabs_R(a.x) : NAN, NAN);
     if (fabs_R(a.x) > 40)
-        return scaled_exp_T(fabs_R(a.x), (T)(sign_R(a.x) * cos_R(a.y), sin_R(a.y)) / 2);
+        return scaled_exp_T((R)0.5, fabs_R(a.x), (T)(sign_R(a.x) * cos_R(a.y), sin_R(a.y)));
     return (T)(sinh_R(a.x) * cos_R(a.y), cosh_R(a.x) * sin_R(a.y));
 }
 
@@ -161,7 +176,7 @@ T cosh_T(T a)
     if (!isfinite_R(a.y))
         return (T)(isinf_R(a.x) ? INFINITY : NAN, a.x == 0 ? 0 : NAN);
     if (fabs_R(a.x) > 40)
-        return scaled_exp_T(fabs_R(a.x), (T)(cos_R(a.y), sign_R(a.x) * sin_R(a.y)) / 2);
+        return scaled_exp_T((R)0.5, fabs_R(a.x), (T)(cos_R(a.y), sign_R(a.x) * sin_R(a.y)));
     return (T)(cosh_R(a.x) * cos_R(a.y), sinh_R(a.x) * sin_R(a.y));
 }
 
@@ -229,15 +244,17 @@ T arcsinh_T(T a)
 T arccosh_T(T a)
 {
     T angle = arccos_T(a);
-    return (T)(fabs_R(angle.y), copysign_R(angle.x, a.y));
+    return (T)(fabs_R(angle.y), a.y == a.y ? copysign_R(angle.x, a.y) : angle.x);
 }
 
 T arctanh_T(T a)
 {
     R x = fabs_R(a.x), y = a.y;
     if (is_huge_T(a)) {
-        R real = isinf_T(a) ? 0 : divide_T((T)(1, 0), a).x;
-        return (T)(copysign_R(real, a.x), y == y ? copysign_R((R)1.57079632679489662, y) : y);
+        // This is 1 / a + i pi / 2 above the real axis. Halving keeps the reciprocal in range.
+        T twice = isinf_T(a) ? (T)(0, 0) : reciprocal_T((T)(a.x / 2, y / 2));
+        R imag = copysign_R((R)1.57079632679489662, y) + twice.y / 2;
+        return (T)(copysign_R(twice.x / 2, a.x), y == y ? imag : y);
     }
     R real = x == 1 ? (log_R(hypot_R(2, y)) - log_R(fabs_R(y))) / 2
            : x == 0 ? 0 : log1p_R(4 * x / ((1 - x) * (1 - x) + y * y)) / 4;
