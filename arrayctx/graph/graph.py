@@ -13,7 +13,10 @@ from arrayctx.graph.walk import postorder
 
 
 class Graph(Mapping[str, Node]):
-    """An immutable mapping from names to output nodes."""
+    """An immutable mapping from names to output nodes.
+
+    Two graphs are equal if they have the same outputs under the same names, in the same order.
+    """
 
     def __init__(self, outputs: Mapping[str, Node]) -> None:
         self._outputs = dict(outputs)
@@ -31,6 +34,14 @@ class Graph(Mapping[str, Node]):
 
     def __len__(self) -> int:
         return len(self._outputs)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Graph):
+            return list(self._outputs.items()) == list(other._outputs.items())
+        return super().__eq__(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._outputs.items()))
 
     @property
     def outputs(self) -> tuple[Node, ...]:
