@@ -51,11 +51,11 @@ def _context(name: str) -> list[str]:
 
 def _opencl() -> list[str]:
     require_extra("opencl", "OpenCL")
-    from arrayctx.targets.opencl.devices import all_devices, describe
+    from arrayctx.targets.opencl.devices import all_devices, describe, has_float64
 
     return [
         f"PYOPENCL_CTX={choice}: {describe(device)}"
-        + ("" if device.double_fp_config else ", without float64")
+        + ("" if has_float64(device) else ", without float64")
         for choice, device in all_devices().items()
     ]
 

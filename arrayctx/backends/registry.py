@@ -41,8 +41,9 @@ def create_array_context(name: str | None = None, **options: object) -> ArrayCon
     fastest context that works here is taken.
 
     An OpenCL context gets a new queue unless *options* has one: on the device that
-    ``$PYOPENCL_CTX`` names, or else on a GPU, or else on the CPU. ``jax`` turns on JAX's global
-    setting ``jax_enable_x64``, without which JAX truncates 64-bit arrays.
+    ``$PYOPENCL_CTX`` names, or else on a discrete GPU, an integrated one or the CPU, in that
+    order and with float64 if any has it. ``jax`` turns on JAX's global setting ``jax_enable_x64``,
+    without which JAX truncates 64-bit arrays.
     """
     return create(name, options)
 
@@ -92,9 +93,20 @@ def load(module: str, name: str, extra: str | None) -> type:
 def _fastest(options: Mapping[str, object], turn: int) -> ArrayContext:
     for name in BACKENDS:
         try:
-            return create(name, options, turn)
+            if _suits_as_default(BACKENDS[name], options):
+                return create(name, options, turn)
         except NoSuchDeviceError:
             raise
         except BackendUnavailableError:
             continue
     raise AssertionError("the NumPy context is always available")
+
+
+def _suits_as_default(backend: Backend, options: Mapping[str, object]) -> bool:
+    """A device without float64 is taken only if the user asks for it, or for OpenCL's options."""
+    if "opencl" not in (backend.extra or "") or options.keys() - LazyOptions.__annotations__:
+        return True
+    load(backend.module, backend.class_name, backend.extra)
+    from arrayctx.targets.opencl.devices import suits_any_program
+
+    return suits_any_program()

@@ -111,6 +111,11 @@ def definitions(helpers: Iterable[Helper], builtins: bool) -> str:
     return "\n".join(_source(helper, builtins) for helper in postorder(helpers, callees))
 
 
+def without_builtins(source: str) -> str:
+    """*source* with the math library's function in place of each builtin of the compiler."""
+    return re.sub(r"\b__builtin_([a-z]+?)f?\(", r"\1(", source)
+
+
 def _label(dtype: DType) -> str:
     return "x".join(map(str, (dtype.base, *dtype.shape)))
 

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.errors import RewriteError
-from arrayctx.driver.host_evaluation import read_argument
 from arrayctx.graph import Graph, Input, Node, Primitive, build
 from arrayctx.graph.printing import operation_name
-from arrayctx.targets.base import Target
+from arrayctx.targets.base import Target, read_argument
 from arrayctx.targets.interpreter import Interpreter
 
 #: Where the NaNs in some data come from, now that its history is gone.

@@ -6,12 +6,9 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
-from arrayctx.core.dtypes import HostArray
-from arrayctx.graph import Call, Einsum, Graph, Input, Node, Pointwise
+from arrayctx.graph import Call, Einsum, Graph, Node, Pointwise
 from arrayctx.schedule.expand import folded_shape
-from arrayctx.targets.base import Executable, Target
+from arrayctx.targets.base import Executable, Target, read_argument
 from arrayctx.targets.interpreter import Interpreter
 from arrayctx.targets.report import ProgramPlan
 
@@ -46,12 +43,6 @@ class HostEvaluation(Executable):
 
     def plan(self) -> ProgramPlan:
         return self._build().plan()
-
-
-def read_argument(target: Target, node: Node, argument: object) -> HostArray:
-    """The value on the host of what is passed for the input *node*."""
-    by_value = isinstance(node.op, Input) and node.op.by_value
-    return np.asarray(argument) if by_value else target.download(argument, node.spec)
 
 
 def _work(node: Node) -> float:

@@ -39,9 +39,9 @@ class LoopyCallee(DeviceCallee):
         buffers = dict(zip(binding.operands, operands, strict=True))
         for (name, spec), buffer in zip(binding.results.items(), results, strict=True):
             if spec.nbytes and name in buffers:
-                cl.enqueue_copy(queue, buffer, buffers[name], byte_count=spec.nbytes)
+                stream.copy(buffer, buffers[name], spec.nbytes)
             elif spec.nbytes:
-                cl.enqueue_fill_buffer(queue, buffer, np.zeros(1, spec.dtype), 0, spec.nbytes)
+                cl.enqueue_fill(queue, buffer, np.zeros(1, spec.dtype), spec.nbytes)
             buffers[name] = buffer
         arrays = {
             name: cl.array.Array(queue, spec.shape, spec.dtype, data=buffers[name])

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+import numpy as np
+
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph import Graph, Node
+from arrayctx.graph import Graph, Input, Node
 from arrayctx.rewrite import Pass
 from arrayctx.targets.report import ProgramPlan
 from arrayctx.util.diskcache import DiskCache
@@ -93,3 +95,9 @@ class Target(ABC):
         self, graph: Graph, inputs: Sequence[Node], observe: Observer, options: BuildOptions
     ) -> Executable:
         """Compile *graph*, whose only leaves are constants and *inputs*."""
+
+
+def read_argument(target: Target, node: Node, argument: object) -> HostArray:
+    """The value on the host of what is passed for the input *node*."""
+    by_value = isinstance(node.op, Input) and node.op.by_value
+    return np.asarray(argument) if by_value else target.download(argument, node.spec)

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyopencl as cl
 
-from arrayctx.codegen.functions import definitions
+from arrayctx.codegen.functions import definitions, without_builtins
 from arrayctx.codegen.listing import Listing, Variable
 from arrayctx.targets.opencl.entries import MAX_OWN_ENTRIES, NO_BODY, EntryPoint, entries_for
-from arrayctx.targets.opencl.pocl import is_pocl_cpu
+from arrayctx.targets.opencl.precision import rounds_correctly
 from arrayctx.util.caching import LRUCache
 
 if TYPE_CHECKING:
@@ -82,6 +82,9 @@ class Builder:
         self._built: LRUCache[Listing, BuiltKernel] = LRUCache(4096)
         self._programs: LRUCache[str, cl.Program] = LRUCache(4096)
         self._lock = threading.RLock()
+        #: Whether to call the compiler's math builtins, with which a CPU's loops vectorise. The
+        #: first program that has any is the probe, so a driver that takes them pays nothing.
+        self._builtins = device.type & ~cl.device_type.DEFAULT == cl.device_type.CPU
         #: How many OpenCL programs have been built.
         self.builds = 0
 
@@ -109,7 +112,7 @@ class Builder:
             [
                 _FAST if self.fast_math else _EXACT,
                 _PREAMBLE,
-                definitions(helpers, is_pocl_cpu(self._device)),
+                definitions(helpers, self._builtins),
                 *bodies,
                 launchers,
             ]
@@ -156,19 +159,34 @@ class Builder:
 
     def program(self, source: str) -> cl.Program:
         """*source*, built."""
-        options = ["-w"]
-        if self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
-            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         with self._lock:
             if source not in self._programs:
                 logger.info("building an OpenCL program of %d lines", source.count("\n"))
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore", cl.CompilerWarning)
-                    self._programs[source] = cl.Program(self._context, source).build(
-                        options, [self._device]
-                    )
+                self._programs[source] = self._build_probing(source)
                 self.builds += 1
             return self._programs[source]
+
+    def _build_probing(self, source: str) -> cl.Program:
+        """Build *source* as it is, or else without builtins from now on."""
+        portable = without_builtins(source)
+        if self._builtins and portable != source:
+            try:
+                return self._build(source)
+            except cl.Error as error:
+                logger.info("building again without the compiler's builtins: %s", error)
+            program = self._build(portable)  # If this fails too, they were not to blame.
+            self._builtins = False
+            return program
+        return self._build(portable)
+
+    def _build(self, source: str) -> cl.Program:
+        options = ["-w"]
+        if rounds_correctly(self._device):
+            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            program: cl.Program = cl.Program(self._context, source).build(options, [self._device])
+        return program
 
 
 @lru_cache(maxsize=8)

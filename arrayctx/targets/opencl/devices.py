@@ -44,6 +44,18 @@ def describe(device: cl.Device) -> str:
     )
 
 
+def has_float64(device: cl.Device) -> bool:
+    try:
+        return bool(device.double_fp_config)
+    except cl.Error:  # Before OpenCL 1.2, only a device that has it answers.
+        return False
+
+
+def suits_any_program() -> bool:
+    """Whether the user has named a device, or else the default one has NumPy's default dtype."""
+    return "PYOPENCL_CTX" in os.environ or any(map(has_float64, all_devices().values()))
+
+
 def all_devices() -> dict[str, cl.Device]:
     """Each device, under the value of ``PYOPENCL_CTX`` that chooses it. There is at least one."""
     try:
@@ -78,8 +90,16 @@ def _choose_device(turn: int) -> cl.Device:
         ) from None
 
 
-def _promise(device: cl.Device) -> tuple[bool, bool]:
-    return bool(device.double_fp_config), bool(device.type & cl.device_type.GPU)
+def _promise(device: cl.Device) -> tuple[bool, bool, bool]:
+    is_gpu = bool(device.type & cl.device_type.GPU)
+    return has_float64(device), is_gpu, is_gpu and _is_discrete(device)
+
+
+def _is_discrete(device: cl.Device) -> bool:
+    try:
+        return not device.host_unified_memory
+    except cl.Error:  # OpenCL 2.0 has deprecated the question.
+        return False
 
 
 def _devices_of(platform: cl.Platform) -> list[cl.Device]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import pyopencl as cl
 import pyopencl.tools
@@ -89,6 +89,16 @@ class Stream:
                 self._scratch[position] = self.allocate(size)
                 self._scratch_sizes[position] = size
         return self._scratch
+
+    def copy(self, to: Memory, source: Memory, nbytes: int) -> None:
+        """Enqueue a copy of the first *nbytes* of *source*."""
+        if isinstance(to, cl.SVMPointer) == isinstance(source, cl.SVMPointer):
+            pair = cast("tuple[cl.Buffer, cl.Buffer]", (to, source))
+            cl.enqueue_copy(self.queue, *pair, byte_count=nbytes)
+        elif isinstance(to, cl.SVMPointer):
+            self.copy(to.as_buffer(self.queue.context), source, nbytes)
+        elif isinstance(source, cl.SVMPointer):
+            self.copy(to, source.as_buffer(self.queue.context), nbytes)
 
     def release_memory(self) -> None:
         """Free the scratch blocks, and all that the allocator keeps if it is a pool."""

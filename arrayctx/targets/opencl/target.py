@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal, TypeAlias, cast
 
 import numpy as np
 import pyopencl as cl
 
-from arrayctx.core.dtypes import FLOAT64, DType, HostArray, real_dtype
-from arrayctx.core.errors import UnsupportedDTypeError
+from arrayctx.core.dtypes import DType, HostArray
 from arrayctx.core.shapes import Shape
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Graph, Node
@@ -23,10 +23,16 @@ from arrayctx.schedule.plan import LoopSchedule, Plan, make_plan
 from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
 from arrayctx.targets.opencl.blueprint import Blueprint, build_blueprint
 from arrayctx.targets.opencl.builder import builder_for
-from arrayctx.targets.opencl.devices import describe, limits_of
+from arrayctx.targets.opencl.devices import has_float64, limits_of
 from arrayctx.targets.opencl.executable import OpenCLExecutable
 from arrayctx.targets.opencl.persistence import cached_blueprint
+from arrayctx.targets.opencl.precision import (
+    require_single_precision,
+    rounds_correctly,
+    warn_of_rounding,
+)
 from arrayctx.targets.opencl.stream import Memory, Stream
+from arrayctx.targets.single_precision import DoublesOnHost, is_double
 
 ScheduleName: TypeAlias = Literal["cpu", "gpu"]
 
@@ -47,7 +53,8 @@ class OpenCLTarget(Target):
     ) -> None:
         device = stream.queue.device
         self.stream, self._builder = stream, builder_for(stream.queue.context, device, fast_math)
-        self._options = ScheduleOptions(any_size, has_float64=bool(device.double_fp_config))
+        self._options = ScheduleOptions(any_size, has_float64=has_float64(device))
+        self._owes_warning = not (fast_math or rounds_correctly(device))
         self._arrange: LoopSchedule
         if _schedule_for(device, schedule) == "gpu":
             self._arrange = gpu = GPUSchedule(limits_of(device), any_size)
@@ -70,7 +77,8 @@ class OpenCLTarget(Target):
     def upload_all(self, arrays: Sequence[HostArray]) -> list[Memory | None]:
         buffers = [self.stream.allocate(each.nbytes) for each in arrays]
         pairs = zip(buffers, arrays, strict=True)
-        self._copy([(cast(cl.Buffer, to), np.ascontiguousarray(x)) for to, x in pairs if x.size])
+        sources = [(to, _as_source(x, to)) for to, x in pairs if to is not None]
+        _wait_for([self._start_copy(to, x, x.nbytes) for to, x in sources])
         return buffers
 
     def download_all(
@@ -78,16 +86,13 @@ class OpenCLTarget(Target):
     ) -> list[HostArray]:
         arrays = [np.empty(spec.shape, spec.dtype) for spec in specs]
         pairs = zip(arrays, buffers, strict=True)
-        self._copy([(to, cast(cl.Buffer, buffer)) for to, buffer in pairs if to.size])
+        _wait_for([self._start_copy(to, buffer, to.nbytes) for to, buffer in pairs if to.size])
         return arrays
 
     def duplicate(self, buffer: object, spec: ArraySpec) -> Memory | None:
         copy = self.stream.allocate(spec.nbytes)
         if copy is not None:
-            source = cast(cl.Buffer, buffer)
-            cl.enqueue_copy(
-                self.stream.queue, cast(cl.Buffer, copy), source, byte_count=spec.nbytes
-            )
+            self.stream.copy(copy, cast(Memory, buffer), spec.nbytes)
         return copy
 
     def release_memory(self) -> None:
@@ -99,13 +104,18 @@ class OpenCLTarget(Target):
     def build(
         self, graph: Graph, inputs: Sequence[Node], observe: Observer, options: BuildOptions
     ) -> Executable:
-        if not self._options.has_float64 and any(
-            real_dtype(n.dtype) == FLOAT64 for n in graph.nodes
-        ):
-            raise UnsupportedDTypeError(
-                f"{describe(self.stream.queue.device)} has no double precision. Use float32 "
-                "arrays and scalars, or choose another device with PYOPENCL_CTX."
-            )
+        device = self.stream.queue.device
+        if self._owes_warning:
+            self._owes_warning = not warn_of_rounding(graph, device)
+        build = partial(self._build, observe=observe, options=options)
+        if self._options.has_float64 or not any(map(is_double, graph.nodes)):
+            return build(graph, inputs)
+        require_single_precision(graph, device)
+        return DoublesOnHost(graph, inputs, self, build)
+
+    def _build(
+        self, graph: Graph, inputs: Sequence[Node], observe: Observer, options: BuildOptions
+    ) -> Executable:
         scheduling = replace(self._options, donated=options.donated)
 
         def make() -> Blueprint:
@@ -130,13 +140,25 @@ class OpenCLTarget(Target):
         blueprint = build_blueprint(plan, (), self._builder, self._options, lambda *_: None)
         return OpenCLExecutable(blueprint, self._builder, self.stream)
 
-    def _copy(
-        self, pairs: Sequence[tuple[cl.Buffer, HostArray] | tuple[HostArray, cl.Buffer]]
-    ) -> None:
-        """Copy the second of each pair to the first, and wait for all at once."""
-        events = [cl.enqueue_copy(self.stream.queue, *pair, is_blocking=False) for pair in pairs]
-        for event in reversed(events):
-            event.wait()
+    def _start_copy(self, to: object, source: object, nbytes: int) -> cl.Event:
+        """Copy between the host and the device, whose memory may have room to spare."""
+        pair, queue = cast("tuple[cl.SVMPointer, cl.SVMPointer]", (to, source)), self.stream.queue
+        if isinstance(to, cl.SVMPointer) or isinstance(source, cl.SVMPointer):
+            return cl.enqueue_copy(queue, *pair, is_blocking=False, byte_count=nbytes)
+        return cl.enqueue_copy(queue, *pair, is_blocking=False)
+
+
+def _as_source(array: HostArray, to: Memory) -> HostArray:
+    """PyOpenCL copies to shared virtual memory only from an array that it could write to."""
+    contiguous = np.ascontiguousarray(array)
+    refused = isinstance(to, cl.SVMPointer) and not contiguous.flags.writeable
+    return contiguous.copy() if refused else contiguous
+
+
+def _wait_for(events: Sequence[cl.Event]) -> None:
+    """The last comes first, so that the host sleeps only once."""
+    for event in reversed(events):
+        event.wait()
 
 
 def _schedule_for(device: cl.Device, wanted: ScheduleName | None) -> ScheduleName:
