@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from arrayctx.core.dtypes import HostArray, Scalar
 from arrayctx.core.spec import ArraySpec
@@ -14,7 +15,29 @@ from arrayctx.util.caching import exact_key
 
 @dataclass(frozen=True)
 class Primitive:
-    """An operation and its parameters. The node that applies it has the shape and dtype."""
+    """An operation and its parameters. The node that applies it has the shape and dtype.
+
+    The class attributes are its *traits*, which passes ask for in place of naming primitives.
+    """
+
+    #: Its value comes from outside the graph, and so is an argument of the compiled program.
+    is_external: ClassVar[bool] = False
+    #: Its value is in a buffer, or passed as a number, without any loop having computed it.
+    is_given: ClassVar[bool] = False
+    #: An entry follows from its index alone, so it needs no memory.
+    is_generated: ClassVar[bool] = False
+    #: Each entry is an entry of an input, at an index that follows from its own.
+    moves_entries: ClassVar[bool] = False
+    #: It moves the entries of its only input, so reading it is index arithmetic.
+    is_reindexing: ClassVar[bool] = False
+    #: Its value may share the memory of its first input.
+    may_alias: ClassVar[bool] = False
+    #: Its value is the first input with some entries replaced.
+    is_update: ClassVar[bool] = False
+    #: An entry cannot be computed by itself, so it is never fused into its consumers.
+    must_be_stored: ClassVar[bool] = False
+    #: It has no value of its own. A :class:`Result` reads each of the arrays that it makes.
+    has_several_results: ClassVar[bool] = False
 
 
 @dataclass(eq=False)
@@ -31,6 +54,8 @@ class Trace:
 class Input(Primitive):
     """An argument of the program."""
 
+    is_external = is_given = True
+
     name: str
     #: Whether the caller passes a number, and not an array on the device.
     by_value: bool = False
@@ -45,6 +70,8 @@ IN_TRANSIT = object()
 class Data(Primitive):
     """Entries that already exist, in C order: on the device, in a NumPy array, or in transit."""
 
+    is_external = is_given = True
+
     buffer: object = field(compare=False, repr=False)
     #: Copies the entries to the host.
     read: Callable[[], HostArray] = field(compare=False, repr=False)
@@ -56,6 +83,8 @@ class Data(Primitive):
 class Constant(Primitive):
     """A number. A weak node holds a Python number, any other a NumPy scalar."""
 
+    is_generated = True
+
     value: Scalar = field(compare=False)
     key: Hashable = field(init=False, repr=False)
 
@@ -66,6 +95,8 @@ class Constant(Primitive):
 @dataclass(frozen=True)
 class Iota(Primitive):
     """The int64 vector 0, 1, 2, ..."""
+
+    is_generated = True
 
 
 @dataclass(frozen=True)
@@ -82,6 +113,8 @@ class View(Primitive):
     Entry ``i`` of the result has the index ``offsets[k] + dot(steps[k], i)`` on input axis ``k``.
     """
 
+    moves_entries = is_reindexing = may_alias = True
+
     offsets: tuple[int, ...]
     steps: tuple[tuple[int, ...], ...]
 
@@ -90,10 +123,14 @@ class View(Primitive):
 class Reshape(Primitive):
     """The same entries in C order, under another shape."""
 
+    moves_entries = is_reindexing = may_alias = True
+
 
 @dataclass(frozen=True)
 class Roll(Primitive):
     """A periodic shift towards higher indices."""
+
+    moves_entries = is_reindexing = True
 
     axis: int
     shift: int
@@ -103,12 +140,16 @@ class Roll(Primitive):
 class Concatenate(Primitive):
     """The inputs, one after another along an axis."""
 
+    moves_entries = True
+
     axis: int
 
 
 @dataclass(frozen=True)
 class Update(Primitive):
     """The first input with the second laid over it, from ``starts`` on, at positive ``steps``."""
+
+    moves_entries = is_update = True
 
     starts: tuple[int, ...]
     steps: tuple[int, ...]
@@ -133,6 +174,8 @@ class Scatter(Primitive):
     are in range.
     """
 
+    is_update = must_be_stored = True
+
     #: Merges the old entry with a value. None overwrites it.
     combine: Function | None
     #: Whether no position occurs twice.
@@ -150,6 +193,8 @@ class Reduce(Primitive):
 @dataclass(frozen=True)
 class Cumulative(Primitive):
     """The running fold of a function along an axis."""
+
+    must_be_stored = True
 
     function: Function
     axis: int
@@ -169,6 +214,8 @@ class Einsum(Primitive):
 @dataclass(frozen=True)
 class Checked(Primitive):
     """The first input, unless the second, a boolean scalar, is true: then an error."""
+
+    may_alias = True
 
     error: type[Exception]
     message: str
@@ -191,13 +238,17 @@ class Callee(ABC):
 
 @dataclass(frozen=True)
 class Call(Primitive):
-    """One run of a callee on the inputs. It has no value of its own: only results read it."""
+    """One run of a callee on the inputs."""
+
+    must_be_stored = has_several_results = True
 
     callee: Callee
 
 
 @dataclass(frozen=True)
 class Result(Primitive):
-    """One of the arrays that its input, a call, makes."""
+    """One of the arrays that its input makes, which has several results."""
+
+    is_given = True
 
     position: int

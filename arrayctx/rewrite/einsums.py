@@ -6,6 +6,7 @@ import itertools
 import math
 
 from arrayctx.graph import Einsum, Node, build
+from arrayctx.graph.inference import label_lengths
 from arrayctx.rewrite.driver import RuleSet
 from arrayctx.rewrite.views import sees_through
 
@@ -44,18 +45,10 @@ def merge_einsums(node: Node) -> Node | None:
 
 def _least_cost(node: Node) -> int:
     assert isinstance(node.op, Einsum)
-    terms, lengths = node.op.operands, _lengths(node, node.op)
+    terms, lengths = node.op.operands, label_lengths(node.op, node.inputs)
     if len(terms) == 1:
         return math.prod(lengths.values())
     return min(_cost(pair, terms, node.op.output, lengths, EXHAUSTIVE) for pair in _pairs(terms))
-
-
-def _lengths(node: Node, op: Einsum) -> dict[int, int]:
-    axes = (
-        zip(labels, x.shape, strict=True)
-        for x, labels in zip(node.inputs, op.operands, strict=True)
-    )
-    return dict(itertools.chain.from_iterable(axes))
 
 
 @SPLITTING.rule(Einsum)
@@ -64,7 +57,8 @@ def split_einsum(node: Node) -> Node | None:
     if not isinstance(node.op, Einsum) or len(node.inputs) < 3:
         return None
     terms, output = node.op.operands, node.op.output
-    lengths, steps = _lengths(node, node.op), EXHAUSTIVE if len(terms) <= EXHAUSTIVE else 1
+    lengths = label_lengths(node.op, node.inputs)
+    steps = EXHAUSTIVE if len(terms) <= EXHAUSTIVE else 1
     pair = min(_pairs(terms), key=lambda pair: _cost(pair, terms, output, lengths, steps))
     *rest, merged = _after(pair, terms, output)
     first = build.einsum([node.inputs[k] for k in pair], [terms[k] for k in pair], merged)

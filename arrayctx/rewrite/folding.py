@@ -6,17 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from arrayctx.graph import (
-    Call,
     Checked,
     Concatenate,
     Constant,
     Gather,
     Graph,
     Node,
-    Reshape,
-    Result,
-    Roll,
-    View,
 )
 from arrayctx.graph.build.gathers import lies_within
 
@@ -44,7 +39,7 @@ def distinct_entries(nodes: Iterable[Node]) -> dict[Node, int]:
     distinct: dict[Node, int] = {}
     for node in nodes:
         inputs = [distinct[x] for x in node.inputs]
-        if not inputs or isinstance(node.op, Gather | Result):
+        if not inputs or node.op.is_given or isinstance(node.op, Gather):
             distinct[node] = node.size
         else:
             distinct[node] = min(
@@ -58,7 +53,7 @@ def _worth_folding(graph: Graph) -> list[Node]:
     distinct = distinct_entries(each for each in graph.nodes if each.trace is None)
     needed, found = set(graph.outputs), []
     for node in (each for each in reversed(graph.nodes) if each in needed):
-        computes = node.inputs and not isinstance(node.op, View | Reshape | Roll | Call)
+        computes = node.inputs and not (node.op.is_reindexing or node.op.has_several_results)
         if computes and node in distinct and node.size <= max(distinct[node], SMALL):
             found.append(node)
         else:

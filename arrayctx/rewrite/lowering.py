@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.tags import NO_TAGS, CommonSubexpressionTag, NameHint, Tags, inherit_tags
-from arrayctx.graph import Checked, Data, Graph, Input, Node
+from arrayctx.graph import Checked, Graph, Input, Node
 
 
 class Abstraction(NamedTuple):
@@ -24,13 +24,11 @@ def abstract(graph: Graph, is_argument: Callable[[Node], bool] = lambda _: False
     found: dict[object, tuple[Node, Node]] = {}
 
     def replace(node: Node) -> Node | None:
-        if not (isinstance(node.op, Input | Data) or is_argument(node)):
+        if not (node.op.is_external or is_argument(node)):
             return None
         key = node.op, node.shape, node.dtype
         if key not in found:
-            by_value = (
-                node.op.by_value if isinstance(node.op, Input) else not isinstance(node.op, Data)
-            )
+            by_value = node.op.by_value if isinstance(node.op, Input) else not node.op.is_external
             op = Input(f"in{len(found)}", by_value)
             found[key] = Node(op, (), ArraySpec(node.shape, node.dtype)), node
         return found[key][0].with_spec(node.spec)

@@ -6,7 +6,7 @@ import operator
 
 from arrayctx.core.tags import CommonSubexpressionTag
 from arrayctx.graph import Node, Pointwise, Reshape, Roll, View, build
-from arrayctx.graph.build.pointwise import apply
+from arrayctx.graph.inference import rebuild
 from arrayctx.rewrite.driver import RuleSet
 
 RULES = RuleSet()
@@ -53,9 +53,9 @@ def merge_rolls(node: Node) -> Node | None:
 def broadcast_last(node: Node) -> Node | None:
     """A function of broadcast arrays is computed before it is broadcast."""
     inputs = [_unstretched(x) for x in node.inputs]
-    if not isinstance(node.op, Pointwise) or inputs == list(node.inputs) or not sees_through(node):
+    if inputs == list(node.inputs) or not sees_through(node):
         return None
-    return build.broadcast_to(apply(node.op.function, inputs, node.dtype), node.shape)
+    return build.broadcast_to(rebuild(node, inputs), node.shape)
 
 
 def _unstretched(x: Node) -> Node:

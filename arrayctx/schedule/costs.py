@@ -9,7 +9,29 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from arrayctx.graph import Einsum, Gather, Input, Node, Pointwise, Reduce, Result
+from arrayctx.graph import (
+    Call,
+    Checked,
+    Concatenate,
+    Constant,
+    Cumulative,
+    Data,
+    Einsum,
+    Gather,
+    Input,
+    Iota,
+    Node,
+    Pointwise,
+    Primitive,
+    Reduce,
+    Reshape,
+    Result,
+    Roll,
+    Scatter,
+    Update,
+    View,
+)
+from arrayctx.graph.tables import RuleTable
 from arrayctx.schedule.expand import folded_shape
 
 #: Writing an entry to memory and reading it back.
@@ -22,6 +44,9 @@ CHEAP = 40
 PAIRS_PENALTY = 4
 #: Such a table has at least this many entries for each entry of a source.
 PAIRS_GROWTH = 256
+
+#: What an entry of a node costs, given those of its inputs.
+COST: RuleTable[[Node], float] = RuleTable("its cost")
 
 
 class Reuse(NamedTuple):
@@ -58,7 +83,7 @@ class CostModel:
                 self._cones[node] = cone
             if (
                 node in stored
-                or isinstance(node.op, Input | Result)
+                or node.op.is_given
                 or (node in reuse and self.worth_storing(node, reuse[node]))
             ):
                 self._stored.add(node)
@@ -106,11 +131,29 @@ def _shared_operands(reuse: Mapping[Node, Reuse]) -> dict[Node, Reuse]:
 
 def own_cost(node: Node) -> float:
     """What an entry of *node* costs, given those of its inputs."""
-    match node.op:
-        case Pointwise(function):
-            return function.cost
-        case Reduce() | Einsum():
-            return math.prod(folded_shape(node)) * (len(node.inputs) + 1)
-        case Gather():
-            return 8 * (len(node.inputs) - 1)
+    return COST[node.op](node.op, node)
+
+
+@COST.rule(Input, Data, Constant, Iota, Result)
+def _free(op: Primitive, node: Node) -> float:
+    return 0
+
+
+@COST.rule(View, Reshape, Roll, Concatenate, Update, Scatter, Cumulative, Checked, Call)
+def _indexing(op: Primitive, node: Node) -> float:
     return 1 if node.inputs and node.inputs[0].ndim else 0
+
+
+@COST.rule(Pointwise)
+def _pointwise(op: Pointwise, node: Node) -> float:
+    return op.function.cost
+
+
+@COST.rule(Reduce, Einsum)
+def _fold(op: Primitive, node: Node) -> float:
+    return math.prod(folded_shape(node)) * (len(node.inputs) + 1)
+
+
+@COST.rule(Gather)
+def _gather(op: Gather, node: Node) -> float:
+    return 8 * (len(node.inputs) - 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from arrayctx.core.dtypes import COMPLEX128, FLOAT64
@@ -24,6 +24,8 @@ from arrayctx.graph import (
     Update,
     View,
 )
+from arrayctx.graph.inference import label_lengths
+from arrayctx.graph.tables import RuleTable
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr, Fold, call, convert
 from arrayctx.loopir.index import Index
@@ -32,6 +34,9 @@ from arrayctx.schedule.options import ScheduleOptions
 
 #: Gives an input's entry at an index. The last argument holds the loops of the fold that asks.
 Reader: TypeAlias = Callable[[Node, Index, Index], Expr]
+
+#: The entry of a node at an index. Primitives that must be stored are in :mod:`.stores` instead.
+EXPAND: RuleTable[[Node, Index, Reader, ScheduleOptions], Expr] = RuleTable("its expansion")
 
 #: A fold of at most this many terms is written out, and then fuses as pointwise code does.
 UNROLLED_TERMS = 4
@@ -49,36 +54,7 @@ class Part(NamedTuple):
 
 def expand(node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
     """The entry of *node* at *index*, in terms of entries of its inputs."""
-    match node.op:
-        case Constant(value):
-            return Expr(Constant(node.dtype.type(value)), (), node.dtype)
-        case Iota():
-            return index[0]
-        case Pointwise(function):
-            args = [read(x, _broadcast(index, node.shape, x), ()) for x in node.inputs]
-            return call(function, *args, dtype=node.dtype)
-        case View(offsets, steps):
-            rows = zip(offsets, steps, strict=True)
-            source = [ix.affine(zip(index, row, strict=True), offset) for offset, row in rows]
-            return read(node.inputs[0], tuple(source), ())
-        case Reshape():
-            return read(
-                node.inputs[0], _unravel(ix.linear(index, node.shape), node.inputs[0].shape), ()
-            )
-        case Roll(axis, shift):
-            wrapped = ix.divide(ix.shifted(index[axis], -shift), node.shape[axis])[1]
-            return read(node.inputs[0], replaced(index, axis, wrapped), ())
-        case Concatenate(axis):
-            return _concatenate(node, axis, index, read)
-        case Update() as op:
-            return _update(node, op, index, read)
-        case Gather(in_bounds):
-            return _gather(node, in_bounds, index, read)
-        case Reduce(function, axes):
-            return _reduce(node, function, axes, index, read, options)
-        case Einsum() as op:
-            return _einsum(node, op, index, read, options)
-    raise AssertionError(f"{node} has no expansion")
+    return EXPAND[node.op](node.op, node, index, read, options)
 
 
 def folded_shape(node: Node) -> Shape:
@@ -113,23 +89,51 @@ def replaced(index: Index, axis: int, value: Expr) -> Index:
     return (*index[:axis], value, *index[axis + 1 :])
 
 
-def _broadcast(index: Index, shape: Shape, operand: Node) -> Index:
-    if operand.shape == shape:
-        return index
-    own = index[len(shape) - operand.ndim :]
-    return tuple(ix.fixed(0) if n == 1 else i for i, n in zip(own, operand.shape, strict=True))
+@EXPAND.rule(Constant)
+def _constant(
+    op: Constant, node: Node, index: Index, read: Reader, options: ScheduleOptions
+) -> Expr:
+    return Expr(Constant(node.dtype.type(op.value)), (), node.dtype)
 
 
-def _unravel(position: Expr, shape: Shape) -> Index:
-    digits = []
-    for length in reversed(shape):
-        position, digit = ix.divide(position, length)
-        digits.append(digit)
-    return tuple(reversed(digits))
+@EXPAND.rule(Iota)
+def _iota(op: Iota, node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
+    return index[0]
 
 
-def _concatenate(node: Node, axis: int, index: Index, read: Reader) -> Expr:
+@EXPAND.rule(Pointwise)
+def _pointwise(
+    op: Pointwise, node: Node, index: Index, read: Reader, options: ScheduleOptions
+) -> Expr:
+    args = [read(x, _broadcast(index, node.shape, x), ()) for x in node.inputs]
+    return call(op.function, *args, dtype=node.dtype)
+
+
+@EXPAND.rule(View)
+def _view(op: View, node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
+    rows = zip(op.offsets, op.steps, strict=True)
+    source = [ix.affine(zip(index, row, strict=True), offset) for offset, row in rows]
+    return read(node.inputs[0], tuple(source), ())
+
+
+@EXPAND.rule(Reshape)
+def _reshape(op: Reshape, node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
+    (x,) = node.inputs
+    return read(x, _unravel(ix.linear(index, node.shape), x.shape), ())
+
+
+@EXPAND.rule(Roll)
+def _roll(op: Roll, node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
+    wrapped = ix.divide(ix.shifted(index[op.axis], -op.shift), node.shape[op.axis])[1]
+    return read(node.inputs[0], replaced(index, op.axis, wrapped), ())
+
+
+@EXPAND.rule(Concatenate)
+def _concatenate(
+    op: Concatenate, node: Node, index: Index, read: Reader, options: ScheduleOptions
+) -> Expr:
     """Reads every part at a clamped index and selects one, so that the loop has no branch."""
+    axis = op.axis
 
     def entry(part: Part) -> Expr:
         own = ix.clamp(ix.shifted(index[axis], -part.start), 0, part.stop - part.start - 1)
@@ -142,7 +146,8 @@ def _concatenate(node: Node, axis: int, index: Index, read: Reader) -> Expr:
     return value
 
 
-def _update(node: Node, op: Update, index: Index, read: Reader) -> Expr:
+@EXPAND.rule(Update)
+def _update(op: Update, node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
     """Reads the patch at a clamped index and selects it or the base."""
     base, patch = node.inputs
     own: list[Expr] = []
@@ -163,38 +168,36 @@ def _update(node: Node, op: Update, index: Index, read: Reader) -> Expr:
     return value
 
 
-def _gather(node: Node, in_bounds: bool, index: Index, read: Reader) -> Expr:
+@EXPAND.rule(Gather)
+def _gather(op: Gather, node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
     source, *tables = node.inputs
     split = node.ndim - (source.ndim - len(tables))
     found = [
         ix.lookup(
-            read(table, _broadcast(index[:split], node.shape[:split], table), ()), n, in_bounds
+            read(table, _broadcast(index[:split], node.shape[:split], table), ()), n, op.in_bounds
         )
         for table, n in zip(tables, source.shape, strict=False)
     ]
     return read(source, (*found, *index[split:]), ())
 
 
-def _reduce(
-    node: Node,
-    function: Function,
-    axes: Sequence[int],
-    index: Index,
-    read: Reader,
-    options: ScheduleOptions,
-) -> Expr:
+@EXPAND.rule(Reduce)
+def _reduce(op: Reduce, node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
     (x,) = node.inputs
 
     def term(folded: Index, loops: Index) -> Expr:
         inner, outer = iter(folded), iter(index)
-        return read(x, tuple(next(inner if k in axes else outer) for k in range(x.ndim)), loops)
+        return read(x, tuple(next(inner if k in op.axes else outer) for k in range(x.ndim)), loops)
 
-    return _fold(node, function, term, options)
+    return _fold(node, op.function, term, options)
 
 
-def _einsum(node: Node, op: Einsum, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
+@EXPAND.rule(Einsum)
+def _einsum(op: Einsum, node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
+    labels_in_order = [*op.output, *_summed_labels(node, op)]
+
     def term(folded: Index, loops: Index) -> Expr:
-        at = dict(zip([*op.output, *_summed_labels(node, op)], [*index, *folded], strict=True))
+        at = dict(zip(labels_in_order, [*index, *folded], strict=True))
         factors = [
             read(x, tuple(at[label] for label in labels), loops)
             for x, labels in zip(node.inputs, op.operands, strict=True)
@@ -204,13 +207,23 @@ def _einsum(node: Node, op: Einsum, index: Index, read: Reader, options: Schedul
     return _fold(node, FUNCTIONS["add"], term, options)
 
 
+def _broadcast(index: Index, shape: Shape, operand: Node) -> Index:
+    if operand.shape == shape:
+        return index
+    own = index[len(shape) - operand.ndim :]
+    return tuple(ix.fixed(0) if n == 1 else i for i, n in zip(own, operand.shape, strict=True))
+
+
+def _unravel(position: Expr, shape: Shape) -> Index:
+    digits = []
+    for length in reversed(shape):
+        position, digit = ix.divide(position, length)
+        digits.append(digit)
+    return tuple(reversed(digits))
+
+
 def _summed_labels(node: Node, op: Einsum) -> dict[int, int]:
-    return {
-        label: length
-        for x, labels in zip(node.inputs, op.operands, strict=True)
-        for label, length in zip(labels, x.shape, strict=True)
-        if label not in op.output
-    }
+    return {k: n for k, n in label_lengths(op, node.inputs).items() if k not in op.output}
 
 
 def _fold(

@@ -9,76 +9,29 @@ fuses sibling outputs and sibling reductions.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from arrayctx.core.shapes import Shape
 from arrayctx.core.tags import Boundary, CommonSubexpressionTag
 from arrayctx.graph import (
-    Call,
     Concatenate,
-    Constant,
-    Cumulative,
     Graph,
-    Input,
-    Iota,
     Node,
-    Reshape,
-    Result,
-    Roll,
-    Scatter,
-    Update,
-    View,
 )
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Element, Expr, call
+from arrayctx.loopir.expr import Expr
 from arrayctx.loopir.index import Index
 from arrayctx.rewrite.layouts import has_contiguous_rows, is_small_matrix, row_operand
 from arrayctx.schedule.costs import CostModel, Reuse
-from arrayctx.schedule.expand import expand, needs_loop, reachable_parts, replaced
+from arrayctx.schedule.expand import expand, needs_loop, reachable_parts
+from arrayctx.schedule.groups import Group, Grouping, Use, Write, element
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.partition import MAX_UNSTACKED, Box, Partitioner
+from arrayctx.schedule.stores import STORE
 
 #: A concatenation is stored when one index could fall into more parts than this.
 MAX_SELECTED_PARTS = 3
 #: A node is stored when divisions and remainders nest more deeply in its index.
 MAX_INDEX_NESTING = 4
-
-
-class Write(NamedTuple):
-    """``node[at] = value``, inside the loops of a group and the *inner* loops of a fold."""
-
-    node: Node
-    at: Index
-    value: Expr
-    inner: Index = ()
-
-
-@dataclass(eq=False)
-class Group:
-    """A loop nest in the making. Groups run in order of falling *level*."""
-
-    level: int
-    loops: Index
-    #: The loops whose iterations must run one after another.
-    ordered: Index = ()
-    #: The call that this group stands for, in place of any loops.
-    call: Node | None = None
-    writes: list[Write] = field(default_factory=list)
-    #: The value of each :class:`Element` that is computed here. All others are loaded.
-    expansions: dict[Expr, Expr] = field(default_factory=dict)
-    #: The nodes that it writes, and those that it would load if fusion stopped now.
-    arguments: set[Node] = field(default_factory=set)
-
-
-class Use(NamedTuple):
-    """A group's need for one entry of a node, inside the *inner* loops of a fold."""
-
-    group: Group
-    element: Expr
-    inner: Index
-    #: Whether it is computed outside the group's last loop, if it does not depend on that.
-    staged: bool = False
 
 
 def fuse(graph: Graph, options: ScheduleOptions) -> list[Group]:
@@ -98,7 +51,7 @@ def fuse(graph: Graph, options: ScheduleOptions) -> list[Group]:
     return sorted(fusion.groups, key=lambda group: group.level)[::-1]
 
 
-class _Fusion:
+class _Fusion(Grouping):
     def __init__(
         self,
         graph: Graph,
@@ -106,42 +59,39 @@ class _Fusion:
         partitioner: Partitioner,
         worth_storing: Callable[[Node, Reuse], bool],
     ) -> None:
-        self.groups: list[Group] = []
+        super().__init__()
         self._options, self._partitioner, self._worth_storing = options, partitioner, worth_storing
-        self._uses: dict[Node, dict[tuple[Group, Expr], Use]] = {}
         self._open: dict[tuple[int, Shape], Group] = {}
 
         outputs = set(graph.outputs)
         for node in reversed(graph.nodes):
-            uses = list(self._uses.pop(node, {}).values())
-            if isinstance(node.op, Result):
-                # The call must come before every use of every result.
-                self._uses.setdefault(node.inputs[0], {}).update(
-                    ((u.group, u.element), u) for u in uses
-                )
+            uses = self.take_uses(node)
+            if node.op.is_given:
+                for producer in node.inputs:  # It must run before every use of every result.
+                    self.add_uses(producer, uses)
+            elif node.size == 0:
                 continue
-            if isinstance(node.op, Input) or node.size == 0:
-                continue
-            if isinstance(node.op, Call):
-                self._call(node, uses)
-                continue
-            if node in outputs or (uses and self._is_stored(node, uses)):
+            elif (
+                node in outputs
+                or node.op.has_several_results
+                or (uses and self._is_stored(node, uses))
+            ):
                 self._store(node, uses)
-                continue
-            for use in uses:
-                use.group.arguments.discard(node)
-                self._expand(node, use)
+            else:
+                for use in uses:
+                    use.group.arguments.discard(node)
+                    self._expand(node, use)
 
     # Whether to store
 
     def _is_stored(self, node: Node, uses: Collection[Use]) -> bool:
         if any(use.group.call for use in uses):
             return True
-        if isinstance(node.op, Constant | Iota):
+        if node.op.is_generated:
             return False
         if not all(self._can_expand(node, use) for use in uses):
             return True
-        if isinstance(node.op, View | Reshape | Roll):
+        if node.op.is_reindexing:
             return False
         reuse = _reuse(node, uses)
         if needs_loop(node, self._options):
@@ -150,12 +100,12 @@ class _Fusion:
 
     def _can_expand(self, node: Node, use: Use) -> bool:
         index = use.element.args
-        if isinstance(node.op, Cumulative | Scatter) or node.tags_of_type(CommonSubexpressionTag):
+        if node.op.must_be_stored or node.tags_of_type(CommonSubexpressionTag):
             return False
-        if isinstance(node.op, View | Reshape | Roll | Concatenate | Update):
+        if node.op.moves_entries:
             if max(map(ix.nesting, index), default=0) > MAX_INDEX_NESTING:
                 return False
-            if isinstance(node.op, View | Reshape | Roll):
+            if node.op.is_reindexing:
                 return True
         if isinstance(node.op, Concatenate):
             if len(reachable_parts(node, node.op.axis, index)) > MAX_SELECTED_PARTS:
@@ -178,10 +128,9 @@ class _Fusion:
 
     def _store(self, node: Node, uses: Collection[Use]) -> None:
         level = max((use.group.level for use in uses), default=-1)
-        if isinstance(node.op, Cumulative):
-            return self._store_scan(node, node.op, level + 1)
-        if isinstance(node.op, Scatter):
-            return self._store_scatter(node, node.op, level + 1)
+        if node.op.must_be_stored:
+            STORE[node.op](node.op, node, self, level + 1)
+            return
 
         boxes = self._partitioner.boxes(node)
         hosts = self._hosts(node, boxes, [use for use in uses if use.group.level == level])
@@ -189,10 +138,9 @@ class _Fusion:
             use = hosts.get(box)
             if use is None:
                 group = self._shared_group(level if hosts else level + 1, box.lengths, node)
-                use = Use(group, _element(node, box.at(group.loops)), ())
-            self._write(use.group, Write(node, use.element.args, use.element, use.inner))
+                use = Use(group, element(node, box.at(group.loops)), ())
+            use.group.write(Write(node, use.element.args, use.element, use.inner))
             self._expand(node, use)
-        return None
 
     def _hosts(self, node: Node, boxes: list[Box], first_uses: list[Use]) -> dict[Box, Use]:
         """The uses that can store *node* in passing: all of the earliest ones, or none.
@@ -217,51 +165,10 @@ class _Fusion:
     def _shared_group(self, level: int, lengths: Shape, node: Node) -> Group:
         group = self._open.get((level, lengths))
         if group is None or not (self._options.fuse_siblings and self._has_room(group, node)):
-            group = self._open[level, lengths] = self._new_group(level, lengths)
+            group = self._open[level, lengths] = self.new_group(level, lengths)
         return group
 
-    def _new_group(self, level: int, shape: Shape) -> Group:
-        self.groups.append(Group(level, ix.loops_over("i", shape)))
-        return self.groups[-1]
-
-    def _call(self, node: Node, uses: Collection[Use]) -> None:
-        group = self._new_group(1 + max((use.group.level for use in uses), default=-1), ())
-        group.call = node
-        for x in node.inputs:
-            self._read(group, x, (), ())
-
-    def _store_scan(self, node: Node, op: Cumulative, level: int) -> None:
-        """Each entry combines the one stored before it with an entry of the input."""
-        group = self._new_group(level, node.shape)
-        index = ix.spread(group.loops, node.shape)
-        along = index[op.axis]
-        group.ordered = (along,)
-        before = ix.clamp(ix.shifted(along, -1), 0, node.shape[op.axis] - 1)
-        entry = self._read(group, node.inputs[0], index, ())
-        running = call(op.function, _element(node, replaced(index, op.axis, before)), entry)
-        self._write(group, Write(node, index, ix.select(ix.below(along, 1), entry, running)))
-
-    def _store_scatter(self, node: Node, op: Scatter, level: int) -> None:
-        """One group copies the base, and a later one updates the copy."""
-        base, positions, values = node.inputs
-        update = self._new_group(level, positions.shape)
-        update.ordered = () if op.unique else update.loops
-        index = ix.spread(update.loops, positions.shape)
-        at = (ix.lookup(self._read(update, positions, index, ()), node.size, False),)
-        value = self._read(update, values, index, ())
-        if op.combine:
-            value = call(op.combine, _element(node, at), value)
-        self._write(update, Write(node, at, value))
-
-        copy = self._new_group(level + 1, node.shape)
-        index = ix.spread(copy.loops, node.shape)
-        self._write(copy, Write(node, index, self._read(copy, base, index, ())))
-
-    # Bookkeeping
-
-    def _write(self, group: Group, write: Write) -> None:
-        group.writes.append(write)
-        group.arguments.add(write.node)
+    # Expansion
 
     def _expand(self, node: Node, use: Use) -> None:
         row = (
@@ -277,24 +184,9 @@ class _Fusion:
         )
 
         def read(x: Node, index: Index, inner: Index) -> Expr:
-            return self._read(use.group, x, index, inner or use.inner, staged)
+            return self.read(use.group, x, index, inner or use.inner, staged)
 
         use.group.expansions[use.element] = expand(node, use.element.args, read, self._options)
-
-    def _read(
-        self, group: Group, node: Node, index: Index, inner: Index, staged: bool = False
-    ) -> Expr:
-        element = _element(node, index)
-        uses = self._uses.setdefault(node, {})
-        if inner or (group, element) not in uses:
-            uses[group, element] = Use(group, element, inner, staged)
-        if not isinstance(node.op, Constant | Iota):
-            group.arguments.add(node)
-        return element
-
-
-def _element(node: Node, index: Index) -> Expr:
-    return Expr(Element(node), index, node.dtype)
 
 
 def _reuse(node: Node, uses: Collection[Use]) -> Reuse:

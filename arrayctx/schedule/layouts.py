@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from arrayctx.core.dtypes import DType
 from arrayctx.core.shapes import Shape, contiguous_strides
-from arrayctx.graph import Input, Node, Reshape, View
+from arrayctx.graph import Input, Node
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, load
 from arrayctx.loopir.index import Index
@@ -44,7 +44,7 @@ def layout_of(node: Node) -> tuple[Node, Layout] | None:
         source, at = x, inner
         return ix.fixed(0)
 
-    while isinstance(source.op, View | Reshape):
+    while source.op.is_reindexing and source.op.may_alias:
         expand(source, at, descend, ScheduleOptions())
     if not isinstance(source.op, Input):
         return None

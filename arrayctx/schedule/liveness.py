@@ -6,16 +6,9 @@ import math
 from collections.abc import Mapping
 
 from arrayctx.graph import (
-    Call,
-    Checked,
-    Concatenate,
-    Cumulative,
     Graph,
     Node,
-    Reshape,
-    Roll,
-    Scatter,
-    View,
+    Primitive,
 )
 from arrayctx.rewrite.folding import distinct_entries
 from arrayctx.schedule.costs import CHEAP, own_cost
@@ -30,10 +23,15 @@ def live_across_stages(graph: Graph, slots: Mapping[Node, int]) -> dict[Node, in
     costs: dict[Node, float] = {}
     distinct = distinct_entries(graph.nodes)
     for node in graph.nodes:
-        own = math.inf if isinstance(node.op, Call | Cumulative | Scatter) else own_cost(node)
+        own = math.inf if node.op.must_be_stored else own_cost(node)
         fused = [x for x in set(node.inputs) if x not in kept or kept[x] == slots[node]]
         costs[node] = float(own) + sum(costs[x] for x in fused)
-        computes = not isinstance(node.op, View | Reshape | Checked | Roll | Concatenate | Call)
-        if computes and costs[node] > CHEAP and node.size <= MAX_INFLATION * distinct[node]:
+        inflated = node.size > MAX_INFLATION * distinct[node]
+        if _may_be_kept(node.op) and costs[node] > CHEAP and not inflated:
             kept[node] = slots[node]
     return kept
+
+
+def _may_be_kept(op: Primitive) -> bool:
+    """What only passes its inputs on is no cheaper to read than they are. An update may be."""
+    return op.is_update or not (op.moves_entries or op.may_alias or op.has_several_results)

@@ -9,7 +9,7 @@ from arrayctx.graph.walk import postorder
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Element, Expr, load
 from arrayctx.loopir.kernel import Assign, Nest
-from arrayctx.schedule.fusion import Group
+from arrayctx.schedule.groups import Group
 
 
 def nest_of(group: Group, buffers: Mapping[Node, Buffer]) -> Nest:

@@ -12,7 +12,14 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from arrayctx.core.shapes import Shape
-from arrayctx.graph import Concatenate, Einsum, Node, Pointwise, Reduce, Roll, Update, View
+from arrayctx.graph import (
+    Concatenate,
+    Gather,
+    Node,
+    Reshape,
+    Roll,
+)
+from arrayctx.graph.inference import paired_axes
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.index import Index
 from arrayctx.schedule.expand import parts_of
@@ -68,22 +75,11 @@ class Partitioner:
         ]
 
     def _stacked_axes(self, node: Node) -> set[int]:
+        """The axes along which parts were joined, in *node* or on the way to it."""
         found = {node.op.axis} if isinstance(node.op, Concatenate) else set()
+        if node.op.must_be_stored or isinstance(node.op, Reshape | Gather):
+            return found
         for position, x in enumerate(node.inputs):
-            for axis in self._stacked.get(x, ()):
-                found.update(_axes_along(node, position, axis))
+            if stacked := self._stacked.get(x):
+                found.update(k for source, k in paired_axes(node)(position) if source in stacked)
         return found
-
-
-def _axes_along(node: Node, position: int, axis: int) -> list[int]:
-    """The axes of *node* that run along one axis of its input at *position*."""
-    match node.op:
-        case Pointwise() | Roll() | Concatenate() | Update():
-            return [axis + node.ndim - node.inputs[position].ndim]
-        case View(_, steps):
-            return [k for k, step in enumerate(steps[axis]) if step]
-        case Reduce(_, axes) if axis not in axes:
-            return [axis - sum(each < axis for each in axes)]
-        case Einsum(operands, output):
-            return [k for k, label in enumerate(output) if label == operands[position][axis]]
-    return []

@@ -16,14 +16,11 @@ from typing import NamedTuple, TypeAlias
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.transfers import Transfer
 from arrayctx.graph import (
-    Checked,
     Graph,
     Input,
     Node,
     Primitive,
-    Reshape,
     Result,
-    View,
 )
 from arrayctx.graph.walk import postorder
 from arrayctx.schedule.liveness import live_across_stages
@@ -151,6 +148,6 @@ def _parts(
 
 
 def _without_aliases(node: Node) -> Node:
-    while isinstance(node.op, View | Reshape | Checked):
+    while node.op.may_alias:
         node = node.inputs[0]
     return node

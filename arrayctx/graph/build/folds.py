@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from arrayctx.core.spec import ArraySpec
-from arrayctx.graph.build.axis_tags import result_spec
 from arrayctx.graph.build.pointwise import cast, common_dtype
 from arrayctx.graph.build.views import full, relabel
+from arrayctx.graph.inference import make_node
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Cumulative, Einsum, Reduce
 from arrayctx.ops import FUNCTIONS, identity_element
@@ -16,25 +15,19 @@ from arrayctx.ops import FUNCTIONS, identity_element
 def reduce(name: str, x: Node, axes: Sequence[int]) -> Node:
     """The fold of ``add``, ``multiply``, ``maximum`` or ``minimum`` over *axes*, in *x*'s dtype."""
     function = FUNCTIONS[name]
-    kept = [axis for axis in range(x.ndim) if axis not in axes]
-    shape = tuple(x.shape[axis] for axis in kept)
     if x.size == 0:
+        shape = tuple(length for axis, length in enumerate(x.shape) if axis not in axes)
         return full(shape, identity_element(function, x.dtype), x.dtype)
     if not axes:
         return cast(x, x.dtype)
-    spec = result_spec(shape, x.dtype, [x], lambda *_: [(k, kept.index(k)) for k in kept])
-    return Node(Reduce(function, tuple(sorted(axes))), [x], spec)
+    return make_node(Reduce(function, tuple(sorted(axes))), [x])
 
 
 def scan(name: str, x: Node, axis: int) -> Node:
     """The running fold of the function *name* along *axis*, in *x*'s dtype."""
     if x.size == 0 or x.shape[axis] == 1:
         return x
-    return Node(
-        Cumulative(FUNCTIONS[name], axis),
-        [x],
-        ArraySpec(x.shape, x.dtype, axis_tags=x.spec.axis_tags),
-    )
+    return make_node(Cumulative(FUNCTIONS[name], axis), [x])
 
 
 def einsum(
@@ -43,9 +36,8 @@ def einsum(
     """The contraction of *operands*, whose axes have *labels*. Axes of length 1 broadcast."""
     lengths = _label_lengths(operands, labels)
     dtype = common_dtype([cast(operand, operand.dtype) for operand in operands])
-    shape = tuple(lengths[label] for label in output)
     if 0 in lengths.values():
-        return full(shape, 0, dtype)
+        return full(tuple(lengths[label] for label in output), 0, dtype)
 
     numbers = {label: number for number, label in enumerate(dict.fromkeys([*output, *lengths]))}
     factors, numbered = [], []
@@ -54,12 +46,7 @@ def einsum(
         kept = list(dict.fromkeys(label for label in real if label is not None))
         factors.append(cast(relabel(operand, real, kept, tuple(lengths[k] for k in kept)), dtype))
         numbered.append(tuple(numbers[label] for label in kept))
-
-    def pairs(position: int, _: Node) -> list[tuple[int, int]]:
-        return [pair for pair in enumerate(numbered[position]) if pair[1] < len(output)]
-
-    op = Einsum(tuple(numbered), tuple(range(len(output))))
-    return Node(op, factors, result_spec(shape, dtype, factors, pairs))
+    return make_node(Einsum(tuple(numbered), tuple(range(len(output)))), factors)
 
 
 def _label_lengths(

@@ -8,18 +8,15 @@ from weakref import WeakKeyDictionary
 
 from arrayctx.core.dtypes import INT64, integer_range
 from arrayctx.core.shapes import broadcast_shapes
-from arrayctx.core.spec import ArraySpec
-from arrayctx.graph.build.axis_tags import aligned_right, result_spec
 from arrayctx.graph.build.pointwise import cast, fail_if, pointwise
 from arrayctx.graph.build.views import broadcast_to, full
+from arrayctx.graph.inference import make_node
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import (
     Constant,
     Data,
     Gather,
     Iota,
-    Reshape,
-    Roll,
     Scatter,
     View,
 )
@@ -62,14 +59,7 @@ def gather(
         in_bounds = all(proven)
     if 0 in shape:
         return full(shape, 0, source.dtype)
-
-    def pairs(position: int, operand: Node) -> list[tuple[int, int]]:
-        if position:
-            return aligned_right(operand, index_shape)
-        return list(enumerate(range(len(index_shape), len(shape)), count))
-
-    inputs = [source, *indices]
-    return Node(Gather(in_bounds), inputs, result_spec(shape, source.dtype, inputs, pairs))
+    return make_node(Gather(in_bounds), [source, *indices])
 
 
 def scatter(base: Node, positions: Node, values: Node, combine: str | None, unique: bool) -> Node:
@@ -77,8 +67,7 @@ def scatter(base: Node, positions: Node, values: Node, combine: str | None, uniq
     if positions.size == 0:
         return base
     inputs = [base, cast(positions, INT64), broadcast_to(cast(values, base.dtype), positions.shape)]
-    op = Scatter(FUNCTIONS[combine] if combine else None, unique)
-    return Node(op, inputs, ArraySpec(base.shape, base.dtype, axis_tags=base.spec.axis_tags))
+    return make_node(Scatter(FUNCTIONS[combine] if combine else None, unique), inputs)
 
 
 def lies_within(index: Node, length: int) -> bool:
@@ -104,7 +93,7 @@ def _checked_index(index: Node, length: int, axis: int) -> tuple[Node, bool]:
 
 def _value_range(node: Node) -> _Range:
     attained = True
-    while isinstance(node.op, View | Reshape | Roll | Gather):
+    while node.op.is_reindexing or isinstance(node.op, Gather):
         source = node.inputs[0]
         attained &= _shows_every_entry(node)
         node = source

@@ -21,10 +21,9 @@ from arrayctx.core.dtypes import (
     real_dtype,
     supported_dtype,
 )
-from arrayctx.core.shapes import broadcast_shapes
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph.build.axis_tags import aligned_right, result_spec
 from arrayctx.graph.build.leaves import constant
+from arrayctx.graph.inference import make_node
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Checked, Constant, Pointwise, Reduce
 from arrayctx.ops import CAST, COPY, FUNCTIONS, WHERE, Function
@@ -50,12 +49,10 @@ def pointwise(name: str, *operands: Node | Scalar, dtype: DType | None = None) -
 def apply(function: Function, operands: Sequence[Node], dtype: DType) -> Node:
     """*function* of operands that need no cast."""
     try:
-        shape = broadcast_shapes(*[operand.shape for operand in operands])
+        return make_node(Pointwise(function), operands, dtype=dtype)
     except ValueError as error:
         dtypes = ", ".join(str(operand.dtype) for operand in operands)
         raise ValueError(f"{function.name}: {error} (as {dtypes})") from None
-    spec = result_spec(shape, dtype, operands, lambda _, operand: aligned_right(operand, shape))
-    return Node(Pointwise(function), operands, spec)
 
 
 def where(condition: Node | Scalar, x: Node | Scalar, y: Node | Scalar) -> Node:

@@ -6,10 +6,9 @@ from collections.abc import Hashable, Sequence
 
 from arrayctx.core.dtypes import DType, Scalar
 from arrayctx.core.shapes import Shape, broadcasts_to, contiguous_strides
-from arrayctx.core.spec import ArraySpec
-from arrayctx.graph.build.axis_tags import result_spec
 from arrayctx.graph.build.leaves import constant
 from arrayctx.graph.build.pointwise import cast, common_dtype
+from arrayctx.graph.inference import make_node
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Concatenate, Reshape, Roll, Update, View
 
@@ -33,10 +32,7 @@ def _view(
     x = cast(x, x.dtype)
     if shape == x.shape and not any(offsets) and steps == unit_steps(range(x.ndim), range(x.ndim)):
         return x
-    pairs = [
-        (source, axis) for source, row in enumerate(steps) for axis, step in enumerate(row) if step
-    ]
-    return Node(View(offsets, steps), [x], result_spec(shape, x.dtype, [x], lambda *_: pairs))
+    return make_node(View(offsets, steps), [x], shape=shape)
 
 
 def unit_steps(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[tuple[int, ...], ...]:
@@ -85,23 +81,20 @@ def reshape(x: Node, shape: Shape) -> Node:
     """The entries of *x* under another *shape* of the same size."""
     if x.size == 0:
         return full(shape, 0, x.dtype)
-    # An axis survives if as many entries lie after it, and along it, as before.
-    old = list(zip(x.shape, contiguous_strides(x.shape), strict=True))
-    new = list(zip(shape, contiguous_strides(shape), strict=True))
     if shape == x.shape:
         return cast(x, x.dtype)
     if [n for n in x.shape if n != 1] == [n for n in shape if n != 1]:
+        old = zip(x.shape, contiguous_strides(x.shape), strict=True)
+        new = list(zip(shape, contiguous_strides(shape), strict=True))
         return relabel(x, [axis if axis[0] != 1 else None for axis in old], new, shape)
-    pairs = [(k, new.index(axis)) for k, axis in enumerate(old) if axis[0] != 1 and axis in new]
-    return Node(Reshape(), [x], result_spec(shape, x.dtype, [x], lambda *_: pairs))
+    return make_node(Reshape(), [x], shape=shape)
 
 
 def roll(x: Node, axis: int, shift: int) -> Node:
     """*x* shifted periodically along *axis*."""
     if x.size == 0 or shift % x.shape[axis] == 0:
         return x
-    spec = ArraySpec(x.shape, x.dtype, axis_tags=x.spec.axis_tags)
-    return Node(Roll(axis, shift % x.shape[axis]), [x], spec)
+    return make_node(Roll(axis, shift % x.shape[axis]), [x])
 
 
 def concatenate(parts: Sequence[Node], axis: int) -> Node:
@@ -120,8 +113,7 @@ def concatenate(parts: Sequence[Node], axis: int) -> Node:
     filled = [cast(part, dtype) for part in parts if part.size]
     if len(filled) <= 1:
         return filled[0] if filled else full(shape, 0, dtype)
-    spec = result_spec(shape, dtype, filled, lambda *_: enumerate(range(len(shape))))
-    return Node(Concatenate(axis), filled, spec)
+    return make_node(Concatenate(axis), filled)
 
 
 def update(base: Node, patch: Node, region: Sequence[range]) -> Node:
@@ -138,7 +130,4 @@ def update(base: Node, patch: Node, region: Sequence[range]) -> Node:
         tuple(min(r[0], r[-1]) for r in region),
         tuple(abs(r.step) if len(r) > 1 else 1 for r in region),
     )
-    spec = result_spec(
-        base.shape, base.dtype, [base, patch], lambda *_: enumerate(range(base.ndim))
-    )
-    return Node(op, [base, patch], spec)
+    return make_node(op, [base, patch])
