@@ -12,6 +12,7 @@ from arrayctx.core.dtypes import HostArray
 from arrayctx.core.errors import RewriteError
 from arrayctx.graph import Graph, Input, Node, Primitive, build
 from arrayctx.graph.printing import operation_name
+from arrayctx.graph.provenance import latest_lines
 from arrayctx.targets.base import Target, read_argument
 from arrayctx.targets.interpreter import Interpreter
 
@@ -69,6 +70,7 @@ def require_no_nans(
             raise FloatingPointError(f"{name} has a NaN, {_source_of_nan(node, replay)}")
 
 
+@latest_lines()
 def with_nan_on_record(node: Node, leaf: Node, buffer: object, target: Target) -> Node | None:
     """If *node*'s value has a NaN, a copy of its data *leaf* that can still name the source."""
     if not _has_nan(target.download(buffer, node.spec)):

@@ -29,7 +29,7 @@ class Node(HasSpec):
     and equal work is shared. The constructor checks nothing; the builders do.
     """
 
-    __slots__ = ("__weakref__", "depth", "inputs", "op", "origin", "spec", "trace")
+    __slots__ = ("__weakref__", "_origin", "depth", "inputs", "op", "spec", "trace")
 
     op: Primitive
     inputs: tuple[Node, ...]
@@ -37,13 +37,12 @@ class Node(HasSpec):
     trace: Trace | None
     #: The length of the longest path to a leaf.
     depth: int
-    #: The line that last asked for this node.
-    origin: Origin | None
+    _origin: Origin | None
 
     def __new__(
         cls, op: Primitive, inputs: Iterable[Node], spec: ArraySpec, origin: Origin | None = None
     ) -> Node:
-        inputs = tuple(inputs)
+        inputs, origin = tuple(inputs), origin or provenance.current.origin
         # A key that held the inputs would free a long chain recursively, through callbacks.
         key = (op, spec, *map(id, inputs))
         with _interning:
@@ -52,21 +51,33 @@ class Node(HasSpec):
                 node = object.__new__(cls)
                 node.op, node.inputs, node.spec = op, inputs, spec
                 node.trace = op.trace if isinstance(op, Input) else _common_trace(inputs)
-                node.depth, node.origin = 1 + max([x.depth for x in inputs], default=-1), None
+                node.depth, node._origin = 1 + max([x.depth for x in inputs], default=-1), origin
                 if node.trace is not None and inputs:
                     node.trace.operations += 1
                 _interned[key] = node
-        node.origin = origin or provenance.current.origin or node.origin
+                return node
+        if inputs and origin and origin != node._last_origin():
+            provenance.current.source_map.lines[node] = origin
         return node
+
+    @property
+    def origin(self) -> Origin | None:
+        """The line that first asked for this node, or that of the function being compiled."""
+        return self._last_origin() if provenance.current.is_applied else self._origin
+
+    def _last_origin(self) -> Origin | None:
+        return provenance.current.source_map.lines.get(self, self._origin)
 
     def with_inputs(self, inputs: Iterable[Node]) -> Node:
         """The same operation on other inputs, which have the shapes and dtypes of the old."""
         inputs = tuple(inputs)
-        return self if inputs == self.inputs else Node(self.op, inputs, self.spec, self.origin)
+        if inputs == self.inputs:
+            return self
+        return Node(self.op, inputs, self.spec, self._last_origin())
 
     def with_spec(self, spec: ArraySpec) -> Node:
         """The same value under other tags."""
-        return self if spec == self.spec else Node(self.op, self.inputs, spec, self.origin)
+        return self if spec == self.spec else Node(self.op, self.inputs, spec, self._last_origin())
 
     def tagged(self, tags: TagsLike) -> Node:
         """The same value with *tags* added."""

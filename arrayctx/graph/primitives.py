@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from arrayctx.core.dtypes import HostArray, Scalar
 from arrayctx.core.spec import ArraySpec
+from arrayctx.graph.provenance import SourceMap
 from arrayctx.ops import Function
 from arrayctx.util.caching import exact_key
 
@@ -48,6 +49,7 @@ class Trace:
     active: bool = True
     #: How many nodes have been computed from its inputs.
     operations: int = 0
+    source_map: SourceMap = field(default_factory=SourceMap, repr=False)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,8 @@
-"""Which line of the user's program made a node. That plays no part in a node's identity."""
+"""Which line of the user's program made a node. That plays no part in a node's identity.
+
+Equal nodes are one object, so two functions may share a node. It keeps the line that first asked
+for it, and each function notes its own lines for such nodes in a :class:`SourceMap`.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,10 @@ import linecache
 import os
 import sys
 import threading
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -24,11 +31,39 @@ class Origin(NamedTuple):
         return linecache.getline(self.filename, self.line).strip()
 
 
+class SourceMap:
+    """The line at which one function last asked for each node that existed already."""
+
+    def __init__(self) -> None:
+        self.lines: WeakKeyDictionary[Hashable, Origin] = WeakKeyDictionary()
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Within this context, ``node.origin`` names this function's lines."""
+        outer = current.source_map, current.is_applied
+        current.source_map, current.is_applied = self, True
+        try:
+            yield
+        finally:
+            current.source_map, current.is_applied = outer
+
+
 class _Current(threading.local):
-    origin: Origin | None = None
+    def __init__(self) -> None:
+        self.origin: Origin | None = None
+        #: That of the function being compiled, or else that of all this thread's other code.
+        self.source_map = SourceMap()
+        self.is_applied = False
 
 
 current = _Current()
+
+
+@contextmanager
+def latest_lines() -> Iterator[None]:
+    """Within this context, ``node.origin`` names the line at which the running code last asked."""
+    with current.source_map.applied():
+        yield
 
 
 class attributed_to:

@@ -17,6 +17,7 @@ from arrayctx.driver.checking import Replay, require_no_nans
 from arrayctx.driver.pipeline import Program
 from arrayctx.driver.staged import StagedProgram
 from arrayctx.graph import Graph, Input
+from arrayctx.graph.provenance import SourceMap
 from arrayctx.lazy import tracing
 from arrayctx.lazy.arguments import Arguments, Number
 from arrayctx.lazy.array import DEFERRED, LazyArray
@@ -50,8 +51,8 @@ class TracedProgram:
     #: The name of each input in the graph, by :meth:`Arguments.input_ids`.
     input_id_to_name_in_program: Mapping[tuple[Hashable, ...], str]
     facts: Facts
-    #: With ``check_nans``: the graph of the results, and its inputs, the received ones last.
-    checked: tuple[Graph, Sequence[Input]] | None
+    #: With ``check_nans``: the graph of the results, its inputs (the received last) and lines.
+    checked: tuple[Graph, Sequence[Input], SourceMap] | None
 
 
 class TracedFunction(CompiledFunction[P, R]):
@@ -84,10 +85,11 @@ class TracedFunction(CompiledFunction[P, R]):
         ) or self._look_up(args, kwargs)
         actx, buffers = self.actx, traced.program(values)
         if traced.checked:
-            graph, inputs = traced.checked
+            graph, inputs, source_map = traced.checked
             target = actx._pipeline.target
             replay = Replay(target, inputs, [*values, *buffers[len(graph) :]])
-            require_no_nans(graph, buffers[: len(graph)], target, replay)
+            with source_map.applied():
+                require_no_nans(graph, buffers[: len(graph)], target, replay)
         outputs = zip(traced.outputs, buffers, strict=False)
         return cast(
             R, traced.form.fill([LazyArray(actx, spec, None, buffer) for spec, buffer in outputs])
@@ -171,7 +173,11 @@ class TracedFunction(CompiledFunction[P, R]):
         graph, inputs, form, _ = recording
         names = dict(zip(arguments.input_ids(), (each.name for each in inputs), strict=True))
         specs = [node.spec for node in recording.results_of(graph).outputs]
-        checked = recording.results_of(transformed), [*inputs, *recording.received]
+        checked = (
+            recording.results_of(transformed),
+            [*inputs, *recording.received],
+            trace.source_map,
+        )
         traced = TracedProgram(program, specs, form, names, facts, checked if checks_nans else None)
         self.program_cache[arguments.key] = traced
         return traced

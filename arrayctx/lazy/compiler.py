@@ -20,6 +20,7 @@ from arrayctx.driver.staged import StagedProgram
 from arrayctx.graph import Data, Graph, Node, build
 from arrayctx.graph.build.leaves import MERGED_BY_VALUE
 from arrayctx.graph.graph import require_same_outputs
+from arrayctx.graph.provenance import latest_lines
 from arrayctx.lazy.tracing import Recording
 from arrayctx.rewrite import RuleSet, approximations
 from arrayctx.rewrite.folding import ConstantFolding
@@ -56,6 +57,7 @@ class Compiler:
     def copy(self) -> Compiler:
         return replace(self, passes={name: copy.copy(each) for name, each in self.passes.items()})
 
+    @latest_lines()
     def evaluate(
         self, graph: Graph, transform: Transform, allow_nans: bool = False
     ) -> Sequence[object]:

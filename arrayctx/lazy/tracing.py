@@ -42,7 +42,8 @@ def tracing(name: str) -> Iterator[Trace]:
         return
     trace = current.trace = Trace(name)
     try:
-        yield trace
+        with trace.source_map.applied():
+            yield trace
     finally:
         current.trace, trace.active = None, False
 
