@@ -23,7 +23,7 @@ from arrayctx.graph import Input, Node, build
 from arrayctx.namespace.dispatch import invoke
 from arrayctx.namespace.updates import assigned
 from arrayctx.schedule.layouts import Layout, layout_of
-from arrayctx.schedule.plan import stored_form
+from arrayctx.schedule.plan import storage_of
 from arrayctx.targets.base import Executable
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream, memory_pool
@@ -123,7 +123,7 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description]):
                 continue
             # Arrays are mutable, so no result may share memory with an operand or another result.
             fresh = node
-            while not stored_form(fresh).inputs or stored_form(fresh) in map(stored_form, computed):
+            while not storage_of(fresh).inputs or storage_of(fresh) in map(storage_of, computed):
                 fresh = build.copy(fresh)
             makers.append(
                 (len(inputs) + computed.setdefault(fresh, len(computed)), self._maker(node.spec))

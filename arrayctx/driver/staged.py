@@ -11,7 +11,7 @@ from arrayctx.core.transfers import Delivery
 from arrayctx.driver.pipeline import Pipeline, Program
 from arrayctx.graph import Graph, Input
 from arrayctx.schedule.plan import OverMemoryLimitError
-from arrayctx.schedule.stages import Compute, Crossing, Phase, Receive, Send, cut
+from arrayctx.schedule.stages import Compute, Crossing, Phase, Receive, Send, split_into_stages
 from arrayctx.targets.base import BuildOptions, Observer
 from arrayctx.targets.report import ProgramPlan, joined_plan
 
@@ -29,7 +29,7 @@ class StagedProgram:
         options: BuildOptions,
     ) -> None:
         self._pipeline, self._inputs, self._crossings = pipeline, inputs, crossings
-        self._steps = cut(graph, crossings)
+        self._steps = split_into_stages(graph, crossings)
         self._sent = [[Input(name) for name in each.sent] for each in crossings]
         sent = {op for each in self._sent for op in each}
         results = [op for op in map(Input, graph) if op not in sent]

@@ -1,4 +1,4 @@
-"""Immutable, interned graph nodes."""
+"""Immutable graph nodes, interned (hash-consed) so that common subexpressions are one node."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The few operations that a graph is made of. Each target implements all of them."""
+"""The primitives: the few operations that a graph is made of, with their parameters and traits.
+
+What a primitive means is in the rule tables, of which :mod:`.inference` has the first.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Graph in, graph out: small named rules, and the driver that applies them."""
+"""Graph-to-graph passes that make a program faster or ready for a target.
+
+A pass takes a graph and returns one with the same outputs. Most passes are sets of small, named
+rewrite rules, which :mod:`.driver` applies. :mod:`.passes` has their order.
+"""
 
 from arrayctx.rewrite.driver import RuleSet
 from arrayctx.rewrite.passes import Pass

@@ -1,4 +1,11 @@
-"""Rules that change how results round. They apply only under ``fast_math=True``."""
+"""Strength reduction that changes how results round, and so applies only under ``fast_math=True``.
+
+The rule takes a division by a broadcast array and gives a multiplication, which is far cheaper::
+
+    matrix / row
+    # becomes
+    matrix * (1 / row)
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""Applies a set of rules to a graph until none of them fires."""
+"""The rewrite driver: applies a set of rules to a graph until none of them fires.
+
+A rule only looks at one node. The driver owns the traversal, checks that shapes and dtypes
+survive, passes tags on, and names the rules if they never reach a fixed point::
+
+    roll(roll(roll(x, 1), 2), 3)
+    # becomes, after one rule has fired twice,
+    roll(x, 6)
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""Rules that choose how a contraction is computed."""
+"""Contraction ordering: chooses in which order the operands of einsums are multiplied.
+
+Nested einsums are merged if another order is far cheaper. Then each einsum of three or more
+operands is split into pairs, in the order with the fewest multiplications::
+
+    (a @ b) @ vector
+    # becomes
+    a @ (b @ vector)
+"""
 
 from __future__ import annotations
 
@@ -8,7 +16,7 @@ import math
 from arrayctx.graph import Einsum, Node, build
 from arrayctx.graph.inference import label_lengths
 from arrayctx.rewrite.driver import RuleSet
-from arrayctx.rewrite.views import sees_through
+from arrayctx.rewrite.views import may_bypass
 
 MERGING, SPLITTING = RuleSet(), RuleSet()
 
@@ -28,7 +36,7 @@ def merge_einsums(node: Node) -> Node | None:
         return None
     for position, inner in enumerate(node.inputs):
         count = len(node.inputs) + len(inner.inputs) - 1
-        if not (isinstance(inner.op, Einsum) and sees_through(inner) and count <= EXHAUSTIVE):
+        if not (isinstance(inner.op, Einsum) and may_bypass(inner) and count <= EXHAUSTIVE):
             continue
         outer = list(zip(node.inputs, node.op.operands, strict=True))
         renamed = dict(zip(inner.op.output, outer.pop(position)[1], strict=True))
@@ -60,13 +68,15 @@ def split_einsum(node: Node) -> Node | None:
     lengths = label_lengths(node.op, node.inputs)
     steps = EXHAUSTIVE if len(terms) <= EXHAUSTIVE else 1
     pair = min(_pairs(terms), key=lambda pair: _cost(pair, terms, output, lengths, steps))
-    *rest, merged = _after(pair, terms, output)
+    *rest, merged = _remaining_operands(pair, terms, output)
     first = build.einsum([node.inputs[k] for k in pair], [terms[k] for k in pair], merged)
     others = [x for k, x in enumerate(node.inputs) if k not in pair]
     return build.einsum([*others, first], [*rest, merged], output)
 
 
-def _after(pair: tuple[int, int], terms: tuple[Labels, ...], output: Labels) -> tuple[Labels, ...]:
+def _remaining_operands(
+    pair: tuple[int, int], terms: tuple[Labels, ...], output: Labels
+) -> tuple[Labels, ...]:
     """The operands that remain once *pair* is contracted, with its result last."""
     rest = [labels for k, labels in enumerate(terms) if k not in pair]
     needed = set(output).union(*rest)
@@ -87,7 +97,7 @@ def _cost(
 ) -> int:
     """The multiplications in the cheapest *steps* contractions that start with *pair*."""
     own = math.prod(lengths[label] for label in {*terms[pair[0]], *terms[pair[1]]})
-    after = _after(pair, terms, output)
+    after = _remaining_operands(pair, terms, output)
     if len(after) == 1 or steps == 1:
         return own
     return own + min(_cost(each, after, output, lengths, steps - 1) for each in _pairs(after))

@@ -1,4 +1,12 @@
-"""Computes once, at compile time, whatever does not depend on a function's inputs."""
+"""Constant folding: computes once, at compile time, whatever does not depend on the inputs.
+
+The outermost such nodes become data, unless that would spell a broadcast out in memory. Checks
+whose outcome is then known are dropped, or raise their error::
+
+    x * sin(grid)
+    # becomes
+    x * table
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""Rules for indexing with tables that are known at compile time."""
+"""Composes gathers whose index arrays are known at compile time.
+
+A gather of a gather becomes one gather. Constant folding then computes its indices once, so each
+call makes one indirect read in place of two::
+
+    x[i][j]
+    # becomes
+    x[i[j]]
+"""
 
 from __future__ import annotations
 
@@ -6,7 +14,7 @@ from collections.abc import Sequence
 
 from arrayctx.graph import Gather, Node, Reshape, build
 from arrayctx.rewrite.driver import RuleSet
-from arrayctx.rewrite.views import sees_through
+from arrayctx.rewrite.views import may_bypass
 
 RULES = RuleSet()
 
@@ -22,7 +30,7 @@ def merge_gathers(node: Node) -> Node | None:
     if source.trace is None or any(index.trace for index in (*first, *second)):
         return None
     trailing = source.ndim - len(first)
-    if not (sees_through(outer) and sees_through(inner)) or (outer is not inner and trailing):
+    if not (may_bypass(outer) and may_bypass(inner)) or (outer is not inner and trailing):
         return None
     shape = inner.shape[: inner.ndim - trailing]
     tables = [build.broadcast_to(index, shape) for index in first]

@@ -1,4 +1,12 @@
-"""Rules that lay small operands out in memory the way that loops will read them."""
+"""Layout assignment: stores operands in the form in which loops read them fastest.
+
+An einsum's much-used matrix is stored with the result's last axis last, so that the inner loop
+loads whole vectors. Known index arrays are narrowed to 32 bits::
+
+    einsum("ij,ej->ei", matrix, x)
+    # becomes
+    einsum("ji,ej->ei", copy(matrix.T), x)
+"""
 
 from __future__ import annotations
 

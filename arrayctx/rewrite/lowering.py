@@ -1,4 +1,12 @@
-"""The passes that every graph needs before a target can take it."""
+"""Lowering: turns a user's graph into the plain function that a target compiles.
+
+Data become numbered inputs, tags that no target acts on go, and checks become outputs. Graphs of
+one structure then have the same nodes, and so share a program::
+
+    checked(x + data, fault)
+    # becomes
+    (in0 + in1, fault)
+"""
 
 from __future__ import annotations
 

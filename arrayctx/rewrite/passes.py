@@ -1,4 +1,4 @@
-"""The passes that a graph goes through, in order."""
+"""The pass manager: the default passes, and the loop that runs a context's passes in order."""
 
 from __future__ import annotations
 

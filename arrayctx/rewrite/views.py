@@ -1,4 +1,12 @@
-"""Rules that shorten chains of operations which only move entries."""
+"""Simplifies chains of views, reshapes and rolls.
+
+Two in a row become one, which keeps index arithmetic short. A broadcast moves past the pointwise
+operations that follow it, so that they work on fewer entries::
+
+    exp(broadcast_to(x[1:][::2], shape))
+    # becomes
+    broadcast_to(exp(x[1::2]), shape)
+"""
 
 from __future__ import annotations
 
@@ -12,7 +20,7 @@ from arrayctx.rewrite.driver import RuleSet
 RULES = RuleSet()
 
 
-def sees_through(node: Node) -> bool:
+def may_bypass(node: Node) -> bool:
     """Whether a rule may bypass *node*, which it may not if the user wants it stored."""
     return not node.tags_of_type(CommonSubexpressionTag)
 
@@ -21,7 +29,7 @@ def sees_through(node: Node) -> bool:
 def merge_views(node: Node) -> Node | None:
     """Two affine maps of indices are one."""
     (inner,) = node.inputs
-    if not (isinstance(node.op, View) and isinstance(inner.op, View) and sees_through(inner)):
+    if not (isinstance(node.op, View) and isinstance(inner.op, View) and may_bypass(inner)):
         return None
     columns = [[row[axis] for row in node.op.steps] for axis in range(node.ndim)]
     rows = zip(inner.op.offsets, inner.op.steps, strict=True)
@@ -34,7 +42,7 @@ def merge_views(node: Node) -> Node | None:
 def merge_reshapes(node: Node) -> Node | None:
     """Only the last of two reshapes matters."""
     (inner,) = node.inputs
-    if isinstance(inner.op, Reshape) and sees_through(inner):
+    if isinstance(inner.op, Reshape) and may_bypass(inner):
         return build.reshape(inner.inputs[0], node.shape)
     return None
 
@@ -43,7 +51,7 @@ def merge_reshapes(node: Node) -> Node | None:
 def merge_rolls(node: Node) -> Node | None:
     """Shifts along one axis add up."""
     (inner,) = node.inputs
-    if isinstance(node.op, Roll) and isinstance(inner.op, Roll) and sees_through(inner):
+    if isinstance(node.op, Roll) and isinstance(inner.op, Roll) and may_bypass(inner):
         if node.op.axis == inner.op.axis:
             return build.roll(inner.inputs[0], node.op.axis, node.op.shift + inner.op.shift)
     return None
@@ -52,14 +60,14 @@ def merge_rolls(node: Node) -> Node | None:
 @RULES.rule(Pointwise)
 def broadcast_last(node: Node) -> Node | None:
     """A function of broadcast arrays is computed before it is broadcast."""
-    inputs = [_unstretched(x) for x in node.inputs]
-    if inputs == list(node.inputs) or not sees_through(node):
+    inputs = [_without_broadcast(x) for x in node.inputs]
+    if inputs == list(node.inputs) or not may_bypass(node):
         return None
     return build.broadcast_to(rebuild(node, inputs), node.shape)
 
 
-def _unstretched(x: Node) -> Node:
-    if not (isinstance(x.op, View) and x.size and sees_through(x)):
+def _without_broadcast(x: Node) -> Node:
+    if not (isinstance(x.op, View) and x.size and may_bypass(x)):
         return x
     steps = x.op.steps
     shape = tuple(n if any(row[axis] for row in steps) else 1 for axis, n in enumerate(x.shape))

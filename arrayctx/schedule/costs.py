@@ -1,6 +1,11 @@
-"""The cost model: whether to store a value that is needed more than once, or to recompute it.
+"""The cost model for rematerialisation: whether to store a reused value, or to recompute it.
 
-Costs are in additions per entry. What may be fused at all is decided in :mod:`.fusion`.
+It takes the reuse that a trial fusion found, and answers for each node. Costs are in additions per
+entry. What may be fused at all is decided in :mod:`.fusion`::
+
+    y + roll(y, 1)
+    # recomputes y if that is 2 * x,
+    # and stores y if that is exp(x)
 """
 
 from __future__ import annotations

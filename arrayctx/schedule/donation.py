@@ -1,4 +1,12 @@
-"""Writes outputs into the memory of inputs that the caller has given up."""
+"""Buffer donation: writes outputs into the memory of inputs that the caller has given up.
+
+It takes the ordered nests, and replaces an output's buffer by a donated one of its size that
+nothing reads afterwards. A time step then allocates nothing::
+
+    for i: out[i] = 2 * x[i]
+    # becomes
+    for i: x[i] = 2 * x[i]
+"""
 
 from __future__ import annotations
 
@@ -9,48 +17,48 @@ from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, Load, load, subexpressions
 from arrayctx.loopir.kernel import Assign, Invocation, Nest, substitute
 
-Work = Nest | Invocation
+NestOrCall = Nest | Invocation
 
 
-def reuse_inputs(
-    steps: Sequence[Work], donated: Sequence[Buffer], outputs: Sequence[Buffer]
-) -> tuple[list[Work], dict[Buffer, Buffer]]:
+def donate_buffers(
+    steps: Sequence[NestOrCall], donated: Sequence[Buffer], outputs: Sequence[Buffer]
+) -> tuple[list[NestOrCall], dict[Buffer, Buffer]]:
     """*steps* with outputs replaced by donated inputs where that is safe, and which by which."""
     last_read = {buffer: k for k, step in enumerate(steps) for buffer in step.buffers}
     first_write = {b: k for k, step in reversed(list(enumerate(steps))) for b in step.written}
-    spare = [each for each in donated if each not in outputs and each.space == "global"]
+    available = [each for each in donated if each not in outputs and each.space == "global"]
     reused: dict[Buffer, Buffer] = {}
     for output in sorted(
         first_write.keys() & outputs, key=lambda b: (first_write[b], outputs.index(b))
     ):
         start = first_write[output]
-        for candidate in spare:
+        for candidate in available:
             end = last_read.get(candidate, -1)
             fits = (candidate.size, candidate.dtype) == (output.size, output.dtype)
             if fits and (
-                end < start or (end == start and _works_in_place(steps[end], candidate, output))
+                end < start or (end == start and _is_in_place_safe(steps[end], candidate, output))
             ):
                 reused[output] = candidate
-                spare.remove(candidate)
+                available.remove(candidate)
                 break
-    return [_redirected(step, reused) for step in steps], reused
+    return [_with_buffers_replaced(step, reused) for step in steps], reused
 
 
-def _works_in_place(step: Work, source: Buffer, target: Buffer) -> bool:
+def _is_in_place_safe(step: NestOrCall, source: Buffer, target: Buffer) -> bool:
     """Whether each iteration reads only those entries of *source* that it writes of *target*."""
     if isinstance(step, Invocation) or step.folds or step.ordered:
         return False
     written = {each.target.args[0] for each in step.assignments if each.target.op == Load(target)}
     read = subexpressions(x for each in step.assignments for x in (each.value, *each.target.args))
-    regular = not any(map(_is_looked_up, written))
+    regular = not any(map(_is_indirect, written))
     return regular and all(expr.args[0] in written for expr in read if expr.op == Load(source))
 
 
-def _is_looked_up(address: Expr) -> bool:
+def _is_indirect(address: Expr) -> bool:
     return any(isinstance(expr.op, Load) for expr in subexpressions([address]))
 
 
-def _redirected(step: Work, reused: dict[Buffer, Buffer]) -> Work:
+def _with_buffers_replaced(step: NestOrCall, reused: dict[Buffer, Buffer]) -> NestOrCall:
     if isinstance(step, Invocation):
         operands, results = (
             tuple(reused.get(b, b) for b in each) for each in (step.operands, step.results)

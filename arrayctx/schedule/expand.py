@@ -1,4 +1,12 @@
-"""What each primitive computes for one entry of its result."""
+"""Scalar expansion: what each primitive computes for one entry of its result.
+
+A rule takes a node and an index, and gives a scalar expression in entries of the node's inputs.
+Fusion is the repeated use of these rules::
+
+    roll(x, 1) at i
+    # becomes
+    x at (i - 1) % n
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""Decides which nodes are stored, and gathers the rest into the loop nests that use them.
+"""Loop fusion: decides which nodes are stored, and inlines the rest into the loops that use them.
+
+It takes a graph and gives groups, each a loop nest to be, so that intermediates skip memory::
+
+    t = a * b; u = t + 1; v = t - 1
+    # becomes one group
+    for i: t = a[i] * b[i]; u[i] = t + 1; v[i] = t - 1
 
 One backward pass over the graph collects, for each node, the indices at which its consumers
 need it. The node is then either expanded at each of them, or stored by a group one *level*
@@ -39,11 +45,11 @@ def fuse(graph: Graph, options: ScheduleOptions) -> list[Group]:
     partitioner = Partitioner(graph.nodes, options)
     reused: dict[Node, Reuse] = {}
 
-    def store_and_note(node: Node, reuse: Reuse) -> bool:
+    def record_reuse(node: Node, reuse: Reuse) -> bool:
         reused[node] = reuse
         return True
 
-    fusion = _Fusion(graph, options, partitioner, store_and_note)
+    fusion = _Fusion(graph, options, partitioner, record_reuse)
     if reused:
         stored = {write.node for group in fusion.groups for write in group.writes}
         model = CostModel(graph.nodes, reused, stored - reused.keys(), options.store_penalty)
@@ -115,9 +121,9 @@ class _Fusion(Grouping):
             use.inner or use.group.ordered or use.element.loops != set(use.group.loops)
         ):
             return False
-        return self._has_room(use.group, node)
+        return self._within_limits(use.group, node)
 
-    def _has_room(self, group: Group, node: Node) -> bool:
+    def _within_limits(self, group: Group, node: Node) -> bool:
         inputs = MAX_SELECTED_PARTS if isinstance(node.op, Concatenate) else len(node.inputs)
         return (
             len(group.arguments) + inputs < self._options.max_arguments
@@ -133,38 +139,38 @@ class _Fusion(Grouping):
             return
 
         boxes = self._partitioner.boxes(node)
-        hosts = self._hosts(node, boxes, [use for use in uses if use.group.level == level])
+        fused = self._fused_stores(node, boxes, [use for use in uses if use.group.level == level])
         for box in boxes:
-            use = hosts.get(box)
+            use = fused.get(box)
             if use is None:
-                group = self._shared_group(level if hosts else level + 1, box.lengths, node)
+                group = self._shared_group(level if fused else level + 1, box.lengths, node)
                 use = Use(group, element(node, box.at(group.loops)), ())
             use.group.write(Write(node, use.element.args, use.element, use.inner))
             self._expand(node, use)
 
-    def _hosts(self, node: Node, boxes: list[Box], first_uses: list[Use]) -> dict[Box, Use]:
-        """The uses that can store *node* in passing: all of the earliest ones, or none.
+    def _fused_stores(self, node: Node, boxes: list[Box], first_uses: list[Use]) -> dict[Box, Use]:
+        """The uses whose groups can store *node* as they compute it: all the earliest, or none.
 
         Such a use visits each entry of one box exactly once.
         """
-        hosts: dict[Box, Use] = {}
+        fused: dict[Box, Use] = {}
         if node.tags_of_type(Boundary) or any(use.group.call for use in first_uses):
-            return hosts
+            return fused
         for use in first_uses:
             loops = use.group.loops + use.inner
             lengths = tuple(map(ix.extent, loops))
-            fitting = (box for box in boxes if box.lengths == lengths and box not in hosts)
+            fitting = (box for box in boxes if box.lengths == lengths and box not in fused)
             box = next((box for box in fitting if box.at(loops) == use.element.args), None)
-            if box is None or use.group.ordered or not self._has_room(use.group, node):
+            if box is None or use.group.ordered or not self._within_limits(use.group, node):
                 return {}
             if use.inner and needs_loop(node, self._options):
                 return {}
-            hosts[box] = use
-        return hosts if len(hosts) <= 1 or len(boxes) <= MAX_UNSTACKED else {}
+            fused[box] = use
+        return fused if len(fused) <= 1 or len(boxes) <= MAX_UNSTACKED else {}
 
     def _shared_group(self, level: int, lengths: Shape, node: Node) -> Group:
         group = self._open.get((level, lengths))
-        if group is None or not (self._options.fuse_siblings and self._has_room(group, node)):
+        if group is None or not (self._options.fuse_siblings and self._within_limits(group, node)):
             group = self._open[level, lengths] = self.new_group(level, lengths)
         return group
 

@@ -1,4 +1,12 @@
-"""Keeps the peak of temporary memory low: by the order of steps, and by sharing blocks."""
+"""Buffer assignment: keeps the peak of temporary memory low.
+
+It takes the steps of a plan, orders them, and gives temporaries whose lifetimes do not overlap
+one block of memory::
+
+    a = f(x); b = g(a); c = h(b); out = k(c)
+    # needs two blocks
+    [a, c], [b]
+"""
 
 from __future__ import annotations
 
@@ -10,7 +18,7 @@ from arrayctx.graph.walk import postorder
 from arrayctx.loopir.expr import Buffer
 
 
-class Touches(Protocol):
+class AccessesBuffers(Protocol):
     """A nest, a kernel or an invocation."""
 
     @property
@@ -19,10 +27,10 @@ class Touches(Protocol):
     def written(self) -> set[Buffer]: ...
 
 
-T = TypeVar("T", bound=Touches)
+T = TypeVar("T", bound=AccessesBuffers)
 
 
-def order_for_low_peak(steps: Sequence[T], kept: Collection[Buffer]) -> list[T]:
+def order_for_low_peak(steps: Sequence[T], external: Collection[Buffer]) -> list[T]:
     """*steps* as given, or finishing one result before starting the next if that needs less."""
     writers: dict[Buffer, list[int]] = {}
     needs: list[list[int]] = []
@@ -33,7 +41,9 @@ def order_for_low_peak(steps: Sequence[T], kept: Collection[Buffer]) -> list[T]:
     needed = set().union(*needs)
     last = [position for position in range(len(steps)) if position not in needed]
     depth_first = [steps[position] for position in postorder(last, needs.__getitem__)]
-    return min(list(steps), depth_first, key=lambda order: total_bytes(share_memory(order, kept)))
+    return min(
+        list(steps), depth_first, key=lambda order: total_bytes(assign_blocks(order, external))
+    )
 
 
 def total_bytes(blocks: Iterable[Sequence[Buffer]]) -> int:
@@ -41,10 +51,12 @@ def total_bytes(blocks: Iterable[Sequence[Buffer]]) -> int:
     return sum(max(buffer.nbytes for buffer in block) for block in blocks)
 
 
-def share_memory(kernels: Sequence[Touches], kept: Collection[Buffer]) -> list[list[Buffer]]:
-    """Sort the global buffers that are not *kept* into blocks, each to be allocated once."""
+def assign_blocks(
+    kernels: Sequence[AccessesBuffers], external: Collection[Buffer]
+) -> list[list[Buffer]]:
+    """Sort the temporaries, the global buffers that are not *external*, into shared blocks."""
     used = [
-        [buffer for buffer in kernel.buffers if buffer.space == "global" and buffer not in kept]
+        [buffer for buffer in kernel.buffers if buffer.space == "global" and buffer not in external]
         for kernel in kernels
     ]
     last_use = {buffer: step for step, buffers in enumerate(used) for buffer in buffers}

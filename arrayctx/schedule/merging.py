@@ -1,4 +1,12 @@
-"""Joins kernels that are too small to be worth a launch each."""
+"""Kernel merging: joins neighbouring kernels that are too small to be worth a launch each.
+
+It takes the kernels of a plan and gives fewer. A small temporary that only one kernel then uses
+moves to its private memory::
+
+    kernel {total = sum(x)}; kernel {for i: y[i] = x[i] / total}
+    # becomes
+    kernel {total = sum(x); for i: y[i] = x[i] / total}
+"""
 
 from __future__ import annotations
 
@@ -16,9 +24,9 @@ PRIVATE_BYTES = 2048
 
 
 def merge_serial(
-    steps: Sequence[Step], kept: Collection[Buffer], options: ScheduleOptions
+    steps: Sequence[Step], external: Collection[Buffer], options: ScheduleOptions
 ) -> list[Step]:
-    """Join neighbouring kernels that have one work-item each. The *kept* buffers stay global."""
+    """Join neighbouring kernels of one worker each. The *external* buffers stay global."""
     merged: list[Step] = []
     buffers: set[Buffer] = set()
     size = 0
@@ -45,7 +53,7 @@ def merge_serial(
             merged.append(step)
             buffers, size = own, len(step.subexpressions)
     users = Counter(buffer for step in merged for buffer in step.buffers)
-    local = {buffer for buffer, count in users.items() if count == 1 and buffer not in kept}
+    local = {buffer for buffer, count in users.items() if count == 1 and buffer not in external}
     return [_privatized(step, local) if _is_serial(step) else step for step in merged]
 
 

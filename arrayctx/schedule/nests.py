@@ -1,4 +1,12 @@
-"""Turns fused groups into loop nests that read and write buffers."""
+"""Storage flattening: turns a fusion group into a loop nest that reads and writes flat buffers.
+
+A group still speaks of entries of nodes. In the nest each has given way to its expansion, or to a
+load if the node is stored, so that loop schedules need not know the graph::
+
+    y at (i, j) = t at (i, j) + 1, where t = -x has 8 columns
+    # becomes
+    y[8 * i + j] = -x[8 * i + j] + 1
+"""
 
 from __future__ import annotations
 

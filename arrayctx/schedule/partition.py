@@ -1,7 +1,11 @@
-"""Cuts a stored array into boxes, each of which is computed without selecting among parts.
+"""Domain partition: cuts a stored array into boxes that are computed without selecting among parts.
 
-Fields that were stacked along a short axis become one box each. The boxes have one shape, so
-they share a loop nest, and what the fields have in common is computed once.
+It takes a node, and gives boxes that cover it. Fields that were stacked along a short axis become
+one box each. Those have one shape, so they share a loop nest and their common work::
+
+    for k, i: q[k, i] = u[i] if k < 1 else v[i]
+    # becomes
+    for i: q[0, i] = u[i]; q[1, i] = v[i]
 """
 
 from __future__ import annotations

@@ -1,4 +1,12 @@
-"""A graph as kernels to launch in order, and the buffers that they use."""
+"""The scheduler's driver: takes a lowered graph, and gives kernels in order and their buffers.
+
+It runs fusion, donation, the target's loop schedule, merging and buffer assignment. Under a memory
+limit it repeats that with ever more rematerialisation, until the plan fits::
+
+    y = exp(x); out = y + roll(y, 1)
+    # becomes two kernels and one temporary
+    for i: y[i] = exp(x[i]);  for i: out[i] = y[i] + y[(i - 1) % n]
+"""
 
 from __future__ import annotations
 
@@ -11,9 +19,9 @@ from arrayctx.core.tags import name_hint
 from arrayctx.graph import Call, Graph, Input, Node, Reshape, Result, View, build
 from arrayctx.loopir.expr import Buffer, Space
 from arrayctx.loopir.kernel import Invocation, Kernel, Nest, Step
-from arrayctx.schedule.donation import reuse_inputs
+from arrayctx.schedule.donation import donate_buffers
 from arrayctx.schedule.fusion import fuse
-from arrayctx.schedule.memory import order_for_low_peak, share_memory, total_bytes
+from arrayctx.schedule.memory import assign_blocks, order_for_low_peak, total_bytes
 from arrayctx.schedule.merging import merge_serial
 from arrayctx.schedule.nests import nest_of
 from arrayctx.schedule.options import ScheduleOptions
@@ -43,7 +51,7 @@ class Plan:
     def of(
         cls, kernels: Sequence[Step], inputs: Sequence[Buffer], outputs: Sequence[Buffer]
     ) -> Plan:
-        blocks = share_memory(kernels, {*inputs, *outputs})
+        blocks = assign_blocks(kernels, {*inputs, *outputs})
         return cls(tuple(kernels), tuple(inputs), tuple(outputs), tuple(map(tuple, blocks)))
 
 
@@ -60,7 +68,7 @@ def make_plan(
     """
     if any(isinstance(node.op, Call) for node in graph.nodes):
         graph = graph.map_nodes(_with_stored_operands)
-    graph, least = Graph.of(*map(stored_form, graph.outputs)), []
+    graph, least = Graph.of(*map(storage_of, graph.outputs)), []
     for store_penalty, siblings in itertools.product(STORE_PENALTIES, (True, False)):
         plan = _plan(
             graph,
@@ -97,10 +105,10 @@ def _plan(
         for g in fuse(graph, options)
     ]
     given, outputs = [buffers[node] for node in inputs], [buffers[node] for node in graph.outputs]
-    kept = {*given, *outputs}
-    work = order_for_low_peak(work, kept)
+    external = {*given, *outputs}
+    work = order_for_low_peak(work, external)
     if options.donated:
-        work, reused = reuse_inputs(
+        work, reused = donate_buffers(
             work, [given[position] for position in options.donated], outputs
         )
         outputs = [reused.get(each, each) for each in outputs]
@@ -117,7 +125,7 @@ def _plan(
         else:
             steps.append(each)
     return Plan.of(
-        steps if options.any_size else merge_serial(steps, kept, options), given, outputs
+        steps if options.any_size else merge_serial(steps, external, options), given, outputs
     )
 
 
@@ -135,14 +143,14 @@ def _invocation(
     )
 
 
-def stored_form(node: Node) -> Node:
+def storage_of(node: Node) -> Node:
     """The node whose buffer can serve as *node*'s, since it has the same entries in order."""
-    while _keeps_order(node):
+    while _is_contiguous_alias(node):
         node = node.inputs[0]
-    return build.copy(node) if _is_value(node) else node
+    return build.copy(node) if _is_passed_by_value(node) else node
 
 
-def _keeps_order(node: Node) -> bool:
+def _is_contiguous_alias(node: Node) -> bool:
     if not isinstance(node.op, View):
         return isinstance(node.op, Reshape)
     x = node.inputs[0]
@@ -152,17 +160,17 @@ def _keeps_order(node: Node) -> bool:
     return node.size == x.size and not any(node.op.offsets) and followed == [[axis] for axis in new]
 
 
-def _is_value(node: Node) -> bool:
+def _is_passed_by_value(node: Node) -> bool:
     return isinstance(node.op, Input) and node.op.by_value
 
 
 def _with_stored_operands(node: Node) -> Node | None:
-    return node.with_inputs(map(stored_form, node.inputs)) if isinstance(node.op, Call) else None
+    return node.with_inputs(map(storage_of, node.inputs)) if isinstance(node.op, Call) else None
 
 
 class _Buffers(dict[Node, Buffer]):
     def __missing__(self, node: Node) -> Buffer:
-        space: Space = "value" if _is_value(node) else "global"
+        space: Space = "value" if _is_passed_by_value(node) else "global"
         return self.setdefault(
             node, Buffer(node.size, node.dtype, space, name_hint(node.tags), node.shape)
         )

@@ -1,4 +1,10 @@
-"""Cuts a graph that communicates into parts that do not, and orders them.
+"""Graph partitioning: splits a graph that communicates into parts that do not, and orders them.
+
+It takes the graph and its transfers, and gives phases in which computation hides communication::
+
+    out = f(x) + g(exchange(edge(x)))
+    # becomes
+    compute edge(x); send; compute f(x); receive; compute out
 
 What is sent is an output of the graph, and what is received an input. So no pass can drop, merge
 or repeat a communication: none of them sees one.
@@ -58,15 +64,15 @@ class Receive(NamedTuple):
 Phase: TypeAlias = Compute | Send | Receive
 
 
-def cut(graph: Graph, crossings: Sequence[Crossing]) -> list[Phase]:
+def split_into_stages(graph: Graph, crossings: Sequence[Crossing]) -> list[Phase]:
     """The steps that compute *graph*, whose *crossings* are in the order of the user's program."""
-    stages, departures = _stages(graph, crossings)
-    leaving: dict[int, list[int]] = defaultdict(list)
+    stages, send_stages = _stages(graph, crossings)
+    sends: dict[int, list[int]] = defaultdict(list)
     due: dict[str, int] = {}
-    for position, (crossing, stage) in enumerate(zip(crossings, departures, strict=True)):
-        leaving[2 * stage].append(position)
+    for position, (crossing, stage) in enumerate(zip(crossings, send_stages, strict=True)):
+        sends[2 * stage].append(position)
         due.update(dict.fromkeys(crossing.sent, 2 * stage))
-    last = max(leaving) + 2
+    last = max(sends) + 2
     slots = _slots(graph, stages, {name: due.get(name, last) for name in graph})
     for name, node in graph.items():
         # The last part may overwrite an argument, so no earlier one returns that argument's memory.
@@ -74,17 +80,17 @@ def cut(graph: Graph, crossings: Sequence[Crossing]) -> list[Phase]:
     parts = _parts(graph, due, live_across_stages(graph, slots), last)
 
     steps: list[Phase] = []
-    origins = {op: k for k, crossing in enumerate(crossings) for op in crossing.received}
+    sources = {op: k for k, crossing in enumerate(crossings) for op in crossing.received}
     pending = set(range(len(crossings)))
     for slot, part in enumerate(parts):
         inputs = list(dict.fromkeys(n.op for n in part.nodes if isinstance(n.op, Input)))
-        if needed := pending.intersection(origins[op] for op in inputs if op in origins):
+        if needed := pending.intersection(sources[op] for op in inputs if op in sources):
             steps.append(Receive(sorted(needed)))
             pending -= needed
         if part:
             steps.append(Compute(part, inputs))
-        if slot in leaving:
-            steps.append(Send(leaving[slot]))
+        if slot in sends:
+            steps.append(Send(sends[slot]))
     return [*steps, Receive(sorted(pending))] if pending else steps
 
 
@@ -96,20 +102,22 @@ def _stages(graph: Graph, crossings: Sequence[Crossing]) -> tuple[dict[Node, int
     eagerly without deadlock then does so in stages too, however the other processes cut theirs.
     """
     stages: dict[Node, int] = {}
-    arrivals: dict[Primitive, int] = {}
+    receive_stages: dict[Primitive, int] = {}
 
-    def settle(roots: Iterable[Node]) -> None:
+    def assign_stages(roots: Iterable[Node]) -> None:
         for node in postorder(roots, lambda each: () if each in stages else each.inputs):
-            stages[node] = max([stages[x] for x in node.inputs], default=arrivals.get(node.op, 0))
+            stages[node] = max(
+                [stages[x] for x in node.inputs], default=receive_stages.get(node.op, 0)
+            )
 
-    departures, latest = [], 0
+    send_stages, latest = [], 0
     for crossing in crossings:
-        settle(sent := [graph[name] for name in crossing.sent])
-        departures.append(max([stages[node] for node in sent], default=0))
-        latest = max(latest, departures[-1])
-        arrivals.update(dict.fromkeys(crossing.received, latest + 1))
-    settle(graph.outputs)
-    return stages, departures
+        assign_stages(sent := [graph[name] for name in crossing.sent])
+        send_stages.append(max([stages[node] for node in sent], default=0))
+        latest = max(latest, send_stages[-1])
+        receive_stages.update(dict.fromkeys(crossing.received, latest + 1))
+    assign_stages(graph.outputs)
+    return stages, send_stages
 
 
 def _slots(graph: Graph, stages: Mapping[Node, int], due: Mapping[str, int]) -> dict[Node, int]:
@@ -124,7 +132,7 @@ def _slots(graph: Graph, stages: Mapping[Node, int], due: Mapping[str, int]) -> 
 
 
 def _parts(
-    graph: Graph, due: Mapping[str, int], kept: Mapping[Node, int], last: int
+    graph: Graph, due: Mapping[str, int], live: Mapping[Node, int], last: int
 ) -> list[Graph]:
     """A graph for each slot. A later one says what the earlier ones must keep for it."""
     outputs: list[dict[str, Node]] = [{} for _ in range(last + 1)]
@@ -134,13 +142,13 @@ def _parts(
 
     def part_for(slot: int) -> Graph:
         def is_earlier(node: Node) -> bool:
-            return kept.get(node, slot) < slot
+            return live.get(node, slot) < slot
 
         nodes = postorder(outputs[slot].values(), lambda n: () if is_earlier(n) else n.inputs)
         read = {}
         for node in filter(is_earlier, nodes):
             name = names.setdefault(node, f"kept #{len(names)}")
-            outputs[kept[node]][name] = node
+            outputs[live[node]][name] = node
             read[node] = Node(Input(name), (), node.spec)
         return Graph(outputs[slot]).substitute(read)
 
