@@ -89,6 +89,7 @@ from arrayctx.typing import (
     ArrayT,
     ScalarLike,
 )
+from arrayctx.util import forks as _forks  # noqa: F401  It must see every fork.
 
 if TYPE_CHECKING:
     from arrayctx.backends.cl_array import TaggableCLArray as TaggableCLArray

@@ -16,8 +16,9 @@ from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.compiler import TraceCallback
 from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.targets.opencl.devices import describe
+from arrayctx.targets.opencl.pool import BoundedPool
 from arrayctx.targets.opencl.profiling import Profile
-from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream, memory_pool
+from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream
 from arrayctx.targets.opencl.target import OpenCLTarget, ScheduleName
 
 
@@ -50,7 +51,7 @@ class LazyOpenCLArrayContext(LazyArrayContext):
             raise TypeError("pass either an allocator or use_memory_pool=True, not both")
         stream = self._stream = Stream(queue, allocator, IN_FLIGHT)
         if allocator is None and use_memory_pool is not False:
-            stream.allocator = memory_pool(queue)
+            stream.allocator = BoundedPool(queue)
         if profile_kernels:
             stream.start_profiling()
             options.setdefault("host_work", 0)

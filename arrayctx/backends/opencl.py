@@ -26,7 +26,8 @@ from arrayctx.schedule.layouts import Layout, layout_of
 from arrayctx.schedule.plan import storage_of
 from arrayctx.targets.base import Executable
 from arrayctx.targets.opencl.devices import describe
-from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream, memory_pool
+from arrayctx.targets.opencl.pool import BoundedPool
+from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream
 from arrayctx.targets.opencl.target import OpenCLTarget, ScheduleName
 from arrayctx.typing import Array
 
@@ -58,7 +59,7 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description]):
         if in_flight < 0:
             raise ValueError(f"wait_event_queue_length cannot be negative, but is {in_flight}")
         self._stream = Stream(queue, allocator, None if in_flight is False else in_flight)
-        self._stream.allocator = memory_pool(queue) if allocator is None else allocator
+        self._stream.allocator = BoundedPool(queue) if allocator is None else allocator
         target = OpenCLTarget(self._stream, any_size=True, schedule=schedule)
         super().__init__(target)
         self.queue, self.context, self.allocator = queue, queue.context, self._stream.allocator

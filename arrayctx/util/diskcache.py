@@ -17,6 +17,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from arrayctx.util.cache_home import cache_home
 from arrayctx.util.environment import count_from_environment
 
 logger = logging.getLogger("arrayctx")
@@ -34,7 +35,7 @@ def default_folder() -> Path:
     """``$ARRAYCTX_CACHE_DIR``, or else ``arrayctx`` in the user's cache folder."""
     if chosen := os.environ.get("ARRAYCTX_CACHE_DIR"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "arrayctx")
+    return cache_home() / "arrayctx"
 
 
 def default_limit() -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 
 from arrayctx.core.errors import BackendUnavailableError
+from arrayctx.util.cache_home import require_cache_home
 
 #: For each extra of arrayctx, the packages that it brings.
 PACKAGES = {
@@ -16,9 +17,12 @@ PACKAGES = {
 
 def require_extra(extra: str, user: str) -> None:
     """Refuse to go on without what *user* needs: *extra*, or several with commas between."""
-    for package in (p for each in extra.split(",") for p in PACKAGES.get(each, ())):
+    packages = [package for each in extra.split(",") for package in PACKAGES.get(each, ())]
+    for package in packages:
         if importlib.util.find_spec(package) is None:
             raise missing_extra(extra, user, f"No module named {package!r}")
+    if "loopy" in packages:
+        require_cache_home(user)
 
 
 def missing_extra(extra: str, user: str, cause: object) -> BackendUnavailableError:

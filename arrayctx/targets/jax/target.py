@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -22,6 +23,7 @@ from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
 from arrayctx.targets.interpreter import Interpreter
 from arrayctx.targets.jax.functions import scalar_function
 from arrayctx.targets.report import KernelPlan, ProgramPlan
+from arrayctx.util import forks
 
 _SCATTERS = {"add": "add", "multiply": "multiply", "minimum": "min", "maximum": "max"}
 _BOOLEAN_SCATTERS = _SCATTERS | {"add": "max", "multiply": "min"}
@@ -36,19 +38,27 @@ class JAXTarget(Target):
     """
 
     def __init__(self, fast_math: bool = False) -> None:
+        forks.JAX.require()
         self._fast_math = fast_math
 
     def upload(self, array: HostArray) -> object:
+        forks.JAX.use()
         with jax.enable_x64(True), jax.ensure_compile_time_eval():
             # device_put may keep the memory that it is given.
-            return jax.device_put(np.array(array, order="C"))
+            try:
+                return jax.device_put(np.array(array, order="C"))
+            except jax.errors.JaxRuntimeError as error:
+                _raise_as_numpy(error)
 
     def download(self, buffer: object, spec: ArraySpec) -> HostArray:
         return np.array(buffer).reshape(spec.shape)
 
     def wait(self, buffers: Iterable[object]) -> None:
+        buffers = list(buffers)
+        if forks.JAX.lost and not all(map(operator.methodcaller("is_ready"), buffers)):
+            forks.JAX.require()  # What was computed before the fork can still be read.
         try:
-            jax.block_until_ready(list(buffers))
+            jax.block_until_ready(buffers)
         except jax.errors.JaxRuntimeError as error:
             _raise_as_numpy(error)
 
@@ -58,6 +68,7 @@ class JAXTarget(Target):
     def build(
         self, graph: Graph, inputs: Sequence[Node], observe: Observer, options: BuildOptions
     ) -> Executable:
+        forks.JAX.use()
         executable = _JAXExecutable(graph, inputs, observe, options.donated, self._fast_math)
         limit = options.memory_limit
         if limit is not None and (needed := executable.plan().temporary_bytes) > limit:
@@ -86,6 +97,7 @@ class _JAXExecutable(Executable):
         observe("lowered", self._lowered)
 
     def __call__(self, arguments: Sequence[object]) -> Sequence[object]:
+        forks.JAX.require()
         try:
             with jax.enable_x64(True):
                 outputs: Sequence[object] = self._function(*arguments)

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import os
+import time
 from functools import cache
+from pathlib import Path
 
 import pyopencl as cl
 
 from arrayctx.core.errors import BackendUnavailableError, NoSuchDeviceError
 from arrayctx.loops.gpu import Limits
+from arrayctx.util import forks
+from arrayctx.util.cache_home import is_writable
 
 _NO_DRIVER = (
     "no OpenCL driver was found. For the CPU, install PoCL: `pip install 'arrayctx[pocl]'` on "
     "x86-64 Linux, and elsewhere your system's package, such as Debian's pocl-opencl-icd or "
     "conda-forge's pocl. For a GPU, install its vendor's driver."
 )
+#: A driver that has its threads does a trifle within this many seconds.
+_SECONDS_TO_ANSWER = 3
 
 
 def limits_of(device: cl.Device) -> Limits:
@@ -35,6 +41,14 @@ def default_queue(profiling: bool = False, turn: int = 0) -> cl.CommandQueue:
     if profiling:
         return cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
     return cl.CommandQueue(context)
+
+
+def require_driver(device: cl.Device) -> None:
+    """Refuse a driver that was started before a fork, whether by arrayctx or by the user."""
+    driver = forks.OPENCL
+    if driver.suspect and not driver.lost:
+        driver.suspect, driver.lost = False, not _answers(device)
+    driver.use()
 
 
 def describe(device: cl.Device) -> str:
@@ -58,6 +72,7 @@ def suits_any_program() -> bool:
 
 def all_devices() -> dict[str, cl.Device]:
     """Each device, under the value of ``PYOPENCL_CTX`` that chooses it. There is at least one."""
+    forks.OPENCL.use()
     try:
         platforms = cl.get_platforms()
     except cl.Error:
@@ -68,8 +83,26 @@ def all_devices() -> dict[str, cl.Device]:
         for j, device in enumerate(_devices_of(platform))
     }
     if not devices:
+        if (folder := os.environ.get("POCL_CACHE_DIR")) and not is_writable(Path(folder)):
+            raise BackendUnavailableError(
+                f"PoCL offers no device, since its cache folder {folder} cannot be written. Set "
+                "$POCL_CACHE_DIR to one that can, or unset it."
+            )
         raise BackendUnavailableError(_NO_DRIVER)
     return devices
+
+
+def _answers(device: cl.Device) -> bool:
+    queue = cl.CommandQueue(_context_for(device))
+    buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 1)
+    event = cl.enqueue_fill_buffer(queue, buffer, b"0", 0, 1)
+    queue.flush()
+    deadline = time.monotonic() + _SECONDS_TO_ANSWER
+    while event.command_execution_status > cl.command_execution_status.COMPLETE:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.001)
+    return True
 
 
 def _choose_device(turn: int) -> cl.Device:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -10,11 +11,14 @@ from typing import TypeAlias, cast
 import pyopencl as cl
 import pyopencl.tools
 
-from arrayctx.targets.opencl.devices import describe
+from arrayctx.targets.opencl.devices import describe, require_driver
 from arrayctx.targets.opencl.huge_pages import MIN_BYTES, HugePages
 from arrayctx.targets.opencl.pocl import prepare
+from arrayctx.targets.opencl.pool import buffer_flags
 from arrayctx.targets.opencl.profiling import Profiler
 from arrayctx.targets.report import KernelPlan
+from arrayctx.util import forks
+from arrayctx.util.memory import RESERVE, has_room_for
 from arrayctx.util.tables import format_bytes
 
 Memory: TypeAlias = cl.MemoryObjectHolder | cl.SVMPointer
@@ -22,11 +26,9 @@ Allocator: TypeAlias = Callable[[int], Memory | None]
 
 #: How many launches may be in flight unless the user says otherwise.
 IN_FLIGHT = 32
-
-
-def memory_pool(queue: cl.CommandQueue) -> pyopencl.tools.MemoryPool:
-    """An allocator that reuses freed buffers. (PoCL 3.0 crashes with a pool of SVM.)"""
-    return pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(queue))
+#: On a CPU, the limits of the process are checked whenever this many bytes have been allocated.
+_CHECKED_BYTES = 1 << 22
+_AT_LIMIT = "the process has reached its limit (see `ulimit -v`)"
 
 
 class Stream:
@@ -42,6 +44,7 @@ class Stream:
             )
         if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
             raise ValueError("an array context needs an in-order command queue")
+        require_driver(queue.device)
         prepare(queue.device)
         self.queue, self.allocator, self.in_flight = queue, allocator, in_flight
         #: Held from setting a kernel's arguments until it is enqueued.
@@ -52,6 +55,8 @@ class Stream:
         self._scratch_sizes: list[int] = []
         self._pages = HugePages(queue) if HugePages.suit(queue.device) else None
         self._largest = queue.device.max_mem_alloc_size
+        self._is_cpu, self._unchecked = bool(queue.device.type & cl.device_type.CPU), 0
+        self._flags = buffer_flags(queue.device)
 
     def start_profiling(self) -> None:
         if not self.queue.properties & cl.command_queue_properties.PROFILING_ENABLE:
@@ -63,15 +68,21 @@ class Stream:
 
     def allocate(self, nbytes: int) -> Memory | None:
         """New memory, or None for no bytes, which OpenCL cannot allocate."""
+        forks.OPENCL.require()
         if nbytes == 0:
             return None
         if nbytes > self._largest:
             raise self._out_of_memory(
                 nbytes, f"its largest buffer has {format_bytes(self._largest)}"
             )
+        self._unchecked += nbytes
+        if self._unchecked >= _CHECKED_BYTES:
+            if self._is_cpu and not self._make_room(nbytes):
+                raise self._out_of_memory(nbytes, _AT_LIMIT)
+            self._unchecked = 0
         try:
             if self.allocator is None:
-                return cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, nbytes)
+                return cl.Buffer(self.queue.context, self._flags, nbytes)
             memory = self.allocator(nbytes)
         except cl.Error as error:
             raise self._out_of_memory(nbytes, str(error)) from None
@@ -81,6 +92,7 @@ class Stream:
 
     def scratch(self, sizes: Sequence[int]) -> Sequence[Memory | None]:
         """Blocks of at least these sizes, for one program at a time: hold the lock to use them."""
+        forks.OPENCL.require()
         for position, size in enumerate(sizes):
             if position == len(self._scratch):
                 self._scratch.append(None)
@@ -105,7 +117,13 @@ class Stream:
         with self.lock:
             self.finish()
             self._scratch, self._scratch_sizes = [], []
-            getattr(self.allocator, "free_held", lambda: None)()
+            self._free_held()
+
+    def prepare_to_build(self) -> None:
+        """A driver's compiler that runs out of memory hangs or aborts, so make room for it."""
+        forks.OPENCL.require()
+        if not (self._make_room(3 * RESERVE) or has_room_for(0, RESERVE // 2)):
+            raise MemoryError(f"cannot build an OpenCL program: {_AT_LIMIT}")
 
     def launched(self, kernel: KernelPlan, event: cl.Event) -> None:
         """Note a launch, and wait for an earlier one if too many are in flight."""
@@ -122,7 +140,20 @@ class Stream:
 
     def finish(self) -> None:
         """Block until all that was enqueued is done."""
+        forks.OPENCL.require()
         self.queue.finish()
+
+    def _free_held(self) -> None:
+        getattr(self.allocator, "free_held", lambda: None)()
+
+    def _make_room(self, nbytes: int) -> bool:
+        """Free unused memory if the process cannot take *nbytes*, and say whether it then can."""
+        if has_room_for(nbytes):
+            return True
+        gc.collect()
+        self.finish()
+        self._free_held()
+        return has_room_for(nbytes)
 
     def _out_of_memory(self, nbytes: int, reason: str) -> MemoryError:
         device = describe(self.queue.device)

@@ -33,6 +33,7 @@ from arrayctx.targets.opencl.precision import (
 )
 from arrayctx.targets.opencl.stream import Memory, Stream
 from arrayctx.targets.single_precision import DoublesOnHost, is_double
+from arrayctx.util import forks
 
 ScheduleName: TypeAlias = Literal["cpu", "gpu"]
 
@@ -104,6 +105,7 @@ class OpenCLTarget(Target):
     def build(
         self, graph: Graph, inputs: Sequence[Node], observe: Observer, options: BuildOptions
     ) -> Executable:
+        self.stream.prepare_to_build()
         device = self.stream.queue.device
         if self._owes_warning:
             self._owes_warning = not warn_of_rounding(graph, device)
@@ -142,6 +144,7 @@ class OpenCLTarget(Target):
 
     def _start_copy(self, to: object, source: object, nbytes: int) -> cl.Event:
         """Copy between the host and the device, whose memory may have room to spare."""
+        forks.OPENCL.require()
         pair, queue = cast("tuple[cl.SVMPointer, cl.SVMPointer]", (to, source)), self.stream.queue
         if isinstance(to, cl.SVMPointer) or isinstance(source, cl.SVMPointer):
             return cl.enqueue_copy(queue, *pair, is_blocking=False, byte_count=nbytes)
