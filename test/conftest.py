@@ -9,6 +9,8 @@ import arrayctx
 
 collect_ignore = ["on_ranks"]
 
+LAZY_LOOPS = ["lazy-opencl"]
+
 # However small a graph is, the tests must run it on the device.
 os.environ["ARRAYCTX_HOST_WORK"] = "0"
 
@@ -30,6 +32,18 @@ def actx(backend):
 
 @pytest.fixture(params=LAZY)
 def lazy(request):
+    return arrayctx.create_array_context(request.param)
+
+
+@pytest.fixture(params=LAZY_LOOPS)
+def lazy_loops(request):
+    """A lazy context whose loops come from our own scheduler."""
+    return arrayctx.create_array_context(request.param)
+
+
+@pytest.fixture(params=[*LAZY_LOOPS, "opencl"])
+def any_loops(request):
+    """The same, or the eager context, whose kernels serve any size."""
     return arrayctx.create_array_context(request.param)
 
 

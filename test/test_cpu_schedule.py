@@ -1,15 +1,24 @@
 """Vector math, register blocking and the other things that make loops on a CPU fast."""
 
-import re
-
 import numpy as np
 import pytest
 from helpers import LAZY, assert_same, check, random
+from schedules import (
+    applications,
+    check_schedule,
+    is_vector,
+    loops,
+    uses_private_vectors,
+    watched,
+)
 
 import arrayctx
+from arrayctx.loopir import index as ix
 from arrayctx.loopir.intrinsics import INLINE, LIBRARY_CALLS
+from arrayctx.loops.cpu import TRANSPOSE_TILE
 from arrayctx.ops import FUNCTIONS
 from arrayctx.schedule import plan as planning
+from arrayctx.schedule.memory import total_bytes
 
 LIBRARY = [name for name, row in FUNCTIONS.items() if row in LIBRARY_CALLS]
 LIBRARY += [name for name in INLINE if name not in LIBRARY]
@@ -52,28 +61,32 @@ def awkward_pairs(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_vector_remainders_are_exact(lazy_cl, dtype):
+def test_vector_remainders_are_exact(lazy_loops, dtype):
     with np.errstate(all="ignore"):
-        plan = check(lazy_cl, lambda xp, a, b: (a % b, a // b), *awkward_pairs(dtype), rtol=0)
-    assert "vector_fmod" in plan.source
+        plan = check_schedule(
+            lazy_loops, lambda xp, a, b: (a % b, a // b), *awkward_pairs(dtype), rtol=0
+        )
+    assert any(map(is_vector, applications(plan, "fmod")))
 
 
-def test_whole_powers_of_whole_numbers_are_exact(lazy_cl):
+def test_whole_powers_of_whole_numbers_are_exact(lazy_loops):
     base, exponent = np.arange(1.0, 20)[:, None], np.tile(np.arange(12.0), 50)
-    assert "inline_power" in check(lazy_cl, lambda xp, a, b: a**b, base, exponent, rtol=0).source
+    plan = check_schedule(lazy_loops, lambda xp, a, b: a**b, base, exponent, rtol=0)
+    assert applications(plan, "inline_power")
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_vector_functions_are_accurate_and_right_on_special_values(lazy_cl, dtype):
+def test_vector_functions_are_accurate_and_right_on_special_values(lazy_loops, dtype):
     arrays = awkward_pairs(dtype)
 
     def arity(name):
         return FUNCTIONS[name].promotes_like.nin
 
-    f = lazy_cl.compile(lambda *a: [getattr(lazy_cl.np, n)(*a[: arity(n)]) for n in LIBRARY])
-    args = lazy_cl.from_numpy(arrays)
-    assert "arctan_float" not in f.plan(*args).source
-    for name, got in zip(LIBRARY, lazy_cl.to_numpy(f(*args)), strict=True):
+    actx, plans = watched(lazy_loops)
+    f = actx.compile(lambda *a: [getattr(actx.np, n)(*a[: arity(n)]) for n in LIBRARY])
+    results = actx.to_numpy(f(*actx.from_numpy(arrays)))
+    assert {is_vector(each) for each in applications(plans[-1], "arctan")} == {True}
+    for name, got in zip(LIBRARY, results, strict=True):
         wide = "f8" if name.startswith("erf") else np.longdouble
         with np.errstate(all="ignore"):
             exact = FUNCTIONS[name].numpy(*(a.astype(wide) for a in arrays[: arity(name)]))
@@ -86,20 +99,19 @@ def test_vector_functions_are_accurate_and_right_on_special_values(lazy_cl, dtyp
         np.testing.assert_array_equal(np.signbit(got[plain]), np.signbit(want[plain]), name)
 
 
-@pytest.mark.parametrize("name", ["lazy-opencl", "opencl"])
-def test_calls_within_calls_sums_and_seams(name):
+def test_calls_within_calls_sums_and_seams(any_loops):
     def f(xp, u, w):
         shared = u * w + 1
         inner = xp.log2(xp.arctan(shared) + xp.roll(u, 1, 1)) * shared
         return inner, xp.sum(xp.tanh(u) * w, 1), xp.sum(xp.sin(u), 0), xp.arctan(w) + xp.log(u[0])
 
     w = random(517).astype("f4")
-    check(arrayctx.create_array_context(name), f, random(67, 517) + 1, w, rtol=1e-6)
+    check(any_loops, f, random(67, 517) + 1, w, rtol=1e-6)
 
 
-def test_a_result_does_not_depend_on_its_place_in_a_vector(lazy_cl):
-    x = lazy_cl.from_numpy(np.full(1003, 0.7))
-    for result in lazy_cl.to_numpy(lazy_cl.compile(lambda x: (np.exp(x), np.sin(x)))(x)):
+def test_a_result_does_not_depend_on_its_place_in_a_vector(lazy_loops):
+    x = lazy_loops.from_numpy(np.full(1003, 0.7))
+    for result in lazy_loops.to_numpy(lazy_loops.compile(lambda x: (np.exp(x), np.sin(x)))(x)):
         assert len(set(result)) == 1
 
 
@@ -120,24 +132,29 @@ CONTRACTIONS = [
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("half", [0, 1])
-def test_blocked_contractions_cover_every_shape(lazy_cl, dtype, half):
+def test_blocked_contractions_cover_every_shape(lazy_loops, dtype, half):
     cases = CONTRACTIONS[half::2]
 
     def f(xp, *arrays):
         pairs = zip(cases, arrays[::2], arrays[1::2], strict=True)
         return [xp.einsum(spec, a, b) + 1 for (spec, *_), a, b in pairs]
 
-    plan = check(lazy_cl, f, *(random(*s).astype(dtype) for _, *shapes in cases for s in shapes))
-    assert "VECTOR(__private" in plan.source
+    plan = check_schedule(
+        lazy_loops, f, *(random(*s).astype(dtype) for _, *shapes in cases for s in shapes)
+    )
+    assert uses_private_vectors(plan)
+    assert any(map(is_vector, applications(plan, "multiply_add")))
 
 
-def test_a_product_of_few_long_rows_is_shared_by_columns(lazy_cl):
-    plan = check(lazy_cl, lambda xp, a, b: a @ b, random(10, 30), random(30, 20_001))
+def test_a_product_of_few_long_rows_is_shared_by_columns(lazy_loops):
+    plan = check_schedule(lazy_loops, lambda xp, a, b: a @ b, random(10, 30), random(30, 20_001))
     # Each of the workers' shares is more than one tile.
-    assert re.search(r"start\d+ = \d\d+ \* worker", plan.source)
+    (kernel,) = plan.kernels
+    (shared,) = (loop for loop in loops(plan) if kernel.worker in loop.start.loops)
+    assert dict(ix.terms_of(shared.start)[0])[kernel.worker] >= 10
 
 
-def test_gathers_and_arithmetic_are_fused_into_a_contraction(lazy_cl):
+def test_gathers_and_arithmetic_are_fused_into_a_contraction(lazy_loops):
     matrix, table = random(10, 6), np.random.default_rng(0).integers(0, 10_000, (1000, 6))
 
     def f(xp, u, w):
@@ -145,27 +162,29 @@ def test_gathers_and_arithmetic_are_fused_into_a_contraction(lazy_cl):
         lifted = [xp.einsum("ij,ej->ei", xp.asarray(matrix), k * jump) for k in (2, 3)]
         return lifted[0] - u, xp.sin(lifted[1]) + xp.sum(u[:, None] * u[:, :, None], 2)
 
-    plan = check(lazy_cl, f, random(1000, 10), random(1000, 1), rtol=1e-10)
-    assert plan.temporary_bytes <= 8 * 1000
-    assert "__global int const" in plan.source
+    plan = check_schedule(lazy_loops, f, random(1000, 10), random(1000, 1), rtol=1e-10)
+    assert total_bytes(plan.blocks) <= 8 * 1000
+    assert [each.dtype for each in plan.inputs if each.dtype.kind == "i"] == [np.int32]
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_extremes_notice_nan_and_infinities(lazy_cl, dtype):
+def test_extremes_notice_nan_and_infinities(lazy_loops, dtype):
     x = (random(5, 9001) - 1).astype(dtype)
     x[1, 77], x[2, -1], x[3], x[4, 0] = np.nan, np.inf, -np.inf, -np.nan
 
     def f(xp, x):
         return [fold(y, k) for fold in (xp.max, xp.min) for y in (x, x[0]) for k in (0, -1)]
 
-    check(lazy_cl, f, x, rtol=0)
+    check(lazy_loops, f, x, rtol=0)
 
 
-def test_a_large_transpose_is_tiled(lazy_cl):
+def test_a_large_transpose_is_tiled(lazy_loops):
     def f(xp, a, b):
         return xp.sin(a + xp.swapaxes(b, 0, 2)) + xp.roll(a, 1, 2)
 
-    assert "32 * " in check(lazy_cl, f, random(300, 2, 333), random(333, 2, 300)).source
+    plan = check_schedule(lazy_loops, f, random(300, 2, 333), random(333, 2, 300))
+    strides = {stride for loop in loops(plan) for _, stride in ix.terms_of(loop.start)[0]}
+    assert TRANSPOSE_TILE in strides
 
 
 def test_half_powers_keep_the_special_values_of_pow(actx):
@@ -184,16 +203,18 @@ def test_fast_math_may_round_otherwise(name):
         assert np.array_equal(got, x / 49.0 * 0.1) != fast
 
 
-def test_a_large_graph_tunes_only_its_long_loops(lazy_cl, monkeypatch):
+def test_a_large_graph_tunes_only_its_long_loops(lazy_loops, monkeypatch):
     monkeypatch.setattr(planning, "ALWAYS_TUNED", 0)
     monkeypatch.setattr(planning, "ITERATIONS_PER_OPERATION", 1000)
     for n, tuned in [(1000, False), (10_000, True)]:
-        source = check(lazy_cl, lambda xp, x: xp.arctan(x + xp.roll(x, 1)), random(n)).source
-        assert ("VECTOR(__private" in source) == tuned
+        plan = check_schedule(lazy_loops, lambda xp, x: xp.arctan(x + xp.roll(x, 1)), random(n))
+        assert uses_private_vectors(plan) == tuned
 
 
 @pytest.mark.parametrize(("function", "scalar"), [("negative", True), ("exp", False)])
-def test_a_loop_that_does_little_but_gather_stays_scalar(lazy_cl, function, scalar):
+def test_a_loop_that_does_little_but_gather_stays_scalar(lazy_loops, function, scalar):
     table = np.random.default_rng(0).integers(-500, 500, (3000, 7))
-    plan = check(lazy_cl, lambda xp, x, i: getattr(xp, function)(x[i]), random(500), table)
-    assert ("STAY_SCALAR;" in plan.source) == scalar
+    plan = check_schedule(
+        lazy_loops, lambda xp, x, i: getattr(xp, function)(x[i]), random(500), table
+    )
+    assert any(loop.scalar for loop in loops(plan)) == scalar

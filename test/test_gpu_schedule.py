@@ -1,7 +1,6 @@
 """The loop schedule for GPUs, run on whatever device there is."""
 
 import inspect
-import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,10 +11,12 @@ from helpers import assert_same, check, random
 from oracle import report
 from random_programs import check_seeds
 from schedule_cases import CASES, check_case, column_sums, contraction, row_sums
+from schedules import check_schedule, schedule, statements
 from workloads import WORKLOADS
 
 import arrayctx
-from arrayctx.loops.gpu import Limits
+from arrayctx.loopir.kernel import Barrier
+from arrayctx.loops.gpu import GPUSchedule, Limits
 from arrayctx.targets.opencl import target
 
 BOTH = ["lazy-opencl", "opencl"]
@@ -37,23 +38,19 @@ def limited(monkeypatch):
     return make
 
 
-def plan_of(actx, function, *arrays):
-    return actx.compile(lambda *args: function(actx.np, *args)).plan(*actx.from_numpy(arrays))
+def plan_of(function, *arrays, **limits):
+    """The plan for a large GPU, but for the given limits."""
+    return schedule(function, *arrays, arrange=GPUSchedule(LARGE_GPU._replace(**limits)))
 
 
 def grids(plan):
     """The number of work-groups and their size, for each kernel that has real ones."""
-    found = (re.fullmatch(r"(\d+) x (\d+) work-items", each.note) for each in plan.kernels)
-    return [(int(match[1]), int(match[2])) for match in found if match]
+    return [(kernel.workers, kernel.group_size) for kernel in plan.kernels if kernel.item]
 
 
 def local_bytes(plan):
-    """What each kernel declares."""
-    widths = {"char": 1, "double": 8, "double2": 16}
-    return [
-        sum(widths[t] * int(n) for t, n in re.findall(r"__local (\w+) \w+\[(\d+)\]", kernel))
-        for kernel in plan.source.split("__kernel")[1:]
-    ]
+    """What each kernel takes."""
+    return [sum(b.nbytes for b in each.buffers if b.space == "local") for each in plan.kernels]
 
 
 # Choosing the schedule
@@ -82,40 +79,41 @@ def test_an_unknown_schedule_is_refused(backend, bad):
 
 
 def test_the_disk_cache_tells_schedules_and_limits_apart(limited):
-    def sizes(actx):
-        return grids(plan_of(actx, lambda xp, x: 3 * x, random(1000)))
+    def launch(actx):
+        (kernel,) = actx.compile(lambda x: 3 * x).plan(actx.from_numpy(random(1000))).kernels
+        return kernel.note
 
-    assert sizes(arrayctx.create_array_context("lazy-opencl", schedule="cpu")) == []
-    assert sizes(limited()) == [(4, 256)]
-    assert sizes(limited(group_size=100)) == [(16, 64)]
+    assert launch(arrayctx.create_array_context("lazy-opencl", schedule="cpu")) == "1 work-item"
+    assert launch(limited()) == "4 x 256 work-items"
+    assert launch(limited(group_size=100)) == "16 x 64 work-items"
 
 
 # The form of the kernels
 
 
-def test_neighbouring_work_items_read_neighbouring_entries(limited):
-    actx = limited(compute_units=1)
-    assert grids(plan_of(actx, row_sums, random(1024, 64))) == [(1024 * 32 // 256, 256)]
-    assert grids(plan_of(actx, column_sums, random(64, 1024))) == [(1024 // 256, 256)]
+def test_neighbouring_work_items_read_neighbouring_entries():
+    assert grids(plan_of(row_sums, random(1024, 64), compute_units=1)) == [(1024 * 32 // 256, 256)]
+    assert grids(plan_of(column_sums, random(64, 1024), compute_units=1)) == [(1024 // 256, 256)]
 
 
 def test_a_long_sum_takes_two_stages_and_repeats_its_bits(limited):
     actx, x = limited(), random(300_001).astype("f4")
-    plan = check(actx, lambda xp, x: xp.sum(x), x, rtol=3e-7)
+    plan = check_schedule(actx, lambda xp, x: xp.sum(x), x, rtol=3e-7)
     assert grids(plan) == [(146, 256), (1, 256)]
-    assert "barrier(" in plan.source
+    assert Barrier() in statements(plan)
     total, y = actx.compile(actx.np.sum), actx.from_numpy(random(300_001))
     assert len({float(total(y)) for _ in range(5)}) == 1
 
 
-def test_only_small_matrices_go_to_local_memory(limited):
-    actx = limited(compute_units=1)
-    assert local_bytes(plan_of(actx, contraction, random(35, 35), random(999, 35))) == [35 * 35 * 8]
-    assert not any(local_bytes(plan_of(actx, contraction, random(999, 20), random(999, 20))))
+def test_only_small_matrices_go_to_local_memory():
+    small = plan_of(contraction, random(35, 35), random(999, 35), compute_units=1)
+    assert local_bytes(small) == [35 * 35 * 8]
+    large = plan_of(contraction, random(999, 20), random(999, 20), compute_units=1)
+    assert not any(local_bytes(large))
 
 
 def test_small_parallel_kernels_are_not_merged():
-    plan = check(on_gpu(), lambda xp, x: x - xp.sum(x, axis=0), random(6, 5))
+    plan = check_schedule(on_gpu(), lambda xp, x: x - xp.sum(x, axis=0), random(6, 5))
     assert grids(plan) == [(1, 256)] * 2
 
 
@@ -141,7 +139,7 @@ def test_groups_and_local_memory_keep_within_limits(limited, group_size, room):
         return contraction(xp, matrix, x), xp.sum(x + 1j), xp.max(x)
 
     actx = limited(group_size=group_size, local_bytes=room)
-    plan = check(actx, program, random(7, 9), random(40, 9))
+    plan = check_schedule(actx, program, random(7, 9), random(40, 9))
     assert max(size for _, size in grids(plan)) <= group_size
     assert max(local_bytes(plan)) <= room
 

@@ -1,5 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 from helpers import assert_same, random
+from schedules import Scheduling, applications, watched
+
+from arrayctx.codegen.listing import list_kernel
+from arrayctx.schedule.options import ScheduleOptions
 
 
 def test_an_outlined_function_is_traced_once(actx, backend):
@@ -32,9 +38,10 @@ def test_a_captured_traced_value_is_not_kept_for_the_next_trace(lazy):
         assert_same(lazy.to_numpy(got), random(3) + y + y)
 
 
-def test_each_call_uses_the_same_kernels(lazy_cl):
-    xp = lazy_cl.np
-    rates = lazy_cl.outline(lambda u, t: xp.roll(xp.sin(u), 1) - t * xp.sin(u))
+def test_each_call_uses_the_same_kernels():
+    actx, plans = watched(Scheduling())
+    xp = actx.np
+    rates = actx.outline(lambda u, t: xp.roll(xp.sin(u), 1) - t * xp.sin(u))
 
     def step(u, t):
         k = rates(u, t)
@@ -42,8 +49,12 @@ def test_each_call_uses_the_same_kernels(lazy_cl):
             k = rates(u + weight * k, t + weight)
         return u + k
 
-    plan = lazy_cl.compile(step).plan(lazy_cl.from_numpy(random(100_000)), 0.0)
-    assert plan.source.count("= vector_sin_") == 1
+    actx.compile(step).plan(actx.from_numpy(random(100_000)), 0.0)
+    with_sines = [
+        k for k in plans[0].kernels if applications(replace(plans[0], kernels=[k]), "sin")
+    ]
+    assert len(with_sines) == 4
+    assert len({list_kernel(each, ScheduleOptions())[0] for each in with_sines}) == 1
 
 
 def test_a_loop_of_outlined_calls_keeps_a_bounded_history(lazy):
