@@ -27,6 +27,7 @@ from arrayctx.rewrite.folding import ConstantFolding
 from arrayctx.rewrite.passes import Pass, default_passes, run_passes
 from arrayctx.targets.base import BuildOptions, Observer
 from arrayctx.util.diskcache import DiskCache
+from arrayctx.util.garbage import rare_collections
 
 #: ``callback(what, stage, ir)``, where *what* is the compiled function, or ``"freeze"``.
 TraceCallback: TypeAlias = Callable[[object, str, object], None]
@@ -58,6 +59,7 @@ class Compiler:
         return replace(self, passes={name: copy.copy(each) for name, each in self.passes.items()})
 
     @latest_lines()
+    @rare_collections()
     def evaluate(
         self, graph: Graph, transform: Transform, allow_nans: bool = False
     ) -> Sequence[object]:

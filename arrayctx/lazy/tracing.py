@@ -17,6 +17,7 @@ from arrayctx.graph.primitives import Trace
 from arrayctx.lazy.arguments import Arguments, accepted
 from arrayctx.lazy.array import LazyArray
 from arrayctx.schedule.stages import Crossing
+from arrayctx.util.garbage import rare_collections
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
@@ -42,7 +43,7 @@ def tracing(name: str) -> Iterator[Trace]:
         return
     trace = current.trace = Trace(name)
     try:
-        with trace.source_map.applied():
+        with trace.source_map.applied(), rare_collections():
             yield trace
     finally:
         current.trace, trace.active = None, False
