@@ -85,7 +85,8 @@ class Node(HasSpec):
 
     def tags_of_type(self, kind: type[TagT]) -> frozenset[TagT]:
         """Those of the node's tags that are instances of *kind*."""
-        return frozenset(tag for tag in self.spec.tags if isinstance(tag, kind))
+        tags = self.spec.tags
+        return frozenset(tag for tag in tags if isinstance(tag, kind)) if tags else frozenset()
 
     def __repr__(self) -> str:
         return f"<Node {self.op} {self.spec}>"

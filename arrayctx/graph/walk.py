@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T", bound=Hashable)
@@ -12,17 +12,17 @@ def postorder(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> list[
     """Everything reachable from *roots*, once each, children before their parents."""
     order: list[T] = []
     seen: set[T] = set()
-    path: list[T] = []
-    pending = [iter(roots)]
-    while pending:
-        for item in pending[-1]:
+    path: list[tuple[T, Iterator[T]]] = []  # Each item, with its siblings that are still to come.
+    pending = iter(roots)
+    while True:
+        for item in pending:
             if item not in seen:
                 seen.add(item)
-                path.append(item)
-                pending.append(iter(children(item)))
+                path.append((item, pending))
+                pending = iter(children(item))
                 break
         else:
-            pending.pop()
-            if path:
-                order.append(path.pop())
-    return order
+            if not path:
+                return order
+            item, pending = path.pop()
+            order.append(item)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 import threading
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -121,42 +123,76 @@ Op = (
 
 _interned: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
 _interning = threading.RLock()
+_NO_LOOPS: frozenset[Expr] = frozenset()
+_pointwise = functools.cache(Pointwise)  # The same object is quicker to compare than an equal one.
+_arguments = operator.attrgetter("args")
 
 
 class Expr:
     """``op`` applied to ``args``. Equal expressions are one object."""
 
-    __slots__ = ("__weakref__", "args", "dtype", "loops", "op")
+    __slots__ = ("__weakref__", "args", "bounds", "dtype", "loops", "op")
 
     op: Op
     args: tuple[Expr, ...]
     dtype: DType
     #: The loop variables on which the value depends.
     loops: frozenset[Expr]
+    #: The least and the greatest value, if it is an index.
+    bounds: tuple[int, int] | None
 
     def __new__(cls, op: Op, args: Iterable[Expr], dtype: DType) -> Expr:
         args = tuple(args)
         key = (op, dtype, *map(id, args))
+        if (expr := _interned.get(key)) is not None:
+            return expr
+        expr = object.__new__(cls)
+        expr.op, expr.args, expr.dtype = op, args, dtype
+        expr.loops, expr.bounds = _loops(expr), _bounds(op, args)
         with _interning:
-            expr = _interned.get(key)
-            if expr is None:
-                expr = object.__new__(cls)
-                expr.op, expr.args, expr.dtype = op, args, dtype
-                expr.loops = frozenset().union(*[arg.loops for arg in args])
-                if isinstance(op, Loop):
-                    expr.loops = frozenset([expr])
-                elif isinstance(op, Fold):
-                    expr.loops -= set(op.loops)
-                _interned[key] = expr
-        return expr
+            return _interned.setdefault(key, expr)
 
     def __repr__(self) -> str:
         return f"<Expr {self.op} {self.dtype}>"
 
 
+def _loops(expr: Expr) -> frozenset[Expr]:
+    if isinstance(expr.op, Loop):
+        return frozenset([expr])
+    loops = _NO_LOOPS
+    for arg in expr.args:
+        if not arg.loops <= loops:  # Most expressions can share the set of an argument.
+            loops = arg.loops if loops <= arg.loops else loops | arg.loops
+    return loops.difference(expr.op.loops) if isinstance(expr.op, Fold) else loops
+
+
+def _bounds(op: Op, args: tuple[Expr, ...]) -> tuple[int, int] | None:
+    if isinstance(op, Pointwise | Element | Load):
+        return None
+    match op:
+        case Affine(coefficients, constant):
+            low = high = constant
+            for arg, coefficient in zip(args, coefficients, strict=True):
+                if arg.bounds is None:
+                    return None
+                least, greatest = arg.bounds if coefficient > 0 else arg.bounds[::-1]
+                low, high = low + coefficient * least, high + coefficient * greatest
+            return low, high
+        case Loop(_, start, stop):
+            return start, stop - 1
+        case Quotient(divisor) if args[0].bounds:
+            low, high = args[0].bounds
+            return low // divisor, high // divisor
+        case Remainder(length) | Lookup(length):
+            return 0, length - 1
+        case Clamp(low, high):
+            return low, high
+    return None
+
+
 def call(function: Function, *args: Expr, dtype: DType | None = None) -> Expr:
     """*function* of *args*. The result has the dtype of the last one, unless *dtype* is given."""
-    return Expr(Pointwise(function), args, args[-1].dtype if dtype is None else dtype)
+    return Expr(_pointwise(function), args, args[-1].dtype if dtype is None else dtype)
 
 
 def convert(value: Expr, dtype: DType) -> Expr:
@@ -176,7 +212,7 @@ def vector_of(dtype: DType, lanes: int) -> DType:
 
 def subexpressions(roots: Iterable[Expr]) -> list[Expr]:
     """*roots* and all below them, arguments first."""
-    return postorder(roots, lambda expr: expr.args)
+    return postorder(roots, _arguments)
 
 
 def operation_cost(expr: Expr) -> int:

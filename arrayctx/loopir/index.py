@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
@@ -31,7 +32,11 @@ Terms: TypeAlias = list[tuple[Expr, int]]
 
 _INDEX_OPS = (Loop, Affine, Quotient, Remainder, Clamp, Lookup)
 
+#: Stencils ask for the same few indices over and over.
+_memoized = functools.lru_cache(maxsize=4096)
 
+
+@_memoized
 def fixed(value: int) -> Expr:
     """A constant index."""
     return Expr(Affine((), value), (), INT64)
@@ -48,6 +53,7 @@ def name(variable: Expr) -> str:
     return variable.op.name
 
 
+@_memoized
 def loops_over(prefix: str, shape: Shape) -> Index:
     """One loop variable for each axis of *shape* whose length is not 1."""
     lengths = [length for length in shape if length != 1]
@@ -62,23 +68,8 @@ def spread(loops: Index, shape: Shape) -> Index:
 
 def bounds(x: Expr) -> tuple[int, int]:
     """Inclusive bounds on the index *x*."""
-    match x.op:
-        case Loop(_, start, stop):
-            return start, stop - 1
-        case Affine(coefficients, constant):
-            low = high = constant
-            for arg, coefficient in zip(x.args, coefficients, strict=True):
-                ends = [coefficient * end for end in bounds(arg)]
-                low, high = low + min(ends), high + max(ends)
-            return low, high
-        case Quotient(divisor):
-            low, high = bounds(x.args[0])
-            return low // divisor, high // divisor
-        case Remainder(length) | Lookup(length):
-            return 0, length - 1
-        case Clamp(low, high):
-            return low, high
-    raise AssertionError(f"{x} is not an index")
+    assert x.bounds is not None, f"{x} is not an index"
+    return x.bounds
 
 
 def extent(x: Expr) -> int:
@@ -92,6 +83,7 @@ def iterations(loops: Iterable[Expr]) -> int:
     return math.prod(map(extent, loops))
 
 
+@_memoized
 def nesting(x: Expr) -> int:
     """How deeply divisions, remainders and clamps nest in the index *x*."""
     if not x.args or isinstance(x.op, Lookup):
@@ -108,6 +100,11 @@ def terms_of(x: Expr) -> tuple[Terms, int]:
 
 def affine(terms: Iterable[tuple[Expr, int]], constant: int = 0) -> Expr:
     """``constant`` plus the sum of ``coefficient * index`` over *terms*."""
+    return _affine(tuple(terms), constant)
+
+
+@_memoized
+def _affine(terms: tuple[tuple[Expr, int], ...], constant: int) -> Expr:
     sums: dict[Expr, int] = {}
     for x, scale in terms:
         atoms, offset = terms_of(x)
@@ -122,6 +119,7 @@ def affine(terms: Iterable[tuple[Expr, int]], constant: int = 0) -> Expr:
     return Expr(Affine(tuple(c for _, c in kept), constant), [atom for atom, _ in kept], INT64)
 
 
+@_memoized
 def shifted(x: Expr, by: int) -> Expr:
     """``x + by``."""
     return affine([(x, 1)], by) if by else x
@@ -132,6 +130,7 @@ def linear(index: Sequence[Expr], shape: Shape) -> Expr:
     return affine(zip(index, contiguous_strides(shape), strict=True))
 
 
+@_memoized
 def divide(x: Expr, divisor: int) -> tuple[Expr, Expr]:
     """``divmod(x, divisor)``."""
     terms, constant = terms_of(x)
@@ -166,6 +165,7 @@ def divide(x: Expr, divisor: int) -> tuple[Expr, Expr]:
     return affine([*whole, (quotient, 1)], periods), remainder
 
 
+@_memoized
 def clamp(x: Expr, low: int, high: int, always: bool = False) -> Expr:
     """*x* moved into ``[low, high]``. With *always*, even a needless clamp is kept."""
     if always:
@@ -177,6 +177,7 @@ def clamp(x: Expr, low: int, high: int, always: bool = False) -> Expr:
     return fixed(low) if low == high else Expr(Clamp(low, high), [x], INT64)
 
 
+@_memoized
 def below(x: Expr, bound: int) -> Expr:
     """``x < bound``."""
     least, greatest = bounds(x)
@@ -234,6 +235,7 @@ def substitute(
     return [new[root] for root in roots]
 
 
+@_memoized
 def _order(x: Expr) -> str:
     """Sorts the terms of a sum in a way that does not depend on how it was built."""
     if isinstance(x.op, Loop):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TypeAlias
 
 from arrayctx.graph import Node, Pointwise
@@ -89,7 +89,8 @@ class Nest(_Code):
     def _total(self, cost: Callable[[Expr], int]) -> int:
         """Each value counts once for each point of the loops that it depends on."""
         steps = (f.op.loops for f in self.folds if isinstance(f.op, Fold))
-        values = sum(cost(expr) * ix.iterations(expr.loops) for expr in self.subexpressions)
+        points = cache(ix.iterations)
+        values = sum(cost(expr) * points(expr.loops) for expr in self.subexpressions)
         return values + ix.iterations(self.loops) * sum(map(ix.iterations, steps))
 
 

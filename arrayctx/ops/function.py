@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
@@ -32,19 +33,28 @@ class Function:
         self, operands: Sequence[OperandType], dtype: DType | None = None
     ) -> tuple[list[DType], DType]:
         """The dtypes to which NumPy casts *operands*, and the dtype of its result."""
-        assert self.promotes_like is not None
-        what = f"{self.name}({', '.join(getattr(t, '__name__', str(t)) for t in operands)})"
-        try:
-            signature = (*[None] * len(operands), dtype)
-            *inputs, output = self.promotes_like.resolve_dtypes(
-                (*operands, None), signature=signature
-            )
-        except TypeError as error:
-            raise TypeError(f"{what} is not defined: {error}") from None
-        result = supported_dtype(output, what)
-        # NumPy inspects small integers as float16. float32 holds them just as exactly.
-        return [FLOAT32 if t == np.float16 else supported_dtype(t, what) for t in inputs], result
+        casts, result = _resolve(self, dtype, *operands)
+        return list(casts), result
 
     def c_for(self, dtype: DType) -> str | None:
         """The C expression for operands of *dtype*, unless the kernel library defines it."""
         return next((code for kinds, code in self.c.items() if dtype.kind in kinds), None)
+
+
+@functools.lru_cache(maxsize=4096, typed=True)  # float64 equals float, which promotes otherwise.
+def _resolve(
+    function: Function, dtype: DType | None, *operands: OperandType
+) -> tuple[Sequence[DType], DType]:
+    assert function.promotes_like is not None
+    what = f"{function.name}({', '.join(getattr(t, '__name__', str(t)) for t in operands)})"
+    try:
+        signature = (*[None] * len(operands), dtype)
+        *inputs, output = function.promotes_like.resolve_dtypes(
+            (*operands, None), signature=signature
+        )
+    except TypeError as error:
+        raise TypeError(f"{what} is not defined: {error}") from None
+    result = supported_dtype(output, what)
+    # NumPy inspects small integers as float16. float32 holds them just as exactly.
+    casts = (FLOAT32 if t == np.float16 else supported_dtype(t, what) for t in inputs)
+    return tuple(casts), result

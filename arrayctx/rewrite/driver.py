@@ -10,6 +10,7 @@ survive, passes tags on, and names the rules if they never reach a fixed point::
 
 from __future__ import annotations
 
+import functools
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -43,11 +44,9 @@ class Rule:
     #: It sees only nodes with a tag of this type.
     tag: type[Tag] | None = None
 
-    def matches(self, node: Node) -> bool:
-        if self.tag is not None and not node.tags_of_type(self.tag):
-            return False
-        name = node.op.function.name if isinstance(node.op, Pointwise) else None
-        return not self.patterns or type(node.op) in self.patterns or name in self.patterns
+    def matches(self, op: Primitive) -> bool:
+        name = op.function.name if isinstance(op, Pointwise) else None
+        return not self.patterns or type(op) in self.patterns or name in self.patterns
 
 
 class RuleSet:
@@ -98,6 +97,9 @@ class RuleSet:
 
     def apply(self, graph: Graph) -> Graph:
         """*graph* rewritten from its inputs onward, until no rule applies anywhere."""
+        rules_for = functools.cache(lambda op: [rule for rule in self if rule.matches(op)])
+        if not any(rules_for(node.op) for node in graph.nodes):
+            return graph
         budget = BUDGET + BUDGET_PER_NODE * len(graph.nodes)
         recent: deque[str] = deque(maxlen=BUDGET // 10)
         final: dict[Node, Node] = {}
@@ -113,7 +115,7 @@ class RuleSet:
                 waiting += [(node, None), *((x, None) for x in unfinished)]
             elif (rebuilt := node.with_inputs([final[x] for x in node.inputs])) is not node:
                 waiting += [(node, rebuilt), (rebuilt, None)]
-            elif fired := self._fire(node):
+            elif fired := _fire(rules_for(node.op), node):
                 recent.append(fired[0])
                 if (budget := budget - 1) < 0:
                     names = ", ".join(name for name, _ in Counter(recent).most_common())
@@ -123,16 +125,18 @@ class RuleSet:
                 final[node] = node
         return Graph({name: final[node] for name, node in graph.items()})
 
-    def _fire(self, node: Node) -> tuple[str, Node] | None:
-        for rule in self:
-            if not rule.matches(node):
-                continue
-            with attributed_to(node.origin):
-                result = rule.rewrite(node)
-            if result is not None and result is not node:
-                require_same_type(node, result, f"the rule {rule.name}")
-                # The replacement takes over the tags, but for the one that the rule acted on.
-                passed = node.tags - node.tags_of_type(rule.tag) if rule.tag else node.tags
-                tags = inherit_tags([result.tags, passed])
-                return rule.name, result.with_spec(result.spec._replace(tags=tags))
-        return None
+
+def _fire(rules: Iterable[Rule], node: Node) -> tuple[str, Node] | None:
+    """The name of the first of *rules* that replaces *node*, and its replacement."""
+    for rule in rules:
+        if rule.tag is not None and not node.tags_of_type(rule.tag):
+            continue
+        with attributed_to(node.origin):
+            result = rule.rewrite(node)
+        if result is not None and result is not node:
+            require_same_type(node, result, f"the rule {rule.name}")
+            # The replacement takes over the tags, but for the one that the rule acted on.
+            passed = node.tags - node.tags_of_type(rule.tag) if rule.tag else node.tags
+            tags = inherit_tags([result.tags, passed])
+            return rule.name, result.with_spec(result.spec._replace(tags=tags))
+    return None

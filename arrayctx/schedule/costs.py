@@ -105,8 +105,8 @@ class CostModel:
         )
 
     def _store_penalty_for(self, node: Node, cone: Collection[Node]) -> int:
-        sources = [each.size for each in cone if each in self._stored and each.size > 1]
-        is_pairs = len(sources) > 0 and node.size >= PAIRS_GROWTH * max(sources)
+        largest = max([each.size for each in self._stored.intersection(cone)], default=0)
+        is_pairs = largest > 1 and node.size >= PAIRS_GROWTH * largest
         return self._store_penalty * (PAIRS_PENALTY if is_pairs else 1)
 
     def _cone(self, node: Node, reuse: Mapping[Node, Reuse]) -> dict[Node, float] | None:
@@ -119,7 +119,8 @@ class CostModel:
             else:
                 copies = 1 + reuse[x].repeats if x in reuse and x.size >= node.size else 1
                 for each, cost in self._cones[x].items():
-                    cone[each] = max(cone.get(each, 0), copies * cost)
+                    if copies * cost > cone.get(each, -1):
+                        cone[each] = copies * cost
         cheap = self._store_penalty_for(node, cone) * CHEAP
         return cone if sum(cone.values()) <= cheap and len(cone) <= 2 * cheap else None
 

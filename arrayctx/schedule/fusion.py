@@ -14,6 +14,7 @@ fuses sibling outputs and sibling reductions.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection
 
 from arrayctx.core.shapes import Shape
@@ -53,7 +54,8 @@ def fuse(graph: Graph, options: ScheduleOptions) -> list[Group]:
     if reused:
         stored = {write.node for group in fusion.groups for write in group.writes}
         model = CostModel(graph.nodes, reused, stored - reused.keys(), options.store_penalty)
-        fusion = _Fusion(graph, options, partitioner, model.worth_storing)
+        if not all(itertools.starmap(model.worth_storing, reused.items())):
+            fusion = _Fusion(graph, options, partitioner, model.worth_storing)
     return sorted(fusion.groups, key=lambda group: group.level)[::-1]
 
 
@@ -95,33 +97,18 @@ class _Fusion(Grouping):
             return True
         if node.op.is_generated:
             return False
-        if not all(self._can_expand(node, use) for use in uses):
+        if node.op.must_be_stored or node.tags_of_type(CommonSubexpressionTag):
+            return True
+        if node.op.moves_entries and any(_is_too_intricate(node, use.element.args) for use in uses):
             return True
         if node.op.is_reindexing:
             return False
+        if not all(self._within_limits(use.group, node) for use in uses):
+            return True
         reuse = _reuse(node, uses)
         if needs_loop(node, self._options):
-            return reuse.repeats > 0
+            return reuse.repeats > 0 or not all(map(_admits_fold, uses))
         return (reuse.repeats > 0 or reuse.hoisted) and self._worth_storing(node, reuse)
-
-    def _can_expand(self, node: Node, use: Use) -> bool:
-        index = use.element.args
-        if node.op.must_be_stored or node.tags_of_type(CommonSubexpressionTag):
-            return False
-        if node.op.moves_entries:
-            if max(map(ix.nesting, index), default=0) > MAX_INDEX_NESTING:
-                return False
-            if node.op.is_reindexing:
-                return True
-        if isinstance(node.op, Concatenate):
-            if len(reachable_parts(node, node.op.axis, index)) > MAX_SELECTED_PARTS:
-                return False
-        # Folds sit side by side, just inside the innermost loop of their group.
-        if needs_loop(node, self._options) and (
-            use.inner or use.group.ordered or use.element.loops != set(use.group.loops)
-        ):
-            return False
-        return self._within_limits(use.group, node)
 
     def _within_limits(self, group: Group, node: Node) -> bool:
         inputs = MAX_SELECTED_PARTS if isinstance(node.op, Concatenate) else len(node.inputs)
@@ -176,23 +163,36 @@ class _Fusion(Grouping):
 
     # Expansion
 
-    def _expand(self, node: Node, use: Use) -> None:
-        row = (
-            row_operand(node)
-            if self._options.stages_operands and needs_loop(node, self._options)
-            else None
-        )
-        along_row = use.element.args[-1:] == use.group.loops[-1:]
-        staged = use.staged or (
+    def _stages_operands(self, node: Node, use: Use) -> bool:
+        """Whether *node* is an einsum whose loops compute each number that meets a row once."""
+        row = row_operand(node) if self._options.stages_operands else None
+        return (
             row is not None
-            and along_row
+            and needs_loop(node, self._options)
+            and use.element.args[-1:] == use.group.loops[-1:]
             and (has_contiguous_rows(node, row) or is_small_matrix(node, row))
         )
+
+    def _expand(self, node: Node, use: Use) -> None:
+        staged = use.staged or self._stages_operands(node, use)
 
         def read(x: Node, index: Index, inner: Index) -> Expr:
             return self.read(use.group, x, index, inner or use.inner, staged)
 
         use.group.expansions[use.element] = expand(node, use.element.args, read, self._options)
+
+
+def _is_too_intricate(node: Node, index: Index) -> bool:
+    """Whether finding the entry of *node* at *index* takes too much arithmetic or selecting."""
+    return max(map(ix.nesting, index), default=0) > MAX_INDEX_NESTING or (
+        isinstance(node.op, Concatenate)
+        and len(reachable_parts(node, node.op.axis, index)) > MAX_SELECTED_PARTS
+    )
+
+
+def _admits_fold(use: Use) -> bool:
+    """Folds sit side by side, just inside the innermost loop of their group."""
+    return not (use.inner or use.group.ordered) and use.element.loops == set(use.group.loops)
 
 
 def _reuse(node: Node, uses: Collection[Use]) -> Reuse:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -86,6 +87,7 @@ class Grouping:
         return list(self._uses.pop(node, {}).values())
 
 
+@functools.lru_cache(maxsize=256)  # The consumers of a node mostly read it at one index.
 def element(node: Node, index: Index) -> Expr:
     """The entry of *node* at *index*."""
     return Expr(Element(node), index, node.dtype)
