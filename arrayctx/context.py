@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 import functools
-from abc import ABC, abstractmethod
+import numbers
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Generic, NoReturn, ParamSpec, Self, TypeVar, cast, overload
+from types import EllipsisType
+from typing import TYPE_CHECKING, NoReturn, ParamSpec, Self, TypeVar, cast, overload
 
 import numpy
 from numpy.typing import NDArray
 from pytools.tag import normalize_tags
 
+from arrayctx.compiled import CompiledFunction as CompiledFunction
+from arrayctx.compiled import CompileOptions, Decorator
 from arrayctx.containers.protocol import is_array_container, with_array_context
 from arrayctx.containers.trees import flatten_tree, map_all_leaves
 from arrayctx.core.dtypes import HostArray, is_scalar, supported_dtype
 from arrayctx.core.errors import ForeignArrayError
-from arrayctx.core.shapes import require_count
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.tags import Axis, TagsLike
 from arrayctx.core.transfers import Transfer
 from arrayctx.namespace.call import RoutineCall
 from arrayctx.namespace.names import Namespace
 from arrayctx.sparse import CSRMatrix, SparseMatrix
-from arrayctx.targets.report import ProgramPlan
 from arrayctx.typing import Array
+from arrayctx.util.caching import Handle
 from arrayctx.util.extras import require_extra
-from arrayctx.util.signatures import Names, Signature
+from arrayctx.util.signatures import Names, Signature, as_names
 
 if TYPE_CHECKING:
     from loopy import TranslationUnit
@@ -34,11 +37,12 @@ if TYPE_CHECKING:
     from arrayctx.kernels.calling import UserKernels
 
 P = ParamSpec("P")
+Q = ParamSpec("Q")
 R = TypeVar("R")
 T = TypeVar("T")
 
 
-class ArrayContext(ABC):
+class ArrayContext(Handle):
     """Owns arrays and computes on them.
 
     The conversions, :meth:`wait` and the tagging methods take an array, an array container, or
@@ -132,6 +136,7 @@ class ArrayContext(ABC):
         result = self.np.einsum(spec, *args)
         return self.tag(tagged, result) if tagged else result
 
+    @overload
     def compile(
         self,
         f: Callable[P, R],
@@ -139,22 +144,47 @@ class ArrayContext(ABC):
         static_argnames: Names = (),
         donate_argnames: Names = (),
         memory_limit: int | None = None,
-    ) -> CompiledFunction[P, R]:
+        check_traces: int | None = None,
+    ) -> CompiledFunction[P, R]: ...
+    @overload
+    def compile(
+        self,
+        *,
+        static_argnames: Names = (),
+        donate_argnames: Names = (),
+        memory_limit: int | None = None,
+        check_traces: int | None = None,
+    ) -> Decorator: ...
+    def compile(
+        self,
+        f: Callable[P, R] | EllipsisType = ...,
+        *,
+        static_argnames: Names = (),
+        donate_argnames: Names = (),
+        memory_limit: int | None = None,
+        check_traces: int | None = None,
+    ) -> CompiledFunction[P, R] | Decorator:
         """*f* as a program, which a lazy context builds once for each kind of arguments.
 
-        An eager context runs *f* as it is.
+        An eager context runs *f* as it is. Without *f*, this returns a decorator.
 
         :param static_argnames: parameters for each of whose values there is a program. Other
             numbers are inputs of the program.
         :param donate_argnames: parameters whose arrays the caller gives up, so that results can
             take their memory.
         :param memory_limit: the most bytes for temporaries. Values are recomputed to fit.
+        :param check_traces: how many of each program's first calls trace *f* again, and raise
+            :class:`StaleTraceError` if it has changed. The default is the context's option.
         """
-        if memory_limit is not None:
-            require_count("memory_limit", memory_limit)
-        return self._compiled(f, Signature(f, static_argnames, donate_argnames), memory_limit)
+        options = CompileOptions(memory_limit, check_traces)
+        static, donated = as_names(static_argnames), as_names(donate_argnames)
 
-    def release_memory(self) -> None:  # noqa: B027
+        def decorate(f: Callable[Q, T], /) -> CompiledFunction[Q, T]:
+            return self._compiled(f, Signature(f, static, donated), options)
+
+        return decorate if isinstance(f, EllipsisType) else decorate(f)
+
+    def release_memory(self) -> None:
         """Give the memory that is kept for reuse back to the device."""
 
     def outline(self, f: Callable[P, R], *, id: Hashable = None) -> Callable[P, R]:
@@ -248,7 +278,7 @@ class ArrayContext(ABC):
         return array
 
     def _compiled(
-        self, f: Callable[P, R], signature: Signature, memory_limit: int | None
+        self, f: Callable[P, R], signature: Signature, options: CompileOptions
     ) -> CompiledFunction[P, R]:
         return CompiledFunction(self, f, signature)
 
@@ -291,6 +321,8 @@ class ArrayContext(ABC):
         return UserKernels()
 
     def _put(self, array: object) -> object:
+        if isinstance(array, numbers.Number) and self.is_array_type(array):
+            return array  # It stands for a number.
         if not isinstance(array, numpy.ndarray):
             raise TypeError(f"from_numpy() takes NumPy arrays, not a {type(array).__name__}")
         if isinstance(array, numpy.ma.MaskedArray):
@@ -329,27 +361,3 @@ def _attached(tree: T, actx: ArrayContext | None) -> T:
     return map_all_leaves(
         lambda leaves: [with_array_context(leaf, actx) for leaf in leaves], tree, is_array_container
     )
-
-
-class CompiledFunction(Generic[P, R]):
-    """What :meth:`ArrayContext.compile` returns. This base class just calls the function."""
-
-    def __init__(
-        self, actx: ArrayContext, f: Callable[P, R], signature: Signature | None = None
-    ) -> None:
-        self._signature = signature or Signature(f)
-        functools.update_wrapper(self, f, updated=())
-        self.actx, self.f = actx, f
-
-    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self.f(*args, **kwargs)
-
-    def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> ProgramPlan:
-        """What a call with these arguments would run. An eager context has no program to show."""
-        return ProgramPlan(
-            f"{self.actx.device_name}, which runs {self._signature.name}() one operation at a time"
-        )
-
-    def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
-        """Why a call with these arguments would compile, or that it would not."""
-        return "an eager context compiles nothing"

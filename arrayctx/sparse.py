@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
 
+from arrayctx.containers.trees import Composite
 from arrayctx.containers.zipping import map_leaves
 from arrayctx.core.dtypes import DType
 from arrayctx.core.shapes import as_shape
@@ -24,7 +27,7 @@ class SparseMatrix:
 
 
 @dataclass(frozen=True, eq=False)
-class CSRMatrix(SparseMatrix):
+class CSRMatrix(SparseMatrix, Composite):
     """Compressed sparse rows. Make one with :meth:`ArrayContext.make_csr_matrix`."""
 
     _np: Namespace = field(repr=False)
@@ -64,6 +67,18 @@ class CSRMatrix(SparseMatrix):
 
     def __matmul__(self, other: T) -> T:
         return cast(T, map_leaves(self._times, [other]))
+
+    def _children(self) -> dict[str, object]:
+        names = "elem_values", "elem_col_indices", "row_starts", "_rows"
+        return {name: getattr(self, name) for name in names}
+
+    def _static_parts(self) -> dict[str, object]:
+        return {"shape": tuple(self.shape), "tags": self.tags, "axes": self.axes, "_np": self._np}
+
+    def _with_children(self, children: Mapping[str, object]) -> CSRMatrix:
+        twin = copy.copy(self)
+        vars(twin).update(children)
+        return twin
 
     def _times(self, x: Array) -> Array:
         xp, shape = self._np, getattr(x, "shape", ())

@@ -32,3 +32,15 @@ def test_bad_matrices_and_operands(actx):
         matrix_on(actx) @ x[1:]
     with pytest.raises(IndexError):
         actx.to_numpy(matrix_on(actx, (1, 2, 2, 5)) @ x)
+
+
+def test_a_matrix_passes_into_and_out_of_a_compiled_function(actx):
+    f, x = actx.compile(lambda matrix, x: (matrix, matrix @ x)), actx.from_numpy(random(4))
+    first = matrix_on(actx)
+    doubled = actx.make_csr_matrix(
+        first.shape, 2 * first.elem_values, first.elem_col_indices, first.row_starts
+    )
+    for matrix, dense in [(first, DENSE), (actx.freeze_thaw(doubled), 2 * DENSE)]:
+        returned, product = f(matrix, x)
+        assert_same(actx.to_numpy([product, returned @ x]), [dense @ random(4)] * 2)
+    assert len(getattr(f, "program_cache", [None])) == 1

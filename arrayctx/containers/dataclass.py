@@ -18,9 +18,9 @@ from arrayctx.containers.protocol import (
 )
 from arrayctx.containers.trees import (
     FieldKey,
+    Structure,
     flatten_tree,
     leaf_paths,
-    structure_key,
     unflatten_tree,
 )
 
@@ -86,7 +86,7 @@ class _Layout:
         packaging = {
             name: flatten_tree(getattr(ary, name), is_array_container)[1] for name in self.packaged
         }
-        return static | {name: structure_key(structure) for name, structure in packaging.items()}
+        return static | {name: _outline(structure) for name, structure in packaging.items()}
 
     def with_array_context(self, ary: object, actx: object) -> object:
         children = [(key, with_array_context(child, actx)) for key, child in self.serialize(ary)]
@@ -116,6 +116,13 @@ def _entries(name: str, value: object) -> Iterator[tuple[Hashable, object]]:
     leaves, structure = flatten_tree(value, is_array_container)
     for path, leaf in zip(leaf_paths(structure, ""), leaves, strict=True):
         yield FieldKey(name, path) if path else name, leaf
+
+
+def _outline(structure: Structure | None) -> object:
+    """The tuples, lists and dicts in a field, without what they hold."""
+    if structure is None:
+        return None
+    return type(structure.template), structure.keys, *map(_outline, structure.children)
 
 
 def _like(template: object, arguments: Mapping[str, object]) -> object:

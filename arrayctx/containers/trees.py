@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar, cast
 
@@ -16,7 +16,6 @@ from arrayctx.containers.protocol import (
     serialize_container,
     static_fields,
 )
-from arrayctx.util.caching import exact_key
 
 T = TypeVar("T")
 
@@ -28,6 +27,19 @@ class Structure:
     template: object
     keys: tuple[Hashable, ...]
     children: tuple[Structure | None, ...]
+
+
+class Composite:
+    """A tree that is no array container, so that arithmetic and ``actx.np`` stay out of it."""
+
+    def _children(self) -> dict[str, object]:
+        raise NotImplementedError
+
+    def _static_parts(self) -> dict[str, object]:
+        raise NotImplementedError
+
+    def _with_children(self, children: Mapping[str, object]) -> Composite:
+        raise NotImplementedError
 
 
 class FieldKey(NamedTuple):
@@ -79,26 +91,36 @@ def map_all_leaves(
     return cast(T, unflatten_tree(structure, convert(leaves)))
 
 
-def structure_key(structure: Structure | None) -> Hashable:
-    """Equal for trees that differ only in their leaves. It keeps none of those alive."""
+def structure_key(structure: Structure | None, key: Callable[[object], Hashable]) -> Hashable:
+    """Equal for trees that differ only in their leaves, given the *key* of a static value."""
     if structure is None:
         return None
-    template = structure.template
-    kind: type = type(template)
+    kind: type = type(structure.template)
     try:
-        static = exact_key(static_fields(template)) if is_array_container(template) else None
+        static = [(name, key(value)) for name, value in static_parts(structure.template).items()]
     except TypeError as error:
         raise TypeError(
-            f"a field of this {type(template).__name__} is neither an array nor hashable "
-            f"({error}), "
-            "so programs cannot be told apart by it"
+            f"a field of this {kind.__name__} is neither an array nor hashable ({error}), so "
+            "programs cannot be told apart by it"
         ) from None
+    is_sequence = kind is tuple or kind is list
     return (
         kind,
-        exact_key(structure.keys),
-        static,
-        *map(structure_key, structure.children),
+        None if is_sequence else key(structure.keys),
+        *static,
+        *[structure_key(child, key) if child else None for child in structure.children],
     )
+
+
+def static_parts(tree: object) -> Mapping[str, object]:
+    """What sets *tree* apart from others of its type with the same keys, by name."""
+    if isinstance(tree, Composite):
+        return tree._static_parts()
+    if isinstance(tree, defaultdict):
+        return {"default_factory": tree.default_factory}
+    static = static_fields(tree) if is_array_container(tree) else {}
+    is_named = type(static) is dict and all(type(name) is str for name in static)
+    return cast("dict[str, object]", static) if is_named else {"(static part)": static}
 
 
 def leaf_paths(structure: Structure | None, root: str) -> Iterator[str]:
@@ -136,6 +158,8 @@ def children_of(tree: object) -> list[tuple[Hashable, object]] | None:
         return list(serialize_container(tree))
     if isinstance(tree, tuple | list):
         return list(zip(getattr(tree, "_fields", range(len(tree))), tree, strict=True))
+    if isinstance(tree, Composite):
+        return list(tree._children().items())
     return list(tree.items()) if isinstance(tree, dict) else None
 
 
@@ -145,6 +169,8 @@ def rebuild(template: object, keys: Sequence[Hashable], children: Sequence[objec
         return tuple(children)
     if is_array_container(template):
         return deserialize_container(template, list(zip(keys, children, strict=True)))
+    if isinstance(template, Composite):
+        return template._with_children(dict(zip(map(str, keys), children, strict=True)))
     if isinstance(template, defaultdict):
         result = copy.copy(template)
         result.update(zip(keys, children, strict=True))

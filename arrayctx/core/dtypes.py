@@ -26,6 +26,7 @@ SUPPORTED: tuple[DType, ...] = tuple(
     for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16"]
 )
 _CANONICAL = {dtype: dtype for dtype in SUPPORTED}
+_SCALAR_TYPES = (float, int, complex, np.number, np.bool_)
 
 #: The Python type whose values are held in each kind of dtype.
 PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
@@ -44,13 +45,16 @@ def supported_dtype(dtype: DTypeLike | None, what: str = "an array") -> DType:
 
 
 def is_scalar(value: object) -> TypeGuard[Scalar]:
-    """Whether *value* is a Python or NumPy number."""
-    return isinstance(value, int | float | complex | np.number | np.bool_)
+    """Whether *value* is a Python or NumPy number, and does not merely pass for one."""
+    return issubclass(type(value), _SCALAR_TYPES)
 
 
 def is_weak(value: Scalar) -> bool:
-    """Whether *value* adopts the precision of the array that it meets, as Python numbers do."""
-    return not isinstance(value, np.generic)
+    """Whether *value* adopts the precision of the array that it meets.
+
+    Python's own numbers do. Their subclasses, such as an ``IntEnum``, do not.
+    """
+    return type(value) in (float, int, bool, complex)
 
 
 def scalar_dtype(value: Scalar) -> DType:

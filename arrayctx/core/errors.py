@@ -53,5 +53,13 @@ class CommunicationTimeoutError(CommunicationError, TimeoutError):
     """A rank has waited too long for another."""
 
 
+class StaleTraceError(ArrayContextError, RuntimeError):
+    """With ``check_traces``: a function no longer does what its cached program does."""
+
+
+class RecompilationWarning(UserWarning):
+    """A compiled function keeps being compiled again."""
+
+
 class DonatedArrayError(ArrayContextError, RuntimeError):
     """An array was used after its memory had been donated to a compiled function."""

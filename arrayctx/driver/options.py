@@ -24,6 +24,8 @@ class LazyOptions(TypedDict, total=False):
     check_nans: bool
     #: Whether to evaluate the graph around each pass, and name one that changes a result.
     check_passes: bool
+    #: How many of each program's first calls trace its function again, to find what has changed.
+    check_traces: int
     #: Whether pointwise operations may round otherwise than NumPy's, for speed.
     fast_math: bool
 
@@ -37,6 +39,7 @@ def complete(given: LazyOptions, watched: bool) -> LazyOptions:
         max_operations=200_000,
         check_nans=False,
         check_passes=False,
+        check_traces=0,
         fast_math=False,
     )
     if unknown := given.keys() - options.keys():
@@ -44,6 +47,6 @@ def complete(given: LazyOptions, watched: bool) -> LazyOptions:
             f"unknown options {sorted(unknown)}: a lazy context also takes {sorted(options)}"
         )
     options.update(given)
-    for name in ("host_work", "cache_limit", "max_operations"):
+    for name in ("host_work", "cache_limit", "max_operations", "check_traces"):
         require_count(name, options[name])
     return options

@@ -65,6 +65,8 @@ class Input(Primitive):
     #: Whether the caller passes a number, and not an array on the device.
     by_value: bool = False
     trace: Trace | None = field(default=None, repr=False)
+    #: For messages: the arguments from which Python computes it, if it is not one itself.
+    sources: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
 
 #: In place of the buffer of data that another process sends. Reading it waits for that.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import enum
 import itertools
-import types
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,35 +12,47 @@ import numpy as np
 
 from arrayctx.containers.trees import (
     Structure,
+    children_of,
     flatten_tree,
     leaf_keys,
     leaf_paths,
     structure_key,
     unflatten_tree,
 )
-from arrayctx.core.dtypes import Scalar, is_scalar, is_weak, scalar_dtype
+from arrayctx.core.dtypes import is_scalar, scalar_dtype
 from arrayctx.core.errors import ForeignArrayError
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Input, Node
-from arrayctx.graph.primitives import Trace
 from arrayctx.lazy.array import LazyArray
-from arrayctx.util.caching import Handle, exact_key
+from arrayctx.lazy.numbers import KnownNumber, Tape, TracedNumber
+from arrayctx.lazy.objects import static_key
+from arrayctx.util.caching import Handle, exact_key, is_constant
 from arrayctx.util.signatures import Signature
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
 
-#: Leaves that cannot change between calls, and so are static without being declared.
+#: Leaves that are static without being declared, as functions and frozen dataclasses are too.
 _IMMUTABLE = (
-    str, bytes, type, range, slice, frozenset, enum.Enum, np.dtype, Handle,
-    types.NoneType, types.EllipsisType, types.FunctionType, types.BuiltinFunctionType,
-)  # fmt: skip
+    str,
+    bytes,
+    range,
+    slice,
+    frozenset,
+    enum.Enum,
+    np.dtype,
+    Handle,
+    type(None),
+    type(...),
+)
 
 
-class Number(NamedTuple):
-    """Describes a number that is passed by value."""
+class Role(enum.Enum):
+    """What becomes of a leaf. The first two get their values when the program runs."""
 
-    spec: ArraySpec
+    ARRAY = enum.auto()
+    NUMBER = enum.auto()
+    STATIC = enum.auto()
 
 
 class Argument(NamedTuple):
@@ -49,12 +60,14 @@ class Argument(NamedTuple):
     #: A static argument is one leaf, whatever it holds.
     leaves: list[object]
     structure: Structure | None
-    #: For each leaf: the spec of an array, a :class:`Number`, or the key of a static value.
-    kinds: list[Hashable]
+    roles: list[Role]
+    #: For each leaf: the key of an array, the type of a number, or the key of a static value.
+    keys: list[Hashable]
 
-    def described(self) -> Iterator[tuple[str, object, Hashable]]:
-        """The path, the value and the kind of each leaf."""
-        return zip(leaf_paths(self.structure, self.name), self.leaves, self.kinds, strict=True)
+    def described(self) -> Iterator[tuple[str, object, Role, Hashable]]:
+        """The path, the value, the role and the key of each leaf."""
+        paths = leaf_paths(self.structure, self.name)
+        return zip(paths, self.leaves, self.roles, self.keys, strict=True)
 
 
 class Arguments:
@@ -68,56 +81,53 @@ class Arguments:
         kwargs: Mapping[str, object],
     ) -> None:
         self._actx, self._signature, self.keywords = actx, signature, list(kwargs)
+        self.arrays: list[LazyArray] = []
+        self.numbers: list[object] = []
+        #: The static values whose state is left to guards.
+        self.statics: list[object] = []
         names = [*map(signature.name_at, range(len(args))), *kwargs]
         self.each = list(map(self._take_apart, names, [*args, *kwargs.values()]))
-        #: The arrays and numbers whose values may change without a new trace.
-        self.inputs: list[LazyArray | Scalar] = [
-            leaf
-            for argument in self.each
-            for leaf, kind in zip(argument.leaves, argument.kinds, strict=True)
-            if is_input(kind) and (isinstance(leaf, LazyArray) or is_scalar(leaf))
-        ]
         keys = [
-            a.kinds[0] if a.structure is None else (structure_key(a.structure), *a.kinds)
+            a.keys[0] if a.structure is None else (structure_key(a.structure, self._key), *a.keys)
             for a in self.each
         ]
         #: The input descriptor.
         self.key: Hashable = (*keys, *self.keywords)
 
     def input_ids(self) -> Iterator[tuple[Hashable, ...]]:
-        """For each input: the position or keyword of its argument, and the keys that lead to it."""
+        """For each array and number: its argument's position or keyword, and the keys to it."""
         places = [*range(len(self.each) - len(self.keywords)), *self.keywords]
         for place, argument in zip(places, self.each, strict=True):
             ids = leaf_keys(argument.structure, place)
-            yield from itertools.compress(ids, map(is_input, argument.kinds))
+            yield from itertools.compress(ids, (r is not Role.STATIC for r in argument.roles))
 
     def donated(self) -> tuple[int, ...]:
-        """The positions among the inputs of the arrays that the caller gives up."""
+        """The positions of the arrays that the caller gives up."""
         if not self._signature.donated:
             return ()
         flags = [
-            self._signature.is_donated(argument.name) and isinstance(kind, ArraySpec)
+            self._signature.is_donated(argument.name)
             for argument in self.each
-            for kind in argument.kinds
-            if is_input(kind)
+            for role in argument.roles
+            if role is Role.ARRAY
         ]
         return tuple(position for position, flag in enumerate(flags) if flag)
 
-    def stand_ins(
-        self, trace: Trace, prefix: str = ""
-    ) -> tuple[list[object], dict[str, object], list[Input]]:
-        """The arguments with a traced array for each input, and those inputs."""
+    def stand_ins(self, tape: Tape) -> tuple[list[object], dict[str, object], list[Input]]:
+        """The arguments with a stand-in for each array and number, and the inputs of those."""
         inputs: dict[Input, None] = {}
 
-        def stand_in(path: str, leaf: object, kind: Hashable) -> object:
-            spec = kind.spec if isinstance(kind, Number) else kind
-            if not isinstance(spec, ArraySpec):
+        def stand_in(path: str, leaf: object, role: Role, _: Hashable) -> object:
+            if role is Role.STATIC:
                 return leaf
-            op = Input(prefix + path, isinstance(kind, Number), trace)
+            op = Input(tape.prefix + path, role is Role.NUMBER, tape.trace)
             if op in inputs:
                 op = dataclasses.replace(op, name=f"{op.name} #{len(inputs)}")
             inputs[op] = None
-            return LazyArray(self._actx, spec, Node(op, (), spec))
+            if role is Role.NUMBER:
+                return tape.argument(op, leaf)
+            assert isinstance(leaf, LazyArray)
+            return LazyArray(self._actx, leaf.spec, Node(op, (), leaf.spec))
 
         trees = [
             unflatten_tree(a.structure, [stand_in(*leaf) for leaf in a.described()])
@@ -132,9 +142,11 @@ class Arguments:
 
     def _take_apart(self, name: str, value: object) -> Argument:
         function = self._signature.name
+        if name == self._signature.receiver and _is_plain_object(self._actx, value):
+            return Argument(name, [value], None, [Role.STATIC], [self._key(value, True)])
         if self._signature.is_static(name):
             try:
-                return Argument(name, [value], None, [("static", exact_key(value))])
+                return Argument(name, [value], None, [Role.STATIC], [self._key(value)])
             except TypeError as error:
                 raise TypeError(
                     f"the static argument {name} of {function}() must be hashable, but is not "
@@ -147,20 +159,55 @@ class Arguments:
             for leaf, path in zip(leaves, leaf_paths(structure, name), strict=True):
                 accepted(self._actx, leaf, f"the argument {path} of {function}()", _OR_STATIC)
             raise
-        return Argument(name, leaves, structure, list(map(_kind, leaves)))
+        argument = Argument(name, leaves, structure, [], [])
+        for leaf in leaves:
+            role, key = self._sort(leaf)
+            argument.roles.append(role)
+            argument.keys.append(key)
+        return argument
+
+    def _sort(self, leaf: object) -> tuple[Role, Hashable]:
+        if isinstance(leaf, LazyArray) and type(leaf) is not TracedNumber:
+            self.arrays.append(leaf)
+            return Role.ARRAY, array_key(leaf.spec)
+        if type(leaf) is TracedNumber or (is_scalar(leaf) and not isinstance(leaf, enum.Enum)):
+            self.numbers.append(leaf)
+            return Role.NUMBER, leaf.__class__
+        return Role.STATIC, self._key(leaf, True)
+
+    def _key(self, value: object, any_object: bool = False) -> Hashable:
+        return "static", static_key(value, self.statics, any_object)
 
 
 _OR_STATIC = ", or name the parameter in static_argnames"
 
 
+def array_key(spec: ArraySpec) -> Hashable:
+    """*spec*, and the numbers in its tags, of which ``==`` would take 1 for 1.0."""
+    if not (spec.tags or spec.axis_tags):
+        return spec
+    numbers = [
+        (axis, tag, name, exact_key(value))
+        for axis, tags in enumerate((spec.tags, *spec.axis_tags))
+        for tag in tags
+        for name, value in getattr(tag, "__dict__", {}).items()
+        if type(value) is not str and is_constant(value)
+    ]
+    return (spec, frozenset(numbers)) if numbers else spec
+
+
 def accepted(actx: LazyArrayContext, leaf: object, what: str = "this", or_else: str = "") -> object:
-    """A leaf of an argument or a result, as an array of *actx*, a number or an immutable value."""
+    """A leaf of an argument or a result, as an array of *actx*, a number or a static value."""
+    if type(leaf) is LazyArray and leaf._context is actx:
+        return leaf
     if isinstance(leaf, np.ndarray) and leaf.ndim == 0:
-        return leaf[()]
-    if not actx.is_array_type(leaf) and (is_scalar(leaf) or _is_immutable(leaf)):
+        leaf = leaf[()]
+    if isinstance(leaf, np.number) and is_scalar(leaf):
+        scalar_dtype(leaf)  # It may be one that is not supported.
+    if not actx.is_array_type(leaf) and (is_scalar(leaf) or _is_static(leaf)):
         return leaf
     try:
-        return actx._thaw(leaf)
+        array = actx._thaw(leaf)
     except ForeignArrayError as error:
         raise ForeignArrayError(f"{what}: {error}") from None
     except TypeError:
@@ -168,25 +215,20 @@ def accepted(actx: LazyArrayContext, leaf: object, what: str = "this", or_else: 
             f"{what} is a {type(leaf).__name__}, which cannot pass into or out of a compiled "
             f"function. Use tuples, lists and dicts, or make its class an array container{or_else}."
         ) from None
+    return array._number if isinstance(array, KnownNumber) else array
 
 
-def is_input(kind: Hashable) -> bool:
-    """Whether a leaf of this kind gets its value when the program runs."""
-    return isinstance(kind, ArraySpec | Number)
-
-
-def _is_immutable(leaf: object) -> bool:
-    if isinstance(leaf, _IMMUTABLE):
+def _is_static(leaf: object) -> bool:
+    if isinstance(leaf, _IMMUTABLE) or callable(leaf):
         return True
     if not (dataclasses.is_dataclass(leaf) and getattr(leaf, "__dataclass_params__").frozen):  # noqa: B009
         return False
     fields = [getattr(leaf, field.name) for field in dataclasses.fields(leaf)]
-    return all(is_scalar(each) or _is_immutable(each) for each in flatten_tree(fields)[0])
+    return all(is_scalar(each) or _is_static(each) for each in flatten_tree(fields)[0])
 
 
-def _kind(leaf: object) -> Hashable:
-    if isinstance(leaf, LazyArray):
-        return leaf.spec
-    if is_scalar(leaf) and not isinstance(leaf, enum.Enum):
-        return Number(ArraySpec((), scalar_dtype(leaf), weak=is_weak(leaf)))
-    return "static", exact_key(leaf)
+def _is_plain_object(actx: LazyArrayContext, value: object) -> bool:
+    """Whether *value* is neither an array nor a number nor a tree of those."""
+    if actx.is_array_type(value) or is_scalar(value) or isinstance(value, np.ndarray):
+        return False
+    return children_of(value) is None

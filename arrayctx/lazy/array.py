@@ -5,24 +5,20 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn, Self
 
-from arrayctx.core.dtypes import INT64, HostArray, is_scalar, is_weak
+from arrayctx.core.dtypes import HostArray
 from arrayctx.core.errors import DonatedArrayError, TracedValueError
 from arrayctx.core.spec import ArraySpec, HasSpec
 from arrayctx.core.tags import Tags
-from arrayctx.graph import Graph, Input, Node, build
+from arrayctx.graph import Graph, Input, Node
 from arrayctx.graph.node import require_active
-from arrayctx.namespace.call import AnyRoutine
 from arrayctx.namespace.methods import ArrayMethods
 from arrayctx.namespace.names import Namespace
-from arrayctx.namespace.pointwise import as_weak
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
 
 #: In place of the buffer of an array that has not been evaluated.
 DEFERRED = object()
-
-_COMPARES_OR_MASKS = ("equal", "not_equal", "less", "greater", "bitwise")
 
 
 _probe = [object()]
@@ -102,19 +98,18 @@ class LazyArray(HasSpec, ArrayMethods):
         node = self.node
         if node.trace is None:
             return
-        inputs = list(
-            dict.fromkeys(each.op for each in Graph.of(node).nodes if isinstance(each.op, Input))
-        )
-        names = ", ".join(each.name for each in inputs[:6]) + ", ..." * (len(inputs) > 6)
+        ops = [each.op for each in Graph.of(node).nodes if isinstance(each.op, Input)]
+        inputs = list(dict.fromkeys(name for op in ops for name in op.sources or [op.name]))
+        names = ", ".join(inputs[:6]) + ", ..." * (len(inputs) > 6)
         remedy = (
             "Use actx.np.where(condition, a, b), or decide" if purpose == "branch on" else "Do that"
         )
         static = ""
-        if inputs and all(each.by_value for each in inputs):
+        if inputs and all(op.by_value for op in ops):
             static = (
-                f" Or pass static_argnames=[{inputs[0].name!r}] to compile()."
-                if inputs[0].name.isidentifier()
-                else f" Or make {inputs[0].name} static: as a parameter of its own that is in "
+                f" Or pass static_argnames=[{inputs[0]!r}] to compile()."
+                if inputs[0].isidentifier()
+                else f" Or make {inputs[0]} static: as a parameter of its own that is in "
                 'static_argnames, or as a dataclass field with metadata={"static": True}.'
             )
         raise TracedValueError(
@@ -122,22 +117,6 @@ class LazyArray(HasSpec, ArrayMethods):
             f"{node.trace.name}(): it has no value yet, since it depends on {names}. "
             f"{remedy} outside the compiled function.{static}"
         )
-
-    def _operate(self, routine: AnyRoutine, *operands: object) -> Self:
-        """Among stand-ins for Python numbers, operators work as Python's do."""
-        if not (self.spec.weak and all(map(_is_python_number, operands))):
-            return self._call(routine, *operands)
-        if not routine.name.startswith(_COMPARES_OR_MASKS):
-            operands = tuple(_as_python_int(each) for each in operands)
-        if routine.name == "power_operator" and type(operands[1]) is int and operands[1] < 0:
-            operands = (operands[0], float(operands[1]))
-        node = as_weak(self._call(routine, *operands).node)
-        return type(self)(self._context, node.spec, node)
-
-    def _replace_by(self, result: ArrayMethods) -> Self:
-        if self.spec.weak and isinstance(result, type(self)):
-            return result
-        return super()._replace_by(result)
 
     def __setitem__(self, index: object, value: object) -> NoReturn:
         raise TypeError(
@@ -169,15 +148,3 @@ class LazyArray(HasSpec, ArrayMethods):
         if self._node is not None and self._node.trace is not None:
             return "traced"
         return "deferred" if self._buffer is DEFERRED else "evaluated"
-
-
-def _is_python_number(value: object) -> bool:
-    return value.spec.weak if isinstance(value, LazyArray) else is_scalar(value) and is_weak(value)
-
-
-def _as_python_int(value: object) -> object:
-    """In Python's arithmetic, a bool is an int."""
-    if isinstance(value, LazyArray) and value.dtype.kind == "b":
-        node = as_weak(build.cast(value.node, INT64))
-        return LazyArray(value._context, node.spec, node)
-    return int(value) if isinstance(value, bool) else value

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 import logging
+import warnings
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, ParamSpec, TypeAlias, TypeVar, cast
 
-import numpy as np
-
-from arrayctx.context import CompiledFunction
-from arrayctx.core.dtypes import FLOAT64, as_scalar, scalar_dtype
+from arrayctx.compiled import CompiledFunction, CompileOptions
+from arrayctx.core.errors import RecompilationWarning
 from arrayctx.core.spec import ArraySpec
 from arrayctx.driver.checking import Replay, require_no_nans
 from arrayctx.driver.pipeline import Program
 from arrayctx.driver.staged import StagedProgram
 from arrayctx.graph import Graph, Input
-from arrayctx.graph.provenance import SourceMap
+from arrayctx.graph.provenance import SourceMap, caller
 from arrayctx.lazy import tracing
-from arrayctx.lazy.arguments import Arguments, Number
+from arrayctx.lazy.arguments import Arguments, array_key
 from arrayctx.lazy.array import DEFERRED, LazyArray
-from arrayctx.lazy.explaining import Facts, explain, facts_of
+from arrayctx.lazy.explaining import Facts, explain, explain_mismatch, facts_of
+from arrayctx.lazy.programs import PROGRAMS_PER_FUNCTION, ProgramCache, Prologue
+from arrayctx.lazy.results import ResultForm
+from arrayctx.lazy.retracing import require_same_trace
 from arrayctx.targets.base import BuildOptions
 from arrayctx.targets.report import ProgramPlan
-from arrayctx.util.caching import LRUCache
 from arrayctx.util.signatures import Signature
 
 if TYPE_CHECKING:
@@ -33,12 +34,20 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 
-#: How many programs one function keeps. Set ``f.program_cache.capacity`` for another number.
-PROGRAMS_PER_FUNCTION = 64
+#: A function that has been compiled again this often gives a warning.
+RECOMPILATIONS_BEFORE_WARNING = 8
+
+_PYTHON_NUMBERS = frozenset({float, int, bool, complex})
 
 logger = logging.getLogger("arrayctx")
 
-_PYTHON_FLOAT = Number(ArraySpec((), FLOAT64, weak=True))
+
+@dataclass
+class _TraceCheck:
+    """What ``check_traces`` compares with, until it has done so often enough."""
+
+    recording: tracing.Recording | None
+    remaining: int
 
 
 @dataclass(frozen=True)
@@ -47,12 +56,18 @@ class TracedProgram:
 
     program: Program | StagedProgram
     outputs: Sequence[ArraySpec]
-    form: tracing.ResultForm
+    form: ResultForm
+    prologue: Prologue
     #: The name of each input in the graph, by :meth:`Arguments.input_ids`.
     input_id_to_name_in_program: Mapping[tuple[Hashable, ...], str]
     facts: Facts
     #: With ``check_nans``: the graph of the results, its inputs (the received last) and lines.
     checked: tuple[Graph, Sequence[Input], SourceMap] | None
+    trace_check: _TraceCheck
+
+
+#: A program, with the values of its guards and of its tape in one call.
+_Match: TypeAlias = tuple[TracedProgram, list[object], list[object]]
 
 
 class TracedFunction(CompiledFunction[P, R]):
@@ -68,21 +83,24 @@ class TracedFunction(CompiledFunction[P, R]):
         actx: LazyArrayContext,
         f: Callable[P, R],
         signature: Signature | None = None,
-        memory_limit: int | None = None,
+        options: CompileOptions | None = None,
     ) -> None:
         super().__init__(actx, f, signature)
-        self.program_cache: LRUCache[Hashable, TracedProgram] = LRUCache(PROGRAMS_PER_FUNCTION)
+        self.program_cache: ProgramCache[TracedProgram] = ProgramCache()
         #: Why each of the latest programs, but for the first, had to be compiled.
         self.recompilations: deque[str] = deque(maxlen=PROGRAMS_PER_FUNCTION)
-        self._memory_limit = memory_limit
+        self._options = options or CompileOptions()
         self._is_simple = not (self._signature.static or self._signature.donated)
+        self._has_warned = False
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if tracing.current.trace:
             return self.f(*args, **kwargs)
-        traced, values = (
+        (traced, statics, numbers), values = (
             self._is_simple and not kwargs and self._look_up_flat(args)
         ) or self._look_up(args, kwargs)
+        for place in traced.prologue.arithmetic.fed:
+            values.append(numbers[place])
         actx, buffers = self.actx, traced.program(values)
         if traced.checked:
             graph, inputs, source_map = traced.checked
@@ -91,13 +109,13 @@ class TracedFunction(CompiledFunction[P, R]):
             with source_map.applied():
                 require_no_nans(graph, buffers[: len(graph)], target, replay)
         outputs = zip(traced.outputs, buffers, strict=False)
-        return cast(
-            R, traced.form.fill([LazyArray(actx, spec, None, buffer) for spec, buffer in outputs])
-        )
+        arrays: list[object] = [LazyArray(actx, spec, None, buffer) for spec, buffer in outputs]
+        return cast(R, traced.form.fill(actx, arrays, statics, numbers))
 
     def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> ProgramPlan:
         """What a call with these arguments would run. It is compiled, but not called."""
-        return self._program_for(Arguments(self.actx, self._signature, args, kwargs)).program.plan()
+        traced, _, _ = self._program_for(Arguments(self.actx, self._signature, args, kwargs))
+        return traced.program.plan()
 
     def graph(self, /, *args: P.args, **kwargs: P.kwargs) -> Graph:
         """The graph that the function records for these arguments. It is traced anew."""
@@ -107,80 +125,128 @@ class TracedFunction(CompiledFunction[P, R]):
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         arguments = Arguments(self.actx, self._signature, args, kwargs)
-        if arguments.key in self.program_cache:
-            return "a program for these arguments is cached"
-        return self._novelty(facts_of(arguments))
+        return self._novelty(arguments) or "a program for these arguments is cached"
 
-    def _look_up_flat(self, args: tuple[object, ...]) -> tuple[TracedProgram, list[object]] | None:
-        """A quick way to a cached program, if all arguments are evaluated arrays and floats."""
-        key: list[Hashable] = []
+    def _look_up_flat(self, args: tuple[object, ...]) -> tuple[_Match, list[object]] | None:
+        """A quick way to a cached program, if all arguments are evaluated arrays and numbers."""
+        key: list[object] = []
         values: list[object] = []
+        numbers: list[object] = []
         for arg in args:
             if type(arg) is LazyArray and arg._context is self.actx and arg._buffer is not DEFERRED:
-                key.append(arg.spec)
+                spec = arg.spec
+                key.append(array_key(spec) if spec.tags or spec.axis_tags else spec)
                 values.append(arg._value())
-            elif type(arg) is float:
-                key.append(_PYTHON_FLOAT)
-                values.append(np.float64(arg))
+            elif (kind := type(arg)) in _PYTHON_NUMBERS:
+                key.append(kind)
+                numbers.append(arg)
             else:
                 return None
-        traced = self.program_cache.find(tuple(key))
-        return (traced, values) if traced else None
+        match = self.program_cache.match(tuple(key), (), numbers)
+        return (match, values) if match and not match[0].trace_check.remaining else None
 
     def _look_up(
         self, args: tuple[object, ...], kwargs: Mapping[str, object]
-    ) -> tuple[TracedProgram, list[object]]:
-        """The program for these arguments, and the values to call it with. This donates."""
+    ) -> tuple[_Match, list[object]]:
+        """The program for these arguments, and the buffers to call it with. This donates."""
         arguments = Arguments(self.actx, self._signature, args, kwargs)
-        traced, donated = self._program_for(arguments), arguments.donated()
-        values = self._values(arguments, skipped=donated)
-        if donated:
-            # An array that is passed twice is given up once, and its other uses get copies.
-            arrays = {k: x for k in donated if isinstance(x := arguments.inputs[k], LazyArray)}
-            last = {id(array): position for position, array in arrays.items()}
-            for position, array in arrays.items():
-                if last[id(array)] == position:
-                    values[position] = array._donate(self._signature.name)
-                else:
-                    values[position] = self.actx._pipeline.target.duplicate(
-                        array._value(), array.spec
-                    )
-        return traced, values
+        match = self._program_for(arguments)
+        if match[0].trace_check.remaining:
+            self._check_trace(match[0].trace_check, arguments)
+        arrays, donated = arguments.arrays, arguments.donated()
+        self.actx._evaluate(arrays)
+        values = [None if k in donated else x._value() for k, x in enumerate(arrays)]
+        # An array that is passed twice is given up once, and its other uses get copies.
+        last = {id(arrays[position]): position for position in donated}
+        for position in donated:
+            array = arrays[position]
+            if last[id(array)] == position:
+                values[position] = array._donate(self._signature.name)
+            else:
+                values[position] = self.actx._pipeline.target.duplicate(array._value(), array.spec)
+        return match, values
 
-    def _values(self, arguments: Arguments, skipped: Collection[int] = ()) -> list[object]:
-        self.actx._evaluate([x for x in arguments.inputs if isinstance(x, LazyArray)])
-        values = [
-            x._value() if isinstance(x, LazyArray) else as_scalar(x, scalar_dtype(x))
-            for x in arguments.inputs
-        ]
-        return [None if position in skipped else value for position, value in enumerate(values)]
+    def _program_for(self, arguments: Arguments) -> _Match:
+        for number in arguments.numbers:
+            if isinstance(number, LazyArray):
+                number._require_value("evaluate")
+        match = self.program_cache.match(arguments.key, arguments.statics, arguments.numbers)
+        return match or self._compile(arguments)
 
-    def _program_for(self, arguments: Arguments) -> TracedProgram:
-        if (traced := self.program_cache.get(arguments.key)) is not None:
-            return traced
-        actx, name, facts = self.actx, self._signature.name, facts_of(arguments)
-        if self.program_cache:
-            self.recompilations.append(self._novelty(facts))
-            logger.info("%s() is compiled again: %s", name, self.recompilations[-1])
-        values, checks_nans = self._values(arguments), actx._compiler.options["check_nans"]
+    def _compile(self, arguments: Arguments) -> _Match:
+        actx, name = self.actx, self._signature.name
+        facts, reason = facts_of(arguments), self.program_cache and self._novelty(arguments)
+        actx._evaluate(arguments.arrays)
+        values, checks_nans = (
+            [x._value() for x in arguments.arrays],
+            actx._compiler.options["check_nans"],
+        )
+        # The search for a NaN needs the arguments as they were.
+        options = BuildOptions(
+            self._options.memory_limit, () if checks_nans else arguments.donated()
+        )
+        earlier = [each.form for each in self.program_cache.snapshot()]
         with tracing.tracing(name) as trace:
-            recording = tracing.record(actx, self.f, arguments, trace)
-            # The search for a NaN needs the arguments as they were.
-            options = BuildOptions(self._memory_limit, () if checks_nans else arguments.donated())
+            recording = tracing.record(actx, self.f, arguments, trace, earlier=earlier)
+            if reason:
+                self._note_recompilation(reason)
+            graph, inputs, form, _, prologue, numbers, names = recording
+            values += [numbers[place] for place in prologue.arithmetic.fed]
             program, transformed = actx._compiler.compile(
                 self.f, name, recording, values, actx._transform, options
             )
-        graph, inputs, form, _ = recording
-        names = dict(zip(arguments.input_ids(), (each.name for each in inputs), strict=True))
-        specs = [node.spec for node in recording.results_of(graph).outputs]
         checked = (
             recording.results_of(transformed),
             [*inputs, *recording.received],
             trace.source_map,
         )
-        traced = TracedProgram(program, specs, form, names, facts, checked if checks_nans else None)
-        self.program_cache[arguments.key] = traced
-        return traced
+        checks = self._options.check_traces
+        checks = actx._compiler.options["check_traces"] if checks is None else checks
+        traced = TracedProgram(
+            program,
+            [node.spec for node in recording.results_of(graph).outputs],
+            form,
+            prologue,
+            dict(zip(arguments.input_ids(), names, strict=True)),
+            facts,
+            checked if checks_nans else None,
+            _TraceCheck(recording if checks else None, checks),
+        )
+        self.program_cache.add(arguments.key, traced)
+        return traced, prologue.guards.values, numbers
 
-    def _novelty(self, facts: Facts) -> str:
-        return explain(facts, [each.facts for each in self.program_cache.snapshot()])
+    def _check_trace(self, check: _TraceCheck, arguments: Arguments) -> None:
+        if (old := check.recording) is None:
+            return
+        with tracing.tracing(self._signature.name, afresh=True) as trace:
+            new = tracing.record(self.actx, self.f, arguments, trace)
+            require_same_trace(self._signature.name, old, new)
+        check.remaining -= 1
+        if check.remaining <= 0:
+            check.recording, check.remaining = None, 0
+
+    def _novelty(self, arguments: Arguments) -> str | None:
+        """Why no cached program will do."""
+        reasons = [
+            explain_mismatch(each.prologue, arguments)
+            for each in self.program_cache.under(arguments.key)
+        ]
+        if reasons:
+            return reasons[0] if all(reasons) else None
+        return explain(
+            facts_of(arguments), [x.facts for x in reversed(self.program_cache.snapshot())]
+        )
+
+    def _note_recompilation(self, reason: str) -> None:
+        name = self._signature.name
+        self.recompilations.append(reason)
+        logger.info("%s() is compiled again: %s", name, reason)
+        if len(self.recompilations) >= RECOMPILATIONS_BEFORE_WARNING and not self._has_warned:
+            self._has_warned = True
+            warnings.warn_explicit(
+                f"{name}() keeps recompiling, {len(self.recompilations)} times so far. This time, "
+                f"{reason}. A number that varies needs no new program as an ordinary argument. "
+                "The function's attribute recompilations has all the reasons.",
+                RecompilationWarning,
+                *caller(),
+            )

@@ -89,7 +89,7 @@ class Compiler:
     ) -> tuple[Program | StagedProgram, Graph]:
         """The program for the function *f*, and its graph after *transform*."""
         observe = self._observer(f, f"{name}()", logging.INFO)
-        graph, inputs, _, crossings = recording
+        graph, inputs, crossings = recording.graph, recording.inputs, recording.crossings
         target = self.pipeline.target
         # Compiling never communicates, so passes are checked on stand-ins for what is received.
         received = recording.received if self.options["check_passes"] else {}

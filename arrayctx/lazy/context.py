@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import ParamSpec, Self, TypeVar, cast
 from weakref import WeakValueDictionary
 
+from arrayctx.compiled import CompileOptions
 from arrayctx.containers.trees import flatten_tree, leaf_paths
 from arrayctx.context import ArrayContext
 from arrayctx.core.dtypes import HostArray, is_scalar
@@ -26,6 +27,7 @@ from arrayctx.lazy import tracing
 from arrayctx.lazy.array import DEFERRED, LazyArray
 from arrayctx.lazy.compile import TracedFunction
 from arrayctx.lazy.compiler import Compiler, TraceCallback
+from arrayctx.lazy.numbers import KnownNumber
 from arrayctx.lazy.outline import OutlinedFunction
 from arrayctx.namespace.call import RoutineCall
 from arrayctx.namespace.dispatch import map_results
@@ -109,9 +111,9 @@ class LazyArrayContext(ArrayContext):
         return leaves
 
     def _compiled(
-        self, f: Callable[P, R], signature: Signature, memory_limit: int | None
+        self, f: Callable[P, R], signature: Signature, options: CompileOptions
     ) -> TracedFunction[P, R]:
-        return TracedFunction(self, f, signature, memory_limit)
+        return TracedFunction(self, f, signature, options)
 
     def _apply(self, call: RoutineCall) -> object:
         with attributed_to(caller()):
@@ -185,7 +187,8 @@ class LazyArrayContext(ArrayContext):
     def _thaw(self, array: object) -> LazyArray:
         if not isinstance(array, LazyArray):
             buffer, spec = self._unfrozen(array)
-            return LazyArray(self, spec, None, buffer)
+            thawed = LazyArray(self, spec, None, buffer)
+            return KnownNumber(self, thawed.item()) if spec.weak else thawed
         if array._context is not self and not self._is_clone(array._context):
             raise self._foreign(array)
         return array

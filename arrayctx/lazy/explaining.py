@@ -6,13 +6,12 @@ import reprlib
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
-from arrayctx.containers.protocol import is_array_container, static_fields
-from arrayctx.containers.trees import Structure, path_step
-from arrayctx.core.dtypes import PYTHON_TYPES
-from arrayctx.core.spec import ArraySpec
+from arrayctx.containers.trees import Structure, path_step, static_parts
 from arrayctx.graph.printing import describe_tags
-from arrayctx.lazy.arguments import Arguments, Number
-from arrayctx.util.caching import exact_key
+from arrayctx.lazy.arguments import Arguments, Role
+from arrayctx.lazy.array import LazyArray
+from arrayctx.lazy.objects import static_key
+from arrayctx.lazy.programs import Prologue
 
 
 class Fact(NamedTuple):
@@ -25,16 +24,23 @@ Facts: TypeAlias = dict[str, Fact]
 
 
 def facts_of(arguments: Arguments) -> Facts:
-    """What a program for *arguments* depends on."""
-    facts = {
-        "the call": Fact(tuple(arguments.keywords), f"one with the keywords {arguments.keywords}")
-    }
-    for argument in arguments.each:
-        facts.update(_structure_facts(argument.structure, argument.name))
-        facts.update(
-            (path, Fact(kind, _describe(leaf, kind))) for path, leaf, kind in argument.described()
-        )
-    return facts
+    """What the cache key of *arguments* says."""
+    keywords = Fact(tuple(arguments.keywords), f"one with the keywords {arguments.keywords}")
+    return {"the call": keywords} | {path: fact for path, _, fact in _parts(arguments)}
+
+
+def explain_mismatch(prologue: Prologue, arguments: Arguments) -> str | None:
+    """Why a program that has the key of *arguments* will not do for them."""
+    names = {id(value): path for path, value, _ in _parts(arguments)}
+    if reason := prologue.guards.explain(arguments.statics, names):
+        return reason
+    values = list(arguments.numbers)
+    if (step := prologue.arithmetic.replay(values)) is None:
+        return None
+    return (
+        f"the arithmetic on numbers at {step.origin} gave {step.outcome.__name__} and now gives "
+        f"{type(values[-1]).__name__}"
+    )
 
 
 def explain(new: Facts, known: Iterable[Facts]) -> str:
@@ -50,35 +56,38 @@ def _differences(old: Facts, new: Facts) -> list[str]:
     absent = Fact(None, "absent")
     pairs = {path: (old.get(path, absent), new.get(path, absent)) for path in (*new, *old)}
     return [
-        f"{path} was {a.text} and is now {b.text}"
+        f"{path} was {a.text} and is now {b.text if b.text != a.text else 'another such'}"
         for path, (a, b) in pairs.items()
         if a.key != b.key
     ]
 
 
-def _structure_facts(structure: Structure | None, path: str) -> Iterator[tuple[str, Fact]]:
+def _parts(arguments: Arguments) -> Iterator[tuple[str, object, Fact]]:
+    for argument in arguments.each:
+        yield from _structure_parts(argument.structure, argument.name)
+        for path, leaf, role, key in argument.described():
+            yield path, leaf, Fact(key, _describe(leaf, role))
+
+
+def _structure_parts(structure: Structure | None, path: str) -> Iterator[tuple[str, object, Fact]]:
     if structure is None:
         return
-    template = structure.template
+    template, keys = structure.template, structure.keys
     kind: type = type(template)
-    keys = reprlib.repr(list(structure.keys))
-    yield path, Fact((kind, exact_key(structure.keys)), f"a {kind.__name__} with the keys {keys}")
-    static = static_fields(template) if is_array_container(template) else {}
-    for name, value in (static if isinstance(static, dict) else {"(static part)": static}).items():
-        yield f"{path}.{name}", Fact(exact_key(value), reprlib.repr(value))
-    for key, child in zip(structure.keys, structure.children, strict=True):
-        yield from _structure_facts(child, path + path_step(template, key))
+    text = f"a {kind.__name__} with the keys {reprlib.repr(list(keys))}"
+    yield path, None, Fact((kind, static_key(keys, [])), text)
+    for name, value in static_parts(template).items():
+        yield f"{path}.{name}", value, Fact(static_key(value, []), reprlib.repr(value))
+    for key, child in zip(keys, structure.children, strict=True):
+        yield from _structure_parts(child, path + path_step(template, key))
 
 
-def _describe(leaf: object, kind: Hashable) -> str:
-    if isinstance(kind, Number):
-        spec = kind.spec
-        return (
-            f"a Python {PYTHON_TYPES[spec.dtype.kind].__name__}"
-            if spec.weak
-            else f"a NumPy {spec.dtype}"
-        )
-    if not isinstance(kind, ArraySpec):
-        return reprlib.repr(leaf)
-    tags = describe_tags(kind)
-    return f"{'a number computed as ' * kind.weak}{kind}{f' with the tags {tags}' * bool(tags)}"
+def _describe(leaf: object, role: Role) -> str:
+    if role is Role.NUMBER:
+        kind = leaf.__class__
+        origin = {"builtins": "Python ", "numpy": "NumPy "}.get(kind.__module__, "")
+        return f"a {origin}{kind.__name__}"
+    if role is Role.ARRAY and isinstance(leaf, LazyArray):
+        tags = describe_tags(leaf.spec)
+        return f"{leaf.spec}{f' with the tags {tags}' * bool(tags)}"
+    return reprlib.repr(leaf)

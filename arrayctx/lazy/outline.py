@@ -8,13 +8,18 @@ import itertools
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Generic, NamedTuple, ParamSpec, TypeVar, cast
 
+from arrayctx.core.dtypes import is_scalar
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.tags import Boundary
 from arrayctx.graph import Graph, Input, Node, Primitive, build
+from arrayctx.graph.primitives import Trace
 from arrayctx.lazy.arguments import Arguments
 from arrayctx.lazy.array import LazyArray
-from arrayctx.lazy.tracing import ResultForm, record, tracing
-from arrayctx.util.caching import LRUCache
+from arrayctx.lazy.numbers import calculate, trace_of
+from arrayctx.lazy.programs import ProgramCache, Prologue
+from arrayctx.lazy.results import ResultForm
+from arrayctx.lazy.tracing import current, record, tracing
+from arrayctx.util.caching import Handle
 from arrayctx.util.signatures import Signature
 
 if TYPE_CHECKING:
@@ -31,15 +36,18 @@ class _Template(NamedTuple):
     graph: Graph
     inputs: list[Input]
     form: ResultForm
+    prologue: Prologue
     communicates: bool
+    #: The trace that it holds for, if it is only one, as when it captures values of that.
+    captures: Trace | None
 
-    @property
     def is_stale(self) -> bool:
-        """Whether it captured values of a trace that has ended."""
-        return any(node.trace and not node.trace.active for node in self.graph.outputs)
+        if self.captures is None:
+            return current.afresh
+        return not self.captures.active
 
 
-class OutlinedFunction(Generic[P, R]):
+class OutlinedFunction(Handle, Generic[P, R]):
     """Its arguments and results are stored, so that each call is cut into the same kernels."""
 
     def __init__(self, actx: LazyArrayContext, f: Callable[P, R], name: Hashable) -> None:
@@ -47,17 +55,17 @@ class OutlinedFunction(Generic[P, R]):
         self._actx, self._f, self._signature = actx, f, Signature(f)
         if name is not None:
             self._signature.name = str(name)
-        self._templates: LRUCache[Hashable, _Template] = LRUCache(64)
+        self._templates: ProgramCache[_Template] = ProgramCache()
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         arguments = Arguments(self._actx, self._signature, args, kwargs)
-        template = self._templates.get(arguments.key)
-        if template is None or template.is_stale:
-            template = self._templates[arguments.key] = self._trace(arguments)
+        template, statics, numbers = self._look_up(arguments)
         if template.communicates:  # A copy of its graph would not.
             return self._f(*args, **kwargs)
+        fed = [numbers[place] for place in template.prologue.arithmetic.fed]
         nodes = [
-            x.node if isinstance(x, LazyArray) else build.constant(x) for x in arguments.inputs
+            build.constant(x) if is_scalar(x) else cast(LazyArray, x).node
+            for x in (*arguments.arrays, *fed)
         ]
         actual: dict[Primitive, Node] = dict(zip(template.inputs, map(_stored, nodes), strict=True))
 
@@ -66,20 +74,40 @@ class OutlinedFunction(Generic[P, R]):
             return given and given.with_spec(node.spec).tagged(given.tags_of_type(Boundary))
 
         results = map(_stored, template.graph.map_nodes(substitute).outputs)
-        return cast(R, template.form.fill(self._actx._deferred(n, _visible(n)) for n in results))
+        arrays: list[object] = [self._actx._deferred(node, _visible(node)) for node in results]
+        return cast(R, template.form.fill(self._actx, arrays, statics, numbers))
+
+    def _look_up(self, arguments: Arguments) -> tuple[_Template, list[object], list[object]]:
+        """The template, and the values of its guards and its tape, which joins the caller's."""
+        templates = self._templates
+        templates.discard(_Template.is_stale)
+        found = templates.match(arguments.key, arguments.statics, arguments.numbers, calculate)
+        if found is not None:
+            return found
+        template, numbers = self._trace(arguments), list(arguments.numbers)
+        templates.add(arguments.key, template)
+        template.prologue.arithmetic.replay(numbers, calculate)
+        return template, template.prologue.guards.values, numbers
 
     def _trace(self, arguments: Arguments) -> _Template:
         name = self._signature.name
         with tracing(name) as trace:
             prefix = f"{name}#{next(_numbers)}:"
-            graph, inputs, form, crossings = record(self._actx, self._f, arguments, trace, prefix)
+            earlier = [each.form for each in self._templates.snapshot()]
+            recording = record(self._actx, self._f, arguments, trace, prefix, earlier)
+            graph, inputs, form, crossings, prologue, *_ = recording
             free: dict[Primitive, Input] = {
                 op: dataclasses.replace(op, trace=None) for op in inputs
             }
             graph = graph.map_nodes(
                 lambda n: Node(free[n.op], (), n.spec) if n.op in free else None
             )
-        return _Template(graph, list(free.values()), form, bool(crossings))
+        operands = [x for step in prologue.arithmetic.steps for x in step.operands]
+        traces = [n.trace for n in graph.outputs] + [
+            *map(trace_of, [*operands, *form.plain.values()])
+        ]
+        captures = trace if current.afresh else next(filter(None, traces), None)
+        return _Template(graph, list(free.values()), form, prologue, bool(crossings), captures)
 
 
 def _stored(node: Node) -> Node:

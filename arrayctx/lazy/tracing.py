@@ -5,18 +5,24 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from arrayctx.containers.trees import Structure, flatten_tree, leaf_paths, unflatten_tree
+from arrayctx.containers.trees import flatten_tree, leaf_paths, structure_key
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.transfers import Transfer
 from arrayctx.graph import Graph, Input, Node
+from arrayctx.graph.node import require_active
 from arrayctx.graph.primitives import Trace
 from arrayctx.lazy.arguments import Arguments, accepted
 from arrayctx.lazy.array import LazyArray
+from arrayctx.lazy.guards import Guards
+from arrayctx.lazy.numbers import KnownNumber, LazyNumber, Tape, trace_of
+from arrayctx.lazy.objects import static_key
+from arrayctx.lazy.programs import Prologue
+from arrayctx.lazy.results import ResultForm, held_by
+from arrayctx.lazy.watching import Watcher
 from arrayctx.schedule.stages import Crossing
+from arrayctx.util.caching import is_constant
 from arrayctx.util.garbage import rare_collections
 
 if TYPE_CHECKING:
@@ -25,6 +31,8 @@ if TYPE_CHECKING:
 
 class _Current(threading.local):
     trace: Trace | None = None
+    #: Whether it is to find what has changed, so that outlined functions must be traced again too.
+    afresh = False
 
     def __init__(self) -> None:
         #: The transfers so far of the function that is being recorded, each with what it sends.
@@ -36,52 +44,32 @@ current = _Current()
 
 
 @contextmanager
-def tracing(name: str) -> Iterator[Trace]:
+def tracing(name: str, afresh: bool = False) -> Iterator[Trace]:
     """A new trace, unless one is under way. Once it ends, its values are of no use."""
     if current.trace is not None:
         yield current.trace
         return
     trace = current.trace = Trace(name)
+    current.afresh = afresh
     try:
         with trace.source_map.applied(), rare_collections():
             yield trace
     finally:
-        current.trace, trace.active = None, False
-
-
-@dataclass(frozen=True)
-class ResultForm:
-    """What a function returned, but for its arrays."""
-
-    structure: Structure | None
-    #: The position and value of each leaf that is no array. Every call returns it as it is.
-    plain: Sequence[tuple[int, object]]
-
-    @cached_property
-    def _is_tuple_of_arrays(self) -> bool:
-        tree = self.structure
-        return (
-            tree is not None
-            and type(tree.template) is tuple
-            and not (self.plain or any(tree.children))
-        )
-
-    def fill(self, arrays: Iterable[object]) -> object:
-        leaves = list(arrays)
-        if self._is_tuple_of_arrays:
-            return tuple(leaves)
-        for position, leaf in self.plain:
-            leaves.insert(position, leaf)
-        return unflatten_tree(self.structure, leaves)
+        current.trace, current.afresh, trace.active = None, False, False
 
 
 class Recording(NamedTuple):
-    #: Its outputs are the function's results, and then what it sends.
+    #: Its outputs are the arrays among the function's results, and then what it sends.
     graph: Graph
-    #: In the order of ``arguments.inputs``.
+    #: One for each array among the arguments, and then one for each number that the tape feeds.
     inputs: list[Input]
     form: ResultForm
     crossings: list[Crossing]
+    prologue: Prologue
+    #: The values on the tape in the traced call.
+    numbers: list[object]
+    #: The name of each array and number among the arguments.
+    names: list[str]
 
     @property
     def received(self) -> dict[Input, ArraySpec]:
@@ -112,23 +100,62 @@ def record(
     arguments: Arguments,
     trace: Trace,
     prefix: str = "",
+    earlier: Iterable[ResultForm] = (),
 ) -> Recording:
-    args, kwargs, inputs = arguments.stand_ins(trace, prefix)
+    """Trace *f*. What it has also returned in *earlier* traces is something that it captures."""
+    tape = Tape(actx, trace, prefix)
+    args, kwargs, given = arguments.stand_ins(tape)
     outer, current.crossings = current.crossings, []
     try:
-        leaves, structure = flatten_tree(f(*args, **kwargs))
+        with Watcher(arguments.statics) as watcher:
+            result = f(*args, **kwargs)
     finally:
         crossings, current.crossings = current.crossings, outer
-    outputs, plain = {}, []
+    guards = Guards(arguments.statics, watcher)
+    outputs, form = _take_apart(actx, result, tape, guards)
+    captured = {id(each) for other in earlier for each in other.kept}
+    guards.add_results([each for each in form.kept if id(each) not in captured])
+    for crossing, operands in crossings:
+        outputs.update(zip(crossing.sent, operands, strict=True))
+    graph, fed, arithmetic = tape.finish(Graph(outputs))
+    return Recording(
+        graph,
+        [*(op for op in given if not op.by_value), *fed],
+        form,
+        [crossing for crossing, _ in crossings],
+        Prologue(guards, arithmetic),
+        tape.values,
+        [op.name for op in given],
+    )
+
+
+def _take_apart(
+    actx: LazyArrayContext, result: object, tape: Tape, guards: Guards
+) -> tuple[dict[str, Node], ResultForm]:
+    leaves, structure = flatten_tree(result)
+    outputs, plain, numbers = {}, {}, {}
     for position, (path, leaf) in enumerate(
         zip(leaf_paths(structure, "result"), actx._converted(leaves), strict=True)
     ):
-        result = accepted(actx, leaf, f"{path} of {trace.name}()")
-        if isinstance(result, LazyArray):
-            outputs[f"{path} #{position}" if path in outputs else path] = result.node
+        as_it_is = id(leaf) in guards.positions or isinstance(leaf, KnownNumber)
+        own = leaf if as_it_is else accepted(actx, leaf, f"{path} of {tape.trace.name}()")
+        if (place := tape.place_of(own)) is not None:
+            numbers[position] = place
+        elif isinstance(own, LazyArray) and not isinstance(own, LazyNumber):
+            outputs[f"{path} #{position}" if path in outputs else path] = own.node
         else:
-            plain.append((position, result))
-    for crossing, operands in crossings:
-        outputs.update(zip(crossing.sent, operands, strict=True))
-    form = ResultForm(structure, plain)
-    return Recording(Graph(outputs), inputs, form, [crossing for crossing, _ in crossings])
+            require_active(trace_of(own))
+            plain[position] = own
+    passed = {
+        guards.positions[id(each)]: each
+        for each in (*plain.values(), *held_by(structure))
+        if id(each) in guards.positions
+    }
+    statics: list[object] = []
+    structure_key(structure, lambda value: static_key(value, statics, any_object=True))
+    kept = [
+        each
+        for each in (*statics, *plain.values())
+        if not (is_constant(each) or id(each) in guards.positions)
+    ]
+    return outputs, ResultForm(structure, plain, numbers, passed, kept)

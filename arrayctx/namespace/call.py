@@ -12,13 +12,12 @@ import numpy as np
 from arrayctx.core.dtypes import HostArray, is_scalar
 from arrayctx.graph import Node, build
 from arrayctx.namespace.routine import Role, Routine
-from arrayctx.util.caching import exact_key
+from arrayctx.util.caching import Handle, exact_key
 
 AnyRoutine: TypeAlias = Routine[..., object]
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(Handle):
     """Marks where an operand stood among the arguments."""
 
 

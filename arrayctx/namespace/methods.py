@@ -317,5 +317,5 @@ class ArrayMethods:
 def _routine_named(owner: type, name: str) -> AnyRoutine:
     export = getattr(owner, name, None)
     if not isinstance(export, Export):
-        raise TypeError(lacking(f"{name}()"))
+        raise TypeError(lacking(owner, name))
     return export.routine

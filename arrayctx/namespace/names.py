@@ -24,20 +24,27 @@ from arrayctx.namespace import (
 )
 from arrayctx.namespace.dispatch import Apply, Export, invoke
 from arrayctx.namespace.pointwise import ufunc
+from arrayctx.util.caching import Handle
 
 T = TypeVar("T")
 
 
-def lacking(name: str) -> str:
-    """What to tell somebody who asks for a function that is not here."""
-    return f"actx.np has no {name}. To compute it on the host, call actx.to_numpy(x) first."
+def lacking(owner: type, name: str) -> str:
+    """What to tell somebody who asks the namespace *owner* for a function that is not there."""
+    here, there = "actx.np", "actx.np.linalg"
+    other: type = LinalgNamespace
+    if issubclass(owner, LinalgNamespace):
+        here, there, other = there, here, Namespace
+    if isinstance(getattr(other, name, None), Export):
+        return f"{here} has no {name}. There is {there}.{name}."
+    return f"{here} has no {name}. To compute it on the host, call actx.to_numpy(x) first."
 
 
-class _Incomplete:
+class _Incomplete(Handle):
     if not TYPE_CHECKING:  # A type checker would then accept any name.
 
         def __getattr__(self, name: str) -> object:
-            raise AttributeError(lacking(name), name=name, obj=self)
+            raise AttributeError(lacking(type(self), name), name=name, obj=self)
 
 
 class LinalgNamespace(_Incomplete):

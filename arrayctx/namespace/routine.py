@@ -15,6 +15,7 @@ from typing import Generic, Literal, ParamSpec, TypeAlias, TypeVar
 import numpy as np
 
 from arrayctx.graph import Node
+from arrayctx.util.caching import Handle
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -44,7 +45,7 @@ _ROLES = {role.value + optional: role for role in Role for optional in ("", " | 
 
 
 @dataclass(eq=False)
-class Routine(Generic[P, R_co]):
+class Routine(Handle, Generic[P, R_co]):
     """Calling a routine directly builds nodes, which is how one is written in terms of others."""
 
     name: str

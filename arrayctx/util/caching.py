@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import struct
 import threading
+import types
 from abc import ABC
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator, MutableMapping
-from typing import TypeVar
+from collections.abc import Hashable, Iterable, Iterator, MutableMapping
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -62,31 +64,67 @@ class LRUCache(MutableMapping[K, V]):
 
 
 class Handle(ABC):  # noqa: B024
-    """Stands for one thing that does not change, such as a communicator. It is its own key."""
+    """Stands for one thing whatever its state, such as a communicator. It is its own key."""
 
 
 @dataclasses.dataclass(frozen=True)
-class _Identity:
+class Identity:
+    """A key that is equal only for one and the same object."""
+
     number: int
     #: Kept alive, so that nothing else gets its number.
-    handle: Handle = dataclasses.field(compare=False)
+    value: object = dataclasses.field(compare=False)
+
+
+_COMPARED_EXACTLY = frozenset({int, str, bool, bytes, type(None), type(...)})
+#: Immutable, and equal only to what is interchangeable with them.
+_ATOMS = (enum.Enum, np.dtype, np.ufunc, type(np.sum), types.BuiltinFunctionType)
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+
+
+def is_python_class(kind: type) -> bool:
+    """Whether *kind* can be given attributes, as the result of a ``class`` statement can."""
+    return kind.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
+
+
+def is_constant(value: object) -> bool:
+    """Whether *value* has no state that could change, so that its :func:`exact_key` lasts."""
+    kind = type(value)
+    if kind in _COMPARED_EXACTLY or kind is float or kind is complex or kind is range:
+        return True
+    if issubclass(kind, tuple | frozenset):
+        return not kind.__dictoffset__ and all(map(is_constant, cast(Iterable[object], value)))
+    if isinstance(value, type):
+        return not is_python_class(value)
+    return issubclass(kind, (*_ATOMS, np.number, np.bool_, Handle))
+
+
+def _claimed_type(value: object) -> type:
+    return value.__class__
+
+
+def fingerprint(value: object) -> Hashable:
+    """The key of a constant, and the id of anything else."""
+    return exact_key(value) if is_constant(value) else id(value)
 
 
 def exact_key(value: object) -> Hashable:
     """A key that is equal only for interchangeable values.
 
     ``1``, ``1.0`` and ``True`` differ, as do ``0.0`` and ``-0.0``; NaN equals itself. Lists,
-    dicts, NumPy arrays and dataclasses count by their present contents. Any other unhashable
-    value raises :class:`TypeError`.
+    dicts and NumPy arrays count by their present contents. An object that might change without
+    that showing in its key raises :class:`TypeError`.
     """
     kind: type = type(value)
-    if value is None or kind is int or kind is str or kind is bool:
+    if kind in _COMPARED_EXACTLY:
         return kind, value
+    if _claimed_type(value) is not kind:
+        raise TypeError(f"a {kind.__name__} only stands for a value, and has no key")
     if isinstance(value, float | complex):
         return kind, struct.pack("dd", value.real, value.imag)
     if isinstance(value, tuple | list):
         return kind, *map(exact_key, value)
-    if isinstance(value, slice):
+    if isinstance(value, slice | range):
         return kind, exact_key((value.start, value.stop, value.step))
     if isinstance(value, dict):
         return kind, *map(exact_key, value.items())
@@ -95,9 +133,8 @@ def exact_key(value: object) -> Hashable:
     if isinstance(value, np.ndarray | np.generic):
         contents = exact_key(value.tolist()) if value.dtype.hasobject else value.tobytes()
         return kind, value.dtype, value.shape, contents
-    if isinstance(value, Handle):
-        return kind, _Identity(id(value), value)
-    if kind.__hash__ is None and dataclasses.is_dataclass(value):
-        return kind, *(exact_key(getattr(value, f.name)) for f in dataclasses.fields(value))
-    hash(value)
-    return kind, value
+    if isinstance(value, Handle | enum.Enum):
+        return kind, Identity(id(value), value)
+    if isinstance(value, (int, str, type, *_ATOMS)):
+        return kind, value
+    raise TypeError(f"a {kind.__name__} may change, and so has no key")

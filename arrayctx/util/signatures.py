@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 Names: TypeAlias = str | Iterable[str]
+
+
+def as_names(given: Names) -> frozenset[str]:
+    return frozenset([given] if isinstance(given, str) else given)
 
 
 class Signature:
@@ -21,6 +25,13 @@ class Signature:
             self._parameters = list(inspect.signature(f).parameters.values())
         except ValueError:  # Some builtins have no signature.
             self._parameters = [inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD)]
+        first = self._parameters[0] if self._parameters else None
+        if first and first.kind > first.POSITIONAL_OR_KEYWORD:
+            first = None
+        scope = str(getattr(f, "__qualname__", "")).rpartition(".")[0]
+        in_class = inspect.isfunction(f) and bool(scope) and not scope.endswith(">")
+        #: The parameter that would take the instance, if the function may be a method.
+        self.receiver = first.name if first and (in_class or first.name == "self") else None
         self.static = self._known("static_argnames", static)
         self.donated = self._known("donate_argnames", donated)
         if both := self.static & self.donated:
@@ -35,6 +46,19 @@ class Signature:
                 return parameter.name
         return f"args[{position}]"
 
+    def wants_receiver(self, args: Sequence[object], kwargs: Mapping[str, object]) -> bool:
+        """Whether a call through an instance means to pass that instance.
+
+        A compiled function in a class need not be a method. It is one if its first parameter is
+        ``self``, or if the call is short of an argument.
+        """
+        if self.receiver is None or self.receiver == "self":
+            return self.receiver is not None
+        return any(
+            p.default is p.empty and p.name not in kwargs and p.kind <= p.POSITIONAL_OR_KEYWORD
+            for p in self._parameters[len(args) :]
+        )
+
     def is_static(self, argument: str) -> bool:
         return argument.partition("[")[0] in self.static
 
@@ -42,7 +66,7 @@ class Signature:
         return argument.partition("[")[0] in self.donated
 
     def _known(self, option: str, given: Names) -> frozenset[str]:
-        chosen = frozenset([given] if isinstance(given, str) else given)
+        chosen = as_names(given)
         names = [parameter.name for parameter in self._parameters]
         unknown = chosen.difference(names)
         if unknown and not any(p.kind is p.VAR_KEYWORD for p in self._parameters):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from arrayctx.core.dtypes import INT64, Scalar, is_weak, scalar_dtype, supported_dtype
+from arrayctx.core.dtypes import INT64, Scalar, as_scalar, is_weak, scalar_dtype, supported_dtype
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Constant, Data, Iota
@@ -18,7 +18,10 @@ def constant(value: Node | Scalar) -> Node:
     """A number as a 0-d node, weak if it is a Python number. A node is returned as it is."""
     if isinstance(value, Node):
         return value
-    return Node(Constant(value), (), ArraySpec((), scalar_dtype(value), weak=is_weak(value)))
+    spec = ArraySpec((), scalar_dtype(value), weak=is_weak(value))
+    if not (spec.weak or isinstance(value, np.generic)):
+        value = as_scalar(value, spec.dtype)
+    return Node(Constant(value), (), spec)
 
 
 def from_host(values: ArrayLike) -> Node:

@@ -1,0 +1,126 @@
+"""What :meth:`ArrayContext.compile` returns, as a function and as a method."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from types import MethodType
+from typing import (
+    TYPE_CHECKING,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypeVar,
+    overload,
+)
+
+from arrayctx.core.shapes import require_count
+from arrayctx.targets.report import ProgramPlan
+from arrayctx.util.caching import Handle
+from arrayctx.util.signatures import Signature
+
+if TYPE_CHECKING:
+    from arrayctx.context import ArrayContext
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+S = TypeVar("S")
+
+
+@dataclass(frozen=True)
+class CompileOptions:
+    """Those options of ``compile`` that are not about parameters."""
+
+    memory_limit: int | None = None
+    check_traces: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None:
+                require_count(name, value)
+
+
+class CompiledFunction(Generic[P, R]):
+    """What :meth:`ArrayContext.compile` returns. This base class just calls the function."""
+
+    def __init__(
+        self, actx: ArrayContext, f: Callable[P, R], signature: Signature | None = None
+    ) -> None:
+        self._signature = signature or Signature(f)
+        functools.update_wrapper(self, f, updated=())
+        self.actx, self.f = actx, f
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.f(*args, **kwargs)
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: CompiledFunction[Concatenate[S, Q], R], instance: S, owner: type | None = None
+    ) -> CompiledFunction[Q, R]: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Self: ...
+    def __get__(self, instance: object, owner: type | None = None) -> object:
+        if instance is None or self._signature.receiver is None:
+            return self
+        return CompiledMethod(self, instance)
+
+    def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> ProgramPlan:
+        """What a call with these arguments would run. An eager context has no program to show."""
+        return ProgramPlan(
+            f"{self.actx.device_name}, which runs {self._signature.name}() one operation at a time"
+        )
+
+    def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
+        """Why a call with these arguments would compile, or that it would not."""
+        return "an eager context compiles nothing"
+
+
+Handle.register(CompiledFunction)
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledMethod(Generic[P, R]):
+    """A compiled function with an instance for its first argument. All instances share a cache."""
+
+    function: CompiledFunction[P, R]
+    instance: object
+
+    def __call__(self, /, *args: object, **kwargs: object) -> R:
+        function: Callable[..., R] = self.function
+        return function(*self._completed(args, kwargs), **kwargs)
+
+    def __getattr__(self, name: str) -> object:
+        if name == "__wrapped__":  # It is what inspect.signature() describes.
+            return MethodType(self.function.f, self.instance)
+        attribute = getattr(object.__getattribute__(self, "function"), name)
+        if name not in ("plan", "explain", "graph"):
+            return attribute
+        return lambda *args, **kwargs: attribute(*self._completed(args, kwargs), **kwargs)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, CompiledMethod) and self._ids == other._ids
+
+    def __hash__(self) -> int:
+        return hash(self._ids)
+
+    @property
+    def _ids(self) -> tuple[int, int]:
+        return id(self.function), id(self.instance)
+
+    def _completed(
+        self, args: tuple[object, ...], kwargs: Mapping[str, object]
+    ) -> tuple[object, ...]:
+        wanted = self.function._signature.wants_receiver(args, kwargs)
+        return (self.instance, *args) if wanted else args
+
+
+class Decorator(Protocol):
+    """``compile`` with its options, but as yet without a function."""
+
+    def __call__(self, f: Callable[P, R], /) -> CompiledFunction[P, R]: ...

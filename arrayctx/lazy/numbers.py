@@ -1,0 +1,329 @@
+"""Numbers that pass into and out of a traced function.
+
+Arithmetic among numbers alone is no part of the graph. A trace records it on a tape, which Python
+replays at each call, so that it has Python's results and exceptions. The program gets the values
+that meet an array. For ``u / n**6``::
+
+    tape:   a = n ** 6;  b = float64(a)
+    graph:  u / b
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias, cast
+
+import numpy as np
+
+from arrayctx.core.dtypes import HostArray, Scalar, as_scalar, is_scalar, is_weak, scalar_dtype
+from arrayctx.core.spec import ArraySpec
+from arrayctx.graph import Graph, Input, Node, Pointwise
+from arrayctx.graph.node import require_active
+from arrayctx.graph.primitives import Trace
+from arrayctx.graph.provenance import Origin, caller
+from arrayctx.lazy.array import LazyArray
+from arrayctx.ops import CAST
+from arrayctx.util.caching import fingerprint
+
+if TYPE_CHECKING:
+    from arrayctx.lazy.context import LazyArrayContext
+
+Operation: TypeAlias = Callable[..., object]
+
+
+class LazyNumber(LazyArray):
+    """A 0-d array that passes for the number that it stands for, and has that number's operators.
+
+    It is no real subclass of ``float``: C code would read the value without asking.
+    """
+
+    __slots__ = ("_number",)
+    _number: Scalar
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._number)
+
+    def _with_spec(self, spec: ArraySpec) -> LazyArray:
+        """Python's numbers have no tags."""
+        return self if self.spec.weak else super()._with_spec(spec)
+
+    def _calculate(self, operation: Operation, *operands: object) -> Self:
+        return cast(Self, as_result(self._context, calculate(operation, *operands)))
+
+    def __round__(self, ndigits: int | None = None) -> int | Self:
+        return self._whole(round) if ndigits is None else self._calculate(round, self, ndigits)
+
+    def __floor__(self) -> int | Self:
+        return self._whole(math.floor)
+
+    def __ceil__(self) -> int | Self:
+        return self._whole(math.ceil)
+
+    def __trunc__(self) -> int | Self:
+        return self._whole(math.trunc)
+
+    def _whole(self, rounding: Operation) -> int | Self:
+        return cast("int | Self", calculate(rounding, self))
+
+    def __pow__(self, other: object, modulus: object = None) -> Self:
+        if modulus is not None:
+            return self._calculate(pow, self, other, modulus)
+        return self._calculate(pow, self, other) if is_number(other) else super().__pow__(other)
+
+    __ipow__ = __pow__
+
+    def bit_length(self) -> Self:
+        return self._calculate(int.bit_length, self)
+
+    def is_integer(self) -> Self:
+        return self._calculate(_IS_INTEGER, self)
+
+    def conj(self) -> Self:
+        return self._calculate(_CONJUGATE, self) if self.dtype.kind == "c" else self
+
+    conjugate = conj
+
+    @property
+    def real(self) -> Self:
+        return self._calculate(_REAL, self)
+
+    @property
+    def imag(self) -> Self:
+        return self._calculate(_IMAG, self)
+
+
+_REAL, _IMAG = operator.attrgetter("real"), operator.attrgetter("imag")
+_CONJUGATE, _IS_INTEGER = operator.methodcaller("conjugate"), operator.methodcaller("is_integer")
+
+
+def _unary(operation: Operation) -> Callable[[LazyNumber], object]:
+    return lambda self: self._calculate(operation, self)
+
+
+def _binary(name: str, reflected: bool = False) -> Callable[[LazyNumber, object], object]:
+    operation = getattr(operator, f"__{name}__")
+    on_arrays = getattr(LazyArray, f"__{'r' * reflected}{name}__")
+
+    def method(self: LazyNumber, other: object) -> object:
+        if not is_number(other):
+            return on_arrays(self, other)
+        return self._calculate(operation, *((other, self) if reflected else (self, other)))
+
+    return method
+
+
+def _define_operators() -> None:
+    methods: dict[str, Operation] = {"rpow": _binary("pow", reflected=True)}
+    for name in ("neg", "pos", "abs", "invert"):
+        methods[name] = _unary(getattr(operator, name))
+    for name in ("eq", "ne", "lt", "le", "gt", "ge"):
+        methods[name] = _binary(name)
+    arithmetic = ("add", "sub", "mul", "truediv", "floordiv", "mod")
+    for name in (*arithmetic, "and", "or", "xor", "lshift", "rshift"):
+        methods[name] = methods[f"i{name}"] = _binary(name)
+        methods[f"r{name}"] = _binary(name, reflected=True)
+    for name, method in methods.items():
+        setattr(LazyNumber, f"__{name}__", method)
+
+
+_define_operators()
+
+
+class TracedNumber(LazyNumber):
+    """Stands for an entry of a tape. Its value in the traced call decides only its type."""
+
+    __slots__ = ("_place", "_tape")
+
+    def __init__(self, tape: Tape, place: int, number: Scalar, op: Input) -> None:
+        spec = _spec_of(number)
+        super().__init__(tape.actx, spec, Node(op, (), spec))
+        self._tape, self._place, self._number = tape, place, number
+
+
+_ON_HOST = object()
+
+
+class KnownNumber(LazyNumber):
+    """A number that a compiled function has returned. It goes to the device only if needed."""
+
+    __slots__ = ()
+
+    def __init__(self, actx: LazyArrayContext, number: Scalar) -> None:
+        super().__init__(actx, _spec_of(number), None, _ON_HOST)
+        self._number = number
+
+    def _value(self) -> object:
+        if self._buffer is _ON_HOST:
+            self._buffer = self._context._pipeline.target.upload(self._to_host("upload"))
+        return super()._value()
+
+    def _to_host(self, purpose: str) -> HostArray:
+        return np.array(self._number, self.dtype)
+
+    def __repr__(self) -> str:
+        return repr(self._number)
+
+
+def _spec_of(number: Scalar) -> ArraySpec:
+    return ArraySpec((), scalar_dtype(number), weak=is_weak(number))
+
+
+def is_number(value: object) -> bool:
+    """Whether *value* is a number or stands for one."""
+    return is_scalar(value) or isinstance(value, LazyNumber)
+
+
+def trace_of(value: object) -> Trace | None:
+    """The trace to which *value* belongs, if it is a traced number."""
+    return value._tape.trace if isinstance(value, TracedNumber) else None
+
+
+def as_result(actx: LazyArrayContext, value: object) -> object:
+    """A number as an array of *actx*, unless it is an integer that no dtype holds."""
+    if not is_scalar(value) or (isinstance(value, int) and not -(2**63) <= value < 2**64):
+        return value
+    return KnownNumber(actx, value)
+
+
+def calculate(operation: Operation, /, *operands: object) -> object:
+    """*operation* of some numbers. If any is traced, this is recorded on the innermost tape."""
+    given = [x._number if isinstance(x, KnownNumber) else x for x in operands]
+    tapes = [x._tape for x in given if isinstance(x, TracedNumber)]
+    if not tapes:
+        return operation(*given)
+    for tape in tapes:
+        require_active(tape.trace)
+    return max(tapes, key=operator.attrgetter("serial")).record(operation, given)
+
+
+class Entry(NamedTuple):
+    """Refers to an earlier value on the tape."""
+
+    place: int
+
+
+class Step(NamedTuple):
+    operation: Operation
+    #: Each is an :class:`Entry`, or a number that the function captured.
+    operands: tuple[object, ...]
+    #: The type of the result, or of the exception. The rest of the trace rests on it.
+    outcome: type
+    origin: Origin
+
+    @property
+    def key(self) -> Hashable:
+        return self.operation, *map(fingerprint, self.operands)
+
+
+class Arithmetic(NamedTuple):
+    """A finished tape."""
+
+    steps: Sequence[Step]
+    #: The places of the values that the program takes.
+    fed: Sequence[int]
+
+    def replay(self, values: list[object], call: Operation = operator.call) -> Step | None:
+        """Append each step's result to the arguments' *values*. Return a step that goes astray."""
+        for step in self.steps:
+            try:
+                value = call(
+                    step.operation,
+                    *[values[x.place] if type(x) is Entry else x for x in step.operands],
+                )
+            except Exception as error:  # A new trace raises it in the user's code.
+                value = error.with_traceback(None)
+            values.append(value)
+            if value.__class__ is not step.outcome:
+                return step
+        return None
+
+
+class Tape:
+    """Records the arithmetic on the numbers among one function's arguments."""
+
+    _serials = itertools.count()
+
+    def __init__(self, actx: LazyArrayContext, trace: Trace, prefix: str) -> None:
+        self.actx, self.trace, self.prefix, self.serial = actx, trace, prefix, next(self._serials)
+        #: The arguments and then each step's result, as they are in the traced call.
+        self.values: list[object] = []
+        self._steps: list[Step] = []
+        self._stand_ins: dict[Input, TracedNumber] = {}
+        self._results: dict[Hashable, TracedNumber] = {}
+
+    def argument(self, op: Input, number: object) -> TracedNumber:
+        """The stand-in for the next argument. All of them come before the first step."""
+        return self._append(op, cast(Scalar, _sample(number)))
+
+    def record(self, operation: Operation, operands: Sequence[object]) -> TracedNumber:
+        """The stand-in for the result of *operation*."""
+        entries = tuple(x if (at := self.place_of(x)) is None else Entry(at) for x in operands)
+        step = Step(operation, entries, object, caller())
+        if step.key in self._results:
+            return self._results[step.key]
+        try:
+            value = operation(*map(_sample, operands))
+        except Exception as error:  # The function may catch it.
+            self._steps.append(step._replace(outcome=type(error)))
+            self.values.append(None)
+            raise
+        if not is_scalar(value):
+            raise TypeError(
+                f"arithmetic on the numbers passed to {self.trace.name}() gave a "
+                f"{type(value).__name__}. Name their parameters in static_argnames."
+            )
+        self._steps.append(step._replace(outcome=type(value)))
+        ops = [cast(Input, x.node.op) for x in operands if isinstance(x, TracedNumber)]
+        sources = tuple(dict.fromkeys(name for op in ops for name in op.sources or [op.name]))
+        op = Input(f"{self.prefix}number #{len(self.values)}", True, self.trace, sources)
+        result = self._results[step.key] = self._append(op, value)
+        return result
+
+    def place_of(self, value: object) -> int | None:
+        """Where *value* is on this tape, if it is."""
+        return value._place if isinstance(value, TracedNumber) and value._tape is self else None
+
+    def finish(self, graph: Graph) -> tuple[Graph, list[Input], Arithmetic]:
+        """*graph* as it is to be compiled, its inputs from this tape, and how to get those."""
+        if any(number.dtype.kind in "iu" for number in self._stand_ins.values()):
+            graph = graph.map_nodes(self._cast_on_host)
+        used = {node.op for node in graph.nodes if isinstance(node.op, Input)}
+        inputs = [op for op in self._stand_ins if op in used]
+        fed = [self._as_numpy(self._stand_ins[op])._place for op in inputs]
+        # The stand-ins and the tape refer to each other.
+        self._stand_ins, self._results = {}, {}
+        return graph, inputs, Arithmetic(self._steps, fed)
+
+    def _append(self, op: Input, number: Scalar) -> TracedNumber:
+        stand_in = self._stand_ins[op] = TracedNumber(self, len(self.values), number, op)
+        self.values.append(number)
+        return stand_in
+
+    def _cast_on_host(self, node: Node) -> Node | None:
+        """An integer that meets floats need not fit in 64 bits."""
+        if node.op != Pointwise(CAST) or node.dtype.kind in "iu":
+            return None
+        op = node.inputs[0].op
+        number = self._stand_ins.get(op) if isinstance(op, Input) else None
+        if number is None or not isinstance(number._number, int):
+            return None
+        return self.record(node.dtype.type, [number]).node.with_spec(node.spec)
+
+    def _as_numpy(self, number: TracedNumber) -> TracedNumber:
+        if isinstance(number._number, np.generic):
+            return number
+        is_integer = number.dtype.kind in "iu"
+        return self.record(_as_integer if is_integer else number.dtype.type, [number])
+
+
+def _as_integer(number: int) -> np.generic:
+    """An int64, or beyond that a uint64."""
+    return as_scalar(number, scalar_dtype(number))
+
+
+def _sample(value: object) -> object:
+    return value._number if isinstance(value, LazyNumber) else value

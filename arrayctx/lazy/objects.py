@@ -1,0 +1,261 @@
+"""How a static object compares with another, and which parts it has."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import functools
+import operator
+import types
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import NamedTuple, Protocol, cast
+
+import numpy as np
+
+from arrayctx.compiled import CompiledMethod
+from arrayctx.core.dtypes import HostArray
+from arrayctx.util.caching import Handle, Identity, exact_key, is_constant, is_python_class
+
+#: Within an object, a collection with more entries than this counts by identity and length.
+MAX_ENTRIES = 1000
+#: Likewise, a NumPy array with more bytes than this counts by identity and shape.
+MAX_BYTES = 1 << 16
+
+_PRIMITIVES = (int, float, complex, str, bytes)
+_COLLECTIONS = (tuple, list, deque, dict, types.MappingProxyType, set, frozenset)
+_NAMED_PARTS: Mapping[type, tuple[str, ...]] = {
+    functools.partial: ("func", "args", "keywords"),
+    types.MethodType: ("__func__", "__self__"),
+    slice: ("start", "stop", "step"),
+    CompiledMethod: ("function", "instance"),
+}
+
+
+class Missing(enum.Enum):
+    """In place of a part that is not there."""
+
+    MISSING = enum.auto()
+
+    def __repr__(self) -> str:
+        return "absent"
+
+
+MISSING = Missing.MISSING
+
+
+class Comparison(enum.Enum):
+    """What it takes for another object of the same type to do in place of one."""
+
+    #: No other will do.
+    IDENTITY = enum.auto()
+    #: Its parts must do.
+    PARTS = enum.auto()
+    #: Its parts must do, and ``==`` must hold.
+    EQUALITY = enum.auto()
+
+
+class Part(NamedTuple):
+    """The way from an object to something in it."""
+
+    #: How to spell it, with ``{}`` for the object.
+    label: str
+    get: Callable[..., object]
+    #: The name, if it is an attribute.
+    name: str | None = None
+
+
+def comparison_of(value: object) -> Comparison:
+    kind = type(value)
+    if is_opaque(value):
+        return Comparison.IDENTITY
+    if issubclass(kind, (*_PRIMITIVES, *_COLLECTIONS, *_NAMED_PARTS, np.ndarray)):
+        return Comparison.PARTS
+    if kind.__eq__ is object.__eq__:
+        return Comparison.IDENTITY
+    if dataclasses.is_dataclass(kind) and getattr(kind, "__dataclass_params__").eq:  # noqa: B009
+        return Comparison.PARTS
+    return Comparison.IDENTITY if kind.__hash__ is None else Comparison.EQUALITY
+
+
+def static_key(value: object, found: list[object], any_object: bool = False) -> Hashable:
+    """What of *value* belongs in a cache key. If guards must see to the rest, it joins *found*.
+
+    Unless *any_object*, one that has a notion of equality but no hash raises :class:`TypeError`.
+    """
+    if is_constant(value):
+        return exact_key(value)
+    found.append(value)
+    if comparison_of(value) is not Comparison.IDENTITY:
+        kind: type = type(value)
+        return kind
+    if type(value).__hash__ is None and not any_object:
+        raise TypeError(f"unhashable type: {type(value).__name__!r}")
+    return Identity(id(value), value)
+
+
+def is_opaque(value: object) -> bool:
+    """Whether the state of *value* is its own business, as that of a context or its arrays is."""
+    kind = type(value)
+    if issubclass(kind, np.ndarray):
+        return False
+    return (
+        issubclass(kind, Handle)
+        or hasattr(kind, "__array_namespace__")
+        or (hasattr(kind, "__array_priority__") and hasattr(kind, "dtype"))
+    )
+
+
+def is_large(value: object) -> bool:
+    """Whether *value* has too many entries to look at in each call."""
+    if isinstance(value, np.ndarray):
+        return value.nbytes > (8 * MAX_ENTRIES if value.dtype.hasobject else MAX_BYTES)
+    return isinstance(value, _COLLECTIONS) and len(value) > MAX_ENTRIES
+
+
+def has_attributes(value: object) -> bool:
+    """Whether *value* is an instance of a class whose attributes are looked up in Python's way."""
+    kind = type(value)
+    return is_python_class(kind) and not issubclass(kind, type | types.ModuleType)
+
+
+def contents(value: object, entries: bool = True) -> Iterator[Part]:
+    """The parts of *value* that are read without asking it for an attribute."""
+    if isinstance(value, np.ndarray):
+        yield Part("{}.shape", operator.attrgetter("shape"))
+        yield Part("{}.dtype", operator.attrgetter("dtype"))
+        if entries:
+            yield Part("the contents of {}", _array_entries)
+    elif isinstance(value, _COLLECTIONS):
+        yield Part("len({})", len)
+        yield from _entries(value) if entries else ()
+    elif isinstance(value, _PRIMITIVES):
+        base = next(each for each in _PRIMITIVES if isinstance(value, each))
+        yield Part("{}", getattr(base, "__getnewargs__"))  # noqa: B009
+    elif isinstance(value, types.FunctionType):
+        yield Part("the defaults of {}", operator.attrgetter("__defaults__"))
+        for position, name in enumerate(value.__code__.co_freevars):
+            yield Part(f"{name} in {{}}", functools.partial(_cell, position))
+    elif isinstance(value, type | types.ModuleType):
+        for name, each in list(vars(value).items()):
+            if not name.startswith("_") and is_constant(each):
+                yield Part(f"{{}}.{name}", functools.partial(_member, name))
+    for kind, names in _NAMED_PARTS.items():
+        if isinstance(value, kind):
+            yield from (Part(f"{{}}.{name}", operator.attrgetter(name)) for name in names)
+
+
+def attribute_part(name: str) -> Part:
+    return Part(f"{{}}.{name}", functools.partial(stored, name), name)
+
+
+def stored(name: str, holder: object) -> object:
+    """The data that *holder* or its class has under *name*. This runs no method or property."""
+    value = _instance_dict(holder).get(name, MISSING)
+    if value is not MISSING:
+        return value
+    value = _class_attribute(type(holder), name)
+    if type(value) is types.MemberDescriptorType:
+        try:
+            return value.__get__(holder)
+        except AttributeError:
+            return MISSING
+    return MISSING if hasattr(type(value), "__get__") else value
+
+
+def attributes(holder: object) -> dict[str, object]:
+    """All that is in the ``__dict__`` and the slots of *holder*."""
+    if isinstance(holder, type | types.ModuleType):
+        return {}
+    slots = {
+        name: stored(name, holder)
+        for kind in type(holder).__mro__
+        if "__slots__" in vars(kind)
+        for name, each in vars(kind).items()
+        if type(each) is types.MemberDescriptorType
+    }
+    found = {**slots, **_instance_dict(holder)}
+    return {name: each for name, each in found.items() if each is not MISSING}
+
+
+def state_names(holder: object) -> tuple[str, ...]:
+    """The names of those attributes of *holder* that are not filled in on demand."""
+    return tuple(
+        name
+        for name in attributes(holder)
+        if not (is_cache(name, holder) or is_cached_property(name, holder))
+    )
+
+
+def is_cache(name: str, holder: object) -> bool:
+    """Whether an attribute is a table of remembered results, to go by its name."""
+    if "memoize" in name:
+        return True
+    return "cache" in name and name.startswith("_") and isinstance(stored(name, holder), dict)
+
+
+def is_cached_property(name: str, holder: object) -> bool:
+    return isinstance(_class_attribute(type(holder), name), functools.cached_property)
+
+
+def with_attributes(holder: object, changes: Mapping[str, object]) -> object:
+    """A shallow copy of *holder* with other attributes. It runs none of the class's code."""
+    twin = object.__new__(type(holder))
+    for name, value in (attributes(holder) | dict(changes)).items():
+        object.__setattr__(twin, name, value)
+    return twin
+
+
+def _entries(collection: Iterable[object]) -> Iterator[Part]:
+    if isinstance(collection, dict | types.MappingProxyType):
+        yield Part("the keys of {}", tuple)
+        for key in list(collection):
+            label = "{}" + f"[{key!r}]".replace("{", "{{").replace("}", "}}")
+            yield Part(label, operator.methodcaller("get", key, MISSING))
+    elif isinstance(collection, set):
+        yield Part("{}", frozenset)
+    elif isinstance(collection, frozenset):
+        yield Part("list({})", tuple)
+    else:
+        for position, _ in enumerate(collection):
+            yield Part(f"{{}}[{position}]", functools.partial(_item, position))
+
+
+class _Indexed(Protocol):
+    def __getitem__(self, position: int, /) -> object: ...
+
+
+def _item(position: int, sequence: _Indexed) -> object:
+    try:
+        return sequence[position]
+    except IndexError:
+        return MISSING
+
+
+def _array_entries(array: HostArray) -> object:
+    return tuple(array.flat) if array.dtype.hasobject else array.tobytes()
+
+
+def _cell(position: int, function: types.FunctionType) -> object:
+    try:
+        return (function.__closure__ or ())[position].cell_contents
+    except ValueError:  # The variable has no value.
+        return MISSING
+
+
+def _member(name: str, namespace: object) -> object:
+    return vars(namespace).get(name, MISSING)
+
+
+def _instance_dict(holder: object) -> Mapping[str, object]:
+    try:
+        return cast(Mapping[str, object], object.__getattribute__(holder, "__dict__"))
+    except AttributeError:
+        return {}
+
+
+def _class_attribute(kind: type, name: str) -> object:
+    for base in kind.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return MISSING

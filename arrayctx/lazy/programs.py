@@ -1,0 +1,84 @@
+"""Chooses among the traces of one function that share a cache key."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, Protocol, TypeVar
+
+from arrayctx.lazy.guards import Guards
+from arrayctx.lazy.numbers import Arithmetic, Operation
+from arrayctx.util.caching import LRUCache
+
+#: How many programs one function keeps. Set ``f.program_cache.capacity`` for another number.
+PROGRAMS_PER_FUNCTION = 64
+
+
+class Prologue(NamedTuple):
+    """What Python does in each call, before the program runs."""
+
+    guards: Guards
+    arithmetic: Arithmetic
+
+
+class HasPrologue(Protocol):
+    @property
+    def prologue(self) -> Prologue: ...
+
+
+T = TypeVar("T", bound=HasPrologue)
+
+
+class ProgramCache(LRUCache[int, T]):
+    """A function's programs. Guards and the types of computed numbers may split a key's."""
+
+    def __init__(self) -> None:
+        super().__init__(PROGRAMS_PER_FUNCTION)
+        self._serials: dict[Hashable, list[int]] = {}
+        self._counter = itertools.count()
+
+    def add(self, key: Hashable, program: T) -> None:
+        with self._lock:
+            serial = next(self._counter)
+            self[serial] = program
+            serials = self._serials | {key: [serial, *self._serials.get(key, ())]}
+            self._serials = {
+                each: kept
+                for each, known in serials.items()
+                if (kept := [serial for serial in known if serial in self._entries])
+            }
+
+    def __delitem__(self, serial: int) -> None:
+        super().__delitem__(serial)
+        if not self:
+            self._serials = {}
+
+    def discard(self, is_stale: Callable[[T], bool]) -> None:
+        with self._lock:
+            for serial in [serial for serial, each in self._entries.items() if is_stale(each)]:
+                del self[serial]
+
+    def match(
+        self,
+        key: Hashable,
+        statics: Sequence[object],
+        numbers: Sequence[object],
+        call: Operation = operator.call,
+    ) -> tuple[T, list[object], list[object]] | None:
+        """The program for a call, with the values of its guards and of its tape."""
+        for serial in self._serials.get(key, ()):
+            if (program := self._entries.get(serial)) is None:
+                continue
+            guards, arithmetic = program.prologue
+            fetched, computed = [*statics], [*numbers]
+            if guards.values and not guards.check(fetched):
+                continue
+            if not (arithmetic.steps and arithmetic.replay(computed, call)):
+                self.find(serial)
+                return program, fetched, computed
+        return None
+
+    def under(self, key: Hashable) -> list[T]:
+        """The programs that have *key*, the newest first."""
+        return [x for serial in self._serials.get(key, ()) if (x := self._entries.get(serial))]

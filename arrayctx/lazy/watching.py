@@ -1,0 +1,178 @@
+"""Finds out which attributes of its static objects a function reads, and which it changes.
+
+A discretisation has far too much in it to compare at each call, and a solver's ``self.time``
+changes at each step. What a trace never read cannot have entered its program. To see the reads,
+each class that is met gets a ``__getattribute__`` that reports them, until the trace ends.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from typing import Self
+
+from arrayctx.lazy import objects
+from arrayctx.util.caching import LRUCache, fingerprint, is_constant
+
+#: Whoever asks for one of these can get at all attributes.
+_REVEAL_ALL = frozenset({"__dict__", "__getstate__", "__reduce__", "__reduce_ex__"})
+_CACHED_PROPERTY = functools.cached_property.__get__.__code__
+
+#: What the latest trace to change a part left there, by the object's id and the part's label.
+_left_by_traces: LRUCache[tuple[int, str], Hashable] = LRUCache(4096)
+
+#: The watchers of all threads. A function may hand its objects to another thread.
+active: list[Watcher] = []
+
+
+class Watcher:
+    """A context manager that watches *roots*, and whatever is reached through them."""
+
+    def __init__(self, roots: Iterable[object]) -> None:
+        self._roots = list(roots)
+        #: Each object by its id, with the fingerprints that its parts had when it was first met.
+        self._met: dict[int, tuple[object, dict[str, Hashable]]] = {}
+        #: The attributes that were read, of each object whose class reports that.
+        self._reads: dict[int, dict[str, None]] = {}
+        self._classes: set[type] = set()
+        #: The object's id and the label of each part that the function has changed.
+        self.changed: set[tuple[int, str]] = set()
+
+    def __enter__(self) -> Self:
+        active.append(self)
+        self._meet(self._roots)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        active.remove(self)
+        for kind in self._classes:
+            _spies.release(kind)
+        for number, (value, before) in self._met.items():
+            for label, now in _fingerprints(_parts(value)).items():
+                if label not in before or before[label] != now:
+                    self.changed.add((number, label))
+                    _left_by_traces[number, label] = now
+
+    def has_met(self, value: object) -> bool:
+        return id(value) in self._met
+
+    def reads_of(self, value: object) -> Iterable[str] | None:
+        """The attributes of *value* that were asked for. None stands for any of them."""
+        return self._reads.get(id(value), None if self.has_met(value) else ())
+
+    def note(self, holder: object, name: str) -> None:
+        """The attribute *name* of *holder* has been asked for."""
+        reads = self._reads.get(id(holder))
+        if reads is None:
+            return
+        if name in _REVEAL_ALL:
+            self._reads.pop(id(holder), None)
+            self._meet(objects.attributes(holder).values())
+        elif not (name.startswith("__") and name.endswith("__")):
+            reads[name] = None
+            if not objects.is_cache(name, holder):
+                self._meet([objects.stored(name, holder)])
+
+    def _meet(self, values: Iterable[object]) -> None:
+        pending = list(values)
+        while pending:
+            value = pending.pop()
+            if id(value) in self._met or is_constant(value) or objects.is_opaque(value):
+                continue
+            parts = _parts(value)
+            self._met[id(value)] = value, _fingerprints(parts)
+            reports = objects.has_attributes(value) and self._spy_on(type(value))
+            pending += [each for part, each in parts if not (reports and part.name)]
+            if reports:
+                self._reads[id(value)] = {}
+
+    def _spy_on(self, kind: type) -> bool:
+        if kind not in self._classes and _spies.acquire(kind):
+            self._classes.add(kind)
+        return kind in self._classes
+
+
+def note(holder: object, name: str) -> None:
+    """Tell the traces that are under way of a read."""
+    for watcher in tuple(active):
+        watcher.note(holder, name)
+
+
+def was_left_by_a_trace(holder: object, label: str, value: object) -> bool:
+    """Whether a part has the *value* that tracing gave it, as a counter of calls has."""
+    return _left_by_traces.find((id(holder), label)) == _fingerprint(value)
+
+
+def _parts(value: object) -> list[tuple[objects.Part, object]]:
+    parts = [
+        *objects.contents(value, entries=not objects.is_large(value)),
+        *map(objects.attribute_part, objects.attributes(value)),
+    ]
+    return [(part, part.get(value)) for part in parts]
+
+
+def _fingerprints(parts: list[tuple[objects.Part, object]]) -> dict[str, Hashable]:
+    return {part.label: _fingerprint(value) for part, value in parts}
+
+
+def _fingerprint(value: object) -> Hashable:
+    """Some parts, such as a dict's keys, are a new tuple each time."""
+    return tuple(map(fingerprint, value)) if type(value) is tuple else fingerprint(value)
+
+
+class _Spies:
+    """The classes that report reads, each for as long as any watcher needs it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._users: Counter[type] = Counter()
+        self._own_methods: dict[type, object] = {}
+
+    def acquire(self, kind: type) -> bool:
+        with self._lock:
+            if not self._users[kind]:
+                own = vars(kind).get("__getattribute__")
+                try:
+                    type.__setattr__(kind, "__getattribute__", _spy(kind, own))
+                except TypeError:  # Its metaclass is written in C.
+                    return False
+                self._own_methods[kind] = own
+            self._users[kind] += 1
+            return True
+
+    def release(self, kind: type) -> None:
+        with self._lock:
+            self._users[kind] -= 1
+            if self._users[kind]:
+                return
+            del self._users[kind]
+            if (own := self._own_methods.pop(kind)) is None:
+                type.__delattr__(kind, "__getattribute__")
+            else:
+                type.__setattr__(kind, "__getattribute__", own)
+
+
+def _spy(kind: type, own: Callable[[object, str], object] | None) -> Callable[..., object]:
+    def __getattribute__(holder: object, name: str) -> object:
+        try:
+            if own is not None:
+                return own(holder, name)
+            return super(kind, holder).__getattribute__(name)  # type: ignore[arg-type]
+        finally:
+            if name != "__dict__" or not _is_filling_a_cached_property():
+                note(holder, name)
+
+    return __getattribute__
+
+
+def _is_filling_a_cached_property() -> bool:
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_name == "__getattribute__":
+        frame = frame.f_back
+    return frame.f_code is _CACHED_PROPERTY
+
+
+_spies = _Spies()
