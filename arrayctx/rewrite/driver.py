@@ -44,7 +44,7 @@ class Rule:
     #: It sees only nodes with a tag of this type.
     tag: type[Tag] | None = None
 
-    def matches(self, op: Primitive) -> bool:
+    def applies_to(self, op: Primitive) -> bool:
         name = op.function.name if isinstance(op, Pointwise) else None
         return not self.patterns or type(op) in self.patterns or name in self.patterns
 
@@ -97,7 +97,7 @@ class RuleSet:
 
     def apply(self, graph: Graph) -> Graph:
         """*graph* rewritten from its inputs onward, until no rule applies anywhere."""
-        rules_for = functools.cache(lambda op: [rule for rule in self if rule.matches(op)])
+        rules_for = functools.cache(lambda op: [rule for rule in self if rule.applies_to(op)])
         if not any(rules_for(node.op) for node in graph.nodes):
             return graph
         budget = BUDGET + BUDGET_PER_NODE * len(graph.nodes)
