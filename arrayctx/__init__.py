@@ -45,6 +45,7 @@ from arrayctx.context import ArrayContext, CompiledFunction
 from arrayctx.core.errors import (
     ArrayContextError,
     BackendUnavailableError,
+    BuildError,
     DonatedArrayError,
     ForeignArrayError,
     GraphTooLargeError,
@@ -98,6 +99,7 @@ if TYPE_CHECKING:
     from arrayctx.backends.cl_array import to_tagged_cl_array as to_tagged_cl_array
     from arrayctx.backends.jax import EagerJAXArrayContext as EagerJAXArrayContext
     from arrayctx.backends.jax import LazyJAXArrayContext as LazyJAXArrayContext
+    from arrayctx.backends.lazy_cpu import LazyCPUArrayContext as LazyCPUArrayContext
     from arrayctx.backends.lazy_opencl import LazyOpenCLArrayContext as LazyOpenCLArrayContext
     from arrayctx.backends.opencl import PyOpenCLArrayContext as PyOpenCLArrayContext
     from arrayctx.backends.pytato_jax import PytatoJAXArrayContext as PytatoJAXArrayContext
@@ -131,6 +133,7 @@ __all__ = [
     "Axis",
     "BackendUnavailableError",
     "BcastUntilActxArray",
+    "BuildError",
     "CSRMatrix",
     "CommonSubexpressionTag",
     "CompiledFunction",

@@ -33,7 +33,7 @@ class FrozenArray(HasSpec):
         return np.array(self._data).reshape(self.shape)
 
     def _with_new_tags(self, tags: Tags) -> FrozenArray:
-        return FrozenArray(self._data, self.spec._replace(tags=tags))
+        return type(self)(self._data, self.spec._replace(tags=tags))
 
     def __len__(self) -> int:
         if not self.shape:

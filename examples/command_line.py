@@ -16,7 +16,7 @@ def make_parser(description: str, picture: str) -> argparse.ArgumentParser:
         description=description.splitlines()[0],
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
-    names = "numpy, opencl, jax, lazy-opencl, lazy-jax, ...; None takes the fastest"
+    names = "numpy, opencl, jax, lazy-cpu, lazy-opencl, lazy-jax, ...; None takes the fastest"
     parser.add_argument("--backend", help=names)
     parser.add_argument("--output", type=picture_path, default=picture, help="the picture to write")
     return parser

@@ -86,7 +86,7 @@ def solve(actx: ArrayContext, n: int, progress: bool = False) -> tuple[np.ndarra
 
 
 def calls_sine(plan: ProgramPlan) -> bool:
-    return bool(re.search(r"\bsine?\(", plan.source))
+    return bool(re.search(r"(\b|_)sine?\(", plan.source))
 
 
 def draw(results: dict[str, np.ndarray], n: int, path: str) -> None:
@@ -109,7 +109,7 @@ def main() -> None:
     )
     options = parser.parse_args()
     if options.backend in ("pytato-opencl", "pytato-jax"):
-        parser.error("this hook is for arrayctx's own graphs: choose lazy-opencl or lazy-jax")
+        parser.error("this hook is for arrayctx's own graphs: choose a context named lazy-*")
     plain, n = command_line.make_context(parser, options.backend), options.cells
     if not hasattr(plain, "transform_dag"):
         print("An eager context has no graph, so the hook will change nothing.")

@@ -9,7 +9,7 @@ import arrayctx
 
 collect_ignore = ["on_ranks"]
 
-LAZY_LOOPS = ["lazy-opencl"]
+LAZY_LOOPS = ["lazy-cpu", "lazy-opencl"]
 
 # However small a graph is, the tests must run it on the device.
 os.environ["ARRAYCTX_HOST_WORK"] = "0"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-LAZY = ["lazy-opencl", "lazy-jax"]
+LAZY = ["lazy-cpu", "lazy-opencl", "lazy-jax"]
 ALL = ["numpy", "opencl", "jax", *LAZY]
 
 

@@ -162,7 +162,12 @@ def test_a_broken_transform_dag_is_named(lazy, broken):
 
 
 @pytest.mark.parametrize(
-    ("name", "last"), [("lazy-opencl", ["scheduled", "loopy", "source"]), ("lazy-jax", ["lowered"])]
+    ("name", "last"),
+    [
+        ("lazy-cpu", ["scheduled", "source"]),
+        ("lazy-opencl", ["scheduled", "loopy", "source"]),
+        ("lazy-jax", ["lowered"]),
+    ],
 )
 def test_callback_sees_each_stage(name, last):
     calls = []
@@ -177,7 +182,8 @@ def test_plan(actx, backend):
     plan = actx.compile(lambda x: 2 * x + 1).plan(actx.from_numpy(random(100)))
     assert (plan.kernel_count, plan.temporary_bytes) == (int("lazy" in backend), 0)
     assert actx.device_name in str(plan)
-    assert {"lazy-opencl": "__kernel", "lazy-jax": "ENTRY"}.get(backend, "") in plan.source
+    words = {"lazy-cpu": "int run(", "lazy-opencl": "__kernel", "lazy-jax": "ENTRY"}
+    assert words.get(backend, "") in plan.source
 
 
 def test_arrays_are_deferred_and_evaluated_once(lazy):

@@ -12,6 +12,7 @@ CLASSES = {
     "numpy": "NumpyArrayContext",
     "opencl": "PyOpenCLArrayContext",
     "jax": "EagerJAXArrayContext",
+    "lazy-cpu": "LazyCPUArrayContext",
     "lazy-opencl": "LazyOpenCLArrayContext",
     "lazy-jax": "LazyJAXArrayContext",
 }
@@ -38,12 +39,29 @@ def test_the_base_class_is_abstract():
 
 def test_default_is_the_environments_or_the_fastest(monkeypatch):
     monkeypatch.delenv("ARRAYCTX_BACKEND", raising=False)
-    assert isinstance(arrayctx.create_array_context(), arrayctx.LazyOpenCLArrayContext)
+    assert isinstance(arrayctx.create_array_context(), arrayctx.LazyCPUArrayContext)
     monkeypatch.setenv("ARRAYCTX_BACKEND", "numpy")
     assert isinstance(arrayctx.create_array_context(), arrayctx.NumpyArrayContext)
     monkeypatch.setenv("ARRAYCTX_BACKEND", "cuda")
     with pytest.raises(ValueError, match="ARRAYCTX_BACKEND"):
         arrayctx.create_array_context()
+
+
+def default_name(**options):
+    return type(arrayctx.create_array_context(**options)).__name__
+
+
+def test_the_cpu_is_the_default_only_with_its_extra_and_without_a_gpu(monkeypatch):
+    monkeypatch.delenv("ARRAYCTX_BACKEND", raising=False)
+    monkeypatch.delenv("PYOPENCL_CTX", raising=False)
+    assert default_name(check_nans=True, profile_kernels=True) == "LazyCPUArrayContext"
+    assert default_name(schedule="cpu") == "LazyOpenCLArrayContext"
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "ziglang", None)
+        assert default_name() == "LazyOpenCLArrayContext"
+        assert default_name(threads=1) == "LazyCPUArrayContext"
+    monkeypatch.setattr(cl.Device, "type", cl.device_type.GPU)
+    assert default_name() == "LazyOpenCLArrayContext"
 
 
 def test_unknown_name_lists_the_valid_ones():
@@ -76,14 +94,16 @@ def test_import_loads_no_extra():
 
 @pytest.mark.parametrize(("name", "extra"), [("opencl", "opencl,pocl"), ("lazy-jax", "jax")])
 def test_missing_package_says_what_to_install(name, extra):
-    hidden = "\n    import sys; sys.modules.update(jax=None, pyopencl=None)"
+    hidden = "\n    import sys; sys.modules.update(jax=None, pyopencl=None, ziglang=None)"
     message, default = run_python(hidden + REFUSAL.format(name)).splitlines()
     assert f"pip install 'arrayctx[{extra}]'" in message
     assert default == "NumpyArrayContext"
 
 
 def test_missing_driver_says_what_to_install():
-    hidden = "\n    import pyopencl; pyopencl.get_platforms = list"
+    hidden = (
+        "\n    import pyopencl, sys; pyopencl.get_platforms = list; sys.modules['ziglang'] = None"
+    )
     message, default = run_python(hidden + REFUSAL.format("lazy-opencl")).splitlines()
     assert "arrayctx[pocl]" in message
     assert default == "LazyJAXArrayContext"

@@ -9,7 +9,7 @@ import pytest
 from helpers import run_on_ranks, run_python
 
 HERE = Path(__file__).parent
-CONTEXTS = "numpy opencl lazy-opencl lazy-jax"
+CONTEXTS = "numpy opencl lazy-cpu lazy-opencl lazy-jax"
 
 PRELUDE = """
 import os, sys, numpy as np
@@ -49,7 +49,7 @@ def test_results_on_an_odd_number_of_ranks():
 
 
 def test_scheduling():
-    run_tests(2, "scheduling.py", "lazy-opencl lazy-jax")
+    run_tests(2, "scheduling.py", "lazy-cpu lazy-opencl lazy-jax")
 
 
 @pytest.mark.parametrize(("ranks", "backends"), [(2, CONTEXTS), (3, "numpy"), (4, "numpy")])

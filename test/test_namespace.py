@@ -12,7 +12,7 @@ from arrayctx.namespace.dispatch import Export
 from arrayctx.namespace.names import Namespace
 
 #: The contexts whose arrays are arrayctx's own.
-OWN_ARRAYS = ["opencl", "lazy-opencl", "lazy-jax"]
+OWN_ARRAYS = ["opencl", "lazy-cpu", "lazy-opencl", "lazy-jax"]
 
 
 def all_yes(section, backend):

@@ -1,5 +1,6 @@
 """Devices, drivers and allocators unlike the default ones, mocked on top of the real device."""
 
+import sys
 import warnings
 from types import SimpleNamespace
 
@@ -84,6 +85,7 @@ def test_a_float64_array_is_refused_on_a_device_without_them(name):
 def test_a_device_without_float64_is_no_default(monkeypatch):
     monkeypatch.delenv("ARRAYCTX_BACKEND", raising=False)
     monkeypatch.delenv("PYOPENCL_CTX", raising=False)
+    monkeypatch.setitem(sys.modules, "ziglang", None)
     actx = arrayctx.create_array_context()
     assert not isinstance(actx, arrayctx.LazyOpenCLArrayContext)
     assert float(actx.np.ones(3).sum()) == 3

@@ -13,7 +13,7 @@ import pytest
 from arrayctx.diagnosis import examine
 
 ROOT = Path(__file__).parents[1]
-EXTRAS = ["jax", "loopy", "mpi4py", "pyopencl", "pytato"]
+EXTRAS = ["jax", "loopy", "mpi4py", "pyopencl", "pytato", "ziglang"]
 
 
 def python(*arguments, cwd, status=0, **environment):
@@ -85,7 +85,7 @@ def test_a_compiled_step_runs_and_its_cache_can_be_cleared(run, tmp_path):
 def test_without_extras_numpy_works_and_the_rest_says_what_to_install(run):
     assert run("typed_program.py", hidden=EXTRAS) == "[0. 1. 2. 1.]\n"
     printed = run("-m", "arrayctx", hidden=EXTRAS)
-    assert (printed.count(" ok "), printed.count(" missing ")) == (1, 9)
+    assert (printed.count(" ok "), printed.count(" missing ")) == (2, 9)
     assert all(f"'arrayctx[{each}]'" in printed for each in ("opencl,pocl", "jax", "mpi"))
 
 
@@ -96,6 +96,7 @@ def test_a_typed_program_passes_mypy(run):
 @pytest.mark.parametrize(
     ("subject", "words"),
     [
+        ("lazy-cpu", "thread"),
         ("lazy-opencl", "compute unit"),
         ("OpenCL", "PYOPENCL_CTX=0:0"),
         ("JAX", "0: "),

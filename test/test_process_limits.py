@@ -1,7 +1,10 @@
 """Forks, limits on memory, and cache folders that cannot be written. Most need a new process."""
 
 import os
+import subprocess
+import sys
 import tempfile
+import textwrap
 
 import numpy as np
 import pyopencl.tools
@@ -159,3 +162,18 @@ def test_an_unwritable_folder_that_was_chosen_for_pocl_is_named(below_a_file):
     """
     printed = run_python(code, POCL_CACHE_DIR=below_a_file)
     assert f"{below_a_file} cannot be written" in printed or "compute units" in printed
+
+
+@pytest.mark.parametrize("name", ["lazy-cpu", "lazy-opencl"])
+def test_kernels_fit_a_small_stack(name):
+    code = f"""
+        import numpy as np, arrayctx
+        actx, rng = arrayctx.create_array_context({name!r}), np.random.default_rng(0)
+        a, b, c = rng.random((64, 4096)), rng.random((4096, 128)), rng.random((8, 30_000))
+        f = lambda a, b, c: (a @ b, a[:, :2000] @ b[:2000], c @ c.T.copy().repeat(9, 1))
+        got = actx.to_numpy(actx.compile(f)(*actx.from_numpy((a, b, c))))
+        print([np.allclose(*pair, rtol=1e-12) for pair in zip(got, f(a, b, c))])
+    """
+    command = ["sh", "-c", 'ulimit -s 512 && exec "$@"', "sh", sys.executable, "-c"]
+    done = subprocess.run([*command, textwrap.dedent(code)], capture_output=True, check=False)
+    assert done.stdout == b"[True, True, True]\n", done.stderr

@@ -56,7 +56,8 @@ def test_the_fixture_runs_on_every_context(passed):
 
 def test_contexts_that_are_not_installed_are_dropped(passed):
     conftest = "import sys; sys.modules.update(pyopencl=None, pytato=None, jax=None)"
-    assert passed("def test_it(actx): assert actx.np.ones(1)[0]", conftest) == ["test_it[numpy]"]
+    found = passed("def test_it(actx): assert actx.np.ones(1)[0]", conftest)
+    assert found == ["test_it[numpy]", "test_it[lazy-cpu]"]
 
 
 def test_other_projects_are_left_alone(passed):

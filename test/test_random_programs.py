@@ -19,6 +19,8 @@ SETTINGS = settings(database=None, deadline=None, suppress_health_check=list(Hea
         ("opencl", 2, 3, 1),
         ("jax", 2, 15, 0.05),
         ("lazy-jax", 3, 40, 0.05),
+        ("lazy-cpu", 4, 50, 0),
+        ("lazy-cpu", 3, 21, 1),
         ("lazy-opencl", 4, 50, 0),
         ("lazy-opencl", 3, 20, 1),
     ],

@@ -17,9 +17,9 @@ from arrayctx.lazy.compiler import TraceCallback
 from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.pool import BoundedPool
-from arrayctx.targets.opencl.profiling import Profile
 from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream
 from arrayctx.targets.opencl.target import OpenCLTarget, ScheduleName
+from arrayctx.targets.profiling import Profile, report_of
 
 
 class LazyOpenCLArrayContext(LazyArrayContext):
@@ -68,9 +68,7 @@ class LazyOpenCLArrayContext(LazyArrayContext):
 
     def profile(self, *, reset: bool = False) -> Profile:
         """The time that each kernel has taken so far. Print it for a table."""
-        if self._stream.profiler is None:
-            raise RuntimeError("profile() needs a context that was made with profile_kernels=True")
-        return self._stream.profiler.report(reset)
+        return report_of(self._stream.profiler, reset)
 
     def _is_clone(self, other: LazyArrayContext) -> bool:
         return super()._is_clone(other) and getattr(other, "queue", None) is self.queue

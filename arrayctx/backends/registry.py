@@ -5,40 +5,45 @@ from __future__ import annotations
 import importlib
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
+from arrayctx.backends.defaults import preferences
 from arrayctx.context import ArrayContext
 from arrayctx.core.errors import BackendUnavailableError, NoSuchDeviceError
 from arrayctx.driver.options import LazyOptions
 from arrayctx.util.extras import missing_extra, require_extra
 
 
-@dataclass(frozen=True)
-class Backend:
+class Backend(NamedTuple):
     module: str
     class_name: str
-    #: The extras of arrayctx that bring its packages, with commas between them.
+    is_lazy: bool
+    #: The library whose devices it computes on, if any.
+    runtime: Literal["opencl", "jax"] | None = None
+    #: The extras of arrayctx that it cannot do without, with commas between them.
     extra: str | None = None
 
 
-#: The fastest first.
 BACKENDS = {
-    "lazy-opencl": Backend("lazy_opencl", "LazyOpenCLArrayContext", "opencl"),
-    "lazy-jax": Backend("jax", "LazyJAXArrayContext", "jax"),
-    "numpy": Backend("numpy", "NumpyArrayContext"),
-    "opencl": Backend("opencl", "PyOpenCLArrayContext", "opencl"),
-    "jax": Backend("jax", "EagerJAXArrayContext", "jax"),
-    "pytato-opencl": Backend("pytato_opencl", "PytatoPyOpenCLArrayContext", "opencl,pytato"),
-    "pytato-jax": Backend("pytato_jax", "PytatoJAXArrayContext", "jax,pytato"),
+    "lazy-cpu": Backend("lazy_cpu", "LazyCPUArrayContext", True),
+    "lazy-opencl": Backend("lazy_opencl", "LazyOpenCLArrayContext", True, "opencl", "opencl"),
+    "lazy-jax": Backend("jax", "LazyJAXArrayContext", True, "jax", "jax"),
+    "numpy": Backend("numpy", "NumpyArrayContext", False),
+    "opencl": Backend("opencl", "PyOpenCLArrayContext", False, "opencl", "opencl"),
+    "jax": Backend("jax", "EagerJAXArrayContext", False, "jax", "jax"),
+    "pytato-opencl": Backend(
+        "pytato_opencl", "PytatoPyOpenCLArrayContext", True, "opencl", "opencl,pytato"
+    ),
+    "pytato-jax": Backend("pytato_jax", "PytatoJAXArrayContext", True, "jax", "jax,pytato"),
 }
 
 
 def create_array_context(name: str | None = None, **options: object) -> ArrayContext:
     """The context called *name*, made with *options*.
 
-    The names are ``numpy``, ``opencl``, ``jax``, ``lazy-opencl``, ``lazy-jax``,
+    The names are ``numpy``, ``opencl``, ``jax``, ``lazy-cpu``, ``lazy-opencl``, ``lazy-jax``,
     ``pytato-opencl`` and ``pytato-jax``. Without one, ``$ARRAYCTX_BACKEND`` decides, or else the
-    fastest context that works here is taken.
+    fastest context that is installed and works here is taken.
 
     An OpenCL context gets a new queue unless *options* has one: on the device that
     ``$PYOPENCL_CTX`` names, or else on a discrete GPU, an integrated one or the CPU, in that
@@ -61,20 +66,20 @@ def create(name: str | None, options: Mapping[str, object], turn: int = 0) -> Ar
         )
     backend = BACKENDS[chosen]
     lazy_options = sorted(options.keys() & LazyOptions.__annotations__)
-    if lazy_options and not chosen.startswith(("lazy", "pytato")):
+    if lazy_options and not backend.is_lazy:
         raise TypeError(
             f"only a lazy context takes {', '.join(lazy_options)}, and {chosen} is eager"
         )
     make = load(backend.module, backend.class_name, backend.extra)
-    if "opencl" in (backend.extra or "") and "queue" not in options:
+    if backend.runtime == "opencl" and "queue" not in options:
         from arrayctx.targets.opencl.devices import default_queue
 
         options = {**options, "queue": default_queue(bool(options.get("profile_kernels")), turn)}
-    if "jax" in (backend.extra or "") and turn:
+    if backend.runtime == "jax" and turn:
         from arrayctx.targets.jax.target import take_device
 
         take_device(turn)
-    if chosen == "jax":
+    if backend.runtime == "jax" and not backend.is_lazy:
         importlib.import_module("jax").config.update("jax_enable_x64", True)
     context: ArrayContext = make(**options)
     return context
@@ -91,20 +96,21 @@ def load(module: str, name: str, extra: str | None) -> type:
 
 
 def _fastest(options: Mapping[str, object], turn: int) -> ArrayContext:
-    for name in BACKENDS:
+    for name in preferences(options.keys()):
         try:
             if _suits_as_default(BACKENDS[name], options):
                 return create(name, options, turn)
         except NoSuchDeviceError:
             raise
         except BackendUnavailableError:
-            continue
+            if "threads" in options:
+                raise
     raise AssertionError("the NumPy context is always available")
 
 
 def _suits_as_default(backend: Backend, options: Mapping[str, object]) -> bool:
     """A device without float64 is taken only if the user asks for it, or for OpenCL's options."""
-    if "opencl" not in (backend.extra or "") or options.keys() - LazyOptions.__annotations__:
+    if backend.runtime != "opencl" or options.keys() - LazyOptions.__annotations__:
         return True
     load(backend.module, backend.class_name, backend.extra)
     from arrayctx.targets.opencl.devices import suits_any_program

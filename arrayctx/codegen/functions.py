@@ -1,6 +1,7 @@
-"""The OpenCL C for each scalar function, from the operation table and the kernel library.
+"""The source of each scalar function, from the operation table and the files in ``library``.
 
-Both are written once for all dtypes of a kind, in this notation:
+Both are in the part of OpenCL C that ``library/c.h`` also gives to plain C. They are written once
+for all dtypes of a kind, in this notation:
 
 ======================  ==============================================================
 ``T``                   the operands' type
@@ -17,8 +18,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from functools import cache
-from importlib import resources
-from typing import NamedTuple
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -28,20 +29,27 @@ from arrayctx.loopir.expr import vector_of
 from arrayctx.loopir.intrinsics import FROM_RANK
 from arrayctx.ops import CAST, FUNCTIONS, WHERE, Function
 
+Dialect: TypeAlias = Literal["c", "opencl"]
+
 _C_NAMES = "char char short int long uchar ushort uint ulong float double float2 double2"
 C_TYPES: dict[DType, str] = dict(zip(SUPPORTED, _C_NAMES.split(), strict=True))
-C_TYPES |= {vector_of(t, n): f"{C_TYPES[t]}{n}" for t in (FLOAT32, FLOAT64) for n in (2, 4, 8, 16)}
+C_TYPES |= {
+    vector_of(t, n): f"LANES({C_TYPES[t]}, {n})" for t in (FLOAT32, FLOAT64) for n in (2, 4, 8, 16)
+}
 
 _LIBRARY_FILES = {
     "b": [],
     "i": ["signed", "integer"],
     "u": ["integer"],
-    "f": ["real", "inline", "vector"],
+    "f": ["real", "inline", "quick"],
     "c": ["complex"],
 }
 _DEFINITION = re.compile(r"^(?://.*\n)*(\w+ (\w+)_T\((?s:.*?)^\}\n)", re.MULTILINE)
 _REFERENCE = re.compile(r"\b(\w+)_([TR])\(")
-_LIBRARY_CALL = re.compile(r"(?!builtin_)(\w+)\(a(, b)?\)")
+#: OpenCL's math library has one name for all types, and C's another for ``float``.
+_OVERLOADED = re.compile(
+    r"\b(a?(?:sin|cos|tan)h?|atan2|exp(?:2|m1)?|log(?:2|10|1p)?|erfc?|cbrt|hypot|pow|fma)\("
+)
 _INFIX = re.compile(r"a (\S+) b")
 
 
@@ -71,10 +79,8 @@ class Snippet(NamedTuple):
 def function_snippet(function: Function, operands: tuple[DType, ...], result: DType) -> Snippet:
     """How to apply *function*."""
     dtype = result if function is FROM_RANK else operands[-1]
-    if dtype.shape and f"vector_{function.name}" in _library("vector"):
+    if dtype.shape:
         return _call_snippet(Helper(f"vector_{function.name}", dtype), len(operands), result)
-    if dtype.shape and (library := _LIBRARY_CALL.fullmatch(function.c_for(dtype.base) or "")):
-        return Snippet(library[1], f"{library[1]}({', '.join(['{}'] * len(operands))})", result)
     helper = Helper(function.name, dtype, result if function is CAST else None)
     if infix := _INFIX.fullmatch(function.c_for(dtype) or ""):
         return Snippet(helper.c_name, f"({{}} {infix[1]} {{}})", result)
@@ -93,22 +99,28 @@ def index_snippet(name: str, arity: int) -> Snippet:
 
 def literal_snippet(value: np.generic, dtype: DType) -> Snippet:
     """How to write *value* exactly, or a vector that has it in each lane."""
-    return Snippet("literal", f"({C_TYPES[dtype]})" * len(dtype.shape) + _literal(value), dtype)
+    if dtype.shape:
+        return Snippet("literal", f"SPLAT({C_TYPES[dtype]}, {_literal(value)})", dtype)
+    if isinstance(value, np.complexfloating):
+        helper = Helper("complex", dtype)
+        text = f"{helper.c_name}({_literal(value.real)}, {_literal(value.imag)})"
+        return Snippet("literal", text, dtype, helper)
+    return Snippet("literal", _literal(value), dtype)
 
 
-def definitions(helpers: Iterable[Helper], builtins: bool) -> str:
-    """The C code of *helpers*, each after those that it calls."""
+def preamble(helpers: Iterable[Helper], dialect: Dialect) -> str:
+    """What a program starts with: the dialect's header, and *helpers* with all that they call."""
 
     def callees(helper: Helper) -> list[Helper]:
-        found = [
-            each for each in _REFERENCE.findall(_generic_source(helper))[1:] if each[0] != "as"
-        ]
+        references = _REFERENCE.findall(_generic_source(helper, dialect))[1:]
         return [
             Helper(name, helper.dtype if t == "T" else real_dtype(helper.dtype.base))
-            for name, t in found
+            for name, t in references
+            if name != "as"
         ]
 
-    return "\n".join(_source(helper, builtins) for helper in postorder(helpers, callees))
+    definitions = (_source(helper, dialect) for helper in postorder(helpers, callees))
+    return "\n".join([_read(f"{dialect}.h"), *definitions])
 
 
 def without_builtins(source: str) -> str:
@@ -126,8 +138,6 @@ def _call_snippet(helper: Helper, arity: int, result: DType) -> Snippet:
 
 def _literal(value: np.generic) -> str:
     c_type = C_TYPES[value.dtype]
-    if isinstance(value, np.complexfloating):
-        return f"({c_type})({_literal(value.real)}, {_literal(value.imag)})"
     if isinstance(value, np.floating):
         if np.isfinite(value):
             return repr(float(value)) + ("f" if c_type == "float" else "")
@@ -139,23 +149,26 @@ def _literal(value: np.generic) -> str:
 
 
 @cache
-def _library(name: str) -> dict[str, str]:
-    text = (resources.files(__package__) / "library" / f"{name}.cl").read_text(encoding="utf-8")
-    return {match[2]: match[1] for match in _DEFINITION.finditer(text)}
+def _read(name: str) -> str:
+    return Path(__file__).with_name("library").joinpath(name).read_text(encoding="utf-8")
 
 
 @cache
-def _generic_source(helper: Helper) -> str:
+def _library(name: str) -> dict[str, str]:
+    return {match[2]: match[1] for match in _DEFINITION.finditer(_read(f"{name}.c"))}
+
+
+@cache
+def _generic_source(helper: Helper, dialect: Dialect) -> str:
     name, dtype, to = helper
     if to is not None:
-        return f"{C_TYPES[to]} to_{to}_T(T a) {{ return {_conversion(dtype, to)}; }}\n"
+        return f"{C_TYPES[to]} to_{to}_T(T a) {{ {_conversion(dtype, to)} }}\n"
     function = FUNCTIONS.get(name)
     if function is None or (code := function.c_for(dtype)) is None:
-        return next(
-            _library(file)[name]
-            for file in _LIBRARY_FILES[dtype.base.kind]
-            if name in _library(file)
-        )
+        for file in [*_LIBRARY_FILES[dtype.base.kind], dialect]:
+            if name in _library(file):
+                return _library(file)[name]
+        return _on_vectors(FUNCTIONS[name.removeprefix("vector_")], dtype, dialect)
     operands, result = [dtype], dtype
     if function is WHERE:
         operands = [BOOL, dtype, dtype]
@@ -167,29 +180,46 @@ def _generic_source(helper: Helper) -> str:
     return f"{C_TYPES[result]} {name}_T({parameters}) {{ return {code}; }}\n"
 
 
+def _on_vectors(function: Function, dtype: DType, dialect: Dialect) -> str:
+    """OpenCL's math library takes vectors. In C each lane tries the quick way, if there is one."""
+    assert function.promotes_like is not None
+    name, letters = function.name, "ab"[: function.promotes_like.nin]
+    head = f"T vector_{name}_T({', '.join(f'T {each}' for each in letters)})"
+    if dialect == "opencl":
+        return f"{head} {{ return {function.c_for(dtype.base)}; }}\n"
+    count, own = dtype.shape[0], ", ".join(f"{x}_.lanes[k]" for x in letters)
+    each_lane, lane = f"for (int k = 0; k < {count}; k++)", "value.lanes[k]"
+    body = [f"{each_lane} {lane} = {name}_R({own});"]
+    if f"quick_{name}" in _library("quick"):
+        body = [
+            "I missed = 0;",
+            f"FOR_LANES(k, 0, {count}) missed |= isnan_R({lane} = quick_{name}_R({own}));",
+            f"if (missed) {each_lane} if (isnan_R({lane})) {lane} = {name}_R({own});",
+        ]
+    variables = ", ".join(["value", *(f"{x}_ = {{{x}}}" for x in letters)])
+    body = [f"union {{ T whole; R lanes[{count}]; }} {variables};", *body, "return value.whole;"]
+    return "\n".join([head, "{", *(f"    {line}" for line in body), "}\n"])
+
+
 def _conversion(source: DType, to: DType) -> str:
     c_type = C_TYPES[to]
     if to.kind == "b":
-        return "a.x != 0 || a.y != 0" if source.kind == "c" else "a != 0"
+        return "return a.x != 0 || a.y != 0;" if source.kind == "c" else "return a != 0;"
     if to.kind == "c":
-        part = C_TYPES[real_dtype(to)]
-        return (
-            f"({c_type})(({part})a.x, ({part})a.y)"
-            if source.kind == "c"
-            else f"({c_type})(({part})a, 0)"
-        )
+        x, y = ("a.x", "a.y") if source.kind == "c" else ("a", "0")
+        return f"{c_type} z; z.x = {x}; z.y = {y}; return z;"
     if source.kind != "f" or to.kind == "f":
-        return f"({c_type})a"
+        return f"return ({c_type})a;"
     # C leaves a conversion undefined if it overflows. This gives what x86 does.
     wide, bits = ("long", 63) if to.itemsize == 8 or c_type == "uint" else ("int", 31)
     signed = f"({c_type})(fabs_T(a) < 0x1p{bits}f ? ({wide})a : {wide.upper()}_MIN)"
-    return (
-        f"a >= 0x1p63f ? (a < 0x1p64f ? (ulong)a : 0) : {signed}" if c_type == "ulong" else signed
-    )
+    if c_type == "ulong":
+        return f"return a >= 0x1p63f ? (a < 0x1p64f ? (ulong)a : 0) : {signed};"
+    return f"return {signed};"
 
 
 @cache
-def _source(helper: Helper, builtins: bool) -> str:
+def _source(helper: Helper, dialect: Dialect) -> str:
     dtype, real = helper.dtype, real_dtype(helper.dtype.base)
     signed = "long" if real.itemsize == 8 else "int"
     words = {
@@ -199,15 +229,17 @@ def _source(helper: Helper, builtins: bool) -> str:
         "U": f"u{signed}",
         "BITS": str(8 * real.itemsize),
     }
-    builtin = (r"__builtin_\1" + "f" * (real.itemsize == 4)) if builtins else r"\1"
+    builtin = r"__builtin_\1" + "f" * (real.itemsize == 4)
     text = _REFERENCE.sub(
         lambda m: (
             f"as_{words[m[2]]}("
             if m[1] == "as"
             else f"{m[1]}_{_label(dtype if m[2] == 'T' else real)}("
         ),
-        _generic_source(helper),
+        _generic_source(helper, dialect),
     )
+    if dialect == "c":
+        text = _OVERLOADED.sub(r"builtin_\1(", text)
     text = re.sub(r"\bbuiltin_(\w+)", builtin, text)
     text = re.sub(r"\b(as_)?(T|R|I|U|BITS)\b", lambda m: (m[1] or "") + words[m[2]], text)
     return f"INLINE {text}"

@@ -5,10 +5,12 @@ Kernels of one structure have equal listings, so each is generated and built onl
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from arrayctx.codegen.functions import (
@@ -20,6 +22,7 @@ from arrayctx.codegen.functions import (
 )
 from arrayctx.core.dtypes import BOOL, INT64, DType, as_scalar
 from arrayctx.graph import Constant, Pointwise
+from arrayctx.graph.walk import postorder
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import (
     Affine,
@@ -35,6 +38,7 @@ from arrayctx.loopir.expr import (
     subexpressions,
 )
 from arrayctx.loopir.kernel import Assign, Barrier, For, Kernel, Statement, expressions
+from arrayctx.ops import Function
 from arrayctx.schedule.options import SPARE_ARGUMENTS, ScheduleOptions
 
 #: A value that is used once is written in place, unless that nests calls more deeply than this.
@@ -77,33 +81,53 @@ class Set(NamedTuple):
     value: Term
 
 
+class Let(NamedTuple):
+    """Gives a temporary its only value, for the rest of the block."""
+
+    variable: Variable
+    value: Term
+
+
 class Repeat(NamedTuple):
     name: str
     start: int | str
     stop: int | str
     unroll: bool
     body: tuple[Line, ...]
+    #: Each variable that the trips accumulate in, and the function by which they do.
+    accumulators: tuple[tuple[str, Function], ...]
+    #: As in :class:`~arrayctx.loopir.kernel.For`.
+    lanes: int
 
 
-Line: TypeAlias = Set | Repeat | Barrier
+Line: TypeAlias = Set | Let | Repeat | Barrier
 
 
 @dataclass(frozen=True)
 class Listing:
     name: str
     arguments: tuple[Variable, ...]
+    #: Those that no :class:`Let` declares.
     temporaries: tuple[Variable, ...]
     body: tuple[Line, ...]
     #: The size of a work-group, if its work-items know their numbers.
     items: int | None = None
 
+    @cached_property
+    def function_name(self) -> str:
+        """A name that only equal listings share."""
+        return f"{self.name}_{hashlib.sha256(repr(self).encode()).hexdigest()[:12]}"
 
-def list_kernel(kernel: Kernel, options: ScheduleOptions) -> tuple[Listing, list[Buffer | int]]:
+
+def list_kernel(
+    kernel: Kernel, options: ScheduleOptions, hoists: bool = False
+) -> tuple[Listing, list[Buffer | int]]:
     """The listing of *kernel*, and what to pass for each of its arguments.
 
-    With ``options.any_size``, extents, strides and offsets become arguments too.
+    With ``options.any_size``, extents, strides and offsets become arguments too. With *hoists*,
+    what does not change in an innermost loop is computed before it: GCC would not move a branch.
     """
-    lister = _Lister(kernel, options)
+    lister = _Lister(kernel, options, hoists)
     body = lister.block(kernel.body)
     names = [buffer.name for buffer in kernel.buffers if buffer in kernel.written and buffer.name]
     name = _identifier(names[0]) if names else "kernel"
@@ -118,12 +142,15 @@ def _identifier(name: str) -> str:
 
 
 class _Lister:
-    def __init__(self, kernel: Kernel, options: ScheduleOptions) -> None:
+    def __init__(self, kernel: Kernel, options: ScheduleOptions, hoists: bool) -> None:
         self.arguments: list[Variable] = []
         self.passed: list[Buffer | int] = []
         self.temporaries: list[Variable] = []
         self._any_size = options.any_size
         self._max_arguments = options.max_arguments + SPARE_ARGUMENTS
+        self._hoists = hoists
+        #: The names of what has been computed before the present loop.
+        self._hoisted: dict[Expr, Term] = {}
         self._counts: Counter[str] = Counter()
         self._loops = {x: name for x, name in [(kernel.worker, WORKER), (kernel.item, ITEM)] if x}
         self._buffers = {
@@ -147,7 +174,9 @@ class _Lister:
 
     def _declare(self, buffer: Buffer, written: bool) -> str:
         if buffer.space == "private":
-            return self._temporary("acc", buffer.dtype, buffer.size if buffer.size > 1 else None)
+            length = buffer.size if buffer.size > 1 else None
+            self.temporaries.append(Variable(self._fresh("acc"), buffer.dtype, length))
+            return self.temporaries[-1].name
         if buffer.space == "local":
             name = self._fresh("shared")
             self.temporaries.append(Variable(name, buffer.dtype, buffer.size, is_local=True))
@@ -164,9 +193,10 @@ class _Lister:
         self._counts[stem] += 1
         return f"{stem}{self._counts[stem] - 1}"
 
-    def _temporary(self, stem: str, dtype: DType, length: int | None = None) -> str:
-        self.temporaries.append(Variable(self._fresh(stem), dtype, length))
-        return self.temporaries[-1].name
+    def _let(self, stem: str, dtype: DType, value: Term, lines: list[Line]) -> str:
+        name = self._fresh(stem)
+        lines.append(Let(Variable(name, dtype), value))
+        return name
 
     def _size(self, value: int) -> int | str:
         """An extent, a stride or an offset."""
@@ -183,19 +213,39 @@ class _Lister:
             if not expr.loops:
                 return self._size(ix.bounds(expr)[0]) if ix.bounds(expr)[0] else 0
             terms = self._terms([expr], lines)
-            name = self._temporary(stem, INT64)
-            lines.append(Set(name, terms[expr]))
-            return name
+            return self._let(stem, INT64, terms[expr], lines)
 
         if loop.start.loops and loop.stop is ix.shifted(loop.start, 1):
             self._loops[loop.variable] = str(bound(loop.start, "at"))  # One trip needs no loop.
             return [*lines, *self.block(loop.body)]
         start, stop = bound(loop.start, "start"), bound(loop.stop, "stop")
         name = self._loops[loop.variable] = self._fresh("i")
+        if self._hoists and (invariants := _invariants(loop)):
+            terms = self._terms(invariants, lines)
+            self._hoisted = {x: self._let("t", x.dtype, terms[x], lines) for x in invariants}
         body = self.block(loop.body)
+        self._hoisted = {}
         if loop.scalar:
             body = (Set(None, Apply(Snippet("scalar", "STAY_SCALAR", BOOL), ())), *body)
-        return [*lines, Repeat(name, start, stop, loop.unroll, body)]
+        accumulators = self._accumulators(loop)
+        return [*lines, Repeat(name, start, stop, loop.unroll, body, accumulators, loop.lanes)]
+
+    def _accumulators(self, loop: For) -> tuple[tuple[str, Function], ...]:
+        """Nothing, unless *loop* is innermost, and all that its trips share is accumulators."""
+        found = []
+        for each in loop.body:
+            if not isinstance(each, Assign):
+                return ()
+            target, value = each.target, each.value
+            if loop.variable in target.loops:
+                continue
+            assert isinstance(target.op, Load)
+            buffer = target.op.buffer
+            is_register = buffer.space == "private" and buffer.size == 1 and not buffer.dtype.shape
+            if not (is_register and isinstance(value.op, Pointwise) and target in value.args):
+                return ()
+            found.append((self._buffers[buffer], value.op.function))
+        return tuple(found)
 
     def _straight(self, assignments: list[Assign]) -> list[Line]:
         """Assignments without a loop among them. None reads what an earlier one writes."""
@@ -207,10 +257,10 @@ class _Lister:
         self, roots: list[Expr], lines: list[Line], targets: Collection[Expr] = ()
     ) -> dict[Expr, Term]:
         """A term for each of *roots*. Shared and deeply nested parts are named in *lines*."""
-        order = subexpressions(roots)
+        terms, depths = dict(self._hoisted), dict.fromkeys(self._hoisted, 0)
+        order = postorder(roots, lambda expr: () if expr in terms else expr.args)
+        order = [expr for expr in order if expr not in terms]
         uses = Counter([*roots, *(arg for expr in order for arg in expr.args)])
-        terms: dict[Expr, Term] = {}
-        depths: dict[Expr, int] = {}
         for expr in order:
             term = terms[expr] = self._term(expr, [terms[arg] for arg in expr.args])
             depths[expr] = 1 + max((depths[arg] for arg in expr.args), default=0)
@@ -218,9 +268,7 @@ class _Lister:
                 continue
             shared = uses[expr] > 1 and not _is_brief(expr, depths[expr])
             if shared or depths[expr] > MAX_NESTING:
-                name = self._temporary("t", expr.dtype)
-                lines.append(Set(name, term))
-                terms[expr], depths[expr] = name, 0
+                terms[expr], depths[expr] = self._let("t", expr.dtype, term, lines), 0
         return terms
 
     def _term(self, expr: Expr, args: list[Term]) -> Term:
@@ -274,6 +322,21 @@ class _Lister:
             products = index.products if isinstance(index, Linear) else ((1, index),)
             index = Linear((*products, (self._size(0), 1)))
         return Subscript(self._buffers[buffer], index)
+
+
+def _invariants(loop: For) -> list[Expr]:
+    """The outermost values in an innermost *loop* that are the same in each of its trips."""
+    assigned = [each for each in loop.body if isinstance(each, Assign)]
+    if len(assigned) < len(loop.body):
+        return []
+    written, varying = {each.target.op for each in assigned}, set[Expr]()
+    invariants: dict[Expr, None] = {}
+    for expr in subexpressions(expressions(assigned)):
+        changes = loop.variable in expr.loops or (isinstance(expr.op, Load) and expr.op in written)
+        if changes or not varying.isdisjoint(expr.args):
+            varying.add(expr)
+            invariants.update((x, None) for x in expr.args if x not in varying)
+    return [x for x in invariants if x.args and not isinstance(x.op, Affine | Load)]
 
 
 def _set(target: Term, value: Term) -> Set:

@@ -37,6 +37,7 @@ from arrayctx.codegen.listing import (
     ITEM,
     WORKER,
     Apply,
+    Let,
     Line,
     Linear,
     Listing,
@@ -81,7 +82,7 @@ def generate(listing: Listing, name: str) -> GeneratedKernel:
         ],
         args=[_argument(each) for each in (*worker, *listing.arguments)],
         temporary_variables=constantdict(
-            {each.name: _temporary(each) for each in listing.temporaries}
+            {each.name: _temporary(each) for each in parts.temporaries}
         ),
         assumptions=isl.BasicSet("{ : }"),
         substitutions=constantdict(),
@@ -131,6 +132,7 @@ class _Parts:
         self.instructions: list[lp.InstructionBase] = []
         self.order: list[ScheduleItem] = []
         self.snippets: dict[Snippet, str] = {}
+        self.temporaries = list(listing.temporaries)
         if listing.items is not None:
             self._add_iname(WORKER, 0, MAX_WORKERS, GroupInameTag(0))
             self._add_iname(ITEM, 0, listing.items, LocalInameTag(0))
@@ -166,14 +168,17 @@ class _Parts:
                 self._add_block(line.body, within | {line.name})
                 self.order.append(LeaveLoop(iname=line.name))
                 continue
+            if isinstance(line, Let):
+                self.temporaries.append(line.variable)
+            assigned = line.variable.name if isinstance(line, Let) else line.target
             value = self._expression(line.value)
-            if line.target is None:
+            if assigned is None:
                 assert isinstance(value, p.Call)
                 self.instructions.append(
                     lp.CallInstruction((), value, id=label, within_inames=within)
                 )
             else:
-                target = self._expression(line.target)
+                target = self._expression(assigned)
                 assert isinstance(target, p.Variable | p.Subscript)
                 self.instructions.append(
                     lp.Assignment(target, value, id=label, within_inames=within)

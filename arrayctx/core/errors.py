@@ -13,6 +13,10 @@ class NoSuchDeviceError(BackendUnavailableError):
     """The user has named a device that this machine lacks. No other is taken in its place."""
 
 
+class BuildError(ArrayContextError, RuntimeError):
+    """The C compiler has failed, or what it made cannot be loaded."""
+
+
 class ForeignArrayError(ArrayContextError, TypeError):
     """An array reached a context that does not own it."""
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import TypedDict
 
 from arrayctx.core.shapes import require_count
-from arrayctx.util.diskcache import default_folder, default_limit
+from arrayctx.util.diskcache import DiskCache, default_folder, default_limit
 from arrayctx.util.environment import count_from_environment
 
 
@@ -50,3 +51,9 @@ def complete(given: LazyOptions, watched: bool) -> LazyOptions:
     for name in ("host_work", "cache_limit", "max_operations", "check_traces"):
         require_count(name, options[name])
     return options
+
+
+def disk_cache(options: LazyOptions) -> DiskCache | None:
+    """The cache that complete *options* ask for, if any."""
+    folder, limit = options["cache_dir"], options["cache_limit"]
+    return DiskCache(Path(folder), limit) if folder is not None and limit else None

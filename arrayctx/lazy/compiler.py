@@ -7,14 +7,13 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
 from arrayctx.core.errors import GraphTooLargeError
 from arrayctx.driver.checking import PassChecker, Replay, require_no_nans
-from arrayctx.driver.options import LazyOptions
+from arrayctx.driver.options import LazyOptions, disk_cache
 from arrayctx.driver.pipeline import Pipeline, Program
 from arrayctx.driver.staged import StagedProgram
 from arrayctx.graph import Data, Graph, Node, build
@@ -155,12 +154,7 @@ class Compiler:
         ]
 
     def _disk(self) -> DiskCache | None:
-        folder, limit = self.options["cache_dir"], self.options["cache_limit"]
-        return (
-            DiskCache(Path(folder), limit)
-            if folder is not None and limit and not self.callback
-            else None
-        )
+        return None if self.callback else disk_cache(self.options)
 
     def _observer(self, what: object, name: str, level: int) -> Observer:
         start, callback = time.perf_counter(), self.callback

@@ -113,6 +113,9 @@ class For:
     unroll: bool = False
     #: Whether vectorising it would make it slower.
     scalar: bool = False
+    #: Unless it is 0, the trips run in vectors of this many, and the last vector may repeat some
+    #: trips of the one before. Then there are no trips, or at least this many.
+    lanes: int = 0
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr
@@ -28,6 +29,7 @@ from arrayctx.loops.vectorizing import (
     in_vectorizable_terms,
     independent_parts,
     is_mostly_gathers,
+    overlapping_lanes,
     transposed_loop,
 )
 
@@ -58,6 +60,10 @@ class CPUSchedule:
     any_size: bool = False
     #: The width of the device's vector registers.
     vector_bytes: int = 32
+    work_per_worker: int = WORK_PER_WORKER
+    #: Whether a loop's last vector overlaps the one before, in place of a loop over what is left.
+    #: The body is then compiled once and not three times, and short rows run faster.
+    whole_vectors: bool = False
 
     def __call__(self, nest: Nest) -> list[Kernel]:
         team = self._team(nest)
@@ -77,7 +83,7 @@ class CPUSchedule:
         return [team.kernel(team.contractions(nest) or team.folds(nest))]
 
     def _team(self, nest: Nest) -> _Team:
-        size = min(nest.work // WORK_PER_WORKER, WORKERS_PER_CORE * self.cores)
+        size = min(nest.work // self.work_per_worker, WORKERS_PER_CORE * self.cores)
         size = size - size % self.cores if size > self.cores else max(size, 1)
         if nest.ordered and len(nest.ordered) == len(nest.loops):
             size, worker = 1, None
@@ -86,9 +92,9 @@ class CPUSchedule:
         else:
             worker = ix.loop("worker", 0, size) if size > 1 else None
         tunes = self.any_size or (nest.worth_tuning and nest.work >= WORTH_TUNING)
-        return _Team(
-            size, worker, self.any_size, self.vector_bytes if tunes else 0, nest.worth_tuning
-        )
+        vector_bytes = self.vector_bytes if tunes else 0
+        whole = self.vector_bytes if self.whole_vectors else 0
+        return _Team(size, worker, self.any_size, vector_bytes, nest.worth_tuning, whole)
 
 
 @dataclass(frozen=True)
@@ -102,6 +108,8 @@ class _Team:
     vector_bytes: int
     #: Whether a loop's body may be copied, to split the loop at its seams.
     splits: bool
+    #: The width of the vectors that may overlap, or 0.
+    whole_vector_bytes: int
 
     def kernel(self, body: Sequence[Statement]) -> Kernel:
         return Kernel(tuple(body), self.size, self.worker)
@@ -209,33 +217,42 @@ class _Team:
     ) -> Sequence[Statement]:
         """*body* inside *loops*, of which each worker takes a block of the *shared* one."""
         for variable in reversed(loops):
-            parts = [(variable, body)]
+            parts = [_Stretch(variable, body)]
             if self.splits and not self.any_size and _is_straight(body):
                 parts = [
                     each
                     for part in independent_parts(variable, body, len(loops) > 1)
                     for each in _split_at_seams(variable, part)
                 ]
-            body = [
-                s
-                for own, inside in parts
-                for s in self._innermost(self._loop(own, inside, variable is shared))
-            ]
+            body = [s for part in parts for s in self._over(part, variable is shared)]
         return body
+
+    def _over(self, part: _Stretch, shared: bool) -> Sequence[Statement]:
+        variable, body, is_edge = part
+        if self.whole_vector_bytes and is_edge:
+            return [replace(self._loop(variable, body, shared), scalar=True)]
+        if self.whole_vector_bytes and _is_straight(body):
+            if lanes := overlapping_lanes(variable, body, self.whole_vector_bytes):
+                return [replace(self._loop(variable, body, shared, lanes), lanes=lanes)]
+        return self._innermost(self._loop(variable, body, shared))
 
     def _innermost(self, loop: For) -> Sequence[Statement]:
         long = self.any_size or ix.extent(loop.variable) >= MIN_VECTOR_LOOP
         if self.vector_bytes and long and _is_straight(loop.body):
-            if is_mostly_gathers(loop):
+            if is_mostly_gathers(loop.variable, loop.body):
                 return [replace(loop, scalar=True)]
             return with_vector_math(loop, self.vector_bytes)
         return [loop]
 
-    def _loop(self, variable: Expr, body: Sequence[Statement], shared: bool) -> For:
+    def _loop(self, variable: Expr, body: Sequence[Statement], shared: bool, lanes: int = 1) -> For:
+        """Each worker has no trips, or at least *lanes*."""
         if not shared or self.worker is None:
             return whole_loop(variable, body)
         low, high = ix.bounds(variable)
         block = max(-(-ix.extent(variable) // self.size), 2 if self.any_size else 1)
+        block += -block % lanes
+        while 0 < ix.extent(variable) % block < lanes:
+            block += lanes
         start = ix.affine([(self.worker, block)], low)
         return For(variable, start, self._limited(ix.shifted(start, block), high + 1), tuple(body))
 
@@ -257,14 +274,21 @@ def _runs_better_across(row: Expr, folds: Accumulation) -> bool:
     return across < along
 
 
-def _split_at_seams(
-    variable: Expr, body: Sequence[Statement]
-) -> list[tuple[Expr, Sequence[Statement]]]:
+class _Stretch(NamedTuple):
+    """A loop over some of a variable's range."""
+
+    variable: Expr
+    body: Sequence[Statement]
+    #: Whether it has the points around the seams, which do not lie side by side.
+    is_edge: bool = False
+
+
+def _split_at_seams(variable: Expr, body: Sequence[Statement]) -> list[_Stretch]:
     stretches = seams.stretches(variable, expressions(body))
     if not stretches or len(stretches[0]) == ix.extent(variable):
-        return [(variable, body)]
+        return [_Stretch(variable, body)]
     narrowed = [ix.loop(ix.name(variable), part.start, part.stop) for part in stretches]
-    values = [(each, each) for each in narrowed]
+    parts = [_Stretch(each, substitute(body, {variable: each})) for each in narrowed]
     if rest := seams.leftovers(variable, stretches):
-        values.append(rest)
-    return [(own, substitute(body, {variable: value})) for own, value in values]
+        parts.append(_Stretch(rest[0], substitute(body, {variable: rest[1]}), is_edge=True))
+    return parts

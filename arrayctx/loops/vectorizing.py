@@ -12,9 +12,10 @@ from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr, Fold, Load, Lookup, call, subexpressions
 from arrayctx.loopir.index import Index
 from arrayctx.loopir.intrinsics import FROM_FMOD, FROM_RANK, INLINE, RANKS
-from arrayctx.loopir.kernel import Assign, For, Nest, Statement, expressions
+from arrayctx.loopir.kernel import Assign, Nest, Statement, expressions
 from arrayctx.loops.transforms import stride_penalty
 from arrayctx.ops import FUNCTIONS
+from arrayctx.ops.table import TRANSCENDENTAL
 
 #: A row up to this length stays in the cache from one loop over it to the next.
 CACHED_ROW = 2048
@@ -22,6 +23,8 @@ CACHED_ROW = 2048
 LONG_LOOP = 256
 #: A loop is split only if it keeps more arrays or operations going than these.
 MAX_STREAMS, MAX_OPERATIONS = 10, 60
+#: Narrower vectors are not worth repeating trips for.
+MIN_LANES = 4
 #: What a gather instruction costs for each entry beyond a plain load, in additions.
 WORK_PER_GATHER = 6
 
@@ -48,16 +51,46 @@ def _vectorizable(expr: Expr) -> Expr:
     return call(INLINE[name], *expr.args) if name in INLINE else expr
 
 
-def is_mostly_gathers(loop: For) -> bool:
-    """Whether AVX-512's gather instructions would cost *loop* more than its vectors save."""
-    varying = [x for x in subexpressions(expressions(loop.body)) if loop.variable in x.loops]
+def is_mostly_gathers(variable: Expr, body: Sequence[Statement]) -> bool:
+    """Whether AVX-512's gather instructions would cost a loop more than its vectors save."""
+    varying = [x for x in subexpressions(expressions(body)) if variable in x.loops]
     addresses = (ix.terms_of(x.args[0])[0] for x in varying if isinstance(x.op, Load))
     gathers = sum(
-        any(isinstance(atom.op, Lookup) and loop.variable in atom.loops for atom, _ in terms)
+        any(isinstance(atom.op, Lookup) and variable in atom.loops for atom, _ in terms)
         for terms in addresses
     )
     work = sum(x.op.function.cost for x in varying if isinstance(x.op, Pointwise))
     return work < WORK_PER_GATHER * gathers
+
+
+def overlapping_lanes(variable: Expr, body: Sequence[Statement], vector_bytes: int) -> int:
+    """How many trips of an innermost loop fill a vector, or 0 if its vectors may not overlap.
+
+    They may if repeating a trip changes nothing, and it pays if the compiler can vectorise all.
+    """
+    assigned = [each for each in body if isinstance(each, Assign)]
+    targets = [each.target for each in assigned]
+    read = subexpressions(x for each in assigned for x in (each.value, *each.target.args))
+    written = {each.op for each in targets}
+    if any(variable not in x.loops for x in targets) or any(x.op in written for x in read):
+        return 0
+    varying = [x for x in (*read, *targets) if variable in x.loops]
+    if any(map(_is_scalar_work, varying)) or is_mostly_gathers(variable, body):
+        return 0
+    # A comparison gives a mask, which is as wide as what it compares.
+    data = (x for x in varying if isinstance(x.op, Load) or x.dtype.kind != "b")
+    lanes = vector_bytes // min(x.dtype.itemsize for x in data)
+    lanes = min(lanes, 1 << (ix.extent(variable).bit_length() - 1))
+    return lanes if lanes >= MIN_LANES else 0
+
+
+def _is_scalar_work(expr: Expr) -> bool:
+    """Whether it is a call of a library, a division of integers, or on vectors already."""
+    function = expr.op.function if isinstance(expr.op, Pointwise) else None
+    is_slow = (
+        function is not None and function.name in FUNCTIONS and function.cost >= TRANSCENDENTAL
+    )
+    return is_slow or bool(expr.dtype.shape)
 
 
 def in_memory_order(nest: Nest) -> Index:

@@ -1,7 +1,7 @@
 """Every scalar operation, one row each.
 
 A row's NumPy function supplies its name, arity, promotion and meaning. JAX finds the same name
-in ``jax.numpy``. For OpenCL a row gives a C expression in the operands ``a``, ``b`` and ``c``
+in ``jax.numpy``. For OpenCL and C a row gives a C expression in the operands ``a``, ``b`` and ``c``
 for each dtype kind (``b``ool, ``i``nt, ``u``nsigned, ``f``loat, ``c``omplex). A kind that the
 row leaves out is defined in ``codegen/library``. ``codegen/functions.py`` explains
 the notation.
@@ -64,8 +64,9 @@ _ROWS = [
     COPY,
     WHERE,
     # Signed overflow is undefined in C, so integers wrap around as unsigned ones.
-    _row(np.add, b="a | b", iu="(U)a + (U)b", fc="a + b"),
-    _row(np.subtract, iu="(U)a - (U)b", fc="a - b"),
+    _row(np.add, b="a | b", iu="(U)a + (U)b", f="a + b",
+         c="complex_T(a.x + b.x, a.y + b.y)"),
+    _row(np.subtract, iu="(U)a - (U)b", f="a - b", c="complex_T(a.x - b.x, a.y - b.y)"),
     _row(np.multiply, b="a & b", iu="(U)a * (U)b", f="a * b"),
     _row(np.divide, DIVISION, f="a / b"),
     _row(np.floor_divide, TRANSCENDENTAL, u="b ? a / b : 0",
@@ -76,7 +77,7 @@ _ROWS = [
     _row(np.fmod, TRANSCENDENTAL, i="b && b != -1 ? a % b : 0", u="b ? a % b : 0",
          f="builtin_fmod(a, b)"),
     _row(np.power, 2 * TRANSCENDENTAL, f="pow(a, b)"),
-    _row(np.negative, iu="-(U)a", fc="-a"),
+    _row(np.negative, iu="-(U)a", f="-a", c="complex_T(-a.x, -a.y)"),
     _row(np.positive, 0, iufc="a"),
     _row(np.square, iufc="multiply_T(a, a)"),
     _row(np.reciprocal, DIVISION, i="a ? 1 / a : BITS < 32 ? 0 : (U)1 << (BITS - 1)",
@@ -90,8 +91,8 @@ _ROWS = [
     _row(np.floor, biu="a", f="builtin_floor(a)"),
     _row(np.ceil, biu="a", f="builtin_ceil(a)"),
     _row(np.trunc, biu="a", f="builtin_trunc(a)"),
-    _row(np.rint, f="builtin_rint(a)", c="(T)(rint_R(a.x), rint_R(a.y))"),
-    _row(np.conjugate, iuf="a", c="(T)(a.x, -a.y)"),
+    _row(np.rint, f="builtin_rint(a)", c="complex_T(rint_R(a.x), rint_R(a.y))"),
+    _row(np.conjugate, iuf="a", c="complex_T(a.x, -a.y)"),
     Function("real", np.real, np.absolute, {"c": "a.x"}, cost=0),
     Function("imag", np.imag, np.absolute, {"c": "a.y"}, cost=0),
     _extremum(np.maximum, "greater", nan_operand="a"),

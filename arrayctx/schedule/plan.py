@@ -25,6 +25,7 @@ from arrayctx.schedule.memory import assign_blocks, order_for_low_peak, total_by
 from arrayctx.schedule.merging import merge_serial
 from arrayctx.schedule.nests import nest_of
 from arrayctx.schedule.options import ScheduleOptions
+from arrayctx.schedule.stack import within_stack
 from arrayctx.util.tables import format_bytes
 
 #: Arranges the loops of a nest for one device.
@@ -124,9 +125,9 @@ def _plan(
             ]
         else:
             steps.append(each)
-    return Plan.of(
-        steps if options.any_size else merge_serial(steps, external, options), given, outputs
-    )
+    if not options.any_size:
+        steps = merge_serial(steps, external, options)
+    return Plan.of(list(map(within_stack, steps)), given, outputs)
 
 
 def _invocation(

@@ -6,6 +6,7 @@ Importing this needs neither pytest nor an extra, since libraries define factori
 from arrayctx.testing.factories import (
     PytestArrayContextFactory,
     PytestEagerJAXArrayContextFactory,
+    PytestLazyCPUArrayContextFactory,
     PytestLazyJAXArrayContextFactory,
     PytestLazyOpenCLArrayContextFactory,
     PytestNumpyArrayContextFactory,
@@ -21,6 +22,7 @@ from arrayctx.testing.selection import (
 __all__ = [
     "PytestArrayContextFactory",
     "PytestEagerJAXArrayContextFactory",
+    "PytestLazyCPUArrayContextFactory",
     "PytestLazyJAXArrayContextFactory",
     "PytestLazyOpenCLArrayContextFactory",
     "PytestNumpyArrayContextFactory",

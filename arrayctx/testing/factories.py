@@ -57,6 +57,16 @@ class PytestNumpyArrayContextFactory(PytestArrayContextFactory):
     """Makes ``numpy`` contexts."""
 
 
+class PytestLazyCPUArrayContextFactory(PytestArrayContextFactory):
+    """Makes ``lazy-cpu`` contexts."""
+
+    backend = "lazy-cpu"
+
+    @classmethod
+    def _require(cls) -> None:
+        _class_of(cls.backend)()  # Only making one shows that there is a C compiler.
+
+
 class PytestEagerJAXArrayContextFactory(PytestArrayContextFactory):
     """Makes ``jax`` contexts, and turns on JAX's global setting ``jax_enable_x64``."""
 

@@ -20,6 +20,7 @@ BUILT_IN: list[FactoryClass] = [
     _factories.PytestNumpyArrayContextFactory,
     _factories.PytestPyOpenCLArrayContextFactory,
     _factories.PytestEagerJAXArrayContextFactory,
+    _factories.PytestLazyCPUArrayContextFactory,
     _factories.PytestLazyOpenCLArrayContextFactory,
     _factories.PytestLazyJAXArrayContextFactory,
     _factories.PytestPytatoPyOpenCLArrayContextFactory,

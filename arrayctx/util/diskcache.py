@@ -47,7 +47,7 @@ def default_limit() -> int:
 def package_digest() -> str:
     """Changes with any change to arrayctx, released or not."""
     files = sorted(
-        path for path in Path(__file__).parents[1].rglob("*") if path.suffix in (".py", ".cl")
+        path for path in Path(__file__).parents[1].rglob("*") if path.suffix in (".py", ".c", ".h")
     )
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import logging
 import threading
 import warnings
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyopencl as cl
 
-from arrayctx.codegen.functions import definitions, without_builtins
+from arrayctx.codegen.functions import preamble, without_builtins
 from arrayctx.codegen.listing import Listing, Variable
 from arrayctx.targets.opencl.entries import MAX_OWN_ENTRIES, NO_BODY, EntryPoint, entries_for
 from arrayctx.targets.opencl.precision import rounds_correctly
@@ -28,35 +27,6 @@ logger = logging.getLogger("arrayctx")
 #: Once a program has this many characters, it is compiled while the next is being generated.
 BATCH_SIZE = 60_000
 
-_PREAMBLE = """\
-#ifdef cl_khr_fp64
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
-#endif
-#if defined(__clang__) && __clang_major__ >= 11
-#define ANY_ORDER _Pragma("clang fp reassociate(on) contract(fast)")
-#define FUSED _Pragma("clang fp contract(fast)")
-#else
-#define ANY_ORDER
-#define FUSED
-#endif
-#define INLINE static inline __attribute__((always_inline))
-#define VECTOR(space, type, entry) \\
-  ((space struct { type lanes; } __attribute__((packed, may_alias)) *)&(entry))->lanes
-#if defined(__AVX512F__) && __clang_major__ >= 12
-// Tuned for most other CPUs with AVX-512, loops would fill only half of each register.
-#define NOINLINE __attribute__((noinline, min_vector_width(512), target("tune=knl")))
-// A load that is wholly masked maps no page in, and takes 60 times as long until something does.
-#define MAP_CONSTANTS __constant char first_constant[] = "."; \\
-  (void)*(volatile __constant char *)first_constant
-#define STAY_SCALAR __asm__ volatile("")
-#else
-#define STAY_SCALAR
-#define NOINLINE __attribute__((noinline))
-#define MAP_CONSTANTS
-#endif
-#define gid(axis) ((long) get_group_id(axis))
-#define lid(axis) ((long) get_local_id(axis))
-"""
 _EXACT = "#pragma OPENCL FP_CONTRACT OFF"
 _FAST = """\
 #if defined(__clang__) && __clang_major__ >= 11
@@ -108,11 +78,11 @@ class Builder:
         for name, each in distinct.items():
             entries.setdefault(name, EntryPoint(name, list(range(len(each.arguments))), []))
         bodies = [each.generated.source for each in distinct.values()]
+        head = preamble(helpers, "opencl")
         return "\n\n".join(
             [
                 _FAST if self.fast_math else _EXACT,
-                _PREAMBLE,
-                definitions(helpers, self._builtins),
+                head if self._builtins else without_builtins(head),
                 *bodies,
                 launchers,
             ]
@@ -133,7 +103,7 @@ class Builder:
                 early += self._start_compiling(linked)
                 batch = []
                 logger.info("generated %d of %d kernels", len(done), len(listings))
-            name = f"{listing.name}_{hashlib.sha256(repr(listing).encode()).hexdigest()[:12]}"
+            name = listing.function_name
             batch.append(BuiltKernel(name, listing.arguments, generate(listing, name)))
         for event in early:
             event.wait()

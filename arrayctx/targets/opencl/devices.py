@@ -70,6 +70,11 @@ def suits_any_program() -> bool:
     return "PYOPENCL_CTX" in os.environ or any(map(has_float64, all_devices().values()))
 
 
+def has_suitable_gpu() -> bool:
+    """Whether there is a GPU with float64."""
+    return any(has_float64(d) and d.type & cl.device_type.GPU for d in all_devices().values())
+
+
 def all_devices() -> dict[str, cl.Device]:
     """Each device, under the value of ``PYOPENCL_CTX`` that chooses it. There is at least one."""
     forks.OPENCL.use()

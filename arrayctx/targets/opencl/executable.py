@@ -11,9 +11,10 @@ import pyopencl as cl
 
 from arrayctx.graph.primitives import Callee
 from arrayctx.targets.base import Executable
-from arrayctx.targets.opencl.blueprint import Blueprint, Invoke, Launch
+from arrayctx.targets.blueprint import Blueprint, Invoke
 from arrayctx.targets.opencl.builder import Builder
 from arrayctx.targets.opencl.devices import describe
+from arrayctx.targets.opencl.launches import Launch
 from arrayctx.targets.opencl.stream import Stream
 from arrayctx.targets.report import ProgramPlan
 
@@ -35,17 +36,21 @@ class DeviceCallee(Callee):
 
 
 class OpenCLExecutable(Executable):
-    def __init__(self, blueprint: Blueprint, builder: Builder, stream: Stream) -> None:
-        self._blueprint, self._stream = blueprint, stream
-        self._steps = [
-            (
-                step.plan,
-                _launcher(step, builder, stream)
-                if isinstance(step, Launch)
-                else _invoker(step, stream),
-            )
+    def __init__(
+        self,
+        blueprint: Blueprint[Launch],
+        builder: Builder,
+        stream: Stream,
+        callees: Sequence[Callee] = (),
+    ) -> None:
+        self._blueprint, self._stream, self._callees = blueprint, stream, callees
+        starters = [
+            _launcher(step, builder, stream)
+            if isinstance(step, Launch)
+            else _invoker(step, callees[step.callee], stream)
             for step in blueprint.steps
         ]
+        self._steps = list(zip(blueprint.kernels, starters, strict=True))
 
     def __call__(self, arguments: Sequence[object]) -> Sequence[object]:
         stream, blueprint = self._stream, self._blueprint
@@ -59,16 +64,8 @@ class OpenCLExecutable(Executable):
         return [slots[slot] for slot in blueprint.outputs]
 
     def plan(self) -> ProgramPlan:
-        blueprint = self._blueprint
-        callees = dict.fromkeys(step.callee for step in blueprint.steps if isinstance(step, Invoke))
-        sources = [each.source(self._stream) for each in callees if isinstance(each, DeviceCallee)]
-        return ProgramPlan(
-            describe(self._stream.queue.device),
-            tuple(step.plan for step in blueprint.steps),
-            sum(blueprint.scratch_sizes),
-            "\n\n".join([blueprint.source, *sources]),
-            blueprint.buffers,
-        )
+        sources = [x.source(self._stream) for x in self._callees if isinstance(x, DeviceCallee)]
+        return self._blueprint.report(describe(self._stream.queue.device), sources)
 
 
 def _launcher(step: Launch, builder: Builder, stream: Stream) -> _Starter:
@@ -94,8 +91,7 @@ def _launcher(step: Launch, builder: Builder, stream: Stream) -> _Starter:
     return start
 
 
-def _invoker(step: Invoke, stream: Stream) -> _Starter:
-    callee = step.callee
+def _invoker(step: Invoke, callee: Callee, stream: Stream) -> _Starter:
     assert isinstance(callee, DeviceCallee)
     return lambda slots: callee.launch(
         stream, [slots[k] for k in step.operands], [slots[k] for k in step.results]

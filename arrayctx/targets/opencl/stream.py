@@ -6,6 +6,7 @@ import gc
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeAlias, cast
 
 import pyopencl as cl
@@ -15,7 +16,7 @@ from arrayctx.targets.opencl.devices import describe, require_driver
 from arrayctx.targets.opencl.huge_pages import MIN_BYTES, HugePages
 from arrayctx.targets.opencl.pocl import prepare
 from arrayctx.targets.opencl.pool import buffer_flags
-from arrayctx.targets.opencl.profiling import Profiler
+from arrayctx.targets.profiling import Profiler
 from arrayctx.targets.report import KernelPlan
 from arrayctx.util import forks
 from arrayctx.util.memory import RESERVE, has_room_for
@@ -128,7 +129,7 @@ class Stream:
     def launched(self, kernel: KernelPlan, event: cl.Event) -> None:
         """Note a launch, and wait for an earlier one if too many are in flight."""
         if self.profiler:
-            self.profiler.record(kernel, event)
+            self.profiler.record(kernel, partial(_seconds, event))
         if self.in_flight is None:
             return
         self._events.append(event)
@@ -160,3 +161,8 @@ class Stream:
         return MemoryError(
             f"cannot allocate {format_bytes(nbytes)} ({nbytes} bytes) on {device}: {reason}"
         )
+
+
+def _seconds(event: cl.Event) -> float:
+    event.wait()
+    return 1e-9 * (event.profile.end - event.profile.start)

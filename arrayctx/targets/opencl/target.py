@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import importlib.metadata
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Literal, TypeAlias, cast
 
 import numpy as np
@@ -14,6 +15,7 @@ from arrayctx.core.dtypes import DType, HostArray
 from arrayctx.core.shapes import Shape
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Graph, Node
+from arrayctx.graph.digest import digest
 from arrayctx.loops.cpu import CPUSchedule
 from arrayctx.loops.gpu import GPUSchedule
 from arrayctx.rewrite import Pass, RuleSet, layouts
@@ -21,17 +23,18 @@ from arrayctx.schedule.layouts import Layout, copy_nest
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.plan import LoopSchedule, Plan, make_plan
 from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
-from arrayctx.targets.opencl.blueprint import Blueprint, build_blueprint
+from arrayctx.targets.blueprint import Blueprint, callees
 from arrayctx.targets.opencl.builder import builder_for
 from arrayctx.targets.opencl.devices import has_float64, limits_of
 from arrayctx.targets.opencl.executable import OpenCLExecutable
-from arrayctx.targets.opencl.persistence import cached_blueprint
+from arrayctx.targets.opencl.launches import Launch, build_blueprint
 from arrayctx.targets.opencl.precision import (
     require_single_precision,
     rounds_correctly,
     warn_of_rounding,
 )
 from arrayctx.targets.opencl.stream import Memory, Stream
+from arrayctx.targets.persistence import persistent
 from arrayctx.targets.single_precision import DoublesOnHost, is_double
 from arrayctx.util import forks
 
@@ -120,20 +123,20 @@ class OpenCLTarget(Target):
     ) -> Executable:
         scheduling = replace(self._options, donated=options.donated)
 
-        def make() -> Blueprint:
+        def make() -> Blueprint[Launch]:
             plan = make_plan(graph, inputs, self._arrange, scheduling, options.memory_limit)
             observe("scheduled", plan)
             return build_blueprint(plan, graph.nodes, self._builder, scheduling, observe)
 
-        if options.disk is None:
-            blueprint = make()
-        else:
+        def key() -> object:
             settings = scheduling, self._arrange, options.memory_limit, self._builder.fast_math
-            blueprint = cached_blueprint(
-                options.disk, graph, inputs, self.stream.queue.device, settings, make
-            )
+            return digest(graph, inputs), settings, _identity(self.stream.queue.device)
+
+        # The machine code is left to the driver's cache or PyOpenCL's, which know it by its source.
+        # Asking PoCL for a binary would compile every kernel a second time.
+        blueprint = persistent(options.disk, key, make)
         observe("source", blueprint.source)
-        return OpenCLExecutable(blueprint, self._builder, self.stream)
+        return OpenCLExecutable(blueprint, self._builder, self.stream, callees(graph.nodes))
 
     def build_copy(self, shape: Shape, dtype: DType, to: Layout, source: Layout) -> Executable:
         """A program that takes two buffers, and copies a window on the second into the first."""
@@ -149,6 +152,14 @@ class OpenCLTarget(Target):
         if isinstance(to, cl.SVMPointer) or isinstance(source, cl.SVMPointer):
             return cl.enqueue_copy(queue, *pair, is_blocking=False, byte_count=nbytes)
         return cl.enqueue_copy(queue, *pair, is_blocking=False)
+
+
+@cache
+def _identity(device: cl.Device) -> tuple[object, ...]:
+    """What the code for *device* depends on."""
+    versions = map(importlib.metadata.version, ["loopy", "pyopencl"])
+    driver = device.platform.version, device.driver_version
+    return device.name, *driver, device.max_compute_units, *versions
 
 
 def _as_source(array: HostArray, to: Memory) -> HostArray:

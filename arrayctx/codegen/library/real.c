@@ -6,12 +6,6 @@ T add_any_order_T(T a, T b)
     return a + b;
 }
 
-T multiply_add_T(T a, T b, T c)
-{
-    ANY_ORDER
-    return a * b + c;
-}
-
 // The remainder has the sign of the divisor, and r = fmod(a, b) that of the dividend.
 T remainder_from_fmod_T(T a, T b, T r)
 {
@@ -23,13 +17,6 @@ T floor_divide_from_fmod_T(T a, T b, T r)
 {
     T q = (a - r) / b - ((r != 0) & ((r < 0) != (b < 0)) ? 1 : (T)0), whole = floor_T(q), plain = a / b;
     return b == 0 ? plain : q == 0 ? copysign_T(0, plain) : q - whole > (T)0.5 ? whole + 1 : whole;
-}
-
-// Fused where the hardware can, but never reordered.
-T fused_T(T a, T b, T c)
-{
-    FUSED
-    return a * b + c;
 }
 
 // Integers that are ordered as the numbers are, with NaN at the winning end. The compiler

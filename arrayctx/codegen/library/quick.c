@@ -1,6 +1,5 @@
-// Functions of vectors, each with a quick way that suits nearly all arguments. The library is called
-// only if a lane needs it, and only for that lane's result, so no result depends on its neighbours.
-// The notation is explained in ../functions.py.
+// Quick ways without a branch, which suit nearly all arguments and give NaN for the rest. Each takes
+// numbers, or OpenCL's vectors. The notation is explained in ../functions.py.
 
 // The nearest integer, if that is below a quarter of the first number without a fraction bit.
 T nearest_T(T a)
@@ -50,37 +49,40 @@ T turned_sine_T(T r, T k)
     return quadrant < 0 ? value : -value;
 }
 
-T vector_sin_T(T a)
+T quick_sin_T(T a)
 {
-    T value = a == 0 ? a : turned_sine_T(reduced_angle_T(a), quarter_turns_T(a));
-    return any(value != value) ? (value != value ? sin(a) : value) : value;
+    T value = turned_sine_T(reduced_angle_T(a), quarter_turns_T(a));
+    return a == 0 ? a : value;
 }
 
-T vector_cos_T(T a)
+T quick_cos_T(T a)
 {
-    T value = turned_sine_T(reduced_angle_T(a), quarter_turns_T(a) + 1);
-    return any(value != value) ? (value != value ? cos(a) : value) : value;
+    return turned_sine_T(reduced_angle_T(a), quarter_turns_T(a) + 1);
 }
 
-T vector_tan_T(T a)
+T quick_tan_T(T a)
 {
     T r = reduced_angle_T(a), k = quarter_turns_T(a);
-    T value = a == 0 ? a : turned_sine_T(r, k) / turned_sine_T(r, k + 1);
-    return any(value != value) ? (value != value ? tan(a) : value) : value;
+    T value = turned_sine_T(r, k) / turned_sine_T(r, k + 1);
+    return a == 0 ? a : value;
 }
 
 // With a quotient that is at most one too large, the fused remainder is exact.
-T vector_fmod_T(T a, T b)
+T quick_fmod_T(T a, T b)
 {
     T top = a < 0 ? -a : a, bottom = b < 0 ? -b : b, quotient = top / bottom;
     T r = fma(-nearest_T(quotient), bottom, top);
     r = r < 0 ? r + bottom : r;
     T value = a == 0 ? a : a < 0 ? -r : r;
-    value = (quotient < (R)(BITS == 64 ? 0x1p50f : 0x1p21f)) & (r == r) ? value : (T)(NAN);
-    if (!any(value != value))
-        return value;
-    union { T whole; R lanes[sizeof(T) / sizeof(R)]; } left = {a}, right = {b};
-    for (int k = 0; k < sizeof(T) / sizeof(R); k++)
-        left.lanes[k] = fmod_R(left.lanes[k], right.lanes[k]);
-    return left.whole;
+    return (quotient < (R)(BITS == 64 ? 0x1p50f : 0x1p21f)) & (r == r) ? value : (T)(NAN);
+}
+
+// The rest is for numbers only. OpenCL has these functions for vectors in its own library.
+
+// One step of Newton's method removes the error that the logarithm magnifies.
+T quick_cbrt_T(T a)
+{
+    T size = fabs_T(a), root = inline_exp_T(inline_log_T(size) * ((T)1 / 3));
+    root += (size / (root * root) - root) * ((T)1 / 3);
+    return a == 0 ? a : copysign_T(root, a);
 }

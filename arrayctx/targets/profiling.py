@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
-
-import pyopencl as cl
 
 from arrayctx.targets.report import KernelPlan
 from arrayctx.util.tables import format_table
@@ -56,28 +55,34 @@ class Profile:
 
 
 class Profiler:
-    """Adds up the times of launches on a queue that records them."""
+    """Adds up the times of launches."""
 
     def __init__(self) -> None:
-        self._waiting: list[tuple[KernelPlan, cl.Event]] = []
+        self._waiting: list[tuple[KernelPlan, Callable[[], float]]] = []
         self._totals: dict[KernelPlan, KernelProfile] = {}
         self._lock = threading.RLock()
 
-    def record(self, kernel: KernelPlan, event: cl.Event) -> None:
+    def record(self, kernel: KernelPlan, measure: Callable[[], float]) -> None:
+        """Note a launch. *measure* waits for it, and gives its seconds."""
         with self._lock:
-            self._waiting.append((kernel, event))
+            self._waiting.append((kernel, measure))
             if len(self._waiting) >= _BATCH:
                 self.report(reset=False)
 
     def report(self, reset: bool) -> Profile:
         with self._lock:
-            for kernel, event in self._waiting:
-                event.wait()
+            for kernel, measure in self._waiting:
                 old = self._totals.get(kernel, KernelProfile(kernel, 0, 0.0))
-                seconds = 1e-9 * (event.profile.end - event.profile.start)
-                self._totals[kernel] = KernelProfile(kernel, old.calls + 1, old.seconds + seconds)
+                self._totals[kernel] = KernelProfile(kernel, old.calls + 1, old.seconds + measure())
             self._waiting.clear()
             profile = Profile(tuple(sorted(self._totals.values(), key=lambda each: -each.seconds)))
             if reset:
                 self._totals.clear()
             return profile
+
+
+def report_of(profiler: Profiler | None, reset: bool) -> Profile:
+    """What ``actx.profile()`` gives."""
+    if profiler is None:
+        raise RuntimeError("profile() needs a context that was made with profile_kernels=True")
+    return profiler.report(reset)

@@ -1,0 +1,55 @@
+"""Which context a program gets if it names none."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+from collections.abc import Set
+from pathlib import Path
+
+from arrayctx.driver.options import LazyOptions
+from arrayctx.util.extras import require_extra
+
+_CPU_OPTIONS = {*LazyOptions.__annotations__, "compile_trace_callback", "profile_kernels"}
+_WITHOUT_CPU = ("lazy-opencl", "lazy-jax", "numpy")
+#: Linux has one of these in ``/dev`` for a GPU that can compute.
+_GPU_FILES = ("dri/render*", "nvidia[0-9]*", "kfd", "dxg", "mali*")
+
+
+def preferences(options: Set[str]) -> tuple[str, ...]:
+    """The names to try in turn, for a context that is to take these *options*.
+
+    ``lazy-cpu`` is among them only once its extra is installed, of which ``ziglang`` is the sign. A
+    C compiler is no sign: a program that gets ``numpy`` there may rely on changing arrays in place.
+    """
+    if "threads" in options:
+        return ("lazy-cpu",)
+    if not options <= _CPU_OPTIONS or importlib.util.find_spec("ziglang") is None:
+        return _WITHOUT_CPU
+    if "PYOPENCL_CTX" in os.environ or _opencl_has_gpu():
+        first: tuple[str, ...] = ("lazy-opencl",)
+    else:
+        first = ("lazy-jax",) if "profile_kernels" not in options and _jax_has_gpu() else ()
+    return tuple(dict.fromkeys([*first, "lazy-cpu", *_WITHOUT_CPU]))
+
+
+def _opencl_has_gpu() -> bool:
+    """Starting OpenCL takes longer than all the rest, so it is asked only if there may be one."""
+    if sys.platform == "linux" and "pyopencl" not in sys.modules:
+        if not any(any(Path("/dev").glob(pattern)) for pattern in _GPU_FILES):
+            return False
+    try:
+        require_extra("opencl", "lazy-opencl")
+        from arrayctx.targets.opencl.devices import has_suitable_gpu
+
+        return has_suitable_gpu()
+    except ImportError:
+        return False
+
+
+def _jax_has_gpu() -> bool:
+    """JAX reaches a GPU through a plugin."""
+    if not all(map(importlib.util.find_spec, ["jax_plugins", "jax"])):
+        return False
+    return bool(importlib.import_module("jax").default_backend() == "gpu")

@@ -1,0 +1,85 @@
+"""The lazy context that runs native code."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Unpack, cast
+
+from arrayctx.core.dtypes import HostArray
+from arrayctx.core.spec import ArraySpec
+from arrayctx.driver.options import LazyOptions, complete, disk_cache
+from arrayctx.frozen import FrozenArray
+from arrayctx.lazy.array import LazyArray
+from arrayctx.lazy.compiler import TraceCallback
+from arrayctx.lazy.context import LazyArrayContext
+from arrayctx.targets.native.machine import MAX_THREADS, default_threads
+from arrayctx.targets.native.memory import Memory, as_array
+from arrayctx.targets.native.target import NativeTarget
+from arrayctx.targets.profiling import Profile, Profiler, report_of
+
+
+class LazyCPUArrayContext(LazyArrayContext):
+    """Fuses graphs into kernels, compiles them as C, and runs each program as one native call.
+
+    :param threads: how many threads share the work. The default is ``$ARRAYCTX_THREADS``, or else
+        the number of cores that this process may use. Results do not depend on it.
+    :param compile_trace_callback: is called as ``callback(what, stage, ir)`` after each stage.
+    :param profile_kernels: whether to time each kernel, for :meth:`profile`.
+    """
+
+    array_types: tuple[type, ...] = (LazyArray, FrozenArray)
+
+    def __init__(
+        self,
+        *,
+        threads: int | None = None,
+        compile_trace_callback: TraceCallback | None = None,
+        profile_kernels: bool = False,
+        **options: Unpack[LazyOptions],
+    ) -> None:
+        if profile_kernels:
+            options.setdefault("host_work", 0)
+        options = complete(options, watched=compile_trace_callback is not None)
+        self.threads, self.profile_kernels = _checked(threads), profile_kernels
+        profiler = Profiler() if profile_kernels else None
+        self._target = NativeTarget(
+            self.threads, options["fast_math"], profiler, disk_cache(options)
+        )
+        super().__init__(self._target, compile_trace_callback, options)
+
+    @property
+    def device_name(self) -> str:
+        return self._target.description
+
+    def profile(self, *, reset: bool = False) -> Profile:
+        """The time that each kernel has taken so far. Print it for a table."""
+        return report_of(self._target.profiler, reset)
+
+    def _frozen(self, buffer: object, spec: ArraySpec) -> FrozenArray:
+        return _FrozenMemory(buffer, spec)
+
+    def _unfrozen(self, array: object) -> tuple[object, ArraySpec]:
+        if not isinstance(array, FrozenArray):
+            raise self._foreign(array)
+        is_own = isinstance(array, _FrozenMemory)
+        return array._data if is_own else self._target.upload(array.get()), array.spec
+
+
+class _FrozenMemory(FrozenArray):
+    """A frozen array that has the buffer itself, so that thawing it copies nothing."""
+
+    __slots__ = ()
+
+    def get(self, queue: object = None) -> HostArray:
+        return as_array(cast(Memory, self._data), self.spec).copy()
+
+
+def _checked(threads: object) -> int:
+    name = "threads"
+    if threads is None:
+        name, threads = "$ARRAYCTX_THREADS", default_threads()
+    if isinstance(threads, bool) or not isinstance(threads, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {threads!r}")
+    if not 1 <= int(threads) <= MAX_THREADS:
+        raise ValueError(f"{name} must be from 1 to {MAX_THREADS}, but is {threads}")
+    return int(threads)

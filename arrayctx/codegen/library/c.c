@@ -1,0 +1,35 @@
+// The functions that plain C spells in its own way; opencl.c has their twins. The notation is
+// explained in ../functions.py.
+
+// Fused where the hardware can, but never reordered.
+T fused_T(T a, T b, T c)
+{
+    return HAS_FMA ? builtin_fma(a, b, c) : a * b + c;
+}
+
+T multiply_add_T(T a, T b, T c)
+{
+#ifdef __clang__
+    ANY_ORDER
+    return a * b + c;
+#else
+    return fused_T(a, b, c);
+#endif
+}
+
+// GCC can fuse operations on vectors only in all of a function, which would change pointwise ones.
+T vector_multiply_add_T(T a, R b, T c)
+{
+    ANY_ORDER
+    T factor = SPLAT(T, b);
+#if !defined(__clang__) && defined(__FMA__)
+    if (sizeof(T) >= 16) {
+        if (BITS == 64)
+            __asm__("vfmadd231pd %2, %1, %0" : "+v"(c) : "v"(a), "v"(factor));
+        else
+            __asm__("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(factor));
+        return c;
+    }
+#endif
+    return a * factor + c;
+}

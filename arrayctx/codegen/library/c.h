@@ -1,0 +1,54 @@
+// What generated C starts with. It gives GCC and Clang the part of OpenCL C that the scalar library
+// is written in. No header is included, which saves time and leaves these names free.
+
+typedef unsigned char uchar;
+typedef unsigned short ushort;
+typedef unsigned int uint;
+typedef unsigned long long ulong;
+// In OpenCL, as not on Windows or Arm, long has 64 bits and char has a sign.
+#define long long long
+#define char signed char
+#define INT_MIN (-__INT_MAX__ - 1)
+#define LONG_MIN (-__LONG_LONG_MAX__ - 1)
+#define INFINITY __builtin_inff()
+#define NAN __builtin_nanf("")
+
+// These are complex numbers, and LANES names the vectors.
+typedef struct { float x, y; } float2;
+typedef struct { double x, y; } double2;
+
+#define LANES(type, count) type##x##count
+#define DEFINE_LANES(type, count) \
+  typedef type LANES(type, count) __attribute__((vector_size(count * sizeof(type))));
+DEFINE_LANES(float, 2) DEFINE_LANES(float, 4) DEFINE_LANES(float, 8) DEFINE_LANES(float, 16)
+DEFINE_LANES(double, 2) DEFINE_LANES(double, 4) DEFINE_LANES(double, 8)
+#define SPLAT(type, number) ((number) - (type){0})
+#define VECTOR(space, type, entry) \
+  ((struct { type lanes; } __attribute__((packed, may_alias)) *)&(entry))->lanes
+
+#define INLINE static inline __attribute__((always_inline))
+#define STAY_SCALAR __asm__ volatile("")
+#define PRAGMA(words) _Pragma(#words)
+#ifdef __clang__
+#define ANY_ORDER PRAGMA(clang fp reassociate(on) contract(fast))
+#define REDUCTIONS(clauses)
+#define ONE_VECTOR(lanes) PRAGMA(clang loop unroll(disable) vectorize_width(lanes) interleave_count(1))
+#else
+// GCC reorders the terms of a sum only in a loop that is marked.
+#define ANY_ORDER
+#define REDUCTIONS(clauses) PRAGMA(omp simd clauses)
+#define ONE_VECTOR(lanes) PRAGMA(GCC ivdep) PRAGMA(GCC unroll 1)
+#endif
+#define FOR_LANES(i, first, lanes) \
+  ONE_VECTOR(lanes) for (long i = (first), i##_stop = i + lanes; i < i##_stop; i++)
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(__FP_FAST_FMA)
+#define HAS_FMA 1
+#else
+#define HAS_FMA 0
+#endif
+
+#define REINTERPRET(to, from) \
+  INLINE to as_##to(from a) { union { from a; to b; } both = {a}; return both.b; }
+REINTERPRET(float, uint) REINTERPRET(int, float) REINTERPRET(uint, float)
+REINTERPRET(double, ulong) REINTERPRET(ulong, double)
+INLINE long as_long(double a) { return as_ulong(a); }

@@ -1,0 +1,141 @@
+// Makes a program a Python function. It follows pool.c.
+//
+// It is given the few functions of Python's stable interface that it calls, so that building it
+// takes neither Python's headers nor its library.
+
+#include <stdlib.h>
+
+typedef struct Object Object;
+// A Py_buffer, of which only the address is read.
+typedef struct { void *address, *rest[10]; } View;
+typedef Object *FastCall(Object *self, Object *const *arguments, size_t count);
+typedef struct { const char *name; FastCall *function; int flags; const char *doc; } Method;
+enum { METH_FASTCALL = 0x80 };
+
+// In the order of runtime.py.
+typedef struct {
+    Object *(*new_function)(Method *, Object *self, Object *module);
+    int (*get_buffer)(Object *, View *, int flags);
+    void (*release_buffer)(View *);
+    void *(*save_thread)(void);
+    void (*restore_thread)(void *);
+    int (*check_signals)(void);
+    Object *(*call_method)(Object *, const char *name, const char *format, ...);
+    void (*decref)(Object *);
+    Object *(*boolean)(long);
+    Object *(*no_memory)(void);
+} Python;
+
+static Python python;
+
+// How often Python's signal handlers get to run, in seconds.
+static const double SIGNAL_INTERVAL = 0.1;
+
+typedef struct {
+    Program *program;
+    int threads, is_timed;
+} Settings;
+
+typedef struct {
+    Call call;
+    const Settings *settings;
+    void **slots;
+    // Has the methods invoke(step) and record(step, seconds).
+    Object *host;
+    void *thread_state;
+    double next_signal_check;
+} Running;
+
+static int interrupted(void *context)
+{
+    Running *running = context;
+    if (now() < running->next_signal_check)
+        return 0;
+    python.restore_thread(running->thread_state);
+    int failed = python.check_signals();
+    running->thread_state = python.save_thread();
+    running->next_signal_check = now() + SIGNAL_INTERVAL;
+    return failed;
+}
+
+static int tell_host(Running *running, const char *method, const char *format, int step, double time)
+{
+    python.restore_thread(running->thread_state);
+    Object *result = python.call_method(running->host, method, format, step, time);
+    python.decref(result);
+    running->thread_state = python.save_thread();
+    return !result;
+}
+
+static int finish_step(Running *running, int step, double start)
+{
+    return running->settings->is_timed && tell_host(running, "record", "id", step, now() - start);
+}
+
+static int launch(Call *call, int step, Kernel *kernel, int tasks, const int *at)
+{
+    Running *running = (Running *)call;
+    Job job = {kernel, running->slots, at, tasks, running->settings->threads, interrupted, running};
+    double start = running->settings->is_timed ? now() : 0;
+    return run_job(job) || finish_step(running, step, start);
+}
+
+static int invoke(Call *call, int step)
+{
+    Running *running = (Running *)call;
+    double start = now();
+    return tell_host(running, "invoke", "i", step, 0) || finish_step(running, step, start);
+}
+
+// The object must outlive the address, and never be resized.
+static int find_address(Object *object, void **address)
+{
+    View view;
+    if (python.get_buffer(object, &view, 0))
+        return 1;
+    *address = view.address;
+    python.release_buffer(&view);
+    return 0;
+}
+
+// Takes the host and then the buffer of each slot. The program runs without the GIL.
+static Object *call_program(Object *self, Object *const *arguments, size_t count)
+{
+    void *settings, **slots = malloc(count * sizeof(void *));
+    if (!slots)
+        return python.no_memory();
+    int failed = find_address(self, &settings);
+    for (size_t k = 1; k < count && !failed; k++)
+        failed = find_address(arguments[k], &slots[k - 1]);
+    if (!failed) {
+        Running running = {{launch, invoke}, settings, slots, arguments[0]};
+        running.next_signal_check = now() + SIGNAL_INTERVAL;
+        running.thread_state = python.save_thread();
+        failed = running.settings->program(&running.call);
+        python.restore_thread(running.thread_state);
+    }
+    free(slots);
+    return failed ? 0 : python.boolean(1);
+}
+
+EXPORT void prepare(const Python *functions)
+{
+    python = *functions;
+    prepare_pool();
+}
+
+// The function for an object whose buffer holds the Settings.
+EXPORT Object *bind_program(Object *settings)
+{
+    static Method method = {"program", call_program, METH_FASTCALL};
+    return python.new_function(&method, settings, 0);
+}
+
+EXPORT int is_clang(void)
+{
+#ifdef __clang__
+    return 1;
+#else
+    return 0;
+#endif
+}

@@ -1,0 +1,71 @@
+"""Schedules a graph for this processor, and builds its library."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+
+from arrayctx.graph import Graph, Node
+from arrayctx.loops.cpu import CPUSchedule
+from arrayctx.schedule.options import ScheduleOptions
+from arrayctx.schedule.plan import make_plan
+from arrayctx.targets.base import BuildOptions, Observer
+from arrayctx.targets.blueprint import Blueprint, Label, Slots, assemble
+from arrayctx.targets.native import machine
+from arrayctx.targets.native.program import Program
+from arrayctx.targets.native.runtime import Runtime
+
+logger = logging.getLogger("arrayctx")
+
+#: The least work, in additions, that is worth a task of its own.
+WORK_PER_TASK = 30_000
+
+_COMMON = ["-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-fvisibility=hidden"]
+_CLANG = ["-O2"]
+_GCC = [
+    "-O1",
+    "-fexpensive-optimizations",
+    "-fno-tree-sink",
+    "-fno-thread-jumps",
+    "-ftree-vectorize",
+    "-fvect-cost-model=cheap",
+    "-fopenmp-simd",
+]
+
+
+def build(
+    graph: Graph,
+    inputs: Sequence[Node],
+    observe: Observer,
+    options: BuildOptions,
+    runtime: Runtime,
+    fast_math: bool,
+) -> tuple[Blueprint[Label], bytes]:
+    """The blueprint of *graph*, and the library that runs it."""
+    # The tasks suit the host and not the threads, whose number must not change the order of a sum.
+    vector_bytes = machine.instruction_set().vector_bytes
+    loops = CPUSchedule(machine.host_cores(), False, vector_bytes, WORK_PER_TASK, True)
+    scheduling = ScheduleOptions(stages_operands=True, donated=options.donated)
+    plan = make_plan(graph, inputs, loops, scheduling, options.memory_limit)
+    observe("scheduled", plan)
+    slots = Slots(plan)
+    program = Program(plan, slots, scheduling)
+    (source,) = program.parts(1)
+    observe("source", source)
+    logger.info("building a C program of %d lines", source.count("\n"))
+    parts = program.parts(machine.usable_cores())
+    binary = runtime.compiler.build(parts, flags_for(runtime.is_clang, fast_math))
+    return assemble(plan, graph.nodes, slots, program.labels, source), binary
+
+
+def flags_for(is_clang: bool, fast_math: bool) -> list[str]:
+    """The options with which programs are compiled for this processor."""
+    instructions = machine.instruction_set()
+
+    return [
+        *(_CLANG if is_clang else _GCC),
+        *_COMMON,
+        f"-ffp-contract={'fast' if fast_math else 'off'}",
+        *instructions.flags,
+        *["-mprefer-vector-width=512"] * (instructions.vector_bytes == 64),
+    ]

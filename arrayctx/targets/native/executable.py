@@ -1,0 +1,72 @@
+"""Calls the library of a blueprint."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
+
+from arrayctx.graph.primitives import Callee
+from arrayctx.targets.base import Executable
+from arrayctx.targets.blueprint import Blueprint, Invoke, Label
+from arrayctx.targets.native.memory import Memory, as_array
+from arrayctx.targets.profiling import Profiler
+from arrayctx.targets.report import ProgramPlan
+
+if TYPE_CHECKING:
+    from arrayctx.targets.native.target import NativeTarget
+
+
+class NativeExecutable(Executable):
+    """A call is one native call, and returns when the outputs are computed."""
+
+    def __init__(
+        self,
+        blueprint: Blueprint[Label],
+        program: Callable[..., object],
+        callees: Sequence[Callee],
+        target: NativeTarget,
+    ) -> None:
+        self._blueprint, self._program, self._callees = blueprint, program, callees
+        self._target, self._allocate = target, target.pool.allocate
+        self._needs_host = bool(callees or target.profiler)
+
+    def __call__(self, arguments: Sequence[object]) -> Sequence[object]:
+        blueprint, host = self._blueprint, None
+        slots = [*arguments, *map(self._allocate, blueprint.output_sizes)]
+        if blueprint.scratch_sizes:
+            # Until it is put back, calls from other threads take other scratch.
+            scratch = self._target.take_scratch()
+            slots += scratch.blocks(blueprint.scratch_sizes)
+        if self._needs_host:
+            host = _Host(blueprint, self._callees, self._target.profiler, slots)
+        self._program(host, *slots)
+        if blueprint.scratch_sizes:
+            self._target.idle_scratch.append(scratch)
+        return [slots[slot] for slot in blueprint.outputs]
+
+    def plan(self) -> ProgramPlan:
+        return self._blueprint.report(self._target.description)
+
+
+@dataclass(frozen=True)
+class _Host:
+    """What Python does for one call, when ``binding.c`` asks."""
+
+    blueprint: Blueprint[Label]
+    callees: Sequence[Callee]
+    profiler: Profiler | None
+    slots: Sequence[object]
+
+    def invoke(self, number: int) -> None:
+        step, slots = self.blueprint.steps[number], cast("Sequence[Memory]", self.slots)
+        assert isinstance(step, Invoke)
+        callee = self.callees[step.callee]
+        operands = map(as_array, [slots[k] for k in step.operands], callee.operands)
+        results = callee.on_host(*operands)
+        for slot, spec, result in zip(step.results, callee.results, results, strict=True):
+            as_array(slots[slot], spec)[...] = result
+
+    def record(self, number: int, seconds: float) -> None:
+        assert self.profiler is not None
+        self.profiler.record(self.blueprint.kernels[number], lambda: seconds)

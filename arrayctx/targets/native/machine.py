@@ -1,0 +1,95 @@
+"""What this process may use of the processor: its instructions, and how many of its cores."""
+
+from __future__ import annotations
+
+import math
+import os
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from arrayctx.util.environment import count_from_environment
+
+#: As many as ``pool.c`` has room for.
+MAX_THREADS = 1024
+#: Where the launchers of MPI jobs say how many ranks share this host.
+_LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_LOCAL_SIZE")
+#: The files with a control group's share of CPU time and its period, in versions 2 and 1.
+_QUOTA_FILES = (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
+
+
+class InstructionSet(NamedTuple):
+    name: str
+    #: What lets GCC or Clang use it. Unlike ``-march=native``, these can be part of a cache's key.
+    flags: tuple[str, ...]
+    vector_bytes: int
+
+
+_SSE4 = InstructionSet("SSE4", ("-msse4.2",), 16)
+_AVX2 = InstructionSet("AVX2", ("-mavx2", "-mfma"), 32)
+_AVX512 = InstructionSet(
+    "AVX-512", (*_AVX2.flags, *(f"-mavx512{each}" for each in ("f", "cd", "vl", "dq", "bw"))), 64
+)
+#: The best first, with the features that NumPy lists for it: since its version 2.4, and before.
+_X86 = {
+    _AVX512: ({"X86_V4"}, {"AVX512_SKX"}),
+    _AVX2: ({"X86_V3"}, {"AVX2", "FMA3"}),
+    _SSE4: ({"X86_V2"}, {"SSE42"}),
+}
+
+
+def features() -> list[str]:
+    """The processor's vector extensions, as NumPy has found them."""
+    found = np.show_config(mode="dicts").get("SIMD Extensions", {})
+    return [*found.get("baseline", ()), *found.get("found", ())]
+
+
+@cache
+def instruction_set() -> InstructionSet:
+    """The best that the processor has. Beyond x86, that is the compiler's default."""
+    present = set(features())
+    fitting = (each for each, names in _X86.items() if any(own <= present for own in names))
+    return next(fitting, InstructionSet("baseline instructions", (), 16))
+
+
+def host_cores() -> int:
+    """All the host's hardware threads, whether or not this process may use them."""
+    return os.cpu_count() or 1
+
+
+def usable_cores() -> int:
+    """The least that the affinity mask, a container's quota and the other MPI ranks leave."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else host_cores()
+    ranks = max(1, *(count_from_environment(name, 1) for name in _LOCAL_RANKS))
+    return max(min(allowed, host_cores() // ranks, *_quotas(), MAX_THREADS), 1)
+
+
+def default_threads() -> int:
+    """``$ARRAYCTX_THREADS``, or else one for each usable core."""
+    return count_from_environment("ARRAYCTX_THREADS", usable_cores())
+
+
+def _quotas(
+    membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")
+) -> list[int]:
+    """The cores' worth of time that Linux grants this process's control group, and those above."""
+    quotas = []
+    for line in _words(membership):
+        _, controllers, group = [*line.split(":", 2), "", ""][:3]
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        for folder in (Path(group), *Path(group).parents):
+            place = root / controllers / str(folder).lstrip("/")
+            words = [w for name in _QUOTA_FILES[bool(controllers)] for w in _words(place / name)]
+            if len(words) == 2 and all(map(str.isdecimal, words)):
+                quotas.append(math.ceil(int(words[0]) / int(words[1])))
+    return quotas
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return path.read_text().split()
+    except OSError:
+        return []

@@ -1,0 +1,106 @@
+"""Loads shared libraries, and calls their programs through the runtime in ``binding.c``."""
+
+from __future__ import annotations
+
+import _ctypes
+import ctypes
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+
+from arrayctx.core.errors import BackendUnavailableError, BuildError
+from arrayctx.targets.native.toolchain import LIBRARY_NAME, CCompiler, candidates
+from arrayctx.targets.persistence import persistent
+from arrayctx.util.diskcache import DiskCache
+
+_PYTHON_FUNCTIONS = (
+    "PyCFunction_NewEx",
+    "PyObject_GetBuffer",
+    "PyBuffer_Release",
+    "PyEval_SaveThread",
+    "PyEval_RestoreThread",
+    "PyErr_CheckSignals",
+    "PyObject_CallMethod",
+    "Py_DecRef",
+    "PyBool_FromLong",
+    "PyErr_NoMemory",
+)
+_REMEDY = "Install gcc or clang, or `pip install 'arrayctx[cpu]'`, which brings a compiler."
+
+
+class _Settings(ctypes.Structure):
+    _fields_ = (("program", ctypes.c_void_p), ("threads", ctypes.c_int), ("is_timed", ctypes.c_int))
+
+
+class Runtime:
+    """A compiler that is known to work, and the pool of threads that it has built."""
+
+    def __init__(self, compiler: CCompiler, disk: DiskCache | None) -> None:
+        def build() -> bytes:
+            parts = ["interface.h", "system.h", "pool.c", "binding.c"]
+            return compiler.build(["\n".join(map(read_source, parts))], ["-O1", "-pthread"])
+
+        library = _load(persistent(disk, compiler.identity, build))
+        functions = [_address(getattr(ctypes.pythonapi, name)) for name in _PYTHON_FUNCTIONS]
+        library.prepare((ctypes.c_void_p * len(functions))(*functions))
+        self.compiler, self.is_clang = compiler, bool(library.is_clang())
+        self._bind = library.bind_program
+        self._bind.argtypes, self._bind.restype = [ctypes.py_object], ctypes.py_object
+
+    def load(self, binary: bytes, threads: int, is_timed: bool) -> Callable[..., object]:
+        """The program in a library, as a function of a host object and each slot's buffer."""
+        library = _load(binary)
+        settings = _Settings(_address(library.run), threads, is_timed)
+        # At exit, a daemon thread may still be running it.
+        weakref.finalize(settings, _unload, library._handle).atexit = False
+        program: Callable[..., object] = self._bind(settings)
+        return program
+
+
+_runtimes: dict[CCompiler, Runtime] = {}
+
+
+def find_runtime(disk: DiskCache | None) -> Runtime:
+    """The runtime of the first compiler that works. All contexts with that compiler share it."""
+    failures = []
+    for compiler in candidates():
+        try:
+            return _runtimes.get(compiler) or _runtimes.setdefault(
+                compiler, Runtime(compiler, disk)
+            )
+        except BuildError as error:
+            failures.append(error)
+    reason = failures[-1] if failures else "none is on the PATH"
+    raise BackendUnavailableError(f"lazy-cpu needs a C compiler, but {reason}. {_REMEDY}")
+
+
+def read_source(name: str) -> str:
+    """One of the C files beside this module."""
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+
+
+def _load(binary: bytes) -> ctypes.PyDLL:
+    """Each library is loaded from a file of its own, which nobody can change while it is mapped."""
+    # Windows cannot remove the file of a loaded library.
+    with tempfile.TemporaryDirectory(prefix="arrayctx-", ignore_cleanup_errors=True) as folder:
+        (path := Path(folder, LIBRARY_NAME)).write_bytes(binary)
+        try:
+            return ctypes.PyDLL(str(path))
+        except OSError as error:
+            raise BuildError(
+                f"a compiled library cannot be loaded ({error}). If programs may not run from "
+                "that folder, name another in $TMPDIR"
+            ) from None
+
+
+def _unload(handle: int) -> None:
+    if sys.platform == "win32":
+        _ctypes.FreeLibrary(handle)
+    else:
+        _ctypes.dlclose(handle)
+
+
+def _address(function: _ctypes.CFuncPtr) -> int | None:
+    return ctypes.cast(function, ctypes.c_void_p).value

@@ -1,0 +1,89 @@
+// Threads, sleep and time, on POSIX and on Windows.
+
+#ifdef _WIN32
+
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+
+typedef struct { SRWLOCK lock; CONDITION_VARIABLE condition; } Bed;
+
+static void make_bed(Bed *bed) { *bed = (Bed){SRWLOCK_INIT, CONDITION_VARIABLE_INIT}; }
+static void lock_bed(Bed *bed) { AcquireSRWLockExclusive(&bed->lock); }
+static void unlock_bed(Bed *bed) { ReleaseSRWLockExclusive(&bed->lock); }
+static void sleep_in(Bed *bed) { SleepConditionVariableSRW(&bed->condition, &bed->lock, INFINITE, 0); }
+static void wake_from(Bed *bed) { WakeConditionVariable(&bed->condition); }
+static void yield(void) { SwitchToThread(); }
+static void after_fork(void (*reset)(void)) {}
+
+static double now(void)
+{
+    LARGE_INTEGER ticks, frequency;
+    QueryPerformanceCounter(&ticks);
+    QueryPerformanceFrequency(&frequency);
+    return (double)ticks.QuadPart / frequency.QuadPart;
+}
+
+#define THREAD_RESULT DWORD WINAPI
+
+static int start_thread(LPTHREAD_START_ROUTINE body, void *argument, size_t stack_bytes)
+{
+    HANDLE thread = CreateThread(0, stack_bytes, body, argument, STACK_SIZE_PARAM_IS_A_RESERVATION, 0);
+    return thread && CloseHandle(thread);
+}
+
+#else
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <time.h>
+
+typedef struct { pthread_mutex_t lock; pthread_cond_t condition; } Bed;
+
+static void make_bed(Bed *bed) { *bed = (Bed){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER}; }
+static void lock_bed(Bed *bed) { pthread_mutex_lock(&bed->lock); }
+static void unlock_bed(Bed *bed) { pthread_mutex_unlock(&bed->lock); }
+static void sleep_in(Bed *bed) { pthread_cond_wait(&bed->condition, &bed->lock); }
+static void wake_from(Bed *bed) { pthread_cond_signal(&bed->condition); }
+static void yield(void) { sched_yield(); }
+static void after_fork(void (*reset)(void)) { pthread_atfork(0, 0, reset); }
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + 1e-9 * time.tv_nsec;
+}
+
+#define THREAD_RESULT void *
+
+// The thread leaves the signals that others send to Python's threads.
+static int start_thread(void *(*body)(void *), void *argument, size_t stack_bytes)
+{
+    pthread_t thread;
+    pthread_attr_t attributes;
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, stack_bytes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before);
+    int started = pthread_create(&thread, &attributes, body, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, 0);
+    pthread_attr_destroy(&attributes);
+    return started;
+}
+
+#endif
+
+// A moment's pause in a loop that waits for another core.
+static void relax(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}

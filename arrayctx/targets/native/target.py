@@ -1,0 +1,83 @@
+"""The native target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+from arrayctx.core.dtypes import HostArray
+from arrayctx.core.spec import ArraySpec
+from arrayctx.graph import Graph, Node
+from arrayctx.graph.digest import digest
+from arrayctx.rewrite import Pass, RuleSet, layouts
+from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
+from arrayctx.targets.blueprint import Blueprint, Label, callees
+from arrayctx.targets.native import machine
+from arrayctx.targets.native.executable import NativeExecutable
+from arrayctx.targets.native.memory import Memory, Pool, Scratch, as_array
+from arrayctx.targets.native.runtime import find_runtime
+from arrayctx.targets.persistence import persistent
+from arrayctx.targets.profiling import Profiler
+from arrayctx.util.diskcache import DiskCache
+
+
+class NativeTarget(Target):
+    """The processor that runs Python. Results do not depend on the number of *threads*."""
+
+    def __init__(
+        self, threads: int, fast_math: bool, profiler: Profiler | None, disk: DiskCache | None
+    ) -> None:
+        self.threads, self.profiler, self._fast_math = threads, profiler, fast_math
+        self.pool = Pool()
+        self.idle_scratch: list[Scratch] = []
+        self._runtime = find_runtime(disk)
+
+    @property
+    def description(self) -> str:
+        threads = f"{self.threads} thread{'s' * (self.threads > 1)}"
+        return f"the CPU ({machine.instruction_set().name}, {threads}, {self._runtime.compiler})"
+
+    def passes(self) -> dict[str, Pass]:
+        return {"layout": RuleSet(layouts.RULES)}
+
+    def upload(self, array: HostArray) -> Memory:
+        memory = self.pool.allocate(array.nbytes)
+        as_array(memory, ArraySpec(array.shape, array.dtype))[...] = array
+        return memory
+
+    def download(self, buffer: object, spec: ArraySpec) -> HostArray:
+        return as_array(cast(Memory, buffer), spec).copy()
+
+    def duplicate(self, buffer: object, spec: ArraySpec) -> Memory:
+        return self.upload(as_array(cast(Memory, buffer), spec))
+
+    def wait(self, buffers: Iterable[object]) -> None:
+        """Every call has ended by the time that it returns."""
+
+    def take_scratch(self) -> Scratch:
+        try:
+            return self.idle_scratch.pop()
+        except IndexError:
+            return Scratch(self.pool)
+
+    def release_memory(self) -> None:
+        self.idle_scratch.clear()
+        self.pool.release()
+
+    def build(
+        self, graph: Graph, inputs: Sequence[Node], observe: Observer, options: BuildOptions
+    ) -> Executable:
+        runtime = self._runtime
+
+        def key() -> object:
+            settings = options.donated, options.memory_limit, self._fast_math, machine.host_cores()
+            return digest(graph, inputs), settings, runtime.compiler.identity()
+
+        def make() -> tuple[Blueprint[Label], bytes]:
+            from arrayctx.targets.native.builder import build  # A cached program needs none of it.
+
+            return build(graph, inputs, observe, options, runtime, self._fast_math)
+
+        blueprint, binary = persistent(options.disk, key, make)
+        program = runtime.load(binary, self.threads, self.profiler is not None)
+        return NativeExecutable(blueprint, program, callees(graph.nodes), self)
