@@ -57,6 +57,30 @@ def test_faults(ranks, backends):
     run_tests(ranks, "faults.py", backends)
 
 
+@pytest.mark.parametrize(("ranks", "backends"), [(2, "numpy lazy-jax"), (3, "numpy")])
+def test_refusals_on_one_rank(ranks, backends):
+    run_tests(ranks, "refusals.py", backends)
+
+
+def test_long_packets():
+    run_tests(2, "long_packets.py", "numpy")
+
+
+def test_a_job_ends_well_after_a_long_message_was_given_up():
+    code = """
+        actx = distributed.create_array_context("numpy")
+        grid = distributed.CartesianGrid((2 * 10**6,), comm=comm)
+        try:
+            grid.gather(actx, np.ones(10**6 * comm.rank))
+        except (ValueError, distributed.CommunicationError) as error:
+            print(type(error).__name__ + "\\n", end="")
+        comm.Barrier()
+    """
+    done = run_job(2, code)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert sorted(done.stdout.split()) == ["CommunicationError", "ValueError"]
+
+
 def test_bad_input():
     run_tests(1, "bad_input.py", "numpy")
 

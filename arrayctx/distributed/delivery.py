@@ -26,6 +26,8 @@ from arrayctx.util.environment import seconds_from_environment
 
 #: In seconds. Another rank may be compiling, or writing a file.
 DEFAULT_TIMEOUT = 600.0
+#: How long a rank that ends still attends to messages that were given up.
+SECONDS_TO_DRAIN = 2.0
 #: An error describes up to this many arrays of a message.
 MAX_LISTED = 6
 
@@ -66,7 +68,8 @@ class Pattern(Transfer):
     #: Ranks whose messages meet must agree on this.
     purpose: str
     outgoing: Mapping[int, Manifest]
-    incoming: Mapping[int, Manifest]
+    #: None takes whatever arrays come.
+    incoming: Mapping[int, Manifest | None]
     results: Sequence[ArraySpec]
     steps: Callable[[Arrays, Sender], Steps]
     origin: Origin
@@ -75,6 +78,12 @@ class Pattern(Transfer):
         require_communicator(self.comm)
         with uninterrupted():
             return _Delivery(self)
+
+    def run(self, operands: Arrays) -> Arrays:
+        """The results for NumPy arrays, at once."""
+        with self.open() as delivery:
+            delivery.start(operands)
+            return delivery.finish()
 
 
 class _Delivery(Delivery):
@@ -104,7 +113,7 @@ class _Delivery(Delivery):
 
     def release(self) -> None:
         manifests = (*self.pattern.outgoing.values(), *self.pattern.incoming.values())
-        is_short = all(nbytes_of(each) <= SHORT for each in manifests)
+        is_short = all(each is not None and nbytes_of(each) <= SHORT for each in manifests)
         self._wait((lambda: not self._unsent) if is_short else self.is_complete, report=False)
 
     def results(self) -> Arrays:
@@ -193,7 +202,7 @@ class _Delivery(Delivery):
         got, wanted = message.manifest, self.pattern.incoming[peer]
         if message.purpose != self.pattern.purpose:
             sent, expected = message.purpose, self.pattern.purpose
-        elif got != wanted:
+        elif wanted is not None and got != wanted:
             differences = [pair for pair in zip(got, wanted, strict=False) if pair[0] != pair[1]]
             if len(got) == len(wanted):
                 got, wanted = differences[0][:1], differences[0][1:]
@@ -219,7 +228,9 @@ class _Delivery(Delivery):
         )
 
 
-def _listed(manifest: Manifest) -> str:
+def _listed(manifest: Manifest | None) -> str:
+    if manifest is None:
+        return "a message"
     arrays = [f"{path}: {dtype}{list(shape)}" for path, shape, dtype in manifest]
     if len(arrays) > MAX_LISTED:
         arrays[MAX_LISTED:] = [f"and {len(arrays) - MAX_LISTED} more"]
@@ -245,6 +256,11 @@ def settle() -> None:
     for delivery in list(_unsettled):
         if delivery.pattern.comm:
             delivery.finish()
+    # After a fault, a long message may be on its way that nobody waits for. MPI would.
+    deadline = time.monotonic() + SECONDS_TO_DRAIN
+    while _busy and time.monotonic() < deadline:
+        _yield_core()
+        _progress()
     while _busy:
         _busy.popitem()[0].link.close()
 

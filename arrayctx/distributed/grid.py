@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import pickle
 from collections.abc import Mapping, Sequence
 from typing import Literal, SupportsIndex, TypeAlias, TypeVar, cast, get_args, overload
 
@@ -16,9 +17,10 @@ from arrayctx.core.dtypes import HostArray, Scalar
 from arrayctx.core.errors import MessageMismatchError, TracedValueError
 from arrayctx.core.shapes import Shape, is_several
 from arrayctx.core.spec import ArraySpec
+from arrayctx.distributed import patterns
 from arrayctx.distributed.blocks import Coords, Piece, Split, Width, pieces_of, wanted_from
 from arrayctx.distributed.mpi import MPI, checked_rank, require_communicator
-from arrayctx.distributed.parcels import Parcel, exchange_leaves
+from arrayctx.distributed.parcels import Parcel, exchange_leaves, refusal_sent_in_exchange
 from arrayctx.lazy import tracing
 from arrayctx.typing import Array
 from arrayctx.util.caching import Handle
@@ -79,14 +81,9 @@ class CartesianGrid(Handle):
         """
         if root is None:
             return actx.from_numpy(self._blocks_of(x, [self.coords])[0])
-        everyone = [self._coords_of(rank) for rank in range(self.comm.size)]
-        is_root = checked_rank(root, self.comm, "root") == self.comm.rank
+        root = checked_rank(root, self.comm, "root")
         _require_no_trace("split(root=...)")
-        own = f"{self.shape} cells in {self.dims} blocks"
-        blocks = [(own, each) for each in self._blocks_of(x, everyone)] if is_root else None
-        theirs, block = self.comm.scatter(blocks, root)
-        if theirs != own:
-            raise MessageMismatchError(f"rank {root} has {theirs}, but rank {self.comm.rank} {own}")
+        block = self._send_blocks(x) if root == self.comm.rank else self._receive_block(root)
         return actx.from_numpy(block)
 
     def with_halos(
@@ -108,7 +105,7 @@ class CartesianGrid(Handle):
                 f"mode must be one of {get_args(EdgeMode)}, not {mode!r}. To wrap around, make "
                 "the grid periodic."
             )
-        wanted_widths, parcel = self._widths(width), Parcel(actx, x)
+        wanted_widths = self._widths(width)
         # The cells that a mirror shows may lie as far out on the other side of the block.
         mirrors = [mode in ("reflect", "symmetric") and not wraps for wraps in self.periodic]
         widths = [(max(w), max(w)) if m else w for w, m in zip(wanted_widths, mirrors, strict=True)]
@@ -118,25 +115,30 @@ class CartesianGrid(Handle):
                 widths, wanted_widths, self.local_shape, strict=True
             )
         )
-        specs = self._checked(parcel.specs(), self.local_shape, "this rank's block")
-        arrays = parcel.arrays()
         axes = list(zip(self._splits, self.coords, widths, strict=True))
         windows = [split.window(at, own) for split, at, own in axes]
         pieces = pieces_of(windows)
-
-        sends = {
-            self._rank_at(coords): {
-                f"halo {k} of {path}": array[piece.slices]
-                for path, array in arrays.items()
-                for k, piece in enumerate(wanted)
-            }
-            for coords, wanted in wanted_from(self._splits, self.coords, widths)
+        lent = {
+            self._rank_at(k): each for k, each in wanted_from(self._splits, self.coords, widths)
         }
-        foreign: dict[Coords, list[Piece]] = {}
+        foreign: dict[int, list[Piece]] = {}
         for piece in (each for each in pieces if each.owner != self.coords):
-            foreign.setdefault(piece.owner, []).append(piece)
+            foreign.setdefault(self._rank_at(piece.owner), []).append(piece)
+
+        with refusal_sent_in_exchange(self.comm, "with_halos", "halos", lent, foreign):
+            parcel = Parcel(actx, x)
+            specs = self._checked(parcel.specs(), self.local_shape, "this rank's block")
+            arrays = parcel.arrays()
+            sends = {
+                peer: {
+                    f"halo {k} of {path}": array[piece.slices]
+                    for path, array in arrays.items()
+                    for k, piece in enumerate(wanted)
+                }
+                for peer, wanted in lent.items()
+            }
         receives = {
-            self._rank_at(owner): {
+            owner: {
                 f"halo {k} of {path}": _resized(spec, piece.shape)
                 for path, spec in specs.items()
                 for k, piece in enumerate(wanted)
@@ -173,28 +175,55 @@ class CartesianGrid(Handle):
     def gather(self, actx: ArrayContext, x: object, root: int = 0) -> object:
         """The whole of *x* in NumPy arrays on the rank *root*, and None on the others."""
         _require_no_trace("gather()")
-        root, host = checked_rank(root, self.comm, "root"), NumpyArrayContext()
-        parcel = Parcel(host, actx.to_numpy(x))
-        specs = self._checked(parcel.specs(), self.local_shape, "this rank's block")
-        if self.comm.rank != root:
-            exchange_leaves(host, self.comm, "gather", "gather", {root: parcel.arrays()}, {})
+        root, comm = checked_rank(root, self.comm, "root"), self.comm
+        with patterns.RefusalSent(lambda: patterns.gather(comm, {}, root)):
+            parcel = Parcel(NumpyArrayContext(), actx.to_numpy(x))
+            specs = self._checked(parcel.specs(), self.local_shape, "this rank's block")
+            own = cast(list[HostArray], list(parcel.arrays().values()))
+        if comm.rank != root:
+            patterns.gather(comm, {comm.rank: specs}, root).run(own)
             return None
         blocks = {rank: self._block(self._coords_of(rank)) for rank in range(self.comm.size)}
-        receives = {
+        contents = {
             rank: {path: _resized(spec, _shape_of(block)) for path, spec in specs.items()}
             for rank, block in blocks.items()
-            if rank != root
         }
-        received = exchange_leaves(host, self.comm, "gather", "gather", {}, receives)
-        received[root] = iter(parcel.arrays().values())
+        received = iter(patterns.gather(comm, contents, root).run(()))
         wholes = [np.empty(_resized(s, self.shape).shape, s.dtype) for s in specs.values()]
         for rank, block in blocks.items():
-            for whole, array in zip(wholes, received[rank], strict=True):
-                whole[block] = np.asarray(array)
+            for whole, mine in zip(wholes, own, strict=True):
+                whole[block] = mine if rank == root else next(received)
         return parcel.rebuilt(wholes)
 
     def __repr__(self) -> str:
-        return f"<CartesianGrid of {self.shape} cells in {self.dims} blocks, at {self.coords}>"
+        return f"<CartesianGrid of {self._layout}, at {self.coords}>"
+
+    @property
+    def _layout(self) -> str:
+        return f"{self.shape} cells in {self.dims} blocks"
+
+    def _send_blocks(self, x: object) -> object:
+        """Give this rank's block. The others are pickled, since no rank knows what to expect."""
+        comm = self.comm
+        with patterns.RefusalSent(lambda: patterns.scatter(comm, {}, comm.rank)):
+            blocks = self._blocks_of(x, [self._coords_of(rank) for rank in range(comm.size)])
+            pickles = {
+                rank: np.frombuffer(pickle.dumps((self._layout, block)), np.uint8)
+                for rank, block in enumerate(blocks)
+                if rank != comm.rank
+            }
+        sizes = {rank: each.size for rank, each in pickles.items()}
+        patterns.scatter(comm, sizes, comm.rank).run(list(pickles.values()))
+        return blocks[comm.rank]
+
+    def _receive_block(self, root: int) -> object:
+        (pickled,) = patterns.scatter(self.comm, {}, root).run(())
+        layout, block = pickle.loads(pickled.data)
+        if layout != self._layout:
+            raise MessageMismatchError(
+                f"rank {root} has {layout}, but rank {self.comm.rank} {self._layout}"
+            )
+        return block
 
     def _coords_of(self, rank: int) -> Coords:
         return tuple(map(int, np.unravel_index(rank, self.dims)))

@@ -9,7 +9,7 @@ from typing import Literal, SupportsIndex, TypeVar
 from arrayctx.context import ArrayContext
 from arrayctx.distributed import patterns
 from arrayctx.distributed.mpi import MPI, checked_rank, require_communicator
-from arrayctx.distributed.parcels import Parcel, exchange_leaves
+from arrayctx.distributed.parcels import Parcel, exchange_leaves, refusal_sent_in_exchange
 
 T = TypeVar("T")
 
@@ -28,11 +28,13 @@ def sendrecv(
     Either may be None or ``MPI.PROC_NULL``. Then nothing is sent, or the result is zeros.
     """
     require_communicator(comm)
-    parcel = Parcel(actx, x)
-    specs, arrays = parcel.specs(), parcel.arrays()
-    sends = {} if _is_nobody(dest) else {checked_rank(dest, comm, "dest"): arrays}
-    receives = {} if _is_nobody(source) else {checked_rank(source, comm, "source"): specs}
-    received = exchange_leaves(actx, comm, "sendrecv", _label(tag), sends, receives)
+    dests = [] if _is_nobody(dest) else [checked_rank(dest, comm, "dest")]
+    sources = [] if _is_nobody(source) else [checked_rank(source, comm, "source")]
+    with refusal_sent_in_exchange(comm, "sendrecv", label := _label(tag), dests, sources):
+        parcel = Parcel(actx, x)
+        specs, arrays = parcel.specs(), parcel.arrays()
+    sends, receives = dict.fromkeys(dests, arrays), dict.fromkeys(sources, specs)
+    received = exchange_leaves(actx, comm, "sendrecv", label, sends, receives)
     return parcel.refilled(next(iter(received.values()), map(actx.np.zeros_like, arrays.values())))
 
 
@@ -50,17 +52,17 @@ def exchange(
     and its arrays may be NumPy's. By default, each rank answers with the like of what it is sent.
     """
     require_communicator(comm)
-    outgoing = _by_rank(actx, sends, comm, "sends")
-    incoming = outgoing if receives is None else _by_rank(actx, receives, comm, "receives")
-    received = exchange_leaves(
-        actx,
-        comm,
-        "exchange",
-        _label(tag),
-        {peer: parcel.arrays() for peer, parcel in outgoing.items()},
-        {peer: parcel.specs() for peer, parcel in incoming.items()},
-    )
-    return {peer: incoming[peer].refilled(arrays) for peer, arrays in received.items()}
+    dests = _by_rank(sends, comm, "sends")
+    sources = dests if receives is None else _by_rank(receives, comm, "receives")
+    with refusal_sent_in_exchange(comm, "exchange", label := _label(tag), dests, sources):
+        outgoing = {peer: Parcel(actx, tree) for peer, tree in dests.items()}
+        incoming = (
+            outgoing if receives is None else {k: Parcel(actx, x) for k, x in sources.items()}
+        )
+        arrays = {peer: parcel.arrays() for peer, parcel in outgoing.items()}
+        specs = {peer: parcel.specs() for peer, parcel in incoming.items()}
+    received = exchange_leaves(actx, comm, "exchange", label, arrays, specs)
+    return {peer: incoming[peer].refilled(each) for peer, each in received.items()}
 
 
 def allreduce(
@@ -68,15 +70,10 @@ def allreduce(
 ) -> T:
     """Combine the *x* of all ranks entry by entry, in its own dtype. All get the same bits."""
     require_communicator(comm)
-    if not (isinstance(op, str) and op in patterns.REDUCTIONS):
-        raise ValueError(f"op must be 'sum', 'min' or 'max', not {op!r}")
-    parcel = Parcel(actx, x)
-    specs, arrays = parcel.specs(), list(parcel.arrays().values())
-    if op == "sum" and (flags := [path for path, spec in specs.items() if spec.dtype.kind == "b"]):
-        raise TypeError(
-            f"{flags[0]} is boolean, and cannot hold a sum. Convert it with astype(int), or use "
-            "'max' for any and 'min' for all."
-        )
+    with patterns.RefusalSent(lambda: patterns.allreduce(comm, {}, op)):
+        parcel = Parcel(actx, x)
+        specs, arrays = parcel.specs(), list(parcel.arrays().values())
+        _require_reducible(specs, op)
     if comm.size == 1:
         return parcel.refilled(map(actx.np.copy, arrays))
     return parcel.refilled(actx._transfer(patterns.allreduce(comm, specs, op), arrays))
@@ -85,25 +82,35 @@ def allreduce(
 def broadcast(actx: ArrayContext, x: T, root: int = 0, *, comm: MPI.Comm) -> T:
     """The *x* of the rank *root*. Elsewhere *x* only shows the structure, shapes and dtypes."""
     require_communicator(comm)
-    root, parcel = checked_rank(root, comm, "root"), Parcel(actx, x)
-    specs = parcel.specs()
-    arrays = list(parcel.arrays().values()) if comm.rank == root else []
+    root = checked_rank(root, comm, "root")
+    with patterns.RefusalSent(lambda: patterns.broadcast(comm, {}, root)):
+        parcel = Parcel(actx, x)
+        specs = parcel.specs()
+        arrays = list(parcel.arrays().values()) if comm.rank == root else []
     if comm.size == 1:
         return parcel.refilled(map(actx.np.copy, arrays))
     return parcel.refilled(actx._transfer(patterns.broadcast(comm, specs, root), arrays))
+
+
+def _require_reducible(specs: patterns.Contents, op: object) -> None:
+    if not (isinstance(op, str) and op in patterns.REDUCTIONS):
+        raise ValueError(f"op must be 'sum', 'min' or 'max', not {op!r}")
+    if op == "sum" and (flags := [path for path, spec in specs.items() if spec.dtype.kind == "b"]):
+        raise TypeError(
+            f"{flags[0]} is boolean, and cannot hold a sum. Convert it with astype(int), or use "
+            "'max' for any and 'min' for all."
+        )
 
 
 def _is_nobody(rank: object) -> bool:
     return rank is None or (isinstance(rank, SupportsIndex) and rank == MPI.PROC_NULL)
 
 
-def _by_rank(
-    actx: ArrayContext, trees: Mapping[int, T], comm: MPI.Comm, name: str
-) -> dict[int, Parcel[T]]:
+def _by_rank(trees: Mapping[int, T], comm: MPI.Comm, name: str) -> dict[int, T]:
     if not isinstance(trees, Mapping):
         raise TypeError(f"{name} must be a dict from ranks to arrays, not a {type(trees).__name__}")
     role = f"a key of {name}"
-    return {checked_rank(peer, comm, role): Parcel(actx, tree) for peer, tree in trees.items()}
+    return {checked_rank(peer, comm, role): tree for peer, tree in trees.items()}
 
 
 def _label(tag: object) -> str:

@@ -4,8 +4,8 @@ A packet describes itself, so ranks need not agree on what is packed together. I
 its length, the length of its header, the pickled header, and then the entries of each array.
 
 A receive is posted before the next packet's length is known, with room for the longest of the last
-few. The sender knows that room too, and sends what exceeds it as a second MPI message. So a steady
-loop has one MPI message for each packet, which goes straight into a posted receive.
+few. The sender knows that room too, and sends what exceeds it in further MPI messages. So a steady
+loop has one MPI message for each packet of up to 1 GiB, which goes straight into a posted receive.
 """
 
 from __future__ import annotations
@@ -29,6 +29,8 @@ from arrayctx.distributed.mpi import MPI
 TAG = 32767
 #: The room for the first packet, and the least for any.
 MIN_ROOM = 4096
+#: The most bytes in one MPI message. Before version 4, MPI counts in 32 bits.
+MAX_PIECE = 1 << 30
 #: MPI buffers a message of up to this many bytes, so that neither end need attend to it.
 SHORT = 2048
 #: How many packets' lengths set the room for the next.
@@ -99,6 +101,16 @@ class _Room(deque[int]):
         return max([MIN_ROOM, *self])
 
 
+def _piece(packet: Packet, start: int) -> Packet:
+    """As much of *packet* from *start* on as one MPI message holds."""
+    return packet[start : start + MAX_PIECE]
+
+
+def _pieces(packet: Packet, room: int) -> list[Packet]:
+    first = _piece(packet[:room], 0)
+    return [first, *(_piece(packet, at) for at in range(len(first), len(packet), MAX_PIECE))]
+
+
 class Link:
     """The packets to and from one rank of a communicator. No method waits."""
 
@@ -107,7 +119,8 @@ class Link:
         self._queued: list[Message] = []
         self._room_there, self._room_here = _Room(), _Room()
         self._leaving: deque[list[MPI.Request]] = deque()
-        self._arriving: tuple[MPI.Request, Packet] | None = None
+        #: The posted receive, its packet, and where in that its room ends.
+        self._arriving: tuple[MPI.Request, Packet, int] | None = None
         #: How many packets have been sent, and need no more attention.
         self.gone = 0
 
@@ -129,7 +142,7 @@ class Link:
         """Send what is queued, and see to earlier packets."""
         if self._queued and self._comm:
             packet, room = pack(self._queued), self._room_there.for_next()
-            pieces = [piece for piece in (packet[:room], packet[room:]) if len(piece)]
+            pieces = _pieces(packet, room)
             self._leaving.append([self._comm.Isend(each, self._peer, TAG) for each in pieces])
             self._room_there.append(len(packet))
         self._queued = []
@@ -143,7 +156,7 @@ class Link:
             self._listen(np.empty(self._room_here.for_next(), np.uint8), 0)
         if self._arriving is None:
             return None
-        request, packet = self._arriving
+        request, packet, end = self._arriving
         if not request.Test():
             return None
         self._arriving = None
@@ -153,10 +166,12 @@ class Link:
                 f"rank {self._peer} has sent a message of its own under the MPI tag {TAG}, which "
                 "arrayctx uses. Choose another tag, or give arrayctx a comm.Dup()."
             )
-        if length > len(packet):
-            whole = np.empty(length, np.uint8)
-            whole[: len(packet)] = packet
-            self._listen(whole, len(packet))
+        if length > end:
+            whole = packet[:length]
+            if length > len(packet):
+                whole = np.empty(length, np.uint8)
+                whole[:end] = packet[:end]
+            self._listen(whole, end)
             return self.take()
         self._room_here.append(length)
         return unpack(packet)
@@ -169,6 +184,7 @@ class Link:
             self._arriving = None
 
     def _listen(self, packet: Packet, start: int) -> None:
-        comm = self._comm
         packet[start : len(_SIGNATURE)] = 0
-        self._arriving = (comm.Irecv(packet[start:], self._peer, TAG), packet) if comm else None
+        if self._comm:
+            piece = _piece(packet, start)
+            self._arriving = self._comm.Irecv(piece, self._peer, TAG), packet, start + len(piece)

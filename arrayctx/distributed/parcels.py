@@ -67,6 +67,17 @@ def _spec_of(path: str, leaf: object) -> ArraySpec:
     raise TypeError(f"{path} is a {type(leaf).__name__}: a message holds only arrays and numbers")
 
 
+def refusal_sent_in_exchange(
+    comm: MPI.Comm, kind: str, label: str, dests: Iterable[int], sources: Iterable[int]
+) -> patterns.RefusalSent:
+    """Guards the preparations for :func:`exchange_leaves` with these ranks."""
+    return patterns.RefusalSent(
+        lambda: patterns.exchange(
+            comm, kind, label, {peer: {} for peer in dests}, {peer: {} for peer in sources}
+        )
+    )
+
+
 def exchange_leaves(
     actx: ArrayContext,
     comm: MPI.Comm,

@@ -8,7 +8,8 @@ NaNs and the same bits on every rank.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ from arrayctx.distributed.delivery import Arrays, Pattern, Sender, Steps
 from arrayctx.distributed.mpi import MPI
 from arrayctx.distributed.packets import Manifest
 from arrayctx.graph.provenance import caller
+from arrayctx.lazy import tracing
 
 #: The arrays of a message, by their paths.
 Contents: TypeAlias = Mapping[str, ArraySpec]
@@ -121,6 +123,64 @@ def broadcast(comm: MPI.Comm, contents: Contents, root: int) -> Pattern:
     return Pattern(
         comm, name, "broadcast", name, outgoing, incoming, [*contents.values()], steps, caller()
     )
+
+
+def gather(comm: MPI.Comm, blocks: Mapping[int, Contents], root: int) -> Pattern:
+    """The root's results are the *blocks* of the others in turn, each of whose operands is its own.
+
+    The root answers when it has them all, so that every rank hears of a fault.
+    """
+    is_root = comm.rank == root
+    senders = [rank for rank in range(comm.size) if rank != root] if is_root else [comm.rank]
+    contents = [blocks.get(rank, {}) for rank in senders]
+
+    def steps(operands: Arrays, send: Sender) -> Steps:
+        if not is_root:
+            send(root, operands)
+            return (yield root)
+        results: list[HostArray] = []
+        for peer in senders:
+            results += yield peer
+        for peer in senders:
+            send(peer, ())
+        return results
+
+    there = dict(zip(senders if is_root else [root], map(_manifest, contents), strict=True))
+    back: dict[int, Manifest] = dict.fromkeys(there, ())
+    outgoing, incoming = (back, there) if is_root else (there, back)
+    name, results = f"gather (to rank {root})", [s for c in contents for s in c.values() if is_root]
+    return Pattern(comm, name, "gather", name, outgoing, incoming, results, steps, caller())
+
+
+def scatter(comm: MPI.Comm, sizes: Mapping[int, int], root: int) -> Pattern:
+    """The root's operands are bytes for each other rank in turn. Only it knows their *sizes*."""
+    others = [rank for rank in range(comm.size) if rank != root] if comm.rank == root else []
+
+    def steps(operands: Arrays, send: Sender) -> Steps:
+        for peer, operand in zip(others, operands, strict=True):
+            send(peer, [operand])
+        return () if comm.rank == root else (yield root)
+
+    outgoing = {peer: (("a block", (sizes.get(peer, 0),), "uint8"),) for peer in others}
+    name, incoming = f"split (from rank {root})", {} if comm.rank == root else {root: None}
+    return Pattern(comm, name, "split", name, outgoing, incoming, (), steps, caller())
+
+
+@dataclass(frozen=True)
+class RefusalSent:
+    """If its block raises, the ranks that would wait for this one in a pattern are told so.
+
+    Only the peers matter, not the contents. Compiling communicates nothing, not even this.
+    """
+
+    pattern: Callable[[], Pattern]
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and tracing.current.trace is None:
+            self.pattern().open().abandon(error)
 
 
 def _manifest(contents: Contents) -> Manifest:
