@@ -4,6 +4,7 @@ import abc
 import functools
 import importlib
 import os
+import pickle
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -180,6 +181,73 @@ def test_a_context_without_its_extra_can_be_subclassed_but_not_made():
             print(error)
     """
     assert "pip install 'arrayctx[jax,pytato]'" in run_python(code)
+
+
+def test_jax_is_imported_only_when_a_context_is_made():
+    code = """
+        import sys, arrayctx.compat
+        arrayctx.compat.install()
+        from arraycontext import *
+        from arraycontext import EagerJAXArrayContext, NumpyArrayContext, PytatoJAXArrayContext
+        from arraycontext.pytest import _PytestPytatoJaxArrayContextFactory as Factory
+
+        class Eager(EagerJAXArrayContext): ...
+        class Lazy(PytatoJAXArrayContext): ...
+
+        print(isinstance(NumpyArrayContext(), (Eager, Lazy)), Factory.is_available())
+        print("jax" in sys.modules, float(Lazy().np.ones(2).sum()))
+        print(Eager.array_types == (sys.modules["jax"].Array,))
+    """
+    assert run_python(code).split() == ["False", "True", "False", "2.0", "True"]
+
+
+def test_a_jax_that_cannot_be_imported_says_what_to_install(tmp_path):
+    (tmp_path / "jax.py").write_text("raise ImportError('broken')")
+    code = f"""
+        import sys, arrayctx
+        sys.path.insert(0, {str(tmp_path)!r})
+        for name in ("jax", "lazy-jax"):
+            try:
+                arrayctx.create_array_context(name)
+            except arrayctx.BackendUnavailableError as error:
+                print(error)
+    """
+    assert run_python(code).count("(broken). Install it with `pip install 'arrayctx[jax]'`") == 2
+
+
+def test_full_reductions_of_containers_are_numpy_scalars(alias):
+    actx = alias.NumpyArrayContext()
+    xp, u = actx.np, actx.from_numpy(state())
+    results = [f(u) for f in (xp.sum, xp.min, xp.max, xp.any, xp.all, xp.linalg.norm)]
+    results += [xp.vdot(u, u), xp.array_equal(u, u), xp.sum(new_1d([np.ones(2), np.ones(3)]))]
+    assert all(isinstance(each, np.generic) for each in results)
+    assert actx.to_numpy(results[-1]) == 5
+    assert isinstance(xp.sum(u.mass, axis=0), Field)
+    del sys.modules["arraycontext"]
+    assert type(xp.sum(u)) is np.ndarray
+
+
+def test_the_outline_of_a_container(alias):
+    from arraycontext.container.traversal import stringify_array_container_tree as outline
+
+    assert outline(new_1d([field(), 2.0])).splitlines() == [
+        "root: ndarray",
+        "  0: Field",
+        "    0: ndarray",
+        "    1: ndarray",
+        "  1: float",
+    ]
+    assert "\n  mass: Field\n" in outline(state())
+    assert outline(np.ones(2)) == "root: ndarray"
+
+
+@pytest.mark.parametrize("name", ["opencl", "lazy-opencl", "lazy-jax", "pytato-opencl"])
+def test_arrays_have_tags_of_type(name):
+    actx, hint = arrayctx.create_array_context(name), arrayctx.NameHint("x")
+    x = actx.tag([hint, arrayctx.CommonSubexpressionTag()], actx.from_numpy(np.ones(2)))
+    for array in (x, actx.freeze(x), pickle.loads(pickle.dumps(actx.freeze(x)))):
+        assert array.tags_of_type(arrayctx.NameHint) == {hint}
+        assert array.tags_of_type(arrayctx.ElementwiseMapKernelTag) == frozenset()
 
 
 def test_the_real_package_is_not_replaced(monkeypatch):

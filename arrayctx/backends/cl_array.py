@@ -12,7 +12,7 @@ import pyopencl.array
 from arrayctx.core.dtypes import HostArray, supported_dtype
 from arrayctx.core.shapes import Shape, contiguous_strides
 from arrayctx.core.spec import ArraySpec
-from arrayctx.core.tags import NO_TAGS, Axis, Tags, TagsLike, add_tags
+from arrayctx.core.tags import NO_TAGS, Axis, Tags, TagsLike, TagT, add_tags
 from arrayctx.frozen import FrozenArray, Reduced, frozen_error
 from arrayctx.namespace.methods import ArrayMethods
 from arrayctx.namespace.names import Namespace
@@ -51,6 +51,10 @@ class TaggableCLArray(ArrayMethods, cl.array.Array):  # type: ignore[misc, overr
     @property
     def tags(self) -> Tags:
         return self.spec.tags
+
+    def tags_of_type(self, kind: type[TagT]) -> frozenset[TagT]:
+        """Those of its tags that are instances of *kind*."""
+        return self.spec.tags_of_type(kind)
 
     @property
     def axes(self) -> tuple[Axis, ...]:

@@ -1,11 +1,9 @@
-"""The JAX contexts."""
+"""The JAX contexts. Libraries subclass them whichever they use, so only making one imports JAX."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Unpack
-
-import jax
+from typing import TYPE_CHECKING, Unpack, cast
 
 from arrayctx.backends.eager import EagerArrayContext, Runner
 from arrayctx.core.dtypes import DType, HostArray, real_dtype, supported_dtype
@@ -17,7 +15,22 @@ from arrayctx.graph import Input, Node
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.compiler import TraceCallback
 from arrayctx.lazy.context import LazyArrayContext
-from arrayctx.targets.jax.target import JAXTarget, describe_device
+from arrayctx.util.extras import DeferredModule
+
+if TYPE_CHECKING:
+    import jax
+
+    from arrayctx.targets.jax import target
+else:
+    jax = DeferredModule("jax", "jax", "a JAX context")
+    target = DeferredModule("arrayctx.targets.jax.target", "jax", "a JAX context")
+
+
+class _JAXArrayTypes:
+    """A class attribute that is not looked up until it is read."""
+
+    def __get__(self, instance: object, owner: type) -> tuple[type, ...]:
+        return (jax.Array,)
 
 
 class EagerJAXArrayContext(EagerArrayContext[ArraySpec]):
@@ -27,14 +40,14 @@ class EagerJAXArrayContext(EagerArrayContext[ArraySpec]):
     64-bit arrays, which JAX would truncate.
     """
 
-    array_types = (jax.Array,)
+    array_types = cast("tuple[type, ...]", _JAXArrayTypes())
 
     def __init__(self) -> None:
-        super().__init__(JAXTarget())
+        super().__init__(target.JAXTarget())
 
     @property
     def device_name(self) -> str:
-        return describe_device()
+        return target.describe_device()
 
     def _take_apart(self, array: object) -> tuple[ArraySpec, object]:
         own = self._thaw(array)
@@ -102,12 +115,12 @@ class LazyJAXArrayContext(LazyArrayContext):
         self, *, compile_trace_callback: TraceCallback | None = None, **options: Unpack[LazyOptions]
     ) -> None:
         super().__init__(
-            JAXTarget(options.get("fast_math", False)), compile_trace_callback, options
+            target.JAXTarget(options.get("fast_math", False)), compile_trace_callback, options
         )
 
     @property
     def device_name(self) -> str:
-        return describe_device()
+        return target.describe_device()
 
     def _frozen(self, buffer: object, spec: ArraySpec) -> FrozenArray:
         return FrozenArray(buffer, spec)

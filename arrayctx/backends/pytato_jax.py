@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import jax
 import pytato as pt
 
 from arrayctx.backends.jax import LazyJAXArrayContext
@@ -17,6 +16,8 @@ class PytatoJAXArrayContext(PytatoArrayContext, LazyJAXArrayContext):
     array_types = (*LazyJAXArrayContext.array_types, pt.Array)
 
     def _unfrozen(self, array: object) -> tuple[object, ArraySpec]:
+        import jax  # Not before a context is made.
+
         if isinstance(array, jax.Array):  # pytato's data wrappers hold JAX's own arrays.
             return array, ArraySpec(array.shape, supported_dtype(array.dtype))
         return super()._unfrozen(array)

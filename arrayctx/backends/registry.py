@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
@@ -11,7 +10,7 @@ from arrayctx.backends.defaults import preferences
 from arrayctx.context import ArrayContext
 from arrayctx.core.errors import BackendUnavailableError, NoSuchDeviceError
 from arrayctx.driver.options import LazyOptions
-from arrayctx.util.extras import missing_extra, require_extra
+from arrayctx.util.extras import import_extra
 
 
 class Backend(NamedTuple):
@@ -76,22 +75,16 @@ def create(name: str | None, options: Mapping[str, object], turn: int = 0) -> Ar
 
         options = {**options, "queue": default_queue(bool(options.get("profile_kernels")), turn)}
     if backend.runtime == "jax" and turn:
-        from arrayctx.targets.jax.target import take_device
-
-        take_device(turn)
+        import_extra("arrayctx.targets.jax.target", "jax", backend.class_name).take_device(turn)
     if backend.runtime == "jax" and not backend.is_lazy:
-        importlib.import_module("jax").config.update("jax_enable_x64", True)
+        import_extra("jax", "jax", backend.class_name).config.update("jax_enable_x64", True)
     context: ArrayContext = make(**options)
     return context
 
 
 def load(module: str, name: str, extra: str | None) -> type:
     """Something from a module of this package, or an error that says what to install."""
-    require_extra(extra or "", name)
-    try:
-        found: type = getattr(importlib.import_module(f"{__package__}.{module}"), name)
-    except ImportError as error:
-        raise missing_extra(extra or "", name, error) from error
+    found: type = getattr(import_extra(f"{__package__}.{module}", extra or "", name), name)
     return found
 
 

@@ -8,11 +8,14 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import NoReturn
 
+import numpy as np
+
 import arrayctx
 from arrayctx import testing
 from arrayctx.compat import compile_internals, partitioning, spellings
 from arrayctx.context import ArrayContext
 from arrayctx.core.errors import BackendUnavailableError
+from arrayctx.namespace.dispatch import REDUCTION_HOOKS
 
 PACKAGE = "arraycontext"
 
@@ -47,7 +50,7 @@ class _Alias(ModuleType):
 
     def __getattr__(self, name: str) -> object:
         if name == "__all__":
-            return arrayctx.__all__
+            return [*arrayctx.__all__, "stringify_array_container_tree"]
         if name.startswith("__") and name != "__version__":
             raise AttributeError(name)
         try:
@@ -70,12 +73,19 @@ def install() -> None:
             "anything imports it, or start with `python -m arrayctx.compat script.py`."
         )
     partitioning.guard_construction()
+    REDUCTION_HOOKS.add(_as_numpy_scalar)
     for name in (PACKAGE, *(f"{PACKAGE}.{each}" for each in SUBMODULES)):
         module = sys.modules[name] = _Alias(name, "An alias of arrayctx.")
         module.__spec__, module.__path__ = ModuleSpec(name, None, is_package=True), []
         parent, _, child = name.rpartition(".")
         if parent:
             setattr(sys.modules[parent], child, module)
+
+
+def _as_numpy_scalar(result: object) -> object:
+    """Clients expect a number of the NumPy context, where arrayctx's own users get a 0-d array."""
+    is_installed = isinstance(sys.modules.get(PACKAGE), _Alias)
+    return result[()] if is_installed and type(result) is np.ndarray else result
 
 
 @functools.cache

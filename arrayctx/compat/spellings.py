@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from pytools.tag import Taggable
 
 from arrayctx import testing
 from arrayctx.containers import arithmetic
+from arrayctx.containers.protocol import is_array_container, serialize_container
 from arrayctx.containers.zipping import map_children, map_leaves
 from arrayctx.core.tags import Axis
 from arrayctx.typing import ArithArrayContainer, Array, ArrayContainer, ScalarLike
@@ -26,6 +27,7 @@ __all__ = [
     "_multimap_array_container_impl",
     "get_cl_axes_from_pt_axes",
     "is_scalar_like",
+    "stringify_array_container_tree",
     "with_container_arithmetic",
 ]
 
@@ -66,3 +68,14 @@ def _multimap_array_container_impl(
 def get_cl_axes_from_pt_axes(axes: Iterable[Taggable]) -> tuple[Axis, ...]:
     """arrayctx's axes with the tags of pytato's."""
     return tuple(Axis(axis.tags) for axis in axes)
+
+
+def stringify_array_container_tree(ary: object) -> str:
+    """An outline of *ary*: a line with the key and the type of each node, indented by its depth."""
+
+    def lines(key: object, node: object, depth: int) -> Iterator[str]:
+        yield f"{'  ' * depth}{key}: {type(node).__name__}"
+        for name, child in serialize_container(node) if is_array_container(node) else ():
+            yield from lines(name, child, depth + 1)
+
+    return "\n".join(lines("root", ary, 0))

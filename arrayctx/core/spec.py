@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from arrayctx.core.dtypes import DType
 from arrayctx.core.shapes import Shape, one_axis
-from arrayctx.core.tags import NO_TAGS, Axis, Tags, TagsLike, add_tags
+from arrayctx.core.tags import NO_TAGS, Axis, Tags, TagsLike, TagT, add_tags
 
 
 class ArraySpec(NamedTuple):
@@ -32,6 +32,9 @@ class ArraySpec(NamedTuple):
 
     def tags_of_axis(self, axis: int) -> Tags:
         return self.axis_tags[axis] if self.axis_tags else NO_TAGS
+
+    def tags_of_type(self, kind: type[TagT]) -> frozenset[TagT]:
+        return frozenset(tag for tag in self.tags if isinstance(tag, kind))
 
     def with_axis_tags(self, axis_tags: Iterable[Tags]) -> ArraySpec:
         """A copy whose axes have exactly *axis_tags*."""
@@ -90,3 +93,7 @@ class HasSpec:
     @property
     def axes(self) -> tuple[Axis, ...]:
         return self.spec.axes
+
+    def tags_of_type(self, kind: type[TagT]) -> frozenset[TagT]:
+        """Those of its tags that are instances of *kind*."""
+        return self.spec.tags_of_type(kind)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from arrayctx.context import ArrayContext
 
 T = TypeVar("T")
+TagT = TypeVar("TagT", bound=Tag)
 Tags: TypeAlias = frozenset[Tag]
 TagsLike: TypeAlias = Tag | Iterable[Tag] | None
 

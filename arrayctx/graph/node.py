@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Hashable, Iterable
-from typing import TypeVar
 from weakref import WeakValueDictionary
-
-from pytools.tag import Tag
 
 from arrayctx.core.errors import TracedValueError
 from arrayctx.core.spec import ArraySpec, HasSpec
@@ -15,8 +12,6 @@ from arrayctx.core.tags import TagsLike
 from arrayctx.graph import provenance
 from arrayctx.graph.primitives import Input, Primitive, Trace
 from arrayctx.graph.provenance import Origin
-
-TagT = TypeVar("TagT", bound=Tag)
 
 _interned: WeakValueDictionary[Hashable, Node] = WeakValueDictionary()
 _interning = threading.RLock()
@@ -82,11 +77,6 @@ class Node(HasSpec):
     def tagged(self, tags: TagsLike) -> Node:
         """The same value with *tags* added."""
         return self.with_spec(self.spec.tagged(tags))
-
-    def tags_of_type(self, kind: type[TagT]) -> frozenset[TagT]:
-        """Those of the node's tags that are instances of *kind*."""
-        tags = self.spec.tags
-        return frozenset(tag for tag in tags if isinstance(tag, kind)) if tags else frozenset()
 
     def __repr__(self) -> str:
         return f"<Node {self.op} {self.spec}>"

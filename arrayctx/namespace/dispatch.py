@@ -86,11 +86,12 @@ def invoke(apply: Apply, routine: AnyRoutine, /, *args: object, **kwargs: object
         return _on_leaves(apply, call)
     if routine.collapse == "flatten" and call.argument("axis") is None:
         leaves = [leaf for (leaf,) in matching_leaves(call.operands[:1])]
-        return _on_leaves(apply, call.on([_end_to_end(apply, leaves), *call.operands[1:]]))
+        whole = call.on([_end_to_end(apply, leaves), *call.operands[1:]])
+        return _collapsed(_on_leaves(apply, whole))
     if routine.collapse in _COLLAPSERS:
         results = [_on_leaves(apply, call.on(leaves)) for leaves in matching_leaves(call.operands)]
         combine = functools.partial(invoke, apply, _COLLAPSERS[routine.collapse])
-        return (
+        return _collapsed(
             functools.reduce(combine, results)
             if results
             else _on_leaves(apply, call.on([_NOTHING] * 2))
@@ -99,6 +100,14 @@ def invoke(apply: Apply, routine: AnyRoutine, /, *args: object, **kwargs: object
 
 
 _NOTHING = HostValue(np.zeros(0))
+#: Each may convert the result of a full reduction of a container. The alias adds one.
+REDUCTION_HOOKS: set[Callable[[object], object]] = set()
+
+
+def _collapsed(result: object) -> object:
+    for hook in REDUCTION_HOOKS:
+        result = hook(result)
+    return result
 
 
 def _end_to_end(apply: Apply, leaves: Sequence[object]) -> object:

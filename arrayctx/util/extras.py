@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+from types import ModuleType
 
 from arrayctx.core.errors import BackendUnavailableError
 from arrayctx.util.cache_home import require_cache_home
@@ -23,6 +24,28 @@ def require_extra(extra: str, user: str) -> None:
             raise missing_extra(extra, user, f"No module named {package!r}")
     if "loopy" in packages:
         require_cache_home(user)
+
+
+def import_extra(module: str, extra: str, user: str) -> ModuleType:
+    """A module that needs *extra*, or an error that says what to install."""
+    require_extra(extra, user)
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise missing_extra(extra, user, error) from error
+
+
+class DeferredModule:
+    """Stands for a module that needs *extra*, and imports it when a name is first read."""
+
+    def __init__(self, module: str, extra: str, user: str) -> None:
+        self._source = module, extra, user
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("__"):  # Tools look for these on whatever they meet.
+            raise AttributeError(name)
+        vars(self)[name] = found = getattr(import_extra(*self._source), name)
+        return found
 
 
 def missing_extra(extra: str, user: str, cause: object) -> BackendUnavailableError:
