@@ -50,6 +50,11 @@ def test_integers_that_meet_integers_must_fit(lazy):
         f(lazy.from_numpy(x), 64)
 
 
+def test_integers_of_any_size_compare_with_integers(lazy):
+    calls = [(1,), (10**7,), (-(10**7),), (2**21,), (0,)]
+    agree(lazy, lambda u, n: (u < n**3, n**3 != u), np.array([-1, 1, 2**63 - 1]), calls)
+
+
 def test_exceptions_are_pythons(lazy):
     def unused(u, n):
         _ = 1 / n
@@ -118,6 +123,7 @@ def test_returned_numbers_are_arrays_and_numbers(lazy):
         u, t, n, big = step(u, t, n)
     assert len(step.program_cache) == 1
     assert (float(t), lazy.to_numpy(t).item(), t.shape, [7, 8, 9, 10][n]) == (2.5, 2.5, (), 10)
+    assert lazy.compile(lambda n: "x" * n, static_argnames="n")(n) == "xxx"
     assert (big, isinstance(t, float), f"{t:.2f}") == (3**70, True, "2.50")
     assert_same(lazy.to_numpy(u * (lazy.freeze_thaw(t) / 2)), np.full(2, 3.75, "f4"))
 

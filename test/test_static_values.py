@@ -1,8 +1,10 @@
 """A cached program is used only for static values that would trace to it."""
 
 import copy
+import enum
 import functools
 import types
+import weakref
 from collections import namedtuple
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -160,6 +162,34 @@ def test_other_ways_to_change_an_object(lazy_jax):
         assert f(gas) == repr(read(gas))
     gas.gamma = 9
     assert f.explain(gas) == "p.gamma was 3 and is now 9"
+
+
+def test_classes_enums_and_weak_references(lazy_jax):
+    class Base:
+        a = 1
+
+    class Gas(enum.Enum):
+        AIR = 1
+
+        def __init__(self, a):
+            self.a = a
+
+    plain, f = Plain(1), seen(lazy_jax, lambda p: (p[0].a, p[1].a, p[2]().a))
+    holder = type("Derived", (Base,), {}), Gas.AIR, weakref.ref(plain)
+    for changed in (Base, Gas.AIR, plain):
+        f(holder)
+        changed.a = 2
+        assert f(holder) == repr((Base.a, Gas.AIR.a, plain.a))
+
+
+def test_the_guards_on_nested_collections_are_bounded(lazy_jax):
+    mesh, f = (
+        Plain([[0] * 200] + [[k] * 200 for k in range(200)]),
+        seen(lazy_jax, lambda p: p.a[0][0]),
+    )
+    for mesh.a[0][0] in (1, 2):
+        assert f(mesh) == repr(mesh.a[0][0])
+    assert all(len(x.prologue.guards.values) < 4300 for x in f.program_cache.values())
 
 
 def test_an_outlined_function_tells_its_caller_what_it_reads(lazy_jax):

@@ -145,6 +145,7 @@ class Arguments:
         if name == self._signature.receiver and _is_plain_object(self._actx, value):
             return Argument(name, [value], None, [Role.STATIC], [self._key(value, True)])
         if self._signature.is_static(name):
+            value = _unwrapped(value)
             try:
                 return Argument(name, [value], None, [Role.STATIC], [self._key(value)])
             except TypeError as error:
@@ -215,7 +216,11 @@ def accepted(actx: LazyArrayContext, leaf: object, what: str = "this", or_else: 
             f"{what} is a {type(leaf).__name__}, which cannot pass into or out of a compiled "
             f"function. Use tuples, lists and dicts, or make its class an array container{or_else}."
         ) from None
-    return array._number if isinstance(array, KnownNumber) else array
+    return _unwrapped(array)
+
+
+def _unwrapped(value: object) -> object:
+    return value._number if isinstance(value, KnownNumber) else value
 
 
 def _is_static(leaf: object) -> bool:

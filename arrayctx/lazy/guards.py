@@ -13,7 +13,7 @@ import dataclasses
 import enum
 import reprlib
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from arrayctx.lazy import objects, watching
@@ -21,6 +21,8 @@ from arrayctx.lazy.objects import Comparison, Part
 from arrayctx.lazy.watching import Watcher
 from arrayctx.util.caching import exact_key, is_constant
 
+#: Beyond this many guards, all collections within objects count as large.
+MAX_GUARDS = 4000
 #: The most guards on the objects in a result, of which nobody knows what will be read.
 MAX_RESULT_GUARDS = 200
 
@@ -31,7 +33,7 @@ _ITSELF = Part("{}", lambda value: value)
 _NAMES = Part("the attributes of {}", objects.state_names)
 
 
-class _When(enum.Enum):
+class _When(enum.IntEnum):
     """For which holders a guard applies: the very object that was traced, or one in its place."""
 
     ALWAYS = enum.auto()
@@ -130,16 +132,18 @@ class Guards:
         self, first: list[_Pending], positions: dict[int, int], watcher: Watcher | None
     ) -> None:
         # What was read comes first, so that it never hangs from a guard that may be skipped.
-        needed, others = deque(first), deque[_Pending]()
+        queues = {when: deque(first if when is _When.ALWAYS else ()) for when in _When}
         limit = len(self._guards) + MAX_RESULT_GUARDS
-        while (needed or others) and (watcher or len(self._guards) < limit):
-            queue = needed or others
+        while any(queues.values()) and (watcher or len(self._guards) < limit):
+            level, queue = next(item for item in queues.items() if item[1])
             holder, part, when, in_full = queue.popleft()
             owner = self.values[holder] if holder >= 0 else None
             value = part.get(owner)
             comparison = None if is_constant(value) else objects.comparison_of(value)
             alias = positions.get(id(value))
-            if comparison is not None and not in_full and objects.is_large(value):
+            room = MAX_GUARDS - len(self._guards) - sum(map(len, queues.values()))
+            entries = in_full or not objects.is_large(value, room)
+            if comparison is not None and not entries:
                 comparison = Comparison.IDENTITY
             key = exact_key(value) if comparison is None else None
             volatile = watcher is not None and (id(owner), part.label) in watcher.changed
@@ -147,37 +151,47 @@ class Guards:
             self.values.append(value)
             if comparison is not None and alias is None and not objects.is_opaque(value):
                 position = positions[id(value)] = len(self.values) - 1
-                for each in _parts(position, value, comparison, in_full, watcher):
-                    (queue if each.when is _When.ALWAYS else others).append(each)
+                replaceable = comparison is not Comparison.IDENTITY
+                in_full &= replaceable
+                # What a partial or a method holds is no part of a value that could be hashed.
+                queue += [
+                    _Pending(position, each, _When.ALWAYS, in_full and not callable(value))
+                    for each in objects.contents(value, entries)
+                ]
+                reached = level is _When.ALWAYS and (in_full or room > 0)
+                read = watcher.reads_of(value, reached) if watcher else None
+                for each in _attributes(position, value, replaceable, in_full, read):
+                    queues[max(level, each.when)].append(each)
 
 
-def _parts(
-    position: int, value: object, comparison: Comparison, in_full: bool, watcher: Watcher | None
+def _attributes(
+    position: int, value: object, replaceable: bool, in_full: bool, read: Iterable[str] | None
 ) -> Iterator[_Pending]:
-    """The parts of *value* that need a guard."""
-    replaceable = comparison is not Comparison.IDENTITY
-    in_full &= replaceable
-    for part in objects.contents(value, entries=in_full or not objects.is_large(value)):
-        yield _Pending(position, part, _When.ALWAYS, in_full)
+    """The attributes of *value* that need a guard. If it is *replaceable*, all of them do."""
     state = objects.state_names(value)
-    # The watcher does not look into large collections.
-    read = watcher.reads_of(value) if watcher and (watcher.has_met(value) or not in_full) else None
-    names = {
-        name: _When.SAME
-        if replaceable and objects.is_cached_property(name, value)
-        else _When.ALWAYS
-        for name in (state if read is None else read)
-        if not objects.is_cache(name, value)
-    }
-    if replaceable:
-        names = dict.fromkeys(state, _When.OTHER) | names
+    names = dict.fromkeys(state if replaceable else (), _When.OTHER)
+    for name in state if read is None else read:
+        if replaceable and objects.is_cached_property(name, value):
+            names[name] = _When.SAME  # An equal object need not have computed it yet.
+        elif not objects.is_cache(name, value):
+            names[name] = _When.ALWAYS
     if (read is None or replaceable) and (state or objects.has_attributes(value)):
         yield _Pending(position, _NAMES, _When.ALWAYS if read is None else _When.OTHER, False)
-    # What == compares is no more work for the guards.
-    fields = dataclasses.fields(value) if in_full and dataclasses.is_dataclass(value) else ()
-    compared = {field.name for field in fields if field.compare}
+    in_full_names = _compared_in_full(value) if in_full else ()
     for name, when in names.items():
-        yield _Pending(position, objects.attribute_part(name), when, name in compared)
+        yield _Pending(position, objects.attribute_part(name), when, name in in_full_names)
+
+
+def _compared_in_full(value: object) -> set[str]:
+    """The fields that make up the value of a dataclass, and so count whatever their size."""
+    if not dataclasses.is_dataclass(value):
+        return set()
+    is_mutable = type(value).__hash__ is None
+    return {
+        field.name
+        for field in dataclasses.fields(value)
+        if field.compare and (is_mutable or isinstance(objects.stored(field.name, value), Hashable))
+    }
 
 
 def _will_do(value: object, guard: _Guard) -> bool:

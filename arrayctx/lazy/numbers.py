@@ -14,13 +14,23 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias, cast
 
 import numpy as np
 
-from arrayctx.core.dtypes import HostArray, Scalar, as_scalar, is_scalar, is_weak, scalar_dtype
+from arrayctx.core.dtypes import (
+    BOOL,
+    INT64,
+    HostArray,
+    Scalar,
+    as_scalar,
+    is_scalar,
+    is_weak,
+    scalar_dtype,
+)
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph import Graph, Input, Node, Pointwise
+from arrayctx.graph import Graph, Input, Node, Pointwise, build
 from arrayctx.graph.node import require_active
 from arrayctx.graph.primitives import Trace
 from arrayctx.graph.provenance import Origin, caller
@@ -169,7 +179,8 @@ class KnownNumber(LazyNumber):
 
 
 def _spec_of(number: Scalar) -> ArraySpec:
-    return ArraySpec((), scalar_dtype(number), weak=is_weak(number))
+    dtype = INT64 if _is_huge(number) else scalar_dtype(number)  # It may be of either sign.
+    return ArraySpec((), dtype, weak=is_weak(number))
 
 
 def is_number(value: object) -> bool:
@@ -184,7 +195,7 @@ def trace_of(value: object) -> Trace | None:
 
 def as_result(actx: LazyArrayContext, value: object) -> object:
     """A number as an array of *actx*, unless it is an integer that no dtype holds."""
-    if not is_scalar(value) or (isinstance(value, int) and not -(2**63) <= value < 2**64):
+    if not is_scalar(value) or _is_huge(value):
         return value
     return KnownNumber(actx, value)
 
@@ -290,7 +301,7 @@ class Tape:
     def finish(self, graph: Graph) -> tuple[Graph, list[Input], Arithmetic]:
         """*graph* as it is to be compiled, its inputs from this tape, and how to get those."""
         if any(number.dtype.kind in "iu" for number in self._stand_ins.values()):
-            graph = graph.map_nodes(self._cast_on_host)
+            graph = graph.map_nodes(lambda n: self._cast_on_host(n) or self._compare_on_host(n))
         used = {node.op for node in graph.nodes if isinstance(node.op, Input)}
         inputs = [op for op in self._stand_ins if op in used]
         fed = [self._as_numpy(self._stand_ins[op])._place for op in inputs]
@@ -307,17 +318,40 @@ class Tape:
         """An integer that meets floats need not fit in 64 bits."""
         if node.op != Pointwise(CAST) or node.dtype.kind in "iu":
             return None
-        op = node.inputs[0].op
-        number = self._stand_ins.get(op) if isinstance(op, Input) else None
-        if number is None or not isinstance(number._number, int):
+        number = self._integer_for(node.inputs[0])
+        if number is None:
             return None
         return self.record(node.dtype.type, [number]).node.with_spec(node.spec)
+
+    def _compare_on_host(self, node: Node) -> Node | None:
+        """An integer that no dtype holds compares alike with all that any does."""
+        if not (isinstance(node.op, Pointwise) and node.dtype == BOOL and len(node.inputs) == 2):
+            return None
+        numbers = [self._integer_for(each) for each in node.inputs]
+        huge = [each for each in numbers if each is not None and _is_huge(each._number)]
+        if not huge:
+            return None
+        for each in huge:
+            with suppress(OverflowError):  # From now on, it must overflow.
+                self.record(_as_integer, [each])
+        operands = [0 if each is None else each for each in numbers]
+        answer = self.record(node.op.function.numpy, operands)
+        return build.broadcast_to(answer.node, node.shape).with_spec(node.spec)
+
+    def _integer_for(self, node: Node) -> TracedNumber | None:
+        """The stand-in for a Python integer whose input is *node*."""
+        number = self._stand_ins.get(node.op) if isinstance(node.op, Input) else None
+        return number if number is not None and isinstance(number._number, int) else None
 
     def _as_numpy(self, number: TracedNumber) -> TracedNumber:
         if isinstance(number._number, np.generic):
             return number
         is_integer = number.dtype.kind in "iu"
         return self.record(_as_integer if is_integer else number.dtype.type, [number])
+
+
+def _is_huge(number: Scalar) -> bool:
+    return isinstance(number, int) and not -(2**63) <= number < 2**64
 
 
 def _as_integer(number: int) -> np.generic:

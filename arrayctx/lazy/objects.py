@@ -5,8 +5,10 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import logging
 import operator
 import types
+import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol, cast
@@ -23,7 +25,7 @@ MAX_ENTRIES = 1000
 MAX_BYTES = 1 << 16
 
 _PRIMITIVES = (int, float, complex, str, bytes)
-_COLLECTIONS = (tuple, list, deque, dict, types.MappingProxyType, set, frozenset)
+_COLLECTIONS = (tuple, list, deque, bytearray, dict, types.MappingProxyType, set, frozenset)
 _NAMED_PARTS: Mapping[type, tuple[str, ...]] = {
     functools.partial: ("func", "args", "keywords"),
     types.MethodType: ("__func__", "__self__"),
@@ -67,7 +69,7 @@ class Part(NamedTuple):
 
 def comparison_of(value: object) -> Comparison:
     kind = type(value)
-    if is_opaque(value):
+    if is_opaque(value) or issubclass(kind, enum.Enum):
         return Comparison.IDENTITY
     if issubclass(kind, (*_PRIMITIVES, *_COLLECTIONS, *_NAMED_PARTS, np.ndarray)):
         return Comparison.PARTS
@@ -100,17 +102,17 @@ def is_opaque(value: object) -> bool:
     if issubclass(kind, np.ndarray):
         return False
     return (
-        issubclass(kind, Handle)
+        issubclass(kind, Handle | logging.Logger)
         or hasattr(kind, "__array_namespace__")
         or (hasattr(kind, "__array_priority__") and hasattr(kind, "dtype"))
     )
 
 
-def is_large(value: object) -> bool:
+def is_large(value: object, room: int = MAX_ENTRIES) -> bool:
     """Whether *value* has too many entries to look at in each call."""
     if isinstance(value, np.ndarray):
         return value.nbytes > (8 * MAX_ENTRIES if value.dtype.hasobject else MAX_BYTES)
-    return isinstance(value, _COLLECTIONS) and len(value) > MAX_ENTRIES
+    return isinstance(value, _COLLECTIONS) and len(value) > min(room, MAX_ENTRIES)
 
 
 def has_attributes(value: object) -> bool:
@@ -132,12 +134,15 @@ def contents(value: object, entries: bool = True) -> Iterator[Part]:
     elif isinstance(value, _PRIMITIVES):
         base = next(each for each in _PRIMITIVES if isinstance(value, each))
         yield Part("{}", getattr(base, "__getnewargs__"))  # noqa: B009
+    elif type(value) is weakref.ref:
+        yield Part("{}()", operator.call)
     elif isinstance(value, types.FunctionType):
         yield Part("the defaults of {}", operator.attrgetter("__defaults__"))
         for position, name in enumerate(value.__code__.co_freevars):
             yield Part(f"{name} in {{}}", functools.partial(_cell, position))
     elif isinstance(value, type | types.ModuleType):
-        for name, each in list(vars(value).items()):
+        owners = reversed(value.__mro__) if isinstance(value, type) else [value]
+        for name, each in {k: x for owner in owners for k, x in vars(owner).items()}.items():
             if not name.startswith("_") and is_constant(each):
                 yield Part(f"{{}}.{name}", functools.partial(_member, name))
     for kind, names in _NAMED_PARTS.items():
@@ -244,7 +249,7 @@ def _cell(position: int, function: types.FunctionType) -> object:
 
 
 def _member(name: str, namespace: object) -> object:
-    return vars(namespace).get(name, MISSING)
+    return getattr(namespace, name, MISSING)
 
 
 def _instance_dict(holder: object) -> Mapping[str, object]:

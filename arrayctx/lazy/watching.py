@@ -12,10 +12,13 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
-from typing import Self
+from typing import NamedTuple, Self
 
 from arrayctx.lazy import objects
 from arrayctx.util.caching import LRUCache, fingerprint, is_constant
+
+#: Beyond this many parts, a watcher looks into no more collections.
+MAX_PARTS = 20_000
 
 #: Whoever asks for one of these can get at all attributes.
 _REVEAL_ALL = frozenset({"__dict__", "__getstate__", "__reduce__", "__reduce_ex__"})
@@ -28,13 +31,22 @@ _left_by_traces: LRUCache[tuple[int, str], Hashable] = LRUCache(4096)
 active: list[Watcher] = []
 
 
+class _Met(NamedTuple):
+    """An object as it was when the watcher first came to it."""
+
+    value: object
+    room: int
+    #: The fingerprint of each part, by its label.
+    parts: dict[str, Hashable]
+
+
 class Watcher:
     """A context manager that watches *roots*, and whatever is reached through them."""
 
     def __init__(self, roots: Iterable[object]) -> None:
         self._roots = list(roots)
-        #: Each object by its id, with the fingerprints that its parts had when it was first met.
-        self._met: dict[int, tuple[object, dict[str, Hashable]]] = {}
+        self._met: dict[int, _Met] = {}
+        self._room = MAX_PARTS
         #: The attributes that were read, of each object whose class reports that.
         self._reads: dict[int, dict[str, None]] = {}
         self._classes: set[type] = set()
@@ -50,18 +62,18 @@ class Watcher:
         active.remove(self)
         for kind in self._classes:
             _spies.release(kind)
-        for number, (value, before) in self._met.items():
-            for label, now in _fingerprints(_parts(value)).items():
+        for number, (value, room, before) in list(self._met.items()):
+            for label, now in _fingerprints(_parts(value, room)).items():
                 if label not in before or before[label] != now:
                     self.changed.add((number, label))
                     _left_by_traces[number, label] = now
 
-    def has_met(self, value: object) -> bool:
-        return id(value) in self._met
+    def reads_of(self, value: object, reached: bool) -> Iterable[str] | None:
+        """The attributes of *value* that were asked for. None stands for any of them.
 
-    def reads_of(self, value: object) -> Iterable[str] | None:
-        """The attributes of *value* that were asked for. None stands for any of them."""
-        return self._reads.get(id(value), None if self.has_met(value) else ())
+        That is also the answer for what the function may have *reached* without being seen.
+        """
+        return self._reads.get(id(value), None if reached or id(value) in self._met else ())
 
     def note(self, holder: object, name: str) -> None:
         """The attribute *name* of *holder* has been asked for."""
@@ -82,8 +94,9 @@ class Watcher:
             value = pending.pop()
             if id(value) in self._met or is_constant(value) or objects.is_opaque(value):
                 continue
-            parts = _parts(value)
-            self._met[id(value)] = value, _fingerprints(parts)
+            parts = _parts(value, self._room)
+            self._met[id(value)] = _Met(value, self._room, _fingerprints(parts))
+            self._room = max(self._room - len(parts), 0)
             reports = objects.has_attributes(value) and self._spy_on(type(value))
             pending += [each for part, each in parts if not (reports and part.name)]
             if reports:
@@ -106,9 +119,9 @@ def was_left_by_a_trace(holder: object, label: str, value: object) -> bool:
     return _left_by_traces.find((id(holder), label)) == _fingerprint(value)
 
 
-def _parts(value: object) -> list[tuple[objects.Part, object]]:
+def _parts(value: object, room: int) -> list[tuple[objects.Part, object]]:
     parts = [
-        *objects.contents(value, entries=not objects.is_large(value)),
+        *objects.contents(value, entries=not objects.is_large(value, room)),
         *map(objects.attribute_part, objects.attributes(value)),
     ]
     return [(part, part.get(value)) for part in parts]

@@ -78,7 +78,7 @@ class Identity:
 
 _COMPARED_EXACTLY = frozenset({int, str, bool, bytes, type(None), type(...)})
 #: Immutable, and equal only to what is interchangeable with them.
-_ATOMS = (enum.Enum, np.dtype, np.ufunc, type(np.sum), types.BuiltinFunctionType)
+_ATOMS = (np.dtype, np.ufunc, type(np.sum), types.BuiltinFunctionType)
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
@@ -94,6 +94,9 @@ def is_constant(value: object) -> bool:
         return True
     if issubclass(kind, tuple | frozenset):
         return not kind.__dictoffset__ and all(map(is_constant, cast(Iterable[object], value)))
+    if isinstance(value, enum.Enum):
+        names = object.__getattribute__(value, "__dict__")
+        return all(name.startswith("_") for name in names) and is_constant(names["_value_"])
     if isinstance(value, type):
         return not is_python_class(value)
     return issubclass(kind, (*_ATOMS, np.number, np.bool_, Handle))
