@@ -33,8 +33,8 @@ def test_methods(actx, backend):
 
     solver, u = Solver(2.0), actx.from_numpy(random(3))
     for solver.time, solver.gain in [(0.0, 2.0), (0.1, 2.0), (0.2, 3.0)]:
-        got = [solver.step(u), Solver.step(solver, u)]
-        assert_same(actx.to_numpy(got), [random(3) * solver.gain] * 2)
+        got = [solver.step(u), Solver.step(solver, u), solver.step(solver, u)]
+        assert_same(actx.to_numpy(got), [random(3) * solver.gain] * 3)
     assert_same(actx.to_numpy(solver.shifted(u, 1)), np.roll(3 * random(3), 1))
     assert_same(actx.to_numpy([solver.no_method(u), solver.negative(u)]), [-random(3)] * 2)
     assert solver.step == solver.step != Solver(3.0).step

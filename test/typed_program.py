@@ -34,6 +34,15 @@ def cool(actx: ArrayContext, steps: int) -> tuple[NDArray[np.number], ProgramPla
     return actx.to_numpy(rod.heat), step.plan(rod, 0.25)
 
 
+def heat_up(actx: ArrayContext, u: Array) -> Array:
+    class Heater:
+        @actx.compile(static_argnames="times")
+        def step(self, u: Array, times: int) -> Array:
+            return u * times
+
+    return assert_type(Heater().step(u, 2), Array)
+
+
 def mistakes(actx: ArrayContext) -> None:
     """mypy reports an ignore that it does not need."""
     actx.np.rol(1)  # type: ignore[attr-defined]

@@ -25,7 +25,7 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Input, Node
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.numbers import KnownNumber, Tape, TracedNumber
-from arrayctx.lazy.objects import static_key
+from arrayctx.lazy.objects import is_opaque, static_key
 from arrayctx.util.caching import Handle, exact_key, is_constant
 from arrayctx.util.signatures import Signature
 
@@ -234,6 +234,6 @@ def _is_static(leaf: object) -> bool:
 
 def _is_plain_object(actx: LazyArrayContext, value: object) -> bool:
     """Whether *value* is neither an array nor a number nor a tree of those."""
-    if actx.is_array_type(value) or is_scalar(value) or isinstance(value, np.ndarray):
+    if actx.is_array_type(value) or is_opaque(value) or isinstance(value, np.ndarray):
         return False
-    return children_of(value) is None
+    return not is_scalar(value) and children_of(value) is None

@@ -49,11 +49,13 @@ class Signature:
     def wants_receiver(self, args: Sequence[object], kwargs: Mapping[str, object]) -> bool:
         """Whether a call through an instance means to pass that instance.
 
-        A compiled function in a class need not be a method. It is one if its first parameter is
-        ``self``, or if the call is short of an argument.
+        A compiled function in a class need not be a method. It is one if the call is short of an
+        argument, or if its first parameter is ``self`` and there is room for one more.
         """
-        if self.receiver is None or self.receiver == "self":
-            return self.receiver is not None
+        if self.receiver == "self":
+            rest = self._parameters[len(args) :]
+            is_variadic = any(p.kind is p.VAR_POSITIONAL for p in self._parameters)
+            return is_variadic or any(p.kind <= p.POSITIONAL_OR_KEYWORD for p in rest)
         return any(
             p.default is p.empty and p.name not in kwargs and p.kind <= p.POSITIONAL_OR_KEYWORD
             for p in self._parameters[len(args) :]
