@@ -290,7 +290,8 @@ class Tape:
         self._steps.append(step._replace(outcome=type(value)))
         ops = [cast(Input, x.node.op) for x in operands if isinstance(x, TracedNumber)]
         sources = tuple(dict.fromkeys(name for op in ops for name in op.sources or [op.name]))
-        op = Input(f"{self.prefix}number #{len(self.values)}", True, self.trace, sources)
+        name = f"{self.prefix}number #{len(self.values)} from {sources[0]}"
+        op = Input(name, True, self.trace, sources)
         result = self._results[step.key] = self._append(op, value)
         return result
 

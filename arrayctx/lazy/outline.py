@@ -103,9 +103,8 @@ class OutlinedFunction(Handle, Generic[P, R]):
                 lambda n: Node(free[n.op], (), n.spec) if n.op in free else None
             )
         operands = [x for step in prologue.arithmetic.steps for x in step.operands]
-        traces = [n.trace for n in graph.outputs] + [
-            *map(trace_of, [*operands, *form.plain.values()])
-        ]
+        traces = [node.trace for node in graph.outputs]
+        traces += map(trace_of, [*operands, *form.plain.values()])
         captures = trace if current.afresh else next(filter(None, traces), None)
         return _Template(graph, list(free.values()), form, prologue, bool(crossings), captures)
 
