@@ -22,7 +22,7 @@ class HoardLimit:
         self._peak = 0
 
     def is_exceeded(self, in_use: int, total: int) -> bool:
-        """Ask whenever the pool has grown to *total* bytes. If so, free its unused blocks."""
+        """Ask when the pool may have grown to *total* bytes. If so, free its unused blocks."""
         self._peak = max(self._peak, in_use)
         return total > 2 * self._peak + MIN_HOARD
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pyopencl as cl
-from pyopencl.tools import ImmediateAllocator, MemoryPool, PooledBuffer
+from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from arrayctx.util.memory import HoardLimit
 
@@ -13,15 +13,12 @@ class BoundedPool(MemoryPool):
 
     def __init__(self, queue: cl.CommandQueue) -> None:
         super().__init__(ImmediateAllocator(queue, buffer_flags(queue.device)))
-        self._limit, self._known_bytes = HoardLimit(), 0
+        self._limit = HoardLimit()
 
-    def __call__(self, size: int) -> PooledBuffer:
-        buffer = self.allocate(size)
-        if self.managed_bytes != self._known_bytes:
-            if self._limit.is_exceeded(self.active_bytes, self.managed_bytes):
-                self.free_held()
-            self._known_bytes = self.managed_bytes
-        return buffer
+    def trim(self) -> None:
+        """Keep the bound. To do so in each allocation would cost more than the allocation."""
+        if self._limit.is_exceeded(self.active_bytes, self.managed_bytes):
+            self.free_held()
 
 
 def buffer_flags(device: cl.Device) -> int:

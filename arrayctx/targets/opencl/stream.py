@@ -15,7 +15,7 @@ import pyopencl.tools
 from arrayctx.targets.opencl.devices import describe, require_driver
 from arrayctx.targets.opencl.huge_pages import MIN_BYTES, HugePages
 from arrayctx.targets.opencl.pocl import prepare
-from arrayctx.targets.opencl.pool import buffer_flags
+from arrayctx.targets.opencl.pool import BoundedPool, buffer_flags
 from arrayctx.targets.profiling import Profiler
 from arrayctx.targets.report import KernelPlan
 from arrayctx.util import forks
@@ -27,8 +27,9 @@ Allocator: TypeAlias = Callable[[int], Memory | None]
 
 #: How many launches may be in flight unless the user says otherwise.
 IN_FLIGHT = 32
-#: On a CPU, the limits of the process are checked whenever this many bytes have been allocated.
-_CHECKED_BYTES = 1 << 22
+#: The limits of the process and of the pool are checked once for this many bytes allocated, and
+#: so for each buffer that gets huge pages.
+_CHECKED_BYTES = MIN_BYTES
 _AT_LIMIT = "the process has reached its limit (see `ulimit -v`)"
 
 
@@ -77,16 +78,13 @@ class Stream:
                 nbytes, f"its largest buffer has {format_bytes(self._largest)}"
             )
         self._unchecked += nbytes
-        if self._unchecked >= _CHECKED_BYTES:
-            if self._is_cpu and not self._make_room(nbytes):
-                raise self._out_of_memory(nbytes, _AT_LIMIT)
-            self._unchecked = 0
-        try:
-            if self.allocator is None:
-                return cl.Buffer(self.queue.context, self._flags, nbytes)
-            memory = self.allocator(nbytes)
-        except cl.Error as error:
-            raise self._out_of_memory(nbytes, str(error)) from None
+        if self._unchecked < _CHECKED_BYTES:
+            return self._take(nbytes)
+        if self._is_cpu and not self._make_room(nbytes):
+            raise self._out_of_memory(nbytes, _AT_LIMIT)
+        memory, self._unchecked = self._take(nbytes), 0
+        if isinstance(self.allocator, BoundedPool):
+            self.allocator.trim()
         if nbytes >= MIN_BYTES and self._pages and isinstance(memory, pyopencl.tools.PooledBuffer):
             self._pages.advise(memory, nbytes)
         return memory
@@ -143,6 +141,14 @@ class Stream:
         """Block until all that was enqueued is done."""
         forks.OPENCL.require()
         self.queue.finish()
+
+    def _take(self, nbytes: int) -> Memory | None:
+        try:
+            if self.allocator is None:
+                return cl.Buffer(self.queue.context, self._flags, nbytes)
+            return self.allocator(nbytes)
+        except cl.Error as error:
+            raise self._out_of_memory(nbytes, str(error)) from None
 
     def _free_held(self) -> None:
         getattr(self.allocator, "free_held", lambda: None)()
