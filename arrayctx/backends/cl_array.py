@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import pyopencl as cl
 import pyopencl.array
+from numpy.typing import DTypeLike
 
+from arrayctx.backends.storage import Storage
 from arrayctx.core.dtypes import HostArray, supported_dtype
 from arrayctx.core.shapes import Shape, contiguous_strides
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.tags import NO_TAGS, Axis, Tags, TagsLike, TagT, add_tags
+from arrayctx.driver.faults import split
 from arrayctx.frozen import FrozenArray, Reduced, frozen_error
 from arrayctx.namespace.methods import ArrayMethods
 from arrayctx.namespace.names import Namespace
 from arrayctx.schedule.layouts import Layout
-from arrayctx.targets.opencl.stream import Stream
+from arrayctx.targets.opencl.stream import Memory, Stream
 
 if TYPE_CHECKING:
     from arrayctx.backends.opencl import PyOpenCLArrayContext
 
-ArrayMaker: TypeAlias = Callable[[object, "PyOpenCLArrayContext | None"], "TaggableCLArray"]
+ArrayMaker: TypeAlias = Callable[[Storage, "PyOpenCLArrayContext | None"], "TaggableCLArray"]
 
 
 class TaggableCLArray(ArrayMethods, cl.array.Array):  # type: ignore[misc, override]  # NumPy's signatures replace PyOpenCL's.
@@ -36,6 +39,7 @@ class TaggableCLArray(ArrayMethods, cl.array.Array):  # type: ignore[misc, overr
     _owner: PyOpenCLArrayContext | None = None
     #: The queue on which it was last used, which stays known when it is frozen.
     _home: cl.CommandQueue | None = None
+    _storage: Storage
 
     def __init__(
         self, *args: Any, axes: Iterable[Axis] | None = None, tags: Tags = NO_TAGS, **kwargs: Any
@@ -47,6 +51,15 @@ class TaggableCLArray(ArrayMethods, cl.array.Array):  # type: ignore[misc, overr
         )
         if axes is not None:
             self.spec = self.spec.with_axis_tags(_axis_tags(axes, self.shape))
+
+    @property
+    def base_data(self) -> Memory | None:
+        """Its memory. That is replaced at the first write after freezing or thawing."""
+        return cast("Memory | None", split(self._storage.buffer)[0])
+
+    @base_data.setter
+    def base_data(self, memory: Memory | None) -> None:
+        self._storage = Storage(memory, is_borrowed=True)
 
     @property
     def tags(self) -> Tags:
@@ -83,6 +96,8 @@ class TaggableCLArray(ArrayMethods, cl.array.Array):  # type: ignore[misc, overr
         vars(twin).update(
             vars(self), spec=spec, queue=queue, _owner=owner, _home=queue or self._home
         )
+        if (queue is None) != (self.queue is None):
+            twin._storage = self._storage.snapshot()
         return twin
 
     def _with_new_tags(self, tags: Tags) -> Self:
@@ -94,13 +109,40 @@ class TaggableCLArray(ArrayMethods, cl.array.Array):  # type: ignore[misc, overr
 
     def get(self, queue: cl.CommandQueue | None = None, ary: HostArray | None = None) -> HostArray:
         """The entries on the host, in *ary* if that is given."""
-        assert self.context is not None
-        own = self.with_queue(queue or self.queue or self._home or cl.CommandQueue(self.context))
+        own = self.with_queue(queue or self._reading_queue())
         entries = own._context()._to_numpy([own])[0]
         if ary is None:
             return entries
         ary[...] = entries
         return ary
+
+    def set(
+        self, ary: HostArray, queue: cl.CommandQueue | None = None, async_: bool = False
+    ) -> None:
+        """Overwrite the entries with those of *ary*, which is on the host."""
+        self._context()._prepare_write(self)
+        super().set(ary, queue, async_)
+
+    def setitem(self, *args: Any, **kwargs: Any) -> None:
+        """PyOpenCL's form of ``x[index] = value``."""
+        self._context()._prepare_write(self)
+        super().setitem(*args, **kwargs)
+
+    def map_to_host(self, *args: Any, **kwargs: Any) -> Any:
+        """PyOpenCL's mapping of the memory, which may be written to. A frozen array maps a copy."""
+        own = self if self.queue else self.with_queue(self._reading_queue())
+        own._context()._prepare_write(own)
+        return cl.array.Array.map_to_host(own, *args, **kwargs)
+
+    def view(self, dtype: DTypeLike | None = None) -> Self:
+        """The same memory, read as entries of *dtype*."""
+        view: Self = cl.array.Array.view(self, dtype)
+        view._storage, view._owner, view._home = self._storage, self._owner, self._home
+        return view
+
+    def _reading_queue(self) -> cl.CommandQueue:
+        assert self.context is not None
+        return self.queue or self._home or cl.CommandQueue(self.context)
 
     def _context(self) -> PyOpenCLArrayContext:
         if self.queue is None:
@@ -181,9 +223,9 @@ def array_maker(spec: ArraySpec, stream: Stream, layout: Layout | None = None) -
     )  # fmt: skip
     attributes = {**vars(model), "spec": spec, "_layout": model._layout}
 
-    def make(buffer: object, owner: PyOpenCLArrayContext | None) -> TaggableCLArray:
+    def make(storage: Storage, owner: PyOpenCLArrayContext | None) -> TaggableCLArray:
         array = object.__new__(TaggableCLArray)
-        vars(array).update(attributes, base_data=buffer, events=[], _owner=owner)
+        vars(array).update(attributes, _storage=storage, events=[], _owner=owner)
         return array
 
     return make

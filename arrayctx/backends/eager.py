@@ -12,6 +12,7 @@ from arrayctx.context import ArrayContext
 from arrayctx.core.dtypes import is_scalar
 from arrayctx.driver.pipeline import Pipeline
 from arrayctx.graph import Graph, Input, Node
+from arrayctx.graph.provenance import caller
 from arrayctx.namespace.call import HostValue, RoutineCall
 from arrayctx.namespace.dispatch import list_results
 from arrayctx.rewrite.passes import default_passes, run_passes
@@ -90,8 +91,10 @@ class EagerArrayContext(ArrayContext, Generic[D]):
         """The program for *outputs*, with every constant passed at run time."""
         if not outputs:
             return lambda _: ()
-        return self._pipeline.program(
+        program = self._pipeline.program(
             run_passes(Graph.of(*outputs), default_passes() | self._pipeline.target.passes()),
             inputs,
             varies=lambda _: True,
         )
+        # The program serves every line that makes this call.
+        return (lambda buffers: program(buffers, caller())) if program.has_checks else program

@@ -9,6 +9,7 @@ from arrayctx.backends.eager import EagerArrayContext, Runner
 from arrayctx.core.dtypes import DType, HostArray, real_dtype, supported_dtype
 from arrayctx.core.errors import UnsupportedDTypeError
 from arrayctx.core.spec import ArraySpec
+from arrayctx.driver.faults import Unverified, verified
 from arrayctx.driver.options import LazyOptions
 from arrayctx.frozen import FrozenArray
 from arrayctx.graph import Input, Node
@@ -63,7 +64,11 @@ class EagerJAXArrayContext(EagerArrayContext[ArraySpec]):
         def run(buffers: Sequence[object]) -> list[object]:
             if wide:
                 _require_x64(wide[0])
-            return list(launch(buffers))
+            # JAX's own operators would not pass a fault on, so it is raised at once.
+            results = launch(buffers)
+            if Unverified in map(type, results):
+                self._pipeline.wait(results)
+            return list(map(verified, results))
 
         return run
 

@@ -9,7 +9,9 @@ import pyopencl.array
 
 from arrayctx.backends.cl_array import TaggableCLArray
 from arrayctx.backends.opencl import PyOpenCLArrayContext
+from arrayctx.backends.storage import Storage
 from arrayctx.core.spec import ArraySpec
+from arrayctx.driver.faults import verified
 from arrayctx.driver.options import LazyOptions
 from arrayctx.frozen import FrozenArray
 from arrayctx.lazy.array import LazyArray
@@ -74,10 +76,10 @@ class LazyOpenCLArrayContext(LazyArrayContext):
         return super()._is_clone(other) and getattr(other, "queue", None) is self.queue
 
     def _frozen(self, buffer: object, spec: ArraySpec) -> TaggableCLArray:
-        return self._eager._maker(spec)(buffer, None).with_queue(None)
+        return self._eager._maker(spec)(Storage(buffer), None).with_queue(None)
 
     def _unfrozen(self, array: object) -> tuple[object, ArraySpec]:
         if not isinstance(array, FrozenArray | cl.array.Array) or getattr(array, "queue", None):
             raise self._foreign(array)
         plain = self._eager._plain(self._eager._thaw(array))
-        return plain.base_data, getattr(array, "spec", plain.spec)
+        return verified(plain._storage.buffer), getattr(array, "spec", plain.spec)

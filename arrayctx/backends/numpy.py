@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeVar
+
 import numpy as np
 
 from arrayctx.context import ArrayContext
@@ -10,9 +12,14 @@ from arrayctx.frozen import FrozenArray
 from arrayctx.namespace.call import HostValue, RoutineCall
 from arrayctx.namespace.dispatch import on_host
 
+T = TypeVar("T")
+
 
 class NumpyArrayContext(ArrayContext):
-    """Computes with NumPy, at once. Its arrays are ``numpy.ndarray`` objects, frozen or not."""
+    """Computes with NumPy, at once. Its arrays are ``numpy.ndarray`` objects.
+
+    A frozen array is a read-only one. NumPy has no copy-on-write, so freezing and thawing copy.
+    """
 
     array_types = (np.ndarray,)
 
@@ -26,6 +33,9 @@ class NumpyArrayContext(ArrayContext):
 
     def is_array_type(self, obj: object) -> bool:
         return isinstance(obj, np.ndarray) and not obj.dtype.hasobject
+
+    def thaw(self, array: T) -> T:
+        return self._convert(array, lambda leaves: map(self._writable, leaves), attach=self)
 
     def _apply(self, call: RoutineCall) -> object:
         for operand in call.operands:
@@ -43,7 +53,10 @@ class NumpyArrayContext(ArrayContext):
         return [np.array(self._thaw(each), order="C") for each in arrays]
 
     def _freeze(self, arrays: list[object]) -> list[HostArray]:
-        return [self._thaw(each) for each in arrays]
+        copies = [np.array(self._thaw(each)) for each in arrays]
+        for each in copies:
+            each.flags.writeable = False
+        return copies
 
     def _thaw(self, array: object) -> HostArray:
         if isinstance(array, FrozenArray):
@@ -53,4 +66,9 @@ class NumpyArrayContext(ArrayContext):
         return array
 
     def _wait(self, arrays: list[object]) -> None:
-        self._freeze(arrays)
+        for each in arrays:
+            self._thaw(each)
+
+    def _writable(self, array: object) -> HostArray:
+        own = self._thaw(array)
+        return own if own.flags.writeable else np.array(own)

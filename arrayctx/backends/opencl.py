@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 import pyopencl as cl
@@ -13,11 +13,13 @@ from pytools.tag import normalize_tags
 
 from arrayctx.backends.cl_array import ArrayMaker, TaggableCLArray, array_maker, to_tagged_cl_array
 from arrayctx.backends.eager import EagerArrayContext, Runner
+from arrayctx.backends.storage import Storage
 from arrayctx.context import ArrayContext
 from arrayctx.core.dtypes import DType, HostArray
 from arrayctx.core.shapes import Shape, contiguous_strides
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.tags import TagsLike
+from arrayctx.driver.faults import Unverified
 from arrayctx.frozen import FrozenArray
 from arrayctx.graph import Input, Node, build
 from arrayctx.namespace.dispatch import invoke
@@ -95,7 +97,7 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description]):
                 return self.tag(tagged, result)
         return super().einsum(spec, *args, arg_names=arg_names, tagged=tagged)
 
-    def _take_apart(self, array: object) -> tuple[_Description, object]:
+    def _take_apart(self, array: object) -> tuple[_Description, Storage]:
         own = (
             array
             if type(array) is TaggableCLArray and array.queue is self.queue
@@ -103,7 +105,7 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description]):
         )
         if own.events:
             own.finish()
-        return (own.spec, own._layout), own.base_data
+        return (own.spec, own._layout), own._storage
 
     def _stand_in(self, op: Input, description: _Description) -> Node:
         spec, layout = description
@@ -131,8 +133,9 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description]):
             )
         launch = self._launcher(list(computed), inputs)
 
-        def run(buffers: Sequence[object]) -> list[object]:
-            available = [*buffers, *launch(buffers)]
+        def run(operands: Sequence[object]) -> list[object]:
+            storages = cast("Sequence[Storage]", operands)
+            available = [*storages, *map(Storage, launch([each.buffer for each in storages]))]
             return [make(available[place], self) for place, make in makers]
 
         return run
@@ -155,15 +158,27 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description]):
             step == 0 and length > 1 for step, length in zip(to.strides, target.shape, strict=True)
         ):
             raise ValueError("cannot assign into a broadcast array: copy() it first")
+        if type(source._storage.buffer) is Unverified:
+            self._wait([source])  # A failed assignment changes nothing.
+        self._prepare_write(target)
         if source.base_data is target.base_data:
             return self._assign(target, ..., source.copy())
         self._copier(target.shape, target.dtype, to, window)([target.base_data, source.base_data])
         return None
 
+    def _prepare_write(self, array: TaggableCLArray) -> None:
+        """Move *array* and its views to a copy of their memory, if a frozen array may share it."""
+        storage = array._storage
+        with self._stream.lock:
+            if storage.is_shared and array.base_data is not None:
+                array.finish()
+                whole = ArraySpec((cast(int, array.base_data.size),), np.dtype(np.uint8))
+                storage.buffer = self._pipeline.duplicate(storage.buffer, whole)
+                storage.is_shared = False
+
     def _from_numpy(self, array: HostArray) -> TaggableCLArray:
-        return self._maker(ArraySpec(array.shape, array.dtype))(
-            self._pipeline.target.upload(array), self
-        )
+        storage = Storage(self._pipeline.target.upload(array))
+        return self._maker(ArraySpec(array.shape, array.dtype))(storage, self)
 
     def _to_numpy(self, arrays: list[object]) -> list[HostArray]:
         plain = [self._plain(self._thaw(each)) for each in arrays]
@@ -171,8 +186,9 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description]):
         return [self._pipeline.target.download(each.base_data, each.spec) for each in plain]
 
     def _freeze(self, arrays: list[object]) -> list[TaggableCLArray]:
-        self._wait(arrays)
-        return [self._thaw(each).with_queue(None) for each in arrays]
+        own = [self._copy(x) if x._storage.is_borrowed else x for x in map(self._thaw, arrays)]
+        self._wait(list(own))
+        return [each.with_queue(None) for each in own]
 
     def _thaw(self, array: object) -> TaggableCLArray:
         if isinstance(array, FrozenArray):
@@ -194,7 +210,7 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description]):
         return copy._with(spec, self.queue, self)
 
     def _wait(self, arrays: list[object]) -> None:
-        self._pipeline.wait([self._take_apart(each)[1] for each in arrays])
+        self._pipeline.wait([self._take_apart(each)[1].buffer for each in arrays])
 
     def _retag(self, array: object, change: Callable[[ArraySpec], ArraySpec]) -> TaggableCLArray:
         own = self._thaw(array)
@@ -203,7 +219,11 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description]):
 
     def _plain(self, array: TaggableCLArray) -> TaggableCLArray:
         """*array*, or a copy if it does not fill the start of its buffer in C order."""
-        return array if array._layout is None else array.copy()._with(array.spec, self.queue, self)
+        return array if array._layout is None else self._copy(array)
+
+    def _copy(self, array: TaggableCLArray) -> TaggableCLArray:
+        """A copy that keeps the tags."""
+        return array.copy()._with(array.spec, self.queue, self)
 
 
 def _is_integer(entry: object) -> bool:

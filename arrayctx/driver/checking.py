@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.errors import RewriteError
+from arrayctx.driver.faults import verified
 from arrayctx.graph import Graph, Input, Node, Primitive, build
 from arrayctx.graph.printing import operation_name
 from arrayctx.graph.provenance import latest_lines
@@ -32,7 +33,10 @@ class Replay:
 
     def inputs_of(self, graph: Graph) -> dict[Node, HostArray]:
         inputs = (node for node in graph.nodes if isinstance(node.op, Input))
-        return {node: read_argument(self._target, node, self._values[node.op]) for node in inputs}
+        return {
+            node: read_argument(self._target, node, verified(self._values[node.op]))
+            for node in inputs
+        }
 
 
 class PassChecker:
@@ -66,14 +70,14 @@ def require_no_nans(
 ) -> None:
     """If an output of *graph* in *buffers* has a NaN, name the operation that it comes from."""
     for (name, node), buffer in zip(graph.items(), buffers, strict=True):
-        if _has_nan(target.download(buffer, node.spec)):
+        if _has_nan(target.download(verified(buffer), node.spec)):
             raise FloatingPointError(f"{name} has a NaN, {_source_of_nan(node, replay)}")
 
 
 @latest_lines()
 def with_nan_on_record(node: Node, leaf: Node, buffer: object, target: Target) -> Node | None:
     """If *node*'s value has a NaN, a copy of its data *leaf* that can still name the source."""
-    if not _has_nan(target.download(buffer, node.spec)):
+    if not _has_nan(target.download(verified(buffer), node.spec)):
         return None
     _known_sources[leaf.op] = _source_of_nan(node, Replay(target, (), ()))
     return build.copy(leaf).with_spec(leaf.spec)

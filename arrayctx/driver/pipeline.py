@@ -3,47 +3,56 @@
 from __future__ import annotations
 
 import functools
+import operator
 import threading
-from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from arrayctx.core.dtypes import BOOL, HostArray, as_scalar
+from arrayctx.core.dtypes import HostArray, as_scalar
 from arrayctx.core.spec import ArraySpec
+from arrayctx.driver.faults import Fault, Unverified, Verdict, report, split, subject_to, verified
 from arrayctx.driver.host_evaluation import HostEvaluation
-from arrayctx.graph import Checked, Constant, Data, Graph, Input, Node
+from arrayctx.graph import Constant, Data, Graph, Input, Node
 from arrayctx.graph.primitives import IN_TRANSIT
-from arrayctx.rewrite.lowering import abstract, drop_annotations, extract_checks
+from arrayctx.graph.provenance import Origin
+from arrayctx.rewrite.lowering import Check, abstract, drop_annotations, extract_checks
 from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
 from arrayctx.targets.report import ProgramPlan
 from arrayctx.util.caching import LRUCache
 
-#: How many programs' checks may wait for the next synchronisation.
+#: How many verdicts may wait for the next synchronisation.
 MAX_PENDING_CHECKS = 256
 
 
 @dataclass(frozen=True)
 class _Compiled:
     executable: Executable
-    #: One for each of the executable's last outputs.
-    checks: Sequence[Checked]
+    #: The graph with its checks still in it, and its inputs.
+    graph: Graph
+    inputs: Sequence[Node]
+    checks: Sequence[Check]
+
+    @functools.cached_property
+    def sources(self) -> list[tuple[int, ...]]:
+        """For each output, the positions of what it depends on among the inputs and then checks."""
+        bits = {node: 1 << position for position, node in enumerate(self.inputs)}
+        for position, check in enumerate(self.checks, len(self.inputs)):
+            bits.update(dict.fromkeys(check.nodes, 1 << position))
+        for node in self.graph.nodes:
+            bits[node] = functools.reduce(
+                operator.or_, [bits[x] for x in node.inputs], bits.get(node, 0)
+            )
+        masks = [bits[node] for node in self.graph.outputs]
+        return [tuple(k for k in range(mask.bit_length()) if mask >> k & 1) for mask in masks]
 
 
-@dataclass
-class _Pending:
-    """A check of a program that has been started."""
+class _Pending(threading.local):
+    """The verdicts that have come up since this thread last waited."""
 
-    check: Checked
-    condition: object
-    #: Whether it is known to hold, or the thread that started it has been told of a fault.
-    settled: bool = False
-
-
-class _OwnChecks(threading.local):
     def __init__(self) -> None:
-        self.pending: deque[_Pending] = deque()
+        self.verdicts: list[Verdict] = []
 
 
 class Program:
@@ -58,9 +67,10 @@ class Program:
         graph: Graph,
     ) -> None:
         self._executable, self._checks = compiled.executable, compiled.checks
-        self._pipeline = pipeline
+        self._pipeline, self._compiled = pipeline, compiled
         # Functions of one structure share an executable, but not their source lines.
         self._origins = [node.origin for node in graph.nodes]
+        self._check_origins = [check.nodes[0].origin for check in self._checks]
         positions = {op: position for position, op in enumerate(inputs)}
         self._bound: list[object] = []
         self._order: list[int] = []
@@ -82,14 +92,28 @@ class Program:
     def plan(self) -> ProgramPlan:
         return self._executable.plan().with_origins(self._origins)
 
-    def __call__(self, values: Sequence[object]) -> Sequence[object]:
-        """Start the program, and return the buffers that will hold its outputs."""
+    def __call__(self, values: Sequence[object], origin: Origin | None = None) -> Sequence[object]:
+        """Start the program, and return the buffers that will hold its outputs.
+
+        A fault names the line *origin*, or else the one that made the check.
+        """
         available = [*values, *self._bound]
-        outputs = self._executable([available[position] for position in self._order])
-        if not self._checks:
-            return outputs
-        self._pipeline.defer(zip(self._checks, outputs[-len(self._checks) :], strict=True))
-        return outputs[: -len(self._checks)]
+        arguments = [available[position] for position in self._order]
+        if self._checks or Unverified in map(type, arguments):
+            return self._call_checked(arguments, origin)
+        return self._executable(arguments)
+
+    def _call_checked(self, arguments: Sequence[object], origin: Origin | None) -> list[object]:
+        """Make each output subject to the checks that it depends on, here and in its inputs."""
+        pipeline, parts = self._pipeline, list(map(split, arguments))
+        outputs = self._executable([buffer for buffer, _ in parts])
+        verdicts = [verdict for _, verdict in parts]
+        for check, line in zip(self._checks, self._check_origins, strict=True):
+            evidence = [outputs[position] for position in check.outputs]
+            verdicts.append(pipeline.check(check, evidence, origin or line))
+        sources = self._compiled.sources
+        joined = {each: pipeline.join([verdicts[k] for k in each]) for each in set(sources)}
+        return [subject_to(x, joined[each]) for x, each in zip(outputs, sources, strict=False)]
 
 
 class Pipeline:
@@ -98,8 +122,7 @@ class Pipeline:
     def __init__(self, target: Target) -> None:
         self.target = target
         self._compiled: LRUCache[Hashable, _Compiled] = LRUCache(1024)
-        self._pending: deque[_Pending] = deque()
-        self._own = _OwnChecks()
+        self._pending = _Pending()
 
     def program(
         self,
@@ -115,12 +138,13 @@ class Pipeline:
         Data is never built in, nor are the constants for which *varies* is true.
         """
         function = abstract(graph, lambda node: isinstance(node.op, Constant) and varies(node))
-        graph, checks = extract_checks(drop_annotations(function.graph))
+        checked = drop_annotations(function.graph)
+        graph, checks = extract_checks(checked)
         options = options or BuildOptions()
         given_up = {inputs[position] for position in options.donated}
         donated = [k for k, node in enumerate(function.arguments) if node.op in given_up]
         options = replace(options, donated=tuple(donated))
-        key = graph.outputs, tuple(function.inputs), tuple(checks), options
+        key = checked.outputs, tuple(function.inputs), options
         compiled = None if options.afresh else self._compiled.get(key)
         if compiled is None:
             build = functools.partial(self.target.build, graph, function.inputs, observe, options)
@@ -129,58 +153,64 @@ class Pipeline:
                 if options.host_work
                 else None
             )
-            compiled = self._compiled[key] = _Compiled(hosted or build(), checks)
+            compiled = _Compiled(hosted or build(), checked, function.inputs, checks)
+            self._compiled[key] = compiled
         return Program(self, compiled, function.arguments, inputs, graph)
 
     def data_node(self, buffer: object, spec: ArraySpec) -> Node:
         """The leaf that stands for *buffer*."""
-        return Node(Data(buffer, functools.partial(self._read, buffer, spec), id(buffer)), (), spec)
+        return Node(Data(buffer, functools.partial(self.read, buffer, spec), id(buffer)), (), spec)
 
     def small_data_node(self, buffer: object, entries: HostArray) -> Node:
         """The leaf for *buffer*, which holds *entries*. Equal entries give one node."""
         op = Data(buffer, entries.copy().copy, (self, entries.tobytes()))
         return Node(op, (), ArraySpec(entries.shape, entries.dtype))
 
-    def defer(self, checks: Iterable[tuple[Checked, object]]) -> None:
-        """Keep checks, each with the buffer of its condition, until the host waits anyway."""
-        new = [_Pending(*pair) for pair in checks if self.target.can_read(pair[1])]
-        self._own.pending.extend(new)
-        self._pending.extend(new)
-        if max(len(self._pending), len(self._own.pending)) > MAX_PENDING_CHECKS:
-            self.wait(())
+    def check(
+        self, check: Check, evidence: Sequence[object], origin: Origin | None
+    ) -> Verdict | None:
+        """The verdict on a check that has been started. *evidence* has its outputs' buffers."""
+        target = self.target
+
+        def read() -> Fault | None:
+            values = map(target.download, evidence, [x.spec for x in check.nodes[0].inputs[1:]])
+            if not next(values):
+                return None
+            return Fault(check.op.error, check.op.describe(list(values), origin))
+
+        return self._defer(Verdict(read=read)) if target.can_read(evidence[0]) else None
+
+    def join(self, verdicts: Iterable[Verdict | None]) -> Verdict | None:
+        """One verdict for all of these."""
+        distinct = [each for each in dict.fromkeys(verdicts) if each is not None]
+        return self._defer(Verdict(distinct)) if len(distinct) > 1 else next(iter(distinct), None)
 
     def wait(self, buffers: Iterable[object]) -> None:
-        """Block until *buffers* are computed. Raise the first fault of any program so far.
+        """Block until *buffers* are computed, and raise any fault that spoils one of them.
 
-        Results may pass between threads, so a fault goes to the first thread that waits. The
-        thread that started the program is told too, if that is another.
+        Failing that, raise the first fault of this thread's programs that nobody has heard of.
         """
-        self.target.wait(buffers)
-        own = self._own.pending
-        if (fault := self._first_fault(own)) is not None:
-            for each in (fault, *own):
-                each.settled = True
-            own.clear()
-        elif (fault := self._first_fault(self._pending)) is not None:
-            self._pending.clear()
-        if fault is not None:
-            raise fault.check.error(fault.check.message)
+        parts = list(map(split, buffers))
+        self.target.wait([buffer for buffer, _ in parts])
+        pending, self._pending.verdicts = self._pending.verdicts, []
+        news = [fault for each in pending if (fault := each.fault()) and not fault.reported]
+        report([*(verdict.fault() for _, verdict in parts if verdict), *news])
 
-    def _first_fault(self, pending: deque[_Pending]) -> _Pending | None:
-        """Take checks from *pending* until one fails."""
-        while pending:
-            try:
-                each = pending.popleft()
-            except IndexError:  # Another thread took it.
-                break
-            if not each.settled and self.target.download(each.condition, ArraySpec((), BOOL)):
-                return each
-            each.settled = True
-        return None
-
-    def _read(self, buffer: object, spec: ArraySpec) -> HostArray:
+    def read(self, buffer: object, spec: ArraySpec) -> HostArray:
+        """Wait for *buffer*, and copy it to the host."""
         self.wait([buffer])
-        return self.target.download(buffer, spec)
+        return self.target.download(verified(buffer), spec)
+
+    def duplicate(self, buffer: object, spec: ArraySpec) -> object:
+        """A new buffer with the entries of *buffer*, and subject to the same checks."""
+        own, verdict = split(buffer)
+        return subject_to(self.target.duplicate(own, spec), verdict)
+
+    def _defer(self, verdict: Verdict) -> Verdict:
+        self._pending.verdicts.append(verdict)
+        if len(self._pending.verdicts) > MAX_PENDING_CHECKS:
+            self.wait(())
+        return verdict
 
 
 def _value_of(node: Node, target: Target) -> object:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.transfers import Delivery
+from arrayctx.driver.faults import split
 from arrayctx.driver.pipeline import Pipeline, Program
 from arrayctx.graph import Graph, Input
 from arrayctx.schedule.plan import OverMemoryLimitError
@@ -113,7 +114,8 @@ class StagedProgram:
     ) -> Sequence[object]:
         sent = list(self._read(step))
         buffers = [known[op] for op in sent]
-        arrays = iter(self._pipeline.target.download_all(buffers, [self._specs[op] for op in sent]))
+        own = [split(each)[0] for each in buffers]
+        arrays = iter(self._pipeline.target.download_all(own, [self._specs[op] for op in sent]))
         self._pipeline.wait(buffers)  # What a failed check has spoilt must not leave.
         for at in step.positions:
             deliveries[at].start([next(arrays) for _ in self._sent[at]])

@@ -6,13 +6,13 @@ What a primitive means is in the rule tables, of which :mod:`.inference` has the
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 from arrayctx.core.dtypes import HostArray, Scalar
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph.provenance import SourceMap
+from arrayctx.graph.provenance import Origin, SourceMap
 from arrayctx.ops import Function
 from arrayctx.util.caching import exact_key
 
@@ -220,12 +220,20 @@ class Einsum(Primitive):
 
 @dataclass(frozen=True)
 class Checked(Primitive):
-    """The first input, unless the second, a boolean scalar, is true: then an error."""
+    """The first input, unless the second, a boolean scalar, is true: then an error.
+
+    There may be a third input: the offending value, a scalar that replaces ``{}`` in the message.
+    """
 
     may_alias = True
 
     error: type[Exception]
     message: str
+
+    def describe(self, culprits: Sequence[object], origin: Origin | None) -> str:
+        """The error's text, given the third input's value, if any, and the user's line."""
+        text = self.message.replace("{}", str(culprits[0]), 1) if culprits else self.message
+        return f"{text}, at {origin}: {origin.text}".removesuffix(": ") if origin else text
 
 
 class Callee(ABC):

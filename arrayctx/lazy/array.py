@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn, Self
+from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn, Self, cast
 
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.errors import DonatedArrayError, TracedValueError
 from arrayctx.core.spec import ArraySpec, HasSpec
 from arrayctx.core.tags import Tags
+from arrayctx.driver.faults import Verdict, split, subject_to
 from arrayctx.graph import Graph, Input, Node
 from arrayctx.graph.node import require_active
 from arrayctx.namespace.methods import ArrayMethods
@@ -66,12 +67,11 @@ class LazyArray(HasSpec, ArrayMethods):
 
     def _donate(self, function: str) -> object:
         """Give up the buffer. If anything else refers to it, give a copy."""
-        holder = [self._value()]
+        holder = list(split(self._value()))
         self._buffer, self._node = _Donated(function), None
         alone = sys.getrefcount(holder[0]) == _REFERENCES_WHEN_ALONE
-        return (
-            holder[0] if alone else self._context._pipeline.target.duplicate(holder[0], self.spec)
-        )
+        buffer = subject_to(holder[0], cast(Verdict | None, holder[1]))
+        return buffer if alone else self._context._pipeline.duplicate(buffer, self.spec)
 
     def _evaluated(self, buffer: object) -> None:
         """Keep the value, and let go of how it came about."""

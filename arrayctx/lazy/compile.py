@@ -163,7 +163,7 @@ class TracedFunction(CompiledFunction[P, R]):
             if last[id(array)] == position:
                 values[position] = array._donate(self._signature.name)
             else:
-                values[position] = self.actx._pipeline.target.duplicate(array._value(), array.spec)
+                values[position] = self.actx._pipeline.duplicate(array._value(), array.spec)
         return match, values
 
     def _program_for(self, arguments: Arguments) -> _Match:

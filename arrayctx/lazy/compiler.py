@@ -13,6 +13,7 @@ import numpy as np
 
 from arrayctx.core.errors import GraphTooLargeError
 from arrayctx.driver.checking import PassChecker, Replay, require_no_nans
+from arrayctx.driver.faults import verified
 from arrayctx.driver.options import LazyOptions, disk_cache
 from arrayctx.driver.pipeline import Pipeline, Program
 from arrayctx.driver.staged import StagedProgram
@@ -136,16 +137,12 @@ class Compiler:
         program = self.pipeline.program(
             graph, varies=lambda n: n.dtype.kind in "fc", observe=observe, options=options
         )
-        buffers = program(())
-        if program.has_checks:
-            self.pipeline.wait(buffers)  # A failed check must leave the arrays without a value.
-        return buffers
+        return program(())
 
     def _fold(self, graph: Graph) -> list[Node]:
         """Small results go to the host, where equal ones become one node."""
-        leaves = map(
-            self.pipeline.data_node, self._run_once(graph), [n.spec for n in graph.outputs]
-        )
+        buffers = map(verified, self._run_once(graph))
+        leaves = map(self.pipeline.data_node, buffers, [n.spec for n in graph.outputs])
         return [
             build.from_host(leaf.op.read())
             if isinstance(leaf.op, Data) and leaf.nbytes <= MERGED_BY_VALUE

@@ -17,6 +17,7 @@ from arrayctx.core.dtypes import HostArray, is_scalar
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.transfers import Transfer
 from arrayctx.driver.checking import with_nan_on_record
+from arrayctx.driver.faults import verified
 from arrayctx.driver.options import LazyOptions, complete
 from arrayctx.driver.pipeline import Pipeline
 from arrayctx.graph import Data, Graph, Node
@@ -177,12 +178,11 @@ class LazyArrayContext(ArrayContext):
         return LazyArray(self, ArraySpec(array.shape, array.dtype), node, buffer)
 
     def _to_numpy(self, arrays: list[object]) -> list[HostArray]:
-        return [
-            self._pipeline.target.download(each._value(), each.spec) for each in self._ready(arrays)
-        ]
+        download = self._pipeline.target.download
+        return [download(verified(each._value()), each.spec) for each in self._ready(arrays)]
 
     def _freeze(self, arrays: list[object]) -> list[object]:
-        return [self._frozen(each._value(), each.spec) for each in self._ready(arrays)]
+        return [self._frozen(verified(each._value()), each.spec) for each in self._ready(arrays)]
 
     def _thaw(self, array: object) -> LazyArray:
         if not isinstance(array, LazyArray):

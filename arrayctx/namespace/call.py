@@ -120,6 +120,8 @@ class RoutineCall:
         nodes = []
         for position, operand in enumerate(self.operands):
             if isinstance(operand, HostValue):
+                if self.routine.role(0) is Role.TABLE and forbids_copy(self.kwargs.get("copy")):
+                    raise copy_error("a NumPy array must be moved to this context")
                 node = build.from_host(operand.array)
             elif is_scalar(operand):
                 node = build.constant(operand)
@@ -142,6 +144,19 @@ class RoutineCall:
             raise TypeError(
                 f"{self.routine.name}{inspect.Signature(parameters)}: {error}"
             ) from None
+
+
+def forbids_copy(copy: object) -> bool:
+    """Whether this value of NumPy's parameter *copy* means never."""
+    return copy is not None and not copy
+
+
+def copy_error(reason: str) -> ValueError:
+    """The error for ``copy=False`` where there is no way around a copy."""
+    return ValueError(
+        f"Unable to avoid copy while creating an array as requested: {reason}. Leave out "
+        "copy=False, and a copy is made only where it is needed."
+    )
 
 
 def _sequence(routine: AnyRoutine, value: object) -> Iterable[object]:

@@ -17,13 +17,14 @@ from arrayctx.core.dtypes import (
     DType,
     Scalar,
     inexact_dtype,
+    is_scalar,
     scalar_dtype,
     supported_dtype,
 )
 from arrayctx.core.shapes import ShapeLike, as_shape, broadcast_shapes
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
-from arrayctx.namespace.call import only_numbers
+from arrayctx.namespace.call import copy_error, forbids_copy, only_numbers
 from arrayctx.namespace.routine import Table, routine
 from arrayctx.namespace.shape import broadcast_arrays, moveaxis, ravel
 
@@ -249,6 +250,11 @@ def meshgrid(
 
 def _typed_list(args: Sequence[object], kwargs: Mapping[str, object]) -> Sequence[object]:
     """A list of numbers goes straight to the dtype that is asked for, in which they must fit."""
+    source = args[0] if args else kwargs.get("a", kwargs.get("object"))
+    if forbids_copy(kwargs.get("copy")) and (
+        isinstance(source, list | tuple | range) or is_scalar(source)
+    ):
+        raise copy_error(f"a {type(source).__name__} is not an array yet")
     dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
     if dtype is None or not (args and isinstance(args[0], list | tuple) and only_numbers(args[0])):
         return args
@@ -259,8 +265,14 @@ def _typed_list(args: Sequence[object], kwargs: Mapping[str, object]) -> Sequenc
 def asarray(
     a: Table, dtype: DTypeLike | None = None, order: Order = None, *, copy: bool | None = None
 ) -> Node:
-    """An array of this context from one of its arrays, a NumPy array, a number or nested lists."""
-    return astype(a, _dtype_or(dtype, a.dtype), copy=bool(copy))
+    """An array of this context from one of its arrays, a NumPy array, a number or nested lists.
+
+    With ``copy=False``, anything but one of its arrays of that dtype is a ``ValueError``.
+    """
+    wanted = _dtype_or(dtype, a.dtype)
+    if forbids_copy(copy) and wanted != a.dtype:
+        raise copy_error(f"its dtype is {a.dtype}, not {wanted}")
+    return astype(a, wanted, copy=bool(copy))
 
 
 @routine(weak=True, views=True, respell=_typed_list)

@@ -72,9 +72,10 @@ def _worth_folding(graph: Graph) -> list[Node]:
 def _without_needless_checks(node: Node) -> Node | None:
     """Act on conditions and indices that folding has made known."""
     match node.op:
-        case Checked(error, message) if isinstance(condition := node.inputs[1].op, Constant):
+        case Checked() as check if isinstance(condition := node.inputs[1].op, Constant):
             if condition.value:
-                raise error(message)
+                culprits = [x.op.value for x in node.inputs[2:] if isinstance(x.op, Constant)]
+                raise check.error(check.describe(culprits, node.origin))
             return node.inputs[0]
         case Gather(False) if all(map(lies_within, node.inputs[1:], node.inputs[0].shape)):
             return Node(Gather(True), node.inputs, node.spec, node.origin)

@@ -69,17 +69,30 @@ def drop_annotations(graph: Graph) -> Graph:
     return Graph({name: hinted[bare[node]] for name, node in graph.items()})
 
 
-def extract_checks(graph: Graph) -> tuple[Graph, list[Checked]]:
-    """Make the condition of each check one more output, after the others."""
-    checks: dict[Node, Checked] = {}
+class Check(NamedTuple):
+    """A check that a program leaves to its caller."""
 
-    def unwrap(node: Node) -> Node | None:
-        if not isinstance(node.op, Checked):
-            return None
-        checks.setdefault(node.inputs[1], node.op)
-        return node.inputs[0]
+    op: Checked
+    #: The nodes that ask for it, in the graph from which it was extracted.
+    nodes: list[Node]
+    #: The positions among the program's outputs of the condition, and of any offending value.
+    outputs: range
 
-    if not any(isinstance(node.op, Checked) for node in graph.nodes):
+
+def extract_checks(graph: Graph) -> tuple[Graph, list[Check]]:
+    """Make the condition of each check, and its offending value, outputs after the others."""
+    checks: dict[tuple[Node, ...], Check] = {}
+    outputs = list(graph.outputs)
+    for node in graph.nodes:
+        if isinstance(node.op, Checked):
+            if (evidence := node.inputs[1:]) not in checks:
+                positions = range(len(outputs), len(outputs) + len(evidence))
+                checks[evidence] = Check(node.op, [], positions)
+                outputs += evidence
+            checks[evidence].nodes.append(node)
+    if not checks:
         return graph, []
-    outputs = graph.map_nodes(unwrap).outputs
-    return Graph.of(*outputs, *checks), list(checks.values())
+    unchecked = Graph.of(*outputs).map_nodes(
+        lambda node: node.inputs[0] if isinstance(node.op, Checked) else None
+    )
+    return unchecked, list(checks.values())

@@ -199,7 +199,7 @@ def _einsum(op: Einsum, on: Interpreter, node: Node, args: Values) -> object:
 @EVALUATE.rule(Checked)
 def _checked(op: Checked, on: Interpreter, node: Node, args: Values) -> object:
     if args[1]:
-        raise op.error(op.message)
+        raise op.error(op.describe(args[2:], node.origin))
     return args[0]
 
 

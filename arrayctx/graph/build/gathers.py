@@ -84,11 +84,11 @@ def _checked_index(index: Node, length: int, axis: int) -> tuple[Node, bool]:
     problem = f"is out of bounds for axis {axis} with size {length}"
     if attained:
         raise IndexError(f"index {least if least < -length else greatest} {problem}")
-    message = f"an entry of the index array {index.spec} {problem}"
     if length == 0:
-        raise IndexError(message)
+        raise IndexError(f"an entry of the index array {index.spec} {problem}")
     outside = [pointwise("less", index, -length), pointwise("greater_equal", index, length)]
-    return fail_if(pointwise("logical_or", *outside), IndexError, message, index), False
+    condition = pointwise("logical_or", *outside)
+    return fail_if(condition, IndexError, f"index {{}} {problem}", index, culprit=index), False
 
 
 def _value_range(node: Node) -> _Range:

@@ -104,14 +104,25 @@ def cast(node: Node, dtype: DType) -> Node:
     return _strong(node) if node.dtype == dtype else apply(CAST, [node], dtype)
 
 
-def fail_if(condition: Node, error: type[Exception], message: str, value: Node) -> Node:
-    """*value*, but its evaluation raises ``error(message)`` if any of *condition* is true."""
+def fail_if(
+    condition: Node, error: type[Exception], message: str, value: Node, culprit: Node | None = None
+) -> Node:
+    """*value*, but its evaluation raises ``error(message)`` if any of *condition* is true.
+
+    *culprit* has integers. The greatest for which the condition holds replaces ``{}`` in *message*.
+    """
     if condition.size == 0:
         return value
-    if condition.ndim:
-        op = Reduce(FUNCTIONS["maximum"], tuple(range(condition.ndim)))
-        condition = Node(op, [condition], ArraySpec((), BOOL))
-    return Node(Checked(error, message), [value, condition], value.spec)
+    evidence = [condition]
+    if culprit is not None:
+        least = as_scalar(integer_range(culprit.dtype)[0], culprit.dtype)
+        evidence.append(where(condition, culprit, least))
+    return Node(Checked(error, message), [value, *map(_greatest, evidence)], value.spec)
+
+
+def _greatest(node: Node) -> Node:
+    op = Reduce(FUNCTIONS["maximum"], tuple(range(node.ndim)))
+    return Node(op, [node], ArraySpec((), node.dtype)) if node.ndim else node
 
 
 def _strong(node: Node) -> Node:

@@ -15,6 +15,7 @@ from pytools import UniqueNameGenerator
 from arrayctx.core.dtypes import as_scalar
 from arrayctx.core.shapes import Shape
 from arrayctx.core.spec import ArraySpec
+from arrayctx.driver.faults import verified
 from arrayctx.graph import (
     Constant,
     Data,
@@ -117,7 +118,7 @@ def _data(op: Data, spec: ArraySpec, actx: LazyArrayContext | None) -> object:
         return op.buffer
     if actx is None or op.buffer is IN_TRANSIT:
         return op.read()
-    return actx._frozen(op.buffer, ArraySpec(spec.shape, spec.dtype))
+    return actx._frozen(verified(op.buffer), ArraySpec(spec.shape, spec.dtype))
 
 
 def _index_lambda(node: Node, operands: Sequence[pt.Array]) -> pt.Array:

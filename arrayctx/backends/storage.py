@@ -1,0 +1,22 @@
+"""The memory of a mutable array and its views, which frozen arrays share by copy-on-write."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(eq=False, slots=True)
+class Storage:
+    """Arrays that see each other's writes have one storage. Several may hold one buffer."""
+
+    #: It may be :class:`~arrayctx.driver.faults.Unverified`.
+    buffer: object
+    #: Whether a frozen array may hold the buffer, so that a write must go to a copy.
+    is_shared: bool = False
+    #: Whether arrays of another library may write to the buffer, and expect to see writes to it.
+    is_borrowed: bool = False
+
+    def snapshot(self) -> Storage:
+        """A storage with the same entries, and no part in later writes to this one."""
+        self.is_shared = not self.is_borrowed
+        return Storage(self.buffer, is_shared=True)

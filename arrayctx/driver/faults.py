@@ -1,0 +1,91 @@
+"""Run-time checks, from the start of a program until the host reads what it computed.
+
+A program does not wait for its checks. Each output that depends on one is an :class:`Unverified`
+buffer, and so is all that is computed from it. Reading such a buffer raises if the check failed.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from arrayctx.graph.walk import postorder
+
+_settling = threading.RLock()
+
+
+@dataclass
+class Fault:
+    """A check that has failed."""
+
+    error: type[Exception]
+    message: str
+    #: Whether it has been raised. From then on, only the arrays that it spoils raise it.
+    reported: bool = False
+
+
+class Verdict:
+    """Whether some checks hold, which is found out when it is first needed.
+
+    It stands for the *earlier* verdicts, and for one check whose outcome *read* waits for.
+    """
+
+    __slots__ = ("_earlier", "_fault", "_read")
+
+    def __init__(
+        self, earlier: Sequence[Verdict] = (), read: Callable[[], Fault | None] | None = None
+    ) -> None:
+        self._earlier, self._read = earlier, read
+        self._fault: Fault | None = None
+
+    @property
+    def has_passed(self) -> bool:
+        """Whether the checks are already known to hold."""
+        return not (self._read or self._earlier or self._fault)
+
+    def fault(self) -> Fault | None:
+        """Wait for the checks, and return the first fault."""
+        with _settling:
+            for each in postorder([self], lambda verdict: verdict._earlier):
+                inherited = next((x._fault for x in each._earlier if x._fault), None)
+                each._fault = each._fault or inherited or (each._read() if each._read else None)
+                each._earlier, each._read = (), None
+        return self._fault
+
+
+class Unverified(NamedTuple):
+    """In place of a buffer whose entries are made up unless the verdict finds no fault."""
+
+    buffer: object
+    verdict: Verdict
+
+
+def split(buffer: object) -> tuple[object, Verdict | None]:
+    """The target's own buffer, and the verdict on it unless that is known to be good."""
+    if type(buffer) is not Unverified:
+        return buffer, None
+    return buffer.buffer, None if buffer.verdict.has_passed else buffer.verdict
+
+
+def subject_to(buffer: object, verdict: Verdict | None) -> object:
+    """The reverse of :func:`split`."""
+    return buffer if verdict is None else Unverified(buffer, verdict)
+
+
+def verified(buffer: object) -> object:
+    """The target's own buffer, once its checks have passed."""
+    own, verdict = split(buffer)
+    if verdict is not None:
+        report([verdict.fault()])
+    return own
+
+
+def report(faults: Iterable[Fault | None]) -> None:
+    """Raise the first of *faults*. That counts as the report of them all."""
+    found = [each for each in faults if each is not None]
+    for each in found:
+        each.reported = True
+    if found:
+        raise found[0].error(found[0].message)
