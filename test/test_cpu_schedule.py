@@ -17,7 +17,7 @@ from arrayctx.loopir import index as ix
 from arrayctx.loopir.intrinsics import INLINE, LIBRARY_CALLS
 from arrayctx.loops.cpu import TRANSPOSE_TILE
 from arrayctx.ops import FUNCTIONS
-from arrayctx.schedule import plan as planning
+from arrayctx.schedule import effort
 from arrayctx.schedule.memory import total_bytes
 
 LIBRARY = [name for name, row in FUNCTIONS.items() if row in LIBRARY_CALLS]
@@ -204,8 +204,8 @@ def test_fast_math_may_round_otherwise(name):
 
 
 def test_a_large_graph_tunes_only_its_long_loops(lazy_loops, monkeypatch):
-    monkeypatch.setattr(planning, "ALWAYS_TUNED", 0)
-    monkeypatch.setattr(planning, "ITERATIONS_PER_OPERATION", 1000)
+    monkeypatch.setattr(effort, "ALWAYS_TUNED", 0)
+    monkeypatch.setattr(effort, "ITERATIONS_PER_OPERATION", 1000)
     for n, tuned in [(1000, False), (10_000, True)]:
         plan = check_schedule(lazy_loops, lambda xp, x: xp.arctan(x + xp.roll(x, 1)), random(n))
         assert uses_private_vectors(plan) == tuned

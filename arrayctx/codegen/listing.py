@@ -227,7 +227,7 @@ class _Lister:
         self._hoisted = {}
         if loop.scalar:
             body = (Set(None, Apply(Snippet("scalar", "STAY_SCALAR", BOOL), ())), *body)
-        accumulators = self._accumulators(loop)
+        accumulators = () if loop.scalar else self._accumulators(loop)
         return [*lines, Repeat(name, start, stop, loop.unroll, body, accumulators, loop.lanes)]
 
     def _accumulators(self, loop: For) -> tuple[tuple[str, Function], ...]:

@@ -25,6 +25,7 @@ from arrayctx.loops.transforms import (
 )
 from arrayctx.loops.vector_math import with_vector_math
 from arrayctx.loops.vectorizing import (
+    has_irregular_index,
     in_memory_order,
     in_vectorizable_terms,
     independent_parts,
@@ -229,9 +230,10 @@ class _Team:
 
     def _over(self, part: _Stretch, shared: bool) -> Sequence[Statement]:
         variable, body, is_edge = part
-        if self.whole_vector_bytes and is_edge:
-            return [replace(self._loop(variable, body, shared), scalar=True)]
         if self.whole_vector_bytes and _is_straight(body):
+            # Vectors that are put together entry by entry take long to compile, and gain little.
+            if is_edge or (not self.splits and has_irregular_index(variable, body)):
+                return [replace(self._loop(variable, body, shared), scalar=True)]
             if lanes := overlapping_lanes(variable, body, self.whole_vector_bytes):
                 return [replace(self._loop(variable, body, shared, lanes), lanes=lanes)]
         return self._innermost(self._loop(variable, body, shared))

@@ -9,7 +9,17 @@ import numpy as np
 
 from arrayctx.graph import Pointwise
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Expr, Fold, Load, Lookup, call, subexpressions
+from arrayctx.loopir.expr import (
+    Clamp,
+    Expr,
+    Fold,
+    Load,
+    Lookup,
+    Quotient,
+    Remainder,
+    call,
+    subexpressions,
+)
 from arrayctx.loopir.index import Index
 from arrayctx.loopir.intrinsics import FROM_FMOD, FROM_RANK, INLINE, RANKS
 from arrayctx.loopir.kernel import Assign, Nest, Statement, expressions
@@ -61,6 +71,14 @@ def is_mostly_gathers(variable: Expr, body: Sequence[Statement]) -> bool:
     )
     work = sum(x.op.function.cost for x in varying if isinstance(x.op, Pointwise))
     return work < WORK_PER_GATHER * gathers
+
+
+def has_irregular_index(variable: Expr, body: Sequence[Statement]) -> bool:
+    """Whether an index in *body* wraps around, is clamped or is divided as *variable* advances."""
+    return any(
+        isinstance(x.op, Quotient | Remainder | Clamp) and variable in x.loops
+        for x in subexpressions(expressions(body))
+    )
 
 
 def overlapping_lanes(variable: Expr, body: Sequence[Statement], vector_bytes: int) -> int:

@@ -22,5 +22,7 @@ class ScheduleOptions:
     store_penalty: int = 1
     #: Whether independent arrays are computed side by side, and so held at once.
     fuse_siblings: bool = True
+    #: The share of a program's work that may be left to nests which are not tuned.
+    negligible_work: float = 0
     #: The positions of the inputs whose memory outputs may take.
     donated: tuple[int, ...] = ()

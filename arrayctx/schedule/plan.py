@@ -20,6 +20,7 @@ from arrayctx.graph import Call, Graph, Input, Node, Reshape, Result, View, buil
 from arrayctx.loopir.expr import Buffer, Space
 from arrayctx.loopir.kernel import Invocation, Kernel, Nest, Step
 from arrayctx.schedule.donation import donate_buffers
+from arrayctx.schedule.effort import worth_tuning
 from arrayctx.schedule.fusion import fuse
 from arrayctx.schedule.memory import assign_blocks, order_for_low_peak, total_bytes
 from arrayctx.schedule.merging import merge_serial
@@ -33,10 +34,6 @@ LoopSchedule: TypeAlias = Callable[[Nest], list[Kernel]]
 
 #: Under a memory limit, how many times dearer storing is made, until the plan fits.
 STORE_PENALTIES = (1, 4, 16, 64)
-#: Tuning a loop can triple its compile time. In a graph beyond this many operations,
-ALWAYS_TUNED = 2000
-#: a loop must have this many iterations for each further operation to get it.
-ITERATIONS_PER_OPERATION = 20
 
 
 @dataclass(frozen=True)
@@ -114,11 +111,12 @@ def _plan(
         )
         outputs = [reused.get(each, each) for each in outputs]
     operations = sum(bool(node.inputs) for node in graph.nodes)
-    least_tuned = ITERATIONS_PER_OPERATION * (operations - ALWAYS_TUNED)
+    nests = [each for each in work if isinstance(each, Nest)]
+    verdicts = iter(worth_tuning(nests, operations, options.negligible_work))
     steps: list[Step] = []
     for each in work:
         if isinstance(each, Nest):
-            first, *rest = arrange(replace(each, worth_tuning=each.iterations >= least_tuned))
+            first, *rest = arrange(each if next(verdicts) else replace(each, worth_tuning=False))
             steps += [
                 replace(first, nodes=each.nodes, flops=each.flops),
                 *(replace(k, nodes=each.nodes) for k in rest),

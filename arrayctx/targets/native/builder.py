@@ -19,6 +19,8 @@ logger = logging.getLogger("arrayctx")
 
 #: The least work, in additions, that is worth a task of its own.
 WORK_PER_TASK = 30_000
+#: The nests that do this share of the work get the code that is quickest to compile.
+NEGLIGIBLE_WORK = 0.01
 
 _COMMON = ["-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-fvisibility=hidden"]
 _CLANG = ["-O2"]
@@ -27,7 +29,7 @@ _GCC = [
     "-fexpensive-optimizations",
     "-fno-tree-sink",
     "-fno-thread-jumps",
-    "-ftree-vectorize",
+    "-ftree-loop-vectorize",
     "-fvect-cost-model=cheap",
     "-fopenmp-simd",
 ]
@@ -45,7 +47,9 @@ def build(
     # The tasks suit the host and not the threads, whose number must not change the order of a sum.
     vector_bytes = machine.instruction_set().vector_bytes
     loops = CPUSchedule(machine.host_cores(), False, vector_bytes, WORK_PER_TASK, True)
-    scheduling = ScheduleOptions(stages_operands=True, donated=options.donated)
+    scheduling = ScheduleOptions(
+        stages_operands=True, negligible_work=NEGLIGIBLE_WORK, donated=options.donated
+    )
     plan = make_plan(graph, inputs, loops, scheduling, options.memory_limit)
     observe("scheduled", plan)
     slots = Slots(plan)
