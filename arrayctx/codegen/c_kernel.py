@@ -46,7 +46,7 @@ def generate(listing: Listing, name: str) -> CFunction:
     printer = _Printer(listing)
     parameters = ", ".join([f"long {WORKER}", *map(_parameter, listing.arguments)])
     declarations = [f"  {_declaration(each)};" for each in listing.temporaries]
-    lines = [f"INLINE void {name}({parameters})", "{", *declarations]
+    lines = [f"static NOINLINE void {name}({parameters})", "{", *declarations]
     lines += [*printer.block(listing.body, "  "), "}"]
     return CFunction("\n".join(lines), tuple(printer.helpers))
 

@@ -74,10 +74,11 @@ def is_mostly_gathers(variable: Expr, body: Sequence[Statement]) -> bool:
 
 
 def has_irregular_index(variable: Expr, body: Sequence[Statement]) -> bool:
-    """Whether an index in *body* wraps around, is clamped or is divided as *variable* advances."""
-    return any(
+    """Whether an index in *body* jumps, wraps around or is clamped as *variable* advances."""
+    roots = list(expressions(body))
+    return bool(stride_penalty(variable, roots)) or any(
         isinstance(x.op, Quotient | Remainder | Clamp) and variable in x.loops
-        for x in subexpressions(expressions(body))
+        for x in subexpressions(roots)
     )
 
 

@@ -27,6 +27,7 @@ DEFINE_LANES(double, 2) DEFINE_LANES(double, 4) DEFINE_LANES(double, 8)
   ((struct { type lanes; } __attribute__((packed, may_alias)) *)&(entry))->lanes
 
 #define INLINE static inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
 #define STAY_SCALAR __asm__ volatile("")
 #define PRAGMA(words) _Pragma(#words)
 #ifdef __clang__

@@ -29,6 +29,7 @@ _GCC = [
     "-fexpensive-optimizations",
     "-fno-tree-sink",
     "-fno-thread-jumps",
+    "--param=max-combine-insns=2",
     "-ftree-loop-vectorize",
     "-fvect-cost-model=cheap",
     "-fopenmp-simd",
