@@ -1,7 +1,11 @@
 """The text of the OpenCL programs."""
 
+import loopy
 import numpy as np
+import pyopencl as cl
+import pytest
 from helpers import check, random, run_python
+from schedule_cases import CASES
 
 import arrayctx
 from arrayctx.targets.opencl import builder
@@ -34,3 +38,26 @@ def test_a_name_hint_names_a_buffer_of_the_plan(lazy_cl):
     tags = [arrayctx.CommonSubexpressionTag(), arrayctx.NameHint("pressure")]
     f = lazy_cl.compile(lambda x: lazy_cl.tag(tags, x + 1) * 2)
     assert "pressure" in str(f.plan(lazy_cl.from_numpy(random(400, 400))))
+
+
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"])
+def test_loopy_generates_code_that_builds_for_each_kernel_that_it_is_shown(schedule):
+    units = []
+    actx = arrayctx.create_array_context(
+        "lazy-opencl",
+        schedule=schedule,
+        compile_trace_callback=lambda _, stage, ir: stage == "loopy" and units.append(ir),
+    )
+
+    def f(arguments, a, x):
+        cases = (
+            case(actx.np, *own) for (case, *_), own in zip(CASES.values(), arguments, strict=True)
+        )
+        return [*cases, a @ a, actx.np.sin(x) * 1j]
+
+    arrays = [each[1:] for each in CASES.values()], random(100, 100), random(9999)
+    actx.compile(f).plan(*actx.from_numpy(arrays))
+    sources = [loopy.generate_code_v2(each).device_code() for each in units]
+    assert len(sources) > 3
+    for source in sorted(sources, key=len)[-2:]:
+        assert len(cl.Program(actx.context, source).build(["-w"]).all_kernels()) == 1

@@ -31,6 +31,9 @@ from arrayctx.ops import CAST, FUNCTIONS, WHERE, Function
 
 Dialect: TypeAlias = Literal["c", "opencl"]
 
+#: Keeps an OpenCL compiler from fusing products and sums of its own accord.
+EXACT = "#pragma OPENCL FP_CONTRACT OFF"
+
 _C_NAMES = "char char short int long uchar ushort uint ulong float double float2 double2"
 C_TYPES: dict[DType, str] = dict(zip(SUPPORTED, _C_NAMES.split(), strict=True))
 C_TYPES |= {

@@ -76,7 +76,7 @@ class Variable(NamedTuple):
 
 
 class Set(NamedTuple):
-    #: None if the value is a call that is made for its effect.
+    #: A variable, an entry, or the vector at an entry. None if the value is there for its effect.
     target: Term | None
     value: Term
 
@@ -251,7 +251,7 @@ class _Lister:
         """Assignments without a loop among them. None reads what an earlier one writes."""
         lines: list[Line] = []
         terms = self._terms(list(expressions(assignments)), lines, {a.target for a in assignments})
-        return [*lines, *(_set(terms[each.target], terms[each.value]) for each in assignments)]
+        return [*lines, *(Set(terms[each.target], terms[each.value]) for each in assignments)]
 
     def _terms(
         self, roots: list[Expr], lines: list[Line], targets: Collection[Expr] = ()
@@ -337,14 +337,6 @@ def _invariants(loop: For) -> list[Expr]:
             varying.add(expr)
             invariants.update((x, None) for x in expr.args if x not in varying)
     return [x for x in invariants if x.args and not isinstance(x.op, Affine | Load)]
-
-
-def _set(target: Term, value: Term) -> Set:
-    """loopy assigns only to variables and entries, so a vector is stored by a call."""
-    if isinstance(target, Apply):
-        store = target.snippet._replace(name="store", template=f"{target.snippet.template} = {{}}")
-        return Set(None, Apply(store, (*target.args, value)))
-    return Set(target, value)
 
 
 def _reads_any(later: Assign, earlier: Sequence[Assign]) -> bool:

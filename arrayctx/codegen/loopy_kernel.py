@@ -7,7 +7,7 @@ Each scalar function is a typed callable, because loopy's own arithmetic is C's 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import islpy as isl
@@ -29,10 +29,11 @@ from loopy.schedule import (
 from loopy.symbolic import Literal, ResolvedFunction
 from loopy.target.c.codegen.expression import ExpressionToCExpressionMapper
 from loopy.target.opencl import ExpressionToOpenCLCExpressionMapper, OpenCLCASTBuilder
+from loopy.translation_unit import CallablesInferenceContext
 from loopy.types import LoopyType, NumpyType
 from pymbolic.typing import ArithmeticExpression, Expression
 
-from arrayctx.codegen.functions import C_TYPES, Helper, Snippet
+from arrayctx.codegen.functions import C_TYPES, EXACT, Helper, Snippet, preamble, without_builtins
 from arrayctx.codegen.listing import (
     ITEM,
     WORKER,
@@ -55,6 +56,7 @@ MAX_WORKERS = 2**31 - 1
 
 @dataclass(frozen=True)
 class GeneratedKernel:
+    #: A whole program, with the scalar functions that it calls as its preamble.
     unit: lp.TranslationUnit
     source: str
     helpers: tuple[Helper, ...]
@@ -70,6 +72,7 @@ def generate(listing: Listing, name: str) -> GeneratedKernel:
     is_entry = listing.items is not None
     worker = [] if is_entry else [Variable(WORKER, INT64)]
     parts = _Parts(listing)
+    helpers = [snippet.helper for snippet in parts.snippets if snippet.helper]
     kernel = _Kernel(
         name=name,
         domains=parts.domains or [isl.BasicSet("{ [] }")],
@@ -86,20 +89,20 @@ def generate(listing: Listing, name: str) -> GeneratedKernel:
         ),
         assumptions=isl.BasicSet("{ : }"),
         substitutions=constantdict(),
+        preambles=(("arrayctx", f"{EXACT}\n{without_builtins(preamble(helpers, 'opencl'))}"),),
         options=lp.Options(),
         target=_Target(),
         tags=frozenset(),
         state=lp.KernelState.LINEARIZED,
         index_dtype=NumpyType(INT64),
     )
-    callables = {own: _Callable(own, snippet) for snippet, own in parts.snippets.items()}
+    callables = {own: _Callable.of(own, snippet) for snippet, own in parts.snippets.items()}
     unit = lp.TranslationUnit(
         callables_table=constantdict({**callables, name: lp.CallableKernel(kernel)}),
         target=kernel.target,
         entrypoints=frozenset([name]),
     )
     code = generate_code_for_a_single_kernel(kernel, unit.callables_table, kernel.target, is_entry)
-    helpers = [snippet.helper for snippet in parts.snippets if snippet.helper]
     source = f"{'' if is_entry else 'NOINLINE '}{code.device_programs[0].ast}"
     return GeneratedKernel(unit, source, tuple(helpers), is_entry)
 
@@ -170,20 +173,32 @@ class _Parts:
                 continue
             if isinstance(line, Let):
                 self.temporaries.append(line.variable)
-            assigned = line.variable.name if isinstance(line, Let) else line.target
-            value = self._expression(line.value)
-            if assigned is None:
-                assert isinstance(value, p.Call)
-                self.instructions.append(
-                    lp.CallInstruction((), value, id=label, within_inames=within)
-                )
-            else:
-                target = self._expression(assigned)
-                assert isinstance(target, p.Variable | p.Subscript)
-                self.instructions.append(
-                    lp.Assignment(target, value, id=label, within_inames=within)
-                )
+            target = line.variable.name if isinstance(line, Let) else line.target
+            self.instructions.append(self._instruction(target, line.value, label, within))
             self.order.append(RunInstruction(insn_id=label))
+
+    def _instruction(
+        self, target: Term | None, value: Term, label: str, within: frozenset[str]
+    ) -> lp.InstructionBase:
+        """loopy assigns only to variables and entries, so a vector is stored by a call."""
+        if target is not None and not isinstance(target, Apply):
+            assignee = self._assignee(target)
+            return lp.Assignment(assignee, self._expression(value), id=label, within_inames=within)
+        written: tuple[Term, ...] = ()
+        if target is not None:
+            written, template = target.args, f"{target.snippet.template} = {{}}"
+            value = Apply(
+                target.snippet._replace(name="store", template=template), (*written, value)
+            )
+        call = self._expression(value)
+        assert isinstance(call, p.Call)
+        assignees = tuple(map(self._assignee, written))
+        return lp.CallInstruction(assignees, call, id=label, within_inames=within)
+
+    def _assignee(self, term: Term) -> p.Variable | p.Subscript:
+        assignee = self._expression(term)
+        assert isinstance(assignee, p.Variable | p.Subscript)
+        return assignee
 
     def _expression(self, term: Term) -> ArithmeticExpression:
         match term:
@@ -206,10 +221,18 @@ class _Parts:
 class _Callable(lp.ScalarCallable):
     """A function that is emitted by filling in a snippet."""
 
-    def __init__(self, name: str, snippet: Snippet) -> None:
-        super().__init__(
-            name, constantdict({-1: NumpyType(snippet.dtype)}), name_in_target=snippet.template
-        )
+    @classmethod
+    def of(cls, name: str, snippet: Snippet) -> _Callable:
+        result: Mapping[int | str, LoopyType] = constantdict({-1: NumpyType(snippet.dtype)})
+        return cls(name, result, name_in_target=snippet.template)
+
+    def with_types(
+        self,
+        arg_id_to_dtype: Mapping[int | str, LoopyType],
+        clbl_inf_ctx: CallablesInferenceContext,
+    ) -> tuple[_Callable, CallablesInferenceContext]:
+        """It was made for its operands, so it has nothing to infer."""
+        return self, clbl_inf_ctx
 
     def emit_call(
         self,
@@ -239,7 +262,7 @@ class _ASTBuilder(OpenCLCASTBuilder):
     def emit_multiple_assignment(
         self, codegen_state: CodeGenerationState, insn: lp.MultiAssignmentBase
     ) -> Statement:
-        """A call that assigns to nothing."""
+        """The call does its own assigning, if any."""
         return Statement(str(codegen_state.expression_to_code_mapper(insn.expression)))
 
     def get_expression_to_c_expression_mapper(

@@ -225,15 +225,16 @@ def test_results_keep_their_tags(actx, swap):
     assert swap(x).tags == actx.compile(swap)(x).tags == {Halo()}
 
 
-def test_a_pytato_hook_sees_the_messages(backend, comm, after):
-    seen = []
+@pytest.mark.parametrize("name", ["pytato-opencl", "pytato-jax"])
+def test_a_pytato_hook_sees_the_messages(name, comm, after):
+    seen, plain = [], arrayctx.create_array_context(name)
 
-    class Context(type(arrayctx.create_array_context(backend.replace("lazy", "pytato")))):
+    class Context(type(plain)):
         def transform_dag(self, dag):
             seen.extend(dag)
             return type(dag)(dict(dag._data))
 
-    actx = Context(*[arrayctx.create_array_context(backend).queue] if "opencl" in backend else [])
+    actx = Context(*[plain.queue] if "opencl" in name else [])
     x = sendrecv(actx, actx.np.full(2, comm.rank), comm=comm, dest=after, source=after)
     f = actx.compile(lambda y: allreduce(actx, y + x, comm=comm) * 2)
     assert_same(actx.to_numpy(f(x)), np.full(2, 4))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyopencl as cl
 
-from arrayctx.codegen.functions import preamble, without_builtins
+from arrayctx.codegen.functions import EXACT, preamble, without_builtins
 from arrayctx.codegen.listing import Listing, Variable
 from arrayctx.targets.opencl.entries import MAX_OWN_ENTRIES, NO_BODY, EntryPoint, entries_for
 from arrayctx.targets.opencl.precision import rounds_correctly
@@ -27,7 +27,6 @@ logger = logging.getLogger("arrayctx")
 #: Once a program has this many characters, it is compiled while the next is being generated.
 BATCH_SIZE = 60_000
 
-_EXACT = "#pragma OPENCL FP_CONTRACT OFF"
 _FAST = """\
 #if defined(__clang__) && __clang_major__ >= 11
 #pragma clang fp contract(fast)
@@ -81,7 +80,7 @@ class Builder:
         head = preamble(helpers, "opencl")
         return "\n\n".join(
             [
-                _FAST if self.fast_math else _EXACT,
+                _FAST if self.fast_math else EXACT,
                 head if self._builtins else without_builtins(head),
                 *bodies,
                 launchers,
