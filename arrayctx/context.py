@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import numbers
+import sys
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
@@ -300,6 +301,12 @@ class ArrayContext(Handle):
                 f"a NumPy array ({array.dtype}, shape {array.shape}) is not an array of this "
                 f"{name}. "
                 "It is on the host: move it to the context with actx.from_numpy(x)."
+            )
+        if (jax := sys.modules.get("jax")) and isinstance(array, jax.core.Tracer):
+            return ForeignArrayError(
+                f"jax.grad, jax.jit, jax.vmap and the like cannot trace through a {name}, whose "
+                "arrays are not JAX's. Use them with create_array_context('jax'), or use "
+                "actx.compile in place of jax.jit."
             )
         if hasattr(kind, "__array_priority__") or hasattr(kind, "__array_ufunc__"):
             return ForeignArrayError(

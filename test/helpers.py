@@ -2,12 +2,16 @@ import os
 import subprocess
 import sys
 import textwrap
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 
 LAZY = ["lazy-cpu", "lazy-opencl", "lazy-jax"]
 ALL = ["numpy", "opencl", "jax", *LAZY]
+
+#: The differences in doc/numerics.md are those of JAX 0.10. A later one may lack some.
+IS_LATER_JAX = not version("jax").startswith("0.10.")
 
 
 def assert_same(got, want, rtol=None):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import LAZY
 from oracle import Case, disagreements, report
 
 FUNCTIONS = """
@@ -29,9 +30,12 @@ def plane(dtype, subnormal):
 
 
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
-@pytest.mark.parametrize("backend", ["lazy-opencl"])
+@pytest.mark.parametrize("backend", LAZY)
 def test_functions_agree_with_numpy_at_every_magnitude(actx, backend, dtype):
     subnormal, info = "jax" not in backend, np.finfo(dtype)
     arrays, least = {"z": plane(dtype, subnormal)}, 4 * info.smallest_subnormal
-    cases = [Case(f"{f}(z)", arrays, atol=least if subnormal else info.tiny) for f in FUNCTIONS]
+    atol = dict.fromkeys(FUNCTIONS, least if subnormal else info.tiny)
+    if not subnormal:
+        atol["log1p"] = info.eps  # Near zero, JAX's has digits that NumPy's loses.
+    cases = [Case(f"{f}(z)", arrays, atol=atol[f]) for f in FUNCTIONS]
     assert report(disagreements(actx, cases)) == ""

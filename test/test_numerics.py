@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import assert_same
+from helpers import IS_LATER_JAX, assert_same
 from oracle import Case, disagreements, quietly, report
 
 from arrayctx.core.errors import UnsupportedDTypeError
@@ -23,6 +23,7 @@ ARRAYS = {
     "zn": np.array([1 + 1j, complex(np.nan, 1), 3]),
     "y": np.array([1, np.nan, -0.0, np.inf, 1e200]),
     "b": np.array([True, True, False]),
+    "k": np.array([50_000, -46_341, 3, 0, -(2**31)], "i4"),
 }
 
 #: Each tempts a compiler to simplify it.
@@ -32,8 +33,16 @@ EXACT = """
     where(x > 1, x * 0.3, x) + x; f * f + f; f / 49; x.astype('f4').astype('f8'); sqrt(y * y)
     y - y; y / y; y * 0; y + 0; 0 - y; (z - (1e20 + 1e20j)) + (1e20 + 1e20j); z + 0
     x // 0.1; x % 0.3; linspace(0, 1, 50); arange(0, 1, 0.01); round(x, 1)
+    x[:, None] / x[3]; broadcast_to(x, (3, 40)) / broadcast_to(x[3], (3, 40)); x[:1] / x[3]
+    x[3] / x[:, None] / x; x * x[1] * x[2]; 0.3 + (0.7 - x); x * 0.5 + roll(x, 1) * 0.5
+    (y > 0) * y; (k * 0).astype('f8'); arange(1.0) * 2; 1 / (1 / x)
+    abs(k * k); k * k < 0; square(k) >= 0; abs(k) < 0; abs(abs(k)); k**2 // 4; maximum(k * k, 0)
+    abs(k) // 2; abs(k) % 8; abs(k.astype('i1') * k.astype('i1')); k + k > k; abs(y) >= 0
 """
-CLOSE = "log(exp(x)); log(exp(z)); max(zn); minimum(zn, 2); at(b)[[0, 0, 2]].add(b)"
+CLOSE = """
+    log(exp(x)); log(exp(z)); exp(x) * exp(-x); z**3; z**-2
+    max(zn); minimum(zn, 2); at(b)[[0, 0, 2]].add(b)
+"""
 
 
 def cases(text, **options):
@@ -55,7 +64,8 @@ def test_difference(actx, backend, row):
         got = str(actx.to_numpy(result) if actx.is_array_type(result) else result)
     except (IndexError, TypeError, ValueError) as error:
         got = type(error).__name__
-    assert got == (jax_gives if backend in contexts.split("`, `") else numpy_gives)
+    differs = backend in contexts.split("`, `")
+    assert got == (jax_gives if differs else numpy_gives) or (IS_LATER_JAX and got == numpy_gives)
 
 
 @pytest.mark.parametrize(

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TypeAlias
-
 import jax
 import jax.numpy as jnp
 import jax.scipy.special
 
 from arrayctx.core.dtypes import DType, integer_range
-
-ScalarFunction: TypeAlias = Callable[..., jax.Array]
+from arrayctx.targets.jax.complex_functions import COMPLEX_FUNCTIONS, ScalarFunction
 
 
 def scalar_function(name: str, dtype: DType) -> ScalarFunction:
@@ -41,11 +37,6 @@ def _integer_reciprocal(a: jax.Array) -> jax.Array:
     return jnp.where(a == 0, of_zero, jnp.where(jnp.abs(a) == 1, a, 0))
 
 
-def _divide(a: jax.Array, b: jax.Array) -> jax.Array:
-    """XLA multiplies by the reciprocal of a divisor that it knows to be broadcast."""
-    return jnp.divide(*jax.lax.optimization_barrier(jnp.broadcast_arrays(a, b)))
-
-
 def _remainder(a: jax.Array, b: jax.Array) -> jax.Array:
     result = jnp.remainder(a, b)
     return jnp.where(result == 0, jnp.copysign(0, b), result)
@@ -53,10 +44,10 @@ def _remainder(a: jax.Array, b: jax.Array) -> jax.Array:
 
 def _floor_divide(a: jax.Array, b: jax.Array) -> jax.Array:
     rest = jnp.fmod(a, b)
-    quotient = _divide(a - rest, b) - ((rest != 0) & ((rest < 0) != (b < 0)))
+    quotient = (a - rest) / b - ((rest != 0) & ((rest < 0) != (b < 0)))
     whole = jnp.floor(quotient)
     whole = jnp.where(quotient - whole > 0.5, whole + 1, whole)
-    exact = _divide(a, b)
+    exact = a / b
     return jnp.where(b == 0, exact, jnp.where(quotient == 0, jnp.copysign(0, exact), whole))
 
 
@@ -66,31 +57,11 @@ def _part_by_part(function: ScalarFunction) -> ScalarFunction:
 
 
 def _complex_divide(a: jax.Array, b: jax.Array) -> jax.Array:
-    return _divide(a, jnp.where(b == 0, 0, b))  # NumPy ignores the signs of a zero divisor.
-
-
-def _complex_power(a: jax.Array, b: jax.Array) -> jax.Array:
-    of_zero = jnp.where(b.real > 0, 0, jnp.array(complex("nan+nanj"), a.dtype))
-    return jnp.where(b == 0, 1, jnp.where(a == 0, of_zero, jnp.power(a, b)))
+    return a / jnp.where(b == 0, 0, b)  # NumPy ignores the signs of a zero divisor.
 
 
 def _keeping_nan(extremum: ScalarFunction) -> ScalarFunction:
     return lambda a, b: jnp.where(jnp.isnan(a), a, jnp.where(jnp.isnan(b), b, extremum(a, b)))
-
-
-def _cut_on_real_axis(function: ScalarFunction) -> ScalarFunction:
-    """XLA takes the upper side of a branch cut for either zero. The lower is its mirror image."""
-
-    def on_either_side(z: jax.Array) -> jax.Array:
-        upper = function(jax.lax.complex(z.real, jnp.abs(z.imag)))
-        return jnp.where(jnp.signbit(z.imag), upper.conj(), upper)
-
-    return on_either_side
-
-
-def _complex_arcsinh(z: jax.Array) -> jax.Array:
-    turned = _cut_on_real_axis(jnp.arcsin)(jax.lax.complex(-z.imag, z.real))
-    return jax.lax.complex(turned.imag, -turned.real)
 
 
 #: By name and dtype kinds.
@@ -100,12 +71,10 @@ _MENDED: dict[tuple[str, str], ScalarFunction] = {
     ("sign", "f"): lambda a: jnp.where(a == 0, 0, jnp.sign(a)),
     ("add", "c"): _part_by_part(jnp.add),
     ("subtract", "c"): _part_by_part(jnp.subtract),
-    ("divide", "f"): _divide,
     ("divide", "c"): _complex_divide,
     ("reciprocal", "iu"): _integer_reciprocal,
     ("reciprocal", "c"): lambda a: jnp.where(a == 0, complex("nan+nanj"), jnp.reciprocal(a)),
     ("power", "iu"): _integer_power,
-    ("power", "c"): _complex_power,
     ("floor_divide", "iu"): _unless_by_zero(jnp.floor_divide),
     ("floor_divide", "f"): _floor_divide,
     ("remainder", "iu"): _unless_by_zero(jnp.remainder),
@@ -113,10 +82,5 @@ _MENDED: dict[tuple[str, str], ScalarFunction] = {
     ("fmod", "iu"): _unless_by_zero(jnp.fmod),
     ("maximum", "c"): _keeping_nan(jnp.maximum),
     ("minimum", "c"): _keeping_nan(jnp.minimum),
-    ("sqrt", "c"): _cut_on_real_axis(jnp.sqrt),
-    ("log", "c"): _cut_on_real_axis(jnp.log),  # This also keeps log(exp(z)) from becoming z.
-    ("arcsin", "c"): _cut_on_real_axis(jnp.arcsin),
-    ("arccos", "c"): _cut_on_real_axis(jnp.arccos),
-    ("arccosh", "c"): _cut_on_real_axis(jnp.arccosh),
-    ("arcsinh", "c"): _complex_arcsinh,
+    **{(name, "c"): function for name, function in COMPLEX_FUNCTIONS.items()},
 }

@@ -1,0 +1,94 @@
+"""Evaluates a graph with ``jax.numpy``, so that ``jax.jit`` can trace it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from arrayctx.core.dtypes import COMPLEX128, FLOAT64, HostArray
+from arrayctx.core.spec import ArraySpec
+from arrayctx.graph import Graph, Node, Scatter
+from arrayctx.graph.primitives import Callee
+from arrayctx.ops import Function, identity_element
+from arrayctx.targets.interpreter import Interpreter
+from arrayctx.targets.jax.functions import scalar_function
+from arrayctx.targets.jax.opaque import hide, hide_broadcast, nodes_to_hide
+
+_SCATTERS = {"add": "add", "multiply": "multiply", "minimum": "min", "maximum": "max"}
+_BOOLEAN_SCATTERS = _SCATTERS | {"add": "max", "multiply": "min"}
+
+
+class JAXInterpreter(Interpreter):
+    """Interprets *graph*. *zero* is 0.0, as an argument of the program: see ``opaque.py``."""
+
+    xp = jnp
+
+    def __init__(self, graph: Graph, zero: jax.Array, fast_math: bool) -> None:
+        # Inside a user's own jax.jit, the argument is a constant again.
+        self._zero = jax.lax.optimization_barrier(zero)
+        self._hidden = nodes_to_hide(graph, fast_math)
+        self._fast_math = fast_math
+
+    def node(self, node: Node, args: Sequence[HostArray]) -> object:
+        value = super().node(node, args)
+        return hide(jnp.asarray(value), self._zero) if node in self._hidden else value
+
+    def pointwise(self, function: Function, args: Sequence[HostArray]) -> object:
+        operands, dtype = list(map(jnp.asarray, args)), args[0].dtype
+        if function.name.endswith("divide") and dtype.kind in "fc" and not self._fast_math:
+            # XLA multiplies by the reciprocal of a divisor that it knows to be broadcast.
+            shape = np.broadcast_shapes(*(x.shape for x in args))
+            operands[1] = hide_broadcast(operands[1], shape, self._zero)
+        return scalar_function(function.name, dtype)(*operands)
+
+    def update(self, base: HostArray, region: tuple[slice, ...], patch: HostArray) -> object:
+        if all(part.step == 1 for part in region):
+            return jax.lax.dynamic_update_slice(base, patch, [part.start for part in region])
+        return jnp.asarray(base).at[region].set(patch)
+
+    def call(self, callee: Callee, operands: Sequence[HostArray]) -> Sequence[HostArray]:
+        # Arrays cross as bytes, since 64-bit types are not enabled on the callback's thread.
+        def on_bytes(*raw: HostArray) -> list[HostArray]:
+            results = callee.on_host(*map(_from_bytes, map(np.asarray, raw), callee.operands))
+            return [each.reshape(-1).view(np.uint8) for each in results]
+
+        sizes = [jax.ShapeDtypeStruct((spec.nbytes,), np.uint8) for spec in callee.results]
+        raw = jax.pure_callback(on_bytes, sizes, *(jnp.ravel(x).view(np.uint8) for x in operands))
+        return list(map(_from_bytes, raw, callee.results))
+
+    def gather(self, source: HostArray, indices: Sequence[HostArray], in_bounds: bool) -> object:
+        at = jnp.asarray(source).at[tuple(index.astype(np.int64) for index in indices)]
+        if in_bounds:
+            return at.get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return at.get(mode="clip")
+
+    def scatter(
+        self, op: Scatter, base: HostArray, positions: HostArray, values: HostArray
+    ) -> object:
+        at, updates = jnp.ravel(positions), jnp.ravel(values)
+        if op.combine is None and not op.unique:
+            # XLA may apply duplicates in any order, but the last must win.
+            last = jnp.full(base.shape, -1).at[at].max(jnp.arange(at.size))
+            return jnp.where(last >= 0, updates[last], base)
+        methods = _BOOLEAN_SCATTERS if base.dtype.kind == "b" else _SCATTERS
+        method = methods[op.combine.name] if op.combine else "set"
+        return getattr(jnp.asarray(base).at[at], method)(updates, unique_indices=op.unique)
+
+    def reduce(self, function: Function, x: HostArray, axes: tuple[int, ...]) -> object:
+        if function.name == "add" and x.dtype.kind in "fc":
+            wide = FLOAT64 if x.dtype.kind == "f" else COMPLEX128
+            return jnp.sum(x, axes, wide).astype(x.dtype)
+        if x.dtype.kind == "c":
+            step = scalar_function(function.name, x.dtype)
+            return jax.lax.reduce(x, identity_element(function, x.dtype), step, axes)
+        return super().reduce(function, x, axes)
+
+    def einsum(self, spec: str, args: Sequence[HostArray]) -> object:
+        return jnp.einsum(spec, *args, precision="highest", preferred_element_type=args[0].dtype)
+
+
+def _from_bytes(raw: HostArray, spec: ArraySpec) -> HostArray:
+    return raw.view(spec.dtype).reshape(spec.shape)

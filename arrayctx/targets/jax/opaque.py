@@ -1,0 +1,77 @@
+"""Keeps XLA from changing results, by hiding from it where values come from.
+
+XLA's algebraic rules regroup constants, divide by multiplying with a reciprocal, cancel
+``log(exp(x))`` and take a signed square for positive. LLVM then contracts a product and a sum into
+one FMA. All of these match the operation that made an operand, so that operation is hidden behind
+the subtraction of a zero that is known only at run time::
+
+    x * 3 * 0.1 + y    becomes    ((x * (3 - zero) - zero) * (0.1 - zero) - zero) + y
+
+That changes no number, not even -0.0, and uses up the contraction. A subtraction fuses on every
+device, which an optimization barrier does not on GPUs, nor on the CPU in JAX 0.12. Adding -0.0
+would not do, since XLA takes ``0.0 + zero`` for ``zero``.
+"""
+
+from __future__ import annotations
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from arrayctx.core.dtypes import HostArray
+from arrayctx.graph import Constant, Einsum, Graph, Node, Pointwise, Reduce
+
+#: No rule changes a result for having seen one of these, as long as constants are hidden.
+_HARMLESS = {
+    *("add", "subtract", "negative", "positive", "absolute", "fabs", "maximum", "minimum"),
+    *("where", "copy", "real", "imag", "conjugate"),
+}
+#: XLA takes the results of these never to be negative, although they wrap around.
+_WRAPPING = {"multiply", "square", "absolute"}
+
+
+def nodes_to_hide(graph: Graph, fast_math: bool) -> set[Node]:
+    """The nodes of *graph* that XLA must not recognise.
+
+    The terms of a sum may use FMA, and XLA has faster kernels for those that it can see.
+    """
+    read = {x for node in graph.nodes if not _is_sum(node) for x in node.inputs}
+    return {node for node in read.union(graph.outputs) if _tempts(node, fast_math)}
+
+
+def hide(value: jax.Array, zero: jax.Array) -> jax.Array:
+    """*value*, as the result of an operation about which XLA knows nothing."""
+    if value.dtype.kind == "c":
+        return jax.lax.complex(hide(value.real, zero), hide(value.imag, zero))
+    return jax.lax.sub(value, jax.lax.convert_element_type(zero, value.dtype))
+
+
+def hide_broadcast(value: jax.Array, shape: tuple[int, ...], zero: jax.Array) -> jax.Array:
+    """*value*, broadcast to *shape* so that XLA cannot tell that its entries repeat."""
+    if not shape:
+        return value
+    position = jax.lax.broadcasted_iota(np.uint32, shape, int(np.argmax(shape)))
+    return jnp.where(position < zero.astype(np.uint32), 1, value)
+
+
+def _is_sum(node: Node) -> bool:
+    op = node.op
+    return isinstance(op, Einsum) or (isinstance(op, Reduce) and op.function.name == "add")
+
+
+def _is_subnormal(value: HostArray) -> bool:
+    size = np.abs(value)
+    return bool(0 < size < np.finfo(size.dtype).tiny)
+
+
+def _tempts(node: Node, fast_math: bool) -> bool:
+    rounds_exactly = node.dtype.kind in "fc" and not fast_math
+    match node.op:
+        case Constant(value):
+            # The subtraction would flush a subnormal number.
+            return rounds_exactly and not _is_subnormal(np.array(value, node.dtype))
+        case Pointwise(function) if node.dtype.kind == "i":
+            return function.name in _WRAPPING
+        case Pointwise(function):
+            return rounds_exactly and function.name not in _HARMLESS
+    return False
