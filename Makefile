@@ -1,13 +1,22 @@
 PYTHON ?= python3
+NEWER_PYTHON ?= $$(.ci/newer-python)
 BIN := .venv/bin
+NEWEST_JAX := build/newest-jax
 
-.PHONY: demo test doc dist bench lint install clean
+.PHONY: demo test test-newest-jax doc dist bench lint install clean
 
 demo: install
 	$(BIN)/python examples/kelvin_helmholtz.py
 
 test: lint
 	$(BIN)/pytest -n auto --dist worksteal
+
+# The tests that bear on XLA's numerics and fusion, without the pins of constraints.txt.
+test-newest-jax:
+	"$(NEWER_PYTHON)" -m venv $(NEWEST_JAX)
+	$(NEWEST_JAX)/bin/python -m pip install --quiet --no-compile --upgrade jax jaxlib pytest --editable '.[jax]'
+	$(NEWEST_JAX)/bin/pytest $(patsubst %,test/test_%.py,jax numerics complex_range pitfalls) \
+		-k 'test_jax.py or (lazy-jax and not scale_) or test_difference[jax-'
 
 doc: install
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees doc build/html
