@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from arrayctx.graph import Call, Einsum, Graph, Node, Pointwise
-from arrayctx.schedule.expand import folded_shape
+from arrayctx.graph.inference import folded_shape
 from arrayctx.targets.base import Executable, Target, read_argument
 from arrayctx.targets.interpreter import Interpreter
 from arrayctx.targets.report import ProgramPlan

@@ -11,8 +11,9 @@ from arrayctx.core.transfers import Delivery
 from arrayctx.driver.faults import split
 from arrayctx.driver.pipeline import Pipeline, Program
 from arrayctx.graph import Graph, Input
+from arrayctx.graph.crossing import Crossing
 from arrayctx.schedule.plan import OverMemoryLimitError
-from arrayctx.schedule.stages import Compute, Crossing, Phase, Receive, Send, split_into_stages
+from arrayctx.schedule.stages import Compute, Phase, Receive, Send, split_into_stages
 from arrayctx.targets.base import BuildOptions, Observer
 from arrayctx.targets.report import ProgramPlan, joined_plan
 

@@ -83,6 +83,21 @@ def label_lengths(op: Einsum, inputs: Sequence[Node]) -> dict[int, int]:
     }
 
 
+def summed_labels(op: Einsum, inputs: Sequence[Node]) -> dict[int, int]:
+    """The length of each label that the output lacks."""
+    return {k: n for k, n in label_lengths(op, inputs).items() if k not in op.output}
+
+
+def folded_shape(node: Node) -> Shape:
+    """The lengths of the axes that *node* folds away."""
+    match node.op:
+        case Reduce(_, axes):
+            return tuple(node.inputs[0].shape[axis] for axis in axes)
+        case Einsum() as op:
+            return tuple(summed_labels(op, node.inputs).values())
+    return ()
+
+
 @SHAPE.rule(Input, Data, Constant, Iota, Call, Result)
 def _as_asked(op: Primitive, inputs: Sequence[Node], asked: Shape) -> Inferred:
     return asked, lambda _: ()

@@ -14,7 +14,6 @@ from arrayctx.core.errors import RecompilationWarning
 from arrayctx.core.spec import ArraySpec
 from arrayctx.driver.checking import Replay, require_no_nans
 from arrayctx.driver.pipeline import Program
-from arrayctx.driver.staged import StagedProgram
 from arrayctx.graph import Graph, Input
 from arrayctx.graph.provenance import SourceMap, caller
 from arrayctx.lazy import tracing
@@ -29,6 +28,7 @@ from arrayctx.targets.report import ProgramPlan
 from arrayctx.util.signatures import Signature
 
 if TYPE_CHECKING:
+    from arrayctx.driver.staged import StagedProgram
     from arrayctx.lazy.context import LazyArrayContext
 
 P = ParamSpec("P")

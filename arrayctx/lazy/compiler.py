@@ -7,7 +7,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from arrayctx.driver.checking import PassChecker, Replay, require_no_nans
 from arrayctx.driver.faults import verified
 from arrayctx.driver.options import LazyOptions, disk_cache
 from arrayctx.driver.pipeline import Pipeline, Program
-from arrayctx.driver.staged import StagedProgram
 from arrayctx.graph import Data, Graph, Node, build
 from arrayctx.graph.build.leaves import MERGED_BY_VALUE
 from arrayctx.graph.graph import require_same_outputs
@@ -28,6 +27,9 @@ from arrayctx.rewrite.passes import Pass, default_passes, run_passes
 from arrayctx.targets.base import BuildOptions, Observer
 from arrayctx.util.diskcache import DiskCache
 from arrayctx.util.garbage import rare_collections
+
+if TYPE_CHECKING:
+    from arrayctx.driver.staged import StagedProgram
 
 #: ``callback(what, stage, ir)``, where *what* is the compiled function, or ``"freeze"``.
 TraceCallback: TypeAlias = Callable[[object, str, object], None]
@@ -97,11 +99,12 @@ class Compiler:
         replay = Replay(target, [*inputs, *received], [*values, *target.upload_all(ones)])
         transformed, rewritten = self._rewrite(graph, transform, self.passes, replay, observe)
         options = replace(options, disk=self._disk(), afresh=self.callback is not None)
-        program = (
-            StagedProgram(self.pipeline, rewritten, inputs, crossings, observe, options)
-            if crossings
-            else self.pipeline.program(rewritten, inputs, observe=observe, options=options)
-        )
+        if crossings:
+            from arrayctx.driver.staged import StagedProgram  # It imports the scheduler.
+
+            staged = StagedProgram(self.pipeline, rewritten, inputs, crossings, observe, options)
+            return staged, transformed
+        program = self.pipeline.program(rewritten, inputs, observe=observe, options=options)
         return program, transformed
 
     def require_size(self, operations: int, name: str) -> None:

@@ -11,6 +11,7 @@ from arrayctx.containers.trees import flatten_tree, leaf_paths, structure_key
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.transfers import Transfer
 from arrayctx.graph import Graph, Input, Node
+from arrayctx.graph.crossing import Crossing
 from arrayctx.graph.node import require_active
 from arrayctx.graph.primitives import Trace
 from arrayctx.lazy.arguments import Arguments, accepted
@@ -21,7 +22,6 @@ from arrayctx.lazy.objects import static_key
 from arrayctx.lazy.programs import Prologue
 from arrayctx.lazy.results import ResultForm, held_by
 from arrayctx.lazy.watching import Watcher
-from arrayctx.schedule.stages import Crossing
 from arrayctx.util.caching import is_constant
 from arrayctx.util.garbage import rare_collections
 

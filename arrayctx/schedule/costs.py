@@ -36,8 +36,8 @@ from arrayctx.graph import (
     Update,
     View,
 )
+from arrayctx.graph.inference import folded_shape
 from arrayctx.graph.tables import RuleTable
-from arrayctx.schedule.expand import folded_shape
 
 #: Writing an entry to memory and reading it back.
 STORE_COST = 24

@@ -32,7 +32,7 @@ from arrayctx.graph import (
     Update,
     View,
 )
-from arrayctx.graph.inference import label_lengths
+from arrayctx.graph.inference import folded_shape, summed_labels
 from arrayctx.graph.tables import RuleTable
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr, Fold, call, convert
@@ -63,16 +63,6 @@ class Part(NamedTuple):
 def expand(node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
     """The entry of *node* at *index*, in terms of entries of its inputs."""
     return EXPAND[node.op](node.op, node, index, read, options)
-
-
-def folded_shape(node: Node) -> Shape:
-    """The lengths of the axes that *node* folds away."""
-    match node.op:
-        case Reduce(_, axes):
-            return tuple(node.inputs[0].shape[axis] for axis in axes)
-        case Einsum() as op:
-            return tuple(_summed_labels(node, op).values())
-    return ()
 
 
 def needs_loop(node: Node, options: ScheduleOptions) -> bool:
@@ -202,7 +192,7 @@ def _reduce(op: Reduce, node: Node, index: Index, read: Reader, options: Schedul
 
 @EXPAND.rule(Einsum)
 def _einsum(op: Einsum, node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
-    labels_in_order = [*op.output, *_summed_labels(node, op)]
+    labels_in_order = [*op.output, *summed_labels(op, node.inputs)]
 
     def term(folded: Index, loops: Index) -> Expr:
         at = dict(zip(labels_in_order, [*index, *folded], strict=True))
@@ -228,10 +218,6 @@ def _unravel(position: Expr, shape: Shape) -> Index:
         position, digit = ix.divide(position, length)
         digits.append(digit)
     return tuple(reversed(digits))
-
-
-def _summed_labels(node: Node, op: Einsum) -> dict[int, int]:
-    return {k: n for k, n in label_lengths(op, node.inputs).items() if k not in op.output}
 
 
 def _fold(

@@ -19,8 +19,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from arrayctx.core.spec import ArraySpec
-from arrayctx.core.transfers import Transfer
 from arrayctx.graph import (
     Graph,
     Input,
@@ -28,18 +26,9 @@ from arrayctx.graph import (
     Primitive,
     Result,
 )
+from arrayctx.graph.crossing import Crossing
 from arrayctx.graph.walk import postorder
 from arrayctx.schedule.liveness import live_across_stages
-
-
-class Crossing(NamedTuple):
-    """A transfer, and where it meets a graph."""
-
-    transfer: Transfer
-    #: The names of the outputs that it takes.
-    sent: Sequence[str]
-    #: The inputs that it gives.
-    received: Mapping[Input, ArraySpec]
 
 
 class Compute(NamedTuple):

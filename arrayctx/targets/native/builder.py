@@ -9,8 +9,9 @@ from arrayctx.graph import Graph, Node
 from arrayctx.loops.cpu import CPUSchedule
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.plan import make_plan
+from arrayctx.targets.assembly import Slots, assemble
 from arrayctx.targets.base import BuildOptions, Observer
-from arrayctx.targets.blueprint import Blueprint, Label, Slots, assemble
+from arrayctx.targets.blueprint import Blueprint, Label
 from arrayctx.targets.native import machine
 from arrayctx.targets.native.program import Program
 from arrayctx.targets.native.runtime import Runtime

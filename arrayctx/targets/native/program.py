@@ -11,7 +11,8 @@ from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Kernel
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.plan import Plan
-from arrayctx.targets.blueprint import Label, Slots
+from arrayctx.targets.assembly import Slots
+from arrayctx.targets.blueprint import Label
 from arrayctx.targets.native.runtime import read_source
 
 #: A compiler takes about as long to start as it takes for this many characters of kernels.

@@ -11,8 +11,9 @@ from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Kernel
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.plan import Plan
+from arrayctx.targets.assembly import Slots, assemble
 from arrayctx.targets.base import Observer
-from arrayctx.targets.blueprint import Blueprint, Label, Slots, assemble
+from arrayctx.targets.blueprint import Blueprint, Label
 from arrayctx.targets.opencl.builder import Builder, BuiltKernel
 
 
