@@ -61,6 +61,10 @@ class StaleTraceError(ArrayContextError, RuntimeError):
     """With ``check_traces``: a function no longer does what its cached program does."""
 
 
+class LostUpdateWarning(UserWarning):
+    """The result of an augmented assignment to a lazy array, such as ``x += 1``, is never used."""
+
+
 class RecompilationWarning(UserWarning):
     """A compiled function keeps being compiled again."""
 

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import sys
 from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn, Self, cast
+from weakref import ref
 
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.errors import DonatedArrayError, TracedValueError
 from arrayctx.core.spec import ArraySpec, HasSpec
 from arrayctx.core.tags import Tags
 from arrayctx.driver.faults import Verdict, split, subject_to
-from arrayctx.graph import Graph, Input, Node
+from arrayctx.graph import Graph, Input, Node, Reshape, View
 from arrayctx.graph.node import require_active
+from arrayctx.lazy.lost_updates import note_update
+from arrayctx.namespace.call import AnyRoutine
 from arrayctx.namespace.methods import ArrayMethods
 from arrayctx.namespace.names import Namespace
 
@@ -26,6 +29,26 @@ _probe = [object()]
 _REFERENCES_WHEN_ALONE = sys.getrefcount(_probe[0])
 
 
+def _references_in_update() -> int:
+    """How many references this interpreter has, during ``x += 1``, to what only ``x`` holds."""
+    counts = []
+
+    class Probe(ArrayMethods):
+        def _operate(self, routine: AnyRoutine, *operands: object) -> Self:
+            return type(self)()
+
+        def _replace_by(self, result: ArrayMethods) -> Self:
+            counts.append(sys.getrefcount(self))
+            return self
+
+    x = Probe()
+    x += 1
+    return counts[0]
+
+
+_REFERENCES_IN_UPDATE = _references_in_update()
+
+
 class _Donated(NamedTuple):
     """In place of the buffer of an array that was given to a function."""
 
@@ -35,8 +58,11 @@ class _Donated(NamedTuple):
 class LazyArray(HasSpec, ArrayMethods):
     """An immutable array: a node of a graph until it is evaluated, and a buffer after."""
 
-    __slots__ = ("__weakref__", "_buffer", "_context", "_node", "spec")
+    __slots__ = ("__weakref__", "_base", "_buffer", "_context", "_node", "spec")
     __array_priority__ = 100
+
+    #: Set only on what would be a view in NumPy: the array whose memory it would share.
+    _base: ref[LazyArray]
 
     def __init__(
         self,
@@ -53,6 +79,7 @@ class LazyArray(HasSpec, ArrayMethods):
         node = self._node
         if node is None:
             node = self._node = self._context._pipeline.data_node(self._value(), self.spec)
+            self._context._history.add(self, node)
         require_active(node.trace)
         return node
 
@@ -80,8 +107,25 @@ class LazyArray(HasSpec, ArrayMethods):
 
     def _with_spec(self, spec: ArraySpec) -> LazyArray:
         if self._buffer is DEFERRED:
-            return LazyArray(self._context, spec, self.node.with_spec(spec))
+            return self._context._deferred(self.node.with_spec(spec))
         return LazyArray(self._context, spec, None, self._value())
+
+    def _note_view(self, result: LazyArray) -> None:
+        """Remember this array as the base of *result*, if NumPy would make that a view."""
+        node = result._node
+        if node is self._node or (
+            node is not None and node.ndim and isinstance(node.op, View | Reshape)
+        ):
+            result._base = getattr(self, "_base", None) or ref(self)
+
+    def _replace_by(self, result: ArrayMethods) -> Self:
+        has_aliases = sys.getrefcount(self) > _REFERENCES_IN_UPDATE
+        base = getattr(self, "_base", lambda: None)()
+        old, new = self._node, super()._replace_by(result)
+        if type(self) is LazyArray:  # Numbers are immutable in NumPy too.
+            # The frame between is the operator's.
+            note_update(old, new.node, has_aliases or base is not None, sys._getframe(2))
+        return new
 
     def _with_new_tags(self, tags: Tags) -> LazyArray:
         return self._with_spec(self.spec._replace(tags=tags))

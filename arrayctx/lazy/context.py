@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import logging
-import threading
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import ParamSpec, Self, TypeVar, cast
-from weakref import WeakValueDictionary
 
 from arrayctx.compiled import CompileOptions
 from arrayctx.containers.trees import flatten_tree, leaf_paths
@@ -28,9 +26,10 @@ from arrayctx.lazy import tracing
 from arrayctx.lazy.array import DEFERRED, LazyArray
 from arrayctx.lazy.compile import TracedFunction
 from arrayctx.lazy.compiler import Compiler, TraceCallback
+from arrayctx.lazy.history import History
 from arrayctx.lazy.numbers import KnownNumber
 from arrayctx.lazy.outline import OutlinedFunction
-from arrayctx.namespace.call import RoutineCall
+from arrayctx.namespace.call import HostValue, RoutineCall
 from arrayctx.namespace.dispatch import map_results
 from arrayctx.rewrite import Pass
 from arrayctx.targets.base import Target
@@ -40,17 +39,7 @@ from arrayctx.util.signatures import Signature
 P = ParamSpec("P")
 R = TypeVar("R")
 
-#: Outside ``compile``, arrays are evaluated before their history grows longer than this.
-MAX_DEFERRED_DEPTH = 500
-
 logger = logging.getLogger("arrayctx")
-
-
-class _DeepArrays(threading.local):
-    """The living arrays with a long history that this thread has made."""
-
-    def __init__(self) -> None:
-        self.by_id: WeakValueDictionary[int, LazyArray] = WeakValueDictionary()
 
 
 class LazyArrayContext(ArrayContext):
@@ -119,7 +108,13 @@ class LazyArrayContext(ArrayContext):
     def _apply(self, call: RoutineCall) -> object:
         with attributed_to(caller()):
             nodes = call.build(lambda position: self._thaw(call.operands[position]).node)
-        return map_results(self._deferred, nodes)
+        for operand in call.operands:
+            if type(operand) is HostValue:
+                self._history.new_bytes += operand.array.nbytes
+        results = map_results(self._deferred, nodes)
+        if call.routine.views and isinstance(base := call.operands[0], LazyArray):
+            map_results(base._note_view, results)
+        return results
 
     def _transfer(self, transfer: Transfer, operands: Sequence[Array]) -> Sequence[Array]:
         """A trace records it. Otherwise it starts now, since its results may never be evaluated."""
@@ -144,33 +139,17 @@ class LazyArrayContext(ArrayContext):
         array = LazyArray(self, node.spec if spec is None else spec, node)
         if node.trace is not None:
             self._compiler.require_size(node.trace.operations, f"{node.trace.name}()")
-        elif node.depth > MAX_DEFERRED_DEPTH // 2:
-            self._deep.by_id[id(array)] = array
-            if node.depth > MAX_DEFERRED_DEPTH:
+            return array
+        self._history.add(array, node)
+        if self._history.is_due(node):
+            for group in self._history.sweep():
                 logger.info("evaluating a long history of deferred operations; compile() is faster")
-                # Any of them that was left out would keep all of that history alive.
-                deep = list(self._deep.by_id.values())
-                self._deep.by_id.clear()
-                self._shorten([each for each in deep if each._buffer is DEFERRED])
+                self._compute(group, allow_nans=True)  # Nobody has asked for them yet.
         return array
 
-    def _shorten(self, arrays: list[LazyArray]) -> None:
-        """Drop the history of *arrays*. Nobody asked for them, so a NaN is no error yet."""
-        if not self._compiler.options["check_nans"]:
-            self._evaluate(arrays)
-            return
-        nodes = [each.node for each in arrays]
-        buffers = self._compiler.evaluate(Graph.of(*nodes), self._transform, allow_nans=True)
-        for each, node, buffer in zip(arrays, nodes, buffers, strict=True):
-            leaf = self._pipeline.data_node(buffer, each.spec)
-            if (copy := with_nan_on_record(node, leaf, buffer, self._pipeline.target)) is None:
-                each._evaluated(buffer)
-            else:
-                each._node = copy
-
     @cached_property
-    def _deep(self) -> _DeepArrays:
-        return _DeepArrays()
+    def _history(self) -> History:
+        return History(self._pipeline)
 
     def _from_numpy(self, array: HostArray) -> LazyArray:
         buffer, small = self._pipeline.target.upload(array), array.nbytes <= MERGED_BY_VALUE
@@ -221,8 +200,22 @@ class LazyArrayContext(ArrayContext):
             return
         for each in deferred:
             each._require_value("evaluate")
-        graph = Graph.of(*[each.node for each in deferred])
-        for each, buffer in zip(
-            deferred, self._compiler.evaluate(graph, self._transform), strict=True
-        ):
-            each._evaluated(buffer)
+        kept = self._history.intermediates(deferred)
+        if kept and self._compiler.options["check_nans"]:
+            self._compute(kept, allow_nans=True)
+            kept = []
+        self._compute([*deferred, *kept])
+
+    def _compute(self, arrays: Sequence[LazyArray], allow_nans: bool = False) -> None:
+        """Give *arrays* their values. One with an allowed NaN can still name its source."""
+        nodes = [each.node for each in arrays]
+        graph, target = self._history.graph(nodes), self._pipeline.target
+        buffers = self._compiler.evaluate(graph, self._transform, allow_nans)
+        for each, node, output, buffer in zip(arrays, nodes, graph.outputs, buffers, strict=True):
+            if allow_nans and self._compiler.options["check_nans"]:
+                leaf = self._pipeline.data_node(buffer, each.spec)
+                if (copy := with_nan_on_record(output, leaf, buffer, target)) is not None:
+                    each._node = copy
+                    self._history.add(each, copy)
+                    continue
+            self._history.evaluated(each, node, buffer)

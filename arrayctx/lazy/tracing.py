@@ -17,6 +17,7 @@ from arrayctx.graph.primitives import Trace
 from arrayctx.lazy.arguments import Arguments, accepted
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.guards import Guards
+from arrayctx.lazy.lost_updates import recording_updates
 from arrayctx.lazy.numbers import KnownNumber, LazyNumber, Tape, trace_of
 from arrayctx.lazy.objects import static_key
 from arrayctx.lazy.programs import Prologue
@@ -107,7 +108,7 @@ def record(
     args, kwargs, given = arguments.stand_ins(tape)
     outer, current.crossings = current.crossings, []
     try:
-        with Watcher(arguments.statics) as watcher:
+        with Watcher(arguments.statics) as watcher, recording_updates() as updates:
             result = f(*args, **kwargs)
     finally:
         crossings, current.crossings = current.crossings, outer
@@ -117,6 +118,7 @@ def record(
     guards.add_results([each for each in form.kept if id(each) not in captured])
     for crossing, operands in crossings:
         outputs.update(zip(crossing.sent, operands, strict=True))
+    updates.warn_of_unused(Graph(outputs))
     graph, fed, arithmetic = tape.finish(Graph(outputs))
     return Recording(
         graph,

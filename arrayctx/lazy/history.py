@@ -1,0 +1,159 @@
+"""The history of deferred arrays: which values to keep, and when it has grown too much.
+
+Evaluating ``rr`` below also stores ``r``, since Python still holds it. ``p`` was recorded before
+that, and is later computed from the stored value::
+
+    r = r - alpha * q
+    rr = vdot(r, r)
+    p = r + beta * p
+    if rr > tol: ...
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from weakref import WeakKeyDictionary, ref
+
+from arrayctx.driver.pipeline import Pipeline
+from arrayctx.graph import Data, Graph, Node, Reshape, View
+from arrayctx.graph.primitives import IN_TRANSIT
+from arrayctx.graph.walk import postorder
+from arrayctx.lazy.array import DEFERRED, LazyArray
+
+#: Arrays are evaluated before their history grows deeper than this.
+MAX_DEFERRED_DEPTH = 500
+#: They are also evaluated once their history alone keeps this many bytes of data alive,
+MAX_DEFERRED_BYTES = 16 << 20
+#: unless that is less than this many times what their values would take.
+MAX_DEFERRED_RATIO = 4
+
+#: A value that is far larger than its data, such as a table of all pairs, is better left fused.
+#: It is kept only if it has at most this many bytes, or a history of at least this depth.
+_ALWAYS_KEPT_BYTES, _ALWAYS_KEPT_DEPTH = 16 << 20, 50
+
+
+class History(threading.local):
+    """One thread's arrays outside ``compile``, by their nodes. It keeps none of them alive."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._holders: WeakKeyDictionary[Node, list[ref[LazyArray]]] = WeakKeyDictionary()
+        #: The buffers of evaluated nodes that other arrays' histories still have.
+        self._values: WeakKeyDictionary[Node, object] = WeakKeyDictionary()
+        #: How much data has entered histories since the last sweep.
+        self.new_bytes = 0
+
+    def add(self, array: LazyArray, node: Node) -> None:
+        """Note that *array* stands for *node*."""
+        holders = self._holders.setdefault(node, [])
+        while holders and holders[-1]() is None:
+            holders.pop()
+        holders.append(ref(array))
+        if node.inputs:
+            self._values.pop(node, None)  # What is asked for anew goes through the passes anew.
+        else:
+            self.new_bytes += node.nbytes
+
+    def evaluated(self, array: LazyArray, node: Node, buffer: object) -> None:
+        """Give *array* the value of its *node*, and keep that for other histories."""
+        array._evaluated(buffer)
+        if node.inputs:
+            self._values[node] = buffer
+            self.new_bytes += node.nbytes
+
+    def graph(self, nodes: Sequence[Node]) -> Graph:
+        """The graph of *nodes*, starting from the values that are known."""
+        known = {
+            node: self._pipeline.data_node(buffer, node.spec)
+            for node in self._unknown_part(nodes)
+            if (buffer := self._values.get(node, DEFERRED)) is not DEFERRED
+        }
+        return Graph.of(*nodes).substitute(known) if known else Graph.of(*nodes)
+
+    def intermediates(self, arrays: Sequence[LazyArray]) -> list[LazyArray]:
+        """The other deferred arrays that evaluating *arrays* computes, if worth storing."""
+        nodes = self._unknown_part([each.node for each in arrays])
+        computed: dict[Node, None] = {}
+        largest = _ALWAYS_KEPT_BYTES
+        for node in nodes:
+            if not node.inputs or node in self._values:
+                largest = max(largest, node.nbytes)
+            elif not isinstance(node.op, View | Reshape) or node.inputs[0] in computed:
+                computed[node] = None
+        asked = set(map(id, arrays))
+        return [
+            each
+            for node in computed
+            if node.nbytes <= largest or node.depth >= _ALWAYS_KEPT_DEPTH
+            for each in self._holding(node)
+            if each._buffer is DEFERRED and id(each) not in asked
+        ]
+
+    def is_due(self, node: Node) -> bool:
+        """Whether it is time for :meth:`sweep`, now that *node* has been recorded."""
+        return node.depth > MAX_DEFERRED_DEPTH or self.new_bytes > MAX_DEFERRED_BYTES
+
+    def sweep(self) -> list[list[LazyArray]]:
+        """Cut all histories at the known values. Return the groups of arrays to evaluate now."""
+        living = [each for node in list(self._holders) for each in self._holding(node)]
+        deferred = [each for each in living if each._buffer is DEFERRED]
+        for array, node in zip(
+            deferred, self.graph([x.node for x in deferred]).outputs, strict=True
+        ):
+            if node is not array._node:
+                array._node = node
+                self.add(array, node)
+        self._values.clear()
+        self.new_bytes = 0
+        if any(each.node.depth > MAX_DEFERRED_DEPTH for each in deferred):
+            # Any of them that was left out would keep all of that history alive.
+            return [[each for each in deferred if each.node.depth > MAX_DEFERRED_DEPTH // 2]]
+        return _sharing_work(_hoarders(deferred, [x._node for x in living if x._node is not None]))
+
+    def _holding(self, node: Node) -> list[LazyArray]:
+        arrays = [each() for each in self._holders.get(node, ())]
+        return [each for each in arrays if each is not None and each._node is node]
+
+    def _unknown_part(self, nodes: Iterable[Node]) -> list[Node]:
+        return postorder(nodes, lambda node: () if node in self._values else node.inputs)
+
+
+def _hoarders(deferred: Sequence[LazyArray], held: Iterable[Node]) -> list[LazyArray]:
+    """The arrays whose histories have data that no array holds, if there is too much of it."""
+    in_use = {node.op for node in held if not node.inputs}
+    orphans: dict[Data, int] = {}
+    hoarding: set[Node] = set()
+    waiting: set[Node] = set()
+    for node in Graph.of(*[each.node for each in deferred]).nodes:
+        op = node.op
+        if (isinstance(op, Data) and op.buffer is IN_TRANSIT) or not waiting.isdisjoint(
+            node.inputs
+        ):
+            waiting.add(node)  # Its message may come only after this process has gone on.
+        elif isinstance(op, Data) and op not in in_use:
+            orphans[op] = node.nbytes
+            hoarding.add(node)
+        elif not hoarding.isdisjoint(node.inputs):
+            hoarding.add(node)
+    total = sum(orphans.values())
+    arrays = [each for each in deferred if each.node in hoarding and each.nbytes < total]
+    allowed = max(MAX_DEFERRED_BYTES, MAX_DEFERRED_RATIO * sum(each.nbytes for each in arrays))
+    return arrays if total > allowed else []
+
+
+def _sharing_work(arrays: Sequence[LazyArray]) -> list[list[LazyArray]]:
+    """*arrays* in groups that share no operation. Each may recur where their union does not."""
+    neighbours: defaultdict[Node, list[Node]] = defaultdict(list)
+    for node in Graph.of(*[each.node for each in arrays]).nodes:
+        for operand in (x for x in node.inputs if x.inputs):
+            neighbours[node].append(operand)
+            neighbours[operand].append(node)
+    first: dict[Node, Node] = {}
+    groups: defaultdict[Node, list[LazyArray]] = defaultdict(list)
+    for each in arrays:
+        if each.node not in first:
+            first.update(dict.fromkeys(postorder([each.node], neighbours.__getitem__), each.node))
+        groups[first[each.node]].append(each)
+    return list(groups.values())
