@@ -11,7 +11,7 @@ from workloads import WORKLOADS
 
 import arrayctx
 
-CONTEXTS = ["lazy-opencl", "opencl", "lazy-jax"]
+CONTEXTS = ["lazy-cpu", "lazy-opencl", "opencl", "lazy-jax"]
 PEERS = ["C", "torch.compile", "jax.jit", "NumPy"]
 
 

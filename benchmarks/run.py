@@ -23,7 +23,7 @@ from contenders import CONTEXTS, PEERS, context_for, takes_part
 import arrayctx
 
 WORKLOADS = workloads.WORKLOADS | more_workloads.WORKLOADS
-SUBJECT = "lazy-opencl"
+SUBJECT = "lazy-cpu"
 SECONDS = 0.5
 
 

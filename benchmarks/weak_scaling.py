@@ -59,7 +59,7 @@ def seconds_for_a_step(run: Callable[[], None] | None) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--backend", default="lazy-opencl")
+    parser.add_argument("--backend", default="lazy-cpu")
     parser.add_argument("--cells", type=int, default=512, help="on each side of a rank's block")
     parser.add_argument("--rounds", type=int, default=60)
     options = parser.parse_args()

@@ -403,7 +403,7 @@ def _check_batch(options, seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--on", default="lazy-opencl", help="the context")
+    parser.add_argument("--on", default="lazy-cpu", help="the context")
     parser.add_argument("--count", type=int, default=5000)
     parser.add_argument("--first", type=int, default=0, help="the seed of the first program")
     parser.add_argument("--batch", type=int, default=50, help="programs to compile as one")

@@ -33,7 +33,7 @@ def test_samples(script):
 @pytest.mark.parametrize("page", ["tutorial.md"])
 def test_the_tutorial_draws_one_picture_on_each_context(script, monkeypatch):
     pictures = set()
-    for backend in ("lazy-opencl", "numpy", "lazy-jax"):
+    for backend in ("lazy-cpu", "numpy", "lazy-jax"):
         monkeypatch.setenv("ARRAYCTX_BACKEND", backend)
         runpy.run_path(str(script), run_name="__main__")
         pictures.add(Path("drum.png").read_bytes())

@@ -39,6 +39,8 @@ def create_array_context(
         for thread in ["0", *(each.name for each in Path("/proc/self/task").glob("*"))]:
             with contextlib.suppress(ProcessLookupError):
                 os.sched_setaffinity(int(thread), share)
+    else:
+        os.environ.setdefault("ARRAYCTX_THREADS", str(len(share)))
     return registry.create(name, options, turn)
 
 

@@ -14,7 +14,7 @@ from arrayctx.targets.base import BuildOptions, Observer
 from arrayctx.targets.blueprint import Blueprint, Label
 from arrayctx.targets.native import machine
 from arrayctx.targets.native.program import Program
-from arrayctx.targets.native.runtime import Runtime
+from arrayctx.targets.native.runtime import Runtime, build_library
 
 logger = logging.getLogger("arrayctx")
 
@@ -60,7 +60,7 @@ def build(
     observe("source", source)
     logger.info("building a C program of %d lines", source.count("\n"))
     parts = program.parts(machine.usable_cores())
-    binary = runtime.compiler.build(parts, flags_for(runtime.is_clang, fast_math))
+    binary = build_library(runtime.compiler, parts, flags_for(runtime.is_clang, fast_math))
     return assemble(plan, graph.nodes, slots, program.labels, source), binary
 
 

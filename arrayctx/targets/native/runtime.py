@@ -7,7 +7,7 @@ import ctypes
 import sys
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from arrayctx.core.errors import BackendUnavailableError, BuildError
@@ -40,7 +40,9 @@ class Runtime:
     def __init__(self, compiler: CCompiler, disk: DiskCache | None) -> None:
         def build() -> bytes:
             parts = ["interface.h", "system.h", "pool.c", "binding.c"]
-            return compiler.build(["\n".join(map(read_source, parts))], ["-O1", "-pthread"])
+            return build_library(
+                compiler, ["\n".join(map(read_source, parts))], ["-O1", "-pthread"]
+            )
 
         library = _load(persistent(disk, compiler.identity, build))
         functions = [_address(getattr(ctypes.pythonapi, name)) for name in _PYTHON_FUNCTIONS]
@@ -74,6 +76,13 @@ def find_runtime(disk: DiskCache | None) -> Runtime:
             failures.append(error)
     reason = failures[-1] if failures else "none is on the PATH"
     raise BackendUnavailableError(f"lazy-cpu needs a C compiler, but {reason}. {_REMEDY}")
+
+
+def build_library(compiler: CCompiler, sources: Sequence[str], flags: Sequence[str]) -> bytes:
+    """A library that is known to load, and so is fit to be cached."""
+    binary = compiler.build(sources, flags)
+    _unload(_load(binary)._handle)
+    return binary
 
 
 def read_source(name: str) -> str:

@@ -14,8 +14,11 @@ from typing import NamedTuple
 
 from arrayctx.core.errors import BackendUnavailableError, BuildError
 from arrayctx.targets.native import machine
+from arrayctx.util.cache_home import cache_home
 
 LIBRARY_NAME = "library.dll" if sys.platform == "win32" else "library.so"
+#: Linking with ``-ffast-math`` from ``$CC`` would flush subnormal numbers in the whole process.
+_ALWAYS = ["-w", "-pipe", "-fno-fast-math", *["-fPIC"] * (sys.platform != "win32")]
 #: How many of the last characters of a compiler's output an error shows.
 _SHOWN = 2000
 
@@ -42,7 +45,7 @@ class CCompiler(NamedTuple):
             names = [f"part{k}.c" for k in range(len(sources))]
             for name, source in zip(names, sources, strict=True):
                 Path(folder, name).write_text(source, encoding="utf-8")
-            flags = ["-w", "-pipe", *["-fPIC"] * (sys.platform != "win32"), *flags]
+            flags = [*_ALWAYS, *flags]
             if len(names) > 1:
                 self._run([[*flags, "-c", name, "-o", f"{name}.o"] for name in names], folder)
                 names = [f"{name}.o" for name in names]
@@ -56,8 +59,9 @@ class CCompiler(NamedTuple):
         """Run the compiler with each list of arguments, all at once."""
         import subprocess
 
-        # Zig would keep every object file for ever.
-        environment = os.environ | {"ZIG_LOCAL_CACHE_DIR": folder}
+        # Zig must have a folder for its C library, and would keep every object file there too.
+        environment = {"ZIG_GLOBAL_CACHE_DIR": str(cache_home() / "zig"), **os.environ}
+        environment["ZIG_LOCAL_CACHE_DIR"] = folder
         with ExitStack() as stack:
             running = []
             for arguments in jobs:
