@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import pyopencl as cl
 import pyopencl.array
@@ -55,7 +55,7 @@ class TaggableCLArray(ArrayMethods, cl.array.Array):  # type: ignore[misc, overr
     @property
     def base_data(self) -> Memory | None:
         """Its memory. That is replaced at the first write after freezing or thawing."""
-        return cast("Memory | None", split(self._storage.buffer)[0])
+        return split(self._storage.buffer)[0]
 
     @base_data.setter
     def base_data(self, memory: Memory | None) -> None:

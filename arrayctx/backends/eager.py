@@ -10,13 +10,14 @@ import numpy as np
 
 from arrayctx.context import ArrayContext
 from arrayctx.core.dtypes import is_scalar
+from arrayctx.driver.faults import MaybeUnverified
 from arrayctx.driver.pipeline import Pipeline
 from arrayctx.graph import Graph, Input, Node
 from arrayctx.graph.provenance import caller
 from arrayctx.namespace.call import HostValue, RoutineCall
 from arrayctx.namespace.dispatch import list_results
 from arrayctx.rewrite.passes import default_passes, run_passes
-from arrayctx.targets.base import Target
+from arrayctx.targets.base import B, Target
 from arrayctx.util.caching import LRUCache, exact_key
 
 #: Describes an array well enough to choose a program for it.
@@ -29,10 +30,10 @@ Runner = Callable[[Sequence[object]], list[object]]
 MAX_KEY_BYTES = 1 << 16
 
 
-class EagerArrayContext(ArrayContext, Generic[D]):
+class EagerArrayContext(ArrayContext, Generic[D, B]):
     """A call that has been seen before builds no graph. A new number or shape builds no kernel."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target[B]) -> None:
         super().__init__()
         self._pipeline = Pipeline(target)
         self._calls: LRUCache[Hashable, tuple[Runner, type | None]] = LRUCache(4096)
@@ -87,7 +88,7 @@ class EagerArrayContext(ArrayContext, Generic[D]):
 
     def _launcher(
         self, outputs: Sequence[Node], inputs: list[Input]
-    ) -> Callable[[Sequence[object]], Sequence[object]]:
+    ) -> Callable[[Sequence[MaybeUnverified[B]]], Sequence[MaybeUnverified[B]]]:
         """The program for *outputs*, with every constant passed at run time."""
         if not outputs:
             return lambda _: ()

@@ -34,7 +34,7 @@ class _JAXArrayTypes:
         return (jax.Array,)
 
 
-class EagerJAXArrayContext(EagerArrayContext[ArraySpec]):
+class EagerJAXArrayContext(EagerArrayContext[ArraySpec, "jax.Array"]):
     """Computes with JAX, at once. Its arrays are ``jax.Array`` objects, frozen or not.
 
     It leaves JAX's global settings to the caller. Unless ``jax_enable_x64`` is on, it refuses
@@ -65,14 +65,14 @@ class EagerJAXArrayContext(EagerArrayContext[ArraySpec]):
             if wide:
                 _require_x64(wide[0])
             # JAX's own operators would not pass a fault on, so it is raised at once.
-            results = launch(buffers)
+            results = launch(cast("Sequence[jax.Array]", buffers))
             if Unverified in map(type, results):
                 self._pipeline.wait(results)
             return list(map(verified, results))
 
         return run
 
-    def _from_numpy(self, array: HostArray) -> object:
+    def _from_numpy(self, array: HostArray) -> jax.Array:
         if _is_wide(array.dtype):
             _require_x64(array.dtype)
         return self._pipeline.target.upload(array)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Unpack
+from typing import Unpack, cast
 
 import pyopencl as cl
 import pyopencl.array
@@ -19,7 +19,7 @@ from arrayctx.lazy.compiler import TraceCallback
 from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.pool import BoundedPool
-from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream
+from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Memory, Stream
 from arrayctx.targets.opencl.target import OpenCLTarget, ScheduleName
 from arrayctx.targets.profiling import Profile, report_of
 
@@ -76,7 +76,9 @@ class LazyOpenCLArrayContext(LazyArrayContext):
         return super()._is_clone(other) and getattr(other, "queue", None) is self.queue
 
     def _frozen(self, buffer: object, spec: ArraySpec) -> TaggableCLArray:
-        return self._eager._maker(spec)(Storage(buffer), None).with_queue(None)
+        return self._eager._maker(spec)(Storage(cast("Memory | None", buffer)), None).with_queue(
+            None
+        )
 
     def _unfrozen(self, array: object) -> tuple[object, ArraySpec]:
         if not isinstance(array, FrozenArray | cl.array.Array) or getattr(array, "queue", None):

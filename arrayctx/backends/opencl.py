@@ -29,14 +29,14 @@ from arrayctx.schedule.plan import storage_of
 from arrayctx.targets.base import Executable
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.pool import BoundedPool
-from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream
+from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Memory, Stream
 from arrayctx.targets.opencl.target import OpenCLTarget, ScheduleName
 from arrayctx.typing import Array
 
 _Description: TypeAlias = tuple[ArraySpec, Layout | None]
 
 
-class PyOpenCLArrayContext(EagerArrayContext[_Description]):
+class PyOpenCLArrayContext(EagerArrayContext[_Description, Memory | None]):
     """Launches a kernel for each operation. Slices and transposes are views, as in NumPy.
 
     :param queue: an in-order command queue.
@@ -67,7 +67,7 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description]):
         self.queue, self.context, self.allocator = queue, queue.context, self._stream.allocator
         # Subclasses written for arraycontext read these in their own clone().
         self._wait_event_queue_length, self._force_device_scalars = in_flight, True
-        self._copier: Callable[[Shape, DType, Layout, Layout], Executable]
+        self._copier: Callable[[Shape, DType, Layout, Layout], Executable[Memory | None]]
         self._copier = functools.lru_cache(1024)(target.build_copy)
         self._maker = functools.lru_cache(1024)(functools.partial(array_maker, stream=self._stream))
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from arrayctx.driver.faults import MaybeUnverified
+from arrayctx.targets.opencl.stream import Memory
+
 
 @dataclass(eq=False, slots=True)
 class Storage:
     """Arrays that see each other's writes have one storage. Several may hold one buffer."""
 
-    #: It may be :class:`~arrayctx.driver.faults.Unverified`.
-    buffer: object
+    buffer: MaybeUnverified[Memory | None]
     #: Whether a frozen array may hold the buffer, so that a write must go to a copy.
     is_shared: bool = False
     #: Whether arrays of another library may write to the buffer, and expect to see writes to it.

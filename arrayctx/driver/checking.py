@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.errors import RewriteError
-from arrayctx.driver.faults import verified
+from arrayctx.driver.faults import MaybeUnverified, verified
 from arrayctx.graph import Graph, Input, Node, Primitive, build
 from arrayctx.graph.printing import operation_name
 from arrayctx.graph.provenance import latest_lines
-from arrayctx.targets.base import Target, read_argument
+from arrayctx.targets.base import AnyTarget, B, Target, read_argument
 from arrayctx.targets.interpreter import Interpreter
 
 #: Where the NaNs in some data come from, now that its history is gone.
@@ -24,7 +24,9 @@ _known_sources: WeakKeyDictionary[Primitive, str] = WeakKeyDictionary()
 class Replay:
     """Evaluates graphs with NumPy, for the arguments of one call."""
 
-    def __init__(self, target: Target, inputs: Sequence[Input], values: Sequence[object]) -> None:
+    def __init__(
+        self, target: AnyTarget, inputs: Sequence[Input], values: Sequence[object]
+    ) -> None:
         self._target = target
         self._values: Mapping[Primitive, object] = dict(zip(inputs, values, strict=True))
 
@@ -66,7 +68,7 @@ def _agrees(old: HostArray, new: HostArray) -> NDArray[np.bool_]:
 
 
 def require_no_nans(
-    graph: Graph, buffers: Sequence[object], target: Target, replay: Replay
+    graph: Graph, buffers: Sequence[MaybeUnverified[B]], target: Target[B], replay: Replay
 ) -> None:
     """If an output of *graph* in *buffers* has a NaN, name the operation that it comes from."""
     for (name, node), buffer in zip(graph.items(), buffers, strict=True):
@@ -75,7 +77,9 @@ def require_no_nans(
 
 
 @latest_lines()
-def with_nan_on_record(node: Node, leaf: Node, buffer: object, target: Target) -> Node | None:
+def with_nan_on_record(
+    node: Node, leaf: Node, buffer: MaybeUnverified[B], target: Target[B]
+) -> Node | None:
     """If *node*'s value has a NaN, a copy of its data *leaf* that can still name the source."""
     if not _has_nan(target.download(verified(buffer), node.spec)):
         return None

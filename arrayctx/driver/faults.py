@@ -9,9 +9,12 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from arrayctx.graph.walk import postorder
+from arrayctx.targets.base import B
+
+B_co = TypeVar("B_co", covariant=True)
 
 _settling = threading.RLock()
 
@@ -55,26 +58,30 @@ class Verdict:
         return self._fault
 
 
-class Unverified(NamedTuple):
+class Unverified(NamedTuple, Generic[B_co]):
     """In place of a buffer whose entries are made up unless the verdict finds no fault."""
 
-    buffer: object
+    buffer: B_co
     verdict: Verdict
 
 
-def split(buffer: object) -> tuple[object, Verdict | None]:
+#: A buffer as programs take and give it.
+MaybeUnverified: TypeAlias = B | Unverified[B]
+
+
+def split(buffer: MaybeUnverified[B]) -> tuple[B, Verdict | None]:
     """The target's own buffer, and the verdict on it unless that is known to be good."""
-    if type(buffer) is not Unverified:
+    if not isinstance(buffer, Unverified):
         return buffer, None
     return buffer.buffer, None if buffer.verdict.has_passed else buffer.verdict
 
 
-def subject_to(buffer: object, verdict: Verdict | None) -> object:
+def subject_to(buffer: B, verdict: Verdict | None) -> MaybeUnverified[B]:
     """The reverse of :func:`split`."""
     return buffer if verdict is None else Unverified(buffer, verdict)
 
 
-def verified(buffer: object) -> object:
+def verified(buffer: MaybeUnverified[B]) -> B:
     """The target's own buffer, once its checks have passed."""
     own, verdict = split(buffer)
     if verdict is not None:

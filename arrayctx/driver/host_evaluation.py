@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from arrayctx.graph import Call, Einsum, Graph, Node, Pointwise
 from arrayctx.graph.inference import folded_shape
-from arrayctx.targets.base import Executable, Target, read_argument
+from arrayctx.targets.base import Argument, B, Executable, Target, read_argument
 from arrayctx.targets.interpreter import Interpreter
 from arrayctx.targets.report import ProgramPlan
 
@@ -16,22 +16,22 @@ from arrayctx.targets.report import ProgramPlan
 WORK_PER_NODE = 5000
 
 
-class HostEvaluation(Executable):
+class HostEvaluation(Executable[B]):
     """Interprets its graph until that has cost *budget* entries in all, and then compiles it."""
 
     def __init__(
         self,
         graph: Graph,
         inputs: Sequence[Node],
-        target: Target,
+        target: Target[B],
         budget: int,
-        build: Callable[[], Executable],
+        build: Callable[[], Executable[B]],
     ) -> None:
         self._graph, self._inputs, self._target = graph, inputs, target
         self._calls_left = budget // max(sum(map(_work, graph.nodes)), 1)
         self._build = functools.cache(build)
 
-    def __call__(self, arguments: Sequence[object]) -> Sequence[object]:
+    def __call__(self, arguments: Sequence[Argument[B]]) -> Sequence[B]:
         if self._calls_left < 1:
             return self._build()(arguments)
         self._calls_left -= 1

@@ -7,28 +7,41 @@ import operator
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeAlias, cast
 
 import numpy as np
 
 from arrayctx.core.dtypes import HostArray, as_scalar
 from arrayctx.core.spec import ArraySpec
-from arrayctx.driver.faults import Fault, Unverified, Verdict, report, split, subject_to, verified
+from arrayctx.driver.faults import (
+    Fault,
+    MaybeUnverified,
+    Unverified,
+    Verdict,
+    report,
+    split,
+    subject_to,
+    verified,
+)
 from arrayctx.driver.host_evaluation import HostEvaluation
 from arrayctx.graph import Constant, Data, Graph, Input, Node
 from arrayctx.graph.primitives import IN_TRANSIT
 from arrayctx.graph.provenance import Origin
 from arrayctx.rewrite.lowering import Check, abstract, drop_annotations, extract_checks
-from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
+from arrayctx.targets.base import Argument, B, BuildOptions, Executable, Observer, Target
 from arrayctx.targets.report import ProgramPlan
 from arrayctx.util.caching import LRUCache
 
 #: How many verdicts may wait for the next synchronisation.
 MAX_PENDING_CHECKS = 256
 
+#: What a program takes for an input: a buffer, or a NumPy scalar if the input is by value.
+Value: TypeAlias = MaybeUnverified[B] | np.generic
+
 
 @dataclass(frozen=True)
-class _Compiled:
-    executable: Executable
+class _Compiled(Generic[B]):
+    executable: Executable[B]
     #: The graph with its checks still in it, and its inputs.
     graph: Graph
     inputs: Sequence[Node]
@@ -55,13 +68,13 @@ class _Pending(threading.local):
         self.verdicts: list[Verdict] = []
 
 
-class Program:
+class Program(Generic[B]):
     """A compiled graph with its data bound. It takes a value for each of its inputs."""
 
     def __init__(
         self,
-        pipeline: Pipeline,
-        compiled: _Compiled,
+        pipeline: Pipeline[B],
+        compiled: _Compiled[B],
         arguments: Sequence[Node],
         inputs: Sequence[Input],
         graph: Graph,
@@ -72,7 +85,7 @@ class Program:
         self._origins = [node.origin for node in graph.nodes]
         self._check_origins = [check.nodes[0].origin for check in self._checks]
         positions = {op: position for position, op in enumerate(inputs)}
-        self._bound: list[object] = []
+        self._bound: list[Value[B]] = []
         self._order: list[int] = []
         for node in arguments:
             if isinstance(node.op, Input):
@@ -92,7 +105,9 @@ class Program:
     def plan(self) -> ProgramPlan:
         return self._executable.plan().with_origins(self._origins)
 
-    def __call__(self, values: Sequence[object], origin: Origin | None = None) -> Sequence[object]:
+    def __call__(
+        self, values: Sequence[Value[B]], origin: Origin | None = None
+    ) -> Sequence[MaybeUnverified[B]]:
         """Start the program, and return the buffers that will hold its outputs.
 
         A fault names the line *origin*, or else the one that made the check.
@@ -101,11 +116,14 @@ class Program:
         arguments = [available[position] for position in self._order]
         if self._checks or Unverified in map(type, arguments):
             return self._call_checked(arguments, origin)
-        return self._executable(arguments)
+        return self._executable(cast("list[Argument[B]]", arguments))
 
-    def _call_checked(self, arguments: Sequence[object], origin: Origin | None) -> list[object]:
+    def _call_checked(
+        self, arguments: Sequence[Value[B]], origin: Origin | None
+    ) -> list[MaybeUnverified[B]]:
         """Make each output subject to the checks that it depends on, here and in its inputs."""
-        pipeline, parts = self._pipeline, list(map(split, arguments))
+        pipeline = self._pipeline
+        parts: list[tuple[Argument[B], Verdict | None]] = [split(each) for each in arguments]
         outputs = self._executable([buffer for buffer, _ in parts])
         verdicts = [verdict for _, verdict in parts]
         for check, line in zip(self._checks, self._check_origins, strict=True):
@@ -116,12 +134,12 @@ class Program:
         return [subject_to(x, joined[each]) for x, each in zip(outputs, sources, strict=False)]
 
 
-class Pipeline:
+class Pipeline(Generic[B]):
     """Compiles graphs for one target, and reports the faults that their checks find."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target[B]) -> None:
         self.target = target
-        self._compiled: LRUCache[Hashable, _Compiled] = LRUCache(1024)
+        self._compiled: LRUCache[Hashable, _Compiled[B]] = LRUCache(1024)
         self._pending = _Pending()
 
     def program(
@@ -132,7 +150,7 @@ class Pipeline:
         varies: Callable[[Node], bool] = lambda _: False,
         observe: Observer = lambda *_: None,
         options: BuildOptions | None = None,
-    ) -> Program:
+    ) -> Program[B]:
         """Compile the rewritten *graph*, unless one of the same structure has been.
 
         Data is never built in, nor are the constants for which *varies* is true.
@@ -157,18 +175,16 @@ class Pipeline:
             self._compiled[key] = compiled
         return Program(self, compiled, function.arguments, inputs, graph)
 
-    def data_node(self, buffer: object, spec: ArraySpec) -> Node:
+    def data_node(self, buffer: MaybeUnverified[B], spec: ArraySpec) -> Node:
         """The leaf that stands for *buffer*."""
         return Node(Data(buffer, functools.partial(self.read, buffer, spec), id(buffer)), (), spec)
 
-    def small_data_node(self, buffer: object, entries: HostArray) -> Node:
+    def small_data_node(self, buffer: B, entries: HostArray) -> Node:
         """The leaf for *buffer*, which holds *entries*. Equal entries give one node."""
         op = Data(buffer, entries.copy().copy, (self, entries.tobytes()))
         return Node(op, (), ArraySpec(entries.shape, entries.dtype))
 
-    def check(
-        self, check: Check, evidence: Sequence[object], origin: Origin | None
-    ) -> Verdict | None:
+    def check(self, check: Check, evidence: Sequence[B], origin: Origin | None) -> Verdict | None:
         """The verdict on a check that has been started. *evidence* has its outputs' buffers."""
         target = self.target
 
@@ -185,23 +201,23 @@ class Pipeline:
         distinct = [each for each in dict.fromkeys(verdicts) if each is not None]
         return self._defer(Verdict(distinct)) if len(distinct) > 1 else next(iter(distinct), None)
 
-    def wait(self, buffers: Iterable[object]) -> None:
+    def wait(self, buffers: Iterable[MaybeUnverified[B]]) -> None:
         """Block until *buffers* are computed, and raise any fault that spoils one of them.
 
         Failing that, raise the first fault of this thread's programs that nobody has heard of.
         """
-        parts = list(map(split, buffers))
+        parts: list[tuple[B, Verdict | None]] = [split(each) for each in buffers]
         self.target.wait([buffer for buffer, _ in parts])
         pending, self._pending.verdicts = self._pending.verdicts, []
         news = [fault for each in pending if (fault := each.fault()) and not fault.reported]
         report([*(verdict.fault() for _, verdict in parts if verdict), *news])
 
-    def read(self, buffer: object, spec: ArraySpec) -> HostArray:
+    def read(self, buffer: MaybeUnverified[B], spec: ArraySpec) -> HostArray:
         """Wait for *buffer*, and copy it to the host."""
         self.wait([buffer])
         return self.target.download(verified(buffer), spec)
 
-    def duplicate(self, buffer: object, spec: ArraySpec) -> object:
+    def duplicate(self, buffer: MaybeUnverified[B], spec: ArraySpec) -> MaybeUnverified[B]:
         """A new buffer with the entries of *buffer*, and subject to the same checks."""
         own, verdict = split(buffer)
         return subject_to(self.target.duplicate(own, spec), verdict)
@@ -213,12 +229,16 @@ class Pipeline:
         return verdict
 
 
-def _value_of(node: Node, target: Target) -> object:
+#: For the layers above, whose arrays are of one class on every target.
+AnyPipeline: TypeAlias = Pipeline[Any]
+
+
+def _value_of(node: Node, target: Target[B]) -> Value[B]:
     if isinstance(node.op, Constant):
         return as_scalar(node.op.value, node.dtype)
     assert isinstance(node.op, Data)
     if node.op.buffer is IN_TRANSIT:
         return target.upload(node.op.read())
-    return (
-        target.upload(node.op.buffer) if isinstance(node.op.buffer, np.ndarray) else node.op.buffer
-    )
+    if isinstance(node.op.buffer, np.ndarray):
+        return target.upload(node.op.buffer)
+    return cast("MaybeUnverified[B]", node.op.buffer)  # A graph knows no target.

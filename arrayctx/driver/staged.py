@@ -5,25 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Generic, cast
 
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.transfers import Delivery
-from arrayctx.driver.faults import split
-from arrayctx.driver.pipeline import Pipeline, Program
+from arrayctx.driver.faults import MaybeUnverified, split
+from arrayctx.driver.pipeline import Pipeline, Program, Value
 from arrayctx.graph import Graph, Input
 from arrayctx.graph.crossing import Crossing
 from arrayctx.schedule.plan import OverMemoryLimitError
 from arrayctx.schedule.stages import Compute, Phase, Receive, Send, split_into_stages
-from arrayctx.targets.base import BuildOptions, Observer
+from arrayctx.targets.base import B, BuildOptions, Observer
 from arrayctx.targets.report import ProgramPlan, joined_plan
 
 
-class StagedProgram:
+class StagedProgram(Generic[B]):
     """Takes a value for each input. It gives the results, and then all that it has received."""
 
     def __init__(
         self,
-        pipeline: Pipeline,
+        pipeline: Pipeline[B],
         graph: Graph,
         inputs: Sequence[Input],
         crossings: Sequence[Crossing],
@@ -42,7 +43,7 @@ class StagedProgram:
         self._held = self._bytes_between_parts(set(results))
         self._programs = self._compile(observe, options)
 
-    def __call__(self, values: Sequence[object]) -> Sequence[object]:
+    def __call__(self, values: Sequence[Value[B]]) -> Sequence[Value[B]]:
         known = dict(zip(self._inputs, values, strict=True))
         with ExitStack() as stack:
             deliveries = [stack.enter_context(each.transfer.open()) for each in self._crossings]
@@ -88,7 +89,7 @@ class StagedProgram:
             alive -= sum(self._specs[op].nbytes for op in expired)
         return held
 
-    def _compile(self, observe: Observer, options: BuildOptions) -> dict[int, Program]:
+    def _compile(self, observe: Observer, options: BuildOptions) -> dict[int, Program[B]]:
         parts = {k: step for k, step in enumerate(self._steps) if isinstance(step, Compute)}
         given_up, limit = {self._inputs[k] for k in options.donated}, options.memory_limit
         programs, needs = {}, []
@@ -111,10 +112,10 @@ class StagedProgram:
         return programs
 
     def _send(
-        self, step: Send, deliveries: Sequence[Delivery], known: dict[Input, object]
-    ) -> Sequence[object]:
+        self, step: Send, deliveries: Sequence[Delivery], known: dict[Input, Value[B]]
+    ) -> Sequence[B]:
         sent = list(self._read(step))
-        buffers = [known[op] for op in sent]
+        buffers = cast("list[MaybeUnverified[B]]", [known[op] for op in sent])
         own = [split(each)[0] for each in buffers]
         arrays = iter(self._pipeline.target.download_all(own, [self._specs[op] for op in sent]))
         self._pipeline.wait(buffers)  # What a failed check has spoilt must not leave.

@@ -13,12 +13,12 @@ from arrayctx.compiled import CompiledFunction, CompileOptions
 from arrayctx.core.errors import RecompilationWarning
 from arrayctx.core.spec import ArraySpec
 from arrayctx.driver.checking import Replay, require_no_nans
-from arrayctx.driver.pipeline import Program
 from arrayctx.graph import Graph, Input
 from arrayctx.graph.provenance import SourceMap, caller
 from arrayctx.lazy import tracing
 from arrayctx.lazy.arguments import Arguments, array_key
 from arrayctx.lazy.array import DEFERRED, LazyArray
+from arrayctx.lazy.compiler import AnyProgram
 from arrayctx.lazy.explaining import Facts, explain, explain_mismatch, facts_of
 from arrayctx.lazy.programs import PROGRAMS_PER_FUNCTION, ProgramCache, Prologue
 from arrayctx.lazy.results import ResultForm
@@ -28,7 +28,6 @@ from arrayctx.targets.report import ProgramPlan
 from arrayctx.util.signatures import Signature
 
 if TYPE_CHECKING:
-    from arrayctx.driver.staged import StagedProgram
     from arrayctx.lazy.context import LazyArrayContext
 
 P = ParamSpec("P")
@@ -54,7 +53,7 @@ class _TraceCheck:
 class TracedProgram:
     """The program for one kind of arguments, and how its outputs make up the result."""
 
-    program: Program | StagedProgram
+    program: AnyProgram
     outputs: Sequence[ArraySpec]
     form: ResultForm
     prologue: Prologue

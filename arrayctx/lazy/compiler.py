@@ -7,7 +7,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from arrayctx.core.errors import GraphTooLargeError
 from arrayctx.driver.checking import PassChecker, Replay, require_no_nans
 from arrayctx.driver.faults import verified
 from arrayctx.driver.options import LazyOptions, disk_cache
-from arrayctx.driver.pipeline import Pipeline, Program
+from arrayctx.driver.pipeline import AnyPipeline, Program
 from arrayctx.graph import Data, Graph, Node, build
 from arrayctx.graph.build.leaves import MERGED_BY_VALUE
 from arrayctx.graph.graph import require_same_outputs
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 #: ``callback(what, stage, ir)``, where *what* is the compiled function, or ``"freeze"``.
 TraceCallback: TypeAlias = Callable[[object, str, object], None]
 Transform: TypeAlias = Callable[[Graph], Graph]
+AnyProgram: TypeAlias = "Program[Any] | StagedProgram[Any]"
 
 logger = logging.getLogger("arrayctx")
 
@@ -42,14 +43,14 @@ logger = logging.getLogger("arrayctx")
 class Compiler:
     """One context's passes and options, on a pipeline that its clones share."""
 
-    pipeline: Pipeline
+    pipeline: AnyPipeline
     options: LazyOptions
     callback: TraceCallback | None
     passes: dict[str, Pass]
 
     @classmethod
     def of(
-        cls, pipeline: Pipeline, options: LazyOptions, callback: TraceCallback | None
+        cls, pipeline: AnyPipeline, options: LazyOptions, callback: TraceCallback | None
     ) -> Compiler:
         compiler = cls(pipeline, options, callback, default_passes() | pipeline.target.passes())
         if options["fast_math"]:
@@ -88,7 +89,7 @@ class Compiler:
         values: Sequence[object],
         transform: Transform,
         options: BuildOptions,
-    ) -> tuple[Program | StagedProgram, Graph]:
+    ) -> tuple[AnyProgram, Graph]:
         """The program for the function *f*, and its graph after *transform*."""
         observe = self._observer(f, f"{name}()", logging.INFO)
         graph, inputs, crossings = recording.graph, recording.inputs, recording.crossings

@@ -32,7 +32,7 @@ from arrayctx.lazy.outline import OutlinedFunction
 from arrayctx.namespace.call import HostValue, RoutineCall
 from arrayctx.namespace.dispatch import map_results
 from arrayctx.rewrite import Pass
-from arrayctx.targets.base import Target
+from arrayctx.targets.base import AnyTarget
 from arrayctx.typing import Array
 from arrayctx.util.signatures import Signature
 
@@ -46,7 +46,7 @@ class LazyArrayContext(ArrayContext):
     """Records operations in a graph, and compiles that when a value is needed."""
 
     def __init__(
-        self, target: Target, compile_trace_callback: TraceCallback | None, options: LazyOptions
+        self, target: AnyTarget, compile_trace_callback: TraceCallback | None, options: LazyOptions
     ) -> None:
         super().__init__()
         self._pipeline = Pipeline(target)

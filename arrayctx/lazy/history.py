@@ -16,7 +16,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from weakref import WeakKeyDictionary, ref
 
-from arrayctx.driver.pipeline import Pipeline
+from arrayctx.driver.pipeline import AnyPipeline
 from arrayctx.graph import Data, Graph, Node, Reshape, View
 from arrayctx.graph.primitives import IN_TRANSIT
 from arrayctx.graph.walk import postorder
@@ -37,7 +37,7 @@ _ALWAYS_KEPT_BYTES, _ALWAYS_KEPT_DEPTH = 16 << 20, 50
 class History(threading.local):
     """One thread's arrays outside ``compile``, by their nodes. It keeps none of them alive."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: AnyPipeline) -> None:
         self._pipeline = pipeline
         self._holders: WeakKeyDictionary[Node, list[ref[LazyArray]]] = WeakKeyDictionary()
         #: The buffers of evaluated nodes that other arrays' histories still have.

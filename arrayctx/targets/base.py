@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -15,6 +15,11 @@ from arrayctx.graph import Graph, Input, Node
 from arrayctx.rewrite import Pass
 from arrayctx.targets.report import ProgramPlan
 from arrayctx.util.diskcache import DiskCache
+
+#: A target's buffer, which holds the entries of an array in C order.
+B = TypeVar("B")
+#: What is passed for an input: a buffer, or a NumPy scalar if the input is by value.
+Argument: TypeAlias = B | np.generic
 
 #: Is told the name of each stage of a compilation, and the program as that stage left it.
 Observer: TypeAlias = Callable[[str, object], None]
@@ -35,43 +40,38 @@ class BuildOptions:
     afresh: bool = field(default=False, compare=False)
 
 
-class Executable(ABC):
+class Executable(ABC, Generic[B]):
     """A graph, compiled."""
 
     @abstractmethod
-    def __call__(self, arguments: Sequence[object]) -> Sequence[object]:
-        """Start the program, and return the buffers that will hold its outputs.
-
-        There is one argument for each input: a buffer, or a NumPy scalar if it is by value.
-        """
+    def __call__(self, arguments: Sequence[Argument[B]]) -> Sequence[B]:
+        """Start the program, and return the buffers that will hold its outputs."""
 
     @abstractmethod
     def plan(self) -> ProgramPlan:
         """What a call does."""
 
 
-class Target(ABC):
-    """A device, and the code generator for it. A buffer holds entries in C order."""
+class Target(ABC, Generic[B]):
+    """A device, and the code generator for it."""
 
     @abstractmethod
-    def upload(self, array: HostArray) -> object:
+    def upload(self, array: HostArray) -> B:
         """A new buffer with a copy of *array*."""
 
     @abstractmethod
-    def download(self, buffer: object, spec: ArraySpec) -> HostArray:
+    def download(self, buffer: B, spec: ArraySpec) -> HostArray:
         """A new NumPy array with a copy of *buffer*."""
 
     @abstractmethod
-    def wait(self, buffers: Iterable[object]) -> None:
+    def wait(self, buffers: Iterable[B]) -> None:
         """Block until *buffers* are computed."""
 
-    def upload_all(self, arrays: Sequence[HostArray]) -> Sequence[object]:
+    def upload_all(self, arrays: Sequence[HostArray]) -> Sequence[B]:
         """Like :meth:`upload` for each array, which a device may do with a single wait."""
         return [self.upload(each) for each in arrays]
 
-    def download_all(
-        self, buffers: Sequence[object], specs: Sequence[ArraySpec]
-    ) -> Sequence[HostArray]:
+    def download_all(self, buffers: Sequence[B], specs: Sequence[ArraySpec]) -> Sequence[HostArray]:
         """Like :meth:`download` for each buffer, which a device may do with a single wait."""
         return list(map(self.download, buffers, specs))
 
@@ -79,25 +79,29 @@ class Target(ABC):
         """New passes that suit a graph to this target."""
         return {}
 
-    def duplicate(self, buffer: object, spec: ArraySpec) -> object:
+    def duplicate(self, buffer: B, spec: ArraySpec) -> B:
         """A new buffer with the entries of *buffer*."""
         return self.upload(self.download(buffer, spec))
 
-    def release_memory(self) -> None:  # noqa: B027
+    def release_memory(self) -> None:
         """Give back the memory that is kept for reuse, if any is."""
 
-    def can_read(self, buffer: object) -> bool:
+    def can_read(self, buffer: B) -> bool:
         """Whether *buffer* will have entries, which it does not inside a user's own ``jax.jit``."""
         return True
 
     @abstractmethod
     def build(
         self, graph: Graph, inputs: Sequence[Node], observe: Observer, options: BuildOptions
-    ) -> Executable:
+    ) -> Executable[B]:
         """Compile *graph*, whose only leaves are constants and *inputs*."""
 
 
-def read_argument(target: Target, node: Node, argument: object) -> HostArray:
+#: For code that only passes a target's own buffers back to it.
+AnyTarget: TypeAlias = Target[Any]
+
+
+def read_argument(target: Target[B], node: Node, argument: Argument[B]) -> HostArray:
     """The value on the host of what is passed for the input *node*."""
     by_value = isinstance(node.op, Input) and node.op.by_value
-    return np.asarray(argument) if by_value else target.download(argument, node.spec)
+    return np.asarray(argument) if by_value else target.download(cast(B, argument), node.spec)

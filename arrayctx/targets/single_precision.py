@@ -14,7 +14,7 @@ from dataclasses import replace
 
 from arrayctx.core.dtypes import FLOAT64, real_dtype
 from arrayctx.graph import Call, Graph, Input, Node
-from arrayctx.targets.base import Executable, Target, read_argument
+from arrayctx.targets.base import Argument, B, Executable, Target, read_argument
 from arrayctx.targets.interpreter import Interpreter
 from arrayctx.targets.report import ProgramPlan
 
@@ -37,15 +37,15 @@ def first_double_on_device(graph: Graph) -> Node | None:
     return next(filter(is_double, [*read, *(x for x in graph.outputs if x.shape)]), None)
 
 
-class DoublesOnHost(Executable):
+class DoublesOnHost(Executable[B]):
     """Interprets the part of *graph* that has doubles, and runs what *build* makes of the rest."""
 
     def __init__(
         self,
         graph: Graph,
         inputs: Sequence[Node],
-        target: Target,
-        build: Callable[[Graph, Sequence[Node]], Executable],
+        target: Target[B],
+        build: Callable[[Graph, Sequence[Node]], Executable[B]],
     ) -> None:
         narrowed = [x for x in graph.nodes if not is_double(x) and any(map(is_double, x.inputs))]
         fed = {
@@ -61,10 +61,12 @@ class DoublesOnHost(Executable):
         positions = {node: k for k, node in enumerate(counterparts)}
         self._positions = [positions[node] for node in rest.nodes]
 
-    def __call__(self, arguments: Sequence[object]) -> Sequence[object]:
+    def __call__(self, arguments: Sequence[Argument[B]]) -> Sequence[B]:
         known = {x: read_argument(self._target, x, arguments[k]) for x, k in self._needed.items()}
         values = zip(self._host.outputs, Interpreter().run(self._host, known), strict=True)
-        fed = [x[()] if _goes_by_value(node) else self._target.upload(x) for node, x in values]
+        fed: list[Argument[B]] = [
+            x.flat[0] if _goes_by_value(node) else self._target.upload(x) for node, x in values
+        ]
         return self._rest([*arguments, *fed])
 
     def plan(self) -> ProgramPlan:

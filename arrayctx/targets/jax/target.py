@@ -16,7 +16,7 @@ from arrayctx.core.dtypes import HostArray
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Graph, Input, Node
 from arrayctx.schedule.plan import OverMemoryLimitError
-from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
+from arrayctx.targets.base import Argument, BuildOptions, Executable, Observer, Target
 from arrayctx.targets.jax.interpreter import JAXInterpreter
 from arrayctx.targets.report import KernelPlan, ProgramPlan
 from arrayctx.util import forks
@@ -24,8 +24,8 @@ from arrayctx.util import forks
 _FREE_INSTRUCTIONS = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast"}
 
 
-class JAXTarget(Target):
-    """JAX's default device. Buffers are ``jax.Array`` objects.
+class JAXTarget(Target[jax.Array]):
+    """JAX's default device.
 
     64-bit types are enabled around each use of JAX, and its global settings are left alone.
     With *fast_math*, XLA rounds pointwise operations as it likes.
@@ -35,19 +35,20 @@ class JAXTarget(Target):
         forks.JAX.require()
         self._fast_math = fast_math
 
-    def upload(self, array: HostArray) -> object:
+    def upload(self, array: HostArray) -> jax.Array:
         forks.JAX.use()
         with jax.enable_x64(True), jax.ensure_compile_time_eval():
             # device_put may keep the memory that it is given.
             try:
-                return jax.device_put(np.array(array, order="C"))
+                buffer: jax.Array = jax.device_put(np.array(array, order="C"))
             except jax.errors.JaxRuntimeError as error:
                 _raise_as_numpy(error)
+        return buffer
 
-    def download(self, buffer: object, spec: ArraySpec) -> HostArray:
+    def download(self, buffer: jax.Array, spec: ArraySpec) -> HostArray:
         return np.array(buffer).reshape(spec.shape)
 
-    def wait(self, buffers: Iterable[object]) -> None:
+    def wait(self, buffers: Iterable[jax.Array]) -> None:
         buffers = list(buffers)
         if forks.JAX.lost and not all(map(operator.methodcaller("is_ready"), buffers)):
             forks.JAX.require()  # What was computed before the fork can still be read.
@@ -56,12 +57,12 @@ class JAXTarget(Target):
         except jax.errors.JaxRuntimeError as error:
             _raise_as_numpy(error)
 
-    def can_read(self, buffer: object) -> bool:
+    def can_read(self, buffer: jax.Array) -> bool:
         return not isinstance(buffer, jax.core.Tracer)
 
     def build(
         self, graph: Graph, inputs: Sequence[Node], observe: Observer, options: BuildOptions
-    ) -> Executable:
+    ) -> Executable[jax.Array]:
         forks.JAX.use()
         executable = _JAXExecutable(graph, inputs, observe, options.donated, self._fast_math)
         limit = options.memory_limit
@@ -70,7 +71,7 @@ class JAXTarget(Target):
         return executable
 
 
-class _JAXExecutable(Executable):
+class _JAXExecutable(Executable[jax.Array]):
     def __init__(
         self,
         graph: Graph,
@@ -90,11 +91,11 @@ class _JAXExecutable(Executable):
             self._lowered = jitted.lower(_zero(), *map(_stand_in, inputs))
         observe("lowered", self._lowered)
 
-    def __call__(self, arguments: Sequence[object]) -> Sequence[object]:
+    def __call__(self, arguments: Sequence[Argument[jax.Array]]) -> Sequence[jax.Array]:
         forks.JAX.require()
         try:
             with jax.enable_x64(True):
-                outputs: Sequence[object] = self._function(*arguments)
+                outputs: Sequence[jax.Array] = self._function(*arguments)
         except jax.errors.JaxRuntimeError as error:
             _raise_as_numpy(error)
         return outputs
@@ -144,10 +145,10 @@ def _reusable(donated: Sequence[int], inputs: Sequence[Node], graph: Graph) -> l
 
 
 @functools.cache
-def _zero() -> object:
+def _zero() -> jax.Array:
     return JAXTarget().upload(np.zeros((), np.float32))
 
 
-def _stand_in(node: Node) -> object:
+def _stand_in(node: Node) -> np.generic | jax.ShapeDtypeStruct:
     by_value = isinstance(node.op, Input) and node.op.by_value
     return node.dtype.type(0) if by_value else jax.ShapeDtypeStruct(node.shape, node.dtype)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 from arrayctx.graph.primitives import Callee
-from arrayctx.targets.base import Executable
+from arrayctx.targets.base import Argument, Executable
 from arrayctx.targets.blueprint import Blueprint, Invoke, Label
 from arrayctx.targets.native.memory import Memory, as_array
 from arrayctx.targets.profiling import Profiler
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from arrayctx.targets.native.target import NativeTarget
 
 
-class NativeExecutable(Executable):
+class NativeExecutable(Executable[Memory]):
     """A call is one native call, and returns when the outputs are computed."""
 
     def __init__(
@@ -31,9 +31,10 @@ class NativeExecutable(Executable):
         self._target, self._allocate = target, target.pool.allocate
         self._needs_host = bool(callees or target.profiler)
 
-    def __call__(self, arguments: Sequence[object]) -> Sequence[object]:
+    def __call__(self, arguments: Sequence[Argument[Memory]]) -> Sequence[Memory]:
         blueprint, host = self._blueprint, None
-        slots = [*arguments, *map(self._allocate, blueprint.output_sizes)]
+        # Only kernels read the slots that hold numbers.
+        slots = cast("list[Memory]", [*arguments, *map(self._allocate, blueprint.output_sizes)])
         if blueprint.scratch_sizes:
             # Until it is put back, calls from other threads take other scratch.
             scratch = self._target.take_scratch()
@@ -56,10 +57,10 @@ class _Host:
     blueprint: Blueprint[Label]
     callees: Sequence[Callee]
     profiler: Profiler | None
-    slots: Sequence[object]
+    slots: Sequence[Memory]
 
     def invoke(self, number: int) -> None:
-        step, slots = self.blueprint.steps[number], cast("Sequence[Memory]", self.slots)
+        step, slots = self.blueprint.steps[number], self.slots
         assert isinstance(step, Invoke)
         callee = self.callees[step.callee]
         operands = map(as_array, [slots[k] for k in step.operands], callee.operands)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import cast
 
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.spec import ArraySpec
@@ -21,7 +20,7 @@ from arrayctx.targets.profiling import Profiler
 from arrayctx.util.diskcache import DiskCache
 
 
-class NativeTarget(Target):
+class NativeTarget(Target[Memory]):
     """The processor that runs Python. Results do not depend on the number of *threads*."""
 
     def __init__(
@@ -45,13 +44,13 @@ class NativeTarget(Target):
         as_array(memory, ArraySpec(array.shape, array.dtype))[...] = array
         return memory
 
-    def download(self, buffer: object, spec: ArraySpec) -> HostArray:
-        return as_array(cast(Memory, buffer), spec).copy()
+    def download(self, buffer: Memory, spec: ArraySpec) -> HostArray:
+        return as_array(buffer, spec).copy()
 
-    def duplicate(self, buffer: object, spec: ArraySpec) -> Memory:
-        return self.upload(as_array(cast(Memory, buffer), spec))
+    def duplicate(self, buffer: Memory, spec: ArraySpec) -> Memory:
+        return self.upload(as_array(buffer, spec))
 
-    def wait(self, buffers: Iterable[object]) -> None:
+    def wait(self, buffers: Iterable[Memory]) -> None:
         """Every call has ended by the time that it returns."""
 
     def take_scratch(self) -> Scratch:
@@ -66,7 +65,7 @@ class NativeTarget(Target):
 
     def build(
         self, graph: Graph, inputs: Sequence[Node], observe: Observer, options: BuildOptions
-    ) -> Executable:
+    ) -> Executable[Memory]:
         runtime = self._runtime
 
         def key() -> object:

@@ -10,12 +10,12 @@ import numpy as np
 import pyopencl as cl
 
 from arrayctx.graph.primitives import Callee
-from arrayctx.targets.base import Executable
+from arrayctx.targets.base import Argument, Executable
 from arrayctx.targets.blueprint import Blueprint, Invoke
 from arrayctx.targets.opencl.builder import Builder
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.launches import Launch
-from arrayctx.targets.opencl.stream import Stream
+from arrayctx.targets.opencl.stream import Memory, Stream
 from arrayctx.targets.report import ProgramPlan
 
 _Starter: TypeAlias = Callable[[list[cl.Buffer]], cl.Event]
@@ -35,7 +35,7 @@ class DeviceCallee(Callee):
         """The OpenCL C that it runs."""
 
 
-class OpenCLExecutable(Executable):
+class OpenCLExecutable(Executable[Memory | None]):
     def __init__(
         self,
         blueprint: Blueprint[Launch],
@@ -52,7 +52,7 @@ class OpenCLExecutable(Executable):
         ]
         self._steps = list(zip(blueprint.kernels, starters, strict=True))
 
-    def __call__(self, arguments: Sequence[object]) -> Sequence[object]:
+    def __call__(self, arguments: Sequence[Argument[Memory | None]]) -> Sequence[Memory | None]:
         stream, blueprint = self._stream, self._blueprint
         with stream.lock:
             outputs = map(stream.allocate, blueprint.output_sizes)

@@ -41,7 +41,7 @@ from arrayctx.util import forks
 ScheduleName: TypeAlias = Literal["cpu", "gpu"]
 
 
-class OpenCLTarget(Target):
+class OpenCLTarget(Target[Memory | None]):
     """The device behind a stream. A buffer is OpenCL memory, or None if it has no entries.
 
     With *any_size*, kernels take their extents as arguments, so a new shape builds nothing.
@@ -75,7 +75,7 @@ class OpenCLTarget(Target):
     def upload(self, array: HostArray) -> Memory | None:
         return self.upload_all([array])[0]
 
-    def download(self, buffer: object, spec: ArraySpec) -> HostArray:
+    def download(self, buffer: Memory | None, spec: ArraySpec) -> HostArray:
         return self.download_all([buffer], [spec])[0]
 
     def upload_all(self, arrays: Sequence[HostArray]) -> list[Memory | None]:
@@ -86,28 +86,34 @@ class OpenCLTarget(Target):
         return buffers
 
     def download_all(
-        self, buffers: Sequence[object], specs: Sequence[ArraySpec]
+        self, buffers: Sequence[Memory | None], specs: Sequence[ArraySpec]
     ) -> list[HostArray]:
         arrays = [np.empty(spec.shape, spec.dtype) for spec in specs]
         pairs = zip(arrays, buffers, strict=True)
-        _wait_for([self._start_copy(to, buffer, to.nbytes) for to, buffer in pairs if to.size])
+        _wait_for(
+            [
+                self._start_copy(to, buffer, to.nbytes)
+                for to, buffer in pairs
+                if to.size and buffer is not None
+            ]
+        )
         return arrays
 
-    def duplicate(self, buffer: object, spec: ArraySpec) -> Memory | None:
+    def duplicate(self, buffer: Memory | None, spec: ArraySpec) -> Memory | None:
         copy = self.stream.allocate(spec.nbytes)
-        if copy is not None:
-            self.stream.copy(copy, cast(Memory, buffer), spec.nbytes)
+        if copy is not None and buffer is not None:
+            self.stream.copy(copy, buffer, spec.nbytes)
         return copy
 
     def release_memory(self) -> None:
         self.stream.release_memory()
 
-    def wait(self, buffers: Iterable[object]) -> None:
+    def wait(self, buffers: Iterable[Memory | None]) -> None:
         self.stream.finish()
 
     def build(
         self, graph: Graph, inputs: Sequence[Node], observe: Observer, options: BuildOptions
-    ) -> Executable:
+    ) -> Executable[Memory | None]:
         self.stream.prepare_to_build()
         device = self.stream.queue.device
         if self._owes_warning:
@@ -120,7 +126,7 @@ class OpenCLTarget(Target):
 
     def _build(
         self, graph: Graph, inputs: Sequence[Node], observe: Observer, options: BuildOptions
-    ) -> Executable:
+    ) -> Executable[Memory | None]:
         scheduling = replace(self._options, donated=options.donated)
 
         def make() -> Blueprint[Launch]:
@@ -138,14 +144,18 @@ class OpenCLTarget(Target):
         observe("source", blueprint.source)
         return OpenCLExecutable(blueprint, self._builder, self.stream, callees(graph.nodes))
 
-    def build_copy(self, shape: Shape, dtype: DType, to: Layout, source: Layout) -> Executable:
+    def build_copy(
+        self, shape: Shape, dtype: DType, to: Layout, source: Layout
+    ) -> Executable[Memory | None]:
         """A program that takes two buffers, and copies a window on the second into the first."""
         nest, buffers = copy_nest(shape, dtype, to, source)
         plan = Plan.of(self._arrange(nest), buffers, [])
         blueprint = build_blueprint(plan, (), self._builder, self._options, lambda *_: None)
         return OpenCLExecutable(blueprint, self._builder, self.stream)
 
-    def _start_copy(self, to: object, source: object, nbytes: int) -> cl.Event:
+    def _start_copy(
+        self, to: Memory | HostArray, source: Memory | HostArray, nbytes: int
+    ) -> cl.Event:
         """Copy between the host and the device, whose memory may have room to spare."""
         forks.OPENCL.require()
         pair, queue = cast("tuple[cl.SVMPointer, cl.SVMPointer]", (to, source)), self.stream.queue
