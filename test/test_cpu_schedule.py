@@ -22,11 +22,9 @@ from arrayctx.schedule.memory import total_bytes
 
 LIBRARY = [name for name, row in FUNCTIONS.items() if row in LIBRARY_CALLS]
 LIBRARY += [name for name in INLINE if name not in LIBRARY]
-#: What OpenCL allows. Every other function may be four ulp off.
-ULPS = {"fmod": 0, "cbrt": 2, "log1p": 2, "expm1": 3, "erf": 16, "erfc": 16}
-ULPS |= {"tan": 5, "arctan": 5, "tanh": 5, "arctanh": 5, "arctan2": 6}
-#: These are held to more than that.
-ULPS |= {"exp": 1.5, "log": 1, "power": 2}
+#: Every other function may be two ulp off. The reference for erfc has an error of its own.
+ULPS = {"fmod": 0, "cbrt": 1, "log": 1, "exp": 1.5, "exp2": 1.5, "hypot": 1.5, "expm1": 3}
+ULPS |= {"sin": 4, "cos": 4, "sinh": 4, "cosh": 4, "tan": 5, "tanh": 5, "erfc": 8}
 
 
 def awkward_values(dtype):
@@ -75,6 +73,17 @@ def test_whole_powers_of_whole_numbers_are_exact(lazy_loops):
     assert applications(plan, "inline_power")
 
 
+def test_whole_logarithms_and_roots_are_exact(lazy_loops):
+    k, n, xp = np.arange(-1074.0, 1024), np.arange(2098.0), lazy_loops.np
+    twos, tens = np.ldexp(1.0, k.astype(int)), np.array([float(10**j) for j in range(23)] * 23)
+
+    def f(k, twos, tens, n):
+        return xp.exp2(k), xp.log2(twos), xp.log10(tens), xp.cbrt(n * n * n), xp.hypot(3 * n, 4 * n)
+
+    got = lazy_loops.to_numpy(lazy_loops.compile(f)(*lazy_loops.from_numpy((k, twos, tens, n))))
+    assert_same(got, (twos, k, n[:529] % 23, n, 5 * n), rtol=0)
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_vector_functions_are_accurate_and_right_on_special_values(lazy_loops, dtype):
     arrays = awkward_pairs(dtype)
@@ -85,7 +94,7 @@ def test_vector_functions_are_accurate_and_right_on_special_values(lazy_loops, d
     actx, plans = watched(lazy_loops)
     f = actx.compile(lambda *a: [getattr(actx.np, n)(*a[: arity(n)]) for n in LIBRARY])
     results = actx.to_numpy(f(*actx.from_numpy(arrays)))
-    assert {is_vector(each) for each in applications(plans[-1], "arctan")} == {True}
+    assert {is_vector(each) for each in applications(plans[-1], "sin")} == {True}
     for name, got in zip(LIBRARY, results, strict=True):
         wide = "f8" if name.startswith("erf") else np.longdouble
         with np.errstate(all="ignore"):
@@ -94,7 +103,7 @@ def test_vector_functions_are_accurate_and_right_on_special_values(lazy_loops, d
             plain = np.isfinite(want)
             errors = abs(got[plain] - exact[plain]) / np.spacing(abs(want[plain]))
         np.testing.assert_array_equal(got[~plain], want[~plain], name)
-        assert np.nanmax(errors) <= ULPS.get(name, 4), name
+        assert np.nanmax(errors) <= ULPS.get(name, 2), name
         assert not np.isnan(got[plain]).any(), name
         np.testing.assert_array_equal(np.signbit(got[plain]), np.signbit(want[plain]), name)
 
@@ -102,8 +111,8 @@ def test_vector_functions_are_accurate_and_right_on_special_values(lazy_loops, d
 def test_calls_within_calls_sums_and_seams(any_loops):
     def f(xp, u, w):
         shared = u * w + 1
-        inner = xp.log2(xp.arctan(shared) + xp.roll(u, 1, 1)) * shared
-        return inner, xp.sum(xp.tanh(u) * w, 1), xp.sum(xp.sin(u), 0), xp.arctan(w) + xp.log(u[0])
+        inner = xp.cos(xp.sin(shared) / xp.roll(u, 1, 1)) * shared
+        return inner, xp.sum(xp.tanh(u) * w, 1), xp.sum(xp.sin(u), 0), xp.cos(w) + xp.log(u[0])
 
     w = random(517).astype("f4")
     check(any_loops, f, random(67, 517) + 1, w, rtol=1e-6)
@@ -207,7 +216,7 @@ def test_a_large_graph_tunes_only_its_long_loops(lazy_loops, monkeypatch):
     monkeypatch.setattr(effort, "ALWAYS_TUNED", 0)
     monkeypatch.setattr(effort, "ITERATIONS_PER_OPERATION", 1000)
     for n, tuned in [(1000, False), (10_000, True)]:
-        plan = check_schedule(lazy_loops, lambda xp, x: xp.arctan(x + xp.roll(x, 1)), random(n))
+        plan = check_schedule(lazy_loops, lambda xp, x: xp.sin(x + xp.roll(x, 1)), random(n))
         assert uses_private_vectors(plan) == tuned
 
 

@@ -44,7 +44,7 @@ _LIBRARY_FILES = {
     "b": [],
     "i": ["signed", "integer"],
     "u": ["integer"],
-    "f": ["real", "inline", "quick"],
+    "f": ["real", "inline", "inverse", "erf", "quick"],
     "c": ["complex"],
 }
 _DEFINITION = re.compile(r"^(?://.*\n)*(\w+ (\w+)_T\((?s:.*?)^\}\n)", re.MULTILINE)
@@ -168,10 +168,8 @@ def _generic_source(helper: Helper, dialect: Dialect) -> str:
         return f"{C_TYPES[to]} to_{to}_T(T a) {{ {_conversion(dtype, to)} }}\n"
     function = FUNCTIONS.get(name)
     if function is None or (code := function.c_for(dtype)) is None:
-        for file in [*_LIBRARY_FILES[dtype.base.kind], dialect]:
-            if name in _library(file):
-                return _library(file)[name]
-        return _on_vectors(FUNCTIONS[name.removeprefix("vector_")], dtype, dialect)
+        files = map(_library, [*_LIBRARY_FILES[dtype.base.kind], dialect])
+        return next(file[name] for file in files if name in file)
     operands, result = [dtype], dtype
     if function is WHERE:
         operands = [BOOL, dtype, dtype]
@@ -181,27 +179,6 @@ def _generic_source(helper: Helper, dialect: Dialect) -> str:
         f"{C_TYPES[t]} {letter}" for t, letter in zip(operands, "abc", strict=False)
     )
     return f"{C_TYPES[result]} {name}_T({parameters}) {{ return {code}; }}\n"
-
-
-def _on_vectors(function: Function, dtype: DType, dialect: Dialect) -> str:
-    """OpenCL's math library takes vectors. In C each lane tries the quick way, if there is one."""
-    assert function.promotes_like is not None
-    name, letters = function.name, "ab"[: function.promotes_like.nin]
-    head = f"T vector_{name}_T({', '.join(f'T {each}' for each in letters)})"
-    if dialect == "opencl":
-        return f"{head} {{ return {function.c_for(dtype.base)}; }}\n"
-    count, own = dtype.shape[0], ", ".join(f"{x}_.lanes[k]" for x in letters)
-    each_lane, lane = f"for (int k = 0; k < {count}; k++)", "value.lanes[k]"
-    body = [f"{each_lane} {lane} = {name}_R({own});"]
-    if f"quick_{name}" in _library("quick"):
-        body = [
-            "I missed = 0;",
-            f"FOR_LANES(k, 0, {count}) missed |= isnan_R({lane} = quick_{name}_R({own}));",
-            f"if (missed) {each_lane} if (isnan_R({lane})) {lane} = {name}_R({own});",
-        ]
-    variables = ", ".join(["value", *(f"{x}_ = {{{x}}}" for x in letters)])
-    body = [f"union {{ T whole; R lanes[{count}]; }} {variables};", *body, "return value.whole;"]
-    return "\n".join([head, "{", *(f"    {line}" for line in body), "}\n"])
 
 
 def _conversion(source: DType, to: DType) -> str:

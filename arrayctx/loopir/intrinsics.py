@@ -13,8 +13,12 @@ MULTIPLY_ADD = Function("multiply_add", lambda a, b, c: a * b + c, None, {})
 #: Forms of functions, and of the search for an extreme, that a CPU's compiler vectorises.
 INLINE = {
     name: Function(f"inline_{name}", FUNCTIONS[name].numpy, None, {}, FUNCTIONS[name].cost // 2)
-    for name in ("exp", "expm1", "sinh", "cosh", "tanh", "log", "log1p", "power")
-}
+    for name in (
+        "exp", "exp2", "expm1", "sinh", "cosh", "tanh", "log", "log2", "log10", "log1p", "power",
+        "cbrt", "hypot", "arcsin", "arccos", "arctan", "arctan2", "arcsinh", "arccosh", "arctanh",
+        "erf", "erfc",
+    )
+}  # fmt: skip
 FROM_FMOD = {
     name: Function(f"{name}_from_fmod", FUNCTIONS[name].numpy, None, {}, cost=8)
     for name in ("remainder", "floor_divide")
@@ -24,14 +28,6 @@ RANKS = {
 }
 FROM_RANK = Function("from_rank", np.asarray, None, {})
 
-
-#: The functions of real numbers that take one call of a math library. No compiler vectorises a loop
-#: around such a call, but each has a form that takes vectors.
-LIBRARY_CALLS = frozenset(
-    FUNCTIONS[name]
-    for name in (
-        "sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "tanh",
-        "arcsinh", "arccosh", "arctanh", "exp", "exp2", "expm1", "log", "log2", "log10", "cbrt",
-        "hypot", "erf", "erfc", "power", "fmod",
-    )
-)  # fmt: skip
+#: The functions of real numbers that need a math library for some arguments. No compiler vectorises
+#: a loop around such a call, but each has a form that takes vectors.
+LIBRARY_CALLS = frozenset(FUNCTIONS[name] for name in ("sin", "cos", "tan", "fmod"))

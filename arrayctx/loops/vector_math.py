@@ -1,7 +1,7 @@
-"""Vector code for the math library, whose scalar functions no CPU compiler here vectorises.
+"""Vector code for the functions that may call the math library, which no compiler vectorises.
 
 A loop that calls them is cut into tiles. One loop over a tile gathers the calls' arguments in
-private arrays, a second applies the library's vector functions to those, and a third does the
+private arrays, a second applies the functions' vector forms to those, and a third does the
 rest. The first and the third have no call left in them, so the compiler vectorises them.
 """
 

@@ -33,3 +33,24 @@ T vector_multiply_add_T(T a, R b, T c)
 #endif
     return a * factor + c;
 }
+
+// The library is called only for the lanes that need it, so no result depends on its neighbours.
+T vector_sin_T(T a)
+{
+    RETURN_LANES(T, I, k, quick_sin_R(a[k]), sin_R(a[k]));
+}
+
+T vector_cos_T(T a)
+{
+    RETURN_LANES(T, I, k, quick_cos_R(a[k]), cos_R(a[k]));
+}
+
+T vector_tan_T(T a)
+{
+    RETURN_LANES(T, I, k, quick_tan_R(a[k]), tan_R(a[k]));
+}
+
+T vector_fmod_T(T a, T b)
+{
+    RETURN_LANES(T, I, k, quick_fmod_R(a[k], b[k]), fmod_R(a[k], b[k]));
+}

@@ -42,6 +42,14 @@ DEFINE_LANES(double, 2) DEFINE_LANES(double, 4) DEFINE_LANES(double, 8)
 #endif
 #define FOR_LANES(i, first, lanes) \
   ONE_VECTOR(lanes) for (long i = (first), i##_stop = i + lanes; i < i##_stop; i++)
+// Each lane k has the quick value, or the sure one if that is NaN.
+#define RETURN_LANES(type, integer, k, quick, sure) \
+  type value; \
+  integer missed = 0; \
+  enum { COUNT = sizeof value / sizeof value[0] }; \
+  FOR_LANES(k, 0, COUNT) { value[k] = quick; missed |= value[k] != value[k]; } \
+  if (missed) for (int k = 0; k < COUNT; k++) if (value[k] != value[k]) value[k] = sure; \
+  return value
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(__FP_FAST_FMA)
 #define HAS_FMA 1
 #else

@@ -76,13 +76,3 @@ T quick_fmod_T(T a, T b)
     T value = a == 0 ? a : a < 0 ? -r : r;
     return (quotient < (R)(BITS == 64 ? 0x1p50f : 0x1p21f)) & (r == r) ? value : (T)(NAN);
 }
-
-// The rest is for numbers only. OpenCL has these functions for vectors in its own library.
-
-// One step of Newton's method removes the error that the logarithm magnifies.
-T quick_cbrt_T(T a)
-{
-    T size = fabs_T(a), root = inline_exp_T(inline_log_T(size) * ((T)1 / 3));
-    root += (size / (root * root) - root) * ((T)1 / 3);
-    return a == 0 ? a : copysign_T(root, a);
-}
