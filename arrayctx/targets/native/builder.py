@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import platform
 from collections.abc import Sequence
 
 from arrayctx.graph import Graph, Node
@@ -34,6 +35,9 @@ _GCC = [
     "-ftree-loop-vectorize",
     "-fvect-cost-model=cheap",
     "-fopenmp-simd",
+    # It would pass short vectors through MMX registers and leave those in use. The thread's next
+    # long double or fmod, in NumPy too, would then be NaN.
+    *["-mno-mmx"] * (platform.machine().lower() in ("x86_64", "amd64")),
 ]
 
 

@@ -27,6 +27,7 @@ class InstructionSet(NamedTuple):
     vector_bytes: int
 
 
+_BASELINE = InstructionSet("baseline instructions", (), 16)
 _SSE4 = InstructionSet("SSE4", ("-msse4.2",), 16)
 _AVX2 = InstructionSet("AVX2", ("-mavx2", "-mfma"), 32)
 _AVX512 = InstructionSet(
@@ -51,7 +52,7 @@ def instruction_set() -> InstructionSet:
     """The best that the processor has. Beyond x86, that is the compiler's default."""
     present = set(features())
     fitting = (each for each, names in _X86.items() if any(own <= present for own in names))
-    return next(fitting, InstructionSet("baseline instructions", (), 16))
+    return next(fitting, _BASELINE)
 
 
 def host_cores() -> int:
