@@ -4,6 +4,8 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -13,7 +15,7 @@ from helpers import assert_same, check, random, run_python
 from pytools.tag import Tag
 
 import arrayctx
-from arrayctx.targets.native import builder, machine, toolchain
+from arrayctx.targets.native import builder, machine, runtime, toolchain
 from arrayctx.util.memory import MIN_HOARD
 
 posix = pytest.mark.skipif(os.name != "posix", reason="it needs signals, fork or a shell")
@@ -313,6 +315,48 @@ def test_a_forked_child_has_threads_of_its_own():
             print(os.waitpid(pid, 0)[1], end="", flush=True)
     """
     assert run_python(code) == "00000"
+
+
+@posix
+def test_a_child_that_a_signal_handler_forks_gets_no_unfinished_result():
+    code = """
+        import os, signal, numpy as np, arrayctx
+        actx = arrayctx.create_array_context("lazy-cpu", threads=2)
+        def pairs(x, rounds):
+            for _ in range(rounds):
+                x = actx.np.sum(actx.np.exp(-x[:, None] * x), 1)
+            return x
+        f = actx.compile(pairs, static_argnames="rounds")
+        x = actx.from_numpy(np.ones(20_000))
+        f.plan(x, 100)
+        def fork(*_):
+            if pid := os.fork():
+                os._exit(os.waitpid(pid, 0)[1])
+            signal.alarm(60)
+        signal.signal(signal.SIGVTALRM, fork)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+        try:
+            f(x, 100)
+        except RuntimeError as error:
+            print(error, round(float(f(x[:2000], 1)[0])))
+    """
+    assert run_python(code) == "a signal handler forked during a compiled call 736\n"
+
+
+def test_a_long_kernel_has_many_tasks_between_which_it_can_be_interrupted(cpu):
+    f = cpu.compile(lambda x: cpu.np.sum(cpu.np.exp(-x[:, None] * x), 1))
+    (kernel,) = f.plan(cpu.from_numpy(np.ones(1_000_000))).kernels
+    assert int(kernel.note.split()[0]) >= 500
+
+
+def test_only_old_files_of_loaded_libraries_are_removed(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    for name, age in [("loaded-old", 3600), ("loaded-new", 1), ("other", 3600)]:
+        (folder := tmp_path / f"arrayctx-{name}").mkdir()
+        (folder / toolchain.LIBRARY_NAME).touch()
+        os.utime(folder, (time.time() - age,) * 2)
+    runtime._remove_leftovers()
+    assert {each.name for each in tmp_path.iterdir()} == {"arrayctx-loaded-new", "arrayctx-other"}
 
 
 def test_compiling_imports_no_other_runtime():

@@ -42,6 +42,8 @@ WORTH_TUNING = 10_000
 MIN_VECTOR_LOOP = 4
 #: More workers than cores even out cores that other programs slow down.
 WORKERS_PER_CORE = 8
+#: A kernel can be interrupted only between workers, so one that runs for long has more of them.
+MAX_WORK_PER_WORKER, MAX_WORKERS = 10**10, 1 << 12
 #: The range of a worker's number in kernels that serve any size.
 ANY_WORKERS = 1 << 20
 #: A row of accumulators up to this length is unrolled into registers.
@@ -84,7 +86,8 @@ class CPUSchedule:
         return [team.kernel(team.contractions(nest) or team.folds(nest))]
 
     def _team(self, nest: Nest) -> _Team:
-        size = min(nest.work // self.work_per_worker, WORKERS_PER_CORE * self.cores)
+        brief = min(nest.work // MAX_WORK_PER_WORKER, MAX_WORKERS)
+        size = min(nest.work // self.work_per_worker, max(WORKERS_PER_CORE * self.cores, brief))
         size = size - size % self.cores if size > self.cores else max(size, 1)
         if nest.ordered and len(nest.ordered) == len(nest.loops):
             size, worker = 1, None

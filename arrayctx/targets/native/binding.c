@@ -24,6 +24,8 @@ typedef struct {
     void (*decref)(Object *);
     Object *(*boolean)(long);
     Object *(*no_memory)(void);
+    void (*set_error)(Object *type, const char *message);
+    Object **runtime_error;
 } Python;
 
 static Python python;
@@ -52,7 +54,10 @@ static int interrupted(void *context)
     if (now() < running->next_signal_check)
         return 0;
     python.restore_thread(running->thread_state);
-    int failed = python.check_signals();
+    int generation = pool.generation, failed = python.check_signals();
+    // The tasks that other threads had begun would never end in this process.
+    if (!failed && (failed = pool.generation != generation))
+        python.set_error(*python.runtime_error, "a signal handler forked during a compiled call");
     running->thread_state = python.save_thread();
     running->next_signal_check = now() + SIGNAL_INTERVAL;
     return failed;

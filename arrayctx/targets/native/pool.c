@@ -32,6 +32,8 @@ typedef struct {
 
 static struct {
     atomic_int taken;
+    // Changes only in the child of a fork.
+    int generation;
     int threads;
     Job job;
     // While it is open, members may join the job. Those that have count as working.
@@ -43,6 +45,7 @@ static struct {
 // The child of a fork has none of the threads, and starts its own when it needs them.
 static void reset_pool(void)
 {
+    pool.generation++;
     pool.threads = 1;
     pool.taken = pool.open = pool.working = 0;
 }

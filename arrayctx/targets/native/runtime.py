@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import _ctypes
+import contextlib
 import ctypes
 import sys
 import tempfile
+import time
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from arrayctx.core.errors import BackendUnavailableError, BuildError
+from arrayctx.targets.native import machine
 from arrayctx.targets.native.toolchain import LIBRARY_NAME, CCompiler, candidates
 from arrayctx.targets.persistence import persistent
 from arrayctx.util.diskcache import DiskCache
 
-_PYTHON_FUNCTIONS = (
+_PYTHON_SYMBOLS = (
     "PyCFunction_NewEx",
     "PyObject_GetBuffer",
     "PyBuffer_Release",
@@ -26,8 +29,11 @@ _PYTHON_FUNCTIONS = (
     "Py_DecRef",
     "PyBool_FromLong",
     "PyErr_NoMemory",
+    "PyErr_SetString",
+    "PyExc_RuntimeError",
 )
-_REMEDY = "Install gcc or clang, or `pip install 'arrayctx[cpu]'`, which brings a compiler."
+_LOADED = "arrayctx-loaded-"
+_REMEDY = "`pip install 'arrayctx[cpu]'` brings one."
 
 
 class _Settings(ctypes.Structure):
@@ -39,13 +45,15 @@ class Runtime:
 
     def __init__(self, compiler: CCompiler, disk: DiskCache | None) -> None:
         def build() -> bytes:
-            parts = ["interface.h", "system.h", "pool.c", "binding.c"]
-            return build_library(
-                compiler, ["\n".join(map(read_source, parts))], ["-O1", "-pthread"]
-            )
+            # With the same instructions as programs have, Zig builds its own libraries only once.
+            flags = ["-O1", *machine.instruction_set().flags]
+            threads = ["-pthread"] * (sys.platform != "win32")
+            return build_library(compiler, [runtime_source()], [*flags, *threads])
 
+        if sys.platform == "win32":
+            _remove_leftovers()
         library = _load(persistent(disk, compiler.identity, build))
-        functions = [_address(getattr(ctypes.pythonapi, name)) for name in _PYTHON_FUNCTIONS]
+        functions = [_address(getattr(ctypes.pythonapi, name)) for name in _PYTHON_SYMBOLS]
         library.prepare((ctypes.c_void_p * len(functions))(*functions))
         self.compiler, self.is_clang = compiler, bool(library.is_clang())
         self._bind = library.bind_program
@@ -90,10 +98,14 @@ def read_source(name: str) -> str:
     return Path(__file__).with_name(name).read_text(encoding="utf-8")
 
 
+def runtime_source() -> str:
+    """The pool and its binding to Python, as one file."""
+    return "\n".join(map(read_source, ["interface.h", "system.h", "pool.c", "binding.c"]))
+
+
 def _load(binary: bytes) -> ctypes.PyDLL:
     """Each library is loaded from a file of its own, which nobody can change while it is mapped."""
-    # Windows cannot remove the file of a loaded library.
-    with tempfile.TemporaryDirectory(prefix="arrayctx-", ignore_cleanup_errors=True) as folder:
+    with tempfile.TemporaryDirectory(prefix=_LOADED, ignore_cleanup_errors=True) as folder:
         (path := Path(folder, LIBRARY_NAME)).write_bytes(binary)
         try:
             return ctypes.PyDLL(str(path))
@@ -102,6 +114,16 @@ def _load(binary: bytes) -> ctypes.PyDLL:
                 f"a compiled library cannot be loaded ({error}). If programs may not run from "
                 "that folder, name another in $TMPDIR"
             ) from None
+
+
+def _remove_leftovers() -> None:
+    """Windows keeps the file of a library while that is loaded, so a later process removes it."""
+    for folder in Path(tempfile.gettempdir()).glob(f"{_LOADED}*"):
+        with contextlib.suppress(OSError):
+            # Another process may be about to load a new one.
+            if time.time() - folder.stat().st_mtime > 600:
+                (folder / LIBRARY_NAME).unlink(missing_ok=True)
+                folder.rmdir()
 
 
 def _unload(handle: int) -> None:

@@ -19,6 +19,7 @@ from arrayctx.util.cache_home import cache_home
 LIBRARY_NAME = "library.dll" if sys.platform == "win32" else "library.so"
 #: Linking with ``-ffast-math`` from ``$CC`` would flush subnormal numbers in the whole process.
 _ALWAYS = ["-w", "-pipe", "-fno-fast-math", *["-fPIC"] * (sys.platform != "win32")]
+_LIBRARIES = ["-lm"] * (sys.platform != "win32")
 #: How many of the last characters of a compiler's output an error shows.
 _SHOWN = 2000
 
@@ -49,7 +50,7 @@ class CCompiler(NamedTuple):
             if len(names) > 1:
                 self._run([[*flags, "-c", name, "-o", f"{name}.o"] for name in names], folder)
                 names = [f"{name}.o" for name in names]
-            self._run([[*flags, "-shared", *names, "-o", LIBRARY_NAME, "-lm"]], folder)
+            self._run([[*flags, "-shared", *names, "-o", LIBRARY_NAME, *_LIBRARIES]], folder)
             try:
                 return Path(folder, LIBRARY_NAME).read_bytes()
             except FileNotFoundError:
@@ -89,13 +90,15 @@ class CCompiler(NamedTuple):
 
 
 def candidates() -> Iterator[CCompiler]:
-    """The compiler in ``$CC``, or else the system's and then the one in the ``ziglang`` wheel."""
+    """The compiler in ``$CC``, or else the system's and the one in the ``ziglang`` wheel."""
     if words := shlex.split(os.environ.get("CC", ""), posix=os.name == "posix"):
         if (program := shutil.which(words[0].strip('"'))) is None:
             raise BackendUnavailableError(f"$CC names {words[0]!r}, but there is no such program")
         yield CCompiler((os.path.abspath(program), *words[1:]))
         return
-    for program in filter(None, map(shutil.which, ["cc", "gcc", "clang"])):
+    # GCC for Windows does not align the stack for the vectors that it keeps there.
+    names = ["clang"] if sys.platform == "win32" else ["cc", "gcc", "clang"]
+    for program in filter(None, map(shutil.which, names)):
         yield CCompiler((os.path.abspath(program),))
     if zig := zig_compiler():
         yield zig
