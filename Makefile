@@ -1,12 +1,13 @@
 PYTHON ?= python3
 NEWER_PYTHON ?= $$(.ci/newer-python)
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 NEWEST_JAX := build/newest-jax
 
 .PHONY: demo test test-newest-jax doc dist bench lint install clean
 
-demo: install
-	$(BIN)/python examples/kelvin_helmholtz.py
+demo: .venv/installed-for-demo
+	$(BIN)/python examples/kelvin_helmholtz.py --backend lazy-cpu
 
 test: lint
 	$(BIN)/pytest -n auto --dist worksteal
@@ -37,7 +38,12 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(INSTALL) '.[dev]'
+	touch $@ .venv/installed-for-demo
+
+.venv/installed-for-demo: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) '.[cpu,examples]'
 	touch $@
 
 clean:

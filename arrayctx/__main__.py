@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import arrayctx
+from arrayctx.backends.defaults import has_cpu_extra
 from arrayctx.backends.registry import BACKENDS
 from arrayctx.diagnosis import LIBRARIES, Finding, examine
 from arrayctx.util.diskcache import DiskCache, default_folder, default_limit
@@ -51,11 +52,9 @@ def _survey() -> bool:
     print(f"arrayctx {arrayctx.__version__}, with {versions}")
     states = set()
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-        sections = {
-            "Contexts, in the order in which create_array_context() tries them:": list(BACKENDS),
-            "Devices and libraries:": list(LIBRARIES),
-        }
+        sections = {"Contexts:": list(BACKENDS), "Devices and libraries:": list(LIBRARIES)}
         findings = {title: pool.map(examine, subjects) for title, subjects in sections.items()}
+        default = pool.submit(examine, "default")
         for title, subjects in sections.items():
             print(f"\n{title}")
             for subject, finding in zip(subjects, findings[title], strict=True):
@@ -66,6 +65,13 @@ def _survey() -> bool:
     elif chosen:
         print(f"\n$ARRAYCTX_BACKEND is {chosen!r}, which is none of the contexts above.")
         states.add("broken")
+    elif (finding := default.result()).state == "ok":
+        print(f"\nThe default is {finding.lines[0]}.")
+        if not has_cpu_extra():
+            print("With `pip install 'arrayctx[cpu]'` it is lazy-cpu, unless there is a GPU.")
+    else:
+        print(f"\nThere is no default: {finding.lines[0]}")
+        states.add(finding.state)
     print()
     return "broken" not in states
 

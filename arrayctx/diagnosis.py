@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from arrayctx.backends.registry import create_array_context
+from arrayctx.backends.registry import BACKENDS, create_array_context
 from arrayctx.core.errors import BackendUnavailableError, NoSuchDeviceError
 from arrayctx.util.extras import require_extra
 
@@ -24,7 +24,7 @@ class Finding(NamedTuple):
 
 
 def examine(subject: str) -> Finding:
-    """Try a context by its name, or ``"OpenCL"``, ``"JAX"`` or ``"MPI"``."""
+    """Try a context by its name, or one of :data:`LIBRARIES`, or name the ``"default"``."""
     command = [sys.executable, "-m", __name__, subject]
     environment = os.environ | {"ARRAYCTX_CACHE_LIMIT": "0"}
     try:
@@ -47,6 +47,11 @@ def _context(name: str) -> list[str]:
     if not abs(got - want) <= 1e-4 * want:
         raise ArithmeticError(f"it computed {got}, where NumPy has {want}")
     return [actx.device_name]
+
+
+def _default() -> list[str]:
+    made = type(create_array_context()).__name__
+    return [name for name, backend in BACKENDS.items() if backend.class_name == made]
 
 
 def _opencl() -> list[str]:
@@ -78,8 +83,9 @@ LIBRARIES = {"OpenCL": _opencl, "JAX": _jax, "MPI": _mpi}
 
 
 def _probe(subject: str) -> Finding:
+    probe = {**LIBRARIES, "default": _default}.get(subject, lambda: _context(subject))
     try:
-        return Finding("ok", LIBRARIES[subject]() if subject in LIBRARIES else _context(subject))
+        return Finding("ok", probe())
     except NoSuchDeviceError as error:
         return Finding("broken", [str(error)])
     except BackendUnavailableError as error:

@@ -1,6 +1,7 @@
-"""What compiling costs on lazy-opencl: large graphs, first calls, large sizes, and memory.
+"""What compiling costs: large graphs, first calls, start-up, large sizes, and memory.
 
 Each time for compiling comes from a process of its own. A cold one starts with every cache empty.
+The context is lazy-cpu, or the one in $ARRAYCTX_BACKEND.
 """
 
 import os
@@ -11,12 +12,21 @@ import sys
 import tempfile
 import time
 import timeit
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from workloads import WORKLOADS, Workload
 
 import arrayctx
 from arrayctx import Array, ArrayContext
+
+BACKEND = os.environ.get("ARRAYCTX_BACKEND") or "lazy-cpu"
+SMALL_PROGRAM = f"""
+import numpy as np, arrayctx
+actx = arrayctx.create_array_context({BACKEND!r})
+actx.to_numpy(actx.compile(lambda x: 2 * x + actx.np.roll(x, 1))(actx.from_numpy(np.ones(100))))
+"""
 
 
 def chain(actx: ArrayContext, operations: int) -> Workload:
@@ -46,8 +56,8 @@ def random_graph(actx: ArrayContext, operations: int) -> Workload:
 
 
 def first_call(name: str, *size: str) -> float:
-    """The seconds from ``compile`` to the first result."""
-    actx = arrayctx.create_array_context("lazy-opencl")
+    """The seconds from ``compile`` to the first result. Making the context is not counted."""
+    actx = arrayctx.create_array_context(BACKEND)
     f, args = (WORKLOADS | {"chain": chain, "random": random_graph})[name](actx, *map(int, size))
     start = time.perf_counter()
     actx.wait(actx.compile(f)(*args))
@@ -56,7 +66,7 @@ def first_call(name: str, *size: str) -> float:
 
 def growth() -> float:
     """The megabytes by which 100,000 calls raise the resident memory, after a warm-up."""
-    actx = arrayctx.create_array_context("lazy-opencl")
+    actx = arrayctx.create_array_context(BACKEND)
     step, (x, dt) = WORKLOADS["lorenz96"](actx)
     step, peaks = actx.compile(step), []
     for calls in (2000, 100_000):
@@ -69,7 +79,7 @@ def growth() -> float:
 
 def scaling(name: str) -> np.ndarray:
     """By what factor ten times the work raises the time of a call, and the memory of its plan."""
-    actx, figures = arrayctx.create_array_context("lazy-opencl"), []
+    actx, figures = arrayctx.create_array_context(BACKEND), []
     for scale in (1, 10**0.5 if name == "nbody" else 10):
         step, args = WORKLOADS[name](actx, scale)
         run = actx.compile(step)
@@ -80,16 +90,35 @@ def scaling(name: str) -> np.ndarray:
     return np.divide(*figures[::-1])
 
 
-def in_new_processes(count: int, *args: str | int) -> list[float]:
-    """One figure from each of *count* processes, which share caches that start empty."""
+@contextmanager
+def empty_caches() -> Iterator[dict[str, str]]:
+    """The environment for processes that share new caches."""
     with tempfile.TemporaryDirectory() as folder:
         names = ["XDG_CACHE_HOME", "POCL_CACHE_DIR", "ARRAYCTX_CACHE_DIR"]
-        environment = os.environ | dict.fromkeys(names, folder)
+        yield os.environ | dict.fromkeys(names, folder)
+
+
+def start_up() -> np.ndarray:
+    """The seconds for ``python -c`` to import NumPy, and to run a small function that is cached."""
+
+    def seconds(code: str) -> float:
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+        return time.perf_counter() - start
+
+    with empty_caches() as environment:
+        return np.min([[seconds("import numpy"), seconds(SMALL_PROGRAM)] for _ in range(11)], 0)
+
+
+def in_new_processes(count: int, *args: str | int) -> list[float]:
+    """One figure from each of *count* processes, which share caches that start empty."""
+    with empty_caches() as environment:
         command = [sys.executable, __file__, *map(str, args)]
         return [float(subprocess.check_output(command, env=environment)) for _ in range(count)]
 
 
 def main() -> None:
+    print(f"{BACKEND}, on {arrayctx.create_array_context(BACKEND).device_name}\n")
     print("| Seconds to the first result | 1,000 operations | 10,000 | Ratio |\n|---|---|---|---|")
     for name in ("chain", "random"):
         (small,), (large,) = (in_new_processes(1, name, size) for size in (1000, 10_000))
@@ -98,6 +127,9 @@ def main() -> None:
     for name in WORKLOADS:
         cold, warm = in_new_processes(2, name)
         print(f"| {name} | {cold:.2f} | {warm:.2f} |", flush=True)
+    bare, cached = start_up()
+    print(f"\nFrom `python -c` to a cached small function's result takes {cached:.2f} s,")
+    print(f"{cached / bare:.1f} times as long as `import numpy`.", flush=True)
     print("\n| Ten times the work multiplies | Time by | Memory by |\n|---|---|---|")
     for name in WORKLOADS:
         print("| {} | {:.1f} | {:.1f} |".format(name, *scaling(name)), flush=True)

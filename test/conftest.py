@@ -1,6 +1,7 @@
 """Every context is required: one that cannot be made fails its tests, and is never skipped."""
 
 import os
+import re
 
 import pytest
 from helpers import ALL, LAZY
@@ -10,9 +11,36 @@ import arrayctx
 collect_ignore = ["on_ranks"]
 
 LAZY_LOOPS = ["lazy-cpu", "lazy-opencl"]
+_MISSING_EXTRA = re.compile(r"No module named '(jax|loopy|matplotlib|mpi4py|pyopencl|pytato)'")
 
 # However small a graph is, the tests must run it on the device.
 os.environ["ARRAYCTX_HOST_WORK"] = "0"
+
+
+def pytest_addoption(parser):
+    about = "run only the tests of lazy-cpu that need no other extra"
+    parser.addoption("--cpu-only", action="store_true", help=about)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    report = yield
+    if collector.config.getoption("--cpu-only") and report.failed:
+        if found := _MISSING_EXTRA.search(report.longreprtext):
+            report.outcome, report.longrepr = "skipped", (str(collector.path), 1, found[0])
+    return report
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--cpu-only"):
+        config.hook.pytest_deselected(items=[each for each in items if not _is_of_cpu(each)])
+        items[:] = filter(_is_of_cpu, items)
+
+
+def _is_of_cpu(item):
+    if item.path.name == "test_distributed.py" or re.search("jax|opencl", item.name):
+        return False
+    return "lazy-cpu" in item.name or item.path.name.startswith("test_native")
 
 
 @pytest.fixture(autouse=True, scope="session")

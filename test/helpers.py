@@ -3,6 +3,7 @@ import subprocess
 import sys
 import textwrap
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ LAZY = ["lazy-cpu", "lazy-opencl", "lazy-jax"]
 ALL = ["numpy", "opencl", "jax", *LAZY]
 
 #: The differences in doc/numerics.md are those of JAX 0.10. A later one may lack some.
-IS_LATER_JAX = not version("jax").startswith("0.10.")
+IS_LATER_JAX = bool(find_spec("jax")) and not version("jax").startswith("0.10.")
 
 
 def assert_same(got, want, rtol=None):

@@ -91,6 +91,7 @@ def test_the_default_threads_keep_to_the_mask_the_quota_and_the_ranks(monkeypatc
     assert machine.usable_cores() == 1
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has them")
 def test_quotas_are_read_from_both_versions_of_control_groups(tmp_path):
     files = {
         "membership": "0::/jobs/mine\n3:cpu,cpuacct:/old\n2:memory:/old\n",

@@ -86,7 +86,8 @@ def test_without_extras_numpy_works_and_the_rest_says_what_to_install(run):
     assert run("typed_program.py", hidden=EXTRAS) == "[0. 1. 2. 1.]\n"
     printed = run("-m", "arrayctx", hidden=EXTRAS)
     assert (printed.count(" ok "), printed.count(" missing ")) == (2, 9)
-    assert all(f"'arrayctx[{each}]'" in printed for each in ("opencl,pocl", "jax", "mpi"))
+    assert all(f"'arrayctx[{each}]'" in printed for each in ("cpu", "opencl,pocl", "jax", "mpi"))
+    assert "The default is numpy." in printed
 
 
 def test_a_typed_program_passes_mypy(run):
@@ -98,6 +99,7 @@ def test_a_typed_program_passes_mypy(run):
     [
         ("lazy-cpu", "thread"),
         ("lazy-opencl", "compute unit"),
+        ("default", "lazy-cpu"),
         ("OpenCL", "PYOPENCL_CTX=0:0"),
         ("JAX", "0: "),
         ("MPI", "MPI"),

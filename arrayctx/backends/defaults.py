@@ -20,18 +20,23 @@ _GPU_FILES = ("dri/render*", "nvidia[0-9]*", "kfd", "dxg", "mali*")
 def preferences(options: Set[str]) -> tuple[str, ...]:
     """The names to try in turn, for a context that is to take these *options*.
 
-    ``lazy-cpu`` is among them only once its extra is installed, of which ``ziglang`` is the sign. A
-    C compiler is no sign: a program that gets ``numpy`` there may rely on changing arrays in place.
+    ``lazy-cpu`` is among them only once its extra is installed. A C compiler is not enough: a
+    program that gets ``numpy`` there may rely on changing arrays in place.
     """
     if "threads" in options:
         return ("lazy-cpu",)
-    if not options <= _CPU_OPTIONS or importlib.util.find_spec("ziglang") is None:
+    if not options <= _CPU_OPTIONS or not has_cpu_extra():
         return _WITHOUT_CPU
     if "PYOPENCL_CTX" in os.environ or _opencl_has_gpu():
         first: tuple[str, ...] = ("lazy-opencl",)
     else:
         first = ("lazy-jax",) if "profile_kernels" not in options and _jax_has_gpu() else ()
     return tuple(dict.fromkeys([*first, "lazy-cpu", *_WITHOUT_CPU]))
+
+
+def has_cpu_extra() -> bool:
+    """Whether ``arrayctx[cpu]`` is installed, of which ``ziglang`` is the sign."""
+    return importlib.util.find_spec("ziglang") is not None
 
 
 def _opencl_has_gpu() -> bool:

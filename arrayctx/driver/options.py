@@ -15,7 +15,7 @@ class LazyOptions(TypedDict, total=False):
     #: Outside ``compile``, a graph is evaluated with NumPy until that has cost this many array
     #: entries, which take about as long as compiling it. 0 always uses the device.
     host_work: int
-    #: Where OpenCL programs are kept for other processes. None keeps none.
+    #: Where compiled programs are kept for other processes. None keeps none.
     cache_dir: str | os.PathLike[str] | None
     #: The most bytes that the programs there may take.
     cache_limit: int
