@@ -114,7 +114,7 @@ The workloads are plain code without tags, in `benchmarks/`. C is `handwritten.c
 with OpenMP and `-O3 -march=native`. A time is the best batch of calls in {SECONDS} s, over {rounds}
 round{"s" * (rounds > 1)} of a process for each contender. Compare only figures from one run.
 
-Hardware: {os.cpu_count()} cores, as {arrayctx.create_array_context(SUBJECT).device_name}.
+Hardware: {os.cpu_count()} cores. `{SUBJECT}` runs on {arrayctx.create_array_context(SUBJECT).device_name}.
 
 Versions: {versions}.
 """

@@ -40,7 +40,7 @@ def pytest_collection_modifyitems(config, items):
 def _is_of_cpu(item):
     if item.path.name == "test_distributed.py" or re.search("jax|opencl", item.name):
         return False
-    return "lazy-cpu" in item.name or item.path.name.startswith("test_native")
+    return "lazy-cpu" in item.name or item.path.name in ("test_native.py", "test_generated_c.py")
 
 
 @pytest.fixture(autouse=True, scope="session")

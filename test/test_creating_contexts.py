@@ -64,6 +64,15 @@ def test_the_cpu_is_the_default_only_with_its_extra_and_without_a_gpu(monkeypatc
     assert default_name() == "LazyOpenCLArrayContext"
 
 
+def test_passing_over_an_installed_cpu_context_gives_a_warning(monkeypatch):
+    monkeypatch.delenv("ARRAYCTX_BACKEND", raising=False)
+    monkeypatch.delenv("PYOPENCL_CTX", raising=False)
+    monkeypatch.setenv("CC", "no-such-compiler")
+    with pytest.warns(RuntimeWarning, match="no-such-compiler") as caught:
+        assert default_name() == "LazyOpenCLArrayContext"
+    assert caught[0].filename == __file__
+
+
 def test_unknown_name_lists_the_valid_ones():
     with pytest.raises(ValueError, match="cuda") as caught:
         arrayctx.create_array_context("cuda")
@@ -80,6 +89,8 @@ def test_a_named_device_that_is_missing_is_not_passed_over(monkeypatch):
 def test_an_eager_context_refuses_a_lazy_option_by_name():
     with pytest.raises(TypeError, match="only a lazy context takes check_nans"):
         arrayctx.create_array_context("numpy", check_nans=True)
+    with pytest.raises(TypeError, match="only lazy-cpu takes threads"):
+        arrayctx.create_array_context("numpy", threads=2)
 
 
 def test_import_loads_no_extra():

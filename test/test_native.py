@@ -270,10 +270,22 @@ def test_a_long_call_can_be_interrupted():
     assert run_python(code) == "736\n"
 
 
+def test_dropping_an_array_runs_no_code_that_could_swallow_an_interrupt(cpu):
+    arrays, calls = [cpu.compile(lambda x: 2 * x)(cpu.from_numpy(random(10_000)))], []
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
+    arrays.clear()
+    sys.setprofile(None)
+    assert calls == []
+
+
 def test_a_missing_compiler_is_explained(monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
     with pytest.raises(arrayctx.BackendUnavailableError, match=r"\$CC names 'no-such-compiler'"):
         arrayctx.create_array_context("lazy-cpu")
+    for command, words in [('cc "', r"\$CC is not a command"), (sys.executable, r"Unset \$CC")]:
+        monkeypatch.setenv("CC", command)
+        with pytest.raises(arrayctx.BackendUnavailableError, match=words):
+            arrayctx.create_array_context("lazy-cpu")
     monkeypatch.delenv("CC")
     monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
     with pytest.raises(arrayctx.BackendUnavailableError, match=r"arrayctx\[cpu\]"):

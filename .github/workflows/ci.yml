@@ -41,10 +41,7 @@ jobs:
       - run: python -m pip install --editable '.[cpu]' hypothesis pytest pytest-xdist
       - run: python -m pytest --cpu-only -n auto
       - run: python -m pip install --editable '.[examples]'
-      - name: The demo, with the compiler of the ziglang wheel
-        run: python examples/kelvin_helmholtz.py --backend lazy-cpu
-        env:
-          CC: python -m ziglang cc
+      - run: python examples/kelvin_helmholtz.py --backend lazy-cpu
       - run: python -m pip install --editable ${{ matrix.extras }}
       - run: python -m arrayctx
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -69,6 +70,8 @@ def create(name: str | None, options: Mapping[str, object], turn: int = 0) -> Ar
         raise TypeError(
             f"only a lazy context takes {', '.join(lazy_options)}, and {chosen} is eager"
         )
+    if "threads" in options and chosen != "lazy-cpu":
+        raise TypeError(f"only lazy-cpu takes threads, and this context is {chosen}")
     make = load(backend.module, backend.class_name, backend.extra)
     if backend.runtime == "opencl" and "queue" not in options:
         from arrayctx.targets.opencl.devices import default_queue
@@ -95,9 +98,12 @@ def _fastest(options: Mapping[str, object], turn: int) -> ArrayContext:
                 return create(name, options, turn)
         except NoSuchDeviceError:
             raise
-        except BackendUnavailableError:
+        except BackendUnavailableError as error:
             if "threads" in options:
                 raise
+            if name == "lazy-cpu":  # It is tried only if it is installed.
+                message = f"lazy-cpu does not work, so the default is another context: {error}"
+                warnings.warn(message, RuntimeWarning, stacklevel=4)
     raise AssertionError("the NumPy context is always available")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import weakref
+from collections import deque
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -41,6 +42,8 @@ class Pool:
         self.managed_bytes = 0
         self._free: dict[int, list[_Block]] = {}
         self._lent: dict[int, tuple[weakref.ref[memoryview], _Block]] = {}
+        #: Python code in a weak reference's callback would swallow a Ctrl-C, so it only appends.
+        self._returned: deque[weakref.ref[memoryview]] = deque()
         self._limit = HoardLimit()
         self._lines = itertools.count(0, STAGGER)
 
@@ -49,23 +52,29 @@ class Pool:
         if nbytes < MIN_POOLED:
             return bytearray(nbytes)
         size = nbytes + -nbytes % ((1 << (nbytes.bit_length() - 1)) // SIZES_PER_DOUBLING)
+        self._take_back()
         try:
             block = self._free[size].pop()
         except (KeyError, IndexError):
             block = self._grow(size, nbytes)
         memory = block.data
-        reference = weakref.ref(memory, self._take_back)
+        reference = weakref.ref(memory, self._returned.append)
         self._lent[id(reference)] = reference, block
         return memory
 
     def release(self) -> None:
         """Free the blocks that are not in use."""
+        self._take_back()
         self.managed_bytes -= self._free_bytes()
         self._free = {}
 
-    def _take_back(self, reference: weakref.ref[memoryview]) -> None:
-        block = self._lent.pop(id(reference))[1]
-        self._free.setdefault(block.size, []).append(block)
+    def _take_back(self) -> None:
+        while self._returned:
+            try:
+                block = self._lent.pop(id(self._returned.popleft()))[1]
+            except LookupError:  # Another thread was quicker, or Ctrl-C cut the loan short.
+                continue
+            self._free.setdefault(block.size, []).append(block)
 
     def _free_bytes(self) -> int:
         return sum(size * len(blocks) for size, blocks in self._free.copy().items())

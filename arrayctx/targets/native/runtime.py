@@ -5,6 +5,7 @@ from __future__ import annotations
 import _ctypes
 import contextlib
 import ctypes
+import os
 import sys
 import tempfile
 import time
@@ -34,6 +35,7 @@ _PYTHON_SYMBOLS = (
 )
 _LOADED = "arrayctx-loaded-"
 _REMEDY = "`pip install 'arrayctx[cpu]'` brings one."
+_REMEDY_FOR_CC = "Unset $CC, or let it name GCC or Clang."
 
 
 class _Settings(ctypes.Structure):
@@ -83,7 +85,8 @@ def find_runtime(disk: DiskCache | None) -> Runtime:
         except BuildError as error:
             failures.append(error)
     reason = failures[-1] if failures else "none is on the PATH"
-    raise BackendUnavailableError(f"lazy-cpu needs a C compiler, but {reason}. {_REMEDY}")
+    remedy = _REMEDY_FOR_CC if os.environ.get("CC", "").strip() else _REMEDY
+    raise BackendUnavailableError(f"lazy-cpu needs a C compiler, but {reason}. {remedy}")
 
 
 def build_library(compiler: CCompiler, sources: Sequence[str], flags: Sequence[str]) -> bytes:

@@ -91,7 +91,11 @@ class CCompiler(NamedTuple):
 
 def candidates() -> Iterator[CCompiler]:
     """The compiler in ``$CC``, or else the system's and the one in the ``ziglang`` wheel."""
-    if words := shlex.split(os.environ.get("CC", ""), posix=os.name == "posix"):
+    try:
+        words = shlex.split(os.environ.get("CC", ""), posix=os.name == "posix")
+    except ValueError as error:
+        raise BackendUnavailableError(f"$CC is not a command: {error}") from None
+    if words:
         if (program := shutil.which(words[0].strip('"'))) is None:
             raise BackendUnavailableError(f"$CC names {words[0]!r}, but there is no such program")
         yield CCompiler((os.path.abspath(program), *words[1:]))
