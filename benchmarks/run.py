@@ -101,6 +101,7 @@ def page(times: dict[str, dict[str, float]], contenders: list[str], rounds: int)
     packages = ["numpy", "loopy", "pyopencl", "pocl-binary-distribution", "jax", "torch"]
     installed = {each.name: each.version for each in importlib.metadata.distributions()}
     versions = ", ".join(f"{name} {installed[name]}" for name in packages if name in installed)
+    device = arrayctx.create_array_context(SUBJECT).device_name
     return f"""# Benchmarks
 
 `make bench` writes this page. It gives the milliseconds for one step, and in brackets that time
@@ -114,7 +115,7 @@ The workloads are plain code without tags, in `benchmarks/`. C is `handwritten.c
 with OpenMP and `-O3 -march=native`. A time is the best batch of calls in {SECONDS} s, over {rounds}
 round{"s" * (rounds > 1)} of a process for each contender. Compare only figures from one run.
 
-Hardware: {os.cpu_count()} cores. `{SUBJECT}` runs on {arrayctx.create_array_context(SUBJECT).device_name}.
+Hardware: {os.cpu_count()} cores. `{SUBJECT}` runs on {device}.
 
 Versions: {versions}.
 """
