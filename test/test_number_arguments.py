@@ -148,3 +148,36 @@ def test_an_escaped_number_has_no_value(lazy):
     for use in (lambda k: k + 1, lazy.compile(lambda k: k), lambda k: lazy.compile(lambda: k)()):
         with pytest.raises(arrayctx.TracedValueError, match="escaped"):
             use(kept[0])
+
+
+@pytest.mark.parametrize("wrap", ["compile", "outline"])
+@pytest.mark.parametrize(
+    "on_host", [math.cos, lambda t: math.cos(t) if t else 1, lambda t: np.cos(np.array(t))]
+)
+def test_code_for_both_numbers_and_arrays_takes_its_way_for_arrays(lazy, wrap, on_host):
+    scaled, traces = lazy.outline(lambda u, k: u * k), []
+
+    def f(u, t, n):
+        if isinstance(u, np.ndarray):
+            return u * n * math.cos(t) * t
+        traces.append(None)
+        return scaled(scaled(u, n) * (on_host(t) if np.isscalar(t) else lazy.np.cos(t)), t)
+
+    with pytest.warns(UserWarning, match="traced again with 0-d arrays") as caught:
+        agree(lazy, f, np.ones(2), [(0.5, 2), (1.5, 3), (0.0, 4)], getattr(lazy, wrap))
+    assert ([each.filename for each in caught], len(traces)) == ([__file__], 2)
+
+
+def test_code_for_numbers_alone_keeps_its_error(lazy):
+    def f(k):
+        assert isinstance(k, float)
+        return math.sin(k)
+
+    with pytest.raises(arrayctx.TracedValueError, match="static_argnames"):
+        lazy.compile(f)(1.0)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i8", "u8"])
+def test_a_bound_beyond_the_dtype_clips_nothing(lazy, dtype):
+    x, calls = np.array([0, 5, 100], dtype), [(1, 50), (-1000, 1000), (-(2**63), 2**64 - 1)]
+    agree(lazy, lambda u, low, high: u.clip(low, high), x, calls)

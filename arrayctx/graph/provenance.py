@@ -10,6 +10,7 @@ import linecache
 import os
 import sys
 import threading
+import traceback
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -87,3 +88,9 @@ def caller() -> Origin:
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
     return Origin(frame.f_code.co_filename, frame.f_lineno)
+
+
+def raised_at(error: BaseException) -> Origin:
+    """The innermost line outside this package that *error* has passed."""
+    lines = [Origin(x.f_code.co_filename, n) for x, n in traceback.walk_tb(error.__traceback__)]
+    return next((x for x in reversed(lines) if not x.filename.startswith(_PACKAGE)), caller())

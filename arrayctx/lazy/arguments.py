@@ -24,7 +24,7 @@ from arrayctx.core.errors import ForeignArrayError
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Input, Node
 from arrayctx.lazy.array import LazyArray
-from arrayctx.lazy.numbers import KnownNumber, Tape, TracedNumber
+from arrayctx.lazy.numbers import KnownNumber, Tape, TracedNumber, number_type
 from arrayctx.lazy.objects import is_opaque, static_key
 from arrayctx.util.caching import Handle, exact_key, is_constant
 from arrayctx.util.signatures import Signature
@@ -173,7 +173,7 @@ class Arguments:
             return Role.ARRAY, array_key(leaf.spec)
         if type(leaf) is TracedNumber or (is_scalar(leaf) and not isinstance(leaf, enum.Enum)):
             self.numbers.append(leaf)
-            return Role.NUMBER, leaf.__class__
+            return Role.NUMBER, number_type(leaf)
         return Role.STATIC, self._key(leaf, True)
 
     def _key(self, value: object, any_object: bool = False) -> Hashable:

@@ -34,7 +34,7 @@ def _references_in_update() -> int:
     counts = []
 
     class Probe(ArrayMethods):
-        def _operate(self, routine: AnyRoutine, *operands: object) -> Self:
+        def _call(self, routine: AnyRoutine, /, *args: object, **kwargs: object) -> Self:
             return type(self)()
 
         def _replace_by(self, result: ArrayMethods) -> Self:

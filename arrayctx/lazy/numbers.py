@@ -13,9 +13,10 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -153,6 +154,16 @@ class TracedNumber(LazyNumber):
         super().__init__(tape.actx, spec, Node(op, (), spec))
         self._tape, self._place, self._number = tape, place, number
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        if not sys._getframe(1).f_globals.get("__name__", "").startswith("arrayctx."):
+            self._tape.was_asked_for_a_type = True
+        return TracedNumber if self._tape.as_arrays else type(self._number)
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        self._require_value("make a NumPy array of")
+        raise AssertionError("a traced number has no value")
+
 
 _ON_HOST = object()
 
@@ -186,6 +197,11 @@ def _spec_of(number: Scalar) -> ArraySpec:
 def is_number(value: object) -> bool:
     """Whether *value* is a number or stands for one."""
     return is_scalar(value) or isinstance(value, LazyNumber)
+
+
+def number_type(value: object) -> type:
+    """The type of *value*, or of the number that it stands for."""
+    return type(_sample(value))
 
 
 def trace_of(value: object) -> Trace | None:
@@ -248,7 +264,7 @@ class Arithmetic(NamedTuple):
             except Exception as error:  # A new trace raises it in the user's code.
                 value = error.with_traceback(None)
             values.append(value)
-            if value.__class__ is not step.outcome:
+            if type(value) is not step.outcome and number_type(value) is not step.outcome:
                 return step
         return None
 
@@ -265,6 +281,8 @@ class Tape:
         self._steps: list[Step] = []
         self._stand_ins: dict[Input, TracedNumber] = {}
         self._results: dict[Hashable, TracedNumber] = {}
+        #: Whether the stand-ins tell ``isinstance`` that they are arrays, and whether it has asked.
+        self.as_arrays = self.was_asked_for_a_type = False
 
     def argument(self, op: Input, number: object) -> TracedNumber:
         """The stand-in for the next argument. All of them come before the first step."""

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from arrayctx.containers.trees import flatten_tree, leaf_paths, structure_key
+from arrayctx.core.errors import TracedValueError
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.transfers import Transfer
 from arrayctx.graph import Graph, Input, Node
 from arrayctx.graph.crossing import Crossing
 from arrayctx.graph.node import require_active
 from arrayctx.graph.primitives import Trace
+from arrayctx.graph.provenance import raised_at
 from arrayctx.lazy.arguments import Arguments, accepted
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.guards import Guards
@@ -103,8 +106,40 @@ def record(
     prefix: str = "",
     earlier: Iterable[ResultForm] = (),
 ) -> Recording:
-    """Trace *f*. What it has also returned in *earlier* traces is something that it captures."""
-    tape = Tape(actx, trace, prefix)
+    """Trace *f*. What it has also returned in *earlier* traces is something that it captures.
+
+    Code such as ``math.cos(t) if np.isscalar(t) else xp.cos(t)`` needs the value of whatever passes
+    for a number. It gets a second trace, in which the numbers pass for arrays.
+    """
+    first, second = Tape(actx, trace, prefix), Tape(actx, trace, prefix)
+    try:
+        return _record(actx, f, arguments, first, earlier)
+    except TracedValueError as error:
+        if not first.was_asked_for_a_type:
+            raise
+        second.as_arrays = True
+        try:
+            recording = _record(actx, f, arguments, second, earlier)
+        except Exception:
+            raise error from None
+        warnings.warn_explicit(
+            f"this needs the value of a number passed to {trace.name}(), and a trace has none. So "
+            "the function was traced again with 0-d arrays for its numbers, for which isinstance() "
+            "and np.isscalar() are false. Use the functions in actx.np on numbers too, or name the "
+            "parameter in static_argnames.",
+            UserWarning,
+            *raised_at(error),
+        )
+        return recording
+
+
+def _record(
+    actx: LazyArrayContext,
+    f: Callable[..., object],
+    arguments: Arguments,
+    tape: Tape,
+    earlier: Iterable[ResultForm],
+) -> Recording:
     args, kwargs, given = arguments.stand_ins(tape)
     outer, current.crossings = current.crossings, []
     try:

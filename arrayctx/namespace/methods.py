@@ -52,7 +52,7 @@ class _Binary:
     def __call__(self, array: ArrayMethods, other: object) -> object:
         if not _is_operand(other) or array._defers_to(other):
             return NotImplemented
-        result = array._operate(
+        result = array._call(
             self._routine, *((other, array) if self._reflected else (array, other))
         )
         return array._replace_by(result) if self._in_place else result
@@ -103,9 +103,6 @@ class ArrayMethods:
     def _call(self, routine: AnyRoutine, /, *args: object, **kwargs: object) -> Self:
         return cast(Self, invoke(self._namespace()._apply, routine, *args, **kwargs))
 
-    def _operate(self, routine: AnyRoutine, *operands: object) -> Self:
-        return self._call(routine, *operands)
-
     def _replace_by(self, result: ArrayMethods) -> Self:
         """Finish an in-place operator."""
         if (result.shape, result.dtype) == (self.shape, self.dtype):
@@ -138,16 +135,16 @@ class ArrayMethods:
         return (other // self, other % self) if _is_operand(other) else NotImplemented
 
     def __neg__(self) -> Self:
-        return self._operate(Namespace.negative.routine, self)
+        return self._call(Namespace.negative.routine, self)
 
     def __pos__(self) -> Self:
-        return self._operate(Namespace.positive.routine, self)
+        return self._call(Namespace.positive.routine, self)
 
     def __abs__(self) -> Self:
-        return self._operate(Namespace.absolute.routine, self)
+        return self._call(Namespace.absolute.routine, self)
 
     def __invert__(self) -> Self:
-        return self._operate(Namespace.invert.routine, self)
+        return self._call(Namespace.invert.routine, self)
 
     def __getitem__(self, index: object) -> Self:
         return self._call(indexing.getitem, self, index)
@@ -195,7 +192,7 @@ class ArrayMethods:
 
     def conj(self) -> Self:
         """The complex conjugate."""
-        return self._operate(Namespace.conj.routine, self) if self.dtype.kind == "c" else self
+        return self._call(Namespace.conj.routine, self) if self.dtype.kind == "c" else self
 
     conjugate = conj
 
@@ -229,11 +226,11 @@ class ArrayMethods:
 
     @property
     def real(self) -> Self:
-        return self._operate(Namespace.real.routine, self)
+        return self._call(Namespace.real.routine, self)
 
     @property
     def imag(self) -> Self:
-        return self._operate(Namespace.imag.routine, self)
+        return self._call(Namespace.imag.routine, self)
 
     # Conversions to Python, which wait for the value
 

@@ -139,7 +139,7 @@ def clip(
     }
     result = cast(a, build.common_dtype([a, *bounds.values()]))
     for name, bound in bounds.items():
-        result = pointwise(name, result, bound)
+        result = pointwise(name, result, _no_looser_than_needed(name, bound, a))
     return result if bounds else pointwise("positive", result)
 
 
@@ -151,6 +151,17 @@ def _never_binds(function: str, bound: Node, a: Node) -> bool:
         return False
     least, greatest = integer_range(a.dtype)
     return bound.op.value <= least if function == "maximum" else bound.op.value >= greatest
+
+
+def _no_looser_than_needed(function: str, bound: Node, a: Node) -> Node:
+    """If a Python integer that has no value yet will never bind, it must not overflow either."""
+    kinds = {a.dtype.kind, bound.dtype.kind}
+    if isinstance(bound.op, Constant) or not (bound.spec.weak and kinds <= {"i", "u"}):
+        return bound
+    least, greatest = zip(integer_range(a.dtype), integer_range(bound.dtype), strict=True)
+    limit = max(least) if function == "maximum" else min(greatest)
+    tightened = pointwise(function, cast(bound, bound.dtype), limit)
+    return tightened.with_spec(tightened.spec._replace(weak=True))
 
 
 @routine(on_scalars=True)
