@@ -1,5 +1,6 @@
 """A cached program is used only for static values that would trace to it."""
 
+import array
 import copy
 import enum
 import functools
@@ -9,6 +10,7 @@ from collections import namedtuple
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -44,6 +46,14 @@ class AlwaysEqual(Plain):
 
     def __hash__(self):
         return 0
+
+
+class Forwarding:
+    def __init__(self, target):
+        self.target = target
+
+    def __getattribute__(self, name):
+        return getattr(object.__getattribute__(self, "target"), name)
 
 
 class Name(str):
@@ -132,6 +142,9 @@ def test_a_changed_object_is_seen_wherever_it_lies(lazy_jax, make, how):
         (Plain(inner).get, lambda p: p().a),
         (functools.partial(getattr, inner), lambda p: p("a")),
         (lambda: inner.a, lambda p: p()),
+        (lambda *, held=inner: held.a, lambda p: p()),
+        (Plain(Forwarding(inner)), lambda p: p.a.a),
+        (Plain(weakref.proxy(inner) if hasattr(inner, "__weakref__") else inner), lambda p: p.a.a),
     ]
     functions = [(seen(lazy_jax, read, how), holder) for holder, read in ways]
     for inner.a in (1, 5, 5.0, 1):
@@ -180,6 +193,38 @@ def test_classes_enums_and_weak_references(lazy_jax):
         f(holder)
         changed.a = 2
         assert f(holder) == repr((Base.a, Gas.AIR.a, plain.a))
+
+
+@pytest.mark.filterwarnings("ignore::arrayctx.RecompilationWarning")
+def test_objects_that_answer_questions_in_their_own_way(lazy_jax):
+    class Vector(Plain):
+        __hash__ = object.__hash__
+
+        def __eq__(self, other):
+            return self.a == other.a
+
+    f = seen(lazy_jax, lambda p: p.a[0])
+    for holder in [
+        mock.MagicMock(a=[1]),  # Each question would make another mock.
+        Plain([1], gone=weakref.proxy(Plain(1))),
+        Plain(array.array("i", [1])),
+        Vector(np.ones(2)),
+        Vector(np.ones(2)),
+    ]:
+        for holder.a[0] in (2, 3):
+            assert f(holder) == repr(holder.a[0])
+
+
+def test_classes_are_restored_whenever_a_trace_fails(lazy_jax):
+    class Key:
+        def __repr__(self):
+            raise RuntimeError
+
+    f = lazy_jax.compile(lambda p, q: q.a[1], static_argnames=["p", "q"])
+    for p, error in [({Key(): 1}, RuntimeError), (None, IndexError)]:
+        with pytest.raises(error):
+            f(p, Plain([]))
+        assert "__getattribute__" not in vars(Plain)
 
 
 def test_the_guards_on_nested_collections_are_bounded(lazy_jax):

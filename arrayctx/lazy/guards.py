@@ -201,7 +201,10 @@ def _will_do(value: object, guard: _Guard) -> bool:
     if guard.comparison is None:
         return is_constant(value) and exact_key(value) == guard.key
     if guard.comparison is Comparison.EQUALITY:
-        return bool(value == guard.expected)
+        try:
+            return bool(value == guard.expected)
+        except (TypeError, ValueError):  # It compares arrays, and has no one answer.
+            return False
     return guard.comparison is Comparison.PARTS
 
 

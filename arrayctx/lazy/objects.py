@@ -1,7 +1,11 @@
-"""How a static object compares with another, and which parts it has."""
+"""How a static object compares with another, and which parts it has.
+
+Objects are told apart by ``type()``: ``isinstance`` would ask a proxy or a mock, and run its code.
+"""
 
 from __future__ import annotations
 
+import array
 import dataclasses
 import enum
 import functools
@@ -10,8 +14,8 @@ import operator
 import types
 import weakref
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from typing import NamedTuple, Protocol, cast
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from typing import NamedTuple, Protocol, TypeGuard, TypeVar, cast
 
 import numpy as np
 
@@ -19,13 +23,16 @@ from arrayctx.compiled import CompiledMethod
 from arrayctx.core.dtypes import HostArray
 from arrayctx.util.caching import Handle, Identity, exact_key, is_constant, is_python_class
 
+T = TypeVar("T")
+
 #: Within an object, a collection with more entries than this counts by identity and length.
 MAX_ENTRIES = 1000
 #: Likewise, a NumPy array with more bytes than this counts by identity and shape.
 MAX_BYTES = 1 << 16
 
 _PRIMITIVES = (int, float, complex, str, bytes)
-_COLLECTIONS = (tuple, list, deque, bytearray, dict, types.MappingProxyType, set, frozenset)
+_SEQUENCES = (tuple, list, deque, bytearray, array.array)
+_COLLECTIONS = (*_SEQUENCES, dict, types.MappingProxyType, set, frozenset)
 _NAMED_PARTS: Mapping[type, tuple[str, ...]] = {
     functools.partial: ("func", "args", "keywords"),
     types.MethodType: ("__func__", "__self__"),
@@ -73,11 +80,15 @@ def comparison_of(value: object) -> Comparison:
         return Comparison.IDENTITY
     if issubclass(kind, (*_PRIMITIVES, *_COLLECTIONS, *_NAMED_PARTS, np.ndarray)):
         return Comparison.PARTS
-    if kind.__eq__ is object.__eq__:
+    if _class_attribute(kind, "__eq__") is object.__eq__ or kind in weakref.ProxyTypes:
         return Comparison.IDENTITY
     if dataclasses.is_dataclass(kind) and getattr(kind, "__dataclass_params__").eq:  # noqa: B009
         return Comparison.PARTS
-    return Comparison.IDENTITY if kind.__hash__ is None else Comparison.EQUALITY
+    return (
+        Comparison.EQUALITY
+        if _class_attribute(kind, "__hash__") is not None
+        else Comparison.IDENTITY
+    )
 
 
 def static_key(value: object, found: list[object], any_object: bool = False) -> Hashable:
@@ -110,9 +121,9 @@ def is_opaque(value: object) -> bool:
 
 def is_large(value: object, room: int = MAX_ENTRIES) -> bool:
     """Whether *value* has too many entries to look at in each call."""
-    if isinstance(value, np.ndarray):
+    if _is(value, np.ndarray):
         return value.nbytes > (8 * MAX_ENTRIES if value.dtype.hasobject else MAX_BYTES)
-    return isinstance(value, _COLLECTIONS) and len(value) > min(room, MAX_ENTRIES)
+    return _is_collection(value) and len(value) > min(room, MAX_ENTRIES)
 
 
 def has_attributes(value: object) -> bool:
@@ -123,30 +134,34 @@ def has_attributes(value: object) -> bool:
 
 def contents(value: object, entries: bool = True) -> Iterator[Part]:
     """The parts of *value* that are read without asking it for an attribute."""
-    if isinstance(value, np.ndarray):
+    kind = type(value)
+    if issubclass(kind, np.ndarray):
         yield Part("{}.shape", operator.attrgetter("shape"))
         yield Part("{}.dtype", operator.attrgetter("dtype"))
         if entries:
             yield Part("the contents of {}", _array_entries)
-    elif isinstance(value, _COLLECTIONS):
+    elif _is_collection(value):
         yield Part("len({})", len)
         yield from _entries(value) if entries else ()
-    elif isinstance(value, _PRIMITIVES):
-        base = next(each for each in _PRIMITIVES if isinstance(value, each))
+    elif issubclass(kind, _PRIMITIVES):
+        base = next(each for each in _PRIMITIVES if issubclass(kind, each))
         yield Part("{}", getattr(base, "__getnewargs__"))  # noqa: B009
-    elif type(value) is weakref.ref:
+    elif kind in weakref.ProxyTypes:
+        yield Part("{}", _referent)
+    elif kind is weakref.ref:
         yield Part("{}()", operator.call)
-    elif isinstance(value, types.FunctionType):
+    elif _is(value, types.FunctionType):
         yield Part("the defaults of {}", operator.attrgetter("__defaults__"))
+        yield Part("the keyword defaults of {}", operator.attrgetter("__kwdefaults__"))
         for position, name in enumerate(value.__code__.co_freevars):
             yield Part(f"{name} in {{}}", functools.partial(_cell, position))
-    elif isinstance(value, type | types.ModuleType):
+    elif issubclass(kind, type | types.ModuleType):
         owners = reversed(value.__mro__) if isinstance(value, type) else [value]
         for name, each in {k: x for owner in owners for k, x in vars(owner).items()}.items():
             if not name.startswith("_") and is_constant(each):
                 yield Part(f"{{}}.{name}", functools.partial(_member, name))
-    for kind, names in _NAMED_PARTS.items():
-        if isinstance(value, kind):
+    for known, names in _NAMED_PARTS.items():
+        if issubclass(kind, known):
             yield from (Part(f"{{}}.{name}", operator.attrgetter(name)) for name in names)
 
 
@@ -170,7 +185,7 @@ def stored(name: str, holder: object) -> object:
 
 def attributes(holder: object) -> dict[str, object]:
     """All that is in the ``__dict__`` and the slots of *holder*."""
-    if isinstance(holder, type | types.ModuleType):
+    if issubclass(type(holder), type | types.ModuleType):
         return {}
     slots = {
         name: stored(name, holder)
@@ -211,6 +226,22 @@ def with_attributes(holder: object, changes: Mapping[str, object]) -> object:
     return twin
 
 
+def _is(value: object, kind: type[T]) -> TypeGuard[T]:
+    return issubclass(type(value), kind)
+
+
+def _is_collection(value: object) -> TypeGuard[Collection[object]]:
+    return issubclass(type(value), _COLLECTIONS)
+
+
+def _referent(proxy: object) -> object:
+    """What a weak proxy stands for. It shows that only as the owner of a bound method."""
+    try:
+        return getattr(proxy.__sizeof__, "__self__", MISSING)
+    except ReferenceError:
+        return MISSING
+
+
 def _entries(collection: Iterable[object]) -> Iterator[Part]:
     if isinstance(collection, dict | types.MappingProxyType):
         yield Part("the keys of {}", tuple)
@@ -237,8 +268,8 @@ def _item(position: int, sequence: _Indexed) -> object:
         return MISSING
 
 
-def _array_entries(array: HostArray) -> object:
-    return tuple(array.flat) if array.dtype.hasobject else array.tobytes()
+def _array_entries(host: HostArray) -> object:
+    return tuple(host.flat) if host.dtype.hasobject else host.tobytes()
 
 
 def _cell(position: int, function: types.FunctionType) -> object:

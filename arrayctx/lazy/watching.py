@@ -15,7 +15,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, Self
 
 from arrayctx.lazy import objects
-from arrayctx.util.caching import LRUCache, fingerprint, is_constant
+from arrayctx.util.caching import LRUCache, fingerprint, is_constant, is_python_class
 
 #: Beyond this many parts, a watcher looks into no more collections.
 MAX_PARTS = 20_000
@@ -49,19 +49,22 @@ class Watcher:
         self._room = MAX_PARTS
         #: The attributes that were read, of each object whose class reports that.
         self._reads: dict[int, dict[str, None]] = {}
-        self._classes: set[type] = set()
+        #: The classes that report to it. None once it has stopped.
+        self._classes: set[type] | None = set()
         #: The object's id and the label of each part that the function has changed.
         self.changed: set[tuple[int, str]] = set()
 
     def __enter__(self) -> Self:
         active.append(self)
-        self._meet(self._roots)
+        try:
+            self._meet(self._roots)
+        except BaseException:
+            self._stop()
+            raise
         return self
 
     def __exit__(self, *exception: object) -> None:
-        active.remove(self)
-        for kind in self._classes:
-            _spies.release(kind)
+        self._stop()
         for number, (value, room, before) in list(self._met.items()):
             for label, now in _fingerprints(_parts(value, room)).items():
                 if label not in before or before[label] != now:
@@ -88,6 +91,13 @@ class Watcher:
             if not objects.is_cache(name, holder):
                 self._meet([objects.stored(name, holder)])
 
+    def _stop(self) -> None:
+        active.remove(self)
+        with _spies.lock:  # Another thread may be in a spy, and about to tell this watcher.
+            classes, self._classes = self._classes, None
+            for kind in classes or ():
+                _spies.release(kind)
+
     def _meet(self, values: Iterable[object]) -> None:
         pending = list(values)
         while pending:
@@ -103,9 +113,12 @@ class Watcher:
                 self._reads[id(value)] = {}
 
     def _spy_on(self, kind: type) -> bool:
-        if kind not in self._classes and _spies.acquire(kind):
-            self._classes.add(kind)
-        return kind in self._classes
+        with _spies.lock:
+            if self._classes is None:
+                return False
+            if kind not in self._classes and _spies.acquire(kind):
+                self._classes.add(kind)
+            return kind in self._classes
 
 
 def note(holder: object, name: str) -> None:
@@ -140,39 +153,36 @@ class _Spies:
     """The classes that report reads, each for as long as any watcher needs it."""
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._users: Counter[type] = Counter()
-        self._own_methods: dict[type, object] = {}
 
     def acquire(self, kind: type) -> bool:
-        with self._lock:
+        with self.lock:
             if not self._users[kind]:
-                own = vars(kind).get("__getattribute__")
+                if any(map(self._looks_up_its_own_way, kind.__mro__)):
+                    return False
                 try:
-                    type.__setattr__(kind, "__getattribute__", _spy(kind, own))
+                    type.__setattr__(kind, "__getattribute__", _spy(kind))
                 except TypeError:  # Its metaclass is written in C.
                     return False
-                self._own_methods[kind] = own
             self._users[kind] += 1
             return True
 
     def release(self, kind: type) -> None:
-        with self._lock:
+        with self.lock:
             self._users[kind] -= 1
-            if self._users[kind]:
-                return
-            del self._users[kind]
-            if (own := self._own_methods.pop(kind)) is None:
+            if not self._users[kind]:
+                del self._users[kind]
                 type.__delattr__(kind, "__getattribute__")
-            else:
-                type.__setattr__(kind, "__getattribute__", own)
+
+    def _looks_up_its_own_way(self, kind: type) -> bool:
+        """Then the name that is asked for need not be that of the attribute that is read."""
+        return is_python_class(kind) and "__getattribute__" in vars(kind) and not self._users[kind]
 
 
-def _spy(kind: type, own: Callable[[object, str], object] | None) -> Callable[..., object]:
+def _spy(kind: type) -> Callable[..., object]:
     def __getattribute__(holder: object, name: str) -> object:
         try:
-            if own is not None:
-                return own(holder, name)
             return super(kind, holder).__getattribute__(name)  # type: ignore[arg-type]
         finally:
             if name != "__dict__" or not _is_filling_a_cached_property():

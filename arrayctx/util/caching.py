@@ -94,11 +94,11 @@ def is_constant(value: object) -> bool:
         return True
     if issubclass(kind, tuple | frozenset):
         return not kind.__dictoffset__ and all(map(is_constant, cast(Iterable[object], value)))
-    if isinstance(value, enum.Enum):
+    if issubclass(kind, enum.Enum):
         names = object.__getattribute__(value, "__dict__")
         return all(name.startswith("_") for name in names) and is_constant(names["_value_"])
-    if isinstance(value, type):
-        return not is_python_class(value)
+    if issubclass(kind, type):
+        return not is_python_class(cast(type, value))
     return issubclass(kind, (*_ATOMS, np.number, np.bool_, Handle))
 
 
