@@ -37,20 +37,20 @@ T vector_multiply_add_T(T a, R b, T c)
 // The library is called only for the lanes that need it, so no result depends on its neighbours.
 T vector_sin_T(T a)
 {
-    RETURN_LANES(T, I, k, quick_sin_R(a[k]), sin_R(a[k]));
+    RETURN_LANES(T, R, I, a, a, quick_sin_R(x), sin_R(x));
 }
 
 T vector_cos_T(T a)
 {
-    RETURN_LANES(T, I, k, quick_cos_R(a[k]), cos_R(a[k]));
+    RETURN_LANES(T, R, I, a, a, quick_cos_R(x), cos_R(x));
 }
 
 T vector_tan_T(T a)
 {
-    RETURN_LANES(T, I, k, quick_tan_R(a[k]), tan_R(a[k]));
+    RETURN_LANES(T, R, I, a, a, quick_tan_R(x), tan_R(x));
 }
 
 T vector_fmod_T(T a, T b)
 {
-    RETURN_LANES(T, I, k, quick_fmod_R(a[k], b[k]), fmod_R(a[k], b[k]));
+    RETURN_LANES(T, R, I, a, b, quick_fmod_R(x, y), fmod_R(x, y));
 }

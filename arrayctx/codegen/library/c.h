@@ -42,14 +42,22 @@ DEFINE_LANES(double, 2) DEFINE_LANES(double, 4) DEFINE_LANES(double, 8)
 #endif
 #define FOR_LANES(i, first, lanes) \
   ONE_VECTOR(lanes) for (long i = (first), i##_stop = i + lanes; i < i##_stop; i++)
-// Each lane k has the quick value, or the sure one if that is NaN.
-#define RETURN_LANES(type, integer, k, quick, sure) \
-  type value; \
+// Each lane has the quick value of x and y, which are that lane of a and b, or the sure one if that
+// is NaN. Clang vectorises a loop over an array, but not one over a vector.
+#define RETURN_LANES(type, real, integer, a, b, quick, sure) \
+  enum { COUNT = sizeof(type) / sizeof(real) }; \
+  union { type whole; real at[COUNT]; } xs = {a}, ys = {b}, value; \
   integer missed = 0; \
-  enum { COUNT = sizeof value / sizeof value[0] }; \
-  FOR_LANES(k, 0, COUNT) { value[k] = quick; missed |= value[k] != value[k]; } \
-  if (missed) for (int k = 0; k < COUNT; k++) if (value[k] != value[k]) value[k] = sure; \
-  return value
+  FOR_LANES(k, 0, COUNT) { \
+    real x = xs.at[k], y = ys.at[k], tried = quick; \
+    value.at[k] = tried; \
+    missed |= tried != tried; \
+  } \
+  for (int k = 0; missed && k < COUNT; k++) { \
+    real x = xs.at[k], y = ys.at[k]; \
+    if (value.at[k] != value.at[k]) value.at[k] = sure; \
+  } \
+  return value.whole
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA) || defined(__FP_FAST_FMA)
 #define HAS_FMA 1
 #else
