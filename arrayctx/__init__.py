@@ -56,6 +56,7 @@ from arrayctx.core.errors import (
     RewriteError,
     StaleTraceError,
     TracedValueError,
+    TypeMismatchError,
     UnsupportedDTypeError,
 )
 from arrayctx.core.tags import (
@@ -156,6 +157,7 @@ __all__ = [
     "SparseMatrix",
     "StaleTraceError",
     "TracedValueError",
+    "TypeMismatchError",
     "UnsupportedDTypeError",
     "create_array_context",
     "dataclass_array_container",

@@ -19,6 +19,8 @@ from arrayctx.compiled import CompiledFunction as CompiledFunction
 from arrayctx.compiled import CompileOptions, Decorator
 from arrayctx.containers.protocol import is_array_container, with_array_context
 from arrayctx.containers.trees import flatten_tree, map_all_leaves
+from arrayctx.control.flow import EagerControlFlow
+from arrayctx.control.methods import ControlFlowMethods
 from arrayctx.core.dtypes import HostArray, is_scalar, supported_dtype
 from arrayctx.core.errors import ForeignArrayError
 from arrayctx.core.spec import ArraySpec
@@ -43,7 +45,7 @@ R = TypeVar("R")
 T = TypeVar("T")
 
 
-class ArrayContext(Handle):
+class ArrayContext(ControlFlowMethods, Handle):
     """Owns arrays and computes on them.
 
     The conversions, :meth:`wait` and the tagging methods take an array, an array container, or
@@ -282,6 +284,10 @@ class ArrayContext(Handle):
         self, f: Callable[P, R], signature: Signature, options: CompileOptions
     ) -> CompiledFunction[P, R]:
         return CompiledFunction(self, f, signature)
+
+    @property
+    def _control(self) -> EagerControlFlow:
+        return EagerControlFlow(self)
 
     def _transfer(self, transfer: Transfer, operands: Sequence[Array]) -> Sequence[Array]:
         """The results of a communication. By default it runs at once."""

@@ -179,7 +179,12 @@ SECTIONS = {
         at(v)[0].set(1.5); at(v)[i].add(0.5); at(v)[:].add(f); at(v)[0].set(300); at(v)[0].set(1j)
         at(v)[:].set(u); at(v)[4].set(0); at(v)[i + 9].add(1); at(v)[mask].set(0); at(v)[i].set(w)
         at(y)[i].max(y[1:6]); at(v)[:].set(w[None]); at(v)[True].set(1); at(v)[:2].set([1, 0])
-        at(v)[i[0]].set(1)
+        at(v)[i[0]].set(1); at(m)[i[1], ::-2].add(2); at(t)[1, i[0]].set(v); at(v)[i[0] + 9].set(0)
+        dynamic_slice(m, (1, abs(i[0]) % 2), (2, 3)); dynamic_slice(v, [-3], [2])
+        dynamic_slice(v, [abs(i[0]) % 2 - 3], [2]); dynamic_slice(v, [i[0] + 9], [2])
+        dynamic_slice(v, [3], [2]); dynamic_slice(v, [0], [5]); dynamic_slice(m, [0], [1])
+        dynamic_update_slice(m, n[:2, :2], (abs(i[0]) % 2, -2)); dynamic_update_slice(v, u, [1])
+        dynamic_update_slice(v, u, [i[0] + 9]); dynamic_update_slice(v, v[:0], [4])
     """,
 }
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import operator
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -168,9 +169,21 @@ def _entry_by_entry(function):
     return lambda x: np.vectorize(function, otypes=[np.cbrt(x).dtype])(x)
 
 
+def _window(x, starts, shape):
+    region = []
+    for length, start, size in zip(x.shape, map(operator.index, starts), shape, strict=True):
+        first = start + length * (start < 0)
+        if not 0 <= first <= length - size:
+            raise IndexError("the window sticks out")
+        region.append(slice(first, first + size))
+    return tuple(region)
+
+
 #: What each name of ``actx.np`` should do.
 REFERENCE = {name: getattr(np, name, None) for name in NAMES} | {
     "at": _At,
+    "dynamic_slice": lambda x, starts, shape: x[_window(x, starts, shape)],
+    "dynamic_update_slice": lambda x, y, starts: _At(x, _window(x, starts, y.shape)).set(y),
     "empty": np.zeros,
     "empty_like": np.zeros_like,
     "erf": _entry_by_entry(math.erf),

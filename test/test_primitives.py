@@ -17,7 +17,7 @@ from arrayctx.targets.interpreter import EVALUATE, Interpreter
 KINDS = [
     each
     for each in vars(primitives).values()
-    if isinstance(each, type) and issubclass(each, Primitive) and each is not Primitive
+    if isinstance(each, type) and issubclass(each, Primitive) and not each.__subclasses__()
 ]
 
 

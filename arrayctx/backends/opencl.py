@@ -25,7 +25,7 @@ from arrayctx.graph import Input, Node, build
 from arrayctx.namespace.dispatch import invoke
 from arrayctx.namespace.updates import assigned
 from arrayctx.schedule.layouts import Layout, layout_of
-from arrayctx.schedule.plan import storage_of
+from arrayctx.schedule.storage import storage_of
 from arrayctx.targets.base import Executable
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.pool import BoundedPool

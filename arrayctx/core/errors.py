@@ -25,6 +25,10 @@ class TracedValueError(ArrayContextError, TypeError):
     """Python asked for the value of an array that exists only inside a trace."""
 
 
+class TypeMismatchError(ArrayContextError, TypeError, ValueError):
+    """A loop's carry changes its shape, dtype or structure, or branches disagree about theirs."""
+
+
 class UnsupportedDTypeError(ArrayContextError, TypeError):
     """An array has, or would get, a dtype that the contexts do not all support."""
 

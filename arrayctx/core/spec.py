@@ -52,6 +52,15 @@ class ArraySpec(NamedTuple):
         present[axis] = add_tags(present[axis], tags)
         return self.with_axis_tags(present)
 
+    def stacked(self, rows: int) -> ArraySpec:
+        """The type of so many such arrays along a new first axis."""
+        axis_tags = (NO_TAGS, *self.axis_tags) if self.axis_tags else ()
+        return ArraySpec((rows, *self.shape), self.dtype, axis_tags=axis_tags)
+
+    def row(self) -> ArraySpec:
+        """The reverse of :meth:`stacked`."""
+        return ArraySpec(self.shape[1:], self.dtype).with_axis_tags(self.axis_tags[1:])
+
     def __str__(self) -> str:
         return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
 

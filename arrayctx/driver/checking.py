@@ -12,13 +12,23 @@ from arrayctx.core.dtypes import HostArray
 from arrayctx.core.errors import RewriteError
 from arrayctx.driver.faults import MaybeUnverified, verified
 from arrayctx.graph import Graph, Input, Node, Primitive, build
+from arrayctx.graph.bodies import Body
+from arrayctx.graph.primitives import Callee, Result
 from arrayctx.graph.printing import operation_name
 from arrayctx.graph.provenance import latest_lines
 from arrayctx.targets.base import AnyTarget, B, Target, read_argument
-from arrayctx.targets.interpreter import Interpreter
+from arrayctx.targets.interpreter import Interpreter, Values
 
 #: Where the NaNs in some data come from, now that its history is gone.
 _known_sources: WeakKeyDictionary[Primitive, str] = WeakKeyDictionary()
+
+
+class _Rerun(Interpreter):
+    """Of the host's functions, it calls again only those whose results it needs."""
+
+    def call(self, callee: Callee, operands: Values) -> Values:
+        is_needless = callee.has_effects and len(callee.results) == 1
+        return operands[:1] if is_needless else super().call(callee, operands)
 
 
 class Replay:
@@ -31,7 +41,7 @@ class Replay:
         self._values: Mapping[Primitive, object] = dict(zip(inputs, values, strict=True))
 
     def run(self, graph: Graph, interpreter: Interpreter | None = None) -> list[HostArray]:
-        return (interpreter or Interpreter()).run(graph, self.inputs_of(graph))
+        return (interpreter or _Rerun()).run(graph, self.inputs_of(graph))
 
     def inputs_of(self, graph: Graph) -> dict[Node, HostArray]:
         inputs = (node for node in graph.nodes if isinstance(node.op, Input))
@@ -93,8 +103,7 @@ def _source_of_nan(node: Node, replay: Replay) -> str:
     finder.tainted.update(x for x, given in replay.inputs_of(graph).items() if _has_nan(given))
     if not _has_nan(value):
         return "which NumPy does not compute for it: a sum or a function rounds differently there"
-    while earlier := [x for x in node.inputs if x in finder.tainted]:
-        node = earlier[0]
+    node = finder.source(node)
     if isinstance(node.op, Input):
         return f"which came in with the argument {node.op.name}"
     if node.op in _known_sources:
@@ -105,16 +114,46 @@ def _source_of_nan(node: Node, replay: Replay) -> str:
     return f"which {operation_name(node)} made{place}"
 
 
-class _NanFinder(Interpreter):
+class _NanFinder(_Rerun):
     def __init__(self) -> None:
         self.tainted: set[Node] = set()
+        #: For a loop or branch, the first node in it to make a NaN that a body then returned.
+        self._made_within: dict[Node, Node | None] = {}
+        self._culprit: Node | None = None
 
-    def node(self, node: Node, args: Sequence[HostArray]) -> object:
+    def source(self, node: Node) -> Node:
+        """The node at which the NaN in *node* begins."""
+        while True:
+            if isinstance(node.op, Result):
+                node = node.inputs[0]
+            if culprit := self._made_within.get(node):
+                return culprit
+            if not (earlier := [x for x in node.inputs if x in self.tainted]):
+                return node
+            node = earlier[0]
+
+    def node(self, node: Node, args: Values) -> object:
         value = np.asarray(super().node(node, args))
-        self.tainted.update(
-            x for x, arg in zip((node, *node.inputs), (value, *args), strict=True) if _has_nan(arg)
-        )
+        self._note((node, *node.inputs), (value, *args))
         return value
+
+    def results(self, node: Node, args: Values) -> Values:
+        self._note(node.inputs, args)
+        self._culprit = None
+        values = super().results(node, args)
+        self._made_within[node] = self._culprit
+        return values
+
+    def run_body(self, body: Body, arguments: Values) -> Values:
+        inner = _NanFinder()
+        values = inner.run(body, body.bind(arguments))
+        spoilt = [x for x, value in zip(body.outputs, values, strict=True) if _has_nan(value)]
+        sources = (x for x in map(inner.source, spoilt) if x not in body.parameters)
+        self._culprit = self._culprit or next(sources, None)
+        return values
+
+    def _note(self, nodes: Sequence[Node], values: Values) -> None:
+        self.tainted.update(x for x, value in zip(nodes, values, strict=True) if _has_nan(value))
 
 
 def _has_nan(array: HostArray) -> bool:

@@ -6,7 +6,8 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
-from arrayctx.graph import Call, Einsum, Graph, Node, Pointwise
+from arrayctx.graph import Call, Einsum, Graph, Loop, Node, Pointwise
+from arrayctx.graph.build.calls import is_open_ended, known_count
 from arrayctx.graph.inference import folded_shape
 from arrayctx.targets.base import Argument, B, Executable, Target, read_argument
 from arrayctx.targets.interpreter import Interpreter
@@ -28,7 +29,7 @@ class HostEvaluation(Executable[B]):
         build: Callable[[], Executable[B]],
     ) -> None:
         self._graph, self._inputs, self._target = graph, inputs, target
-        self._calls_left = budget // max(sum(map(_work, graph.nodes)), 1)
+        self._calls_left = budget // max(_total_work(graph), 1)
         self._build = functools.cache(build)
 
     def __call__(self, arguments: Sequence[Argument[B]]) -> Sequence[B]:
@@ -45,9 +46,16 @@ class HostEvaluation(Executable[B]):
         return self._build().plan()
 
 
+def _total_work(graph: Graph) -> float:
+    return sum(map(_work, graph.nodes))
+
+
 def _work(node: Node) -> float:
-    if isinstance(node.op, Call):
+    if isinstance(node.op, Call) or is_open_ended(node):
         return math.inf
+    if node.op.bodies:
+        runs = known_count(node) if isinstance(node.op, Loop) else 1
+        return (runs or 1) * max(map(_total_work, node.op.bodies))
     each = math.prod(folded_shape(node)) if isinstance(node.op, Einsum) else 1
     each += node.op.function.cost // 8 if isinstance(node.op, Pointwise) else 0
     return WORK_PER_NODE + node.size * each

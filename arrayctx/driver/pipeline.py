@@ -25,9 +25,11 @@ from arrayctx.driver.faults import (
 )
 from arrayctx.driver.host_evaluation import HostEvaluation
 from arrayctx.graph import Constant, Data, Graph, Input, Node
+from arrayctx.graph.build.calls import is_open_ended
 from arrayctx.graph.primitives import IN_TRANSIT
 from arrayctx.graph.provenance import Origin
-from arrayctx.rewrite.lowering import Check, abstract, drop_annotations, extract_checks
+from arrayctx.rewrite.checks import Check, extract_checks, lift_checks
+from arrayctx.rewrite.lowering import abstract, drop_annotations
 from arrayctx.targets.base import Argument, B, BuildOptions, Executable, Observer, Target
 from arrayctx.targets.report import ProgramPlan
 from arrayctx.util.caching import LRUCache
@@ -46,6 +48,11 @@ class _Compiled(Generic[B]):
     graph: Graph
     inputs: Sequence[Node]
     checks: Sequence[Check]
+
+    @functools.cached_property
+    def needs_true_inputs(self) -> bool:
+        """Whether made-up inputs could show in an effect, or keep a loop from ending."""
+        return any(x.op.token is not None or is_open_ended(x) for x in self.graph.all_nodes)
 
     @functools.cached_property
     def sources(self) -> list[tuple[int, ...]]:
@@ -82,7 +89,7 @@ class Program(Generic[B]):
         self._executable, self._checks = compiled.executable, compiled.checks
         self._pipeline, self._compiled = pipeline, compiled
         # Functions of one structure share an executable, but not their source lines.
-        self._origins = [node.origin for node in graph.nodes]
+        self._origins = [node.origin for node in graph.all_nodes]
         self._check_origins = [check.nodes[0].origin for check in self._checks]
         positions = {op: position for position, op in enumerate(inputs)}
         self._bound: list[Value[B]] = []
@@ -124,6 +131,8 @@ class Program(Generic[B]):
         """Make each output subject to the checks that it depends on, here and in its inputs."""
         pipeline = self._pipeline
         parts: list[tuple[Argument[B], Verdict | None]] = [split(each) for each in arguments]
+        if self._compiled.needs_true_inputs:
+            report(verdict.fault() for _, verdict in parts if verdict)
         outputs = self._executable([buffer for buffer, _ in parts])
         verdicts = [verdict for _, verdict in parts]
         for check, line in zip(self._checks, self._check_origins, strict=True):
@@ -156,7 +165,7 @@ class Pipeline(Generic[B]):
         Data is never built in, nor are the constants for which *varies* is true.
         """
         function = abstract(graph, lambda node: isinstance(node.op, Constant) and varies(node))
-        checked = drop_annotations(function.graph)
+        checked = lift_checks(drop_annotations(function.graph))
         graph, checks = extract_checks(checked)
         options = options or BuildOptions()
         given_up = {inputs[position] for position in options.donated}

@@ -50,8 +50,25 @@ class Graph(Mapping[str, Node]):
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
-        """Every node once, each after its inputs."""
+        """Every node once, each after its inputs. Those in the bodies of loops are apart."""
         return tuple(postorder(self.outputs, lambda node: node.inputs))
+
+    @cached_property
+    def has_bodies(self) -> bool:
+        """Whether it has a loop or a branch."""
+        return any(node.op.bodies for node in self.nodes)
+
+    @cached_property
+    def all_nodes(self) -> tuple[Node, ...]:
+        """:attr:`nodes`, and before each loop or branch those of its bodies, at any depth."""
+        if not self.has_bodies:
+            return self.nodes
+        found: dict[Node, None] = {}
+        for node in self.nodes:
+            for body in node.op.bodies:
+                found.update(dict.fromkeys(body.all_nodes))
+            found[node] = None
+        return tuple(found)
 
     def map_nodes(self, replace: Callable[[Node], Node | None]) -> Graph:
         """A graph in which ``replace(node)`` stands for each node; None keeps a node.
@@ -81,7 +98,7 @@ class Graph(Mapping[str, Node]):
 
     def table(self) -> str:
         """A row for each node, with its type, tags and source line."""
-        return format_node_table(self.nodes, self._outputs)
+        return format_node_table(self.all_nodes, self._outputs)
 
     def to_dot(self) -> str:
         """The source of a picture, for Graphviz."""

@@ -15,12 +15,14 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.core.tags import Tags, inherit_tags
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import (
-    Call,
     Checked,
+    Compound,
     Concatenate,
     Constant,
     Cumulative,
     Data,
+    DynamicSlice,
+    DynamicUpdate,
     Einsum,
     Gather,
     Input,
@@ -98,12 +100,12 @@ def folded_shape(node: Node) -> Shape:
     return ()
 
 
-@SHAPE.rule(Input, Data, Constant, Iota, Call, Result)
+@SHAPE.rule(Input, Data, Constant, Iota, Compound, Result)
 def _as_asked(op: Primitive, inputs: Sequence[Node], asked: Shape) -> Inferred:
     return asked, lambda _: ()
 
 
-@SHAPE.rule(Roll, Cumulative, Scatter, Checked)
+@SHAPE.rule(Roll, Cumulative, Scatter, DynamicUpdate, Checked)
 def _like_first_input(op: Primitive, inputs: Sequence[Node], asked: Shape) -> Inferred:
     return inputs[0].shape, lambda position: () if position else _same_axes(inputs[0])
 
@@ -143,6 +145,11 @@ def _concatenate(op: Concatenate, inputs: Sequence[Node], asked: Shape) -> Infer
 @SHAPE.rule(Update)
 def _update(op: Update, inputs: Sequence[Node], asked: Shape) -> Inferred:
     return inputs[0].shape, lambda _: _same_axes(inputs[0])
+
+
+@SHAPE.rule(DynamicSlice)
+def _dynamic_slice(op: DynamicSlice, inputs: Sequence[Node], asked: Shape) -> Inferred:
+    return asked, lambda position: _same_axes(inputs[position])
 
 
 @SHAPE.rule(Gather)

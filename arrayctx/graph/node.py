@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from weakref import WeakValueDictionary
 
 from arrayctx.core.errors import TracedValueError
@@ -28,7 +28,7 @@ class Node(HasSpec):
 
     op: Primitive
     inputs: tuple[Node, ...]
-    #: The trace on whose arguments the value depends, if any.
+    #: The innermost trace on whose arguments the value depends, if any.
     trace: Trace | None
     #: The length of the longest path to a leaf.
     depth: int
@@ -93,11 +93,18 @@ def require_active(trace: Trace | None) -> None:
         )
 
 
+def innermost(traces: Collection[Trace]) -> Trace | None:
+    """The one of some distinct *traces* that is nested in all the others."""
+    if len(traces) <= 1:
+        return next(iter(traces), None)
+    for trace in traces:
+        require_active(trace)
+    for trace in traces:
+        if all(map(trace.is_within, traces)):
+            return trace
+    names = " and ".join(sorted(f"{trace.name}()" for trace in traces))
+    raise TracedValueError(f"cannot combine arrays from the separate compilations of {names}")
+
+
 def _common_trace(inputs: tuple[Node, ...]) -> Trace | None:
-    traces = {node.trace for node in inputs if node.trace is not None}
-    if len(traces) > 1:
-        for trace in traces:
-            require_active(trace)
-        names = " and ".join(sorted(f"{trace.name}()" for trace in traces))
-        raise TracedValueError(f"cannot combine arrays from the separate compilations of {names}")
-    return traces.pop() if traces else None
+    return innermost({node.trace for node in inputs if node.trace is not None})

@@ -6,15 +6,21 @@ What a primitive means is in the rule tables, of which :mod:`.inference` has the
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
-from typing import ClassVar
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, ClassVar, Self, TypeVar
 
 from arrayctx.core.dtypes import HostArray, Scalar
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.provenance import Origin, SourceMap
 from arrayctx.ops import Function
 from arrayctx.util.caching import exact_key
+
+if TYPE_CHECKING:
+    from arrayctx.graph.bodies import Body
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,20 @@ class Primitive:
     #: It has no value of its own. A :class:`Result` reads each of the arrays that it makes.
     has_several_results: ClassVar[bool] = False
 
+    @property
+    def bodies(self) -> tuple[Body, ...]:
+        """The graphs that are nested in it."""
+        return ()
+
+    @property
+    def token(self) -> int | None:
+        """If it has effects, the position of its input that is the token. Result 0 is the next.
+
+        The *token* is a boolean scalar that passes from each effect to the next, and so keeps
+        them in order. Once something has failed it is true, and no more effects happen.
+        """
+        return None
+
 
 @dataclass(eq=False)
 class Trace:
@@ -53,6 +73,24 @@ class Trace:
     #: How many nodes have been computed from its inputs.
     operations: int = 0
     source_map: SourceMap = field(default_factory=SourceMap, repr=False)
+    #: The trace within which it runs, and whose values it may use, as a loop's body does.
+    outer: Trace | None = field(default=None, repr=False)
+
+    @contextmanager
+    def resumed(self) -> Iterator[None]:
+        """Within this context, its values can be used once more."""
+        self.active = True
+        try:
+            yield
+        finally:
+            self.active = False
+
+    def is_within(self, other: Trace) -> bool:
+        """Whether this is *other*, or nested in it."""
+        trace: Trace | None = self
+        while trace is not None and trace is not other:
+            trace = trace.outer
+        return trace is other
 
 
 @dataclass(frozen=True)
@@ -67,6 +105,8 @@ class Input(Primitive):
     trace: Trace | None = field(default=None, repr=False)
     #: For messages: the arguments from which Python computes it, if it is not one itself.
     sources: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    #: The least and the greatest value of an integer, if they are known.
+    bounds: tuple[int, int] | None = field(default=None, compare=False, repr=False)
 
 
 #: In place of the buffer of data that another process sends. Reading it waits for that.
@@ -163,6 +203,35 @@ class Update(Primitive):
 
 
 @dataclass(frozen=True)
+class DynamicSlice(Primitive):
+    """A window of the first input. The other inputs, int64 scalars, are the ``starts`` left open.
+
+    A start that is out of range stands for some start that is not.
+    """
+
+    starts: tuple[int | None, ...]
+
+
+@dataclass(frozen=True)
+class DynamicUpdate(Primitive):
+    """An :class:`Update` whose inputs from the third on are the ``starts`` left open.
+
+    It is computed by overwriting the first input, or a copy if that is still needed.
+    """
+
+    is_update = must_be_stored = True
+
+    starts: tuple[int | None, ...]
+    steps: tuple[int, ...]
+
+
+def filled(starts: Sequence[int | None], values: Iterable[T]) -> list[int | T]:
+    """*starts* with *values* for those that are left open."""
+    remaining = iter(values)
+    return [next(remaining) if at is None else at for at in starts]
+
+
+@dataclass(frozen=True)
 class Gather(Primitive):
     """``source[i, j, ...]`` for the inputs ``(source, i, j, ...)``, whose indices broadcast.
 
@@ -242,6 +311,10 @@ class Callee(ABC):
     name: str
     operands: tuple[ArraySpec, ...]
     results: tuple[ArraySpec, ...]
+    #: Whether it does more than compute. Its first operand and result then are tokens.
+    has_effects = False
+    #: What a plan says that it is.
+    description = "a loopy kernel"
 
     @abstractmethod
     def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
@@ -252,12 +325,111 @@ class Callee(ABC):
 
 
 @dataclass(frozen=True)
-class Call(Primitive):
-    """One run of a callee on the inputs."""
+class Compound(Primitive, ABC):
+    """Runs other code, which makes several arrays."""
 
     must_be_stored = has_several_results = True
 
+    @property
+    @abstractmethod
+    def results(self) -> tuple[ArraySpec, ...]:
+        """The types of the arrays that it makes."""
+
+
+@dataclass(frozen=True)
+class Call(Compound):
+    """One run of a callee on the inputs."""
+
     callee: Callee
+
+    @property
+    def results(self) -> tuple[ArraySpec, ...]:
+        return self.callee.results
+
+    @property
+    def token(self) -> int | None:
+        return 0 if self.callee.has_effects else None
+
+
+@dataclass(frozen=True)
+class ControlFlow(Compound):
+    """Runs nested graphs. Their parameter ``k`` stands for its input ``k``."""
+
+    #: Whether its input 1 is a token, and so output 0 of each body.
+    has_effects: bool = field(default=False, kw_only=True)
+
+    @property
+    def token(self) -> int | None:
+        return 1 if self.has_effects else None
+
+    @abstractmethod
+    def with_bodies(self, bodies: Sequence[Body]) -> Self:
+        """The same with other bodies."""
+
+
+@dataclass(frozen=True)
+class Loop(ControlFlow):
+    """Runs a body again and again. It serves ``fori_loop``, ``while_loop`` and ``scan``.
+
+    ========  =========  ==========  ==========  ==========
+    inputs    count      initial...  sliced...   captured...
+    body in   counter    carry...    row...      captured...
+    body out             carry...    row...
+    results              final...    stacked...
+    ========  =========  ==========  ==========  ==========
+
+    The counter, an int64, runs over ``range(count)``. It says which row of each sliced array a
+    trip gets, and where its own rows are stacked. Rows that no trip fills may hold anything.
+    """
+
+    body: Body = field(repr=False)
+    #: How many arrays are carried from trip to trip, and how many are sliced.
+    carries: int
+    sliced: int = 0
+    #: The most that the count can be, and the rows of a sliced or stacked array.
+    length: int | None = None
+    #: Whether the counter runs downwards.
+    reverse: bool = False
+    #: The position among the carries of a boolean scalar without which no trip begins.
+    flag: int | None = None
+
+    @property
+    def bodies(self) -> tuple[Body, ...]:
+        return (self.body,)
+
+    def with_bodies(self, bodies: Sequence[Body]) -> Self:
+        return replace(self, body=bodies[0])
+
+    @property
+    def first_captured(self) -> int:
+        """The position of the first input that is the same in each trip."""
+        return 1 + self.carries + self.sliced
+
+    @property
+    def results(self) -> tuple[ArraySpec, ...]:
+        specs = [node.spec for node in self.body.outputs]
+        return (
+            *specs[: self.carries],
+            *(x.stacked(self.length or 0) for x in specs[self.carries :]),
+        )
+
+
+@dataclass(frozen=True)
+class Switch(ControlFlow):
+    """Runs the branch that its first input, an int64 scalar in range, picks."""
+
+    branches: tuple[Body, ...] = field(repr=False)
+
+    @property
+    def bodies(self) -> tuple[Body, ...]:
+        return self.branches
+
+    def with_bodies(self, bodies: Sequence[Body]) -> Self:
+        return replace(self, branches=tuple(bodies))
+
+    @property
+    def results(self) -> tuple[ArraySpec, ...]:
+        return tuple(node.spec for node in self.branches[0].outputs)
 
 
 @dataclass(frozen=True)

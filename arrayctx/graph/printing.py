@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import textwrap
 from collections.abc import Mapping, Sequence
 
 from arrayctx.core.spec import ArraySpec
@@ -21,6 +22,8 @@ def format_graph(nodes: Sequence[Node], outputs: Mapping[str, Node]) -> str:
         arguments = ", ".join([*(names[each] for each in node.inputs), *parameters(node)])
         line = f"{names[node]}: {node.spec} = {operation_name(node)}({arguments})"
         lines.append(f"{line}  # {tags}" if (tags := describe_tags(node.spec)) else line)
+        for body in node.op.bodies:
+            lines += ["  {", textwrap.indent(str(body), "    "), "  }"]
     lines += [f"return {name!r}: {names[node]}" for name, node in outputs.items()]
     return "\n".join(lines)
 

@@ -22,9 +22,16 @@ from arrayctx.containers.trees import (
 from arrayctx.core.dtypes import is_scalar, scalar_dtype
 from arrayctx.core.errors import ForeignArrayError
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph import Input, Node
+from arrayctx.graph import Input, Node, scopes
 from arrayctx.lazy.array import LazyArray
-from arrayctx.lazy.numbers import KnownNumber, Tape, TracedNumber, number_type
+from arrayctx.lazy.numbers import (
+    GraphNumber,
+    KnownNumber,
+    Tape,
+    TracedNumber,
+    array_for,
+    number_type,
+)
 from arrayctx.lazy.objects import is_opaque, static_key
 from arrayctx.util.caching import Handle, exact_key, is_constant
 from arrayctx.util.signatures import Signature
@@ -127,7 +134,7 @@ class Arguments:
             if role is Role.NUMBER:
                 return tape.argument(op, leaf)
             assert isinstance(leaf, LazyArray)
-            return LazyArray(self._actx, leaf.spec, Node(op, (), leaf.spec))
+            return array_for(self._actx, Node(op, (), leaf.spec), leaf.spec)
 
         trees = [
             unflatten_tree(a.structure, [stand_in(*leaf) for leaf in a.described()])
@@ -220,6 +227,8 @@ def accepted(actx: LazyArrayContext, leaf: object, what: str = "this", or_else: 
 
 
 def _unwrapped(value: object) -> object:
+    if isinstance(value, GraphNumber) and value._state() != "traced" and not scopes.current.scope:
+        return value.item()
     return value._number if isinstance(value, KnownNumber) else value
 
 

@@ -11,7 +11,7 @@ from arrayctx.core.errors import DonatedArrayError, TracedValueError
 from arrayctx.core.spec import ArraySpec, HasSpec
 from arrayctx.core.tags import Tags
 from arrayctx.driver.faults import Verdict, split, subject_to
-from arrayctx.graph import Graph, Input, Node, Reshape, View
+from arrayctx.graph import Graph, Input, Node, Reshape, View, scopes
 from arrayctx.graph.node import require_active
 from arrayctx.lazy.lost_updates import note_update
 from arrayctx.namespace.call import AnyRoutine
@@ -24,6 +24,15 @@ if TYPE_CHECKING:
 #: In place of the buffer of an array that has not been evaluated.
 DEFERRED = object()
 
+
+_INSTEAD_OF_BRANCHING = (
+    "Use actx.cond in place of `if`, actx.while_loop in place of `while`, or "
+    "actx.np.where(condition, a, b). Or decide"
+)
+_INSTEAD_OF_AN_INT = (
+    "Use actx.fori_loop in place of range(), and actx.np.dynamic_slice in place of a slice. "
+    "Or do that"
+)
 
 _probe = [object()]
 _REFERENCES_WHEN_ALONE = sys.getrefcount(_probe[0])
@@ -81,6 +90,8 @@ class LazyArray(HasSpec, ArrayMethods):
             node = self._node = self._context._pipeline.data_node(self._value(), self.spec)
             self._context._history.add(self, node)
         require_active(node.trace)
+        if (scope := scopes.current.scope) is not None:
+            scope.note_used(node)
         return node
 
     def _value(self) -> object:
@@ -145,9 +156,9 @@ class LazyArray(HasSpec, ArrayMethods):
         ops = [each.op for each in Graph.of(node).nodes if isinstance(each.op, Input)]
         inputs = list(dict.fromkeys(name for op in ops for name in op.sources or [op.name]))
         names = ", ".join(inputs[:6]) + ", ..." * (len(inputs) > 6)
-        remedy = (
-            "Use actx.np.where(condition, a, b), or decide" if purpose == "branch on" else "Do that"
-        )
+        remedy = _INSTEAD_OF_BRANCHING if purpose == "branch on" else "Do that"
+        if purpose == "take a length, an axis or a slice from":
+            remedy = _INSTEAD_OF_AN_INT
         static = ""
         if inputs and all(op.by_value for op in ops):
             static = (

@@ -20,6 +20,7 @@ from arrayctx.lazy.arguments import Arguments, array_key
 from arrayctx.lazy.array import DEFERRED, LazyArray
 from arrayctx.lazy.compiler import AnyProgram
 from arrayctx.lazy.explaining import Facts, explain, explain_mismatch, facts_of
+from arrayctx.lazy.numbers import KnownNumber
 from arrayctx.lazy.programs import PROGRAMS_PER_FUNCTION, ProgramCache, Prologue
 from arrayctx.lazy.results import ResultForm
 from arrayctx.lazy.retracing import require_same_trace
@@ -55,6 +56,8 @@ class TracedProgram:
 
     program: AnyProgram
     outputs: Sequence[ArraySpec]
+    #: The positions of those that are Python numbers.
+    numbers: Sequence[int]
     form: ResultForm
     prologue: Prologue
     #: The name of each input in the graph, by :meth:`Arguments.input_ids`.
@@ -109,6 +112,8 @@ class TracedFunction(CompiledFunction[P, R]):
                 require_no_nans(graph, buffers[: len(graph)], target, replay)
         outputs = zip(traced.outputs, buffers, strict=False)
         arrays: list[object] = [LazyArray(actx, spec, None, buffer) for spec, buffer in outputs]
+        for k in traced.numbers:
+            arrays[k] = KnownNumber(actx, cast(LazyArray, arrays[k]).item())
         return cast(R, traced.form.fill(actx, arrays, statics, numbers))
 
     def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> ProgramPlan:
@@ -199,11 +204,15 @@ class TracedFunction(CompiledFunction[P, R]):
             [*inputs, *recording.received],
             trace.source_map,
         )
+        outputs = [
+            x.spec for name, x in recording.results_of(graph).items() if name != tracing.EFFECTS
+        ]
         checks = self._options.check_traces
         checks = actx._compiler.options["check_traces"] if checks is None else checks
         traced = TracedProgram(
             program,
-            [node.spec for node in recording.results_of(graph).outputs],
+            outputs,
+            [k for k, spec in enumerate(outputs) if spec.weak],
             form,
             prologue,
             dict(zip(arguments.input_ids(), names, strict=True)),

@@ -18,12 +18,11 @@ from arrayctx.driver.options import LazyOptions, disk_cache
 from arrayctx.driver.pipeline import AnyPipeline, Program
 from arrayctx.graph import Data, Graph, Node, build
 from arrayctx.graph.build.leaves import MERGED_BY_VALUE
-from arrayctx.graph.graph import require_same_outputs
 from arrayctx.graph.provenance import latest_lines
 from arrayctx.lazy.tracing import Recording
 from arrayctx.rewrite import RuleSet, approximations
 from arrayctx.rewrite.folding import ConstantFolding
-from arrayctx.rewrite.passes import Pass, default_passes, run_passes
+from arrayctx.rewrite.passes import Pass, default_passes, run_passes, transform_all
 from arrayctx.targets.base import BuildOptions, Observer
 from arrayctx.util.diskcache import DiskCache
 from arrayctx.util.garbage import rare_collections
@@ -126,9 +125,9 @@ class Compiler:
         replay: Replay,
         observe: Observer,
     ) -> tuple[Graph, Graph]:
-        self.require_size(sum(bool(node.inputs) for node in graph.nodes), "these arrays")
+        self.require_size(sum(bool(node.inputs) for node in graph.all_nodes), "these arrays")
         observe("traced", graph)
-        transformed = require_same_outputs(graph, transform(graph), "transform_dag")
+        transformed = transform_all(graph, transform, "transform_dag")
         observe("transformed", transformed)
         checker = PassChecker(transformed, replay) if self.options["check_passes"] else None
         rewritten = run_passes(transformed, passes, checker)

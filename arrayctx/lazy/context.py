@@ -18,7 +18,7 @@ from arrayctx.driver.checking import with_nan_on_record
 from arrayctx.driver.faults import verified
 from arrayctx.driver.options import LazyOptions, complete
 from arrayctx.driver.pipeline import Pipeline
-from arrayctx.graph import Data, Graph, Node
+from arrayctx.graph import Data, Graph, Node, scopes
 from arrayctx.graph.build.leaves import MERGED_BY_VALUE
 from arrayctx.graph.primitives import IN_TRANSIT
 from arrayctx.graph.provenance import attributed_to, caller
@@ -26,8 +26,9 @@ from arrayctx.lazy import tracing
 from arrayctx.lazy.array import DEFERRED, LazyArray
 from arrayctx.lazy.compile import TracedFunction
 from arrayctx.lazy.compiler import Compiler, TraceCallback
+from arrayctx.lazy.control import TracedControlFlow
 from arrayctx.lazy.history import History
-from arrayctx.lazy.numbers import KnownNumber
+from arrayctx.lazy.numbers import KnownNumber, array_for
 from arrayctx.lazy.outline import OutlinedFunction
 from arrayctx.namespace.call import HostValue, RoutineCall
 from arrayctx.namespace.dispatch import map_results
@@ -105,6 +106,10 @@ class LazyArrayContext(ArrayContext):
     ) -> TracedFunction[P, R]:
         return TracedFunction(self, f, signature, options)
 
+    @property
+    def _control(self) -> TracedControlFlow:
+        return TracedControlFlow(self)
+
     def _apply(self, call: RoutineCall) -> object:
         with attributed_to(caller()):
             nodes = call.build(lambda position: self._thaw(call.operands[position]).node)
@@ -118,6 +123,11 @@ class LazyArrayContext(ArrayContext):
 
     def _transfer(self, transfer: Transfer, operands: Sequence[Array]) -> Sequence[Array]:
         """A trace records it. Otherwise it starts now, since its results may never be evaluated."""
+        if scopes.current.scope is not None:
+            raise NotImplementedError(
+                f"{transfer.name} cannot be in the body of a loop or branch on a lazy context. "
+                "Write that loop in Python, around a compiled step."
+            )
         if tracing.current.trace is not None:
             nodes = tracing.record_transfer(transfer, [self._thaw(x).node for x in operands])
             return [cast(Array, self._deferred(node)) for node in nodes]
@@ -136,7 +146,9 @@ class LazyArrayContext(ArrayContext):
         ]
 
     def _deferred(self, node: Node, spec: ArraySpec | None = None) -> LazyArray:
-        array = LazyArray(self, node.spec if spec is None else spec, node)
+        array = array_for(self, node, node.spec if spec is None else spec)
+        if (scope := scopes.current.scope) is not None:
+            scope.note_made(node)
         if node.trace is not None:
             self._compiler.require_size(node.trace.operations, f"{node.trace.name}()")
             return array

@@ -23,6 +23,7 @@ import numpy as np
 from arrayctx.core.dtypes import (
     BOOL,
     INT64,
+    PYTHON_TYPES,
     HostArray,
     Scalar,
     as_scalar,
@@ -31,11 +32,13 @@ from arrayctx.core.dtypes import (
     scalar_dtype,
 )
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph import Graph, Input, Node, Pointwise, build
+from arrayctx.graph import Graph, Input, Node, Pointwise, build, scopes
 from arrayctx.graph.node import require_active
 from arrayctx.graph.primitives import Trace
-from arrayctx.graph.provenance import Origin, caller
+from arrayctx.graph.provenance import Origin, attributed_to, caller
+from arrayctx.lazy import python_arithmetic
 from arrayctx.lazy.array import LazyArray
+from arrayctx.lazy.python_arithmetic import CONJUGATE, IMAG, IS_INTEGER, REAL
 from arrayctx.ops import CAST
 from arrayctx.util.caching import fingerprint
 
@@ -91,24 +94,20 @@ class LazyNumber(LazyArray):
         return self._calculate(int.bit_length, self)
 
     def is_integer(self) -> Self:
-        return self._calculate(_IS_INTEGER, self)
+        return self._calculate(IS_INTEGER, self)
 
     def conj(self) -> Self:
-        return self._calculate(_CONJUGATE, self) if self.dtype.kind == "c" else self
+        return self._calculate(CONJUGATE, self) if self.dtype.kind == "c" else self
 
     conjugate = conj
 
     @property
     def real(self) -> Self:
-        return self._calculate(_REAL, self)
+        return self._calculate(REAL, self)
 
     @property
     def imag(self) -> Self:
-        return self._calculate(_IMAG, self)
-
-
-_REAL, _IMAG = operator.attrgetter("real"), operator.attrgetter("imag")
-_CONJUGATE, _IS_INTEGER = operator.methodcaller("conjugate"), operator.methodcaller("is_integer")
+        return self._calculate(IMAG, self)
 
 
 def _unary(operation: Operation) -> Callable[[LazyNumber], object]:
@@ -165,6 +164,21 @@ class TracedNumber(LazyNumber):
         raise AssertionError("a traced number has no value")
 
 
+class GraphNumber(LazyNumber):
+    """A Python number that the program computes, such as a loop's index."""
+
+    __slots__ = ()
+
+    def __init__(self, actx: LazyArrayContext, node: Node) -> None:
+        super().__init__(actx, node.spec, node)
+        self._number = PYTHON_TYPES[node.dtype.kind](1)
+
+
+def array_for(actx: LazyArrayContext, node: Node, spec: ArraySpec) -> LazyArray:
+    """The array whose value is *node*."""
+    return GraphNumber(actx, node) if spec.weak else LazyArray(actx, spec, node)
+
+
 _ON_HOST = object()
 
 
@@ -219,12 +233,32 @@ def as_result(actx: LazyArrayContext, value: object) -> object:
 def calculate(operation: Operation, /, *operands: object) -> object:
     """*operation* of some numbers. If any is traced, this is recorded on the innermost tape."""
     given = [x._number if isinstance(x, KnownNumber) else x for x in operands]
+    if any(isinstance(x, GraphNumber) for x in given):
+        return _calculate_in_graph(operation, given)
     tapes = [x._tape for x in given if isinstance(x, TracedNumber)]
     if not tapes:
         return operation(*given)
     for tape in tapes:
         require_active(tape.trace)
-    return max(tapes, key=operator.attrgetter("serial")).record(operation, given)
+    try:
+        return max(tapes, key=operator.attrgetter("serial")).record(operation, given)
+    except ZeroDivisionError:
+        if scopes.current.scope is None:
+            raise
+    return _calculate_in_graph(operation, given)  # This body may never run.
+
+
+def _calculate_in_graph(operation: Operation, operands: Sequence[object]) -> object:
+    arrays = [x for x in operands if isinstance(x, LazyArray)]
+    with attributed_to(caller()):
+        nodes = [
+            x.node if isinstance(x, LazyArray) else build.constant(cast(Scalar, x))
+            for x in operands
+        ]
+        result = python_arithmetic.evaluate(operation, nodes)
+    if result is None:
+        return operation(*(x.item() if isinstance(x, LazyArray) else x for x in operands))
+    return arrays[0]._context._deferred(result)
 
 
 class Entry(NamedTuple):
@@ -312,6 +346,11 @@ class Tape:
         op = Input(name, True, self.trace, sources)
         result = self._results[step.key] = self._append(op, value)
         return result
+
+    def constant(self, name: str, number: np.generic) -> TracedNumber:
+        """A stand-in for *number*, which the graph takes for an input."""
+        self._steps.append(Step(type(number), (number,), type(number), caller()))
+        return self._append(Input(self.prefix + name, True, self.trace), number)
 
     def place_of(self, value: object) -> int | None:
         """Where *value* is on this tape, if it is."""

@@ -12,13 +12,14 @@ from arrayctx.core.dtypes import is_scalar
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.tags import Boundary
 from arrayctx.graph import Graph, Input, Node, Primitive, build
+from arrayctx.graph.node import innermost
 from arrayctx.graph.primitives import Trace
 from arrayctx.lazy.arguments import Arguments
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.numbers import calculate, trace_of
 from arrayctx.lazy.programs import ProgramCache, Prologue
 from arrayctx.lazy.results import ResultForm
-from arrayctx.lazy.tracing import current, record, tracing
+from arrayctx.lazy.tracing import EFFECTS, current, record, tracing
 from arrayctx.util.caching import Handle
 from arrayctx.util.signatures import Signature
 
@@ -37,7 +38,8 @@ class _Template(NamedTuple):
     inputs: list[Input]
     form: ResultForm
     prologue: Prologue
-    communicates: bool
+    #: Whether it communicates or calls the host.
+    has_effects: bool
     #: The trace that it holds for, if it is only one, as when it captures values of that.
     captures: Trace | None
 
@@ -60,7 +62,7 @@ class OutlinedFunction(Handle, Generic[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         arguments = Arguments(self._actx, self._signature, args, kwargs)
         template, statics, numbers = self._look_up(arguments)
-        if template.communicates:  # A copy of its graph would not.
+        if template.has_effects:  # A copy of its graph would have none.
             return self._f(*args, **kwargs)
         fed = [numbers[place] for place in template.prologue.arithmetic.fed]
         nodes = [
@@ -105,8 +107,15 @@ class OutlinedFunction(Handle, Generic[P, R]):
         operands = [x for step in prologue.arithmetic.steps for x in step.operands]
         traces = [node.trace for node in graph.outputs]
         traces += map(trace_of, [*operands, *form.plain.values()])
-        captures = trace if current.afresh else next(filter(None, traces), None)
-        return _Template(graph, list(free.values()), form, prologue, bool(crossings), captures)
+        captures = trace if current.afresh else innermost(set(filter(None, traces)))
+        return _Template(
+            graph,
+            list(free.values()),
+            form,
+            prologue,
+            bool(crossings) or EFFECTS in graph,
+            captures,
+        )
 
 
 def _stored(node: Node) -> Node:

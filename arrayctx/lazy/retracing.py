@@ -11,7 +11,7 @@ import numpy as np
 from arrayctx.containers.trees import structure_key
 from arrayctx.core.errors import StaleTraceError
 from arrayctx.graph import Constant, Data, Input, Node
-from arrayctx.graph.primitives import IN_TRANSIT
+from arrayctx.graph.primitives import IN_TRANSIT, Call, ControlFlow
 from arrayctx.graph.printing import operation_name, parameters
 from arrayctx.graph.provenance import Origin
 from arrayctx.lazy.numbers import Entry, Step
@@ -89,7 +89,11 @@ def _graph_differences(old: Recording, new: Recording) -> Iterator[str]:
         if difference := _node_difference(a, b):
             yield difference + _at(origin)
         else:
-            pending += [(x, y, origin) for x, y in zip(a.inputs, b.inputs, strict=True)]
+            pending += [(x, y, origin) for x, y in zip(_below(a), _below(b), strict=True)]
+
+
+def _below(node: Node) -> list[Node]:
+    return [*node.inputs, *(x for body in node.op.bodies for x in body.outputs)]
 
 
 def _node_difference(a: Node, b: Node) -> str | None:
@@ -100,9 +104,13 @@ def _node_difference(a: Node, b: Node) -> str | None:
             same = a.op.name == b.op.name
         case Data(), Data() if a.spec == b.spec:
             return None if _same_entries(a.op, b.op) else f"a {a.spec} array has other entries"
+        case ControlFlow(), ControlFlow():
+            same = type(a.op) is type(b.op) and parameters(a) == parameters(b)
+        case Call(old), Call(new) if old.has_effects:  # Each trace may make its own function.
+            same = (old.name, old.results) == (new.name, new.results)
         case _:
             same = a.op == b.op
-    if same and a.spec == b.spec and len(a.inputs) == len(b.inputs):
+    if same and a.spec == b.spec and len(_below(a)) == len(_below(b)):
         return None
     return f"{_describe(a)} is now {_describe(b)}"
 

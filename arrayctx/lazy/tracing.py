@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from arrayctx.containers.trees import flatten_tree, leaf_paths, structure_key
 from arrayctx.core.errors import TracedValueError
 from arrayctx.core.spec import ArraySpec
@@ -21,7 +23,7 @@ from arrayctx.lazy.arguments import Arguments, accepted
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.guards import Guards
 from arrayctx.lazy.lost_updates import recording_updates
-from arrayctx.lazy.numbers import KnownNumber, LazyNumber, Tape, trace_of
+from arrayctx.lazy.numbers import GraphNumber, KnownNumber, LazyNumber, Tape, trace_of
 from arrayctx.lazy.objects import static_key
 from arrayctx.lazy.programs import Prologue
 from arrayctx.lazy.results import ResultForm, held_by
@@ -33,8 +35,36 @@ if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
 
 
+#: The name of the output that is the token after a function's last effect.
+EFFECTS = "effects"
+
+
+class Effects:
+    """The order of one function's or one body's effects. *start* makes the first token."""
+
+    def __init__(self, start: Callable[[], Node]) -> None:
+        self._start = start
+        self.first: Node | None = None
+        self.last: Node | None = None
+
+    def token(self) -> Node:
+        """What the next effect takes. It must put its own in :attr:`last`."""
+        if self.last is None:
+            self.first = self.last = self._start()
+        return self.last
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        outer, current.effects = current.effects, self
+        try:
+            yield
+        finally:
+            current.effects = outer
+
+
 class _Current(threading.local):
     trace: Trace | None = None
+    effects: Effects | None = None
     #: Whether it is to find what has changed, so that outlined functions must be traced again too.
     afresh = False
 
@@ -62,8 +92,22 @@ def tracing(name: str, afresh: bool = False) -> Iterator[Trace]:
         current.trace, current.afresh, trace.active = None, False, False
 
 
+@contextmanager
+def nested(name: str) -> Iterator[Trace]:
+    """A new trace, within any that is under way."""
+    if (outer := current.trace) is None:
+        with tracing(name) as trace:
+            yield trace
+        return
+    trace = current.trace = Trace(name, source_map=outer.source_map, outer=outer)
+    try:
+        yield trace
+    finally:
+        current.trace, trace.active = outer, False
+
+
 class Recording(NamedTuple):
-    #: Its outputs are the arrays among the function's results, and then what it sends.
+    #: Its outputs are the arrays among the function's results, any token, and what it sends.
     graph: Graph
     #: One for each array among the arguments, and then one for each number that the tape feeds.
     inputs: list[Input]
@@ -142,8 +186,13 @@ def _record(
 ) -> Recording:
     args, kwargs, given = arguments.stand_ins(tape)
     outer, current.crossings = current.crossings, []
+    effects = Effects(lambda: tape.constant(EFFECTS, np.False_).node)
     try:
-        with Watcher(arguments.statics) as watcher, recording_updates() as updates:
+        with (
+            Watcher(arguments.statics) as watcher,
+            recording_updates() as updates,
+            effects.recording(),
+        ):
             result = f(*args, **kwargs)
     finally:
         crossings, current.crossings = current.crossings, outer
@@ -151,6 +200,8 @@ def _record(
     outputs, form = _take_apart(actx, result, tape, guards)
     captured = {id(each) for other in earlier for each in other.kept}
     guards.add_results([each for each in form.kept if id(each) not in captured])
+    if effects.last is not None:
+        outputs[EFFECTS] = effects.last
     for crossing, operands in crossings:
         outputs.update(zip(crossing.sent, operands, strict=True))
     updates.warn_of_unused(Graph(outputs))
@@ -178,7 +229,9 @@ def _take_apart(
         own = leaf if as_it_is else accepted(actx, leaf, f"{path} of {tape.trace.name}()")
         if (place := tape.place_of(own)) is not None:
             numbers[position] = place
-        elif isinstance(own, LazyArray) and not isinstance(own, LazyNumber):
+        elif isinstance(own, GraphNumber) or (
+            isinstance(own, LazyArray) and not isinstance(own, LazyNumber)
+        ):
             outputs[f"{path} #{position}" if path in outputs else path] = own.node
         else:
             require_active(trace_of(own))

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from typing import TypeAlias
 
 from arrayctx.graph import Node, Pointwise
-from arrayctx.graph.primitives import Callee
+from arrayctx.graph.primitives import Compound
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, Op, operation_cost, subexpressions
 from arrayctx.loopir.index import Index
@@ -61,6 +61,8 @@ class Nest(_Code):
     worth_tuning: bool = True
     #: The nodes that it computes.
     nodes: tuple[Node, ...] = ()
+    #: About how often it runs in one call, given the loops around it.
+    runs: int = 1
 
     @property
     def statements(self) -> Sequence[Statement]:
@@ -135,6 +137,8 @@ class Kernel(_Code):
     worker: Expr | None = None
     nodes: tuple[Node, ...] = ()
     flops: int = 0
+    #: As in :attr:`Nest.work`, at most.
+    work: int = 0
     #: The number of a work-item in its group, whose range is the group's size. Without it, a
     #: group is one work-item.
     item: Expr | None = None
@@ -150,9 +154,9 @@ class Kernel(_Code):
 
 @dataclass(frozen=True)
 class Invocation:
-    """A callee, run on buffers."""
+    """A call, or a loop or branch that has yet to be planned, on buffers."""
 
-    callee: Callee
+    op: Compound
     operands: tuple[Buffer, ...]
     results: tuple[Buffer, ...]
     nodes: tuple[Node, ...]

@@ -95,7 +95,7 @@ class CPUSchedule:
             worker = ix.loop("worker", 0, ANY_WORKERS)
         else:
             worker = ix.loop("worker", 0, size) if size > 1 else None
-        tunes = self.any_size or (nest.worth_tuning and nest.work >= WORTH_TUNING)
+        tunes = self.any_size or (nest.worth_tuning and nest.work * nest.runs >= WORTH_TUNING)
         vector_bytes = self.vector_bytes if tunes else 0
         whole = self.vector_bytes if self.whole_vectors else 0
         return _Team(size, worker, self.any_size, vector_bytes, nest.worth_tuning, whole)

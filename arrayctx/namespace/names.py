@@ -21,6 +21,7 @@ from arrayctx.namespace import (
     reductions,
     shape,
     updates,
+    windows,
 )
 from arrayctx.namespace.dispatch import Apply, Export, invoke
 from arrayctx.namespace.pointwise import ufunc
@@ -253,6 +254,8 @@ class Namespace(_Incomplete):
     # Indexing
     take = Export(indexing.take)
     take_along_axis = Export(indexing.take_along_axis)
+    dynamic_slice = Export(windows.dynamic_slice)
+    dynamic_update_slice = Export(windows.dynamic_update_slice)
     searchsorted = Export(indexing.searchsorted)
 
     # Dtypes and constants

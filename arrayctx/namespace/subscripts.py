@@ -13,6 +13,7 @@ from arrayctx.core.dtypes import INT64
 from arrayctx.core.shapes import Shape
 from arrayctx.graph import Constant, Data, Node, build
 from arrayctx.graph.build import cast, pointwise
+from arrayctx.graph.build.gathers import may_raise_now
 from arrayctx.namespace.routine import Subscript
 
 
@@ -39,6 +40,11 @@ class Selection:
     @property
     def is_basic(self) -> bool:
         return not any(isinstance(pick.taken, Node) for pick in self.picks)
+
+    @property
+    def is_window(self) -> bool:
+        """Whether it takes a range or one position from each axis, if only a computed one."""
+        return not any(isinstance(pick.taken, Node) and pick.taken.ndim for pick in self.picks)
 
 
 def is_mask(entry: object) -> bool:
@@ -111,6 +117,8 @@ def _integer_pick(entry: object, shape: Shape, axis: int) -> Pick:
         )
     position = operator.index(entry)
     if not -shape[axis] <= position < shape[axis]:
+        if not may_raise_now():
+            return Pick(axis, build.constant(position))
         raise IndexError(
             f"index {position} is out of bounds for axis {axis} with size {shape[axis]}"
         )

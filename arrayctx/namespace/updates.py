@@ -11,10 +11,11 @@ from arrayctx.core.shapes import Shape, broadcasts_to
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Input, Node, build
 from arrayctx.graph.build import cast, pointwise
+from arrayctx.graph.build.gathers import window_start
 from arrayctx.namespace.indexing import selected
 from arrayctx.namespace.joining import same_kind_cast
 from arrayctx.namespace.routine import Subscript, routine
-from arrayctx.namespace.subscripts import is_mask, require_mask_fits, select
+from arrayctx.namespace.subscripts import Selection, is_mask, require_mask_fits, select
 
 
 def _numpy_update(
@@ -58,15 +59,8 @@ def update(
         mask, values = aligned
         return build.where(mask, merged(a, values), a)
     selection = select(a.shape, index, counts)
-    if selection.is_basic:
-        taken = [pick.taken for pick in selection.picks if pick.axis is not None]
-        region = [
-            range(at, at + 1) if isinstance(at, int) else at
-            for at in taken
-            if not isinstance(at, Node)
-        ]
-        patch = merged(selected(a, selection), values)
-        return build.update(a, build.reshape(patch, tuple(map(len, region))), region)
+    if selection.is_basic or (selection.is_window and a.size):
+        return _overwritten(a, selection, merged(selected(a, selection), values))
     positions = selected(build.reshape(build.iota(a.size), a.shape), selection)
     unique = all(
         is_mask(entry) or not isinstance(entry, Node) or entry.size == 1 for entry in index
@@ -76,6 +70,21 @@ def update(
     )
     result = build.reshape(flat, a.shape)
     return result.with_spec(result.spec._replace(axis_tags=a.spec.axis_tags))
+
+
+def _overwritten(a: Node, selection: Selection, patch: Node) -> Node:
+    """*a* with *patch* in a window."""
+    taken = [pick.taken for pick in selection.picks if pick.axis is not None]
+    patch = build.reshape(patch, tuple(len(at) if isinstance(at, range) else 1 for at in taken))
+    starts: list[int | Node] = []
+    for axis, at in enumerate(taken):
+        if isinstance(at, range):
+            starts.append(min(at[0], at[-1]) if at else 0)
+            patch = build.slice_axis(patch, axis, slice(None, None, 1 if at.step > 0 else -1))
+        else:
+            starts.append(at if isinstance(at, int) else window_start(at, 1, a.shape[axis], axis))
+    steps = [abs(at.step) if isinstance(at, range) and len(at) > 1 else 1 for at in taken]
+    return build.dynamic_update(a, patch, starts, steps)
 
 
 @routine(None, weak=True, views=True)

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from arrayctx.graph import (
     Checked,
@@ -21,6 +22,7 @@ from arrayctx.graph import (
     Graph,
     Node,
 )
+from arrayctx.graph.bodies import Body
 from arrayctx.graph.build.gathers import lies_within
 
 #: A result up to this many entries is folded even if it is a broadcast of smaller arrays.
@@ -35,11 +37,23 @@ class ConstantFolding:
     enabled: bool = True
 
     def apply(self, graph: Graph) -> Graph:
-        if not (worthwhile := _worth_folding(graph)):
-            return graph
-        leaves = self.evaluate(Graph.of(*worthwhile))
-        folded = {old: new.with_spec(old.spec) for old, new in zip(worthwhile, leaves, strict=True)}
-        return graph.substitute(folded).map_nodes(_without_needless_checks)
+        may_not_run = isinstance(graph, Body)
+        while True:
+            known = _known(graph, may_not_run)
+            if worthwhile := worth_precomputing(graph, known):
+                leaves = zip(worthwhile, self.evaluate(Graph.of(*worthwhile)), strict=True)
+                graph = graph.substitute({old: new.with_spec(old.spec) for old, new in leaves})
+            elif not may_not_run:
+                return graph
+            old, graph = graph, graph.map_nodes(partial(_without_needless_checks, may_not_run))
+            # In a body, what follows a check is known only once that has gone.
+            if not may_not_run or graph == old:
+                return graph
+
+
+def is_speculable(node: Node) -> bool:
+    """Whether it does no harm to compute *node* where the program would not have."""
+    return not (isinstance(node.op, Checked) or node.op.has_several_results)
 
 
 def distinct_entries(nodes: Iterable[Node]) -> dict[Node, int]:
@@ -56,9 +70,19 @@ def distinct_entries(nodes: Iterable[Node]) -> dict[Node, int]:
     return distinct
 
 
-def _worth_folding(graph: Graph) -> list[Node]:
-    """The outermost known nodes that compute something, and do not inflate a broadcast."""
-    distinct = distinct_entries(each for each in graph.nodes if each.trace is None)
+def _known(graph: Graph, may_not_run: bool) -> list[Node]:
+    known: dict[Node, None] = {}
+    for node in graph.nodes:
+        if node.trace is None and (
+            not may_not_run or (is_speculable(node) and all(x in known for x in node.inputs))
+        ):
+            known[node] = None
+    return list(known)
+
+
+def worth_precomputing(graph: Graph, known: Iterable[Node]) -> list[Node]:
+    """The outermost *known* nodes that compute something, and do not inflate a broadcast."""
+    distinct = distinct_entries(known)
     needed, found = set(graph.outputs), []
     for node in (each for each in reversed(graph.nodes) if each in needed):
         computes = node.inputs and not (node.op.is_reindexing or node.op.has_several_results)
@@ -69,10 +93,12 @@ def _worth_folding(graph: Graph) -> list[Node]:
     return found
 
 
-def _without_needless_checks(node: Node) -> Node | None:
+def _without_needless_checks(may_not_run: bool, node: Node) -> Node | None:
     """Act on conditions and indices that folding has made known."""
     match node.op:
         case Checked() as check if isinstance(condition := node.inputs[1].op, Constant):
+            if condition.value and may_not_run:
+                return None
             if condition.value:
                 culprits = [x.op.value for x in node.inputs[2:] if isinstance(x.op, Constant)]
                 raise check.error(check.describe(culprits, node.origin))

@@ -1,11 +1,11 @@
 """Lowering: turns a user's graph into the plain function that a target compiles.
 
-Data become numbered inputs, tags that no target acts on go, and checks become outputs. Graphs of
-one structure then have the same nodes, and so share a program::
+Data become numbered inputs, and tags that no target acts on go. Graphs of one structure then have
+the same nodes, and so share a program::
 
-    checked(x + data, fault)
+    tagged(x + data)
     # becomes
-    (in0 + in1, fault)
+    in0 + in1
 """
 
 from __future__ import annotations
@@ -15,7 +15,10 @@ from typing import NamedTuple
 
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.tags import NO_TAGS, CommonSubexpressionTag, NameHint, Tags, inherit_tags
-from arrayctx.graph import Checked, Graph, Input, Node
+from arrayctx.graph import Graph, Input, Node
+from arrayctx.graph.bodies import map_graphs
+from arrayctx.rewrite.hoisting import hoist
+from arrayctx.rewrite.liveness import prune
 
 
 class Abstraction(NamedTuple):
@@ -29,6 +32,8 @@ class Abstraction(NamedTuple):
 
 def abstract(graph: Graph, is_argument: Callable[[Node], bool] = lambda _: False) -> Abstraction:
     """Replace inputs, data, and whatever else *is_argument*, by numbered inputs."""
+    if graph.has_bodies:
+        graph = prune(hoist(prune(graph), is_argument))
     found: dict[object, tuple[Node, Node]] = {}
 
     def replace(node: Node) -> Node | None:
@@ -49,6 +54,10 @@ def abstract(graph: Graph, is_argument: Callable[[Node], bool] = lambda _: False
 
 def drop_annotations(graph: Graph) -> Graph:
     """Keep only the tags that targets act on, so that nodes which differ in no more merge."""
+    return map_graphs(graph, _drop_annotations)
+
+
+def _drop_annotations(graph: Graph) -> Graph:
     if not any(n.tags or n.spec.axis_tags or n.spec.weak for n in graph.nodes):
         return graph
     bare: dict[Node, Node] = {}
@@ -67,32 +76,3 @@ def drop_annotations(graph: Graph) -> Graph:
         spec = node.spec._replace(tags=hints.get(node, NO_TAGS))
         hinted[node] = Node(node.op, [hinted[x] for x in node.inputs], spec, node.origin)
     return Graph({name: hinted[bare[node]] for name, node in graph.items()})
-
-
-class Check(NamedTuple):
-    """A check that a program leaves to its caller."""
-
-    op: Checked
-    #: The nodes that ask for it, in the graph from which it was extracted.
-    nodes: list[Node]
-    #: The positions among the program's outputs of the condition, and of any offending value.
-    outputs: range
-
-
-def extract_checks(graph: Graph) -> tuple[Graph, list[Check]]:
-    """Make the condition of each check, and its offending value, outputs after the others."""
-    checks: dict[tuple[Node, ...], Check] = {}
-    outputs = list(graph.outputs)
-    for node in graph.nodes:
-        if isinstance(node.op, Checked):
-            if (evidence := node.inputs[1:]) not in checks:
-                positions = range(len(outputs), len(outputs) + len(evidence))
-                checks[evidence] = Check(node.op, [], positions)
-                outputs += evidence
-            checks[evidence].nodes.append(node)
-    if not checks:
-        return graph, []
-    unchecked = Graph.of(*outputs).map_nodes(
-        lambda node: node.inputs[0] if isinstance(node.op, Checked) else None
-    )
-    return unchecked, list(checks.values())

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from arrayctx.graph import Graph
+from arrayctx.graph.bodies import map_graphs
 from arrayctx.graph.graph import require_same_outputs
 from arrayctx.rewrite import einsums, gathers, views
 from arrayctx.rewrite.driver import RuleSet
@@ -28,13 +29,18 @@ def default_passes() -> dict[str, Pass]:
     }
 
 
+def transform_all(graph: Graph, transform: Callable[[Graph], Graph], culprit: str) -> Graph:
+    """Apply *transform* to the bodies in *graph*, the innermost first, and then to *graph*."""
+    return map_graphs(graph, lambda each: require_same_outputs(each, transform(each), culprit))
+
+
 def run_passes(
     graph: Graph, passes: Mapping[str, Pass], after: Callable[[str, Graph], None] | None = None
 ) -> Graph:
     """Apply the enabled *passes*, and tell *after* of each that changed the graph."""
     for name, each in passes.items():
         if each.enabled:
-            old, graph = graph, require_same_outputs(graph, each.apply(graph), f"the pass {name}")
+            old, graph = graph, transform_all(graph, each.apply, f"the pass {name}")
             if after and graph.outputs != old.outputs:
                 after(name, graph)
     return graph

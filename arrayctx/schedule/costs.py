@@ -15,12 +15,13 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from arrayctx.graph import (
-    Call,
     Checked,
     Concatenate,
     Constant,
     Cumulative,
     Data,
+    DynamicSlice,
+    DynamicUpdate,
     Einsum,
     Gather,
     Input,
@@ -37,6 +38,7 @@ from arrayctx.graph import (
     View,
 )
 from arrayctx.graph.inference import folded_shape
+from arrayctx.graph.primitives import Compound
 from arrayctx.graph.tables import RuleTable
 
 #: Writing an entry to memory and reading it back.
@@ -145,7 +147,19 @@ def _free(op: Primitive, node: Node) -> float:
     return 0
 
 
-@COST.rule(View, Reshape, Roll, Concatenate, Update, Scatter, Cumulative, Checked, Call)
+@COST.rule(
+    View,
+    Reshape,
+    Roll,
+    Concatenate,
+    Update,
+    Scatter,
+    Cumulative,
+    Checked,
+    Compound,
+    DynamicSlice,
+    DynamicUpdate,
+)
 def _indexing(op: Primitive, node: Node) -> float:
     return 1 if node.inputs and node.inputs[0].ndim else 0
 

@@ -10,7 +10,7 @@ nothing reads afterwards. A time step then allocates nothing::
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from arrayctx.loopir import index as ix
@@ -21,30 +21,42 @@ NestOrCall = Nest | Invocation
 
 
 def donate_buffers(
-    steps: Sequence[NestOrCall], donated: Sequence[Buffer], outputs: Sequence[Buffer]
-) -> tuple[list[NestOrCall], dict[Buffer, Buffer]]:
-    """*steps* with outputs replaced by donated inputs where that is safe, and which by which."""
+    steps: Sequence[NestOrCall],
+    fixed: Collection[Buffer],
+    donated: Sequence[Buffer],
+    outputs: Sequence[Buffer],
+) -> tuple[list[NestOrCall], list[Buffer]]:
+    """*steps* and *outputs*, with donated buffers for outputs where that is safe.
+
+    The *fixed* buffers come from outside. An output first tries the one at its own position.
+    """
+    if not donated:
+        return list(steps), list(outputs)
     last_read = {buffer: k for k, step in enumerate(steps) for buffer in step.buffers}
     first_write = {b: k for k, step in reversed(list(enumerate(steps))) for b in step.written}
     available = [each for each in donated if each not in outputs and each.space == "global"]
     reused: dict[Buffer, Buffer] = {}
     for output in sorted(
-        first_write.keys() & outputs, key=lambda b: (first_write[b], outputs.index(b))
+        (first_write.keys() & outputs) - set(fixed),
+        key=lambda b: (first_write[b], outputs.index(b)),
     ):
         start = first_write[output]
-        for candidate in available:
+        own = donated[outputs.index(output) :][:1]
+        for candidate in sorted(available, key=lambda each: each not in own):
             end = last_read.get(candidate, -1)
             fits = (candidate.size, candidate.dtype) == (output.size, output.dtype)
             if fits and (
-                end < start or (end == start and _is_in_place_safe(steps[end], candidate, output))
+                end < start or (end == start and is_in_place_safe(steps[end], candidate, output))
             ):
                 reused[output] = candidate
                 available.remove(candidate)
                 break
-    return [_with_buffers_replaced(step, reused) for step in steps], reused
+    return [with_buffers_replaced(step, reused) for step in steps], [
+        reused.get(x, x) for x in outputs
+    ]
 
 
-def _is_in_place_safe(step: NestOrCall, source: Buffer, target: Buffer) -> bool:
+def is_in_place_safe(step: NestOrCall, source: Buffer, target: Buffer) -> bool:
     """Whether each iteration reads only those entries of *source* that it writes of *target*."""
     if isinstance(step, Invocation) or step.folds or step.ordered:
         return False
@@ -55,22 +67,25 @@ def _is_in_place_safe(step: NestOrCall, source: Buffer, target: Buffer) -> bool:
 
 
 def _is_indirect(address: Expr) -> bool:
-    return any(isinstance(expr.op, Load) for expr in subexpressions([address]))
+    return any(isinstance(expr.op, Load) and expr.loops for expr in subexpressions([address]))
 
 
-def _with_buffers_replaced(step: NestOrCall, reused: dict[Buffer, Buffer]) -> NestOrCall:
+def with_buffers_replaced(step: NestOrCall, reused: dict[Buffer, Buffer]) -> NestOrCall:
+    """*step* on other buffers. It may then read what it overwrites."""
+    if reused.keys().isdisjoint(step.buffers):
+        return step
     if isinstance(step, Invocation):
         operands, results = (
             tuple(reused.get(b, b) for b in each) for each in (step.operands, step.results)
         )
         return replace(step, operands=operands, results=results)
     body = list(step.assignments)
-    if any(reused.get(each) in step.buffers for each in step.written):
+    if len(body) > 1 and any(reused.get(each) in step.buffers for each in step.written):
         # Compute every value before overwriting anything.
         held = [load(Buffer(1, each.value.dtype, "private"), ix.fixed(0)) for each in body]
         body = [
             *map(Assign, held, [a.value for a in body]),
             *map(Assign, [a.target for a in body], held),
         ]
-    moved = substitute(body, {}, {Load(old): Load(new) for old, new in reused.items()})
+    moved = substitute(body, {}, {Load(x): Load(reused[x]) for x in step.buffers if x in reused})
     return replace(step, assignments=tuple(each for each in moved if isinstance(each, Assign)))

@@ -13,7 +13,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from arrayctx.core.dtypes import COMPLEX128, FLOAT64
@@ -21,6 +21,7 @@ from arrayctx.core.shapes import Shape
 from arrayctx.graph import (
     Concatenate,
     Constant,
+    DynamicSlice,
     Einsum,
     Gather,
     Iota,
@@ -33,11 +34,12 @@ from arrayctx.graph import (
     View,
 )
 from arrayctx.graph.inference import folded_shape, summed_labels
+from arrayctx.graph.primitives import filled
 from arrayctx.graph.tables import RuleTable
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr, Fold, call, convert
 from arrayctx.loopir.index import Index
-from arrayctx.ops import FUNCTIONS, Function
+from arrayctx.ops import COPY, FUNCTIONS, Function
 from arrayctx.schedule.options import ScheduleOptions
 
 #: Gives an input's entry at an index. The last argument holds the loops of the fold that asks.
@@ -87,6 +89,25 @@ def replaced(index: Index, axis: int, value: Expr) -> Index:
     return (*index[:axis], value, *index[axis + 1 :])
 
 
+def window(
+    whole: Shape,
+    starts: Sequence[int | None],
+    computed: Sequence[Expr],
+    steps: Sequence[int],
+    shape: Shape,
+    index: Index,
+) -> Index:
+    """Where entry *index* of a window lies. The starts that are left open are *computed*."""
+    found = []
+    for length, start, step, size, i in zip(
+        whole, filled(starts, computed), steps, shape, index, strict=True
+    ):
+        room = length - step * (size - 1)
+        first = ix.lookup(start, room, False) if isinstance(start, Expr) else ix.fixed(start)
+        found.append(ix.affine([(first, 1), (i, step)]))
+    return tuple(found)
+
+
 @EXPAND.rule(Constant)
 def _constant(
     op: Constant, node: Node, index: Index, read: Reader, options: ScheduleOptions
@@ -104,7 +125,7 @@ def _pointwise(
     op: Pointwise, node: Node, index: Index, read: Reader, options: ScheduleOptions
 ) -> Expr:
     args = [read(x, _broadcast(index, node.shape, x), ()) for x in node.inputs]
-    return call(op.function, *args, dtype=node.dtype)
+    return args[0] if op.function is COPY else call(op.function, *args, dtype=node.dtype)
 
 
 @EXPAND.rule(View)
@@ -117,7 +138,7 @@ def _view(op: View, node: Node, index: Index, read: Reader, options: ScheduleOpt
 @EXPAND.rule(Reshape)
 def _reshape(op: Reshape, node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
     (x,) = node.inputs
-    return read(x, _unravel(ix.linear(index, node.shape), x.shape), ())
+    return read(x, unravel(ix.linear(index, node.shape), x.shape), ())
 
 
 @EXPAND.rule(Roll)
@@ -166,6 +187,15 @@ def _update(op: Update, node: Node, index: Index, read: Reader, options: Schedul
     return value
 
 
+@EXPAND.rule(DynamicSlice)
+def _dynamic_slice(
+    op: DynamicSlice, node: Node, index: Index, read: Reader, options: ScheduleOptions
+) -> Expr:
+    x, *starts = node.inputs
+    computed = [read(each, (), ()) for each in starts]
+    return read(x, window(x.shape, op.starts, computed, [1] * x.ndim, node.shape, index), ())
+
+
 @EXPAND.rule(Gather)
 def _gather(op: Gather, node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
     source, *tables = node.inputs
@@ -212,7 +242,8 @@ def _broadcast(index: Index, shape: Shape, operand: Node) -> Index:
     return tuple(ix.fixed(0) if n == 1 else i for i, n in zip(own, operand.shape, strict=True))
 
 
-def _unravel(position: Expr, shape: Shape) -> Index:
+def unravel(position: Expr, shape: Shape) -> Index:
+    """The index of the entry at *position* in C order."""
     digits = []
     for length in reversed(shape):
         position, digit = ix.divide(position, length)

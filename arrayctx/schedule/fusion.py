@@ -31,6 +31,7 @@ from arrayctx.rewrite.layouts import has_contiguous_rows, is_small_matrix, row_o
 from arrayctx.schedule.costs import CostModel, Reuse
 from arrayctx.schedule.expand import expand, needs_loop, reachable_parts
 from arrayctx.schedule.groups import Group, Grouping, Use, Write, element
+from arrayctx.schedule.in_place import EarlyRead
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.partition import MAX_UNSTACKED, Box, Partitioner
 from arrayctx.schedule.stores import STORE
@@ -157,6 +158,8 @@ class _Fusion(Grouping):
 
     def _shared_group(self, level: int, lengths: Shape, node: Node) -> Group:
         group = self._open.get((level, lengths))
+        if node.tags_of_type(EarlyRead):
+            return self.new_group(level, lengths)
         if group is None or not (self._options.fuse_siblings and self._within_limits(group, node)):
             group = self._open[level, lengths] = self.new_group(level, lengths)
         return group

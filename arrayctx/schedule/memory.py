@@ -42,7 +42,9 @@ def order_for_low_peak(steps: Sequence[T], external: Collection[Buffer]) -> list
     last = [position for position in range(len(steps)) if position not in needed]
     depth_first = [steps[position] for position in postorder(last, needs.__getitem__)]
     return min(
-        list(steps), depth_first, key=lambda order: total_bytes(assign_blocks(order, external))
+        list(steps),
+        depth_first,
+        key=lambda order: total_bytes(assign_blocks([x.buffers for x in order], external)),
     )
 
 
@@ -52,12 +54,19 @@ def total_bytes(blocks: Iterable[Sequence[Buffer]]) -> int:
 
 
 def assign_blocks(
-    kernels: Sequence[AccessesBuffers], external: Collection[Buffer]
+    uses: Sequence[Sequence[Buffer]], external: Collection[Buffer]
 ) -> list[list[Buffer]]:
-    """Sort the temporaries, the global buffers that are not *external*, into shared blocks."""
+    """Sort the temporaries, the global buffers that are not *external*, into shared blocks.
+
+    *uses* has the buffers of each step.
+    """
     used = [
-        [buffer for buffer in kernel.buffers if buffer.space == "global" and buffer not in external]
-        for kernel in kernels
+        [
+            buffer
+            for buffer in dict.fromkeys(step)
+            if buffer.space == "global" and buffer not in external
+        ]
+        for step in uses
     ]
     last_use = {buffer: step for step, buffers in enumerate(used) for buffer in buffers}
     blocks: list[list[Buffer]] = []

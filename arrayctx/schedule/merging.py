@@ -48,6 +48,7 @@ def merge_serial(
                 body=last.body + step.body,
                 nodes=last.nodes + step.nodes,
                 flops=last.flops + step.flops,
+                work=last.work + step.work,
             )
         else:
             merged.append(step)

@@ -9,12 +9,15 @@ Such a node always gets a buffer, and groups of its own that fill it::
 
 from __future__ import annotations
 
-from arrayctx.graph import Call, Cumulative, Node, Scatter
+from arrayctx.graph import Call, Cumulative, DynamicUpdate, Loop, Node, Scatter, Switch
+from arrayctx.graph.build.calls import known_count, results_of
+from arrayctx.graph.primitives import Compound
 from arrayctx.graph.tables import RuleTable
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import call
-from arrayctx.schedule.expand import replaced
+from arrayctx.schedule.expand import replaced, unravel, window
 from arrayctx.schedule.groups import Grouping, Write, element
+from arrayctx.schedule.in_place import overwritten_inputs
 
 #: Adds the groups for a node. The last of them to run has the given level.
 STORE: RuleTable[[Node, Grouping, int], None] = RuleTable("storing it")
@@ -45,16 +48,45 @@ def _scatter(op: Scatter, node: Node, grouping: Grouping, level: int) -> None:
     if op.combine:
         value = call(op.combine, element(node, at), value)
     update.write(Write(node, at, value))
-
-    copy = grouping.new_group(level + 1, node.shape)
-    index = ix.spread(copy.loops, node.shape)
-    copy.write(Write(node, index, grouping.read(copy, base, index)))
+    _copy(node, base, grouping, level + 1)
 
 
-@STORE.rule(Call)
-def _call(op: Call, node: Node, grouping: Grouping, level: int) -> None:
-    """A group without loops stands for the call, and needs each operand in a buffer."""
+@STORE.rule(DynamicUpdate)
+def _dynamic_update(op: DynamicUpdate, node: Node, grouping: Grouping, level: int) -> None:
+    """The same, for a window."""
+    base, patch, *starts = node.inputs
+    update = grouping.new_group(level, patch.shape)
+    index = ix.spread(update.loops, patch.shape)
+    computed = [grouping.read(update, each, ()) for each in starts]
+    at = window(node.shape, op.starts, computed, op.steps, patch.shape, index)
+    update.write(Write(node, at, grouping.read(update, patch, index)))
+    _copy(node, base, grouping, level + 1)
+
+
+@STORE.rule(Call, Loop, Switch)
+def _compound(op: Compound, node: Node, grouping: Grouping, level: int) -> None:
+    """A group without loops stands for it, and needs each operand in a buffer.
+
+    An operand that it overwrites is copied to the result first.
+    """
     group = grouping.new_group(level, ())
     group.call = node
-    for x in node.inputs:
-        grouping.read(group, x, ())
+    results, overwritten = results_of(node), {at: k for k, at in overwritten_inputs(op).items()}
+    for position, x in enumerate(node.inputs):
+        if position in overwritten:
+            _copy(results[overwritten[position]], x, grouping, level + 1)
+        elif position or not isinstance(op, Loop) or known_count(node) is None:
+            grouping.read(group, x, ())
+
+
+def _copy(node: Node, source: Node, grouping: Grouping, level: int) -> None:
+    """A group that fills *node* from *source*, which has as many entries."""
+    if node.size:
+        group = grouping.new_group(level, source.shape)
+        index = ix.spread(group.loops, source.shape)
+        at = (
+            unravel(ix.linear(index, source.shape), node.shape)
+            if node.shape != source.shape
+            else index
+        )
+        group.write(Write(node, at, grouping.read(group, source, index)))

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from arrayctx.graph import Node
+from arrayctx.graph import Call, Node
+from arrayctx.loopir.control import renamed
 from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Invocation, Step
 from arrayctx.schedule.plan import Plan
@@ -14,15 +15,16 @@ from arrayctx.targets.report import BufferPlan, KernelPlan, Role
 
 
 class Slots(dict[Buffer, int]):
-    """The slot of each buffer. A call has its arguments first, then new outputs, then scratch."""
+    """The slot of each buffer. A call has its arguments first, then its own, then scratch."""
 
     def __init__(self, plan: Plan) -> None:
         given = set(plan.inputs)
         fresh = [each for each in dict.fromkeys(plan.outputs) if each not in given]
         blocks = sorted(plan.blocks, key=lambda block: -max(each.nbytes for each in block))
-        slots = [*((each,) for each in (*plan.inputs, *fresh)), *blocks]
+        slots = [*((each,) for each in (*plan.inputs, *fresh)), *plan.movable_blocks, *blocks]
         super().__init__({buffer: slot for slot, block in enumerate(slots) for buffer in block})
-        self.output_sizes = [each.nbytes for each in fresh]
+        self.count = len(slots)
+        self.own_sizes = [each.nbytes for each in (*fresh, *(x[0] for x in plan.movable_blocks))]
         self.scratch_sizes = [max(each.nbytes for each in block) for block in blocks]
 
 
@@ -48,14 +50,26 @@ def assemble(
     for step in plan.kernels:
         if isinstance(step, Invocation):
             operands, results = ([slots[b] for b in each] for each in (step.operands, step.results))
-            steps.append(Invoke(known.index(step.callee), operands, results))
-            kernels.append(describe(step, step.callee.name, "a loopy kernel"))
+            assert isinstance(step.op, Call)
+            callee = step.op.callee
+            steps.append(Invoke(known.index(callee), operands, results))
+            kernels.append(describe(step, callee.name, callee.description))
         else:
             steps.append(launch := next(remaining))
             kernels.append(describe(step, launch.name, launch.note, step.flops))
     outputs = [slots[each] for each in plan.outputs]
-    sizes = slots.output_sizes, slots.scratch_sizes
-    return Blueprint(steps, *sizes, outputs, tuple(kernels), tuple(buffers.values()), source)
+    sizes = slots.own_sizes, slots.scratch_sizes
+    control = renamed(plan.control, slots.__getitem__)
+    return Blueprint(
+        steps,
+        control,
+        *sizes,
+        outputs,
+        tuple(kernels),
+        tuple(buffers.values()),
+        source,
+        plan.temporary_bytes,
+    )
 
 
 def _describe_buffers(plan: Plan, slot_of: Mapping[Buffer, int]) -> dict[Buffer, BufferPlan]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from arrayctx.graph import Call, Node
 from arrayctx.graph.primitives import Callee
+from arrayctx.loopir.control import Block, Repeat, Run, blocks_of
 from arrayctx.targets.report import BufferPlan, KernelPlan, ProgramPlan
 
 
@@ -35,7 +36,9 @@ class Invoke(NamedTuple):
 @dataclass(frozen=True)
 class Blueprint(Generic[Launch]):
     steps: list[Launch | Invoke]
-    output_sizes: list[int]
+    control: Block[int]
+    #: What each call allocates: its new outputs, and then what may be exchanged with those.
+    own_sizes: list[int]
     #: The largest first.
     scratch_sizes: list[int]
     #: The slot of each output.
@@ -44,10 +47,37 @@ class Blueprint(Generic[Launch]):
     kernels: tuple[KernelPlan, ...]
     buffers: tuple[BufferPlan, ...]
     source: str
+    temporary_bytes: int
 
     def report(self, device: str, more_sources: Iterable[str] = ()) -> ProgramPlan:
         source = "\n\n".join([self.source, *more_sources])
-        return ProgramPlan(device, self.kernels, sum(self.scratch_sizes), source, self.buffers)
+        blocks = tuple(_describe(self.control, [0]))
+        return ProgramPlan(
+            device, self.kernels, self.temporary_bytes, source, self.buffers, (), blocks
+        )
+
+
+def _describe(block: Block[int], kernels: list[int]) -> Iterator[tuple[int, str]]:
+    """The lines that open and close the nested blocks. *kernels* has the number of steps so far."""
+    for item in block:
+        kernels[0] += isinstance(item, Run)
+        for position, inner in enumerate(blocks_of(item)):
+            yield (
+                kernels[0],
+                f"{_heading(item) if isinstance(item, Repeat) else f'branch {position}'} {{",
+            )
+            yield from _describe(inner, kernels)
+            yield kernels[0], "}"
+
+
+def _heading(loop: Repeat[int]) -> str:
+    if loop.flag is not None:
+        return "loop while a condition holds"
+    return (
+        "loop of a computed number of trips"
+        if loop.trips is None
+        else f"loop of {loop.trips:,} trips"
+    )
 
 
 def callees(nodes: Iterable[Node]) -> list[Callee]:

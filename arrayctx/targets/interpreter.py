@@ -9,7 +9,8 @@ from typing import TypeAlias, cast
 
 import numpy as np
 
-from arrayctx.core.dtypes import HostArray
+from arrayctx.core.dtypes import INT64, HostArray
+from arrayctx.core.shapes import Shape
 from arrayctx.graph import (
     Call,
     Checked,
@@ -17,11 +18,14 @@ from arrayctx.graph import (
     Constant,
     Cumulative,
     Data,
+    DynamicSlice,
+    DynamicUpdate,
     Einsum,
     Gather,
     Graph,
     Input,
     Iota,
+    Loop,
     Node,
     Pointwise,
     Reduce,
@@ -29,16 +33,19 @@ from arrayctx.graph import (
     Result,
     Roll,
     Scatter,
+    Switch,
     Update,
     View,
 )
-from arrayctx.graph.primitives import Callee
+from arrayctx.graph.bodies import Body
+from arrayctx.graph.primitives import Callee, filled
 from arrayctx.graph.tables import RuleTable
 from arrayctx.ops import CAST, Function
 
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
 
 Values: TypeAlias = Sequence[HostArray]
+Starts: TypeAlias = Sequence[int | HostArray]
 
 #: The value of a node, or all its results, given the values of its inputs.
 EVALUATE: RuleTable[[Interpreter, Node, Values], object]
@@ -62,7 +69,7 @@ class Interpreter:
                     values[node] = results[node.inputs[0]][node.op.position]
                 elif node.op.has_several_results:
                     args = [values[x] for x in node.inputs]
-                    results[node] = cast(Values, EVALUATE[node.op](node.op, self, node, args))
+                    results[node] = self.results(node, args)
                 elif node not in values:
                     args = [values[x] for x in node.inputs]
                     values[node] = self.xp.asarray(self.node(node, args))
@@ -74,6 +81,10 @@ class Interpreter:
     def node(self, node: Node, args: Sequence[HostArray]) -> object:
         """The value of *node*, given those of its inputs."""
         return EVALUATE[node.op](node.op, self, node, args)
+
+    def results(self, node: Node, args: Values) -> Values:
+        """The same for a call, a loop or a branch."""
+        return cast(Values, EVALUATE[node.op](node.op, self, node, args))
 
     def constant(self, value: HostArray) -> object:
         return value
@@ -88,6 +99,34 @@ class Interpreter:
         result = base.copy()
         result[region] = patch
         return result
+
+    def dynamic_slice(self, x: HostArray, starts: Starts, shape: Shape) -> object:
+        return x[_region(x.shape, starts, [1] * x.ndim, shape)]
+
+    def dynamic_update(
+        self, base: HostArray, starts: Starts, steps: Sequence[int], patch: HostArray
+    ) -> object:
+        return self.update(base, _region(base.shape, starts, steps, patch.shape), patch)
+
+    def loop(self, op: Loop, node: Node, args: Values) -> Values:
+        count, carry = int(args[0].item()), args[1 : 1 + op.carries]
+        sliced, captured = args[1 + op.carries : op.first_captured], args[op.first_captured :]
+        stacked = [np.zeros(spec.shape, spec.dtype) for spec in op.results[op.carries :]]
+        for counter in reversed(range(count)) if op.reverse else range(count):
+            if op.flag is not None and not carry[op.flag]:
+                break
+            rows = [each[counter, ...] for each in sliced]
+            outputs = self.run_body(op.body, [np.array(counter, INT64), *carry, *rows, *captured])
+            carry = outputs[: op.carries]
+            for each, row in zip(stacked, outputs[op.carries :], strict=True):
+                each[counter] = row
+        return [*carry, *stacked]
+
+    def switch(self, op: Switch, args: Values) -> Values:
+        return self.run_body(op.branches[int(args[0].item())], args)
+
+    def run_body(self, body: Body, arguments: Values) -> Values:
+        return self.run(body, body.bind(arguments))
 
     def gather(self, source: HostArray, indices: Sequence[HostArray], in_bounds: bool) -> object:
         pairs = zip(indices, source.shape, strict=False)
@@ -163,9 +202,17 @@ def _concatenate(op: Concatenate, on: Interpreter, node: Node, args: Values) -> 
 
 @EVALUATE.rule(Update)
 def _update(op: Update, on: Interpreter, node: Node, args: Values) -> object:
-    spans = zip(op.starts, op.steps, args[1].shape, strict=True)
-    region = tuple(slice(at, at + step * (n - 1) + 1, step) for at, step, n in spans)
-    return on.update(args[0], region, args[1])
+    return on.update(args[0], _region(node.shape, op.starts, op.steps, args[1].shape), args[1])
+
+
+@EVALUATE.rule(DynamicSlice)
+def _dynamic_slice(op: DynamicSlice, on: Interpreter, node: Node, args: Values) -> object:
+    return on.dynamic_slice(args[0], filled(op.starts, args[1:]), node.shape)
+
+
+@EVALUATE.rule(DynamicUpdate)
+def _dynamic_update(op: DynamicUpdate, on: Interpreter, node: Node, args: Values) -> object:
+    return on.dynamic_update(args[0], filled(op.starts, args[2:]), op.steps, args[1])
 
 
 @EVALUATE.rule(Gather)
@@ -206,6 +253,26 @@ def _checked(op: Checked, on: Interpreter, node: Node, args: Values) -> object:
 @EVALUATE.rule(Call)
 def _call(op: Call, on: Interpreter, node: Node, args: Values) -> object:
     return on.call(op.callee, args)
+
+
+@EVALUATE.rule(Loop)
+def _loop(op: Loop, on: Interpreter, node: Node, args: Values) -> object:
+    return on.loop(op, node, args)
+
+
+@EVALUATE.rule(Switch)
+def _switch(op: Switch, on: Interpreter, node: Node, args: Values) -> object:
+    return on.switch(op, args)
+
+
+def _region(whole: Shape, starts: Starts, steps: Sequence[int], shape: Shape) -> tuple[slice, ...]:
+    """The slices for a window, which is moved inside an array of shape *whole*."""
+    region = []
+    for length, start, step, size in zip(whole, starts, steps, shape, strict=True):
+        reach = step * (size - 1) + 1
+        first = min(max(int(start), 0), length - reach)
+        region.append(slice(first, first + reach, step))
+    return tuple(region)
 
 
 def _sliced(xp: ModuleType, op: View, node: Node, x: HostArray) -> HostArray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import json
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -82,10 +83,12 @@ class ProgramPlan:
     buffers: tuple[BufferPlan, ...] = field(default=(), repr=False)
     #: Each start of a communication and each wait for one, with the number of kernels before it.
     communications: tuple[tuple[int, str], ...] = ()
+    #: The same for the start of each loop or branch, which ends in "{", and for its end, "}".
+    blocks: tuple[tuple[int, str], ...] = ()
 
     @property
     def kernel_count(self) -> int:
-        """How many kernels one call launches."""
+        """How many kernels one call launches. Those in a loop count once."""
         return len(self.kernels)
 
     def buffers_json(self) -> str:
@@ -107,8 +110,14 @@ class ProgramPlan:
             f"{kernels} and {format_bytes(self.temporary_bytes)} of temporaries on {self.device}"
         )
         lines = [(n, f"  -- {text}") for n, text in self.communications]
+        lines += self.blocks
         lines += [(n, f"{n:3}. {kernel}") for n, kernel in enumerate(self.kernels)]
-        return "\n".join([summary, *(text for _, text in sorted(lines, key=lambda line: line[0]))])
+        texts, depth = [summary], 0
+        for line in sorted(lines, key=lambda line: line[0]):
+            depth -= line in self.blocks and line[1] == "}"
+            texts.append(textwrap.indent(line[1], "  " * depth))
+            depth += line in self.blocks and line[1] != "}"
+        return "\n".join(texts)
 
 
 def joined_plan(pieces: Sequence[ProgramPlan | str], temporary_bytes: int) -> ProgramPlan:
@@ -116,7 +125,7 @@ def joined_plan(pieces: Sequence[ProgramPlan | str], temporary_bytes: int) -> Pr
     parts = [each for each in pieces if isinstance(each, ProgramPlan)]
     kernels: list[KernelPlan] = []
     buffers: list[BufferPlan] = []
-    communications, numbers = [], itertools.count()
+    communications, blocks, numbers = [], [], itertools.count()
     for piece in pieces:
         if isinstance(piece, str):
             communications.append((len(kernels), piece))
@@ -133,6 +142,7 @@ def joined_plan(pieces: Sequence[ProgramPlan | str], temporary_bytes: int) -> Pr
             for b in piece.buffers
         }
         buffers += moved.values()
+        blocks += [(len(kernels) + n, text) for n, text in piece.blocks]
         kernels += [
             dataclasses.replace(
                 k, reads=tuple(moved[b] for b in k.reads), writes=tuple(moved[b] for b in k.writes)
@@ -142,7 +152,13 @@ def joined_plan(pieces: Sequence[ProgramPlan | str], temporary_bytes: int) -> Pr
     device = parts[0].device if parts else "no device"
     source = "\n\n".join(dict.fromkeys(each.source for each in parts if each.kernels))
     return ProgramPlan(
-        device, tuple(kernels), temporary_bytes, source, tuple(buffers), tuple(communications)
+        device,
+        tuple(kernels),
+        temporary_bytes,
+        source,
+        tuple(buffers),
+        tuple(communications),
+        tuple(blocks),
     )
 
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from arrayctx.core.dtypes import FLOAT64, real_dtype
-from arrayctx.graph import Call, Graph, Input, Node
+from arrayctx.graph import Graph, Input, Node
 from arrayctx.targets.base import Argument, B, Executable, Target, read_argument
 from arrayctx.targets.interpreter import Interpreter
 from arrayctx.targets.report import ProgramPlan
@@ -31,9 +31,10 @@ def first_double_on_device(graph: Graph) -> Node | None:
         if isinstance(node.op, Input):
             if node.op.by_value or _is_double_scalar(node):
                 on_host.add(node)
-        elif on_host.issuperset(node.inputs) and not isinstance(node.op, Call):
+        elif on_host.issuperset(node.inputs) and not node.op.has_several_results:
             on_host.add(node)
     read = [x for node in graph.nodes if node not in on_host for x in (node, *node.inputs)]
+    read += [x for node in graph.nodes for body in node.op.bodies for x in body.all_nodes]
     return next(filter(is_double, [*read, *(x for x in graph.outputs if x.shape)]), None)
 
 
@@ -57,9 +58,9 @@ class DoublesOnHost(Executable[B]):
         rest = graph.substitute(fed)
         self._rest = build(rest, [*inputs, *fed.values()])
         # A plan names nodes by their positions in the graph that the target was given.
-        counterparts = Graph.of(*graph.nodes).substitute(fed).outputs
+        counterparts = Graph.of(*graph.all_nodes).substitute(fed).outputs
         positions = {node: k for k, node in enumerate(counterparts)}
-        self._positions = [positions[node] for node in rest.nodes]
+        self._positions = [positions[node] for node in rest.all_nodes]
 
     def __call__(self, arguments: Sequence[Argument[B]]) -> Sequence[B]:
         known = {x: read_argument(self._target, x, arguments[k]) for x, k in self._needed.items()}

@@ -1,7 +1,7 @@
 """Builders: they check their operands as NumPy does, and return a node."""
 
 from arrayctx.graph.build.folds import einsum, reduce, scan
-from arrayctx.graph.build.gathers import gather, scatter
+from arrayctx.graph.build.gathers import dynamic_slice, dynamic_update, gather, scatter
 from arrayctx.graph.build.leaves import constant, from_host, iota
 from arrayctx.graph.build.pointwise import cast, common_dtype, copy, fail_if, pointwise, where
 from arrayctx.graph.build.views import (
@@ -24,6 +24,8 @@ __all__ = [
     "concatenate",
     "constant",
     "copy",
+    "dynamic_slice",
+    "dynamic_update",
     "einsum",
     "fail_if",
     "from_host",

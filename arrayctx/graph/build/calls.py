@@ -1,4 +1,4 @@
-"""Calls of code that is not made of primitives."""
+"""Nodes with several results: calls, loops and branches."""
 
 from __future__ import annotations
 
@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from arrayctx.core.dtypes import BOOL
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.node import Node
-from arrayctx.graph.primitives import Call, Callee, Result
+from arrayctx.graph.primitives import Call, Callee, Compound, Constant, Loop, Result
+
+#: The count of a loop that only its flag ends.
+ENDLESS = 2**63 - 1
 
 
 def call(callee: Callee, operands: Sequence[Node]) -> tuple[Node, ...]:
@@ -15,5 +18,26 @@ def call(callee: Callee, operands: Sequence[Node]) -> tuple[Node, ...]:
     given, wanted = ([(x.shape, x.dtype) for x in each] for each in (operands, callee.operands))
     if given != wanted:
         raise ValueError(f"{callee.name} takes arrays of the types {wanted}, not {given}")
-    node = Node(Call(callee), operands, ArraySpec((), BOOL))
-    return tuple(Node(Result(k), [node], spec) for k, spec in enumerate(callee.results))
+    return compound(Call(callee), operands)
+
+
+def compound(op: Compound, inputs: Sequence[Node]) -> tuple[Node, ...]:
+    """The results of a call, a loop or a branch."""
+    return results_of(Node(op, inputs, ArraySpec((), BOOL)))
+
+
+def results_of(node: Node) -> tuple[Node, ...]:
+    """The arrays that *node* makes."""
+    assert isinstance(node.op, Compound)
+    return tuple(Node(Result(k), [node], x, node.origin) for k, x in enumerate(node.op.results))
+
+
+def known_count(loop: Node) -> int | None:
+    """The count of a loop, if it is a constant."""
+    count = loop.inputs[0].op
+    return int(count.value.real) if isinstance(count, Constant) else None
+
+
+def is_open_ended(node: Node) -> bool:
+    """Whether *node* is a loop whose number of trips depends on data."""
+    return isinstance(node.op, Loop) and (node.op.flag is not None or known_count(node) is None)

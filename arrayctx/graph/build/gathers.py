@@ -3,34 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
-from arrayctx.core.dtypes import INT64, integer_range
-from arrayctx.core.shapes import broadcast_shapes
-from arrayctx.graph.build.pointwise import cast, fail_if, pointwise
-from arrayctx.graph.build.views import broadcast_to, full
+from arrayctx.core.dtypes import INT64
+from arrayctx.core.shapes import Shape, broadcast_shapes
+from arrayctx.core.spec import ArraySpec
+from arrayctx.graph import scopes
+from arrayctx.graph.build.pointwise import cast, fail_if, pointwise, where
+from arrayctx.graph.build.views import broadcast_to, full, unit_steps, update, view
 from arrayctx.graph.inference import make_node
 from arrayctx.graph.node import Node
-from arrayctx.graph.primitives import (
-    Constant,
-    Data,
-    Gather,
-    Iota,
-    Scatter,
-    View,
-)
+from arrayctx.graph.primitives import Constant, DynamicSlice, DynamicUpdate, Gather, Scatter
+from arrayctx.graph.ranges import value_range
 from arrayctx.ops import FUNCTIONS
-
-
-class _Range(NamedTuple):
-    least: int
-    greatest: int
-    #: Whether both values occur, or are only bounds.
-    attained: bool
-
-
-_data_ranges: WeakKeyDictionary[Node, _Range] = WeakKeyDictionary()
 
 
 def gather(
@@ -38,8 +22,9 @@ def gather(
 ) -> Node:
     """``source[*indices]``. Unless the caller vouches with *in_bounds*, indices are checked.
 
-    An index known to be out of range raises :class:`IndexError` now, any other when the graph
-    runs. *axes* are the numbers by which messages call the indexed axes.
+    An index known to be out of range raises :class:`IndexError` now, unless this is the body of a
+    loop or branch. Any other does when the graph runs. *axes* are the numbers by which
+    messages call the indexed axes.
     """
     try:
         index_shape = broadcast_shapes(*[index.shape for index in indices])
@@ -57,6 +42,13 @@ def gather(
         checks = map(_checked_index, indices, source.shape, axes or range(count))
         indices, proven = zip(*checks, strict=True)
         in_bounds = all(proven)
+        if 0 in source.shape[:count]:  # Its check is sure to fail.
+            failing = indices[source.shape.index(0)]
+            return Node(
+                failing.op,
+                [full(shape, 0, source.dtype), *failing.inputs[1:]],
+                ArraySpec(shape, source.dtype),
+            )
     if 0 in shape:
         return full(shape, 0, source.dtype)
     return make_node(Gather(in_bounds), [source, *indices])
@@ -70,52 +62,82 @@ def scatter(base: Node, positions: Node, values: Node, combine: str | None, uniq
     return make_node(Scatter(FUNCTIONS[combine] if combine else None, unique), inputs)
 
 
+def dynamic_slice(x: Node, starts: Sequence[int | Node], shape: Shape) -> Node:
+    """The window of *x* with *shape*. Its *starts* come from :func:`window_start`."""
+    fixed, computed = _apart(starts)
+    if 0 in shape or not computed:
+        return view(x, shape, [at or 0 for at in fixed], unit_steps(range(x.ndim), range(x.ndim)))
+    return make_node(DynamicSlice(fixed), [x, *computed], shape=shape)
+
+
+def dynamic_update(
+    base: Node, patch: Node, starts: Sequence[int | Node], steps: Sequence[int] | None = None
+) -> Node:
+    """*base* with *patch* laid over it. The *steps* are positive."""
+    (fixed, computed), steps = _apart(starts), tuple(steps or [1] * base.ndim)
+    if patch.size == 0 or not computed:
+        spans = zip([at or 0 for at in fixed], steps, patch.shape, strict=True)
+        return update(base, patch, [range(at, at + step * n, step) for at, step, n in spans])
+    return make_node(DynamicUpdate(fixed, steps), [base, cast(patch, base.dtype), *computed])
+
+
+def window_start(start: Node, size: int, length: int, axis: int) -> int | Node:
+    """Where a window of *size* begins on an axis of *length*. A negative start counts from the end.
+
+    It is checked as an index is.
+    """
+    start = cast(start, start.dtype)
+    least, greatest, attained = value_range(start)
+    last = length - size
+    fits = attained and 0 <= least + length * (least < 0) <= last
+    if fits and isinstance(start.op, Constant):
+        return least + length * (least < 0)
+    if least >= 0 and greatest <= last:
+        return cast(start, INT64)
+    problem = f"index {{}} is out of bounds for axis {axis} with size {length}"
+    if size != 1:
+        problem = (
+            f"a window of {size} from {{}} on is out of bounds for axis {axis} with size {length}"
+        )
+    if attained and not fits and may_raise_now():
+        raise IndexError(problem.format(least))
+    first_node = cast(start, INT64)
+    if least < 0:
+        first_node = where(
+            pointwise("less", start, 0), pointwise("add", first_node, length), first_node
+        )
+    outside = [pointwise("less", first_node, 0), pointwise("greater", first_node, last)]
+    return fail_if(
+        pointwise("logical_or", *outside), IndexError, problem, first_node, culprit=start
+    )
+
+
+def may_raise_now() -> bool:
+    """Whether an index that is known to be out of range is an error. A body may never run."""
+    return scopes.current.scope is None
+
+
 def lies_within(index: Node, length: int) -> bool:
     """Whether every entry of *index* is known to lie in ``range(length)``."""
-    least, greatest, _ = _value_range(index)
+    least, greatest, _ = value_range(index)
     return least >= 0 and greatest < length
+
+
+def _apart(starts: Sequence[int | Node]) -> tuple[tuple[int | None, ...], list[Node]]:
+    fixed = tuple(None if isinstance(at, Node) else at for at in starts)
+    return fixed, [at for at in starts if isinstance(at, Node)]
 
 
 def _checked_index(index: Node, length: int, axis: int) -> tuple[Node, bool]:
     """*index* with any check that it needs, and whether it lies in ``range(length)``."""
-    least, greatest, attained = _value_range(index)
+    least, greatest, attained = value_range(index)
     if -length <= least and greatest < length:
         return index, least >= 0
     problem = f"is out of bounds for axis {axis} with size {length}"
-    if attained:
+    if attained and may_raise_now():
         raise IndexError(f"index {least if least < -length else greatest} {problem}")
-    if length == 0:
+    if length == 0 and may_raise_now():
         raise IndexError(f"an entry of the index array {index.spec} {problem}")
     outside = [pointwise("less", index, -length), pointwise("greater_equal", index, length)]
     condition = pointwise("logical_or", *outside)
     return fail_if(condition, IndexError, f"index {{}} {problem}", index, culprit=index), False
-
-
-def _value_range(node: Node) -> _Range:
-    attained = True
-    while node.op.is_reindexing or isinstance(node.op, Gather):
-        source = node.inputs[0]
-        attained &= _shows_every_entry(node)
-        node = source
-    match node.op:
-        case Constant(value=value):
-            found = _Range(int(value.real), int(value.real), True)
-        case Iota():
-            found = _Range(0, node.size - 1, True)
-        case Data(read=read):
-            if node not in _data_ranges:
-                values = read()
-                _data_ranges[node] = _Range(int(values.min()), int(values.max()), True)
-            found = _data_ranges[node]
-        case _:
-            found = _Range(*integer_range(node.dtype), False)
-    return found._replace(attained=attained and found.attained)
-
-
-def _shows_every_entry(node: Node) -> bool:
-    if not isinstance(node.op, View):
-        return not isinstance(node.op, Gather)
-    rows = [row for row, n in zip(node.op.steps, node.inputs[0].shape, strict=True) if n > 1]
-    axes = {axis for row in rows for axis, step in enumerate(row) if step}
-    lengths = sorted(n for n in node.inputs[0].shape if n > 1)
-    return sorted(node.shape[axis] for axis in axes) == lengths

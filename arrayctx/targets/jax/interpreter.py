@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from typing import TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from arrayctx.core.dtypes import COMPLEX128, FLOAT64, HostArray
+from arrayctx.core.shapes import Shape
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph import Graph, Node, Scatter
+from arrayctx.graph import Graph, Loop, Node, Scatter, Switch
 from arrayctx.graph.primitives import Callee
 from arrayctx.ops import Function, identity_element
-from arrayctx.targets.interpreter import Interpreter
+from arrayctx.targets.interpreter import Interpreter, Starts, Values
 from arrayctx.targets.jax.functions import scalar_function
 from arrayctx.targets.jax.opaque import hide, hide_broadcast, nodes_to_hide
 
 _SCATTERS = {"add": "add", "multiply": "multiply", "minimum": "min", "maximum": "max"}
 _BOOLEAN_SCATTERS = _SCATTERS | {"add": "max", "multiply": "min"}
+
+
+_State: TypeAlias = tuple[jax.Array, list[HostArray], list[jax.Array]]
 
 
 class JAXInterpreter(Interpreter):
@@ -48,6 +54,46 @@ class JAXInterpreter(Interpreter):
         if all(part.step == 1 for part in region):
             return jax.lax.dynamic_update_slice(base, patch, [part.start for part in region])
         return jnp.asarray(base).at[region].set(patch)
+
+    def dynamic_slice(self, x: HostArray, starts: Starts, shape: Shape) -> object:
+        return jax.lax.dynamic_slice(x, _indices(starts), shape, allow_negative_indices=False)
+
+    def dynamic_update(
+        self, base: HostArray, starts: Starts, steps: Sequence[int], patch: HostArray
+    ) -> object:
+        at = _indices(starts)
+        if set(steps) - {1}:
+            reach = [step * (n - 1) + 1 for step, n in zip(steps, patch.shape, strict=True)]
+            window = jax.lax.dynamic_slice(base, at, reach, allow_negative_indices=False)
+            patch = cast(
+                HostArray, window.at[tuple(slice(None, None, step) for step in steps)].set(patch)
+            )
+        return jax.lax.dynamic_update_slice(base, patch, at, allow_negative_indices=False)
+
+    def loop(self, op: Loop, node: Node, args: Values) -> Values:
+        count, initial = jnp.asarray(args[0]), list(args[1 : 1 + op.carries])
+        sliced, captured = args[1 + op.carries : op.first_captured], args[op.first_captured :]
+
+        def goes_on(state: _State) -> jax.Array:
+            trip, carry, _ = state
+            return (trip < count) & (True if op.flag is None else carry[op.flag])
+
+        def step(state: _State) -> _State:
+            trip, carry, stacked = state
+            counter = count - 1 - trip if op.reverse else trip
+            rows = [jax.lax.dynamic_index_in_dim(x, counter, keepdims=False) for x in sliced]
+            outputs = self.run_body(op.body, cast(Values, [counter, *carry, *rows, *captured]))
+            pairs = zip(stacked, outputs[op.carries :], strict=True)
+            stacked = [jax.lax.dynamic_update_index_in_dim(x, y, counter, 0) for x, y in pairs]
+            return trip + 1, list(outputs[: op.carries]), stacked
+
+        stacked = [jnp.zeros(spec.shape, spec.dtype) for spec in op.results[op.carries :]]
+        _, carry, stacked = jax.lax.while_loop(goes_on, step, (jnp.int64(0), initial, stacked))
+        return cast(Values, [*carry, *stacked])
+
+    def switch(self, op: Switch, args: Values) -> Values:
+        branches = [functools.partial(self.run_body, body) for body in op.branches]
+        return cast(Values, jax.lax.switch(args[0], branches, args))
 
     def call(self, callee: Callee, operands: Sequence[HostArray]) -> Sequence[HostArray]:
         # Arrays cross as bytes, since 64-bit types are not enabled on the callback's thread.
@@ -88,6 +134,10 @@ class JAXInterpreter(Interpreter):
 
     def einsum(self, spec: str, args: Sequence[HostArray]) -> object:
         return jnp.einsum(spec, *args, precision="highest", preferred_element_type=args[0].dtype)
+
+
+def _indices(starts: Starts) -> list[jax.Array]:
+    return [jnp.asarray(at, np.int64) for at in starts]
 
 
 def _from_bytes(raw: HostArray, spec: ArraySpec) -> HostArray:

@@ -35,7 +35,8 @@ def nodes_to_hide(graph: Graph, fast_math: bool) -> set[Node]:
 
     The terms of a sum may use FMA, and XLA has faster kernels for those that it can see.
     """
-    read = {x for node in graph.nodes if not _is_sum(node) for x in node.inputs}
+    read = {x for node in graph.all_nodes if not _is_sum(node) for x in node.inputs}
+    read.update(x for node in graph.all_nodes for body in node.op.bodies for x in body.outputs)
     return {node for node in read.union(graph.outputs) if _tempts(node, fast_math)}
 
 

@@ -41,7 +41,6 @@ typedef struct {
 typedef struct {
     Call call;
     const Settings *settings;
-    void **slots;
     // Has the methods invoke(step) and record(step, seconds).
     Object *host;
     void *thread_state;
@@ -80,7 +79,7 @@ static int finish_step(Running *running, int step, double start)
 static int launch(Call *call, int step, Kernel *kernel, int tasks, const int *at)
 {
     Running *running = (Running *)call;
-    Job job = {kernel, running->slots, at, tasks, running->settings->threads, interrupted, running};
+    Job job = {kernel, call->slots, at, tasks, running->settings->threads, interrupted, running};
     double start = running->settings->is_timed ? now() : 0;
     return run_job(job) || finish_step(running, step, start);
 }
@@ -90,6 +89,11 @@ static int invoke(Call *call, int step)
     Running *running = (Running *)call;
     double start = now();
     return tell_host(running, "invoke", "i", step, 0) || finish_step(running, step, start);
+}
+
+static int poll_signals(Call *call)
+{
+    return interrupted(call);
 }
 
 // The object must outlive the address, and never be resized.
@@ -113,7 +117,8 @@ static Object *call_program(Object *self, Object *const *arguments, size_t count
     for (size_t k = 1; k < count && !failed; k++)
         failed = find_address(arguments[k], &slots[k - 1]);
     if (!failed) {
-        Running running = {{launch, invoke}, settings, slots, arguments[0]};
+        Running running = {{launch, invoke, poll_signals, slots}, settings, arguments[0]};
+        running.call.is_timed = running.settings->is_timed;
         running.next_signal_check = now() + SIGNAL_INTERVAL;
         running.thread_state = python.save_thread();
         failed = running.settings->program(&running.call);

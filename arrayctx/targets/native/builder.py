@@ -65,7 +65,7 @@ def build(
     logger.info("building a C program of %d lines", source.count("\n"))
     parts = program.parts(machine.usable_cores())
     binary = build_library(runtime.compiler, parts, flags_for(runtime.is_clang, fast_math))
-    return assemble(plan, graph.nodes, slots, program.labels, source), binary
+    return assemble(plan, graph.all_nodes, slots, program.labels, source), binary
 
 
 def flags_for(is_clang: bool, fast_math: bool) -> list[str]:

@@ -16,6 +16,11 @@ struct Call {
     int (*launch)(Call *call, int step, Kernel *kernel, int tasks, const int *at);
     // Has Python do a step.
     int (*invoke)(Call *call, int step);
+    // Lets Python's signal handlers run, if it is time.
+    int (*poll)(Call *call);
+    void **slots;
+    // Whether each kernel must go through launch, to be timed.
+    int is_timed;
 };
 
 typedef int Program(Call *call);
@@ -27,3 +32,19 @@ typedef int Program(Call *call);
         if (call->launch(call, step, kernel, tasks, at)) return 1; \
     } while (0)
 #define INVOKE(step) if (call->invoke(call, step)) return 1
+// The same for one short task, which is not worth a look at the clock.
+#define RUN(step, kernel, ...) \
+    do { \
+        static const int at[] = {__VA_ARGS__}; \
+        if (!call->is_timed) kernel(0, slots, at); \
+        else if (call->launch(call, step, kernel, 1, at)) return 1; \
+    } while (0)
+
+// A loop spends some of the program's fuel in each trip, and polls when there is none left.
+#define FULL_TANK 10000000
+#define SPEND(work) \
+    if (__builtin_expect((fuel -= (work)) < 0, 0) && (fuel = FULL_TANK, call->poll(call))) return 1
+#define SCALAR(type, slot) (*(type *)slots[slot])
+#define SWAP(type, a, b) do { type held = a; a = b; b = held; } while (0)
+// The caller learns from `order` which of its buffers each slot has in the end.
+#define EXCHANGE(a, b) do { SWAP(void *, slots[a], slots[b]); SWAP(int, order[a], order[b]); } while (0)

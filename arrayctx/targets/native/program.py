@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from arrayctx.codegen import c_kernel
 from arrayctx.codegen.functions import C_TYPES, preamble
 from arrayctx.codegen.listing import Listing, list_kernel
+from arrayctx.loopir.control import Block, Exchange, Repeat, Run, walk
 from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Kernel
 from arrayctx.schedule.options import ScheduleOptions
@@ -17,6 +18,10 @@ from arrayctx.targets.native.runtime import read_source
 
 #: A compiler takes about as long to start as it takes for this many characters of kernels.
 MIN_PART = 1500
+#: A kernel in a loop that does no more work than this, in additions, is called directly.
+SHORT_WORK = 1_000_000
+#: The work of a trip besides its kernels'.
+TRIP_WORK = 100
 
 
 class Program:
@@ -26,12 +31,8 @@ class Program:
         #: One for each step that is a kernel.
         self.labels: list[Label] = []
         self._kernels: dict[str, c_kernel.CFunction] = {}
-        self._steps = [
-            self._launch(number, step, slots, options)
-            if isinstance(step, Kernel)
-            else f"INVOKE({number});"
-            for number, step in enumerate(plan.kernels)
-        ]
+        self._plan, self._slots, self._options = plan, slots, options
+        self._lines = self._block(plan.control, in_loop=False)
 
     def parts(self, most: int) -> list[str]:
         """At most so many files of about equal length, which can be compiled side by side."""
@@ -43,18 +44,65 @@ class Program:
         shares.sort(key=lambda share: sum(share.values()))
         return [self._file(list(shares[0]), self._main()), *map(self._file, map(list, shares[1:]))]
 
-    def _launch(self, number: int, kernel: Kernel, slots: Slots, options: ScheduleOptions) -> str:
-        listing, passed = list_kernel(kernel, options, hoists=True)
+    def _block(self, block: Block[Buffer], in_loop: bool) -> list[str]:
+        lines = []
+        for item in block:
+            if isinstance(item, Run):
+                lines.append(self._step(item.step, in_loop))
+            elif isinstance(item, Exchange):
+                lines.append(f"EXCHANGE({self._slots[item.first]}, {self._slots[item.second]});")
+            elif isinstance(item, Repeat):
+                lines += self._loop(item)
+            else:
+                lines.append(f"switch ({self._scalar(item.index)}) {{")
+                for case, branch in enumerate(item.branches):
+                    lines += [
+                        f"case {case}:",
+                        *_indented([*self._block(branch, in_loop), "break;"]),
+                    ]
+                lines.append("}")
+        return lines
+
+    def _loop(self, loop: Repeat[Buffer]) -> list[str]:
+        trip, count = (f"{name}{self._slots[loop.counter]}" for name in ("trip", "count"))
+        trips = f"{loop.trips}LL" if loop.count is None else self._scalar(loop.count)
+        test = f"{trip} < {count}" + (f" && {self._scalar(loop.flag)}" if loop.flag else "")
+        steps = [self._plan.kernels[x.step] for x in walk(loop.body) if isinstance(x, Run)]
+        work = TRIP_WORK + sum(x.work for x in steps if isinstance(x, Kernel) and _is_short(x))
+        body = [
+            f"{self._scalar(loop.counter)} = {f'{count} - 1 - ' * loop.reverse}{trip};",
+            *self._block(loop.body, in_loop=True),
+            f"SPEND({work});",
+        ]
+        return [
+            f"for (long {trip} = 0, {count} = {trips}; {test}; {trip}++) {{",
+            *_indented(body),
+            "}",
+        ]
+
+    def _scalar(self, buffer: Buffer) -> str:
+        return f"SCALAR({C_TYPES[buffer.dtype]}, {self._slots[buffer]})"
+
+    def _step(self, number: int, in_loop: bool) -> str:
+        kernel = self._plan.kernels[number]
+        if not isinstance(kernel, Kernel):
+            return f"INVOKE({number});"
+        listing, passed = list_kernel(kernel, self._options, hoists=True)
         name = listing.function_name
         if name not in self._kernels:
             self._kernels[name] = _with_entry(listing)
         self.labels.append(Label(name, f"{kernel.workers} task{'s' * (kernel.workers > 1)}"))
-        at = ", ".join(str(slots[each]) for each in passed if isinstance(each, Buffer))
+        at = ", ".join(str(self._slots[each]) for each in passed if isinstance(each, Buffer))
+        if in_loop and _is_short(kernel):
+            return f"RUN({number}, {name}, {at});"
         return f"LAUNCH({number}, {name}, {kernel.workers}, {at});"
 
     def _main(self) -> str:
         declarations = [f"Kernel {name};" for name in self._kernels]
-        body = [f"  {line}" for line in [*self._steps, "return 0;"]]
+        kinds = set(map(type, walk(self._plan.control)))
+        head = ["void **slots = call->slots;", "long fuel = FULL_TANK;"] * bool(kinds - {Run})
+        head += [f"int *order = slots[{self._slots.count}];"] * (Exchange in kinds)
+        body = _indented([*head, *self._lines, "return 0;"])
         return "\n".join([*declarations, "", "EXPORT int run(Call *call)", "{", *body, "}"])
 
     def _file(self, names: Sequence[str], *more: str) -> str:
@@ -62,6 +110,14 @@ class Program:
         helpers = [helper for each in kernels for helper in each.helpers]
         head = read_source("interface.h"), preamble(helpers, "c")
         return "\n\n".join([*head, *(each.source for each in kernels), *more]) + "\n"
+
+
+def _is_short(kernel: Kernel) -> bool:
+    return kernel.workers == 1 and kernel.work <= SHORT_WORK
+
+
+def _indented(lines: Sequence[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
 
 
 def _with_entry(listing: Listing) -> c_kernel.CFunction:

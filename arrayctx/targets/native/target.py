@@ -79,4 +79,4 @@ class NativeTarget(Target[Memory]):
 
         blueprint, binary = persistent(options.disk, key, make)
         program = runtime.load(binary, self.threads, self.profiler is not None)
-        return NativeExecutable(blueprint, program, callees(graph.nodes), self)
+        return NativeExecutable(blueprint, program, callees(graph.all_nodes), self)

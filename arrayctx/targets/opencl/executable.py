@@ -1,4 +1,7 @@
-"""Launches the kernels of a blueprint, with all that is known ahead already bound."""
+"""Launches the kernels of a blueprint, with all that is known ahead already bound.
+
+The host drives loops and branches. It waits only to read a count, a flag or an index.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,10 @@ from typing import TypeAlias, cast
 import numpy as np
 import pyopencl as cl
 
+from arrayctx.core.dtypes import BOOL, INT64, DType
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.primitives import Callee
+from arrayctx.loopir.control import Block, Exchange, Repeat, Run
 from arrayctx.targets.base import Argument, Executable
 from arrayctx.targets.blueprint import Blueprint, Invoke
 from arrayctx.targets.opencl.builder import Builder
@@ -51,17 +57,45 @@ class OpenCLExecutable(Executable[Memory | None]):
             for step in blueprint.steps
         ]
         self._steps = list(zip(blueprint.kernels, starters, strict=True))
+        self._calls_python = any(callee.has_effects for callee in callees)
 
     def __call__(self, arguments: Sequence[Argument[Memory | None]]) -> Sequence[Memory | None]:
         stream, blueprint = self._stream, self._blueprint
         with stream.lock:
-            outputs = map(stream.allocate, blueprint.output_sizes)
-            slots = cast(
-                "list[cl.Buffer]", [*arguments, *outputs, *stream.scratch(blueprint.scratch_sizes)]
-            )
-            for plan, start in self._steps:
-                stream.launched(plan, start(slots))
+            own, sizes = map(stream.allocate, blueprint.own_sizes), blueprint.scratch_sizes
+            # A Python function may run other programs, which would take the shared scratch.
+            scratch = map(stream.allocate, sizes) if self._calls_python else stream.scratch(sizes)
+            slots = cast("list[cl.Buffer]", [*arguments, *own, *scratch])
+            self._run(blueprint.control, slots)
         return [slots[slot] for slot in blueprint.outputs]
+
+    def _run(self, block: Block[int], slots: list[cl.Buffer]) -> None:
+        for item in block:
+            if isinstance(item, Run):
+                plan, start = self._steps[item.step]
+                self._stream.launched(plan, start(slots))
+            elif isinstance(item, Exchange):
+                slots[item.first], slots[item.second] = slots[item.second], slots[item.first]
+            elif isinstance(item, Repeat):
+                self._repeat(item, slots)
+            else:
+                self._run(item.branches[self._read(slots[item.index], INT64)], slots)
+
+    def _repeat(self, loop: Repeat[int], slots: list[cl.Buffer]) -> None:
+        trips = loop.trips if loop.count is None else self._read(slots[loop.count], INT64)
+        for counter in range(trips or 0)[:: -1 if loop.reverse else 1]:
+            if loop.flag is not None and not self._read(slots[loop.flag], BOOL):
+                break
+            slots[loop.counter] = cast(cl.Buffer, np.int64(counter))
+            self._run(loop.body, slots)
+
+    def _read(self, source: Memory | np.generic, dtype: DType) -> int:
+        number = (
+            source
+            if isinstance(source, np.generic)
+            else self._stream.read(source, ArraySpec((), dtype))
+        )
+        return int(number.item())
 
     def plan(self) -> ProgramPlan:
         sources = [x.source(self._stream) for x in self._callees if isinstance(x, DeviceCallee)]
@@ -92,7 +126,15 @@ def _launcher(step: Launch, builder: Builder, stream: Stream) -> _Starter:
 
 
 def _invoker(step: Invoke, callee: Callee, stream: Stream) -> _Starter:
-    assert isinstance(callee, DeviceCallee)
-    return lambda slots: callee.launch(
-        stream, [slots[k] for k in step.operands], [slots[k] for k in step.results]
-    )
+    if isinstance(callee, DeviceCallee):
+        return lambda slots: callee.launch(
+            stream, [slots[k] for k in step.operands], [slots[k] for k in step.results]
+        )
+
+    def on_host(slots: list[cl.Buffer]) -> cl.Event:
+        operands = map(stream.read, [slots[k] for k in step.operands], callee.operands)
+        for slot, result in zip(step.results, callee.on_host(*operands), strict=True):
+            stream.write(slots[slot], result)
+        return cl.enqueue_marker(stream.queue)
+
+    return on_host

@@ -9,9 +9,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias, cast
 
+import numpy as np
 import pyopencl as cl
 import pyopencl.tools
 
+from arrayctx.core.dtypes import HostArray
+from arrayctx.core.spec import ArraySpec
 from arrayctx.targets.opencl.devices import describe, require_driver
 from arrayctx.targets.opencl.huge_pages import MIN_BYTES, HugePages
 from arrayctx.targets.opencl.pocl import prepare
@@ -111,6 +114,30 @@ class Stream:
         elif isinstance(source, cl.SVMPointer):
             self.copy(to, source.as_buffer(self.queue.context), nbytes)
 
+    def start_transfer(
+        self, to: Memory | HostArray, source: Memory | HostArray, nbytes: int
+    ) -> cl.Event:
+        """Copy between the host and the device, whose memory may have room to spare."""
+        forks.OPENCL.require()
+        if isinstance(source, np.ndarray):
+            source = _as_source(source, to)
+        pair, queue = cast("tuple[cl.SVMPointer, cl.SVMPointer]", (to, source)), self.queue
+        if isinstance(to, cl.SVMPointer) or isinstance(source, cl.SVMPointer):
+            return cl.enqueue_copy(queue, *pair, is_blocking=False, byte_count=nbytes)
+        return cl.enqueue_copy(queue, *pair, is_blocking=False)
+
+    def read(self, source: Memory, spec: ArraySpec) -> HostArray:
+        """Wait for *source*, and copy it to the host."""
+        array = np.empty(spec.shape, spec.dtype)
+        if array.size:
+            self.start_transfer(array, source, array.nbytes).wait()
+        return array
+
+    def write(self, to: Memory, array: HostArray) -> None:
+        """Copy *array* to the device, and wait for that."""
+        if array.size:
+            self.start_transfer(to, array, array.nbytes).wait()
+
     def release_memory(self) -> None:
         """Free the scratch blocks, and all that the allocator keeps if it is a pool."""
         with self.lock:
@@ -167,6 +194,13 @@ class Stream:
         return MemoryError(
             f"cannot allocate {format_bytes(nbytes)} ({nbytes} bytes) on {device}: {reason}"
         )
+
+
+def _as_source(array: HostArray, to: Memory | HostArray) -> HostArray:
+    """PyOpenCL copies to shared virtual memory only from an array that it could write to."""
+    contiguous = np.ascontiguousarray(array)
+    refused = isinstance(to, cl.SVMPointer) and not contiguous.flags.writeable
+    return contiguous.copy() if refused else contiguous
 
 
 def _seconds(event: cl.Event) -> float:

@@ -6,7 +6,7 @@ import importlib.metadata
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Literal, TypeAlias, cast
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pyopencl as cl
@@ -21,7 +21,8 @@ from arrayctx.loops.gpu import GPUSchedule
 from arrayctx.rewrite import Pass, RuleSet, layouts
 from arrayctx.schedule.layouts import Layout, copy_nest
 from arrayctx.schedule.options import ScheduleOptions
-from arrayctx.schedule.plan import LoopSchedule, Plan, make_plan
+from arrayctx.schedule.plan import Plan, make_plan
+from arrayctx.schedule.regions import LoopSchedule
 from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
 from arrayctx.targets.blueprint import Blueprint, callees
 from arrayctx.targets.opencl.builder import builder_for
@@ -36,7 +37,6 @@ from arrayctx.targets.opencl.precision import (
 from arrayctx.targets.opencl.stream import Memory, Stream
 from arrayctx.targets.persistence import persistent
 from arrayctx.targets.single_precision import DoublesOnHost, is_double
-from arrayctx.util import forks
 
 ScheduleName: TypeAlias = Literal["cpu", "gpu"]
 
@@ -81,8 +81,8 @@ class OpenCLTarget(Target[Memory | None]):
     def upload_all(self, arrays: Sequence[HostArray]) -> list[Memory | None]:
         buffers = [self.stream.allocate(each.nbytes) for each in arrays]
         pairs = zip(buffers, arrays, strict=True)
-        sources = [(to, _as_source(x, to)) for to, x in pairs if to is not None]
-        _wait_for([self._start_copy(to, x, x.nbytes) for to, x in sources])
+        sources = [(to, x) for to, x in pairs if to is not None]
+        _wait_for([self.stream.start_transfer(to, x, x.nbytes) for to, x in sources])
         return buffers
 
     def download_all(
@@ -92,7 +92,7 @@ class OpenCLTarget(Target[Memory | None]):
         pairs = zip(arrays, buffers, strict=True)
         _wait_for(
             [
-                self._start_copy(to, buffer, to.nbytes)
+                self.stream.start_transfer(to, buffer, to.nbytes)
                 for to, buffer in pairs
                 if to.size and buffer is not None
             ]
@@ -119,7 +119,7 @@ class OpenCLTarget(Target[Memory | None]):
         if self._owes_warning:
             self._owes_warning = not warn_of_rounding(graph, device)
         build = partial(self._build, observe=observe, options=options)
-        if self._options.has_float64 or not any(map(is_double, graph.nodes)):
+        if self._options.has_float64 or not any(map(is_double, graph.all_nodes)):
             return build(graph, inputs)
         require_single_precision(graph, device)
         return DoublesOnHost(graph, inputs, self, build)
@@ -132,7 +132,7 @@ class OpenCLTarget(Target[Memory | None]):
         def make() -> Blueprint[Launch]:
             plan = make_plan(graph, inputs, self._arrange, scheduling, options.memory_limit)
             observe("scheduled", plan)
-            return build_blueprint(plan, graph.nodes, self._builder, scheduling, observe)
+            return build_blueprint(plan, graph.all_nodes, self._builder, scheduling, observe)
 
         def key() -> object:
             settings = scheduling, self._arrange, options.memory_limit, self._builder.fast_math
@@ -142,7 +142,7 @@ class OpenCLTarget(Target[Memory | None]):
         # Asking PoCL for a binary would compile every kernel a second time.
         blueprint = persistent(options.disk, key, make)
         observe("source", blueprint.source)
-        return OpenCLExecutable(blueprint, self._builder, self.stream, callees(graph.nodes))
+        return OpenCLExecutable(blueprint, self._builder, self.stream, callees(graph.all_nodes))
 
     def build_copy(
         self, shape: Shape, dtype: DType, to: Layout, source: Layout
@@ -153,16 +153,6 @@ class OpenCLTarget(Target[Memory | None]):
         blueprint = build_blueprint(plan, (), self._builder, self._options, lambda *_: None)
         return OpenCLExecutable(blueprint, self._builder, self.stream)
 
-    def _start_copy(
-        self, to: Memory | HostArray, source: Memory | HostArray, nbytes: int
-    ) -> cl.Event:
-        """Copy between the host and the device, whose memory may have room to spare."""
-        forks.OPENCL.require()
-        pair, queue = cast("tuple[cl.SVMPointer, cl.SVMPointer]", (to, source)), self.stream.queue
-        if isinstance(to, cl.SVMPointer) or isinstance(source, cl.SVMPointer):
-            return cl.enqueue_copy(queue, *pair, is_blocking=False, byte_count=nbytes)
-        return cl.enqueue_copy(queue, *pair, is_blocking=False)
-
 
 @cache
 def _identity(device: cl.Device) -> tuple[object, ...]:
@@ -170,13 +160,6 @@ def _identity(device: cl.Device) -> tuple[object, ...]:
     versions = map(importlib.metadata.version, ["loopy", "pyopencl"])
     driver = device.platform.version, device.driver_version
     return device.name, *driver, device.max_compute_units, *versions
-
-
-def _as_source(array: HostArray, to: Memory) -> HostArray:
-    """PyOpenCL copies to shared virtual memory only from an array that it could write to."""
-    contiguous = np.ascontiguousarray(array)
-    refused = isinstance(to, cl.SVMPointer) and not contiguous.flags.writeable
-    return contiguous.copy() if refused else contiguous
 
 
 def _wait_for(events: Sequence[cl.Event]) -> None:

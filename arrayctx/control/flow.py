@@ -1,0 +1,321 @@
+"""Loops, branches and host calls: their arguments, and their meaning in plain Python."""
+
+from __future__ import annotations
+
+import operator
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, SupportsIndex, TypeAlias, cast
+
+import numpy as np
+
+from arrayctx.control.host import HostFunction
+from arrayctx.control.tree_types import TreeType, describe, spec_of
+from arrayctx.core.dtypes import PYTHON_TYPES, is_scalar
+from arrayctx.core.spec import ArraySpec
+from arrayctx.graph.build.calls import ENDLESS
+from arrayctx.typing import Array
+
+if TYPE_CHECKING:
+    from arrayctx.context import ArrayContext
+
+#: Takes the counter, the carry and a row, and gives the next carry and a row to stack.
+Step: TypeAlias = Callable[[int, object, object], tuple[object, object]]
+
+#: An eager context stacks this many rows at a time, so that one program serves any number.
+_STACKED_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class LoopCall:
+    """Any of the three loops."""
+
+    name: str
+    step: Step
+    carry: TreeType
+    #: The most trips, as a Python integer or what stands for one.
+    count: int | None = None
+    #: Says of a carry whether there is to be another trip.
+    test: Callable[[object], object] | None = None
+    sliced: TreeType | None = None
+    reverse: bool = False
+
+
+class EagerControlFlow:
+    """Runs them at once."""
+
+    def __init__(self, actx: ArrayContext) -> None:
+        self._actx = actx
+
+    def fori_loop(
+        self, lower: object, upper: object, body: Callable[[int, object], object], init: object
+    ) -> object:
+        _require_callable("fori_loop", "body_fun", body)
+        first, stop = (
+            self._integer("fori_loop", "lower", lower),
+            self._integer("fori_loop", "upper", upper),
+        )
+        from_zero = is_scalar(first) and first == 0
+
+        def step(counter: int, carry: object, _: object) -> tuple[object, object]:
+            return body(counter if from_zero else first + counter, carry), None
+
+        count = stop if from_zero else stop - first
+        if is_scalar(count) and count <= 0:
+            return init
+        return self._loop(LoopCall("fori_loop", step, self._carry("fori_loop", init), count))[0]
+
+    def while_loop(
+        self, test: Callable[[object], object], body: Callable[[object], object], init: object
+    ) -> object:
+        _require_callable("while_loop", "cond_fun", test)
+        _require_callable("while_loop", "body_fun", body)
+        call = LoopCall(
+            "while_loop",
+            lambda _, carry, __: (body(carry), None),
+            self._carry("while_loop", init),
+            test=lambda carry: self._truth("while_loop", "the result of cond_fun", test(carry)),
+        )
+        return self._loop(call)[0]
+
+    def scan(
+        self,
+        f: Callable[[object, object], object],
+        init: object,
+        xs: object,
+        length: SupportsIndex | None,
+        reverse: bool,
+    ) -> tuple[object, object]:
+        _require_callable("scan", "f", f)
+        sliced = self._own(TreeType(xs, "xs", ""))
+
+        def step(_: int, carry: object, row: object) -> tuple[object, object]:
+            result = f(carry, row)
+            if not (isinstance(result, tuple | list) and len(result) == 2):
+                raise TypeError(f"scan: f must return a pair (carry, y), not {describe(result)}")
+            return result[0], result[1]
+
+        count = _scan_length(sliced, length)
+        return self._loop(
+            LoopCall("scan", step, self._carry("scan", init), count, None, sliced, bool(reverse))
+        )
+
+    def cond(
+        self,
+        pred: object,
+        if_true: Callable[..., object],
+        if_false: Callable[..., object],
+        operands: Sequence[object],
+    ) -> object:
+        branches = {"false_fun": if_false, "true_fun": if_true}
+        return self._choose("cond", self._truth("cond", "pred", pred), branches, operands)
+
+    def switch(
+        self, index: object, branches: Sequence[Callable[..., object]], operands: Sequence[object]
+    ) -> object:
+        named = {f"branches[{k}]": each for k, each in enumerate(branches)}
+        if not named:
+            raise ValueError("switch: there must be at least one branch")
+        return self._choose("switch", self._integer("switch", "index", index), named, operands)
+
+    def host_call(self, f: Callable[..., object], like: object, args: Sequence[object]) -> object:
+        _require_callable("host_call", "f", f)
+        wanted = TreeType(like, "like", "")
+        if like is not None and not wanted.specs:
+            raise TypeError(
+                "host_call: like must be None, or arrays with the results' shapes and dtypes, "
+                f"not {describe(like)}"
+            )
+        given = TreeType(tuple(args), "args", "")
+        results = self._call(HostFunction(f, like, tuple(args)), given.first)
+        return self._actx.thaw(wanted.build(results)) if results else None
+
+    # What the lazy contexts override
+
+    def _loop(self, call: LoopCall) -> tuple[object, object]:
+        """The last carry, and the stacked rows."""
+        carry, sliced = call.carry, call.sliced
+        if sliced and call.count == 0:
+            return carry.build(carry.first), self._no_rows(call, sliced)
+        state, stacked = carry.build(map(self._unshared, carry.first)), _Rows(self._actx)
+        for counter in _counters(call):
+            if call.test and not call.test(state):
+                break
+            row = sliced and sliced.build(
+                self._unshared(cast(Array, x)[counter]) for x in sliced.first
+            )
+            state, y = call.step(counter, state, row)
+            state = carry.build(map(self._as_type, self._admit(carry, state), carry.specs))
+            if sliced:
+                stacked.append(y, self._unshared)
+        return state, stacked.result(call.reverse) if sliced else None
+
+    def _branch(
+        self,
+        name: str,
+        index: object,
+        branches: dict[str, Callable[..., object]],
+        operands: Sequence[object],
+    ) -> object:
+        return _picked(branches, int(cast(Array, index)))(*operands)
+
+    def _call(self, function: HostFunction, values: Sequence[object]) -> Sequence[object]:
+        if _muted.is_on:
+            return [self._actx.np.zeros(spec.shape, spec.dtype) for spec in function.results[1:]]
+        on_host = [x if isinstance(x, np.ndarray) else self._actx.to_numpy(x) for x in values]
+        return list(map(self._actx.from_numpy, function.run(list(map(np.asarray, on_host)))))
+
+    def _as_integer(self, value: object) -> int:
+        """An integer array as a Python integer, or as what stands for one."""
+        return int(cast(Array, value))
+
+    # Shared steps
+
+    def _choose(
+        self,
+        name: str,
+        index: object,
+        branches: dict[str, Callable[..., object]],
+        operands: Sequence[object],
+    ) -> object:
+        for parameter, each in branches.items():
+            _require_callable(name, parameter, each)
+        if is_scalar(index):
+            return _picked(branches, int(index.real))(*operands)
+        return self._branch(name, index, branches, operands)
+
+    def _carry(self, name: str, init: object) -> TreeType:
+        complaint = (
+            f"{name}: the body must keep the carry's shapes, dtypes and structure, but it changes "
+            "{path} from {old} to {new}"
+        )
+        return self._own(TreeType(init, "carry", complaint))
+
+    def _own(self, tree: TreeType) -> TreeType:
+        """*tree*, with frozen arrays thawed. Those of another context are refused."""
+        tree.first = list(map(self._leaf, tree.first))
+        return tree
+
+    def _admit(self, kind: TreeType, tree: object, source: str = "") -> list[object]:
+        return list(map(self._leaf, kind.admit(tree, source)))
+
+    def _leaf(self, value: object) -> object:
+        if isinstance(value, np.ndarray) and not value.ndim and not self._actx.is_array_type(value):
+            return value[()]
+        return value if is_scalar(value) else self._actx._thaw(value)
+
+    def _integer(self, name: str, what: str, value: object) -> int:
+        spec = spec_of(value)
+        if spec is None or spec.shape or spec.dtype.kind not in "iub":
+            raise TypeError(f"{name}: {what} must be one integer, not {describe(value)}")
+        value = self._leaf(value)
+        return int(value.real) if is_scalar(value) else self._as_integer(value)
+
+    def _truth(self, name: str, what: str, value: object) -> object:
+        spec = spec_of(value)
+        if spec is None or spec.shape:
+            hint = ". Reduce it with actx.np.any or actx.np.all" if spec else ""
+            raise TypeError(f"{name}: {what} must be one truth value, not {describe(value)}{hint}")
+        value = self._leaf(value)
+        if is_scalar(value):
+            return bool(value)
+        return value if spec.dtype.kind == "b" else value != 0
+
+    def _unshared(self, value: object) -> object:
+        """A body may change its arguments in place, which on a lazy context nobody else sees."""
+        is_mutable = self._actx.permits_inplace_modification and not is_scalar(value)
+        return self._actx.np.copy(value) if is_mutable else value
+
+    def _as_type(self, value: object, spec: ArraySpec) -> object:
+        own = spec_of(value)
+        if own is not None and (own.dtype, own.weak) == (spec.dtype, spec.weak):
+            return value
+        if spec.weak:
+            return PYTHON_TYPES[spec.dtype.kind](value)
+        return self._actx.np.asarray(value, spec.dtype)
+
+    def _no_rows(self, call: LoopCall, sliced: TreeType) -> object:
+        """What a scan of no trips stacks. Only a trip can tell, so one runs on zeros."""
+        xp, carry = self._actx.np, call.carry
+        row = sliced.build(xp.zeros(spec.shape[1:], spec.dtype) for spec in sliced.specs)
+        with np.errstate(all="ignore"), _muted.on():
+            _, y = call.step(0, carry.build(map(self._unshared, carry.first)), row)
+        rows = TreeType(y, "y", "")
+        return rows.build(xp.zeros((0, *spec.shape), spec.dtype) for spec in rows.specs)
+
+
+class _Rows:
+    """What the trips of an eager scan have given so far."""
+
+    def __init__(self, actx: ArrayContext) -> None:
+        self._xp = actx.np
+        self._type: TreeType | None = None
+        self._rows: list[list[object]] = []
+
+    def append(self, y: object, keep: Callable[[object], object]) -> None:
+        # The rows may widen as long as the carry does.
+        complaint = "scan: y must be alike in all trips, but {path} changes from {old} to {new}"
+        self._type = self._type or TreeType(y, "y", complaint, widens=True)
+        self._rows.append(list(map(keep, self._type.admit(y))))
+
+    def result(self, reverse: bool) -> object:
+        assert self._type is not None
+        columns = zip(*self._rows[:: -1 if reverse else 1], strict=True)
+        return self._type.build(map(self._stack, columns, self._type.specs))
+
+    def _stack(self, rows: Sequence[object], spec: ArraySpec) -> object:
+        xp, join = self._xp, self._xp.stack
+        if all(map(is_scalar, rows)):
+            return xp.asarray(np.array(rows, spec.dtype))
+        rows = [xp.asarray(each, spec.dtype) for each in rows]
+        while join is xp.stack or len(rows) > 1:
+            starts = range(0, len(rows), _STACKED_AT_ONCE)
+            rows, join = [join(rows[k : k + _STACKED_AT_ONCE]) for k in starts], xp.concatenate
+        return rows[0]
+
+
+class _Muted(threading.local):
+    #: Whether host calls are skipped, since this is a trial run.
+    is_on = False
+
+    @contextmanager
+    def on(self) -> Iterator[None]:
+        before, self.is_on = self.is_on, True
+        try:
+            yield
+        finally:
+            self.is_on = before
+
+
+_muted = _Muted()
+
+
+def _counters(call: LoopCall) -> range:
+    counters = range(ENDLESS if call.count is None else call.count)
+    return counters[::-1] if call.reverse else counters
+
+
+def _picked(branches: dict[str, Callable[..., object]], index: int) -> Callable[..., object]:
+    return list(branches.values())[min(max(index, 0), len(branches) - 1)]
+
+
+def _require_callable(name: str, parameter: str, value: object) -> None:
+    if not callable(value):
+        raise TypeError(f"{name}: {parameter} must be a function, not {describe(value)}")
+
+
+def _scan_length(sliced: TreeType, length: SupportsIndex | None) -> int:
+    lengths = {} if length is None else {"length": operator.index(length)}
+    for path, spec in zip(sliced.paths, sliced.specs, strict=True):
+        if not spec.shape:
+            raise ValueError(f"scan: {path} has no axis to scan over: it is {spec}")
+        lengths[f"len({path})"] = spec.shape[0]
+    if not lengths:
+        raise ValueError("scan: there are no arrays in xs, so pass length")
+    first, *others = set(lengths.values())
+    if others or first < 0:
+        listed = ", ".join(f"{name} is {n}" for name, n in lengths.items())
+        raise ValueError(f"scan: there must be one length, of 0 or more, but {listed}")
+    return first

@@ -1,0 +1,73 @@
+"""A Python function that a program calls on NumPy arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from arrayctx.containers.protocol import is_array_container, with_array_context
+from arrayctx.containers.trees import map_all_leaves
+from arrayctx.control.tree_types import TreeType
+from arrayctx.core.dtypes import BOOL, PYTHON_TYPES, HostArray
+from arrayctx.core.errors import TypeMismatchError
+from arrayctx.core.spec import ArraySpec
+from arrayctx.graph.primitives import Callee
+
+TOKEN = ArraySpec((), BOOL)
+
+
+class HostFunction(Callee):
+    """*f*, for the arrays and numbers among *args*. Its results have the types of *like*."""
+
+    has_effects = True
+    description = "a Python function on the host"
+
+    def __init__(self, f: Callable[..., object], like: object, args: object) -> None:
+        self._f, self._has_results = f, like is not None
+        self.name = getattr(f, "__name__", type(f).__name__)
+        name = self.name.replace("{", "{{").replace("}", "}}")
+        complaint = f"host_call: {name}() returned {{new}} for {{path}}, where like has {{old}}"
+        # Only the types are kept, and no array or context.
+        given, wanted = TreeType(_detached(args), "args", ""), TreeType(_detached(like), "like", "")
+        self.operands = (TOKEN, *(ArraySpec(x.shape, x.dtype, weak=x.weak) for x in given.specs))
+        self.results = (TOKEN, *(ArraySpec(x.shape, x.dtype) for x in wanted.specs))
+        self._args = TreeType(given.build(_blanks(self.operands[1:])), "args", "")
+        self._like = wanted.build(_blanks(self.results[1:]))
+        self._complaint = complaint
+
+    def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
+        has_failed, *arrays = operands
+        if has_failed:
+            return np.array(True), *(np.zeros(x.shape, x.dtype) for x in self.results[1:])
+        return np.array(False), *self.run(arrays)
+
+    def run(self, arrays: Sequence[HostArray]) -> list[HostArray]:
+        """The arrays of the result. The function gets copies, which it may change or keep."""
+        pairs = zip(arrays, self.operands[1:], strict=True)
+        args = self._args.build(x.item() if spec.weak else np.array(x) for x, spec in pairs)
+        assert isinstance(args, tuple)
+        result = self._f(*args)
+        if not self._has_results:
+            return []
+        like = TreeType(self._like, "result", self._complaint, widens=True)
+        values = like.admit(result)
+        return list(map(self._converted, values, self.results[1:], like.paths))
+
+    def _converted(self, value: object, spec: ArraySpec, path: str) -> HostArray:
+        array = np.asarray(value)
+        is_integer = type(value) is int and PYTHON_TYPES[spec.dtype.kind] is int
+        if not (is_integer or np.can_cast(array.dtype, spec.dtype, "same_kind")):
+            new = ArraySpec(array.shape, array.dtype)
+            raise TypeMismatchError(self._complaint.format(path=path, old=spec, new=new))
+        return np.array(value, spec.dtype, order="C")
+
+
+def _blanks(specs: Sequence[ArraySpec]) -> list[HostArray]:
+    return [np.broadcast_to(spec.dtype.type(0), spec.shape) for spec in specs]
+
+
+def _detached(tree: object) -> object:
+    return map_all_leaves(
+        lambda leaves: [with_array_context(x, None) for x in leaves], tree, is_array_container
+    )

@@ -1,0 +1,223 @@
+"""Loops, branches and host calls on the lazy contexts: each body is traced into a nested graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+import numpy as np
+
+from arrayctx.control.flow import EagerControlFlow, LoopCall
+from arrayctx.control.host import TOKEN, HostFunction
+from arrayctx.control.tree_types import TreeType
+from arrayctx.core.dtypes import INT64, Scalar
+from arrayctx.core.spec import ArraySpec
+from arrayctx.graph import Graph, Loop, Node, Switch, build, scopes
+from arrayctx.graph.bodies import Body
+from arrayctx.graph.build.calls import ENDLESS, compound
+from arrayctx.graph.primitives import Call, Compound
+from arrayctx.graph.provenance import attributed_to, caller
+from arrayctx.graph.scopes import Scope
+from arrayctx.lazy import tracing
+from arrayctx.lazy.array import LazyArray
+from arrayctx.lazy.lost_updates import Updates, recording_updates
+from arrayctx.lazy.numbers import KnownNumber
+from arrayctx.lazy.python_arithmetic import weak
+from arrayctx.lazy.tracing import Effects
+
+if TYPE_CHECKING:
+    from arrayctx.lazy.context import LazyArrayContext
+
+_INDEX = ArraySpec((), INT64, weak=True)
+
+
+class _Tracing(NamedTuple):
+    """A body's function, while it runs."""
+
+    scope: Scope
+    effects: Effects
+    updates: Updates
+
+    def close(
+        self,
+        stand_ins: Sequence[Node | None],
+        outputs: Sequence[Node],
+        captured: dict[Node, int],
+        has_effects: bool,
+    ) -> Body:
+        """With *has_effects*, a token is its parameter 1 and its first output."""
+        if has_effects:
+            outputs = [self.effects.token(), *outputs]
+            stand_ins = [stand_ins[0], self.effects.first, *stand_ins[1:]]
+        self.updates.warn_of_unused(Graph.of(*outputs))
+        return self.scope.close(stand_ins, outputs, captured)
+
+
+class _Trip(NamedTuple):
+    """A loop's body."""
+
+    body: Body
+    captured: list[Node]
+    has_effects: bool
+    stacked: TreeType
+
+
+class TracedControlFlow(EagerControlFlow):
+    """Builds the nodes for them."""
+
+    _actx: LazyArrayContext
+
+    def _loop(self, call: LoopCall) -> tuple[object, object]:
+        carry, sliced = call.carry, call.sliced or TreeType(None, "", "")
+        length = call.count if type(call.count) is int else None
+        with attributed_to(caller()):
+            while (trip := self._trace_trip(call, sliced, length)) is None:
+                pass
+            if length == 0:
+                empty = [build.full((0, *x.shape), 0, x.dtype) for x in trip.stacked.specs]
+                return carry.build(carry.first), self._tree(trip.stacked, empty)
+            count = _node_of(ENDLESS if call.count is None else call.count, ArraySpec((), INT64))
+            initial = list(map(_node_of, carry.first, carry.specs))
+            if call.test:
+                initial.append(_node_of(call.test(self._tree(carry, initial)), TOKEN))
+            carries = trip.has_effects + len(initial)
+            flag = carries - 1 if call.test else None
+            op = Loop(
+                trip.body,
+                carries,
+                len(sliced.specs),
+                length,
+                call.reverse,
+                flag,
+                has_effects=trip.has_effects,
+            )
+            rows = map(_node_of, sliced.first, sliced.specs)
+            results = self._run(op, [count, *initial, *rows, *trip.captured])
+        return carry.build(results[: len(carry.specs)]), trip.stacked.build(results[len(initial) :])
+
+    def _trace_trip(self, call: LoopCall, sliced: TreeType, length: int | None) -> _Trip | None:
+        """None if a Python number in the carry has widened, so that it must be traced again.
+
+        A test comes at the end of the body, so that it shares that body's loops.
+        """
+        carry, specs = call.carry, list(call.carry.specs)
+        with self._tracing(call.name) as run:
+            stand_in = run.scope.stand_in
+            counter = stand_in("the loop's index", _INDEX, (0, (length or ENDLESS // 2) - 1))
+            old = list(map(stand_in, carry.paths, specs))
+            rows = list(map(stand_in, sliced.paths, [spec.row() for spec in sliced.specs]))
+            index = cast(int, self._actx._deferred(counter))
+            state, y = call.step(index, self._tree(carry, old), self._tree(sliced, rows))
+            values = self._admit(carry, state)
+            if carry.specs != specs:
+                return None
+            new = list(map(_node_of, values, specs))
+            flags = [_node_of(call.test(self._tree(carry, new)), TOKEN)] if call.test else []
+            stacked = self._own(TreeType(y, "y", ""))
+            outputs = [*new, *flags, *map(_node_of, stacked.first, map(_strong, stacked.specs))]
+            captured: dict[Node, int] = {}
+            has_effects = run.effects.last is not None
+            stand_ins = [counter, *old, *[None] * len(flags), *rows]
+            body = run.close(stand_ins, outputs, captured, has_effects)
+        return _Trip(body, list(captured), has_effects, stacked)
+
+    def _branch(
+        self,
+        name: str,
+        index: object,
+        branches: dict[str, Callable[..., object]],
+        operands: Sequence[object],
+    ) -> object:
+        complaint = (
+            f"{name}: the branches must agree in shapes, dtypes and structure, but {{path}} is "
+            f"{{old}} from {next(iter(branches))} and {{new}} from {{source}}"
+        )
+        kind: TreeType | None = None
+        runs: list[tuple[_Tracing, list[Node]]] = []
+        with attributed_to(caller()):
+            for source, branch in branches.items():
+                with self._tracing(name) as run:
+                    result = branch(*operands)
+                    kind = kind or TreeType(result, "result", complaint)
+                    runs.append((run, list(map(_as_node, self._admit(kind, result, source)))))
+            assert kind is not None
+            captured: dict[Node, int] = {}
+            has_effects = any(run.effects.last is not None for run, _ in runs)
+            bodies = []
+            for run, nodes in runs:
+                with run.scope.trace.resumed():
+                    outputs = list(map(_converted, nodes, kind.specs))
+                    bodies.append(run.close([None], outputs, captured, has_effects))
+            chosen = _node_of(index, ArraySpec((), INT64))
+            if name == "switch":
+                chosen = build.pointwise(
+                    "minimum", build.pointwise("maximum", chosen, 0), len(runs) - 1
+                )
+            op = Switch(tuple(bodies), has_effects=has_effects)
+            return kind.build(self._run(op, [chosen, *captured]))
+
+    def _call(self, function: HostFunction, values: Sequence[object]) -> Sequence[object]:
+        if tracing.current.effects is None:
+            return super()._call(function, values)
+        with attributed_to(caller()):
+            on_device = [x if not isinstance(x, np.ndarray) else build.from_host(x) for x in values]
+            nodes = list(map(_node_of, on_device, map(_strong, function.operands[1:])))
+            return self._run(Call(function), nodes)
+
+    def _as_integer(self, value: object) -> int:
+        array = cast(LazyArray, value)
+        if array.spec.weak and array.dtype == INT64:
+            return cast(int, array)
+        return cast(int, self._actx._deferred(weak(build.cast(array.node, INT64))))
+
+    @contextmanager
+    def _tracing(self, name: str) -> Iterator[_Tracing]:
+        # Constant folding will compute what is known, but only in a compiled function.
+        enclosing = scopes.current.scope
+        keeps_known = enclosing.keeps_known if enclosing else tracing.current.trace is not None
+        with tracing.nested(name) as trace:
+            scope = Scope(trace, keeps_known)
+            effects = Effects(lambda: scope.stand_in("an effect", TOKEN))
+            with scope.entered(), effects.recording(), recording_updates() as updates:
+                yield _Tracing(scope, effects, updates)
+
+    def _run(self, op: Compound, inputs: list[Node]) -> list[LazyArray]:
+        """The results of *op*. Any token is passed to it, and not returned."""
+        actx, effects = self._actx, tracing.current.effects
+        if op.token is None:
+            return list(map(actx._deferred, compound(op, inputs)))
+        inputs.insert(op.token, build.constant(np.False_) if effects is None else effects.token())
+        token, *results = compound(op, inputs)
+        arrays = list(map(actx._deferred, results))
+        if effects is None:
+            actx._ready([actx._deferred(token), *arrays])
+        else:
+            effects.last = token
+        return arrays
+
+    def _tree(self, kind: TreeType, nodes: Sequence[Node]) -> object:
+        return kind.build(map(self._actx._deferred, nodes))
+
+
+def _node_of(value: object, spec: ArraySpec) -> Node:
+    return _converted(_as_node(value), spec)
+
+
+def _as_node(value: object) -> Node:
+    if isinstance(value, KnownNumber):
+        return build.constant(value._number)
+    if isinstance(value, LazyArray):
+        return value.node
+    return build.constant(cast("Node | Scalar", value))
+
+
+def _converted(node: Node, spec: ArraySpec) -> Node:
+    """*node* with the dtype of *spec*, and as weak."""
+    if (node.dtype, node.spec.weak) == (spec.dtype, spec.weak):
+        return node
+    return weak(build.cast(node, spec.dtype)) if spec.weak else build.cast(node, spec.dtype)
+
+
+def _strong(spec: ArraySpec) -> ArraySpec:
+    return spec._replace(weak=False)

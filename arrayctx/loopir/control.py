@@ -1,0 +1,94 @@
+"""The control flow around a plan's steps: loops and branches, which a target's driver runs.
+
+It is generic in what names a buffer: the buffer itself in a plan, and its slot in a blueprint.
+Such a name is a variable. An :class:`Exchange` moves a carry into the next trip without a copy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeAlias, TypeVar
+
+V = TypeVar("V")
+W = TypeVar("W")
+
+
+@dataclass(frozen=True)
+class Run:
+    """Runs the step with this number."""
+
+    step: int
+
+
+@dataclass(frozen=True)
+class Exchange(Generic[V]):
+    """From here on, each of two equally large buffers has the other's memory."""
+
+    first: V
+    second: V
+
+
+@dataclass(frozen=True)
+class Repeat(Generic[V]):
+    """Runs *body* with *counter* in ``range(count)``, for as long as any *flag* is true."""
+
+    body: Block[V]
+    counter: V
+    #: The count if it is known, and else where it is.
+    trips: int | None
+    count: V | None
+    flag: V | None
+    reverse: bool
+    #: The buffers that it shares with the steps around it.
+    shared: tuple[V, ...]
+
+
+@dataclass(frozen=True)
+class Choose(Generic[V]):
+    """Runs the one of its *branches* whose number is in *index*."""
+
+    branches: tuple[Block[V], ...]
+    index: V
+    shared: tuple[V, ...]
+
+
+Item: TypeAlias = Run | Exchange[V] | Repeat[V] | Choose[V]
+Block: TypeAlias = tuple[Item[V], ...]
+
+
+def blocks_of(item: Item[V]) -> Sequence[Block[V]]:
+    """The blocks that are nested in *item*."""
+    return (
+        [item.body]
+        if isinstance(item, Repeat)
+        else item.branches
+        if isinstance(item, Choose)
+        else ()
+    )
+
+
+def walk(block: Block[V]) -> Iterator[Item[V]]:
+    """All items at any depth, each before those within it."""
+    for item in block:
+        yield item
+        for inner in blocks_of(item):
+            yield from walk(inner)
+
+
+def renamed(block: Block[V], name: Callable[[V], W]) -> Block[W]:
+    """*block* with other names for its buffers."""
+
+    def visit(item: Item[V]) -> Item[W]:
+        if isinstance(item, Run):
+            return item
+        if isinstance(item, Exchange):
+            return Exchange(name(item.first), name(item.second))
+        bodies = tuple(renamed(each, name) for each in blocks_of(item))
+        shared = tuple(map(name, item.shared))
+        if isinstance(item, Choose):
+            return Choose(bodies, name(item.index), shared)
+        count, flag = (None if x is None else name(x) for x in (item.count, item.flag))
+        return Repeat(bodies[0], name(item.counter), item.trips, count, flag, item.reverse, shared)
+
+    return tuple(map(visit, block))

@@ -1,0 +1,212 @@
+"""Schedules a graph, and the bodies within it, each as a region of straight-line kernels.
+
+A region runs fusion, copy elision, donation, the target's loop schedule and merging. A loop gives
+its body the carries to overwrite, as a caller gives donated arguments::
+
+    loop(u, v) {return v, v + 2 * u}
+    # becomes
+    repeat {for i: u[i] = v[i] + 2 * u[i]; exchange(u, v)}
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from pytools.tag import Tag
+
+from arrayctx.core.dtypes import INT64
+from arrayctx.core.spec import ArraySpec
+from arrayctx.graph import Call, Graph, Input, Loop, Node, Switch, build
+from arrayctx.graph.bodies import Body
+from arrayctx.graph.build.calls import ENDLESS, known_count, results_of
+from arrayctx.graph.primitives import Compound
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.control import Block, Choose, Exchange, Item, Repeat, Run
+from arrayctx.loopir.expr import Buffer, Expr, Load, load
+from arrayctx.loopir.kernel import Assign, Invocation, Kernel, Nest, Step, substitute
+from arrayctx.schedule.copies import elide_copies
+from arrayctx.schedule.donation import NestOrCall, donate_buffers
+from arrayctx.schedule.effort import worth_tuning
+from arrayctx.schedule.fusion import fuse
+from arrayctx.schedule.in_place import overwritten_inputs, prepare_updates
+from arrayctx.schedule.memory import order_for_low_peak
+from arrayctx.schedule.merging import merge_serial
+from arrayctx.schedule.nests import nest_of
+from arrayctx.schedule.options import ScheduleOptions
+from arrayctx.schedule.stack import within_stack
+from arrayctx.schedule.storage import Buffers, storage_of, with_stored_operands
+
+#: Arranges the loops of a nest for one device.
+LoopSchedule: TypeAlias = Callable[[Nest], list[Kernel]]
+
+#: How many trips a loop is taken to make, if that is not known.
+USUAL_TRIPS = 100
+#: In place of the buffer of a count that is known.
+_UNUSED = Buffer(0, INT64, "value")
+
+
+@dataclass(frozen=True)
+class _Output(Tag):
+    """Keeps the copy that is made for one output apart from all other nodes."""
+
+    position: int
+
+
+class RegionScheduler:
+    """Collects the steps of all regions of one plan."""
+
+    def __init__(self, arrange: LoopSchedule, options: ScheduleOptions) -> None:
+        self._arrange, self._options = arrange, options
+        self.steps: list[Step] = []
+
+    def schedule(
+        self,
+        outputs: Sequence[Node],
+        given: Mapping[Node, Buffer],
+        donated: Sequence[Buffer],
+        runs: int = 1,
+        rows: Sequence[tuple[Buffer, Expr]] = (),
+    ) -> tuple[Block[Buffer], list[Buffer]]:
+        """The control flow that computes *outputs*, and their buffers.
+
+        The last outputs go to the *rows*, each a buffer and an address in it. The region *runs*
+        about so often.
+        """
+        graph = prepare_updates(Graph.of(*outputs), [x for x, at in given.items() if at in donated])
+        if any(node.op.has_several_results for node in graph.nodes):
+            graph = graph.map_nodes(with_stored_operands)
+        graph, buffers = Graph.of(*map(storage_of, graph.outputs)), Buffers()
+        buffers.update(given)
+        results = [buffers[node] for node in graph.outputs]
+        work: list[NestOrCall] = [
+            _invocation(g.call, buffers) if g.call else nest_of(g, buffers)
+            for g in fuse(graph, self._options)
+        ]
+        if rows:
+            places = dict(zip(results[-len(rows) :], rows, strict=True))
+            work, results = [_in_rows(each, places) for each in work], results[: -len(rows)]
+        fixed = {*given.values(), *donated, *(buffer for buffer, _ in rows)}
+        work = order_for_low_peak(work, {*fixed, *results})
+        work, results = elide_copies(work, fixed, donated, results)
+        work, results = donate_buffers(work, fixed, donated, results)
+        operations = sum(bool(node.inputs) for node in graph.nodes)
+        steps = self._kernels(work, operations, runs)
+        if not self._options.any_size:
+            steps = merge_serial(steps, {*fixed, *results}, self._options)
+        return tuple(self._item(within_stack(step), runs) for step in steps), results
+
+    def _kernels(self, work: Sequence[NestOrCall], operations: int, runs: int) -> list[Step]:
+        nests = [each for each in work if isinstance(each, Nest)]
+        verdicts = iter(worth_tuning(nests, operations, self._options.negligible_work))
+        steps: list[Step] = []
+        for each in work:
+            if isinstance(each, Nest):
+                first, *rest = self._arrange(replace(each, worth_tuning=next(verdicts), runs=runs))
+                steps += [
+                    replace(first, nodes=each.nodes, flops=each.flops, work=each.work),
+                    *(replace(k, nodes=each.nodes) for k in rest),
+                ]
+            else:
+                steps.append(each)
+        return steps
+
+    def _item(self, step: Step, runs: int) -> Item[Buffer]:
+        if isinstance(step, Kernel) or isinstance(step.op, Call):
+            self.steps.append(step)
+            return Run(len(self.steps) - 1)
+        if isinstance(step.op, Loop):
+            return self._loop(step.op, step, runs)
+        assert isinstance(step.op, Switch)
+        return self._switch(step.op, step, runs)
+
+    def _loop(self, op: Loop, step: Invocation, runs: int) -> Repeat[Buffer]:
+        trips, counter = known_count(step.nodes[0]), Buffer(1, INT64, "value")
+        carries, stacked = step.results[: op.carries], step.results[op.carries :]
+        arguments = [counter, *step.operands[1:]]
+        nodes = {
+            at: _stand_in(at, x.spec, arguments[at]) for x, at in op.body.parameters.items()
+        } | {0: _stand_in(0, ArraySpec((), INT64), counter)}
+        given = {node: arguments[at] for at, node in nodes.items()}
+        for at in nodes.keys() & range(1 + op.carries, op.first_captured):
+            whole = _stand_in(at, nodes[at].spec.stacked(op.length or 0), arguments[at])
+            given[whole] = given.pop(nodes[at])
+            nodes[at] = build.gather(whole, [nodes[0]], in_bounds=True)
+        row = ix.lookup(load(counter, ix.fixed(0)), op.length or 1, True)
+        rows = [(x, ix.affine([(row, x.size // (op.length or 1))])) for x in stacked]
+        runs *= USUAL_TRIPS if trips in (None, ENDLESS) else max(trips or 1, 1)
+        body = self._body(op.body, nodes, given, carries, runs, rows)
+        count = step.operands[0] if trips is None else None
+        flag = None if op.flag is None else carries[op.flag]
+        shared = tuple(each for each in step.buffers if each is not _UNUSED)
+        return Repeat(body, counter, trips, count, flag, op.reverse, shared)
+
+    def _switch(self, op: Switch, step: Invocation, runs: int) -> Choose[Buffer]:
+        branches = []
+        for body in op.branches:
+            nodes = {
+                at: _stand_in(at, x.spec, step.operands[at]) for x, at in body.parameters.items()
+            }
+            given = {node: step.operands[at] for at, node in nodes.items()}
+            branches.append(self._body(body, nodes, given, step.results, runs))
+        return Choose(tuple(branches), step.operands[0], tuple(step.buffers))
+
+    def _body(
+        self,
+        body: Body,
+        parameters: Mapping[int, Node],
+        given: Mapping[Node, Buffer],
+        homes: Sequence[Buffer],
+        runs: int,
+        rows: Sequence[tuple[Buffer, Expr]] = (),
+    ) -> Block[Buffer]:
+        """The steps that leave the first outputs of *body* in *homes*, which it may overwrite."""
+        outputs = list(
+            body.substitute({x: parameters[at] for x, at in body.parameters.items()}).outputs
+        )
+        taken = {node for node, buffer in given.items() if buffer not in homes}
+        for k, node in enumerate(outputs):
+            if k >= len(homes) or storage_of(node) in taken or not node.size:
+                outputs[k] = build.copy(node).tagged(_Output(k))
+            taken.add(storage_of(outputs[k]))
+        block, results = self.schedule(outputs, given, homes, runs, rows)
+        return (*block, *_exchanges(results, homes))
+
+
+def _stand_in(position: int, spec: ArraySpec, buffer: Buffer) -> Node:
+    return Node(Input(f"in{position}", by_value=buffer.space == "value"), (), spec)
+
+
+def _invocation(node: Node, buffers: Mapping[Node, Buffer]) -> Invocation:
+    assert isinstance(node.op, Compound)
+    results = [buffers[each] for each in results_of(node)]
+    operands = [buffers[each] for each in node.inputs]
+    for k, position in overwritten_inputs(node.op).items():
+        operands[position] = results[k]
+    if isinstance(node.op, Loop) and known_count(node) is not None:
+        operands[0] = _UNUSED
+    return Invocation(node.op, tuple(operands), tuple(results), (node,))
+
+
+def _in_rows(step: NestOrCall, places: Mapping[Buffer, tuple[Buffer, Expr]]) -> NestOrCall:
+    """*step*, writing some of its buffers as rows of larger ones."""
+    if isinstance(step, Invocation) or step.written.isdisjoint(places):
+        return step
+    moved = {}
+    for each in step.assignments:
+        if isinstance(op := each.target.op, Load) and op.buffer in places:
+            whole, start = places[op.buffer]
+            moved[each.target] = load(whole, ix.affine([(start, 1), (each.target.args[0], 1)]))
+    assignments = substitute(step.assignments, moved)
+    return replace(step, assignments=tuple(x for x in assignments if isinstance(x, Assign)))
+
+
+def _exchanges(values: Sequence[Buffer], homes: Sequence[Buffer]) -> list[Exchange[Buffer]]:
+    """What brings the contents of each of some distinct buffers to its home."""
+    holders, exchanges = list(values), []
+    for k, home in enumerate(homes):
+        if (holder := holders[k]) is not home and home.size:
+            exchanges.append(Exchange(home, holder))
+            holders[k + 1 :] = [holder if x is home else x for x in holders[k + 1 :]]
+    return exchanges

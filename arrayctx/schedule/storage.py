@@ -1,0 +1,59 @@
+"""Which buffer holds which node."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from arrayctx.core.tags import name_hint
+from arrayctx.graph import Call, Input, Node, Reshape, Result, View, build
+from arrayctx.loopir.expr import Buffer, Space
+
+
+class Buffers(dict[Node, Buffer]):
+    """Makes a buffer for each node that is asked for."""
+
+    def __init__(self) -> None:
+        self._results: dict[Hashable, Buffer] = {}
+
+    def __missing__(self, node: Node) -> Buffer:
+        space: Space = "value" if _is_passed_by_value(node) else "global"
+        buffer = Buffer(node.size, node.dtype, space, name_hint(node.tags), node.shape)
+        if isinstance(node.op, Result):  # Under whatever tags, it is one array.
+            buffer = self._results.setdefault((node.op, node.inputs), buffer)
+        return self.setdefault(node, buffer)
+
+
+def storage_of(node: Node) -> Node:
+    """The node whose buffer can serve as *node*'s, since it has the same entries in order."""
+    node = without_aliases(node)
+    return build.copy(node) if _is_passed_by_value(node) else node
+
+
+def without_aliases(node: Node) -> Node:
+    """*node*, or that of which it is a reshape."""
+    while _is_contiguous_alias(node):
+        node = node.inputs[0]
+    return node
+
+
+def with_stored_operands(node: Node) -> Node | None:
+    """A call, loop or branch takes whole buffers. A call takes even its numbers in memory."""
+    if not node.op.has_several_results:
+        return None
+    return node.with_inputs(
+        map(storage_of if isinstance(node.op, Call) else without_aliases, node.inputs)
+    )
+
+
+def _is_contiguous_alias(node: Node) -> bool:
+    if not isinstance(node.op, View):
+        return isinstance(node.op, Reshape)
+    x = node.inputs[0]
+    old = [row for row, length in zip(node.op.steps, x.shape, strict=True) if length != 1]
+    new = [axis for axis, length in enumerate(node.shape) if length != 1]
+    followed = [[axis for axis in new if row[axis]] for row in old]
+    return node.size == x.size and not any(node.op.offsets) and followed == [[axis] for axis in new]
+
+
+def _is_passed_by_value(node: Node) -> bool:
+    return isinstance(node.op, Input) and node.op.by_value
