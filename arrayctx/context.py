@@ -338,7 +338,8 @@ class ArrayContext(ControlFlowMethods, Handle):
             return array  # It stands for a number.
         if not isinstance(array, numpy.ndarray):
             raise TypeError(f"from_numpy() takes NumPy arrays, not a {type(array).__name__}")
-        if isinstance(array, numpy.ma.MaskedArray):
+        # NumPy imports its masked arrays, slowly, when they are first named.
+        if type(array) is not numpy.ndarray and isinstance(array, numpy.ma.MaskedArray):
             raise TypeError(
                 "from_numpy() would lose the mask of a masked array: pass x.filled() instead"
             )

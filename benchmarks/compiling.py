@@ -4,6 +4,7 @@ Each time for compiling comes from a process of its own. A cold one starts with 
 The context is lazy-cpu, or the one in $ARRAYCTX_BACKEND.
 """
 
+import compileall
 import os
 import random
 import resource
@@ -118,6 +119,7 @@ def in_new_processes(count: int, *args: str | int) -> list[float]:
 
 
 def main() -> None:
+    compileall.compile_dir(arrayctx.__path__[0], quiet=1)  # As pip does when it installs.
     print(f"{BACKEND}, on {arrayctx.create_array_context(BACKEND).device_name}\n")
     print("| Seconds to the first result | 1,000 operations | 10,000 | Ratio |\n|---|---|---|---|")
     for name in ("chain", "random"):

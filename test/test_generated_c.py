@@ -82,7 +82,9 @@ def portable_source():
     return check_sample_with(machine._BASELINE)
 
 
-@pytest.mark.parametrize("target", ["aarch64-linux-gnu", "aarch64-macos", "x86_64-windows-gnu"])
+@pytest.mark.parametrize(
+    "target", ["aarch64-linux-gnu", "aarch64-macos", "x86_64-macos", "x86_64-windows-gnu"]
+)
 def test_the_runtime_and_a_program_compile_for(target, portable_source, tmp_path, monkeypatch):
     """Linking would take many times as long, since Zig first builds that system's libraries."""
     monkeypatch.setattr(machine, "instruction_set", lambda: machine._BASELINE)

@@ -377,6 +377,6 @@ def test_compiling_imports_no_other_runtime():
         import sys, numpy as np, arrayctx
         actx = arrayctx.create_array_context("lazy-cpu", cache_dir=None)
         actx.compile(lambda x: actx.np.sin(x) @ x)(actx.from_numpy(np.ones(9)))
-        print({"islpy", "jax", "loopy", "pyopencl"} & sys.modules.keys())
+        print({"islpy", "jax", "loopy", "numpy.ma", "pyopencl"} & sys.modules.keys())
     """
     assert run_python(code) == "set()\n"

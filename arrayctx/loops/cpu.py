@@ -1,7 +1,7 @@
 """The loop schedule for CPUs.
 
-A work-group is one work-item that takes a block of an outer loop. The innermost loop is
-contiguous and free of branches, so that the OpenCL compiler vectorises it.
+Each worker takes a block of an outer loop. The innermost loop is contiguous and free of branches,
+so that the compiler vectorises it.
 """
 
 from __future__ import annotations
