@@ -46,10 +46,13 @@ def default_limit() -> int:
 @cache
 def package_digest() -> str:
     """Changes with any change to arrayctx, released or not."""
-    files = sorted(
-        path for path in Path(__file__).parents[1].rglob("*") if path.suffix in (".py", ".c", ".h")
-    )
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+    digest = hashlib.sha256()
+    # Every process does this, and pathlib would take three times as long.
+    for folder, _, names in sorted(os.walk(Path(__file__).parents[1])):
+        for name in sorted(each for each in names if each.endswith((".py", ".c", ".h"))):
+            with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                digest.update(file.read())
+    return digest.hexdigest()
 
 
 @dataclass(frozen=True)
