@@ -19,6 +19,7 @@ from arrayctx.loops.cpu import TRANSPOSE_TILE
 from arrayctx.ops import FUNCTIONS
 from arrayctx.schedule import effort
 from arrayctx.schedule.memory import total_bytes
+from arrayctx.targets.native.machine import instruction_set
 
 LIBRARY = [name for name, row in FUNCTIONS.items() if row in LIBRARY_CALLS]
 LIBRARY += [name for name in INLINE if name not in LIBRARY]
@@ -227,3 +228,19 @@ def test_a_loop_that_does_little_but_gather_stays_scalar(lazy_loops, function, s
         lazy_loops, lambda xp, x, i: getattr(xp, function)(x[i]), random(500), table
     )
     assert any(loop.scalar for loop in loops(plan)) == scalar
+
+
+@pytest.mark.parametrize("row", [4, 7])
+def test_short_rows_look_up_their_narrow_indices_ahead(row):
+    rng, actx = np.random.default_rng(0), arrayctx.create_array_context("lazy-cpu")
+    tables = rng.integers(0, 500, (2, 3000, row), np.int32)
+
+    def flux(xp, x, weights):
+        near, far = map(xp.asarray, tables)
+        a, b = x[near], x[near.reshape(-1)[far]]
+        return xp.sqrt(a / b) + xp.sqrt(b / a) * weights
+
+    plan = check_schedule(actx, flux, random(500), random(3000, 1))
+    if instruction_set().vector_bytes > 16:
+        (ahead,) = [each for each in loops(plan) if each.scalar]
+        assert any(each.lanes and each.variable is ahead.variable for each in loops(plan))

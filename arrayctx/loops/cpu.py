@@ -32,6 +32,7 @@ from arrayctx.loops.vectorizing import (
     is_mostly_gathers,
     overlapping_lanes,
     transposed_loop,
+    with_indices_ahead,
 )
 
 #: The least work, in additions, for which it pays to wake another core.
@@ -238,7 +239,8 @@ class _Team:
             if is_edge or (not self.splits and has_irregular_index(variable, body)):
                 return [replace(self._loop(variable, body, shared), scalar=True)]
             if lanes := overlapping_lanes(variable, body, self.whole_vector_bytes):
-                return [replace(self._loop(variable, body, shared, lanes), lanes=lanes)]
+                loop = replace(self._loop(variable, body, shared, lanes), lanes=lanes)
+                return with_indices_ahead(loop, self.whole_vector_bytes)
         return self._innermost(self._loop(variable, body, shared))
 
     def _innermost(self, loop: For) -> Sequence[Statement]:

@@ -7,9 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from arrayctx.core.dtypes import INT64
 from arrayctx.graph import Pointwise
+from arrayctx.graph.walk import postorder
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import (
+    Buffer,
     Clamp,
     Expr,
     Fold,
@@ -18,11 +21,12 @@ from arrayctx.loopir.expr import (
     Quotient,
     Remainder,
     call,
+    load,
     subexpressions,
 )
 from arrayctx.loopir.index import Index
 from arrayctx.loopir.intrinsics import FROM_FMOD, FROM_RANK, INLINE, RANKS
-from arrayctx.loopir.kernel import Assign, Nest, Statement, expressions
+from arrayctx.loopir.kernel import Assign, For, Nest, Statement, expressions, substitute
 from arrayctx.loops.transforms import stride_penalty
 from arrayctx.ops import FUNCTIONS
 from arrayctx.ops.table import TRANSCENDENTAL
@@ -101,6 +105,33 @@ def overlapping_lanes(variable: Expr, body: Sequence[Statement], vector_bytes: i
     lanes = vector_bytes // min(x.dtype.itemsize for x in data)
     lanes = min(lanes, 1 << (ix.extent(variable).bit_length() - 1))
     return lanes if lanes >= MIN_LANES else 0
+
+
+def with_indices_ahead(loop: For, vector_bytes: int) -> list[For]:
+    """A short *loop* with lanes, after a scalar loop that looks up the indices of its gathers.
+
+    GCC gives all the vectors in a loop one size. Four lanes of 32-bit indices would leave
+    room for only two doubles at a time.
+    """
+    variable, assigned = loop.variable, list(expressions(loop.body))
+    varying = [
+        x
+        for x in postorder(assigned, lambda x: () if isinstance(x.op, Lookup) else x.args)
+        if variable in x.loops
+    ]
+    lookups = {x: x.op for x in varying if isinstance(x.op, Lookup)}
+    tables = [x for x in subexpressions(lookups) if variable in x.loops and isinstance(x.op, Load)]
+    narrowest = min((x.dtype.itemsize for x in varying if isinstance(x.op, Load)), default=0)
+    size = min((x.dtype.itemsize for x in tables), default=narrowest)
+    if size >= narrowest or size * loop.lanes >= vector_bytes or loop.start.loops:
+        return [loop]
+    place = ix.shifted(variable, -ix.bounds(variable)[0])
+    kept = {x: load(Buffer(ix.extent(variable), INT64, "private"), place) for x in lookups}
+    ahead = tuple(Assign(entry, x) for x, entry in kept.items())
+    body = substitute(
+        loop.body, {x: ix.lookup(kept[x], op.length, True) for x, op in lookups.items()}
+    )
+    return [replace(loop, body=ahead, scalar=True, lanes=0), replace(loop, body=body)]
 
 
 def _is_scalar_work(expr: Expr) -> bool:
