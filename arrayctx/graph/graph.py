@@ -129,6 +129,8 @@ def require_same_type(old: Node, new: object, culprit: str) -> None:
 
 def require_same_outputs(old: Graph, new: Mapping[str, Node], culprit: str) -> Graph:
     """*new* as a graph, if it has the names, shapes and dtypes of *old*."""
+    if new is old:
+        return old
     if not isinstance(new, Mapping):
         raise TypeError(f"{culprit} must return a Graph, not {type(new).__name__}")
     if new.keys() != old.keys():

@@ -10,7 +10,6 @@ survive, passes tags on, and names the rules if they never reach a fixed point::
 
 from __future__ import annotations
 
-import functools
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -44,9 +43,8 @@ class Rule:
     #: It sees only nodes with a tag of this type.
     tag: type[Tag] | None = None
 
-    def applies_to(self, op: Primitive) -> bool:
-        name = op.function.name if isinstance(op, Pointwise) else None
-        return not self.patterns or type(op) in self.patterns or name in self.patterns
+    def applies_to(self, kind: type[Primitive], function: str | None) -> bool:
+        return not self.patterns or kind in self.patterns or function in self.patterns
 
 
 class RuleSet:
@@ -54,6 +52,8 @@ class RuleSet:
 
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
         self._rules = {rule.name: rule for rule in rules}
+        #: The rules for each kind of primitive and pointwise function that has come up.
+        self._chosen: dict[tuple[type[Primitive], str | None], list[Rule]] = {}
         #: Whether a context applies these rules.
         self.enabled = True
 
@@ -75,6 +75,7 @@ class RuleSet:
             name = getattr(rewrite, "__name__", repr(rewrite))
             name = f"{name} {len(self._rules)}" if name in self._rules else name
             self._rules[name] = Rule(name, rewrite, patterns, tag)
+            self._chosen = {}
             return rewrite
 
         return add
@@ -83,6 +84,7 @@ class RuleSet:
         """Drop one rule."""
         if self._rules.pop(name, None) is None:
             raise KeyError(f"there is no rule {name!r} among {list(self._rules)}")
+        self._chosen = {}
 
     def __copy__(self) -> RuleSet:
         twin = RuleSet(self)
@@ -97,12 +99,16 @@ class RuleSet:
 
     def apply(self, graph: Graph) -> Graph:
         """*graph* rewritten from its inputs onward, until no rule applies anywhere."""
-        rules_for = functools.cache(lambda op: [rule for rule in self if rule.applies_to(op)])
-        if not any(rules_for(node.op) for node in graph.nodes):
+        final: dict[Node, Node] = {}
+        for node in graph.nodes:  # In most small graphs no rule fires, and this loop is all.
+            if first := _fire(self._rules_for(node.op), node):
+                break
+            final[node] = node
+        else:
             return graph
+        unused = {node: first}
         budget = BUDGET + BUDGET_PER_NODE * len(graph.nodes)
         recent: deque[str] = deque(maxlen=BUDGET // 10)
-        final: dict[Node, Node] = {}
         # A node waits for its inputs, and then for whatever replaces it.
         waiting: list[tuple[Node, Node | None]] = [(node, None) for node in reversed(graph.nodes)]
         while waiting:
@@ -115,7 +121,7 @@ class RuleSet:
                 waiting += [(node, None), *((x, None) for x in unfinished)]
             elif (rebuilt := node.with_inputs([final[x] for x in node.inputs])) is not node:
                 waiting += [(node, rebuilt), (rebuilt, None)]
-            elif fired := _fire(rules_for(node.op), node):
+            elif fired := unused.pop(node, None) or _fire(self._rules_for(node.op), node):
                 recent.append(fired[0])
                 if (budget := budget - 1) < 0:
                     names = ", ".join(name for name, _ in Counter(recent).most_common())
@@ -124,6 +130,12 @@ class RuleSet:
             else:
                 final[node] = node
         return Graph({name: final[node] for name, node in graph.items()})
+
+    def _rules_for(self, op: Primitive) -> list[Rule]:
+        key = type(op), op.function.name if isinstance(op, Pointwise) else None
+        if (rules := self._chosen.get(key)) is None:
+            rules = self._chosen[key] = [rule for rule in self if rule.applies_to(*key)]
+        return rules
 
 
 def _fire(rules: Iterable[Rule], node: Node) -> tuple[str, Node] | None:

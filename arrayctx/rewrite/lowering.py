@@ -35,20 +35,20 @@ def abstract(graph: Graph, is_argument: Callable[[Node], bool] = lambda _: False
     if graph.has_bodies:
         graph = prune(hoist(prune(graph), is_argument))
     found: dict[object, tuple[Node, Node]] = {}
-
-    def replace(node: Node) -> Node | None:
+    new: dict[Node, Node] = {}
+    for node in graph.nodes:
         if not (node.op.is_external or is_argument(node)):
-            return None
+            new[node] = node.with_inputs([new[each] for each in node.inputs])
+            continue
         key = node.op, node.shape, node.dtype
         if key not in found:
             by_value = node.op.by_value if isinstance(node.op, Input) else not node.op.is_external
             op = Input(f"in{len(found)}", by_value)
             found[key] = Node(op, (), ArraySpec(node.shape, node.dtype)), node
-        return found[key][0].with_spec(node.spec)
-
-    outputs = graph.map_nodes(replace).outputs
+        new[node] = found[key][0].with_spec(node.spec)
+    outputs = [new[node] for node in graph.outputs]
     return Abstraction(
-        Graph.of(*outputs), [new for new, _ in found.values()], [old for _, old in found.values()]
+        Graph.of(*outputs), [x for x, _ in found.values()], [old for _, old in found.values()]
     )
 
 
