@@ -1,7 +1,6 @@
 """Poisson's equation on the unit square by conjugate gradients, against a manufactured solution.
 
-An iteration is compiled. The test for convergence stays in Python, and runs only now and then,
-since it has to wait for the device.
+The whole solve is one compiled call. Now and then it calls Python, to move a progress bar.
 """
 
 import math
@@ -17,7 +16,7 @@ from arrayctx import Array
 
 #: By how many powers of ten the residual must fall.
 DIGITS = 10
-ITERATIONS_PER_TEST = 10
+ITERATIONS_PER_REPORT = 10
 
 
 class Iterate(NamedTuple):
@@ -26,6 +25,7 @@ class Iterate(NamedTuple):
     direction: Array
     #: The square of the residual's norm.
     size: Array
+    steps: int
 
 
 def manufactured(n: int) -> tuple[np.ndarray, np.ndarray]:
@@ -42,41 +42,49 @@ def manufactured(n: int) -> tuple[np.ndarray, np.ndarray]:
 
 def solve(
     actx: arrayctx.ArrayContext, source: np.ndarray, progress: bool = False
-) -> tuple[np.ndarray, list[float]]:
-    """The solution, and the relative residual at each test."""
+) -> tuple[np.ndarray, dict[int, float]]:
+    """The solution, and the relative residual after some numbers of iterations, up to the last."""
     xp, n = actx.np, len(source) + 1
+    history = {0: 1.0}
+    layout = "{percentage:3.0f}%|{bar}| {n:.1f} digits [{elapsed}]"
+    bar = tqdm(total=DIGITS, bar_format=layout, disable=not progress)
+
+    def report(steps: int, residual: np.ndarray) -> None:
+        history[steps] = float(residual)
+        bar.update(max(-math.log10(max(history[steps], 10**-DIGITS)) - bar.n, 0))
 
     def minus_laplacian(u: Array) -> Array:
         v = xp.pad(u, 1)
         return n**2 * (4 * u - v[2:, 1:-1] - v[:-2, 1:-1] - v[1:-1, 2:] - v[1:-1, :-2])
 
-    def ratio(a: Array, b: Array) -> Array:
-        """Between two tests, the residual may reach zero."""
-        return a / xp.where(b > 0, b, 1.0)
-
-    @actx.compile
     def improve(old: Iterate) -> Iterate:
         image = minus_laplacian(old.direction)
-        length = ratio(old.size, xp.vdot(old.direction, image))
-        residual = old.residual - length * image
+        length = old.size / xp.vdot(old.direction, image)
+        solution, residual = old.solution + length * old.direction, old.residual - length * image
         size = xp.vdot(residual, residual)
-        direction = residual + ratio(size, old.size) * old.direction
-        return Iterate(old.solution + length * old.direction, residual, direction, size)
+        direction = residual + size / old.size * old.direction
+        return Iterate(solution, residual, direction, size, old.steps + 1)
 
-    b = actx.from_numpy(source)
-    iterate = Iterate(xp.zeros_like(b), b, b, xp.vdot(b, b))
-    first, history = float(iterate.size), [1.0]
-    layout = "{percentage:3.0f}%|{bar}| {n:.1f} digits [{elapsed}]"
-    with tqdm(total=DIGITS, bar_format=layout, disable=not progress) as bar:
-        while history[-1] > 10**-DIGITS:
-            for _ in range(ITERATIONS_PER_TEST):
-                iterate = improve(iterate)
-            history.append(math.sqrt(float(iterate.size) / first))
-            bar.update(max(-math.log10(max(history[-1], 10**-DIGITS)) - bar.n, 0))
-    return actx.to_numpy(iterate.solution), history
+    @actx.compile
+    def conjugate_gradients(b: Array) -> Array:
+        first = Iterate(xp.zeros_like(b), b, b, xp.vdot(b, b), 0)
+
+        def show(now: Iterate) -> None:
+            actx.host_call(report, None, now.steps, xp.sqrt(now.size / first.size))
+
+        def step(old: Iterate) -> Iterate:
+            actx.cond(old.steps % ITERATIONS_PER_REPORT == 0, show, lambda _: None, old)
+            return improve(old)
+
+        last = actx.while_loop(lambda now: now.size > 100.0**-DIGITS * first.size, step, first)
+        show(last)
+        return last.solution
+
+    with bar:
+        return actx.to_numpy(conjugate_gradients(actx.from_numpy(source))), history
 
 
-def draw(solution: np.ndarray, error: np.ndarray, history: list[float], path: str) -> None:
+def draw(solution: np.ndarray, error: np.ndarray, history: dict[int, float], path: str) -> None:
     figure = Figure(figsize=(13, 3.8), layout="constrained")
     *panels, last = figure.subplots(1, 3)
     for axes, field, title in zip(panels, (solution, error), ("solution", "error"), strict=True):
@@ -85,7 +93,7 @@ def draw(solution: np.ndarray, error: np.ndarray, history: list[float], path: st
             axes.imshow(field.T, "RdBu_r", origin="lower", extent=(0, 1, 0, 1), **limits)
         )
         axes.set(title=title, xlabel="x", ylabel="y")
-    last.semilogy(ITERATIONS_PER_TEST * np.arange(len(history)), history)
+    last.semilogy(list(history), list(history.values()))
     last.set(title="relative residual", xlabel="iteration")
     figure.savefig(path, dpi=100)
 
@@ -99,7 +107,7 @@ def main() -> None:
     print(f"Poisson's equation on {n} x {n} cells, with {type(actx).__name__}")
     truth, source = manufactured(n)
     solution, history = solve(actx, source, progress=True)
-    print(f"iterations: {ITERATIONS_PER_TEST * (len(history) - 1)}")
+    print(f"iterations: {max(history)}")
     print(f"largest error: {abs(solution - truth).max():.2e}")
     draw(solution, solution - truth, history, options.output)
     print(f"picture: {options.output}")

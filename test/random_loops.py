@@ -162,13 +162,19 @@ class Block:
                 self.assign(x[0], f"actx.host_call(np.flip, {x}, {x})", "{}")
             else:
                 kind = self.rng.choice("MMMMMMRRRCSI")
-                self.same = {"m": self.pick("M"), "r": self.pick("R"), "k": f"{self.pick('I')} % rows"}
+                self.same = {
+                    "m": self.pick("M"),
+                    "r": self.pick("R"),
+                    "k": f"{self.pick('I')} % rows",
+                }
                 self.assign(kind, self.rng.choice(EXPRESSIONS[kind]).format_map(self), "{}")
         return self
 
     def function(self, parameters, given, result):
         """The name of a new function. *parameters* unpack into *given*."""
-        inner = Block(self.rng, self.variables + given, self.numbers, self.depth + 1, self.scans_left)
+        inner = Block(
+            self.rng, self.variables + given, self.numbers, self.depth + 1, self.scans_left
+        )
         inner.lines += [f"{each} = a{k}" for k, each in enumerate(parameters)]
         inner.fill(self.rng.randint(0, 5)).lines.append(f"return {result(inner)}")
         (name,) = self.fresh("f")

@@ -51,7 +51,10 @@ def test_dg_converges_at_one_order_above_its_degree(actx, degree):
 def test_cg_converges_to_the_manufactured_solution_at_second_order(actx):
     errors = []
     for truth, source in map(poisson_cg.manufactured, (16, 32)):
-        errors.append(abs(poisson_cg.solve(actx, source)[0] - truth).max())
+        solution, history = poisson_cg.solve(actx, source)
+        *_, before, last = history.values()
+        assert before > 10**-poisson_cg.DIGITS >= last
+        errors.append(abs(solution - truth).max())
     assert np.log2(errors[0] / errors[1]) == pytest.approx(2, abs=0.1)
 
 

@@ -11,6 +11,7 @@ from unittest import mock
 
 import pyopencl as cl
 import pytest
+import random_loops
 from helpers import run_python
 from schedule_cases import CASES, check_case
 
@@ -71,6 +72,12 @@ def run_cases(backend, schedule, names, size_of=lambda nbytes: nbytes):
             check_case(arrayctx.create_array_context(backend, **options), name)
 
 
+def run_loops(schedule, seeds):
+    actx = arrayctx.create_array_context("lazy-opencl", schedule=schedule)
+    assert actx.queue.device.platform.name == "Oclgrind"
+    assert list(random_loops.check_seeds(actx, seeds, large=0)) == []
+
+
 def run_without_barriers():
     build = Builder.program
 
@@ -91,6 +98,10 @@ def run_with_a_short_result(schedule):
 @pytest.mark.parametrize("backend", ["lazy-opencl", "opencl"])
 def test_no_race_and_no_access_out_of_bounds(simulate, backend, schedule):
     assert simulate(run_cases, backend, schedule, list(CASES)) == ""
+
+
+def test_loops_and_updates_in_place(simulate):
+    assert simulate(run_loops, "gpu", [1, 4, 7]) == ""
 
 
 def test_a_small_device(simulate):

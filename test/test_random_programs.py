@@ -1,6 +1,7 @@
 """Random programs against NumPy. ``python test/random_programs.py`` runs many more."""
 
 import pytest
+import random_loops
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from oracle import InterpretedContext, disagreements, report
@@ -44,3 +45,12 @@ def test_batches_of_programs(backend, batches, size, large):
 def test_graph_of_a_program(rng):
     """Here hypothesis makes each choice, so it tries the extremes and shrinks a failure."""
     assert report(disagreements(InterpretedContext(), [random_program(rng, large=0)])) == ""
+
+
+@pytest.mark.parametrize(
+    ("backend", "count", "large"),
+    [("numpy", 30, 0), ("lazy-cpu", 10, 0), ("lazy-cpu", 2, 1), ("lazy-opencl", 2, 0)],
+)
+def test_programs_with_loops(backend, count, large):
+    actx = arrayctx.create_array_context(backend)
+    assert "\n".join(random_loops.check_seeds(actx, range(1, 1 + count), large)) == ""

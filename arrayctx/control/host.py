@@ -9,7 +9,7 @@ import numpy as np
 from arrayctx.containers.protocol import is_array_container, with_array_context
 from arrayctx.containers.trees import map_all_leaves
 from arrayctx.control.tree_types import TreeType
-from arrayctx.core.dtypes import BOOL, PYTHON_TYPES, HostArray
+from arrayctx.core.dtypes import BOOL, PYTHON_TYPES, HostArray, is_scalar
 from arrayctx.core.errors import TypeMismatchError
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.primitives import Callee
@@ -51,7 +51,7 @@ class HostFunction(Callee):
         if not self._has_results:
             return []
         like = TreeType(self._like, "result", self._complaint, widens=True)
-        values = like.admit(result)
+        values = like.admit(_loosened(result, self._like))
         return list(map(self._converted, values, self.results[1:], like.paths))
 
     def _converted(self, value: object, spec: ArraySpec, path: str) -> HostArray:
@@ -61,6 +61,22 @@ class HostFunction(Callee):
             new = ArraySpec(array.shape, array.dtype)
             raise TypeMismatchError(self._complaint.format(path=path, old=spec, new=new))
         return np.array(value, spec.dtype, order="C")
+
+
+def _loosened(result: object, like: object) -> object:
+    """*result*, with the kinds of sequence that *like* has, and arrays for lists of numbers.
+
+    NumPy's and SciPy's functions return named tuples and lists where their manuals say "tuple".
+    """
+    if isinstance(result, dict) and isinstance(like, dict) and result.keys() == like.keys():
+        return like | {key: _loosened(result[key], each) for key, each in like.items()}
+    if not isinstance(result, tuple | list):
+        return result
+    if isinstance(like, np.ndarray) and like.dtype != object and all(map(is_scalar, result)):
+        return np.array(result)
+    if isinstance(like, tuple | list) and len(like) == len(result):
+        return getattr(like, "_make", type(like))(map(_loosened, result, like))
+    return result
 
 
 def _blanks(specs: Sequence[ArraySpec]) -> list[HostArray]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from arrayctx.graph.node import Node
 from arrayctx.graph.printing import describe_tags, operation_name, parameters
@@ -14,26 +14,31 @@ MAX_DRAWN_NODES = 500
 
 
 def to_dot(nodes: Sequence[Node], outputs: Mapping[str, Node]) -> str:
-    """The source for Graphviz's ``dot``."""
-    names = {node: f"n{number}" for number, node in enumerate(nodes)}
-    lines = ["digraph {", '  node [shape=box, style="rounded", fontname="sans-serif"];']
+    """The source for Graphviz's ``dot``. Each body of a loop or branch is a box of its own."""
+    start = ["digraph {", '  node [shape=box, style="rounded", fontname="sans-serif"];']
+    return "\n".join([*start, *_statements(nodes, outputs, ""), "}"])
+
+
+def _statements(nodes: Sequence[Node], outputs: Mapping[str, Node], prefix: str) -> Iterator[str]:
+    names = {node: f"{prefix}n{number}" for number, node in enumerate(nodes)}
     for node, name in names.items():
         label = _quoted(
             operation_name(node), *parameters(node), str(node.spec), describe_tags(node.spec)
         )
         style = "" if node.inputs else ', style="rounded,filled"'
-        lines.append(
-            f"  {name} [label={label}, tooltip={_quoted(str(node.origin or name))}{style}];"
-        )
+        yield f"  {name} [label={label}, tooltip={_quoted(str(node.origin or name))}{style}];"
         for position, x in enumerate(node.inputs):
             order = f" [label={position}]" if len(node.inputs) > 1 else ""
-            lines.append(f"  {names[x]} -> {name}{order};")
+            yield f"  {names[x]} -> {name}{order};"
+        for number, body in enumerate(node.op.bodies):
+            inner = f"{name}b{number}"
+            yield f'  subgraph cluster_{inner} {{ label="body {number}";'
+            yield from (f"  {line}" for line in _statements(body.nodes, body, inner))
+            yield "  }"
+            yield from (f"  {inner}out{k} -> {name} [style=dashed];" for k in range(len(body)))
     for number, (name, node) in enumerate(outputs.items()):
-        lines += [
-            f"  out{number} [label={_quoted(name)}, shape=plain];",
-            f"  {names[node]} -> out{number};",
-        ]
-    return "\n".join([*lines, "}"])
+        yield f"  {prefix}out{number} [label={_quoted(name)}, shape=plain];"
+        yield f"  {names[node]} -> {prefix}out{number};"
 
 
 def render_svg(source: str) -> str | None:

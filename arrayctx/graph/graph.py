@@ -108,7 +108,7 @@ class Graph(Mapping[str, Node]):
         """Jupyter shows the picture, if Graphviz is installed and the graph is small."""
         return (
             drawing.render_svg(self.to_dot())
-            if len(self.nodes) <= drawing.MAX_DRAWN_NODES
+            if len(self.all_nodes) <= drawing.MAX_DRAWN_NODES
             else None
         )
 

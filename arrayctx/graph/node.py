@@ -85,6 +85,12 @@ class Node(HasSpec):
 def require_active(trace: Trace | None) -> None:
     """Refuse a value whose trace has ended."""
     if trace is not None and not trace.active:
+        if trace.is_body:
+            raise TracedValueError(
+                f"this array was computed in the body of a {trace.name}. It has escaped from it, "
+                "and has no value. Return it from that body, in the carry or as the y of a scan, "
+                "instead of keeping it in a global, an attribute or a list."
+            )
         raise TracedValueError(
             f"this array was computed from the arguments of {trace.name}(), or from a message that "
             "it receives, while that function was being compiled. It has escaped from it, and has "

@@ -75,6 +75,8 @@ class Trace:
     source_map: SourceMap = field(default_factory=SourceMap, repr=False)
     #: The trace within which it runs, and whose values it may use, as a loop's body does.
     outer: Trace | None = field(default=None, repr=False)
+    #: Whether it is of the body of a loop or branch.
+    is_body: bool = False
 
     @contextmanager
     def resumed(self) -> Iterator[None]:

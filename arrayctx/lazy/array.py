@@ -167,10 +167,13 @@ class LazyArray(HasSpec, ArrayMethods):
                 else f" Or make {inputs[0]} static: as a parameter of its own that is in "
                 'static_argnames, or as a dataclass field with metadata={"static": True}.'
             )
+        place = "the compiled function."
+        if node.trace.is_body:
+            place = "the body. Within it, use the functions of actx.np, or actx.host_call."
         raise TracedValueError(
             f"cannot {purpose} this {self.dtype} array of shape {self.shape} while compiling "
             f"{node.trace.name}(): it has no value yet, since it depends on {names}. "
-            f"{remedy} outside the compiled function.{static}"
+            f"{remedy} outside {place}{static}"
         )
 
     def __setitem__(self, index: object, value: object) -> NoReturn:

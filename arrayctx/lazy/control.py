@@ -177,6 +177,7 @@ class TracedControlFlow(EagerControlFlow):
         enclosing = scopes.current.scope
         keeps_known = enclosing.keeps_known if enclosing else tracing.current.trace is not None
         with tracing.nested(name) as trace:
+            trace.is_body = True
             scope = Scope(trace, keeps_known)
             effects = Effects(lambda: scope.stand_in("an effect", TOKEN))
             with scope.entered(), effects.recording(), recording_updates() as updates:

@@ -162,15 +162,21 @@ class RegionScheduler:
         rows: Sequence[tuple[Buffer, Expr]] = (),
     ) -> Block[Buffer]:
         """The steps that leave the first outputs of *body* in *homes*, which it may overwrite."""
-        outputs = list(
-            body.substitute({x: parameters[at] for x, at in body.parameters.items()}).outputs
-        )
+        bound = {x: parameters[at] for x, at in body.parameters.items()}
+        new = dict(zip(body.nodes, Graph.of(*body.nodes).substitute(bound).outputs, strict=True))
+        outputs, first = [new[x] for x in body.outputs], len(self.steps)
         taken = {node for node, buffer in given.items() if buffer not in homes}
         for k, node in enumerate(outputs):
             if k >= len(homes) or storage_of(node) in taken or not node.size:
                 outputs[k] = build.copy(node).tagged(_Output(k))
             taken.add(storage_of(outputs[k]))
         block, results = self.schedule(outputs, given, homes, runs, rows)
+        # A plan finds the user's lines by the body's own nodes.
+        old = {node: own for own, node in new.items()}
+        self.steps[first:] = [
+            replace(step, nodes=tuple(old.get(x, x) for x in step.nodes))
+            for step in self.steps[first:]
+        ]
         return (*block, *_exchanges(results, homes))
 
 

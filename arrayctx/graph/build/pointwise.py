@@ -99,7 +99,7 @@ def cast(node: Node, dtype: DType) -> Node:
     if node.spec.weak and node.dtype.kind in "iu" and dtype.kind in "iu" and node.dtype != dtype:
         least, greatest = integer_range(dtype)
         outside = [pointwise("less", node, least), pointwise("greater", node, greatest)]
-        message = f"a Python integer passed to a compiled function is out of bounds for {dtype}"
+        message = f"a Python integer in a compiled function is out of bounds for {dtype}"
         node = fail_if(pointwise("logical_or", *outside), OverflowError, message, node)
     return _strong(node) if node.dtype == dtype else apply(CAST, [node], dtype)
 
