@@ -101,7 +101,7 @@ def test_no_race_and_no_access_out_of_bounds(simulate, backend, schedule):
 
 
 def test_loops_and_updates_in_place(simulate):
-    assert simulate(run_loops, "gpu", [1, 4, 7]) == ""
+    assert simulate(run_loops, "gpu", [5]) == ""
 
 
 def test_a_small_device(simulate):

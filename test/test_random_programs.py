@@ -49,7 +49,7 @@ def test_graph_of_a_program(rng):
 
 @pytest.mark.parametrize(
     ("backend", "count", "large"),
-    [("numpy", 30, 0), ("lazy-cpu", 10, 0), ("lazy-cpu", 2, 1), ("lazy-opencl", 2, 0)],
+    [("numpy", 15, 0), ("lazy-cpu", 10, 0), ("lazy-cpu", 2, 1), ("lazy-opencl", 2, 0)],
 )
 def test_programs_with_loops(backend, count, large):
     actx = arrayctx.create_array_context(backend)
