@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import numbers
 import sys
+import threading
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from types import EllipsisType
-from typing import TYPE_CHECKING, NoReturn, ParamSpec, Self, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar, cast, overload
 
 import numpy
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from arrayctx.containers.protocol import is_array_container, with_array_context
 from arrayctx.containers.trees import flatten_tree, map_all_leaves
 from arrayctx.control.flow import EagerControlFlow
 from arrayctx.control.methods import ControlFlowMethods
+from arrayctx.control.transformations import TransformationMethods
 from arrayctx.core.dtypes import HostArray, is_scalar, supported_dtype
 from arrayctx.core.errors import ForeignArrayError
 from arrayctx.core.spec import ArraySpec
@@ -29,6 +31,7 @@ from arrayctx.core.transfers import Transfer
 from arrayctx.namespace.call import RoutineCall
 from arrayctx.namespace.names import Namespace
 from arrayctx.sparse import CSRMatrix, SparseMatrix
+from arrayctx.targets.interpreted import InterpretedTarget
 from arrayctx.typing import Array
 from arrayctx.util.caching import Handle
 from arrayctx.util.extras import require_extra
@@ -37,7 +40,10 @@ from arrayctx.util.signatures import Names, Signature, as_names
 if TYPE_CHECKING:
     from loopy import TranslationUnit
 
+    from arrayctx.functional.eager import EagerTracer
     from arrayctx.kernels.calling import UserKernels
+    from arrayctx.lazy.context import LazyArrayContext
+    from arrayctx.targets.base import Target
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -45,7 +51,17 @@ R = TypeVar("R")
 T = TypeVar("T")
 
 
-class ArrayContext(ControlFlowMethods, Handle):
+class _Redirected(threading.local):
+    """The ids of the eager contexts for which this thread is tracing a function."""
+
+    def __init__(self) -> None:
+        self.ids: set[int] = set()
+
+
+_redirected = _Redirected()
+
+
+class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
     """Owns arrays and computes on them.
 
     The conversions, :meth:`wait` and the tagging methods take an array, an array container, or
@@ -58,7 +74,7 @@ class ArrayContext(ControlFlowMethods, Handle):
     @cached_property
     def np(self) -> Namespace:
         """NumPy's functions, for this context's arrays."""
-        return Namespace(self._apply)
+        return Namespace(self._apply_active)
 
     @property
     def permits_inplace_modification(self) -> bool:
@@ -77,7 +93,7 @@ class ArrayContext(ControlFlowMethods, Handle):
 
     def is_array_type(self, obj: object) -> bool:
         """Whether *obj* is one of the :attr:`array_types`."""
-        return isinstance(obj, self.array_types)
+        return isinstance(obj, self.array_types) or self._has_traced(obj)
 
     @overload
     def from_numpy(self, array: NDArray[numpy.number | numpy.bool_]) -> Array: ...
@@ -97,15 +113,15 @@ class ArrayContext(ControlFlowMethods, Handle):
     def to_numpy(self, array: T) -> T: ...
     def to_numpy(self, array: object) -> object:
         """Copy arrays, frozen or not, to the host."""
-        return self._convert(array, self._to_numpy, attach=None)
+        return self._convert(array, self._active._to_numpy, attach=None)
 
     def freeze(self, array: T) -> T:
         """Evaluate arrays and detach them, so that they can be kept, and thawed in a clone."""
-        return self._convert(array, self._freeze, attach=None)
+        return self._convert(array, self._active._freeze, attach=None)
 
     def thaw(self, array: T) -> T:
         """Make frozen arrays usable in this context."""
-        return self._convert(array, lambda leaves: map(self._thaw, leaves), attach=self)
+        return self._convert(array, lambda leaves: map(self._active._thaw, leaves), attach=self)
 
     def freeze_thaw(self, array: T) -> T:
         """Evaluate arrays and keep them in this context."""
@@ -113,7 +129,7 @@ class ArrayContext(ControlFlowMethods, Handle):
 
     def wait(self, array: T) -> T:
         """Evaluate arrays, block until they are computed, and return them."""
-        self._wait([leaf for leaf in flatten_tree(array)[0] if not _passes(leaf)])
+        self._active._wait([leaf for leaf in flatten_tree(array)[0] if not _passes(leaf)])
         return array
 
     def tag(self, tags: TagsLike, array: T) -> T:
@@ -202,7 +218,7 @@ class ArrayContext(ControlFlowMethods, Handle):
 
         Sizes that follow from the arrays' shapes may be left out.
         """
-        return self._user_kernels.call(self, t_unit, kwargs)
+        return self._user_kernels.call(self._active, t_unit, kwargs)
 
     def transform_loopy_program(self, t_unit: TranslationUnit) -> TranslationUnit:
         """Override this to transform each kernel for :meth:`call_loopy`, once.
@@ -287,7 +303,7 @@ class ArrayContext(ControlFlowMethods, Handle):
 
     @property
     def _control(self) -> EagerControlFlow:
-        return EagerControlFlow(self)
+        return EagerControlFlow(self) if self._active is self else self._active._control
 
     def _transfer(self, transfer: Transfer, operands: Sequence[Array]) -> Sequence[Array]:
         """The results of a communication. By default it runs at once."""
@@ -324,6 +340,55 @@ class ArrayContext(ControlFlowMethods, Handle):
             f"expected an array of this {name}, a container or a number, not a {kind.__name__}"
         )
 
+    # How an eager context lends its arrays to a lazy one, to have a function traced
+
+    def _tracer_target(self) -> Target[Any]:
+        """What computes for that one."""
+        return InterpretedTarget()
+
+    def _to_tracer(self, array: object) -> tuple[object, ArraySpec]:
+        """A buffer of that target with the present entries of *array*, and its spec."""
+        (entries,) = self._to_numpy([array])
+        return entries, ArraySpec(entries.shape, supported_dtype(entries.dtype))
+
+    def _from_tracer(self, buffer: object, spec: ArraySpec) -> object:
+        """The frozen array for such a buffer."""
+        (frozen,) = self._freeze([self._from_numpy(cast(HostArray, buffer))])
+        return frozen
+
+    @cached_property
+    def _tracer(self) -> EagerTracer:
+        from arrayctx.functional.eager import EagerTracer
+
+        return EagerTracer(self)
+
+    @property
+    def _active(self) -> ArrayContext:
+        """The context that does this one's work just now."""
+        return self._tracer if id(self) in _redirected.ids else self
+
+    def _apply_active(self, call: RoutineCall) -> object:
+        return self._active._apply(call)
+
+    def _traced(self, run: Callable[[LazyArrayContext], R]) -> R:
+        if self._active is not self:
+            return self._tracer._traced(run)
+        _redirected.ids.add(id(self))
+        try:
+            result = self._tracer._traced(run)
+        finally:
+            _redirected.ids.remove(id(self))
+        return cast(R, self._tracer.settled(result))
+
+    def _has_traced(self, array: object) -> bool:
+        return "_tracer" in vars(self) and self._tracer.owns(array)
+
+    def _adopted(self, array: object) -> object:
+        """This context's form of an array that a traced function has kept. Others are foreign."""
+        if not self._has_traced(array):
+            raise self._foreign(array)
+        return self._tracer.settled(array)
+
     # Shared steps
 
     @cached_property
@@ -356,7 +421,9 @@ class ArrayContext(ControlFlowMethods, Handle):
         return converted if attach is None else _attached(converted, attach)
 
     def _retag_all(self, tree: T, change: Callable[[ArraySpec], ArraySpec]) -> T:
-        return _map_arrays(lambda leaves: (self._retag(leaf, change) for leaf in leaves), tree)
+        return _map_arrays(
+            lambda leaves: (self._active._retag(leaf, change) for leaf in leaves), tree
+        )
 
 
 def _passes(leaf: object) -> bool:

@@ -14,8 +14,7 @@ from arrayctx.core.errors import UnsupportedDTypeError
 from arrayctx.frozen import FrozenArray
 from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.namespace.names import Namespace
-from arrayctx.targets.base import Executable, Target
-from arrayctx.targets.interpreter import Interpreter
+from arrayctx.targets.interpreted import InterpretedTarget
 
 NAMES = [name for name in [*dir(Namespace), "linalg"] if not name.startswith("_")]
 
@@ -198,37 +197,10 @@ class InterpretedContext(LazyArrayContext):
     device_name = "the interpreter"
 
     def __init__(self):
-        super().__init__(_InterpreterTarget(), None, {})
+        super().__init__(InterpretedTarget(), None, {})
 
     def _frozen(self, buffer, spec):
         return FrozenArray(buffer, spec)
 
     def _unfrozen(self, array):
         raise self._foreign(array)
-
-
-class _InterpreterTarget(Target):
-    def upload(self, array):
-        return np.array(array)
-
-    def download(self, buffer, spec):
-        return np.array(buffer)
-
-    def wait(self, buffers):
-        pass
-
-    def build(self, graph, inputs, observe, demands):
-        return _Interpretation(graph, inputs)
-
-
-@dataclass
-class _Interpretation(Executable):
-    graph: object
-    inputs: list
-
-    def __call__(self, arguments):
-        values = zip(self.inputs, map(np.asarray, arguments), strict=True)
-        return Interpreter().run(self.graph, dict(values))
-
-    def plan(self):
-        raise NotImplementedError

@@ -17,7 +17,10 @@ from arrayctx.targets.interpreter import EVALUATE, Interpreter
 KINDS = [
     each
     for each in vars(primitives).values()
-    if isinstance(each, type) and issubclass(each, Primitive) and not each.__subclasses__()
+    if isinstance(each, type)
+    and issubclass(each, Primitive)
+    and not each.__subclasses__()
+    and not each.is_marker
 ]
 
 

@@ -90,9 +90,16 @@ class EagerJAXArrayContext(EagerArrayContext[ArraySpec, "jax.Array"]):
     def _thaw(self, array: object) -> jax.Array:
         if isinstance(array, FrozenArray):
             array = self._from_numpy(array.get())
-        if not isinstance(array, jax.Array):
-            raise self._foreign(array)
-        return array
+        return array if isinstance(array, jax.Array) else cast("jax.Array", self._adopted(array))
+
+    def _tracer_target(self) -> target.JAXTarget:
+        return target.JAXTarget()
+
+    def _to_tracer(self, array: object) -> tuple[object, ArraySpec]:
+        return self._take_apart(array)[::-1]
+
+    def _from_tracer(self, buffer: object, spec: ArraySpec) -> object:
+        return buffer
 
     def _wait(self, arrays: list[object]) -> None:
         self._freeze(arrays)

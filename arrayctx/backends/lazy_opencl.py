@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Unpack, cast
+from typing import Unpack
 
 import pyopencl as cl
 import pyopencl.array
 
 from arrayctx.backends.cl_array import TaggableCLArray
 from arrayctx.backends.opencl import PyOpenCLArrayContext
-from arrayctx.backends.storage import Storage
 from arrayctx.core.spec import ArraySpec
 from arrayctx.driver.faults import verified
 from arrayctx.driver.options import LazyOptions
@@ -19,7 +18,7 @@ from arrayctx.lazy.compiler import TraceCallback
 from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.pool import BoundedPool
-from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Memory, Stream
+from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream
 from arrayctx.targets.opencl.target import OpenCLTarget, ScheduleName
 from arrayctx.targets.profiling import Profile, report_of
 
@@ -76,9 +75,7 @@ class LazyOpenCLArrayContext(LazyArrayContext):
         return super()._is_clone(other) and getattr(other, "queue", None) is self.queue
 
     def _frozen(self, buffer: object, spec: ArraySpec) -> TaggableCLArray:
-        return self._eager._maker(spec)(Storage(cast("Memory | None", buffer)), None).with_queue(
-            None
-        )
+        return self._eager._from_tracer(buffer, spec)
 
     def _unfrozen(self, array: object) -> tuple[object, ArraySpec]:
         if not isinstance(array, FrozenArray | cl.array.Array) or getattr(array, "queue", None):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -29,21 +29,19 @@ class NumpyArrayContext(ArrayContext):
 
     @property
     def permits_inplace_modification(self) -> bool:
-        return True
+        return self._active is self
 
     def is_array_type(self, obj: object) -> bool:
-        return isinstance(obj, np.ndarray) and not obj.dtype.hasobject
+        return not obj.dtype.hasobject if isinstance(obj, np.ndarray) else self._has_traced(obj)
 
     def thaw(self, array: T) -> T:
+        if self._active is not self:
+            return super().thaw(array)
         return self._convert(array, lambda leaves: map(self._writable, leaves), attach=self)
 
     def _apply(self, call: RoutineCall) -> object:
-        for operand in call.operands:
-            if isinstance(operand, FrozenArray):
-                thawed = [x.get() if isinstance(x, FrozenArray) else x for x in call.operands]
-                return self._apply(call.on(thawed))
-            if not (isinstance(operand, np.ndarray | HostValue) or is_scalar(operand)):
-                raise self._foreign(operand)
+        if not all(map(_is_on_host, call.operands)):
+            call = call.on([x if _is_on_host(x) else self._thaw(x) for x in call.operands])
         return on_host(call)
 
     def _from_numpy(self, array: HostArray) -> HostArray:
@@ -61,9 +59,7 @@ class NumpyArrayContext(ArrayContext):
     def _thaw(self, array: object) -> HostArray:
         if isinstance(array, FrozenArray):
             return array.get()
-        if not isinstance(array, np.ndarray):
-            raise self._foreign(array)
-        return array
+        return array if isinstance(array, np.ndarray) else cast(HostArray, self._adopted(array))
 
     def _wait(self, arrays: list[object]) -> None:
         for each in arrays:
@@ -72,3 +68,7 @@ class NumpyArrayContext(ArrayContext):
     def _writable(self, array: object) -> HostArray:
         own = self._thaw(array)
         return own if own.flags.writeable else np.array(own)
+
+
+def _is_on_host(operand: object) -> bool:
+    return isinstance(operand, np.ndarray | HostValue) or is_scalar(operand)

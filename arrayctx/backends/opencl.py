@@ -19,7 +19,7 @@ from arrayctx.core.dtypes import DType, HostArray
 from arrayctx.core.shapes import Shape, contiguous_strides
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.tags import TagsLike
-from arrayctx.driver.faults import Unverified
+from arrayctx.driver.faults import Unverified, verified
 from arrayctx.frozen import FrozenArray
 from arrayctx.graph import Input, Node, build
 from arrayctx.namespace.dispatch import invoke
@@ -64,6 +64,7 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description, Memory | None]):
         self._stream.allocator = BoundedPool(queue) if allocator is None else allocator
         target = OpenCLTarget(self._stream, any_size=True, schedule=schedule)
         super().__init__(target)
+        self._schedule = schedule
         self.queue, self.context, self.allocator = queue, queue.context, self._stream.allocator
         # Subclasses written for arraycontext read these in their own clone().
         self._wait_event_queue_length, self._force_device_scalars = in_flight, True
@@ -77,7 +78,7 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description, Memory | None]):
 
     @property
     def permits_inplace_modification(self) -> bool:
-        return True
+        return self._active is self
 
     def einsum(
         self,
@@ -87,7 +88,10 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description, Memory | None]):
         tagged: TagsLike = (),
     ) -> Array:
         """If :meth:`transform_loopy_program` is overridden, it gets a kernel with the tags."""
-        if type(self).transform_loopy_program is not ArrayContext.transform_loopy_program:
+        is_overridden = (
+            type(self).transform_loopy_program is not ArrayContext.transform_loopy_program
+        )
+        if is_overridden and self._active is self:
             from arrayctx.kernels.einsum import einsum_by_kernel
 
             names = arg_names or [None] * len(args)
@@ -196,7 +200,7 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description, Memory | None]):
                 array.spec._replace(weak=False), self.queue, self
             )
         if not isinstance(array, cl.array.Array) or array.queue not in (None, self.queue):
-            raise self._foreign(array)
+            return cast(TaggableCLArray, self._adopted(array))
         own = array if isinstance(array, TaggableCLArray) else to_tagged_cl_array(array)
         spec = own.spec._replace(weak=False) if own.spec.weak else own.spec
         if own.context != self.context:
@@ -216,6 +220,17 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description, Memory | None]):
         own = self._thaw(array)
         tagged = own._with(change(own.spec), self.queue, self)
         return tagged if getattr(array, "queue", None) else tagged.with_queue(None)
+
+    def _tracer_target(self) -> OpenCLTarget:
+        return OpenCLTarget(self._stream, schedule=self._schedule)
+
+    def _to_tracer(self, array: object) -> tuple[object, ArraySpec]:
+        """It is frozen first, so that a later write goes to a copy."""
+        (frozen,) = self._freeze([self._plain(self._thaw(array))])
+        return verified(frozen._storage.buffer), frozen.spec
+
+    def _from_tracer(self, buffer: object, spec: ArraySpec) -> TaggableCLArray:
+        return self._maker(spec)(Storage(cast("Memory | None", buffer)), None).with_queue(None)
 
     def _plain(self, array: TaggableCLArray) -> TaggableCLArray:
         """*array*, or a copy if it does not fill the start of its buffer in C order."""

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import operator
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, SupportsIndex, TypeAlias, cast
 
@@ -41,6 +39,7 @@ class LoopCall:
     test: Callable[[object], object] | None = None
     sliced: TreeType | None = None
     reverse: bool = False
+    checkpoints: int | None = None
 
 
 class EagerControlFlow:
@@ -50,9 +49,15 @@ class EagerControlFlow:
         self._actx = actx
 
     def fori_loop(
-        self, lower: object, upper: object, body: Callable[[int, object], object], init: object
+        self,
+        lower: object,
+        upper: object,
+        body: Callable[[int, object], object],
+        init: object,
+        checkpoints: SupportsIndex | None,
     ) -> object:
         _require_callable("fori_loop", "body_fun", body)
+        kept = _limit("fori_loop", "checkpoints", checkpoints, 1)
         first, stop = (
             self._integer("fori_loop", "lower", lower),
             self._integer("fori_loop", "upper", upper),
@@ -65,10 +70,17 @@ class EagerControlFlow:
         count = stop if from_zero else stop - first
         if is_scalar(count) and count <= 0:
             return init
-        return self._loop(LoopCall("fori_loop", step, self._carry("fori_loop", init), count))[0]
+        return self._loop(
+            LoopCall("fori_loop", step, self._carry("fori_loop", init), count, checkpoints=kept)
+        )[0]
 
     def while_loop(
-        self, test: Callable[[object], object], body: Callable[[object], object], init: object
+        self,
+        test: Callable[[object], object],
+        body: Callable[[object], object],
+        init: object,
+        max_steps: SupportsIndex | None,
+        checkpoints: SupportsIndex | None,
     ) -> object:
         _require_callable("while_loop", "cond_fun", test)
         _require_callable("while_loop", "body_fun", body)
@@ -77,6 +89,8 @@ class EagerControlFlow:
             lambda _, carry, __: (body(carry), None),
             self._carry("while_loop", init),
             test=lambda carry: self._truth("while_loop", "the result of cond_fun", test(carry)),
+            count=_limit("while_loop", "max_steps", max_steps, 0),
+            checkpoints=_limit("while_loop", "checkpoints", checkpoints, 1),
         )
         return self._loop(call)[0]
 
@@ -87,6 +101,7 @@ class EagerControlFlow:
         xs: object,
         length: SupportsIndex | None,
         reverse: bool,
+        checkpoints: SupportsIndex | None,
     ) -> tuple[object, object]:
         _require_callable("scan", "f", f)
         sliced = self._own(TreeType(xs, "xs", ""))
@@ -97,9 +112,11 @@ class EagerControlFlow:
                 raise TypeError(f"scan: f must return a pair (carry, y), not {describe(result)}")
             return result[0], result[1]
 
-        count = _scan_length(sliced, length)
+        count, kept = _scan_length(sliced, length), _limit("scan", "checkpoints", checkpoints, 1)
         return self._loop(
-            LoopCall("scan", step, self._carry("scan", init), count, None, sliced, bool(reverse))
+            LoopCall(
+                "scan", step, self._carry("scan", init), count, None, sliced, bool(reverse), kept
+            )
         )
 
     def cond(
@@ -137,8 +154,10 @@ class EagerControlFlow:
     def _loop(self, call: LoopCall) -> tuple[object, object]:
         """The last carry, and the stacked rows."""
         carry, sliced = call.carry, call.sliced
-        if sliced and call.count == 0:
-            return carry.build(carry.first), self._no_rows(call, sliced)
+        if sliced and call.count == 0:  # Only a trace can tell the types of the rows.
+            return carry.build(carry.first), self._actx._traced(
+                lambda lazy: lazy._control._loop(call)[1]
+            )
         state, stacked = carry.build(map(self._unshared, carry.first)), _Rows(self._actx)
         for counter in _counters(call):
             if call.test and not call.test(state):
@@ -162,8 +181,6 @@ class EagerControlFlow:
         return _picked(branches, int(cast(Array, index)))(*operands)
 
     def _call(self, function: HostFunction, values: Sequence[object]) -> Sequence[object]:
-        if _muted.is_on:
-            return [self._actx.np.zeros(spec.shape, spec.dtype) for spec in function.results[1:]]
         on_host = [x if isinstance(x, np.ndarray) else self._actx.to_numpy(x) for x in values]
         return list(map(self._actx.from_numpy, function.run(list(map(np.asarray, on_host)))))
 
@@ -236,15 +253,6 @@ class EagerControlFlow:
             return PYTHON_TYPES[spec.dtype.kind](value)
         return self._actx.np.asarray(value, spec.dtype)
 
-    def _no_rows(self, call: LoopCall, sliced: TreeType) -> object:
-        """What a scan of no trips stacks. Only a trip can tell, so one runs on zeros."""
-        xp, carry = self._actx.np, call.carry
-        row = sliced.build(xp.zeros(spec.shape[1:], spec.dtype) for spec in sliced.specs)
-        with np.errstate(all="ignore"), _muted.on():
-            _, y = call.step(0, carry.build(map(self._unshared, carry.first)), row)
-        rows = TreeType(y, "y", "")
-        return rows.build(xp.zeros((0, *spec.shape), spec.dtype) for spec in rows.specs)
-
 
 class _Rows:
     """What the trips of an eager scan have given so far."""
@@ -276,22 +284,6 @@ class _Rows:
         return rows[0]
 
 
-class _Muted(threading.local):
-    #: Whether host calls are skipped, since this is a trial run.
-    is_on = False
-
-    @contextmanager
-    def on(self) -> Iterator[None]:
-        before, self.is_on = self.is_on, True
-        try:
-            yield
-        finally:
-            self.is_on = before
-
-
-_muted = _Muted()
-
-
 def _counters(call: LoopCall) -> range:
     counters = range(ENDLESS if call.count is None else call.count)
     return counters[::-1] if call.reverse else counters
@@ -304,6 +296,16 @@ def _picked(branches: dict[str, Callable[..., object]], index: int) -> Callable[
 def _require_callable(name: str, parameter: str, value: object) -> None:
     if not callable(value):
         raise TypeError(f"{name}: {parameter} must be a function, not {describe(value)}")
+
+
+def _limit(name: str, parameter: str, value: SupportsIndex | None, least: int) -> int | None:
+    if value is None:
+        return None
+    if not isinstance(value, SupportsIndex) or isinstance(value, bool):
+        raise TypeError(f"{name}: {parameter} must be a whole number, not {describe(value)}")
+    if (limit := operator.index(value)) < least:
+        raise ValueError(f"{name}: {parameter} must be at least {least}, but is {limit}")
+    return limit
 
 
 def _scan_length(sliced: TreeType, length: SupportsIndex | None) -> int:

@@ -15,7 +15,11 @@ Y = TypeVar("Y")
 
 
 class ControlFlowMethods:
-    """They have the arguments of their namesakes in ``jax.lax``. *unroll* is only a hint."""
+    """They have the arguments of their namesakes in ``jax.lax``. *unroll* is only a hint.
+
+    With *checkpoints*, a loop's reverse derivative keeps about that many carries, and not one for
+    each trip. It recomputes the rest.
+    """
 
     @property
     def _control(self) -> EagerControlFlow:
@@ -29,17 +33,27 @@ class ControlFlowMethods:
         init_val: C,
         *,
         unroll: int | None = None,
+        checkpoints: int | None = None,
     ) -> C:
         """``for i in range(lower, upper): carry = body_fun(i, carry)``, from *init_val* on."""
         body = cast("Callable[[int, object], object]", body_fun)
-        return cast(C, self._control.fori_loop(lower, upper, body, init_val))
+        return cast(C, self._control.fori_loop(lower, upper, body, init_val, checkpoints))
 
     def while_loop(
-        self, cond_fun: Callable[[C], object], body_fun: Callable[[C], C], init_val: C
+        self,
+        cond_fun: Callable[[C], object],
+        body_fun: Callable[[C], C],
+        init_val: C,
+        *,
+        max_steps: int | None = None,
+        checkpoints: int | None = None,
     ) -> C:
-        """``while cond_fun(carry): carry = body_fun(carry)``, from *init_val* on."""
+        """``while cond_fun(carry): carry = body_fun(carry)``, from *init_val* on.
+
+        With *max_steps* it ends after that many trips at the latest, and has a reverse derivative.
+        """
         test, body = (cast("Callable[[object], object]", f) for f in (cond_fun, body_fun))
-        return cast(C, self._control.while_loop(test, body, init_val))
+        return cast(C, self._control.while_loop(test, body, init_val, max_steps, checkpoints))
 
     def scan(
         self,
@@ -49,6 +63,8 @@ class ControlFlowMethods:
         length: SupportsIndex | None = None,
         reverse: bool = False,
         unroll: int = 1,
+        *,
+        checkpoints: int | None = None,
     ) -> tuple[C, Y]:
         """``carry, y = f(carry, x)`` for each row ``x`` of *xs*.
 
@@ -56,7 +72,7 @@ class ControlFlowMethods:
         With *reverse*, the last row comes first.
         """
         step = cast("Callable[[object, object], object]", f)
-        return cast("tuple[C, Y]", self._control.scan(step, init, xs, length, reverse))
+        return cast("tuple[C, Y]", self._control.scan(step, init, xs, length, reverse, checkpoints))
 
     def cond(
         self,

@@ -29,6 +29,10 @@ class TypeMismatchError(ArrayContextError, TypeError, ValueError):
     """A loop's carry changes its shape, dtype or structure, or branches disagree about theirs."""
 
 
+class DerivativeError(ArrayContextError, TypeError, ValueError):
+    """A function has no derivative of the kind that was asked for."""
+
+
 class UnsupportedDTypeError(ArrayContextError, TypeError):
     """An array has, or would get, a dtype that the contexts do not all support."""
 

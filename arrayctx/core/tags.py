@@ -41,6 +41,13 @@ class NameHint(UniqueTag):
 
 
 @dataclass(frozen=True)
+class Tape(NameHint):
+    """Marks what a loop keeps of each trip for its reverse derivative."""
+
+    name: str = "tape"
+
+
+@dataclass(frozen=True)
 class CommonSubexpressionTag(Tag):
     """Asks that an array be computed once and stored, and not again at each use."""
 

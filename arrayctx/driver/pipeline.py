@@ -13,6 +13,7 @@ import numpy as np
 
 from arrayctx.core.dtypes import HostArray, as_scalar
 from arrayctx.core.spec import ArraySpec
+from arrayctx.core.tags import Tape
 from arrayctx.driver.faults import (
     Fault,
     MaybeUnverified,
@@ -110,7 +111,8 @@ class Program(Generic[B]):
         return bool(self._checks)
 
     def plan(self) -> ProgramPlan:
-        return self._executable.plan().with_origins(self._origins)
+        tapes = (x.nbytes for x in self._compiled.graph.all_nodes if x.tags_of_type(Tape))
+        return replace(self._executable.plan().with_origins(self._origins), tape_bytes=sum(tapes))
 
     def __call__(
         self, values: Sequence[Value[B]], origin: Origin | None = None

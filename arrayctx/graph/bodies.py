@@ -6,14 +6,14 @@ the inputs of its loop. So equal bodies are the same nodes, and a pass can treat
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Self, TypeVar
 
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.graph import Graph
 from arrayctx.graph.node import Node
-from arrayctx.graph.primitives import ControlFlow, Input, Trace
+from arrayctx.graph.primitives import ControlFlow, Input, Loop, Trace
 
 T = TypeVar("T")
 
@@ -46,6 +46,11 @@ class Body(Graph):
         """The position of each parameter that it reads. One may occur under several tags."""
         return {node: at for node in self.nodes if (at := position_of(node)) is not None}
 
+    @cached_property
+    def analyses(self) -> dict[Hashable, object]:
+        """What passes have found out about it, for as long as it lives."""
+        return {}
+
     def bind(self, values: Sequence[T]) -> dict[Node, T]:
         """Each parameter's entry of *values*."""
         return {node: values[at] for node, at in self.parameters.items()}
@@ -53,12 +58,18 @@ class Body(Graph):
     def __call__(self, arguments: Sequence[Node]) -> tuple[Node, ...]:
         """Its outputs, with *arguments* in place of its parameters."""
         bound = self.bind(arguments).items()
-        return self.substitute({old: _standing_for(old, new) for old, new in bound}).outputs
+        return self.substitute({old: new.with_spec(old.spec) for old, new in bound}).outputs
 
 
-def _standing_for(old: Node, new: Node) -> Node:
-    """A parameter keeps the tags that the body has given it."""
-    return new.with_spec(old.spec if not new.inputs else new.spec._replace(weak=old.spec.weak))
+def parameters_for(nodes: Iterable[Node], first: int = 0) -> list[Node]:
+    """Parameters of the types of *nodes*, from the position *first* on."""
+    return [parameter(k, node.spec) for k, node in enumerate(nodes, first)]
+
+
+def loop_parameters(op: Loop, inputs: Sequence[Node]) -> list[Node]:
+    """The parameters of the body of a loop with these *inputs*."""
+    sliced = range(1 + op.carries, op.first_captured)
+    return [parameter(k, x.spec.row() if k in sliced else x.spec) for k, x in enumerate(inputs)]
 
 
 def map_bodies(graph: Graph, change: Callable[[Body], Graph]) -> Graph:

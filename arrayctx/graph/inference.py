@@ -34,6 +34,7 @@ from arrayctx.graph.primitives import (
     Result,
     Roll,
     Scatter,
+    StopGradient,
     Update,
     View,
 )
@@ -66,9 +67,11 @@ def make_node(
     return Node(op, inputs, spec)
 
 
-def rebuild(node: Node, inputs: Sequence[Node]) -> Node:
-    """The operation of *node* on *inputs*, which have the old dtypes but may have new shapes."""
-    return make_node(node.op, inputs, shape=node.shape, dtype=node.dtype)
+def rebuild(node: Node, inputs: Sequence[Node], dtype: DType | None = None) -> Node:
+    """The operation of *node* on *inputs*, which may have new shapes. *dtype* is the result's."""
+    return make_node(
+        node.op, inputs, shape=node.shape, dtype=node.dtype if dtype is None else dtype
+    )
 
 
 def paired_axes(node: Node) -> Pairing:
@@ -105,7 +108,7 @@ def _as_asked(op: Primitive, inputs: Sequence[Node], asked: Shape) -> Inferred:
     return asked, lambda _: ()
 
 
-@SHAPE.rule(Roll, Cumulative, Scatter, DynamicUpdate, Checked)
+@SHAPE.rule(Roll, Cumulative, Scatter, DynamicUpdate, Checked, StopGradient)
 def _like_first_input(op: Primitive, inputs: Sequence[Node], asked: Shape) -> Inferred:
     return inputs[0].shape, lambda position: () if position else _same_axes(inputs[0])
 

@@ -19,6 +19,7 @@ from arrayctx.util.caching import exact_key
 
 if TYPE_CHECKING:
     from arrayctx.graph.bodies import Body
+    from arrayctx.graph.node import Node
 
 T = TypeVar("T")
 
@@ -48,6 +49,8 @@ class Primitive:
     must_be_stored: ClassVar[bool] = False
     #: It has no value of its own. A :class:`Result` reads each of the arrays that it makes.
     has_several_results: ClassVar[bool] = False
+    #: It only tells derivatives what to do, and otherwise passes its first inputs on.
+    is_marker: ClassVar[bool] = False
 
     @property
     def bodies(self) -> tuple[Body, ...]:
@@ -64,6 +67,10 @@ class Primitive:
         return None
 
 
+#: The activity of a trace that only finds out types, for which any values will do.
+TRIAL = "trying out"
+
+
 @dataclass(eq=False)
 class Trace:
     """One run of a Python function on stand-ins for its arguments."""
@@ -77,6 +84,10 @@ class Trace:
     outer: Trace | None = field(default=None, repr=False)
     #: Whether it is of the body of a loop or branch.
     is_body: bool = False
+    #: For messages: why the function is traced.
+    activity: str = "compiling"
+    #: What its stand-ins stand for, where that is one value each, as for a derivative.
+    actual: dict[Primitive, Node] = field(default_factory=dict, repr=False)
 
     @contextmanager
     def resumed(self) -> Iterator[None]:
@@ -394,6 +405,8 @@ class Loop(ControlFlow):
     reverse: bool = False
     #: The position among the carries of a boolean scalar without which no trip begins.
     flag: int | None = None
+    #: About how many carries its reverse derivative may keep. None leaves that to the library.
+    checkpoints: int | None = None
 
     @property
     def bodies(self) -> tuple[Body, ...]:
@@ -432,6 +445,48 @@ class Switch(ControlFlow):
     @property
     def results(self) -> tuple[ArraySpec, ...]:
         return tuple(node.spec for node in self.branches[0].outputs)
+
+
+@dataclass(frozen=True)
+class StopGradient(Primitive):
+    """Its input, as a constant for derivatives. It is gone before a graph is compiled."""
+
+    is_marker = may_alias = True
+
+
+@dataclass(frozen=True)
+class CustomDerivative(ControlFlow):
+    """Its first inputs, with a derivative of the user's. It is gone before a graph is compiled.
+
+    The inputs are a function's values, its arguments, what else it has used, and what the rule
+    captures. The rule takes the arguments' tangents to the values', or the values' cotangents to
+    the arguments'.
+    """
+
+    is_marker = True
+
+    name: str
+    rule: Body = field(repr=False)
+    is_reverse: bool
+    values: tuple[ArraySpec, ...] = field(repr=False)
+    #: How many arguments the function has, and how many traced values it has used besides.
+    arguments: int
+    closed_over: int
+
+    @property
+    def bodies(self) -> tuple[Body, ...]:
+        return (self.rule,)
+
+    def with_bodies(self, bodies: Sequence[Body]) -> Self:
+        return replace(self, rule=bodies[0])
+
+    @property
+    def results(self) -> tuple[ArraySpec, ...]:
+        return self.values
+
+    @property
+    def argument_positions(self) -> range:
+        return range(len(self.values), len(self.values) + self.arguments)
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,14 @@ class Scope:
         return self._outside.get(_value(node), node if node.op.is_external or has_effects else None)
 
 
+class TransformedScope(Scope):
+    """For a function whose body is put back at once, so that all else may as well be captured."""
+
+    def _source(self, node: Node) -> Node | None:
+        is_own = node.trace is self.trace or node.op.is_generated or node.op.has_several_results
+        return None if is_own else node
+
+
 def _value(node: Node) -> Hashable:
     """Equal for nodes that differ only in their tags."""
     return node.op, node.inputs, node.shape, node.dtype
@@ -99,6 +107,10 @@ def _value(node: Node) -> Hashable:
 class _Current(threading.local):
     #: The innermost body that this thread is tracing, if any.
     scope: Scope | None = None
+    #: How many derivatives are being taken of what this thread is tracing.
+    derivatives = 0
+    #: How many transformations of any kind it is traced for.
+    transformations = 0
 
 
 current = _Current()

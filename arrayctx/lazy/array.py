@@ -6,6 +6,9 @@ import sys
 from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn, Self, cast
 from weakref import ref
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.errors import DonatedArrayError, TracedValueError
 from arrayctx.core.spec import ArraySpec, HasSpec
@@ -33,6 +36,11 @@ _INSTEAD_OF_AN_INT = (
     "Use actx.fori_loop in place of range(), and actx.np.dynamic_slice in place of a slice. "
     "Or do that"
 )
+
+_INSTEAD_OF_LOSING = (
+    "Use the functions in actx.np, or actx.stop_gradient(x) for a value without a derivative."
+)
+_WITHOUT_DERIVATIVE = {"branch on", "take int() of", "format"}
 
 _probe = [object()]
 _REFERENCES_WHEN_ALONE = sys.getrefcount(_probe[0])
@@ -145,6 +153,11 @@ class LazyArray(HasSpec, ArrayMethods):
         return self._context.np
 
     def _to_host(self, purpose: str) -> HostArray:
+        if self._node is not None and self.node.trace is not None:
+            from arrayctx.lazy.concrete import concrete  # Few programs get here.
+
+            if (known := concrete(self.node, purpose not in _WITHOUT_DERIVATIVE)) is not None:
+                return self._context._to_numpy([LazyArray(self._context, known.spec, known)])[0]
         self._require_value(purpose)
         return self._context._to_numpy([self])[0]
 
@@ -167,14 +180,27 @@ class LazyArray(HasSpec, ArrayMethods):
                 else f" Or make {inputs[0]} static: as a parameter of its own that is in "
                 'static_argnames, or as a dataclass field with metadata={"static": True}.'
             )
-        place = "the compiled function."
-        if node.trace.is_body:
+        trace = node.trace
+        what = (
+            f"cannot {purpose} this {self.dtype} array of shape {self.shape} while {trace.activity}"
+        )
+        if trace.actual and purpose not in _WITHOUT_DERIVATIVE and self.dtype.kind in "fc":
+            raise TracedValueError(
+                f"{what} {trace.name}(): its derivative by {names} would be lost. "
+                + _INSTEAD_OF_LOSING
+            )
+        place = "the compiled function." if trace.activity == "compiling" else "the function."
+        if trace.is_body:
             place = "the body. Within it, use the functions of actx.np, or actx.host_call."
         raise TracedValueError(
-            f"cannot {purpose} this {self.dtype} array of shape {self.shape} while compiling "
-            f"{node.trace.name}(): it has no value yet, since it depends on {names}. "
+            f"{what} {trace.name}(): it has no value yet, since it depends on {names}. "
             f"{remedy} outside {place}{static}"
         )
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: object = None) -> HostArray:
+        if not self._context._lends_to_numpy:
+            return super().__array__(dtype, copy)
+        return np.asarray(self._to_host("make a NumPy array of"), dtype)
 
     def __setitem__(self, index: object, value: object) -> NoReturn:
         raise TypeError(

@@ -178,6 +178,13 @@ class TracedFunction(CompiledFunction[P, R]):
         return match or self._compile(arguments)
 
     def _compile(self, arguments: Arguments) -> _Match:
+        if self._options.memory_limit is None:
+            return self._compile_once(arguments)
+        from arrayctx.transforms.checkpoints import within_memory  # Few programs get here.
+
+        return within_memory(self._options.memory_limit, lambda: self._compile_once(arguments))
+
+    def _compile_once(self, arguments: Arguments) -> _Match:
         actx, name = self.actx, self._signature.name
         facts, reason = facts_of(arguments), self.program_cache and self._novelty(arguments)
         actx._evaluate(arguments.arrays)

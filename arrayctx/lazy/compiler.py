@@ -22,6 +22,7 @@ from arrayctx.graph.provenance import latest_lines
 from arrayctx.lazy.tracing import Recording
 from arrayctx.rewrite import RuleSet, approximations
 from arrayctx.rewrite.folding import ConstantFolding
+from arrayctx.rewrite.markers import without_markers
 from arrayctx.rewrite.passes import Pass, default_passes, run_passes, transform_all
 from arrayctx.targets.base import BuildOptions, Observer
 from arrayctx.util.diskcache import DiskCache
@@ -126,6 +127,7 @@ class Compiler:
         observe: Observer,
     ) -> tuple[Graph, Graph]:
         self.require_size(sum(bool(node.inputs) for node in graph.all_nodes), "these arrays")
+        graph = without_markers(graph)
         observe("traced", graph)
         transformed = transform_all(graph, transform, "transform_dag")
         observe("transformed", transformed)

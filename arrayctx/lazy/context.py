@@ -46,6 +46,11 @@ logger = logging.getLogger("arrayctx")
 class LazyArrayContext(ArrayContext):
     """Records operations in a graph, and compiles that when a value is needed."""
 
+    #: Whether NumPy may take the values of its arrays unasked, as it does those of an index.
+    _lends_to_numpy = False
+    #: The errors after which a body that was being traced is run as plain Python.
+    _untraceable: tuple[type[Exception], ...] = ()
+
     def __init__(
         self, target: AnyTarget, compile_trace_callback: TraceCallback | None, options: LazyOptions
     ) -> None:
@@ -110,6 +115,10 @@ class LazyArrayContext(ArrayContext):
     def _control(self) -> TracedControlFlow:
         return TracedControlFlow(self)
 
+    def _traced(self, run: Callable[[LazyArrayContext], R]) -> R:
+        with attributed_to(caller()):
+            return run(self)
+
     def _apply(self, call: RoutineCall) -> object:
         with attributed_to(caller()):
             nodes = call.build(lambda position: self._thaw(call.operands[position]).node)
@@ -123,6 +132,8 @@ class LazyArrayContext(ArrayContext):
 
     def _transfer(self, transfer: Transfer, operands: Sequence[Array]) -> Sequence[Array]:
         """A trace records it. Otherwise it starts now, since its results may never be evaluated."""
+        if scopes.current.transformations:
+            raise NotImplementedError(f"{transfer.name} has no derivative, and cannot be mapped")
         if scopes.current.scope is not None:
             raise NotImplementedError(
                 f"{transfer.name} cannot be in the body of a loop or branch on a lazy context. "

@@ -13,10 +13,10 @@ from arrayctx.control.host import TOKEN, HostFunction
 from arrayctx.control.tree_types import TreeType
 from arrayctx.core.dtypes import INT64, Scalar
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph import Graph, Loop, Node, Switch, build, scopes
+from arrayctx.graph import Graph, Loop, Node, Switch, build
 from arrayctx.graph.bodies import Body
 from arrayctx.graph.build.calls import ENDLESS, compound
-from arrayctx.graph.primitives import Call, Compound
+from arrayctx.graph.primitives import TRIAL, Call, Compound
 from arrayctx.graph.provenance import attributed_to, caller
 from arrayctx.graph.scopes import Scope
 from arrayctx.lazy import tracing
@@ -77,10 +77,10 @@ class TracedControlFlow(EagerControlFlow):
             if length == 0:
                 empty = [build.full((0, *x.shape), 0, x.dtype) for x in trip.stacked.specs]
                 return carry.build(carry.first), self._tree(trip.stacked, empty)
-            count = _node_of(ENDLESS if call.count is None else call.count, ArraySpec((), INT64))
-            initial = list(map(_node_of, carry.first, carry.specs))
+            count = node_of(ENDLESS if call.count is None else call.count, ArraySpec((), INT64))
+            initial = list(map(node_of, carry.first, carry.specs))
             if call.test:
-                initial.append(_node_of(call.test(self._tree(carry, initial)), TOKEN))
+                initial.append(node_of(call.test(self._tree(carry, initial)), TOKEN))
             carries = trip.has_effects + len(initial)
             flag = carries - 1 if call.test else None
             op = Loop(
@@ -90,9 +90,10 @@ class TracedControlFlow(EagerControlFlow):
                 length,
                 call.reverse,
                 flag,
+                call.checkpoints,
                 has_effects=trip.has_effects,
             )
-            rows = map(_node_of, sliced.first, sliced.specs)
+            rows = map(node_of, sliced.first, sliced.specs)
             results = self._run(op, [count, *initial, *rows, *trip.captured])
         return carry.build(results[: len(carry.specs)]), trip.stacked.build(results[len(initial) :])
 
@@ -103,6 +104,8 @@ class TracedControlFlow(EagerControlFlow):
         """
         carry, specs = call.carry, list(call.carry.specs)
         with self._tracing(call.name) as run:
+            if length == 0:
+                run.scope.trace.activity = TRIAL
             stand_in = run.scope.stand_in
             counter = stand_in("the loop's index", _INDEX, (0, (length or ENDLESS // 2) - 1))
             old = list(map(stand_in, carry.paths, specs))
@@ -112,10 +115,10 @@ class TracedControlFlow(EagerControlFlow):
             values = self._admit(carry, state)
             if carry.specs != specs:
                 return None
-            new = list(map(_node_of, values, specs))
-            flags = [_node_of(call.test(self._tree(carry, new)), TOKEN)] if call.test else []
+            new = list(map(node_of, values, specs))
+            flags = [node_of(call.test(self._tree(carry, new)), TOKEN)] if call.test else []
             stacked = self._own(TreeType(y, "y", ""))
-            outputs = [*new, *flags, *map(_node_of, stacked.first, map(_strong, stacked.specs))]
+            outputs = [*new, *flags, *map(node_of, stacked.first, map(_strong, stacked.specs))]
             captured: dict[Node, int] = {}
             has_effects = run.effects.last is not None
             stand_ins = [counter, *old, *[None] * len(flags), *rows]
@@ -140,7 +143,7 @@ class TracedControlFlow(EagerControlFlow):
                 with self._tracing(name) as run:
                     result = branch(*operands)
                     kind = kind or TreeType(result, "result", complaint)
-                    runs.append((run, list(map(_as_node, self._admit(kind, result, source)))))
+                    runs.append((run, list(map(as_node, self._admit(kind, result, source)))))
             assert kind is not None
             captured: dict[Node, int] = {}
             has_effects = any(run.effects.last is not None for run, _ in runs)
@@ -149,7 +152,7 @@ class TracedControlFlow(EagerControlFlow):
                 with run.scope.trace.resumed():
                     outputs = list(map(_converted, nodes, kind.specs))
                     bodies.append(run.close([None], outputs, captured, has_effects))
-            chosen = _node_of(index, ArraySpec((), INT64))
+            chosen = node_of(index, ArraySpec((), INT64))
             if name == "switch":
                 chosen = build.pointwise(
                     "minimum", build.pointwise("maximum", chosen, 0), len(runs) - 1
@@ -162,7 +165,7 @@ class TracedControlFlow(EagerControlFlow):
             return super()._call(function, values)
         with attributed_to(caller()):
             on_device = [x if not isinstance(x, np.ndarray) else build.from_host(x) for x in values]
-            nodes = list(map(_node_of, on_device, map(_strong, function.operands[1:])))
+            nodes = list(map(node_of, on_device, map(_strong, function.operands[1:])))
             return self._run(Call(function), nodes)
 
     def _as_integer(self, value: object) -> int:
@@ -174,8 +177,7 @@ class TracedControlFlow(EagerControlFlow):
     @contextmanager
     def _tracing(self, name: str) -> Iterator[_Tracing]:
         # Constant folding will compute what is known, but only in a compiled function.
-        enclosing = scopes.current.scope
-        keeps_known = enclosing.keeps_known if enclosing else tracing.current.trace is not None
+        keeps_known = tracing.current.is_compiling
         with tracing.nested(name) as trace:
             trace.is_body = True
             scope = Scope(trace, keeps_known)
@@ -194,18 +196,20 @@ class TracedControlFlow(EagerControlFlow):
         if effects is None:
             actx._ready([actx._deferred(token), *arrays])
         else:
-            effects.last = token
+            effects.advance(token)
         return arrays
 
     def _tree(self, kind: TreeType, nodes: Sequence[Node]) -> object:
         return kind.build(map(self._actx._deferred, nodes))
 
 
-def _node_of(value: object, spec: ArraySpec) -> Node:
-    return _converted(_as_node(value), spec)
+def node_of(value: object, spec: ArraySpec) -> Node:
+    """The node of an array or a number, with the dtype of *spec*."""
+    return _converted(as_node(value), spec)
 
 
-def _as_node(value: object) -> Node:
+def as_node(value: object) -> Node:
+    """The node of an array or a number."""
     if isinstance(value, KnownNumber):
         return build.constant(value._number)
     if isinstance(value, LazyArray):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, ParamSpec, TypeVar, cast
 from arrayctx.core.dtypes import is_scalar
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.tags import Boundary
-from arrayctx.graph import Graph, Input, Node, Primitive, build
+from arrayctx.graph import Graph, Input, Node, Primitive, build, scopes
 from arrayctx.graph.node import innermost
 from arrayctx.graph.primitives import Trace
 from arrayctx.lazy.arguments import Arguments
@@ -60,6 +60,8 @@ class OutlinedFunction(Handle, Generic[P, R]):
         self._templates: ProgramCache[_Template] = ProgramCache()
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        if scopes.current.derivatives:  # A template would lack the custom rules.
+            return self._f(*args, **kwargs)
         arguments = Arguments(self._actx, self._signature, args, kwargs)
         template, statics, numbers = self._look_up(arguments)
         if template.has_effects:  # A copy of its graph would have none.
@@ -93,7 +95,7 @@ class OutlinedFunction(Handle, Generic[P, R]):
 
     def _trace(self, arguments: Arguments) -> _Template:
         name = self._signature.name
-        with tracing(name) as trace:
+        with tracing(name, is_compiling=False) as trace:
             prefix = f"{name}#{next(_numbers)}:"
             earlier = [each.form for each in self._templates.snapshot()]
             recording = record(self._actx, self._f, arguments, trace, prefix, earlier)

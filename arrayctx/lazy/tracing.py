@@ -48,10 +48,13 @@ class Effects:
         self.last: Node | None = None
 
     def token(self) -> Node:
-        """What the next effect takes. It must put its own in :attr:`last`."""
+        """What the next effect takes. Its own goes to :meth:`advance`."""
         if self.last is None:
             self.first = self.last = self._start()
         return self.last
+
+    def advance(self, token: Node) -> None:
+        self.last = token
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -67,6 +70,8 @@ class _Current(threading.local):
     effects: Effects | None = None
     #: Whether it is to find what has changed, so that outlined functions must be traced again too.
     afresh = False
+    #: Whether the outermost trace is that of a compiled function.
+    is_compiling = False
 
     def __init__(self) -> None:
         #: The transfers so far of the function that is being recorded, each with what it sends.
@@ -78,25 +83,26 @@ current = _Current()
 
 
 @contextmanager
-def tracing(name: str, afresh: bool = False) -> Iterator[Trace]:
+def tracing(name: str, afresh: bool = False, is_compiling: bool = True) -> Iterator[Trace]:
     """A new trace, unless one is under way. Once it ends, its values are of no use."""
     if current.trace is not None:
         yield current.trace
         return
     trace = current.trace = Trace(name)
-    current.afresh = afresh
+    current.afresh, current.is_compiling = afresh, is_compiling
     try:
         with trace.source_map.applied(), rare_collections():
             yield trace
     finally:
-        current.trace, current.afresh, trace.active = None, False, False
+        current.trace, trace.active = None, False
+        current.afresh = current.is_compiling = False
 
 
 @contextmanager
 def nested(name: str) -> Iterator[Trace]:
     """A new trace, within any that is under way."""
     if (outer := current.trace) is None:
-        with tracing(name) as trace:
+        with tracing(name, is_compiling=False) as trace:
             yield trace
         return
     trace = current.trace = Trace(name, source_map=outer.source_map, outer=outer)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from types import MethodType
-from typing import TYPE_CHECKING, ClassVar, Literal, NoReturn, Self, TypeVar, cast
+from typing import TYPE_CHECKING, ClassVar, Literal, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -273,7 +273,7 @@ class ArrayMethods:
 
     # NumPy's protocols
 
-    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+    def __array__(self, dtype: DTypeLike | None = None, copy: object = None) -> HostArray:
         raise TypeError(
             f"this {self.dtype} array of shape {self.shape} is not copied to the host silently. "
             "Call actx.to_numpy(x) for a NumPy array, or use the functions in actx.np."

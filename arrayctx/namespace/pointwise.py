@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from arrayctx.core.dtypes import FLOAT64, integer_range, supported_dtype
-from arrayctx.graph import Constant, Node, build
+from arrayctx.graph import Constant, Node, build, scopes
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.routine import Routine, routine
 from arrayctx.ops import FUNCTIONS
@@ -59,13 +59,20 @@ def power(x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None) -> Node:
     if 2 * known.real in range(1 - MAX_MULTIPLIED_POWER, MAX_MULTIPLIED_POWER, 2):
         # pow() takes -0.0 for 0.0, and -inf for inf, where sqrt() would not.
         size = build.where(pointwise("equal", base, -math.inf), math.inf, pointwise("add", base, 0))
-        root, whole = pointwise("sqrt", size), int(abs(known.real))
+        root, whole = at_zero_constant(pointwise("sqrt", size), size), int(abs(known.real))
         raised = pointwise("multiply", _multiplied(size, whole), root) if whole else root
         return raised if known.real > 0 else pointwise("reciprocal", raised)
     if known in range(-MAX_MULTIPLIED_POWER // 2, MAX_MULTIPLIED_POWER + 1) and known != 0:
         factor = base if known.real > 0 else pointwise("reciprocal", base)
         return _multiplied(factor, abs(int(known.real)))
     return result
+
+
+def at_zero_constant(value: Node, size: Node) -> Node:
+    """*value*, which is 0 where *size* is. Its derivative there is then 0, and not infinite."""
+    return (
+        build.where(pointwise("equal", size, 0), 0, value) if scopes.current.derivatives else value
+    )
 
 
 def _multiplied(x: Node, times: int) -> Node:

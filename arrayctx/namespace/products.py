@@ -14,7 +14,7 @@ from arrayctx.core.shapes import AxesLike, ShapeLike, broadcast_shapes, integers
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.joining import stack, unstack
-from arrayctx.namespace.pointwise import power
+from arrayctx.namespace.pointwise import at_zero_constant, power
 from arrayctx.namespace.reductions import max_, min_, squared_modulus, sum_
 from arrayctx.namespace.routine import routine
 from arrayctx.namespace.shape import diagonal, moveaxis, ravel, squeeze
@@ -145,9 +145,11 @@ def norm(
             f"a norm runs over one or two axes, not over {len(axes)} of shape {x.shape}"
         )
     if ord is None or ord == (2 if len(axes) == 1 else "fro"):
-        return pointwise("sqrt", sum_(squared_modulus(x), axes, keepdims=keepdims))
+        squares = sum_(squared_modulus(x), axes, keepdims=keepdims)
+        return at_zero_constant(pointwise("sqrt", squares), squares)
     size = pointwise("absolute", x)
     result = _vector_norm(size, ord, *axes) if len(axes) == 1 else _matrix_norm(size, ord, *axes)
+    result = at_zero_constant(result, result)
     return result if keepdims else squeeze(result, axes)
 
 

@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from arrayctx.graph import Graph, Loop, Node, Result, Switch
 from arrayctx.graph.bodies import Body, parameter, position_of
@@ -38,7 +38,7 @@ def prune(graph: Graph) -> Graph:
     for node in (each for each in reversed(graph.nodes) if each in live):
         if isinstance(node.op, Result):
             wanted[node.inputs[0]].add(node.op.position)
-        if isinstance(node.op, ControlFlow):
+        if isinstance(node.op, Loop | Switch):
             pruned[node] = _pruned(node.op, wanted[node] | ({0} if node.op.has_effects else set()))
             live.update(node.inputs[k] for k in pruned[node].inputs)
         else:
@@ -61,7 +61,7 @@ def prune(graph: Graph) -> Graph:
 
 def _passed_through(node: Node) -> Node | None:
     """The input that a result is, if each body returns it unchanged."""
-    if not (isinstance(node.op, Result) and isinstance(op := node.inputs[0].op, ControlFlow)):
+    if not (isinstance(node.op, Result) and isinstance(op := node.inputs[0].op, Loop | Switch)):
         return None
     k = node.op.position
     position, *others = {position_of(body.outputs[k]) for body in op.bodies}
@@ -107,7 +107,11 @@ def _pruned_loop(op: Loop, wanted: Collection[int]) -> _Pruned:
 
 
 def _part(body: Body, outputs: Sequence[int]) -> Body:
-    return Body(prune(Graph.of(*[body.outputs[k] for k in outputs])))
+    """Each round of a loop's search would else repeat the search of each loop within it."""
+    key = "pruned", *outputs
+    if key not in body.analyses:
+        body.analyses[key] = Body(prune(Graph.of(*[body.outputs[k] for k in outputs])))
+    return cast(Body, body.analyses[key])
 
 
 def _renumbered(body: Body, inputs: Sequence[int]) -> Body:

@@ -85,6 +85,8 @@ class ProgramPlan:
     communications: tuple[tuple[int, str], ...] = ()
     #: The same for the start of each loop or branch, which ends in "{", and for its end, "}".
     blocks: tuple[tuple[int, str], ...] = ()
+    #: How much of the temporaries is what loops keep for their reverse derivatives.
+    tape_bytes: int = 0
 
     @property
     def kernel_count(self) -> int:
@@ -106,9 +108,9 @@ class ProgramPlan:
 
     def __str__(self) -> str:
         kernels = f"{self.kernel_count} kernel{'' if self.kernel_count == 1 else 's'}"
-        summary = (
-            f"{kernels} and {format_bytes(self.temporary_bytes)} of temporaries on {self.device}"
-        )
+        tape = f" ({format_bytes(self.tape_bytes)} of tape)" * bool(self.tape_bytes)
+        temporaries = f"{format_bytes(self.temporary_bytes)} of temporaries{tape}"
+        summary = f"{kernels} and {temporaries} on {self.device}"
         lines = [(n, f"  -- {text}") for n, text in self.communications]
         lines += self.blocks
         lines += [(n, f"{n:3}. {kernel}") for n, kernel in enumerate(self.kernels)]
@@ -159,6 +161,7 @@ def joined_plan(pieces: Sequence[ProgramPlan | str], temporary_bytes: int) -> Pr
         tuple(buffers),
         tuple(communications),
         tuple(blocks),
+        sum(each.tape_bytes for each in parts),
     )
 
 

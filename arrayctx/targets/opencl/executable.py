@@ -79,7 +79,8 @@ class OpenCLExecutable(Executable[Memory | None]):
             elif isinstance(item, Repeat):
                 self._repeat(item, slots)
             else:
-                self._run(item.branches[self._read(slots[item.index], INT64)], slots)
+                index = self._read(slots[item.index], INT64) if item.branches[1:] else 0
+                self._run(item.branches[index], slots)
 
     def _repeat(self, loop: Repeat[int], slots: list[cl.Buffer]) -> None:
         trips = loop.trips if loop.count is None else self._read(slots[loop.count], INT64)

@@ -1,0 +1,192 @@
+"""What users can tell derivatives: their own rules, what is constant, and what to recompute.
+
+All of it is only called while a derivative is being taken. A rule usually calls its own function,
+so it is traced for one derivative less, and the last time that function is plain.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from arrayctx.control.tree_types import TreeType, describe
+from arrayctx.core.errors import DerivativeError
+from arrayctx.functional.prefixes import expand_prefix
+from arrayctx.functional.tracing import Tree, trace
+from arrayctx.graph import Graph, Node, Pointwise, build
+from arrayctx.graph.bodies import Body, parameter
+from arrayctx.graph.build import pointwise
+from arrayctx.graph.build.calls import compound
+from arrayctx.graph.inference import make_node
+from arrayctx.graph.primitives import CustomDerivative, StopGradient
+from arrayctx.lazy.array import LazyArray
+from arrayctx.lazy.tracing import Effects
+from arrayctx.transforms.basics import cut, downstream, is_inexact, placeholder, strong, zeros
+
+if TYPE_CHECKING:
+    from arrayctx.lazy.context import LazyArrayContext
+
+
+def stop_gradient(actx: LazyArrayContext, tree: object) -> object:
+    def stopped(leaf: object) -> object:
+        if not (isinstance(leaf, LazyArray) and is_inexact(leaf) and leaf.node.trace):
+            return leaf
+        return actx._deferred(make_node(StopGradient(), [leaf.node]).with_spec(leaf.spec))
+
+    kind = TreeType(tree, "x", "")
+    return kind.build(map(stopped, kind.first))
+
+
+def checkpoint(actx: LazyArrayContext, call: Callable[[], object]) -> object:
+    """A choice of one branch. The reverse derivative of a branch computes its values again."""
+    return actx._control._branch("checkpoint", np.int64(0), {"f": call}, ())
+
+
+def with_jvp(
+    actx: LazyArrayContext,
+    name: str,
+    rule: Callable[[object, object], object],
+    args: Sequence[object],
+) -> object:
+    """The value that ``rule(args, tangents)`` gives, with its tangent for a derivative."""
+
+    def apply(arguments: Tree, nodes: Sequence[Node]) -> _Applied:
+        unknowns = list(map(placeholder, nodes))
+        tangents = [t if is_inexact(t) else zeros(t) for t in unknowns]
+        value, tangent = _pair(name, "jvp", rule(arguments.build(nodes), arguments.build(tangents)))
+        result = Tree(actx, value, "result")
+        return result, unknowns, _derivatives(actx, result, value, tangent, name)
+
+    return _with_rule(actx, name, False, apply, args)
+
+
+def with_vjp(
+    actx: LazyArrayContext,
+    name: str,
+    forward: Callable[[Sequence[object]], object],
+    backward: Callable[[object, object], object],
+    args: Sequence[object],
+) -> object:
+    """The value that ``forward(args)`` gives, with ``backward(residuals, cotangent)``."""
+
+    def apply(arguments: Tree, nodes: Sequence[Node]) -> _Applied:
+        own = arguments.build(nodes)
+        assert isinstance(own, tuple)
+        value, residuals = _pair(name, "fwd", forward(own))
+        result = Tree(actx, value, "result")
+        unknowns = list(map(placeholder, result.nodes))
+        found = backward(residuals, result.build(unknowns))
+        if not (isinstance(found, tuple | list) and len(found) == len(own)):
+            raise DerivativeError(
+                f"the bwd rule of {name}() must return a tuple with a cotangent for each of its "
+                f"{len(own)} arguments, not {describe(found)}"
+            )
+        return result, unknowns, _derivatives(actx, Tree(actx, own, "args"), own, found, name)
+
+    return _with_rule(actx, name, True, apply, args)
+
+
+#: A function's value, the unknowns that its rule takes, and what the rule gives for those.
+_Applied = tuple[Tree, list[Node], list[Node]]
+
+
+class _UnorderedEffects(Effects):
+    """A rule's two halves run at different times, so neither's effects may wait for the other's."""
+
+    def token(self) -> Node:
+        super().token()
+        assert self.first is not None
+        return self.first
+
+    def advance(self, token: Node) -> None:
+        assert self.last is not None
+        self.last = pointwise("logical_or", self.last, token)
+
+
+def _with_rule(
+    actx: LazyArrayContext,
+    name: str,
+    is_reverse: bool,
+    apply: Callable[[Tree, Sequence[Node]], _Applied],
+    args: Sequence[object],
+) -> object:
+    arguments = Tree(actx, tuple(args), "args")
+    applied: list[_Applied] = []
+
+    def call(stand_ins: list[Node]) -> object:
+        applied.append(apply(arguments, stand_ins))
+        return [actx._deferred(x) for x in (*applied[0][0].nodes, *applied[0][2])]
+
+    given = [
+        (path, x, x.spec) for path, x in zip(arguments.type.paths, arguments.nodes, strict=True)
+    ]
+    traced = trace(actx, name, "differentiating", call, given, -1, _UnorderedEffects)
+    (result, unknowns, _), outputs = applied[0], list(traced.body(traced.arguments))
+    linear = downstream(unknowns, outputs, set(traced.arguments) - set(unknowns))
+    late = build.constant(np.False_)
+    if traced.has_effects:
+        outputs[-1], late = _split_tokens(outputs[-1], linear)
+    nodes, count = traced.finish(actx, outputs), len(result.nodes)
+    values, derived = nodes[:count], nodes[count:]
+    # A value may share a loop with its tangent.
+    values = list(Graph.of(*values).substitute({x: zeros(x) for x in unknowns}).outputs)
+    if late.inputs:  # They happen when the derivative is computed.
+        derived = [build.where(late, zeros(x), x) for x in derived]
+    linear = downstream(unknowns, derived, set(traced.arguments) - set(unknowns))
+    used = [
+        x for x in traced.arguments[len(given) :] if x.trace and is_inexact(x) and x not in linear
+    ]
+    inputs = [*values, *arguments.nodes, *used]
+    places = {x: k for k, x in enumerate(unknowns, 0 if is_reverse else count)}
+    places |= {x: k for k, x in enumerate(cut(derived, linear), len(inputs))}
+    inputs += list(places)[len(unknowns) :]
+    rule = Body(Graph.of(*derived).substitute({x: parameter(k, x.spec) for x, k in places.items()}))
+    specs = tuple(x.spec for x in values)
+    op = CustomDerivative(name, rule, is_reverse, specs, len(given), len(used))
+    return result.build(compound(op, inputs))
+
+
+def _split_tokens(joined: Node, linear: dict[Node, None]) -> tuple[Node, Node]:
+    """The token for the effects that need no tangent, and that for the others."""
+    groups: tuple[list[Node], list[Node]] = [], [build.constant(np.False_)]
+    while isinstance(joined.op, Pointwise):
+        joined, token = joined.inputs
+        groups[token in linear].append(token)
+    early, late = (
+        functools.reduce(functools.partial(pointwise, "logical_or"), x)
+        for x in ([joined, *groups[0]], groups[1])
+    )
+    return early, late
+
+
+def _pair(name: str, rule: str, result: object) -> tuple[object, object]:
+    if not (isinstance(result, tuple | list) and len(result) == 2):
+        raise DerivativeError(
+            f"the {rule} rule of {name}() must return a pair, not {describe(result)}"
+        )
+    return result[0], result[1]
+
+
+def _derivatives(
+    actx: LazyArrayContext, like: Tree, tree: object, given: object, name: str
+) -> list[Node]:
+    """The tangents or cotangents that a rule has *given* for *tree*. None stands for zeros."""
+
+    def fail(problem: str) -> DerivativeError:
+        return DerivativeError(f"what the rule of {name}() returns {problem}")
+
+    found = []
+    entries = expand_prefix(given, tree, like.root, fail)
+    for entry, path, own in zip(entries, like.type.paths, like.nodes, strict=True):
+        if entry is None or not is_inexact(own):
+            found.append(zeros(own))
+            continue
+        node = next(iter(Tree(actx, entry, path).nodes), None)
+        loses_parts = node is not None and node.dtype.kind == "c" and own.dtype.kind == "f"
+        if node is None or node.shape != own.shape or loses_parts:
+            raise fail(f"has {describe(entry)} for {path}, which is {own.spec}")
+        found.append(build.cast(strong(node), own.dtype))
+    return found

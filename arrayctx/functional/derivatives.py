@@ -1,0 +1,251 @@
+"""Derivatives of functions on trees, with JAX's arguments and conventions."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, SupportsIndex, TypeAlias
+
+from arrayctx.control.tree_types import TreeType, describe
+from arrayctx.core.errors import DerivativeError
+from arrayctx.functional.tracing import Traced, Tree, name_of, trace
+from arrayctx.graph import Node, build, scopes
+from arrayctx.transforms.basics import is_inexact, or_zeros, placeholder, strong
+from arrayctx.transforms.forward import Dual, push_forward, scattered
+from arrayctx.transforms.jacobians import matrices
+from arrayctx.transforms.reverse import linearize
+from arrayctx.transforms.tangents import Tangents
+from arrayctx.util.signatures import Signature
+
+if TYPE_CHECKING:
+    from arrayctx.lazy.context import LazyArrayContext
+
+Function: TypeAlias = Callable[..., object]
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which derivative of which call."""
+
+    #: The transformation, for messages.
+    name: str
+    f: Function
+    args: Sequence[object]
+    kwargs: Mapping[str, object]
+    argnums: int | Sequence[int]
+    has_aux: bool = False
+    holomorphic: bool = False
+    allow_int: bool = False
+
+    def fail(self, problem: str) -> DerivativeError:
+        return DerivativeError(f"{self.name} of {name_of(self.f)}(): {problem}")
+
+
+class _Differentiable:
+    """The traced call. Its body's first outputs are the value's, and the others are auxiliary."""
+
+    def __init__(self, actx: LazyArrayContext, request: Request) -> None:
+        self.actx, self.request = actx, request
+        places, name_at = _positions(request), Signature(request.f).name_at
+        self.arguments = [Tree(actx, request.args[k], name_at(k), _TANGENT) for k in places]
+        self.inputs = [node for each in self.arguments for node in each.nodes]
+        paths = [path for each in self.arguments for path in each.type.paths]
+        for path, node in zip(paths, self.inputs, strict=True):
+            self._require_input(path, node)
+        self.active = [k for k, node in enumerate(self.inputs) if is_inexact(node)]
+
+        def call(stand_ins: list[Node]) -> object:
+            args = list(request.args)
+            for k, tree in zip(places, self.trees(stand_ins), strict=True):
+                args[k] = tree
+            result = request.f(*args, **request.kwargs)
+            if request.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+                raise request.fail(
+                    f"has_aux=True needs a pair (value, aux), not {describe(result)}"
+                )
+            pair = (
+                (result[0], result[1])
+                if request.has_aux and isinstance(result, Sequence)
+                else (result, None)
+            )
+            self.value, self._aux = TreeType(pair[0], "result", ""), TreeType(pair[1], "aux", "")
+            self.returned = describe(pair[0])
+            return pair
+
+        given = [(path, x, x.spec) for path, x in zip(paths, self.inputs, strict=True)]
+        self.traced: Traced = trace(actx, name_of(request.f), "differentiating", call, given, 1)
+        self.outputs = range(len(self.value.specs))
+
+    def trees(self, nodes: Sequence[Node]) -> list[object]:
+        """The differentiated arguments, with other arrays."""
+        remaining = iter(nodes)
+        return [each.build([next(remaining) for _ in each.nodes]) for each in self.arguments]
+
+    def like_arguments(self, nodes: Sequence[Node]) -> object:
+        """One tree, or a tuple of them if *argnums* is a sequence."""
+        trees = self.trees(nodes)
+        return tuple(trees) if isinstance(self.request.argnums, Sequence) else trees[0]
+
+    def results(self, outputs: Sequence[Node]) -> tuple[list[Node], object]:
+        """The nodes of the value, and the auxiliary tree."""
+        nodes, count = self.traced.finish(self.actx, outputs), len(self.outputs)
+        return list(map(strong, nodes[:count])), self._aux.build(
+            map(self.actx._deferred, nodes[count:])
+        )
+
+    def like_value(self, nodes: Sequence[Node]) -> object:
+        return self.value.build(map(self.actx._deferred, nodes))
+
+    def forward(self, tangents: Tangents) -> tuple[Sequence[Node], list[Node]]:
+        """The body's outputs, and the value's tangents."""
+        arguments = self.traced.arguments
+        given = Dual(arguments, [*tangents, *[None] * (len(arguments) - len(tangents))])
+        outputs, derived = push_forward(self.traced.body, given, self.outputs)
+        return outputs, [or_zeros(derived[k], outputs[k]) for k in self.outputs]
+
+    def reverse(self) -> tuple[list[Node], object, Callable[[Tangents], list[Node]]]:
+        """The value, the auxiliary tree, and what takes the value's cotangents to the inputs'."""
+        body = self.traced.body
+        outputs, transposed = linearize(body, self.traced.arguments, self.active, self.outputs)
+
+        def pullback(cotangents: Tangents) -> list[Node]:
+            if (scope := scopes.current.scope) is not None:
+                for node in transposed.residuals:  # A loop must not compute them again.
+                    scope.note_used(node)
+            found = transposed(scattered(cotangents, self.outputs, len(body)))
+            return self.traced.after_effects(list(map(or_zeros, found, self.inputs)))
+
+        return *self.results(outputs), pullback
+
+    def require_outputs(self, kinds: str) -> None:
+        for path, spec in zip(self.value.paths, self.value.specs, strict=True):
+            if spec.dtype.kind not in kinds:
+                raise self.request.fail(f"{path} is {spec.dtype}, but must be {_KINDS[kinds]}")
+
+    def _require_input(self, path: str, node: Node) -> None:
+        request = self.request
+        if request.holomorphic and node.dtype.kind != "c":
+            raise request.fail(
+                f"holomorphic=True needs complex arguments, but {path} is {node.dtype}"
+            )
+        if not (is_inexact(node) or request.allow_int):
+            raise request.fail(
+                f"cannot differentiate with respect to {path}, which is {node.dtype}. Convert it "
+                "to a float, or leave it out of the differentiated arguments."
+            )
+
+
+_TANGENT = "{source}: {path} is {old}, so its tangent must be too, but that is {new}"
+_COTANGENT = "vjp: {path} is {old}, so its cotangent must be too, but that is {new}"
+_KINDS = {
+    "f": "real. For a complex-differentiable function pass holomorphic=True, or else use vjp",
+    "c": "complex, since holomorphic=True",
+}
+
+
+def _positions(request: Request) -> list[int]:
+    argnums, count = request.argnums, len(request.args)
+    listed = argnums if isinstance(argnums, Sequence) else [argnums]
+    if not all(isinstance(each, SupportsIndex) for each in listed):
+        raise request.fail(f"argnums must be an integer or a sequence of them, not {argnums!r}")
+    if not all(-count <= operator.index(each) < count for each in listed):
+        raise request.fail(f"argnums={argnums!r}, but the call has {count} positional arguments")
+    places = [operator.index(each) % count for each in listed]
+    if len(set(places)) < len(places):
+        raise request.fail(f"argnums={argnums!r} names an argument twice")
+    return places
+
+
+def value_and_grad(actx: LazyArrayContext, request: Request) -> tuple[object, object, object]:
+    """The value, the auxiliary tree and the gradient."""
+    call = _Differentiable(actx, request)
+    if call.value.paths != ["result"] or call.value.specs[0].shape:
+        raise request.fail(
+            f"the function must return one number, but returns {call.returned}. Sum it, pass "
+            "has_aux=True to return more beside it, or use jacrev or vjp."
+        )
+    call.require_outputs("c" if request.holomorphic else "f")
+    values, aux, pullback = call.reverse()
+    gradient = pullback([build.full((), 1, values[0].dtype)])
+    return call.like_value(values), aux, call.like_arguments(gradient)
+
+
+def jvp(
+    actx: LazyArrayContext, request: Request, tangents: Sequence[object]
+) -> tuple[object, object, object]:
+    """The value, its tangent and the auxiliary tree."""
+    call = _Differentiable(actx, request)
+    given = [
+        x for each, t in zip(call.arguments, tangents, strict=True) for x in each.like(t, "jvp")
+    ]
+    outputs, derived = call.forward(given)
+    values, aux = call.results(outputs)
+    return call.like_value(values), call.like_value(call.traced.after_effects(derived)), aux
+
+
+def vjp(
+    actx: LazyArrayContext, request: Request
+) -> tuple[object, Callable[[object], object], object]:
+    """The value, the function from its cotangent to the arguments', and the auxiliary tree."""
+    call = _Differentiable(actx, request)
+    values, aux, pullback = call.reverse()
+    value = call.like_value(values)
+    expected = Tree(actx, value, "result", _COTANGENT)
+    return value, lambda cotangent: call.like_arguments(pullback(expected.like(cotangent))), aux
+
+
+def jacfwd(actx: LazyArrayContext, request: Request) -> tuple[object, object]:
+    """The Jacobian and the auxiliary tree."""
+    call = _Differentiable(actx, request)
+    if request.holomorphic:
+        call.require_outputs("c")
+    elif any(node.dtype.kind == "c" for node in call.inputs):
+        raise request.fail("a complex argument needs holomorphic=True. Or use jvp or jacrev.")
+    unknown, parts = _joined(call.inputs)
+    outputs, derived = call.forward(parts)
+    found, outputs = matrices(derived, unknown, outputs)
+    _, aux = call.results(outputs)
+    blocks = [_blocks(matrix, call.inputs) for matrix in call.traced.after_effects(found)]
+    rows = [
+        [_swapped(block, x.ndim) for block, x in zip(row, call.inputs, strict=True)]
+        for row in blocks
+    ]
+    return _nested(call, rows), aux
+
+
+def jacrev(actx: LazyArrayContext, request: Request) -> tuple[object, object]:
+    """The same, by the reverse mode."""
+    call = _Differentiable(actx, request)
+    call.require_outputs("c" if request.holomorphic else "f")
+    values, aux, pullback = call.reverse()
+    unknown, parts = _joined(values)
+    columns = [_blocks(matrix, values) for matrix in matrices(pullback(parts), unknown)[0]]
+    return _nested(call, [[column[k] for column in columns] for k in call.outputs]), aux
+
+
+def _joined(nodes: Sequence[Node]) -> tuple[Node, list[Node]]:
+    """An unknown vector with an entry for each of those of *nodes*, and its part for each."""
+    dtype = build.common_dtype(list(map(strong, nodes)) or [build.constant(0.0)])
+    unknown = placeholder(build.full((sum(x.size for x in nodes),), 0, dtype))
+    return unknown, [
+        build.cast(part, x.dtype) for part, x in zip(_blocks(unknown, nodes), nodes, strict=True)
+    ]
+
+
+def _blocks(matrix: Node, nodes: Sequence[Node]) -> list[Node]:
+    """*matrix* cut along its first axis, which is replaced by the axes of each of *nodes*."""
+    blocks, start = [], 0
+    for x in nodes:
+        rows = build.slice_axis(matrix, 0, slice(start, start := start + x.size))
+        blocks.append(build.reshape(rows, (*x.shape, *matrix.shape[1:])))
+    return blocks
+
+
+def _swapped(block: Node, leading: int) -> Node:
+    return build.transpose(block, [*range(leading, block.ndim), *range(leading)])
+
+
+def _nested(call: _Differentiable, rows: Sequence[Sequence[Node]]) -> object:
+    """A tree like the value, with one like the arguments for each leaf."""
+    return call.value.build(map(call.like_arguments, rows))

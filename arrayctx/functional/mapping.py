@@ -1,0 +1,161 @@
+"""``vmap`` of functions on trees."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, SupportsIndex
+
+from arrayctx.control.tree_types import TreeType
+from arrayctx.functional.prefixes import expand_prefix
+from arrayctx.functional.tracing import Tree, name_of, trace
+from arrayctx.graph import Node, build
+from arrayctx.lazy.control import as_node
+from arrayctx.transforms.basics import move_axis, strong
+from arrayctx.transforms.batch_rules import Batch, Value
+from arrayctx.transforms.batching import map_over
+from arrayctx.util.signatures import Signature
+
+if TYPE_CHECKING:
+    from arrayctx.lazy.context import LazyArrayContext
+
+
+@dataclass(frozen=True)
+class MapRequest:
+    f: Callable[..., object]
+    args: Sequence[object]
+    kwargs: Mapping[str, object]
+    in_axes: object
+    out_axes: object
+    axis_size: int | None
+
+    def fail(self, problem: str) -> ValueError:
+        return ValueError(f"vmap of {name_of(self.f)}(): {problem}")
+
+    def axis(self, entry: object, ndim: int, path: str, parameter: str) -> int:
+        if isinstance(entry, bool) or not isinstance(entry, SupportsIndex):
+            raise TypeError(f"vmap: {parameter} must hold integers and None, not {entry!r}")
+        if not -ndim <= operator.index(entry) < ndim:
+            raise self.fail(
+                f"{parameter} has {entry} for {path}, which has {ndim} axes with that of the batch"
+            )
+        return operator.index(entry)
+
+
+class _MappedCall:
+    """The arguments of one call, with the batch axis of those that are mapped in front."""
+
+    def __init__(self, actx: LazyArrayContext, request: MapRequest) -> None:
+        self._actx, self._request = actx, request
+        args, in_axes, name_at = request.args, request.in_axes, Signature(request.f).name_at
+        if not isinstance(in_axes, tuple | list):
+            in_axes = [in_axes] * len(args)
+        if len(in_axes) != len(args):
+            raise request.fail(
+                f"in_axes has {len(in_axes)} entries for {len(args)} positional arguments"
+            )
+        names = [*map(name_at, range(len(args))), *request.kwargs]
+        trees, prefixes = [*args, *request.kwargs.values()], [*in_axes, *[0] * len(request.kwargs)]
+        self._trees = [
+            (tree, TreeType(tree, name, "")) for tree, name in zip(trees, names, strict=True)
+        ]
+        #: Each mapped array, by the positions of its argument and within that.
+        self.mapped: dict[tuple[int, int], tuple[str, Node]] = {}
+        for k, ((tree, kind), prefix) in enumerate(zip(self._trees, prefixes, strict=True)):
+            entries = expand_prefix(prefix, tree, names[k], lambda x: request.fail(f"in_axes {x}"))
+            for place, (entry, leaf, path) in enumerate(
+                zip(entries, kind.first, kind.paths, strict=True)
+            ):
+                if entry is not None:
+                    node = as_node(actx._control._leaf(leaf))
+                    axis = request.axis(entry, node.ndim, path, "in_axes")
+                    self.mapped[k, place] = path, move_axis(node, axis, 0)
+        self.size = self._size()
+
+    def __call__(self, members: Sequence[Node]) -> object:
+        """The function's result, with these nodes for the mapped arrays."""
+        own = dict(zip(self.mapped, map(self._actx._deferred, members), strict=True))
+        trees = [
+            kind.build(own.get((k, place), leaf) for place, leaf in enumerate(kind.first))
+            if any(k == at for at, _ in own)
+            else tree
+            for k, (tree, kind) in enumerate(self._trees)
+        ]
+        request, count = self._request, len(self._request.args)
+        return request.f(*trees[:count], **dict(zip(request.kwargs, trees[count:], strict=True)))
+
+    def _size(self) -> int:
+        sizes = {path: node.shape[0] for path, node in self.mapped.values()}
+        if self._request.axis_size is not None:
+            sizes["axis_size"] = operator.index(self._request.axis_size)
+        if not sizes:
+            raise self._request.fail("no array is mapped, so pass axis_size")
+        if len(set(sizes.values())) > 1 or min(sizes.values()) < 0:
+            listed = ", ".join(f"{n} for {path}" for path, n in sizes.items())
+            raise self._request.fail(f"the mapped axes must have one length, but have {listed}")
+        return next(iter(sizes.values()))
+
+
+def vmap(actx: LazyArrayContext, request: MapRequest) -> object:
+    """The results for all members, from one trace if possible."""
+    call = _MappedCall(actx, request)
+    try:
+        return _traced_once(actx, request, call)
+    except actx._untraceable:
+        if not call.size:
+            raise
+    return _member_by_member(actx, request, call)
+
+
+def _traced_once(actx: LazyArrayContext, request: MapRequest, call: _MappedCall) -> object:
+    given = [(path, node, node.spec.row()) for path, node in call.mapped.values()]
+    traced = trace(actx, name_of(request.f), "mapping", call, given)
+    arguments = [Value(node, k < len(given)) for k, node in enumerate(traced.arguments)]
+    values = map_over(traced.body, arguments, call.size)
+    nodes = traced.finish(actx, [each.node for each in values])
+    return _placed(
+        request,
+        traced.result,
+        [Value(x, v.is_batched) for x, v in zip(nodes, values, strict=False)],
+        call.size,
+    )
+
+
+def _member_by_member(actx: LazyArrayContext, request: MapRequest, call: _MappedCall) -> object:
+    complaint = "vmap: {path} is {old} for one member and {new} for another"
+    results = [
+        call([build.gather(node, [build.constant(k)]) for _, node in call.mapped.values()])
+        for k in range(call.size)
+    ]
+    first = Tree(actx, results[0], "result", complaint)
+    values = []
+    for column in zip(*map(first.like, results), strict=True):
+        rows = [build.reshape(each, (1, *each.shape)) for each in column]
+        values.append(
+            Value(column[0]) if len(set(column)) == 1 else Value(build.concatenate(rows, 0), True)
+        )
+    return _placed(request, first, values, call.size)
+
+
+def _placed(request: MapRequest, result: Tree, values: Sequence[Value], size: int) -> object:
+    """The result, with its batch axes where ``out_axes`` says."""
+    template = result.type.build(result.type.first)
+    entries = expand_prefix(
+        request.out_axes, template, "result", lambda x: request.fail(f"out_axes {x}")
+    )
+    nodes = []
+    for entry, path, value in zip(entries, result.type.paths, values, strict=True):
+        if entry is None and value.is_batched:
+            raise request.fail(f"out_axes has None for {path}, but that depends on a mapped array")
+        node = (
+            value.node
+            if entry is None
+            else Batch(size, False).full(Value(strong(value.node), value.is_batched))
+        )
+        nodes.append(
+            node
+            if entry is None
+            else move_axis(node, 0, request.axis(entry, node.ndim, path, "out_axes"))
+        )
+    return result.build(nodes)

@@ -1,0 +1,144 @@
+"""Traces a function for a transformation."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+import numpy as np
+
+from arrayctx.control.host import TOKEN
+from arrayctx.control.tree_types import TreeType
+from arrayctx.core.spec import ArraySpec
+from arrayctx.graph import Graph, Node, build, scopes
+from arrayctx.graph.bodies import Body
+from arrayctx.graph.build.calls import results_of
+from arrayctx.graph.scopes import TransformedScope
+from arrayctx.lazy import tracing
+from arrayctx.lazy.array import LazyArray
+from arrayctx.lazy.control import as_node
+from arrayctx.lazy.lost_updates import recording_updates
+from arrayctx.lazy.tracing import Effects
+
+if TYPE_CHECKING:
+    from arrayctx.lazy.context import LazyArrayContext
+
+Activity: TypeAlias = Literal["differentiating", "mapping"]
+
+
+class Tree:
+    """A tree of a user's, with a node for each of its arrays and numbers."""
+
+    def __init__(
+        self, actx: LazyArrayContext, tree: object, root: str, complaint: str = ""
+    ) -> None:
+        self._actx, self.root, self.type = actx, root, TreeType(tree, root, complaint)
+        self.nodes = self._nodes(self.type.first)
+
+    def build(self, nodes: Sequence[Node]) -> object:
+        """The same tree with other arrays."""
+        return self.type.build(map(self._actx._deferred, nodes))
+
+    def like(self, other: object, source: str = "") -> list[Node]:
+        """The nodes of a tree that must have the same structure, shapes and dtypes."""
+        nodes = self._nodes(self.type.admit(other, source))
+        return [build.cast(x, own.dtype) for x, own in zip(nodes, self.nodes, strict=True)]
+
+    def _nodes(self, leaves: Sequence[object]) -> list[Node]:
+        return [as_node(self._actx._control._leaf(each)) for each in leaves]
+
+
+@dataclass(frozen=True)
+class Traced:
+    """A function as a body. If it has effects, the last output is a token."""
+
+    body: Body
+    #: What its parameters stand for: the given arrays, any token, and what it captures.
+    arguments: list[Node]
+    result: Tree
+    has_effects: bool
+    #: The results of effects that have happened already.
+    _known: dict[Node, Node] = field(default_factory=dict)
+
+    def finish(self, actx: LazyArrayContext, outputs: Sequence[Node]) -> list[Node]:
+        """The *outputs* of the transformed body, without the token. That goes to the caller.
+
+        If there is no caller's trace, the effects happen now.
+        """
+        if not self.has_effects:
+            return list(outputs)
+        if tracing.current.effects is not None:
+            tracing.current.effects.advance(outputs[-1])
+            return list(outputs[:-1])
+        effects = [x for x in Graph.of(outputs[-1]).nodes if x.op.token is not None]
+        results = [each for node in effects for each in results_of(node)]
+        arrays = actx._ready([LazyArray(actx, x.spec, x) for x in results])
+        self._known.update(zip(results, [each.node for each in arrays], strict=True))
+        return self.after_effects(outputs[:-1])
+
+    def after_effects(self, nodes: Sequence[Node]) -> list[Node]:
+        """*nodes*, such that evaluating them repeats no effect."""
+        if not self._known:
+            return list(nodes)
+        by_value = {(old.op, old.inputs): new for old, new in self._known.items()}
+        graph = Graph.of(*nodes)
+        found = {
+            x: by_value[x.op, x.inputs].with_spec(x.spec)
+            for x in graph.nodes
+            if (x.op, x.inputs) in by_value
+        }
+        return list(graph.substitute(found).outputs)
+
+
+def name_of(f: object) -> str:
+    """What messages call a function."""
+    f = f.func if isinstance(f, functools.partial) else f
+    return str(getattr(f, "__name__", type(f).__name__))
+
+
+def trace(
+    actx: LazyArrayContext,
+    name: str,
+    activity: Activity,
+    call: Callable[[list[Node]], object],
+    given: Sequence[tuple[str, Node, ArraySpec]],
+    derivatives: int = 0,
+    effects: type[Effects] = Effects,
+) -> Traced:
+    """Run *call* on a stand-in for each *given* array, which comes with its name and type.
+
+    It is traced for so many more *derivatives* than the caller is.
+    """
+    outer = tracing.current.effects
+    with tracing.nested(name) as own, _counted(derivatives), recording_updates() as updates:
+        scope, own.activity = TransformedScope(own, False), activity
+        stand_ins = [scope.stand_in(path, spec) for path, _, spec in given]
+        arguments = [node for _, node, _ in given]
+        if activity == "differentiating":
+            own.actual = {x.op: node for x, node in zip(stand_ins, arguments, strict=True)}
+        order = effects(lambda: scope.stand_in("an effect", TOKEN))
+        with order.recording():
+            result = Tree(actx, call(stand_ins), "result")
+        outputs = list(result.nodes)
+        if order.first is not None and order.last is not None:
+            stand_ins, outputs = [*stand_ins, order.first], [*outputs, order.last]
+            arguments.append(build.constant(np.False_) if outer is None else outer.token())
+        updates.warn_of_unused(Graph.of(*outputs))
+        captured: dict[Node, int] = {}
+        body = scope.close(stand_ins, outputs, captured)
+        own.actual = {}
+    return Traced(body, [*arguments, *captured], result, order.last is not None)
+
+
+@contextmanager
+def _counted(derivatives: int) -> Iterator[None]:
+    state = scopes.current
+    before = state.derivatives, state.transformations
+    state.derivatives, state.transformations = before[0] + derivatives, before[1] + 1
+    try:
+        yield
+    finally:
+        state.derivatives, state.transformations = before

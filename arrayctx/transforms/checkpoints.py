@@ -1,0 +1,136 @@
+"""Checkpointing: cuts a loop into segments, so that its reverse derivative keeps less.
+
+The outer loop's tape has only the carry before each segment. The inner loop runs again when its
+turn comes, and only its tape is whole::
+
+    loop of 10,000 trips
+    # becomes
+    loop of 100 trips {loop of 100 trips}
+
+Each level of nesting costs one more run of the original loop.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from arrayctx.core.dtypes import INT64
+from arrayctx.graph import Loop, Node, build
+from arrayctx.graph.bodies import Body, loop_parameters, parameters_for
+from arrayctx.graph.build import pointwise
+from arrayctx.graph.build.calls import compound
+from arrayctx.schedule.plan import OverMemoryLimitError
+from arrayctx.transforms.basics import zeros
+
+#: Deeper nests save next to nothing.
+MAX_LEVELS = 6
+#: The shares of a memory limit that the tape of one loop is offered in turn.
+TAPE_SHARES = (0.9, 0.6, 0.3, 0.1, 0)
+
+T = TypeVar("T")
+
+
+class _Budget(threading.local):
+    #: The most bytes for the tape of one loop, in what this thread is tracing.
+    nbytes: int | None = None
+    #: Whether a loop has looked at that.
+    was_used = False
+
+
+_budget = _Budget()
+
+
+def within_memory(limit: int, build: Callable[[], T]) -> T:
+    """``build()``, which traces and compiles, with ever smaller tapes until it fits the *limit*."""
+    shares, outer = list(TAPE_SHARES), _budget.nbytes
+    try:
+        while True:
+            _budget.nbytes, _budget.was_used = int(limit * shares.pop(0)), False
+            try:
+                return build()
+            except OverMemoryLimitError:
+                if not (shares and _budget.was_used):
+                    raise
+    finally:
+        _budget.nbytes = outer
+
+
+def segment_lengths(op: Loop, residual_bytes: int) -> list[int]:
+    """The trips of each level of the nest, from the outermost on. One level is the loop itself."""
+    if op.length is None:
+        return []
+    carry_bytes = max(sum(spec.nbytes for spec in op.results[: op.carries]), 1)
+    if op.checkpoints is not None:
+        # A trip's residuals count as one state. The last level may keep as many as the others.
+        allowed = 2 * op.checkpoints if op.checkpoints < op.length else op.length
+        carry_bytes = residual_bytes = 1
+    elif _budget.nbytes is not None:
+        allowed, _budget.was_used = _budget.nbytes, True
+    else:
+        return [op.length]
+
+    def cost(lengths: list[int]) -> int:
+        return carry_bytes * sum(lengths[:-1]) + residual_bytes * lengths[-1]
+
+    ratio = residual_bytes / carry_bytes
+    nests = [_balanced(op.length, levels, ratio) for levels in range(1, MAX_LEVELS + 1)]
+    return next((each for each in nests if cost(each) <= allowed), min(nests, key=cost))
+
+
+def _balanced(trips: int, levels: int, ratio: float) -> list[int]:
+    """Lengths for which each level keeps as much, if the last keeps *ratio* times more a trip."""
+    lengths = []
+    for remaining in range(levels, 1, -1):
+        lengths.append(min(max(round((trips * ratio) ** (1 / remaining)), 1), trips))
+        trips = -(-trips // lengths[-1])
+    return [*(n for n in lengths if n > 1), trips]
+
+
+def nested(op: Loop, inputs: Sequence[Node], lengths: Sequence[int]) -> Body:
+    """A body that takes the *inputs* of *op*, and computes its results in a nest of loops.
+
+    Sliced arrays are captured whole, and stacked ones carried, so that no segment need be full.
+    """
+    count, *rest = parameters_for(inputs)
+    stacked = list(map(zeros, op.results[op.carries :]))
+    state, captured = [*rest[: op.carries], *stacked], rest[op.carries :]
+    return Body.returning(_level(op, lengths, state, [count, build.full((), 0, INT64), *captured]))
+
+
+def _level(
+    op: Loop, lengths: Sequence[int], state: Sequence[Node], fixed: Sequence[Node]
+) -> Sequence[Node]:
+    """The *state* after a stretch of trips. *fixed* starts with the count and its first trip."""
+    length, stride = lengths[0], math.prod(lengths[1:])
+    left = pointwise("subtract", fixed[0], fixed[1])
+    count = pointwise(
+        "minimum", pointwise("floor_divide", pointwise("add", left, stride - 1), stride), length
+    )
+    operands = [count, *state, *fixed]
+    # It keeps all its trips, whatever the budget.
+    loop = replace(
+        op, carries=len(state), sliced=0, length=length, reverse=False, checkpoints=length
+    )
+    counter, *parameters = loop_parameters(loop, operands)
+    carry, (total, first, *captured) = parameters[: len(state)], parameters[len(state) :]
+    trip = pointwise("add", first, pointwise("multiply", counter, stride))
+    if lengths[1:]:
+        outputs = _level(op, lengths[1:], carry, [total, trip, *captured])
+    else:
+        index = pointwise("subtract", pointwise("subtract", total, 1), trip) if op.reverse else trip
+        outputs = _trip(op, index, carry, captured)
+    return compound(replace(loop, body=Body.returning(outputs)), operands)
+
+
+def _trip(op: Loop, index: Node, state: Sequence[Node], captured: Sequence[Node]) -> list[Node]:
+    rows = [build.gather(x, [index], in_bounds=True) for x in captured[: op.sliced]]
+    outputs = op.body([index, *state[: op.carries], *rows, *captured[op.sliced :]])
+    stacked = [
+        build.dynamic_update(whole, build.reshape(row, (1, *row.shape)), [index, *[0] * row.ndim])
+        for whole, row in zip(state[op.carries :], outputs[op.carries :], strict=True)
+    ]
+    return [*outputs[: op.carries], *stacked]

@@ -1,0 +1,91 @@
+"""Dependence analysis: which outputs of a body vary with which of its parameters.
+
+Sets of positions are the bits of an integer. A derivative follows only real and complex values,
+whereas batching follows all, and also what decides whether a body runs.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+from arrayctx.graph import Loop, Node, Result, Switch
+from arrayctx.graph.bodies import Body
+from arrayctx.graph.primitives import Compound, CustomDerivative, StopGradient
+from arrayctx.transforms.basics import is_inexact
+
+
+def bits(positions: Iterable[int]) -> int:
+    return union(1 << k for k in positions)
+
+
+def positions(mask: int) -> list[int]:
+    return [k for k in range(mask.bit_length()) if mask >> k & 1]
+
+
+def union(masks: Iterable[int]) -> int:
+    return functools.reduce(operator.or_, masks, 0)
+
+
+def operands_of(node: Node, for_derivatives: bool) -> Sequence[Node]:
+    """The nodes with which *node* varies. For a result they are inputs of its producer."""
+    if for_derivatives and (isinstance(node.op, StopGradient) or not is_inexact(node)):
+        return ()
+    if not isinstance(node.op, Result):
+        return node.inputs
+    (producer,) = node.inputs
+    mask = result_sources(producer, for_derivatives)[node.op.position]
+    return [producer.inputs[k] for k in positions(mask)]
+
+
+def output_sources(body: Body, for_derivatives: bool) -> list[int]:
+    """For each output, the parameters with which it varies."""
+    key = "output sources", for_derivatives
+    if key not in body.analyses:
+        masks = {
+            x: 1 << at for x, at in body.parameters.items() if is_inexact(x) or not for_derivatives
+        }
+        for node in body.nodes:
+            if node not in masks and not node.op.has_several_results:
+                masks[node] = union(masks[x] for x in operands_of(node, for_derivatives))
+        body.analyses[key] = [masks[node] for node in body.outputs]
+    return cast("list[int]", body.analyses[key])
+
+
+def result_sources(node: Node, for_derivatives: bool) -> list[int]:
+    """For each result of a call, loop or branch, the inputs with which it varies."""
+    op = node.op
+    assert isinstance(op, Compound)
+    if isinstance(op, Loop):
+        key = "result sources", op.carries, op.flag, op.has_effects, for_derivatives
+        if key not in op.body.analyses:
+            op.body.analyses[key] = _loop_sources(op, for_derivatives)
+        return cast("list[int]", op.body.analyses[key])
+    if isinstance(op, Switch):
+        each = [output_sources(body, for_derivatives) for body in op.branches]
+        masks = [union(column) | (not for_derivatives) for column in zip(*each, strict=True)]
+    elif isinstance(op, CustomDerivative) and for_derivatives:
+        first = len(op.values)
+        masks = [bits(range(first, first + op.arguments + op.closed_over))] * first
+    else:
+        masks = [bits(range(len(node.inputs)))] * len(op.results)
+    return masks if op.token is None else [0, *masks[1:]]  # There is only ever one token.
+
+
+def _loop_sources(op: Loop, for_derivatives: bool) -> list[int]:
+    direct, carried = output_sources(op.body, for_derivatives), bits(range(1, 1 + op.carries))
+    reach = [2 << k for k in range(op.carries)]
+
+    def followed(mask: int) -> int:
+        return mask & ~carried & ~1 | union(reach[k - 1] for k in positions(mask & carried))
+
+    while True:
+        control = 0 if for_derivatives else 1 | (0 if op.flag is None else reach[op.flag])
+        new = [old | followed(mask) | control for old, mask in zip(reach, direct, strict=False)]
+        if op.has_effects:
+            new[0] = 0
+        if new == reach:
+            return [*reach, *map(followed, direct[op.carries :])]
+        reach = new

@@ -1,0 +1,97 @@
+"""Chooses what a loop keeps of each trip for its reverse derivative, which recomputes the rest.
+
+The backward body needs some values of the forward one. Of all the sets from which those follow,
+the one with the fewest bytes is a minimum cut of the graph::
+
+    new = old + c * laplace(now);  loss += (new[7] - seen) ** 2
+    # keeps
+    laplace(now), new[7] - seen    # and not old and now
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Collection, Sequence
+
+from arrayctx.graph import Graph, Node, Result
+from arrayctx.graph.walk import postorder
+
+_SOURCE, _SINK = -1, -2
+
+
+def effect_results(outputs: Sequence[Node]) -> list[Node]:
+    """The values in *outputs* that cannot be computed again, since that would repeat an effect."""
+    reached = postorder(outputs, lambda node: () if _comes_of_effect(node) else node.inputs)
+    return list(filter(_comes_of_effect, reached))
+
+
+def choose_residuals(
+    backward: Graph, carries: Collection[Node], unknown: Collection[Node]
+) -> list[Node]:
+    """The nodes to keep, so that *backward* needs no *carries*. It is given what is *unknown*."""
+    late, varying = set(unknown), dict[Node, int]()
+    needed = dict.fromkeys(backward.outputs)
+    for node in postorder(backward.outputs, lambda x: () if _comes_of_effect(x) else x.inputs):
+        if node in carries or _comes_of_effect(node):
+            varying[node] = len(varying)
+        elif not late.isdisjoint(node.inputs):
+            late.add(node)
+            needed.update(dict.fromkeys(node.inputs))
+        elif any(x in varying for x in node.inputs):
+            varying[node] = len(varying)
+
+    # A node is an edge from vertex 2k to 2k + 1, so that cutting the edge is keeping the node.
+    network = _Network()
+    for node, k in varying.items():
+        network.connect(2 * k, 2 * k + 1, math.inf if node.op.has_several_results else node.nbytes)
+        if node in carries or _comes_of_effect(node):
+            network.connect(_SOURCE, 2 * k)
+        else:
+            for x in (x for x in node.inputs if x in varying):
+                network.connect(2 * varying[x] + 1, 2 * k)
+        if node in needed:
+            network.connect(2 * k + 1, _SINK)
+    beyond = network.sink_side()
+    return [node for node, k in varying.items() if 2 * k + 1 in beyond and 2 * k not in beyond]
+
+
+def _comes_of_effect(node: Node) -> bool:
+    return isinstance(node.op, Result) and node.inputs[0].op.token is not None
+
+
+class _Network:
+    """The capacity that is left on each edge of a flow network."""
+
+    def __init__(self) -> None:
+        self._room: defaultdict[int, dict[int, float]] = defaultdict(dict)
+
+    def connect(self, start: int, end: int, capacity: float = math.inf) -> None:
+        self._room[start][end] = capacity
+        self._room[end].setdefault(start, 0)
+
+    def sink_side(self) -> Collection[int]:
+        """The vertices beyond the minimum cut that is nearest to the sink, by Edmonds and Karp.
+
+        Of equally small cuts, that one leaves the least to recompute.
+        """
+        room = self._room
+        while _SOURCE in (towards := self._paths_to_sink()):
+            path, start = [], _SOURCE
+            while start != _SINK:
+                path.append((start, start := towards[start]))
+            flow = min(room[start][end] for start, end in path)
+            for start, end in path:
+                room[start][end] -= flow
+                room[end][start] += flow
+        return towards.keys()
+
+    def _paths_to_sink(self) -> dict[int, int]:
+        towards, pending = {_SINK: _SINK}, deque([_SINK])
+        while pending and _SOURCE not in towards:
+            end = pending.popleft()
+            for start in self._room[end]:
+                if start not in towards and self._room[start][end] > 0:
+                    towards[start] = end
+                    pending.append(start)
+        return towards

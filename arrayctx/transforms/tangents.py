@@ -1,0 +1,148 @@
+"""The forward rule of each primitive but loops and branches: its tangent, given its inputs'.
+
+A rule builds nodes that are linear in the tangents, so that :mod:`.transpose` can reverse them::
+
+    y = x * z
+    # gives
+    dy = dx * z + x * dz
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from arrayctx.core.dtypes import INT64
+from arrayctx.graph import (
+    Checked,
+    Concatenate,
+    Cumulative,
+    DynamicSlice,
+    DynamicUpdate,
+    Einsum,
+    Gather,
+    Node,
+    Pointwise,
+    Primitive,
+    Reduce,
+    Reshape,
+    Roll,
+    Scatter,
+    Update,
+    View,
+    build,
+)
+from arrayctx.graph.build import cast, pointwise, where
+from arrayctx.graph.inference import rebuild
+from arrayctx.graph.tables import RuleTable
+from arrayctx.ops import CAST, WHERE
+from arrayctx.transforms.basics import delayed, flip, is_inexact, or_zeros, spread, total
+from arrayctx.transforms.formulas import partial_tangent
+
+#: None stands for zero.
+Tangents: TypeAlias = Sequence[Node | None]
+
+#: The tangent of a node. At least one of its inputs has one.
+TANGENT: RuleTable[[Node, Tangents], Node | None] = RuleTable("its derivative")
+
+
+@TANGENT.rule(View, Reshape, Roll, Concatenate, Update, DynamicSlice, DynamicUpdate, Gather)
+def _linear(op: Primitive, node: Node, tangents: Tangents) -> Node:
+    """The same operation on the tangents, with the same indices."""
+    pairs = zip(tangents, node.inputs, strict=True)
+    return rebuild(node, [or_zeros(t, x) if is_inexact(x) else x for t, x in pairs])
+
+
+@TANGENT.rule(Checked)
+def _checked(op: Checked, node: Node, tangents: Tangents) -> Node | None:
+    return tangents[0] and rebuild(node, [tangents[0], *node.inputs[1:]])
+
+
+@TANGENT.rule(Pointwise)
+def _pointwise(op: Pointwise, node: Node, tangents: Tangents) -> Node | None:
+    if op.function in (CAST, WHERE):
+        return _linear(op, node, tangents)
+    if op.function.name == "subtract" and all(tangents):
+        return _linear(op, node, tangents)
+    return total(t and partial_tangent(node, k, t) for k, t in enumerate(tangents))
+
+
+@TANGENT.rule(Einsum)
+def _einsum(op: Einsum, node: Node, tangents: Tangents) -> Node | None:
+    inputs = node.inputs
+    return total(
+        t and rebuild(node, [*inputs[:k], t, *inputs[k + 1 :]]) for k, t in enumerate(tangents)
+    )
+
+
+@TANGENT.rule(Reduce)
+def _reduce(op: Reduce, node: Node, tangents: Tangents) -> Node:
+    (x,), t = node.inputs, or_zeros(tangents[0], node.inputs[0])
+    if op.function.name == "add":
+        return rebuild(node, [t])
+    if op.function.name == "multiply":
+        kept = [axis for axis in range(x.ndim) if axis not in op.axes]
+        lines = (*node.shape, math.prod(x.shape[axis] for axis in op.axes))
+        x, t = (build.reshape(build.transpose(a, [*kept, *op.axes]), lines) for a in (x, t))
+        last = x.ndim - 1
+        others = pointwise(
+            "multiply", _product_before(x, last), flip(_product_before(flip(x, last), last), last)
+        )
+        return build.reduce("add", pointwise("multiply", t, others), [last])
+    # Entries that tie for the extreme share it equally.
+    is_extreme = pointwise("equal", x, spread(node, op.axes, x.shape))
+    count = build.reduce("add", cast(is_extreme, x.dtype), op.axes)
+    return pointwise("divide", build.reduce("add", where(is_extreme, t, 0), op.axes), count)
+
+
+def _product_before(x: Node, axis: int) -> Node:
+    """The product of the earlier entries. Dividing the whole product would fail at a zero."""
+    return delayed(build.scan("multiply", x, axis), axis, 1, 1)
+
+
+@TANGENT.rule(Cumulative)
+def _cumulative(op: Cumulative, node: Node, tangents: Tangents) -> Node:
+    (x,), t, axis = node.inputs, or_zeros(tangents[0], node), op.axis
+    if op.function.name == "add":
+        return rebuild(node, [t])
+    if op.function.name == "multiply":
+        factor, term = x, pointwise("multiply", t, delayed(node, axis, 1, 1))
+    else:
+        factor = cast(pointwise("not_equal", x, node), x.dtype)
+        term = where(pointwise("equal", x, node), t, 0)
+    # Recursive doubling solves result[i] = factor[i] * result[i - 1] + term[i].
+    for reach in (1 << k for k in range((x.shape[axis] - 1).bit_length())):
+        term = pointwise("add", term, pointwise("multiply", factor, delayed(term, axis, reach, 0)))
+        factor = pointwise("multiply", factor, delayed(factor, axis, reach, 1))
+    return term
+
+
+@TANGENT.rule(Scatter)
+def _scatter(op: Scatter, node: Node, tangents: Tangents) -> Node | None:
+    if op.combine is None or op.combine.name == "add":
+        return _linear(op, node, tangents)
+    base, positions, values = node.inputs
+    of_base, of_values = or_zeros(tangents[0], base), or_zeros(tangents[2], values)
+
+    def added(to: Node, terms: Node) -> Node:
+        return build.scatter(to, positions, terms, "add", op.unique)
+
+    def at(x: Node) -> Node:
+        return build.gather(x, [positions], in_bounds=True)
+
+    if op.combine.name != "multiply":
+        kept, taken = pointwise("equal", base, node), pointwise("equal", values, at(node))
+        count = added(cast(kept, base.dtype), taken)
+        return pointwise(
+            "divide", added(where(kept, of_base, 0), where(taken, of_values, 0)), count
+        )
+    ones, others = build.full(base.shape, 1, base.dtype), at(base)
+    if not op.unique:
+        is_zero = pointwise("equal", values, 0)
+        nonzero = where(is_zero, 1, values)
+        rest = pointwise("divide", at(rebuild(node, [base, positions, nonzero])), nonzero)
+        zero_count = at(added(build.full(base.shape, 0, INT64), is_zero))
+        others = where(pointwise("equal", zero_count, is_zero), rest, 0)
+    scaled = pointwise("multiply", of_base, rebuild(node, [ones, positions, values]))
+    return added(scaled, pointwise("multiply", of_values, others))
