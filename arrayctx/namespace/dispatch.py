@@ -14,8 +14,9 @@ from arrayctx.containers.zipping import map_leaves, matching_leaves
 from arrayctx.core.dtypes import HostArray, is_scalar, supported_dtype
 from arrayctx.core.errors import TracedValueError
 from arrayctx.graph import Graph, Node, build
-from arrayctx.namespace import joining, reductions
+from arrayctx.namespace import joining
 from arrayctx.namespace.call import AnyRoutine, HostValue, RoutineCall
+from arrayctx.namespace.deferred import DeferredRoutine
 from arrayctx.namespace.pointwise import ufunc
 from arrayctx.namespace.routine import Routine
 from arrayctx.namespace.subscripts import CountsNeeded
@@ -45,9 +46,12 @@ class Export(Generic[N_co]):
     """A routine as an attribute of a namespace."""
 
     def __init__(self, routine: Routine[..., N_co]) -> None:
-        self.routine: AnyRoutine = routine
-        self.__doc__ = routine.build.__doc__
+        self._source: AnyRoutine | DeferredRoutine = routine
         self._names: list[str] = []
+
+    @functools.cached_property
+    def routine(self) -> AnyRoutine:
+        return self._source.load() if isinstance(self._source, DeferredRoutine) else self._source
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._names.append(name)
@@ -69,7 +73,7 @@ class Export(Generic[N_co]):
             return invoke(apply, routine, *args, **kwargs)
 
         function.__name__ = function.__qualname__ = self._names[0]
-        function.__doc__ = self.__doc__
+        function.__doc__ = routine.build.__doc__
         vars(function)["__signature__"] = inspect.Signature(
             [p.replace(annotation=p.empty) for p in routine.signature.parameters.values()]
         )
@@ -135,8 +139,10 @@ def _on_leaves(apply: Apply, call: RoutineCall) -> object:
 
 
 def _count(apply: Apply, mask: object) -> int:
+    from arrayctx.namespace.reductions import count_nonzero
+
     try:
-        return int(cast(Array, invoke(apply, reductions.count_nonzero, mask)))
+        return int(cast(Array, invoke(apply, count_nonzero, mask)))
     except TracedValueError as error:
         raise TracedValueError(
             "the shape of x[mask] depends on the values in the mask, which are not known while "

@@ -42,7 +42,7 @@ class _Binary:
     def __init__(
         self, function: Export[object], reflected: bool = False, in_place: bool = False
     ) -> None:
-        self._routine, self._reflected, self._in_place = function.routine, reflected, in_place
+        self._function, self._reflected, self._in_place = function, reflected, in_place
 
     def __get__(self, array: ArrayT, owner: type) -> Callable[[object], ArrayT]:
         return cast(
@@ -53,7 +53,7 @@ class _Binary:
         if not _is_operand(other) or array._defers_to(other):
             return NotImplemented
         result = array._call(
-            self._routine, *((other, array) if self._reflected else (array, other))
+            self._function.routine, *((other, array) if self._reflected else (array, other))
         )
         return array._replace_by(result) if self._in_place else result
 
@@ -62,12 +62,24 @@ def _operators(function: Export[object]) -> tuple[_Binary, _Binary, _Binary]:
     return _Binary(function), _Binary(function, reflected=True), _Binary(function, in_place=True)
 
 
-def _method(function: Export[object]) -> Callable[..., Array]:
-    def method(self: ArrayMethods, /, *args: object, **kwargs: object) -> Array:
-        return cast(Array, self._call(function.routine, self, *args, **kwargs))
+class _Method:
+    """A function of the namespace as a method, which is made when it is first used."""
 
-    method.__doc__ = function.__doc__
-    return method
+    def __init__(self, function: Export[object]) -> None:
+        self._function = function
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._place = owner, name
+
+    def __get__(self, array: ArrayMethods | None, owner: type) -> Callable[..., Array]:
+        routine = self._function.routine
+
+        def method(self: ArrayMethods, /, *args: object, **kwargs: object) -> Array:
+            return cast(Array, self._call(routine, self, *args, **kwargs))
+
+        method.__doc__ = routine.build.__doc__
+        setattr(*self._place, method)
+        return method if array is None else MethodType(method, array)
 
 
 def _is_operand(value: object) -> bool:
@@ -162,18 +174,18 @@ class ArrayMethods:
 
     # Methods and attributes
 
-    all, any = _method(Namespace.all), _method(Namespace.any)
-    argmax, argmin = _method(Namespace.argmax), _method(Namespace.argmin)
-    clip, round = _method(Namespace.clip), _method(Namespace.round)
-    cumprod, cumsum = _method(Namespace.cumprod), _method(Namespace.cumsum)
-    diagonal, trace = _method(Namespace.diagonal), _method(Namespace.trace)
-    dot, searchsorted = _method(Namespace.dot), _method(Namespace.searchsorted)
-    max, min = _method(Namespace.max), _method(Namespace.min)
-    mean, std, var = _method(Namespace.mean), _method(Namespace.std), _method(Namespace.var)
-    prod, sum = _method(Namespace.prod), _method(Namespace.sum)
-    ravel, squeeze = _method(Namespace.ravel), _method(Namespace.squeeze)
-    repeat, take = _method(Namespace.repeat), _method(Namespace.take)
-    swapaxes = _method(Namespace.swapaxes)
+    all, any = _Method(Namespace.all), _Method(Namespace.any)
+    argmax, argmin = _Method(Namespace.argmax), _Method(Namespace.argmin)
+    clip, round = _Method(Namespace.clip), _Method(Namespace.round)
+    cumprod, cumsum = _Method(Namespace.cumprod), _Method(Namespace.cumsum)
+    diagonal, trace = _Method(Namespace.diagonal), _Method(Namespace.trace)
+    dot, searchsorted = _Method(Namespace.dot), _Method(Namespace.searchsorted)
+    max, min = _Method(Namespace.max), _Method(Namespace.min)
+    mean, std, var = _Method(Namespace.mean), _Method(Namespace.std), _Method(Namespace.var)
+    prod, sum = _Method(Namespace.prod), _Method(Namespace.sum)
+    ravel, squeeze = _Method(Namespace.ravel), _Method(Namespace.squeeze)
+    repeat, take = _Method(Namespace.repeat), _Method(Namespace.take)
+    swapaxes = _Method(Namespace.swapaxes)
 
     def astype(
         self,

@@ -11,21 +11,29 @@ from numpy.typing import DTypeLike
 
 from arrayctx.core.dtypes import PYTHON_TYPES
 from arrayctx.core.spec import HasSpec
-from arrayctx.namespace import (
-    creation,
-    einsums,
-    indexing,
-    joining,
-    pointwise,
-    products,
-    reductions,
-    shape,
-    updates,
-    windows,
-)
+from arrayctx.namespace import joining, pointwise, shape
+from arrayctx.namespace.deferred import DeferredRoutines
 from arrayctx.namespace.dispatch import Apply, Export, invoke
 from arrayctx.namespace.pointwise import ufunc
 from arrayctx.util.caching import Handle
+
+# These modules are imported when one of their routines is first used.
+if TYPE_CHECKING:
+    from arrayctx.namespace import (
+        creation,
+        einsums,
+        indexing,
+        products,
+        reductions,
+        windows,
+    )
+else:
+    creation = DeferredRoutines("creation")
+    einsums = DeferredRoutines("einsums")
+    indexing = DeferredRoutines("indexing")
+    products = DeferredRoutines("products")
+    reductions = DeferredRoutines("reductions")
+    windows = DeferredRoutines("windows")
 
 T = TypeVar("T")
 
@@ -326,8 +334,8 @@ class At(Generic[T]):
         return self._update(values, "maximum")
 
     def _update(self, values: object, combine: str | None) -> T:
+        from arrayctx.namespace.updates import update
+
         if self._index is None:
             raise TypeError("say which entries to update, as in at(x)[0].set(values)")
-        return cast(
-            T, invoke(self._apply, updates.update, self._array, self._index, values, combine)
-        )
+        return cast(T, invoke(self._apply, update, self._array, self._index, values, combine))

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Generic, Literal, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
@@ -64,30 +65,35 @@ class Routine(Handle, Generic[P, R_co]):
     #: Translates a form of call that the annotations cannot describe.
     respell: Respelling | None = None
 
-    signature: inspect.Signature = field(init=False)
-    #: How many parameters have no default.
-    required: int = field(init=False)
-    _by_name: Mapping[str, Role | None] = field(init=False)
-    _by_position: Sequence[Role | None] = field(init=False)
-    _rest: Role | None = field(init=False)
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.build)
 
-    def __post_init__(self) -> None:
-        self.signature = inspect.signature(self.build)
-        parameters = self.signature.parameters.values()
-        self.required = sum(p.default is p.empty for p in parameters)
-        roles = {p.name: _ROLES.get(p.annotation) for p in parameters}
-        self._by_name = roles
-        self._by_position = [roles[p.name] for p in parameters if p.kind < p.VAR_POSITIONAL]
-        self._rest = next((roles[p.name] for p in parameters if p.kind is p.VAR_POSITIONAL), None)
+    @cached_property
+    def required(self) -> int:
+        """How many parameters have no default."""
+        return sum(p.default is p.empty for p in self.signature.parameters.values())
+
+    @cached_property
+    def _roles(self) -> tuple[Mapping[int | str, Role | None], Role | None]:
+        """The roles by name and by position, and that of all further positional arguments."""
+        roles: dict[int | str, Role | None] = {}
+        rest = None
+        for position, p in enumerate(self.signature.parameters.values()):
+            roles[p.name] = role = _ROLES.get(p.annotation)
+            if p.kind < p.VAR_POSITIONAL:
+                roles[position] = role
+            elif p.kind is p.VAR_POSITIONAL:
+                rest = role
+        return roles, rest
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co:
         return self.build(*args, **kwargs)
 
     def role(self, parameter: int | str) -> Role | None:
         """What the parameter at a position, or of a name, takes. None is anything but arrays."""
-        if isinstance(parameter, str):
-            return self._by_name.get(parameter)
-        return self._by_position[parameter] if parameter < len(self._by_position) else self._rest
+        roles, rest = self._roles
+        return roles.get(parameter, None if isinstance(parameter, str) else rest)
 
 
 def routine(
