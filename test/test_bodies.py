@@ -4,6 +4,7 @@ import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import fields
 import numpy as np
@@ -31,7 +32,7 @@ def test_containers_keep_their_context(actx):
         return actx.fori_loop(0, 3, body, state)
 
     state = actx.from_numpy(fields.state())
-    for result in (actx.compile(loop)(state), loop(state)):
+    for result in (actx.compile(loop)(state), loop(state), loop(actx.freeze(state))):
         fields.assert_matches(actx, result, lambda x: 3 * x, fields.state())
 
 
@@ -159,6 +160,33 @@ def test_a_host_function_may_call_its_caller_from_several_threads(lazy_loops):
     with ThreadPoolExecutor(3) as pool:
         got = list(pool.map(again, X, [2] * len(X)))
     assert_same(got, [4 * u + 6 * u[::-1] for u in X])
+
+
+def test_a_host_function_may_wait_for_a_thread_that_uses_the_context(lazy_loops):
+    actx = lazy_loops
+
+    def doubled(u):
+        return pool.submit(run, actx, lambda x: 2 * x, u).result(timeout=20)
+
+    with ThreadPoolExecutor(1) as pool:
+        assert_same(run(actx, lambda x: actx.host_call(doubled, x, x + 1), X), 2 * (X + 1))
+
+
+def test_a_counted_loop_neither_allocates_nor_reads_in_its_trips(lazy_cl):
+    @lazy_cl.compile
+    def f(x, n):
+        return lazy_cl.fori_loop(0, n, lambda i, u: lazy_cl.np.roll(u, 1) + x[i % 4], x)
+
+    x, counts = lazy_cl.from_numpy(X), []
+    stream = lazy_cl._pipeline.target.stream
+    for trips in (1, 2, 100):
+        with (
+            mock.patch.object(stream, "allocate", wraps=stream.allocate) as allocate,
+            mock.patch.object(stream, "read", wraps=stream.read) as read,
+        ):
+            f(x, trips)
+        counts.append((allocate.call_count, read.call_count))
+    assert counts[1] == counts[2] > (0, 0)
 
 
 def test_a_sparse_product_and_an_outlined_function(actx):

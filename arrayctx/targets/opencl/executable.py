@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -56,8 +57,15 @@ class OpenCLExecutable(Executable[Memory | None]):
             else _invoker(step, callees[step.callee], stream)
             for step in blueprint.steps
         ]
-        self._steps = list(zip(blueprint.kernels, starters, strict=True))
         self._calls_python = any(callee.has_effects for callee in callees)
+        if self._calls_python:
+            starters = [
+                start
+                if isinstance(step, Invoke) and callees[step.callee].has_effects
+                else partial(_with_lock, stream, start)
+                for step, start in zip(blueprint.steps, starters, strict=True)
+            ]
+        self._steps = list(zip(blueprint.kernels, starters, strict=True))
 
     def __call__(self, arguments: Sequence[Argument[Memory | None]]) -> Sequence[Memory | None]:
         stream, blueprint = self._stream, self._blueprint
@@ -66,6 +74,9 @@ class OpenCLExecutable(Executable[Memory | None]):
             # A Python function may run other programs, which would take the shared scratch.
             scratch = map(stream.allocate, sizes) if self._calls_python else stream.scratch(sizes)
             slots = cast("list[cl.Buffer]", [*arguments, *own, *scratch])
+            if not self._calls_python:
+                self._run(blueprint.control, slots)
+        if self._calls_python:  # Without the lock, for it may wait for a thread that needs that.
             self._run(blueprint.control, slots)
         return [slots[slot] for slot in blueprint.outputs]
 
@@ -73,7 +84,9 @@ class OpenCLExecutable(Executable[Memory | None]):
         for item in block:
             if isinstance(item, Run):
                 plan, start = self._steps[item.step]
-                self._stream.launched(plan, start(slots))
+                event = start(slots)
+                with self._stream.lock:
+                    self._stream.launched(plan, event)
             elif isinstance(item, Exchange):
                 slots[item.first], slots[item.second] = slots[item.second], slots[item.first]
             elif isinstance(item, Repeat):
@@ -124,6 +137,11 @@ def _launcher(step: Launch, builder: Builder, stream: Stream) -> _Starter:
         return cl.enqueue_nd_range_kernel(queue, kernel, items, group)
 
     return start
+
+
+def _with_lock(stream: Stream, start: _Starter, slots: list[cl.Buffer]) -> cl.Event:
+    with stream.lock:
+        return start(slots)
 
 
 def _invoker(step: Invoke, callee: Callee, stream: Stream) -> _Starter:
