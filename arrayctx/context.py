@@ -18,8 +18,7 @@ from pytools.tag import normalize_tags
 
 from arrayctx.compiled import CompiledFunction as CompiledFunction
 from arrayctx.compiled import CompileOptions, Decorator
-from arrayctx.containers.protocol import is_array_container, with_array_context
-from arrayctx.containers.trees import flatten_tree, map_all_leaves
+from arrayctx.containers.trees import attached, flatten_tree, map_all_leaves
 from arrayctx.control.flow import EagerControlFlow
 from arrayctx.control.methods import ControlFlowMethods
 from arrayctx.control.transformations import TransformationMethods
@@ -417,8 +416,8 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         attach: ArrayContext | None,
     ) -> T:
         # A container may insist that its arrays belong to its context, so detach it first.
-        converted = _map_arrays(convert, _attached(tree, None))
-        return converted if attach is None else _attached(converted, attach)
+        converted = _map_arrays(convert, attached(tree, None))
+        return converted if attach is None else attached(converted, attach)
 
     def _retag_all(self, tree: T, change: Callable[[ArraySpec], ArraySpec]) -> T:
         return _map_arrays(
@@ -436,9 +435,3 @@ def _map_arrays(convert: Callable[[list[object]], Iterable[object]], tree: T) ->
         return [leaf if _passes(leaf) else next(converted) for leaf in leaves]
 
     return map_all_leaves(replace, tree)
-
-
-def _attached(tree: T, actx: ArrayContext | None) -> T:
-    return map_all_leaves(
-        lambda leaves: [with_array_context(leaf, actx) for leaf in leaves], tree, is_array_container
-    )

@@ -15,6 +15,7 @@ from arrayctx.containers.protocol import (
     is_array_container,
     serialize_container,
     static_fields,
+    with_array_context,
 )
 
 T = TypeVar("T")
@@ -179,3 +180,10 @@ def rebuild(template: object, keys: Sequence[Hashable], children: Sequence[objec
     if isinstance(template, dict):
         return kind(zip(keys, children, strict=True))
     return kind(*children) if hasattr(template, "_fields") else kind(children)
+
+
+def attached(tree: T, actx: object) -> T:
+    """*tree* with its containers attached to the context *actx*, or detached if that is None."""
+    return map_all_leaves(
+        lambda leaves: [with_array_context(leaf, actx) for leaf in leaves], tree, is_array_container
+    )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, SupportsIndex, TypeAlias, cast
 
 import numpy as np
 
+from arrayctx.containers.trees import attached
 from arrayctx.control.host import HostFunction
 from arrayctx.control.tree_types import TreeType, describe, spec_of
 from arrayctx.core.dtypes import PYTHON_TYPES, is_scalar
@@ -104,7 +105,7 @@ class EagerControlFlow:
         checkpoints: SupportsIndex | None,
     ) -> tuple[object, object]:
         _require_callable("scan", "f", f)
-        sliced = self._own(TreeType(xs, "xs", ""))
+        sliced = self._own(xs, "xs")
 
         def step(_: int, carry: object, row: object) -> tuple[object, object]:
             result = f(carry, row)
@@ -208,12 +209,13 @@ class EagerControlFlow:
             f"{name}: the body must keep the carry's shapes, dtypes and structure, but it changes "
             "{path} from {old} to {new}"
         )
-        return self._own(TreeType(init, "carry", complaint))
+        return self._own(init, "carry", complaint)
 
-    def _own(self, tree: TreeType) -> TreeType:
-        """*tree*, with frozen arrays thawed. Those of another context are refused."""
-        tree.first = list(map(self._leaf, tree.first))
-        return tree
+    def _own(self, tree: object, root: str, complaint: str = "") -> TreeType:
+        """The type of *tree*, with frozen arrays thawed. Those of another context are refused."""
+        given = TreeType(attached(tree, None), root, complaint)
+        thawed = given.build(map(self._leaf, given.first))
+        return TreeType(attached(thawed, self._actx), root, complaint)
 
     def _admit(self, kind: TreeType, tree: object, source: str = "") -> list[object]:
         return list(map(self._leaf, kind.admit(tree, source)))

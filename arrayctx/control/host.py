@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from arrayctx.containers.protocol import is_array_container, with_array_context
-from arrayctx.containers.trees import map_all_leaves
+from arrayctx.containers.trees import attached
 from arrayctx.control.tree_types import TreeType
 from arrayctx.core.dtypes import BOOL, PYTHON_TYPES, HostArray, is_scalar
 from arrayctx.core.errors import TypeMismatchError
@@ -29,7 +28,10 @@ class HostFunction(Callee):
         name = self.name.replace("{", "{{").replace("}", "}}")
         complaint = f"host_call: {name}() returned {{new}} for {{path}}, where like has {{old}}"
         # Only the types are kept, and no array or context.
-        given, wanted = TreeType(_detached(args), "args", ""), TreeType(_detached(like), "like", "")
+        given, wanted = (
+            TreeType(attached(args, None), "args", ""),
+            TreeType(attached(like, None), "like", ""),
+        )
         self.operands = (TOKEN, *(ArraySpec(x.shape, x.dtype, weak=x.weak) for x in given.specs))
         self.results = (TOKEN, *(ArraySpec(x.shape, x.dtype) for x in wanted.specs))
         self._args = TreeType(given.build(_blanks(self.operands[1:])), "args", "")
@@ -81,9 +83,3 @@ def _loosened(result: object, like: object) -> object:
 
 def _blanks(specs: Sequence[ArraySpec]) -> list[HostArray]:
     return [np.broadcast_to(spec.dtype.type(0), spec.shape) for spec in specs]
-
-
-def _detached(tree: object) -> object:
-    return map_all_leaves(
-        lambda leaves: [with_array_context(x, None) for x in leaves], tree, is_array_container
-    )

@@ -117,7 +117,7 @@ class TracedControlFlow(EagerControlFlow):
                 return None
             new = list(map(node_of, values, specs))
             flags = [node_of(call.test(self._tree(carry, new)), TOKEN)] if call.test else []
-            stacked = self._own(TreeType(y, "y", ""))
+            stacked = self._own(y, "y")
             outputs = [*new, *flags, *map(node_of, stacked.first, map(_strong, stacked.specs))]
             captured: dict[Node, int] = {}
             has_effects = run.effects.last is not None
