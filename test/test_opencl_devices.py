@@ -170,3 +170,28 @@ def test_shared_virtual_memory_as_the_allocator(name):
     for b in (u.copy(), in_a_buffer):
         got = actx.to_numpy(actx.call_loopy(kernel, a=u, b=b))
         assert_same([got["b"], got["c"]], [2 * x, x])
+
+
+@pytest.mark.usefixtures("no_float64")
+@pytest.mark.parametrize("name", OPENCL)
+def test_a_float32_loop_needs_no_float64(name):
+    def steps(actx, u, dt):
+        def step(i, u):
+            u = actx.cond(i % 2 == 0, lambda: u + dt / 2 * u, lambda: u * 0.9)
+            return u - dt * actx.np.sin(u) + i
+
+        return actx.while_loop(lambda u: u[0] > dt, lambda u: u / 2, actx.fori_loop(0, 5, step, u))
+
+    actx, u = context_with_own_builder(name), random(6).astype(np.float32)
+    got = actx.compile(lambda *args: steps(actx, *args))(actx.from_numpy(u), 0.3)
+    assert_same(actx.to_numpy(got), steps(arrayctx.create_array_context("numpy"), u, 0.3))
+
+
+@pytest.mark.usefixtures("no_float64")
+def test_a_python_float_that_changes_in_a_loop_is_refused_without_float64():
+    actx = context_with_own_builder("lazy-opencl")
+    steps = actx.compile(lambda u, dt: actx.fori_loop(0, 5, lambda i, u: u + i * dt, u))
+    with pytest.raises(arrayctx.UnsupportedDTypeError, match=r"Python float.*np\.float32"):
+        steps(actx.from_numpy(np.ones(3, np.float32)), 0.3)
+    got = steps(actx.from_numpy(np.ones(3, np.float32)), np.float32(0.25))
+    assert_same(actx.to_numpy(got), np.full(3, 3.5, np.float32))

@@ -15,6 +15,7 @@ from helpers import assert_same, random, run_python
 from pymbolic import parse
 from pytato.loopy import call_loopy
 from pytools.tag import Tag
+from test_control_flow import NUMPY, PROGRAMS
 
 import arrayctx
 from arrayctx import graph as g
@@ -540,3 +541,59 @@ def test_the_jax_context_needs_no_pyopencl():
         print(actx.to_numpy(pytato.ones((2,)) * 3))
     """
     assert run_python(code) == "[3. 3.]\n"
+
+
+def storing_everything(dag):
+    return through_passes(mapped(dag, lambda x: with_tag(with_tag(x, STORED), Flux())))
+
+
+def materializing(dag):
+    dag = through_passes(dag)
+    return pt.materialize_with_mpms(dag) if MAIN else dag
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_loops_and_branches_pass_through_a_hook(actx, program):
+    x = random(6, 9)
+    actx = subclassed(actx, lambda dag: storing_everything(materializing(dag)))
+    got = actx.compile(lambda x: program(actx, x))(actx.from_numpy(x))
+    assert_same(actx.to_numpy(got), program(NUMPY, x))
+
+
+@pytest.mark.parametrize("hook", [materializing, storing_everything])
+def test_effects_and_updates_pass_through_a_hook(actx, hook):
+    def program(actx, x, log):
+        def body(i, h):
+            row = actx.host_call(np.sort, h[0], h[i - 1])
+            actx.cond(i % 2 == 0, lambda: actx.host_call(log.append, None, i), lambda: None)
+            return actx.np.at(h)[i].set(row + 1)
+
+        return actx.fori_loop(1, 6, body, x)
+
+    actx, x, log = subclassed(actx, hook), random(6, 9), []
+    got = actx.compile(lambda x: program(actx, x, log))(actx.from_numpy(x))
+    assert_same(actx.to_numpy(got), program(NUMPY, x, []))
+    assert log == [2, 4]
+
+
+def test_a_hook_sees_each_body_and_can_change_it(actx):
+    functions = []
+
+    def sine_to_cosine(array):
+        name = getattr(getattr(array.expr, "function", None), "name", "").rpartition(".")[2]
+        functions.append(name)
+        if name != "sin":
+            return array
+        expr = p.Call(p.Variable("pytato.c99.cos"), array.expr.parameters)
+        return versions.index_lambda(expr, array.bindings, ArraySpec(array.shape, array.dtype))
+
+    def program(actx, f, x):
+        def outer(_, u):
+            return actx.np.tanh(actx.fori_loop(0, 2, lambda _, v: f(v), u))
+
+        return actx.fori_loop(0, 3, outer, x)
+
+    actx, x = subclassed(actx, lambda dag: mapped(dag, sine_to_cosine)), random(4)
+    got = actx.compile(lambda x: program(actx, actx.np.sin, x))(actx.from_numpy(x))
+    assert [f for f in functions if f in ("sin", "tanh", "loop")] == ["sin", "loop", "tanh", "loop"]
+    assert_same(actx.to_numpy(got), program(NUMPY, np.cos, x))

@@ -12,6 +12,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from arrayctx.core.dtypes import FLOAT32, real_dtype
 from arrayctx.graph import Graph, Loop, Node
 from arrayctx.graph.bodies import Body, map_graphs, parameter
 from arrayctx.graph.primitives import ControlFlow
@@ -31,7 +32,8 @@ def _hoisted(is_argument: Callable[[Node], bool], node: Node) -> Node | None:
     }
     inputs, bodies = list(node.inputs), []
     for body in op.bodies:
-        moved = worth_precomputing(body, _invariants(op)) if isinstance(op, Loop) else []
+        early = _invariants(op) if isinstance(op, Loop) else _python_arithmetic(body)
+        moved = worth_precomputing(body, early)
         moved += [
             x
             for x in body.nodes
@@ -53,3 +55,17 @@ def _invariants(op: Loop) -> list[Node]:
         if is_captured and is_speculable(node) and all(x in found for x in node.inputs):
             found[node] = None
     return list(found)
+
+
+def _python_arithmetic(branch: Body) -> list[Node]:
+    """What leads from Python floats to narrower ones, which some devices leave to the host."""
+    numbers: set[Node] = set()
+    narrowed = []
+    for node in filter(is_speculable, branch.nodes):
+        if not numbers.issuperset(node.inputs):
+            continue
+        if node.spec.weak:
+            numbers.add(node)
+        elif real_dtype(node.dtype) == FLOAT32 and node.inputs and not node.shape:
+            narrowed.append(node)
+    return list(Graph.of(*narrowed).nodes)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
-from typing import TypeAlias, cast
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +11,13 @@ import numpy as np
 
 from arrayctx.core.dtypes import COMPLEX128, FLOAT64, HostArray
 from arrayctx.core.shapes import Shape
-from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Graph, Loop, Node, Scatter, Switch
+from arrayctx.graph.bodies import Body
 from arrayctx.graph.primitives import Callee
 from arrayctx.ops import Function, identity_element
 from arrayctx.targets.interpreter import Interpreter, Starts, Values
+from arrayctx.targets.jax.callbacks import call_on_caller, call_pure
+from arrayctx.targets.jax.control import Arrays, JAXControlFlow
 from arrayctx.targets.jax.functions import scalar_function
 from arrayctx.targets.jax.opaque import hide, hide_broadcast, nodes_to_hide
 
@@ -24,19 +25,20 @@ _SCATTERS = {"add": "add", "multiply": "multiply", "minimum": "min", "maximum": 
 _BOOLEAN_SCATTERS = _SCATTERS | {"add": "max", "multiply": "min"}
 
 
-_State: TypeAlias = tuple[jax.Array, list[HostArray], list[jax.Array]]
-
-
 class JAXInterpreter(Interpreter):
-    """Interprets *graph*. *zero* is 0.0, as an argument of the program: see ``opaque.py``."""
+    """Interprets *graph*. *zero* and *ticket* are arguments of the program.
+
+    See ``opaque.py`` for the first, which is 0.0, and ``supervision.py`` for the second.
+    """
 
     xp = jnp
 
-    def __init__(self, graph: Graph, zero: jax.Array, fast_math: bool) -> None:
+    def __init__(self, graph: Graph, zero: jax.Array, ticket: jax.Array, fast_math: bool) -> None:
         # Inside a user's own jax.jit, the argument is a constant again.
         self._zero = jax.lax.optimization_barrier(zero)
         self._hidden = nodes_to_hide(graph, fast_math)
-        self._fast_math = fast_math
+        self._fast_math, self._ticket = fast_math, ticket
+        self.control = JAXControlFlow(self._trace_body, ticket)
 
     def node(self, node: Node, args: Sequence[HostArray]) -> object:
         value = super().node(node, args)
@@ -71,39 +73,18 @@ class JAXInterpreter(Interpreter):
         return jax.lax.dynamic_update_slice(base, patch, at, allow_negative_indices=False)
 
     def loop(self, op: Loop, node: Node, args: Values) -> Values:
-        count, initial = jnp.asarray(args[0]), list(args[1 : 1 + op.carries])
-        sliced, captured = args[1 + op.carries : op.first_captured], args[op.first_captured :]
-
-        def goes_on(state: _State) -> jax.Array:
-            trip, carry, _ = state
-            return (trip < count) & (True if op.flag is None else carry[op.flag])
-
-        def step(state: _State) -> _State:
-            trip, carry, stacked = state
-            counter = count - 1 - trip if op.reverse else trip
-            rows = [jax.lax.dynamic_index_in_dim(x, counter, keepdims=False) for x in sliced]
-            outputs = self.run_body(op.body, cast(Values, [counter, *carry, *rows, *captured]))
-            pairs = zip(stacked, outputs[op.carries :], strict=True)
-            stacked = [jax.lax.dynamic_update_index_in_dim(x, y, counter, 0) for x, y in pairs]
-            return trip + 1, list(outputs[: op.carries]), stacked
-
-        stacked = [jnp.zeros(spec.shape, spec.dtype) for spec in op.results[op.carries :]]
-        _, carry, stacked = jax.lax.while_loop(goes_on, step, (jnp.int64(0), initial, stacked))
-        return cast(Values, [*carry, *stacked])
+        return cast(Values, self.control.loop(op, node, cast(Arrays, args)))
 
     def switch(self, op: Switch, args: Values) -> Values:
-        branches = [functools.partial(self.run_body, body) for body in op.branches]
-        return cast(Values, jax.lax.switch(args[0], branches, args))
+        return cast(Values, self.control.switch(op, cast(Arrays, args)))
 
-    def call(self, callee: Callee, operands: Sequence[HostArray]) -> Sequence[HostArray]:
-        # Arrays cross as bytes, since 64-bit types are not enabled on the callback's thread.
-        def on_bytes(*raw: HostArray) -> list[HostArray]:
-            results = callee.on_host(*map(_from_bytes, map(np.asarray, raw), callee.operands))
-            return [each.reshape(-1).view(np.uint8) for each in results]
+    def call(self, callee: Callee, operands: Values) -> Values:
+        if callee.has_effects:
+            return call_on_caller(callee, operands, self._ticket)
+        return call_pure(callee, operands)
 
-        sizes = [jax.ShapeDtypeStruct((spec.nbytes,), np.uint8) for spec in callee.results]
-        raw = jax.pure_callback(on_bytes, sizes, *(jnp.ravel(x).view(np.uint8) for x in operands))
-        return list(map(_from_bytes, raw, callee.results))
+    def _trace_body(self, body: Body, arguments: Arrays) -> Arrays:
+        return cast(Arrays, self.run_body(body, cast(Values, arguments)))
 
     def gather(self, source: HostArray, indices: Sequence[HostArray], in_bounds: bool) -> object:
         at = jnp.asarray(source).at[tuple(index.astype(np.int64) for index in indices)]
@@ -138,7 +119,3 @@ class JAXInterpreter(Interpreter):
 
 def _indices(starts: Starts) -> list[jax.Array]:
     return [jnp.asarray(at, np.int64) for at in starts]
-
-
-def _from_bytes(raw: HostArray, spec: ArraySpec) -> HostArray:
-    return raw.view(spec.dtype).reshape(spec.shape)

@@ -14,10 +14,12 @@ import numpy as np
 
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph import Graph, Input, Node
+from arrayctx.graph import DynamicUpdate, Graph, Input, Node
 from arrayctx.schedule.plan import OverMemoryLimitError
 from arrayctx.targets.base import Argument, BuildOptions, Executable, Observer, Target
+from arrayctx.targets.jax.fuel import UNSUPERVISED, has_long_loops
 from arrayctx.targets.jax.interpreter import JAXInterpreter
+from arrayctx.targets.jax.supervision import supervise
 from arrayctx.targets.report import KernelPlan, ProgramPlan
 from arrayctx.util import forks
 
@@ -80,22 +82,59 @@ class _JAXExecutable(Executable[jax.Array]):
         donated: Sequence[int],
         fast_math: bool,
     ) -> None:
-        def program(zero: jax.Array, *arguments: HostArray) -> list[HostArray]:
-            interpreter = JAXInterpreter(graph, zero, fast_math)
-            return interpreter.run(graph, dict(zip(inputs, arguments, strict=True)))
+        self._spends_fuel = spends_fuel = has_long_loops(graph)
 
-        reusable = [1 + position for position in _reusable(donated, inputs, graph)]
-        jitted = jax.jit(program, donate_argnums=reusable)
+        def program(zero: jax.Array, ticket: jax.Array, *arguments: HostArray) -> Sequence[object]:
+            interpreter = JAXInterpreter(graph, zero, ticket, fast_math)
+            outputs = interpreter.run(graph, dict(zip(inputs, arguments, strict=True)))
+            return [*outputs, interpreter.control.fuel > 0] if spends_fuel else outputs
+
+        reusable = [2 + position for position in _reusable(donated, inputs, graph)]
+        jitted = jax.jit(
+            program, donate_argnums=reusable, compiler_options=_compiler_options(graph)
+        )
         self._function = functools.partial(jitted, _zero())
+        self._no_ticket = _ticket(UNSUPERVISED)
+        # Supervision takes longer than many a loop, so what can be run again first goes without.
+        has_effects = any(node.op.token is not None for node in graph.nodes)
+        self._is_supervised = has_effects or (spends_fuel and bool(reusable))
         with jax.enable_x64(True):
-            self._lowered = jitted.lower(_zero(), *map(_stand_in, inputs))
+            self._lowered = jitted.lower(_zero(), self._no_ticket, *map(_stand_in, inputs))
         observe("lowered", self._lowered)
 
     def __call__(self, arguments: Sequence[Argument[jax.Array]]) -> Sequence[jax.Array]:
         forks.JAX.require()
+        if self._is_supervised:
+            outputs = self._supervised(arguments)
+            return outputs[:-1] if self._spends_fuel else outputs
+        outputs = self._launch(self._no_ticket, arguments)
+        if self._spends_fuel and not np.asarray(outputs.pop()):
+            self._is_supervised = True
+            outputs.clear()
+            return self(arguments)
+        return outputs
+
+    def _supervised(self, arguments: Sequence[Argument[jax.Array]]) -> list[jax.Array]:
+        outputs: list[jax.Array] = []
+        device = jax.default_device.value  # It may be set for this thread alone.
+
+        def run(ticket: int) -> None:
+            with jax.default_device(device):
+                outputs.extend(self._launch(_ticket(ticket), arguments, waits=True))
+
+        supervise(run)
+        return outputs
+
+    def _launch(
+        self, ticket: jax.Array, arguments: Sequence[Argument[jax.Array]], waits: bool = False
+    ) -> list[jax.Array]:
         try:
             with jax.enable_x64(True):
-                outputs: Sequence[jax.Array] = self._function(*arguments)
+                outputs: list[jax.Array] = self._function(ticket, *arguments)
+            if waits:
+                jax.block_until_ready(outputs)
+            elif self._spends_fuel:
+                outputs[-1].block_until_ready()
         except jax.errors.JaxRuntimeError as error:
             _raise_as_numpy(error)
         return outputs
@@ -133,6 +172,16 @@ def _raise_as_numpy(error: Exception) -> NoReturn:
     raise error
 
 
+def _compiler_options(graph: Graph) -> dict[str, bool] | None:
+    """XLA copies an array that a body updates, unless it works out the order of the uses.
+
+    JAX refuses options within a user's ``jax.jit``, where no graph has bodies.
+    """
+    if graph.has_bodies and any(isinstance(x.op, DynamicUpdate) for x in graph.all_nodes):
+        return {"xla_cpu_copy_insertion_use_region_analysis": True}
+    return None
+
+
 def _reusable(donated: Sequence[int], inputs: Sequence[Node], graph: Graph) -> list[int]:
     """Those of the *donated* inputs that an output can take. JAX warns of any other."""
     outputs = Counter((node.shape, node.dtype) for node in graph.outputs)
@@ -147,6 +196,11 @@ def _reusable(donated: Sequence[int], inputs: Sequence[Node], graph: Graph) -> l
 @functools.cache
 def _zero() -> jax.Array:
     return JAXTarget().upload(np.zeros((), np.float32))
+
+
+@functools.cache
+def _ticket(number: int) -> jax.Array:
+    return JAXTarget().upload(np.array(number, np.int32))
 
 
 def _stand_in(node: Node) -> np.generic | jax.ShapeDtypeStruct:

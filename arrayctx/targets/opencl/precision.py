@@ -14,6 +14,10 @@ from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.single_precision import first_double_on_device
 
 _DIVISIONS_AND_ROOTS = {"divide", "floor_divide", "reciprocal", "sqrt"}
+_NUMBERS_IN_LOOPS = (
+    " A Python float that changes in a loop, such as i * dt, is a float64 on the device: "
+    "make dt, or the first value of a carry, an np.float32."
+)
 
 
 def rounds_correctly(device: cl.Device) -> bool:
@@ -23,7 +27,7 @@ def rounds_correctly(device: cl.Device) -> bool:
 
 def warn_of_rounding(graph: Graph, device: cl.Device) -> bool:
     """Warn if *graph* has an operation that *device* rounds loosely, and say whether it has."""
-    for node in graph.nodes:
+    for node in graph.all_nodes:
         name = node.op.function.name if isinstance(node.op, Pointwise) else None
         if name in _DIVISIONS_AND_ROOTS and node.dtype == FLOAT32:
             message = (
@@ -40,8 +44,11 @@ def warn_of_rounding(graph: Graph, device: cl.Device) -> bool:
 def require_single_precision(graph: Graph, device: cl.Device) -> None:
     """Refuse a *graph* for which *device* would have to compute in double precision."""
     if (node := first_double_on_device(graph)) is not None:
+        loops = [x for x in graph.nodes if x.op.bodies]
+        in_bodies = node not in graph.nodes or any(node in x.inputs for x in loops)
+        advice = _NUMBERS_IN_LOOPS if in_bodies and not node.shape else ""
         raise UnsupportedDTypeError(
             f"{describe(device)} has no double precision, but this needs a {node.spec} array"
             f"{f', made at {node.origin}' if node.origin else ''}. Use float32 arrays with Python "
-            "or float32 numbers, or choose another device with PYOPENCL_CTX."
+            f"or float32 numbers, or choose another device with PYOPENCL_CTX.{advice}"
         )
