@@ -9,7 +9,8 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "test"))
 
 from helpers import ALL
 from namespace_cases import SECTIONS, cases_for, function_of
-from oracle import Case, disagreements
+from oracle import Case, InterpretedContext, disagreements
+from transformed_cases import derivative_cases, mapped_cases
 
 import arrayctx
 
@@ -17,6 +18,8 @@ Column = dict[str, str]
 
 PAGE = Path(__file__).resolve().with_name("coverage.md")
 TABLES = ["Pointwise", *(section for section in SECTIONS if section != "Promotion")]
+#: The columns that follow those of the contexts, and their cases for a section.
+TRANSFORMATIONS = {"Derivative": derivative_cases, "`vmap`": mapped_cases}
 
 INTRODUCTION = """\
 # Functions
@@ -24,6 +27,11 @@ INTRODUCTION = """\
 The functions of `actx.np`. A cell says yes if calls of the function ran on that context, and each
 gave NumPy's values, dtype and shape, or NumPy's type of error. [Numerics](numerics.md) says how
 closely they agree, and what the limits are.
+
+The last two columns are about the graphs that all contexts share. A derivative
+has a yes if the forward and the reverse mode agreed with NumPy's finite differences, for real and
+complex arguments, and a zero if those were zero too. `vmap` has a yes if it agreed with a loop. An
+empty cell means that the function has nothing to differentiate or to map.
 
 `python doc/make_coverage_table.py` writes this page from the calls in `test/namespace_cases.py`.
 
@@ -35,24 +43,34 @@ closely they agree, and what the limits are.
 
 def cells(cases: Sequence[Case], found: Iterable[tuple[Case, object]]) -> Column:
     """What to write for each function among *cases*, given the disagreements that were *found*."""
-    ran = {function_of(case) for case in cases if not case.is_refused}
-    wrong = {function_of(case) for case, _ in found}
-    return {name: "no" if name in wrong else "yes" for name in ran | wrong}
+    ran = [case for case in cases if not case.is_refused]
+    return (
+        dict.fromkeys(map(function_of, ran), "zero")
+        | {function_of(case): "yes" for case in ran if not case.is_zero}
+        | {function_of(case): "no" for case, _ in found}
+    )
 
 
-def measure(section: str, backend: str) -> Column:
-    """The cells of one column of one table."""
-    cases = cases_for(section, backend)
-    return cells(cases, disagreements(arrayctx.create_array_context(backend), cases))
+def cases_of(section: str, column: str) -> Sequence[Case]:
+    """What stands behind one column of one table."""
+    is_context = column in ALL
+    return cases_for(section, column) if is_context else TRANSFORMATIONS[column](section)
+
+
+def measure(section: str, column: str) -> Column:
+    """The cells of that column."""
+    cases = cases_of(section, column)
+    actx = arrayctx.create_array_context(column) if column in ALL else InterpretedContext()
+    return cells(cases, disagreements(actx, cases))
 
 
 def render(column_of: Callable[[str, str], Column]) -> str:
-    """The page, with ``column_of(section, backend)`` for the cells."""
+    """The page, with ``column_of(section, column)`` for the cells."""
     lines = [INTRODUCTION]
     for section in TABLES:
-        columns = [column_of(section, backend) for backend in ALL]
-        lines += [f"## {section}\n", _row("Function", *(f"`{name}`" for name in ALL))]
-        lines.append("|---" * (1 + len(ALL)) + "|")
+        columns = [column_of(section, name) for name in [*ALL, *TRANSFORMATIONS]]
+        heading = _row("Function", *(f"`{name}`" for name in ALL), *TRANSFORMATIONS)
+        lines += [f"## {section}\n", heading, "|---" * (1 + len(columns)) + "|"]
         for name in sorted(set().union(*columns)):
             lines.append(_row(f"`{name}`", *(column.get(name, "") for column in columns)))
         lines.append("")

@@ -32,12 +32,18 @@ class Case:
     exact: bool = False
     signed_zeros: bool = False
     atol: float = 0
+    #: Whether it is a derivative, and that vanishes.
+    is_zero = False
 
     def evaluate(self, names, arrays):
         steps, _, result = self.source.rpartition("; ")
         scope = {"np": np, **names, **arrays}
         exec(steps, scope)
         return eval(result, scope)
+
+    def run(self, actx, names, arrays):
+        """The result on *actx*, whose *names* and *arrays* these are."""
+        return self.evaluate(names, arrays)
 
     @cached_property
     def expected(self):
@@ -47,7 +53,7 @@ class Case:
                 result = self.evaluate(REFERENCE, self.arrays)
         except (ArithmeticError, IndexError, TypeError, ValueError) as error:
             return error
-        supported = all(np.asarray(each).dtype in SUPPORTED for each in _listed(result))
+        supported = all(np.asarray(each).dtype in SUPPORTED for each in listed(result))
         return result if supported else UnsupportedDTypeError()
 
     @property
@@ -69,7 +75,7 @@ def disagreements(actx, cases):
     def attempt(case, arrays, finish=lambda result: result):
         try:
             own = {name: arrays[id(x)] for name, x in case.arrays.items()}
-            return finish(case.evaluate(names, own))
+            return finish(case.run(actx, names, own))
         except Exception as error:
             outcomes[id(case)] = error
             return None
@@ -98,7 +104,7 @@ def quietly():
         yield
 
 
-def _listed(result):
+def listed(result):
     return list(result) if isinstance(result, tuple | list) else [result]
 
 
@@ -107,9 +113,9 @@ def _fault(case, got):
     if case.is_refused:
         kind = next(k for k in type(want).__mro__ if not k.__module__.startswith("numpy._"))
         return None if isinstance(got, kind) else f"expected {want!r}, got {got!r}"
-    if isinstance(got, Exception) or len(_listed(got)) != len(_listed(want)):
+    if isinstance(got, Exception) or len(listed(got)) != len(listed(want)):
         return f"got {got!r}"
-    for x, y in zip(map(np.asarray, _listed(got)), map(np.asarray, _listed(want)), strict=True):
+    for x, y in zip(map(np.asarray, listed(got)), map(np.asarray, listed(want)), strict=True):
         if (x.dtype, x.shape) != (y.dtype, y.shape):
             return f"expected {y.dtype}{list(y.shape)}, got {x.dtype}{list(x.shape)}"
         wrong = ~_agree(case, x, y)

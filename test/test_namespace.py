@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import ALL, assert_same
-from make_coverage_table import PAGE, TABLES, cells, render
+from make_coverage_table import PAGE, TABLES, TRANSFORMATIONS, cases_of, cells, render
 from namespace_cases import ARRAY_SECTIONS, SECTIONS, cases_for, function_of
 from oracle import NAMES, Case, InterpretedContext, disagreements, report
 
@@ -15,8 +15,8 @@ from arrayctx.namespace.names import Namespace
 OWN_ARRAYS = ["opencl", "lazy-cpu", "lazy-opencl", "lazy-jax"]
 
 
-def all_yes(section, backend):
-    return cells(cases_for(section, backend), [])
+def all_yes(section, column):
+    return cells(cases_of(section, column), [])
 
 
 @pytest.mark.parametrize("section", ["Pointwise", *SECTIONS])
@@ -35,8 +35,14 @@ def test_graphs_for_every_dtype(section):
     assert report(disagreements(InterpretedContext(), cases_for(section, "interpreter"))) == ""
 
 
+@pytest.mark.parametrize("section", ["Pointwise", *SECTIONS, *ARRAY_SECTIONS])
+@pytest.mark.parametrize("column", TRANSFORMATIONS)
+def test_transformed_graphs(column, section):
+    assert report(disagreements(InterpretedContext(), cases_of(section, column))) == ""
+
+
 def test_coverage_table_is_current():
-    """It must say yes to just the cases that :func:`test_functions` holds to agree."""
+    """It must say yes to just the cases that the tests above hold to agree."""
     page = PAGE.read_text(encoding="utf-8")
     assert page == render(all_yes), "run python doc/make_coverage_table.py"
 

@@ -1,27 +1,36 @@
 """Each table has a rule for every primitive, and the tables are all that a new one needs."""
 
+import contextlib
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 from helpers import assert_same, random
 
-from arrayctx.graph import Checked, Graph, Primitive, Result, build, primitives
+from arrayctx.graph import Checked, Graph, Pointwise, Primitive, Result, build, primitives
 from arrayctx.graph.inference import SHAPE, make_node, rebuild
+from arrayctx.graph.primitives import StopGradient
 from arrayctx.loopir import index as ix
+from arrayctx.ops import FUNCTIONS
+from arrayctx.ops.derivatives import DERIVATIVES
 from arrayctx.schedule.costs import COST
 from arrayctx.schedule.expand import EXPAND
 from arrayctx.schedule.stores import STORE
 from arrayctx.targets.interpreter import EVALUATE, Interpreter
+from arrayctx.transforms.batch_rules import BATCH
+from arrayctx.transforms.batching import BATCH_COMPOUND
+from arrayctx.transforms.forward import FORWARD
+from arrayctx.transforms.reverse import LINEARIZE
+from arrayctx.transforms.tangents import TANGENT
+from arrayctx.transforms.transpose import TRANSPOSE
 
-KINDS = [
+WITH_MARKERS = [
     each
     for each in vars(primitives).values()
-    if isinstance(each, type)
-    and issubclass(each, Primitive)
-    and not each.__subclasses__()
-    and not each.is_marker
+    if isinstance(each, type) and issubclass(each, Primitive) and not each.__subclasses__()
 ]
+KINDS = [each for each in WITH_MARKERS if not each.is_marker]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -32,6 +41,27 @@ def test_every_table_covers(kind):
     assert STORE.covers(kind) == kind.must_be_stored
     # Lowering turns checks into outputs, so the scheduler meets none.
     assert EXPAND.covers(kind) + STORE.covers(kind) + kind.is_given + (kind is Checked) == 1
+
+
+@pytest.mark.parametrize("kind", WITH_MARKERS)
+def test_every_transformation_covers(kind):
+    is_plain = not (kind.is_given or kind.is_generated or kind.has_several_results)
+    assert BATCH.covers(kind) == is_plain
+    assert TANGENT.covers(kind) == (is_plain and kind is not StopGradient)
+    # Transposition has its own way for pointwise nodes, which puts off a where.
+    assert TRANSPOSE.covers(kind) == (TANGENT.covers(kind) and kind is not Pointwise)
+    for table in (FORWARD, LINEARIZE, BATCH_COMPOUND):
+        assert table.covers(kind) == kind.has_several_results
+
+
+def test_every_scalar_function_with_inexact_results_has_a_derivative():
+    arities = {"copy": 1}  # Casts and where are linear, and need no formula.
+    for name, dtype in itertools.product(FUNCTIONS.keys() - {"astype", "where", "copy"}, "dD"):
+        for count in (1, 2, 3):
+            with contextlib.suppress(TypeError, ValueError):
+                node = build.pointwise(name, *[build.from_host(np.ones(2, dtype))] * count)
+                arities |= {name: count} if node.dtype.kind in "fc" else {}
+    assert {name: len(formulas) for name, formulas in DERIVATIVES.items()} == arities
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -36,7 +36,13 @@ class _CustomFunction(Handle, Generic[P, R]):
         if not scopes.current.derivatives:
             return self.fun(*args, **kwargs)
         positional = self._positional(args, kwargs)
-        places = sorted(k % len(positional) for k in self.nondiff_argnums)
+        count = len(positional)
+        if not all(-count <= k < count for k in self.nondiff_argnums):
+            raise DerivativeError(
+                f"{self._name}() has nondiff_argnums={self.nondiff_argnums}, but the call has "
+                f"{count} arguments"
+            )
+        places = sorted(k % count for k in self.nondiff_argnums)
         fixed = {k: positional[k] for k in places}
         others = [x for k, x in enumerate(positional) if k not in fixed]
         return cast(R, self._actx._traced(lambda lazy: self._with_rule(lazy, fixed, others)))
@@ -48,8 +54,9 @@ class _CustomFunction(Handle, Generic[P, R]):
 
     def _positional(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Sequence[object]:
         bound = inspect.signature(self.fun).bind(*args, **kwargs)
+        passed = bound.kwargs
         bound.apply_defaults()
-        if bound.kwargs:
+        if not passed.keys().isdisjoint(bound.kwargs):
             raise TypeError(f"the rules of {self._name}() take no keyword-only arguments")
         return bound.args
 

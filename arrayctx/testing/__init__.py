@@ -1,4 +1,4 @@
-"""Runs a user's tests on several array contexts.
+"""Runs a user's tests on several array contexts, and checks derivatives.
 
 Importing this needs neither pytest nor an extra, since libraries define factories outside tests.
 """
@@ -14,6 +14,7 @@ from arrayctx.testing.factories import (
     PytestPytatoJAXArrayContextFactory,
     PytestPytatoPyOpenCLArrayContextFactory,
 )
+from arrayctx.testing.gradients import check_gradients
 from arrayctx.testing.selection import (
     pytest_generate_tests_for_array_contexts,
     register_pytest_array_context_factory,
@@ -29,6 +30,7 @@ __all__ = [
     "PytestPyOpenCLArrayContextFactory",
     "PytestPytatoJAXArrayContextFactory",
     "PytestPytatoPyOpenCLArrayContextFactory",
+    "check_gradients",
     "pytest_generate_tests_for_array_contexts",
     "register_pytest_array_context_factory",
 ]
