@@ -40,6 +40,7 @@ from arrayctx.graph import (
 from arrayctx.graph.inference import folded_shape
 from arrayctx.graph.primitives import Compound
 from arrayctx.graph.tables import RuleTable
+from arrayctx.schedule.options import UNCACHED_BYTES, ScheduleOptions
 
 #: Writing an entry to memory and reading it back.
 STORE_COST = 24
@@ -79,9 +80,9 @@ class CostModel:
         nodes: Iterable[Node],
         reuse: Mapping[Node, Reuse],
         stored: Collection[Node],
-        store_penalty: int,
+        options: ScheduleOptions,
     ) -> None:
-        self._store_penalty, reuse = store_penalty, {**_shared_operands(reuse), **reuse}
+        self._options, reuse = options, {**_shared_operands(reuse), **reuse}
         # For each cheap node: all that goes into it, with its cost. A stored array costs nothing.
         self._cones: dict[Node, dict[Node, float]] = {}
         self._stored: set[Node] = set()
@@ -107,9 +108,13 @@ class CostModel:
         )
 
     def _store_penalty_for(self, node: Node, cone: Collection[Node]) -> int:
+        uncached = self._options.uncached_penalty if node.nbytes >= UNCACHED_BYTES else 1
+        pairs = PAIRS_PENALTY if self._is_pairs(node, cone) else 1
+        return self._options.store_penalty * uncached * pairs
+
+    def _is_pairs(self, node: Node, cone: Collection[Node]) -> bool:
         largest = max([each.size for each in self._stored.intersection(cone)], default=0)
-        is_pairs = largest > 1 and node.size >= PAIRS_GROWTH * largest
-        return self._store_penalty * (PAIRS_PENALTY if is_pairs else 1)
+        return largest > 1 and node.size >= PAIRS_GROWTH * largest
 
     def _cone(self, node: Node, reuse: Mapping[Node, Reuse]) -> dict[Node, float] | None:
         cone = {node: own_cost(node)}
@@ -119,7 +124,11 @@ class CostModel:
             elif x not in self._cones:
                 return None
             else:
-                copies = 1 + reuse[x].repeats if x in reuse and x.size >= node.size else 1
+                # A stencil's copies multiply those of its operand. A table of pairs has no stencil.
+                is_copied = (
+                    x in reuse and x.size >= node.size and not self._is_pairs(x, self._cones[x])
+                )
+                copies = 1 + reuse[x].repeats if is_copied else 1
                 for each, cost in self._cones[x].items():
                     if copies * cost > cone.get(each, -1):
                         cone[each] = copies * cost

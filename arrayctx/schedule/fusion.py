@@ -32,7 +32,7 @@ from arrayctx.schedule.costs import CostModel, Reuse
 from arrayctx.schedule.expand import expand, needs_loop, reachable_parts
 from arrayctx.schedule.groups import Group, Grouping, Use, Write, element
 from arrayctx.schedule.in_place import EarlyRead
-from arrayctx.schedule.options import ScheduleOptions
+from arrayctx.schedule.options import LARGE_NEST, ScheduleOptions
 from arrayctx.schedule.partition import MAX_UNSTACKED, Box, Partitioner
 from arrayctx.schedule.stores import STORE
 
@@ -54,7 +54,7 @@ def fuse(graph: Graph, options: ScheduleOptions) -> list[Group]:
     fusion = _Fusion(graph, options, partitioner, record_reuse)
     if reused:
         stored = {write.node for group in fusion.groups for write in group.writes}
-        model = CostModel(graph.nodes, reused, stored - reused.keys(), options.store_penalty)
+        model = CostModel(graph.nodes, reused, stored - reused.keys(), options)
         if not all(itertools.starmap(model.worth_storing, reused.items())):
             fusion = _Fusion(graph, options, partitioner, model.worth_storing)
     return sorted(fusion.groups, key=lambda group: group.level)[::-1]
@@ -113,9 +113,11 @@ class _Fusion(Grouping):
 
     def _within_limits(self, group: Group, node: Node) -> bool:
         inputs = MAX_SELECTED_PARTS if isinstance(node.op, Concatenate) else len(node.inputs)
+        options = self._options
+        scale = options.large_nest_allowance if group.iterations >= LARGE_NEST else 1
         return (
-            len(group.arguments) + inputs < self._options.max_arguments
-            and len(group.expansions) < self._options.max_operations
+            len(group.arguments) + inputs < scale * options.max_arguments
+            and len(group.expansions) < scale * options.max_operations
         )
 
     # Where to store

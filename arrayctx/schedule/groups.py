@@ -39,6 +39,10 @@ class Group:
     #: The nodes that it writes, and those that it would load if fusion stopped now.
     arguments: set[Node] = field(default_factory=set)
 
+    @functools.cached_property
+    def iterations(self) -> int:
+        return ix.iterations(self.loops)
+
     def write(self, write: Write) -> None:
         self.writes.append(write)
         self.arguments.add(write.node)

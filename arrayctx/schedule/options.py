@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 #: How many arguments a kernel may take beyond those that fusion may give it.
 SPARE_ARGUMENTS = 8
+LARGE_NEST = 1 << 15
+#: A few such arrays fill a core's own caches.
+UNCACHED_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,11 @@ class ScheduleOptions:
     max_arguments: int = 112
     #: The most scalar operations in one kernel. Compile time grows faster than their number.
     max_operations: int = 1200
+    #: How many times larger both limits are for a nest with :data:`LARGE_NEST` iterations, where a
+    #: cut would send every living value through memory.
+    large_nest_allowance: int = 1
+    #: How many times dearer it is to store an array of :data:`UNCACHED_BYTES`.
+    uncached_penalty: int = 1
     #: How many times dearer than usual it is to store an intermediate.
     store_penalty: int = 1
     #: Whether independent arrays are computed side by side, and so held at once.

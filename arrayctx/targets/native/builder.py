@@ -54,7 +54,11 @@ def build(
     vector_bytes = machine.instruction_set().vector_bytes
     loops = CPUSchedule(machine.host_cores(), False, vector_bytes, WORK_PER_TASK, True)
     scheduling = ScheduleOptions(
-        stages_operands=True, negligible_work=NEGLIGIBLE_WORK, donated=options.donated
+        stages_operands=True,
+        large_nest_allowance=4,
+        uncached_penalty=3,
+        negligible_work=NEGLIGIBLE_WORK,
+        donated=options.donated,
     )
     plan = make_plan(graph, inputs, loops, scheduling, options.memory_limit)
     observe("scheduled", plan)
