@@ -51,7 +51,7 @@ def _total_work(graph: Graph) -> float:
 
 
 def _work(node: Node) -> float:
-    if isinstance(node.op, Call) or is_open_ended(node):
+    if (isinstance(node.op, Call) and not node.op.callee.is_library) or is_open_ended(node):
         return math.inf
     if node.op.bodies:
         runs = known_count(node) if isinstance(node.op, Loop) else 1

@@ -63,7 +63,7 @@ class _Writer:
                 return f"Data({hashlib.sha256(value.read().tobytes()).hexdigest()})"
             case Trace():
                 return f"Trace({self._number(value)})"
-            case Callee():
+            case Callee() if not value.is_library:
                 types = self.text((value.name, value.operands, value.results))
                 return f"Callee({self._number(value)},{types})"
             case Node():

@@ -326,12 +326,19 @@ class Callee(ABC):
     results: tuple[ArraySpec, ...]
     #: Whether it does more than compute. Its first operand and result then are tokens.
     has_effects = False
+    #: Whether it is a :class:`~arrayctx.library.function.LibraryFunction`.
+    is_library = False
     #: What a plan says that it is.
     description = "a loopy kernel"
 
     @abstractmethod
     def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
         """New arrays with the results."""
+
+    def write(self, operands: Sequence[HostArray], results: Sequence[HostArray]) -> None:
+        """Fill *results*, which are contiguous and share no memory with the *operands*."""
+        for result, value in zip(results, self.on_host(*operands), strict=True):
+            result[...] = value
 
     def __repr__(self) -> str:
         return self.name

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from arrayctx.graph import (
+    Call,
     Checked,
     Concatenate,
     Constant,
@@ -53,6 +54,8 @@ class ConstantFolding:
 
 def is_speculable(node: Node) -> bool:
     """Whether it does no harm to compute *node* where the program would not have."""
+    if isinstance(node.op, Call):
+        return node.op.callee.is_library
     return not (isinstance(node.op, Checked) or node.op.has_several_results)
 
 

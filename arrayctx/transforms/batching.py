@@ -24,6 +24,7 @@ from arrayctx.graph.build.calls import compound, results_of
 from arrayctx.graph.primitives import CustomDerivative
 from arrayctx.graph.provenance import attributed_to
 from arrayctx.graph.tables import RuleTable
+from arrayctx.library.function import LibraryFunction
 from arrayctx.rewrite.folding import is_speculable
 from arrayctx.transforms.basics import move_axis, strong, zeros
 from arrayctx.transforms.batch_rules import BATCH, Batch, Value
@@ -210,7 +211,12 @@ def _switch_together(
 def _call(
     op: Call, node: Node, inputs: Sequence[Value], flags: Sequence[bool], batch: Batch
 ) -> Sequence[Node]:
-    """A loop calls it for one member after another."""
+    """A library takes a batch. For a user's code, a loop calls it for one member after another."""
+    if isinstance(op.callee, LibraryFunction):
+        arrays = [batch.first(x) if x.is_batched else x.node for x in inputs]
+        return list(
+            map(batch.from_first, op.callee.batched(arrays, [x.is_batched for x in inputs]))
+        )
     tokens = int(op.callee.has_effects)
     sliced = [k for k, x in enumerate(inputs) if x.is_batched]
     captured = [k for k in range(tokens, len(inputs)) if k not in sliced]

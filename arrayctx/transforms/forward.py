@@ -22,6 +22,7 @@ from arrayctx.graph.primitives import CustomDerivative
 from arrayctx.graph.provenance import attributed_to
 from arrayctx.graph.tables import RuleTable
 from arrayctx.graph.walk import postorder
+from arrayctx.library.function import LibraryFunction
 from arrayctx.transforms.basics import or_zeros, strong
 from arrayctx.transforms.dependence import bits, operands_of, positions, result_sources, union
 from arrayctx.transforms.tangents import TANGENT, Tangents
@@ -192,7 +193,11 @@ def _custom(op: CustomDerivative, node: Node, tangents: Tangents, wanted: Collec
 
 
 @FORWARD.rule(Call)
-def refuse_call(op: Call, node: Node, tangents: Tangents, wanted: Collection[int]) -> Dual:
+def through_call(op: Call, node: Node, tangents: Tangents, wanted: Collection[int]) -> Dual:
+    """A library's function has a rule of its own, and a user's code has none."""
+    if isinstance(op.callee, LibraryFunction):
+        results = results_of(node)
+        return Dual(results, op.callee.tangents(node.inputs, results, tangents))
     raise DerivativeError(
         f"cannot differentiate {op.callee.name}, {op.callee.description}{_place(node)}. Call it in "
         "a function that has an actx.custom_jvp or actx.custom_vjp, or pass its arguments through "

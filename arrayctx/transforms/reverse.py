@@ -32,9 +32,9 @@ from arrayctx.transforms.forward import (
     CompoundRules,
     Dual,
     push_forward,
-    refuse_call,
     require_only_arguments,
     scattered,
+    through_call,
 )
 from arrayctx.transforms.residuals import choose_residuals, effect_results
 from arrayctx.transforms.tangents import Tangents
@@ -42,7 +42,7 @@ from arrayctx.transforms.transpose import LinearMap, Pullback, Transposition
 
 #: Like the forward rules, but the tangents need only be fit for transposing.
 LINEARIZE: CompoundRules = RuleTable("its reverse derivative")
-LINEARIZE.rule(Call)(refuse_call)
+LINEARIZE.rule(Call)(through_call)
 
 
 def linearize(

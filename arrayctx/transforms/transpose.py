@@ -16,6 +16,7 @@ from typing import TypeAlias
 from arrayctx.core.dtypes import INT64
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import (
+    Call,
     Checked,
     Concatenate,
     Cumulative,
@@ -39,6 +40,7 @@ from arrayctx.graph.inference import label_lengths, rebuild
 from arrayctx.graph.primitives import Compound, filled
 from arrayctx.graph.provenance import attributed_to
 from arrayctx.graph.tables import RuleTable
+from arrayctx.library.function import LibraryFunction
 from arrayctx.transforms.basics import cut, downstream, flip, spread, strong, zeros
 from arrayctx.transforms.cotangents import Contribution, Cotangent, Masked, Window, sliced
 from arrayctx.transforms.tangents import Tangents
@@ -95,9 +97,9 @@ class Transposition:
             add(node, cotangent and strong(cotangent))
         for node in reversed(self._linear):
             with attributed_to(node.origin):
-                if isinstance(node.op, LinearMap) and node in of_results:
-                    given = [of_results[node].get(k) for k in range(len(node.op.specs))]
-                    for x, cotangent in zip(node.inputs, node.op.pullback(given), strict=True):
+                if isinstance(node.op, Compound) and node in of_results:
+                    given = [of_results[node].get(k) for k in range(len(node.op.results))]
+                    for x, cotangent in zip(node.inputs, self._through(node, given), strict=True):
                         add(x, cotangent)
                 elif isinstance(node.op, Result) and node in sums:
                     own = of_results.setdefault(node.inputs[0], {})
@@ -108,6 +110,18 @@ class Transposition:
                         if x in self._linear and x.size:
                             add(x, _contribution(node, position, whole))
         return [sums[x].total().node() if x in sums and x else None for x in self._unknowns]
+
+    def _through(self, node: Node, cotangents: Tangents) -> Tangents:
+        """The cotangents of the inputs of a node with several results."""
+        if isinstance(node.op, LinearMap):
+            return node.op.pullback(cotangents)
+        assert isinstance(node.op, Call)
+        function = node.op.callee
+        assert isinstance(function, LibraryFunction)
+        return [
+            function.transposed(node.inputs, k, cotangents) if x in self._linear else None
+            for k, x in enumerate(node.inputs)
+        ]
 
 
 def _contribution(node: Node, position: int, cotangent: Masked) -> Contribution:

@@ -14,11 +14,13 @@ from arrayctx.core.shapes import Shape
 from arrayctx.graph import Graph, Loop, Node, Scatter, Switch
 from arrayctx.graph.bodies import Body
 from arrayctx.graph.primitives import Callee
+from arrayctx.library.function import LibraryFunction
 from arrayctx.ops import Function, identity_element
 from arrayctx.targets.interpreter import Interpreter, Starts, Values
 from arrayctx.targets.jax.callbacks import call_on_caller, call_pure
 from arrayctx.targets.jax.control import Arrays, JAXControlFlow
 from arrayctx.targets.jax.functions import scalar_function
+from arrayctx.targets.jax.library import on_jax
 from arrayctx.targets.jax.opaque import hide, hide_broadcast, nodes_to_hide
 
 _SCATTERS = {"add": "add", "multiply": "multiply", "minimum": "min", "maximum": "max"}
@@ -81,6 +83,9 @@ class JAXInterpreter(Interpreter):
     def call(self, callee: Callee, operands: Values) -> Values:
         if callee.has_effects:
             return call_on_caller(callee, operands, self._ticket)
+        if isinstance(callee, LibraryFunction):
+            if (results := on_jax(callee, *map(jnp.asarray, operands))) is not None:
+                return cast(Values, results)
         return call_pure(callee, operands)
 
     def _trace_body(self, body: Body, arguments: Arrays) -> Arrays:

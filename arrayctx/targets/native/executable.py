@@ -75,9 +75,8 @@ class _Host:
         assert isinstance(step, Invoke)
         callee = self.callees[step.callee]
         operands = map(as_array, [slots[k] for k in step.operands], callee.operands)
-        results = callee.on_host(*operands)
-        for slot, spec, result in zip(step.results, callee.results, results, strict=True):
-            as_array(slots[slot], spec)[...] = result
+        results = map(as_array, [slots[k] for k in step.results], callee.results)
+        callee.write(list(operands), list(results))
 
     def record(self, number: int, seconds: float) -> None:
         assert self.profiler is not None
