@@ -64,6 +64,11 @@ def test_branches_must_agree(lazy):
         lazy.cond(x[0, 0] > 0, lambda: x, lambda: x[0])
 
 
+def test_a_huge_index_picks_the_last_branch(actx):
+    index = np.array(2**64 - 1, np.uint64)
+    assert run(actx, lambda k: actx.switch(k, [lambda: 1, lambda: 2]), index) == 2
+
+
 def test_the_index_is_a_python_integer(lazy):
     def body(i, carry):
         single, small = carry

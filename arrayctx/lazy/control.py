@@ -172,7 +172,10 @@ class TracedControlFlow(EagerControlFlow):
         array = cast(LazyArray, value)
         if array.spec.weak and array.dtype == INT64:
             return cast(int, array)
-        return cast(int, self._actx._deferred(weak(build.cast(array.node, INT64))))
+        node = array.node
+        if not np.can_cast(node.dtype, INT64):  # A huge index must not turn negative.
+            node = build.pointwise("minimum", node, np.iinfo(INT64).max)
+        return cast(int, self._actx._deferred(weak(build.cast(node, INT64))))
 
     @contextmanager
     def _tracing(self, name: str) -> Iterator[_Tracing]:
