@@ -112,8 +112,8 @@ def test_effects_keep_their_order(actx, capsys):
         )
 
 
-def test_effects_stop_at_the_first_fault(lazy_loops):
-    actx, seen = lazy_loops, []
+def test_effects_stop_at_the_first_fault(lazy):
+    actx, seen = lazy, []
 
     def f(x):
         def body(i, total):
@@ -145,8 +145,8 @@ def test_a_host_function_may_return_any_sequence(actx):
         (lambda u: {}["missing"], KeyError, "missing"),
     ],
 )
-def test_a_host_function_that_fails(lazy_loops, f, error, words):
-    actx = lazy_loops
+def test_a_host_function_that_fails(lazy, f, error, words):
+    actx = lazy
     with pytest.raises(error, match=words):
         run(actx, lambda x: actx.fori_loop(0, 2, lambda _, u: actx.host_call(f, u, u), x), X)
 
@@ -203,8 +203,8 @@ def test_a_sparse_product_and_an_outlined_function(actx):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no pthread_kill")
-def test_ctrl_c_stops_an_endless_loop(lazy_loops):
-    actx, x = lazy_loops, lazy_loops.from_numpy(X)
+def test_ctrl_c_stops_an_endless_loop(lazy):
+    actx, x = lazy, lazy.from_numpy(X)
     f = actx.compile(lambda x, n: actx.fori_loop(0, n, lambda _, u: actx.np.sin(u), x))
     actx.wait(f(x, 1))
     threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()

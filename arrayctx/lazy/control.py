@@ -174,7 +174,7 @@ class TracedControlFlow(EagerControlFlow):
             return cast(int, array)
         node = array.node
         if not np.can_cast(node.dtype, INT64):  # A huge index must not turn negative.
-            node = build.pointwise("minimum", node, np.iinfo(INT64).max)
+            node = build.pointwise("minimum", node, np.iinfo(np.int64).max)
         return cast(int, self._actx._deferred(weak(build.cast(node, INT64))))
 
     @contextmanager
