@@ -203,7 +203,10 @@ def test_a_sparse_product_and_an_outlined_function(actx):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no pthread_kill")
-def test_ctrl_c_stops_an_endless_loop(lazy):
+def test_ctrl_c_stops_an_endless_loop(lazy, request):
+    # A shell starts a job in the background with this signal ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     actx, x = lazy, lazy.from_numpy(X)
     f = actx.compile(lambda x, n: actx.fori_loop(0, n, lambda _, u: actx.np.sin(u), x))
     actx.wait(f(x, 1))
