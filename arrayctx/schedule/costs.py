@@ -40,7 +40,7 @@ from arrayctx.graph import (
 from arrayctx.graph.inference import folded_shape
 from arrayctx.graph.primitives import Compound
 from arrayctx.graph.tables import RuleTable
-from arrayctx.schedule.options import UNCACHED_BYTES, ScheduleOptions
+from arrayctx.schedule.options import UNCACHED_SIZE, ScheduleOptions
 
 #: Writing an entry to memory and reading it back.
 STORE_COST = 24
@@ -66,6 +66,8 @@ class Reuse(NamedTuple):
     nests: int
     #: Whether some are free only because the compiler moves them out of an inner loop.
     hoisted: bool
+    #: Whether some are in the terms of a product of matrices, whose loops want plain loads.
+    contracted: bool
 
 
 class CostModel:
@@ -102,13 +104,14 @@ class CostModel:
         cone = self._cones[node]
         streams = sum(each in self._stored and each.size >= node.size > 1 for each in cone)
         traffic = (reuse.nests - 1) * max(streams - 2, 0) * STREAM_COST
-        return (
-            reuse.repeats * sum(cone.values()) + traffic
-            > self._store_penalty_for(node, cone) * STORE_COST
-        )
+        penalty = self._store_penalty_for(node, cone, reuse.contracted)
+        return reuse.repeats * sum(cone.values()) + traffic > penalty * STORE_COST
 
-    def _store_penalty_for(self, node: Node, cone: Collection[Node]) -> int:
-        uncached = self._options.uncached_penalty if node.nbytes >= UNCACHED_BYTES else 1
+    def _store_penalty_for(
+        self, node: Node, cone: Collection[Node], contracted: bool = False
+    ) -> int:
+        is_uncached = node.size >= UNCACHED_SIZE and not contracted
+        uncached = self._options.uncached_penalty if is_uncached else 1
         pairs = PAIRS_PENALTY if self._is_pairs(node, cone) else 1
         return self._options.store_penalty * uncached * pairs
 

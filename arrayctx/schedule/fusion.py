@@ -210,4 +210,6 @@ def _reuse(node: Node, uses: Collection[Use]) -> Reuse:
             loops.pop()
             hoisted = True
         evaluations += ix.iterations(loops)
-    return Reuse(max(evaluations / node.size - 1, 0), len({use.group for use in uses}), hoisted)
+    contracted = any(use.inner and not use.element.loops >= set(use.group.loops) for use in uses)
+    repeats = max(evaluations / node.size - 1, 0)
+    return Reuse(repeats, len({use.group for use in uses}), hoisted, contracted)

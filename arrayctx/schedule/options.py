@@ -5,8 +5,8 @@ from dataclasses import dataclass
 #: How many arguments a kernel may take beyond those that fusion may give it.
 SPARE_ARGUMENTS = 8
 LARGE_NEST = 1 << 15
-#: A few such arrays fill a core's own caches.
-UNCACHED_BYTES = 1 << 20
+#: A few arrays with this many entries fill a core's own caches.
+UNCACHED_SIZE = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class ScheduleOptions:
     #: How many times larger both limits are for a nest with :data:`LARGE_NEST` iterations, where a
     #: cut would send every living value through memory.
     large_nest_allowance: int = 1
-    #: How many times dearer it is to store an array of :data:`UNCACHED_BYTES`.
+    #: How many times dearer it is to store an array of :data:`UNCACHED_SIZE`.
     uncached_penalty: int = 1
     #: How many times dearer than usual it is to store an intermediate.
     store_penalty: int = 1
