@@ -3,21 +3,11 @@
 PYTEST_DONT_REWRITE: without this, pytest warns when its plugin's package is imported before it.
 """
 
+from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 from arrayctx.backends import registry as _registry
-from arrayctx.backends.numpy import NumpyArrayContext
 from arrayctx.backends.registry import create_array_context
-from arrayctx.containers.arithmetic import with_container_arithmetic
-from arrayctx.containers.broadcast import BcastUntilActxArray, outer
-from arrayctx.containers.contexts import (
-    get_container_context_opt,
-    get_container_context_recursively,
-    get_container_context_recursively_opt,
-)
-from arrayctx.containers.dataclass import dataclass_array_container
-from arrayctx.containers.flat import flat_size_and_dtype, flatten, unflatten
-from arrayctx.containers.multivector import register_multivector_as_array_container
 from arrayctx.containers.protocol import (
     deserialize_container,
     is_array_container,
@@ -25,21 +15,6 @@ from arrayctx.containers.protocol import (
     serialize_container,
     static_fields,
     with_array_context,
-)
-from arrayctx.containers.traversal import (
-    keyed_map_array_container,
-    map_array_container,
-    map_reduce_array_container,
-    mapped_over_array_containers,
-    multimap_array_container,
-    multimap_reduce_array_container,
-    multimapped_over_array_containers,
-    rec_keyed_map_array_container,
-    rec_map_array_container,
-    rec_map_container,
-    rec_map_reduce_array_container,
-    rec_multimap_array_container,
-    rec_multimap_reduce_array_container,
 )
 from arrayctx.context import ArrayContext, CompiledFunction
 from arrayctx.core.errors import (
@@ -60,21 +35,7 @@ from arrayctx.core.errors import (
     TypeMismatchError,
     UnsupportedDTypeError,
 )
-from arrayctx.core.tags import (
-    Axis,
-    CommonSubexpressionTag,
-    ElementwiseMapKernelTag,
-    NameHint,
-    tag_axes,
-)
-from arrayctx.kernels import make_loopy_program
-from arrayctx.sparse import CSRMatrix, SparseMatrix
 from arrayctx.targets.report import ProgramPlan
-from arrayctx.testing import (
-    PytestArrayContextFactory,
-    PytestPyOpenCLArrayContextFactory,
-    pytest_generate_tests_for_array_contexts,
-)
 from arrayctx.typing import (
     ArithArrayContainer,
     ArithArrayContainerT,
@@ -104,10 +65,50 @@ if TYPE_CHECKING:
     from arrayctx.backends.jax import LazyJAXArrayContext as LazyJAXArrayContext
     from arrayctx.backends.lazy_cpu import LazyCPUArrayContext as LazyCPUArrayContext
     from arrayctx.backends.lazy_opencl import LazyOpenCLArrayContext as LazyOpenCLArrayContext
+    from arrayctx.backends.numpy import NumpyArrayContext
     from arrayctx.backends.opencl import PyOpenCLArrayContext as PyOpenCLArrayContext
     from arrayctx.backends.pytato_jax import PytatoJAXArrayContext as PytatoJAXArrayContext
     from arrayctx.backends.pytato_opencl import (
         PytatoPyOpenCLArrayContext as PytatoPyOpenCLArrayContext,
+    )
+    from arrayctx.containers.arithmetic import with_container_arithmetic
+    from arrayctx.containers.broadcast import BcastUntilActxArray, outer
+    from arrayctx.containers.contexts import (
+        get_container_context_opt,
+        get_container_context_recursively,
+        get_container_context_recursively_opt,
+    )
+    from arrayctx.containers.dataclass import dataclass_array_container
+    from arrayctx.containers.flat import flat_size_and_dtype, flatten, unflatten
+    from arrayctx.containers.multivector import register_multivector_as_array_container
+    from arrayctx.containers.traversal import (
+        keyed_map_array_container,
+        map_array_container,
+        map_reduce_array_container,
+        mapped_over_array_containers,
+        multimap_array_container,
+        multimap_reduce_array_container,
+        multimapped_over_array_containers,
+        rec_keyed_map_array_container,
+        rec_map_array_container,
+        rec_map_container,
+        rec_map_reduce_array_container,
+        rec_multimap_array_container,
+        rec_multimap_reduce_array_container,
+    )
+    from arrayctx.core.tags import (
+        Axis,
+        CommonSubexpressionTag,
+        ElementwiseMapKernelTag,
+        NameHint,
+        tag_axes,
+    )
+    from arrayctx.kernels import make_loopy_program
+    from arrayctx.sparse import CSRMatrix, SparseMatrix
+    from arrayctx.testing import (
+        PytestArrayContextFactory,
+        PytestPyOpenCLArrayContextFactory,
+        pytest_generate_tests_for_array_contexts,
     )
 
 __version__ = "0.1.0"
@@ -196,6 +197,52 @@ __all__ = [
     "with_container_arithmetic",
 ]
 
+#: The modules that are imported only when one of these names is first used.
+_DEFERRED = {
+    "backends.numpy": ("NumpyArrayContext",),
+    "containers.arithmetic": ("with_container_arithmetic",),
+    "containers.broadcast": ("BcastUntilActxArray", "outer"),
+    "containers.contexts": (
+        "get_container_context_opt",
+        "get_container_context_recursively",
+        "get_container_context_recursively_opt",
+    ),
+    "containers.dataclass": ("dataclass_array_container",),
+    "containers.flat": ("flat_size_and_dtype", "flatten", "unflatten"),
+    "containers.multivector": ("register_multivector_as_array_container",),
+    "containers.traversal": (
+        "keyed_map_array_container",
+        "map_array_container",
+        "map_reduce_array_container",
+        "mapped_over_array_containers",
+        "multimap_array_container",
+        "multimap_reduce_array_container",
+        "multimapped_over_array_containers",
+        "rec_keyed_map_array_container",
+        "rec_map_array_container",
+        "rec_map_container",
+        "rec_map_reduce_array_container",
+        "rec_multimap_array_container",
+        "rec_multimap_reduce_array_container",
+    ),
+    "core.tags": (
+        "Axis",
+        "CommonSubexpressionTag",
+        "ElementwiseMapKernelTag",
+        "NameHint",
+        "tag_axes",
+    ),
+    "kernels": ("make_loopy_program",),
+    "sparse": ("CSRMatrix", "SparseMatrix"),
+    "testing": (
+        "PytestArrayContextFactory",
+        "PytestPyOpenCLArrayContextFactory",
+        "pytest_generate_tests_for_array_contexts",
+    ),
+}
+_MODULE_OF = {name: module for module, names in _DEFERRED.items() for name in names}
+#: The modules that are attributes without an import of their own.
+_SUBMODULES = ("errors", "kernels", "sparse", "tags", "testing")
 _NEEDING_EXTRAS = {
     **{each.class_name: (each.module, each.extra) for each in _registry.BACKENDS.values()},
     "TaggableCLArray": ("cl_array", "opencl"),
@@ -205,7 +252,15 @@ _NEEDING_EXTRAS = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _NEEDING_EXTRAS:
+        if name in _NEEDING_EXTRAS:
+            module, extra = _NEEDING_EXTRAS[name]
+            return _registry.load(module, name, extra)
+        if name in _SUBMODULES:
+            return _import_module(f"{__name__}.{name}")
+        if name not in _MODULE_OF:
             raise AttributeError(f"module 'arrayctx' has no attribute {name!r}")
-        module, extra = _NEEDING_EXTRAS[name]
-        return _registry.load(module, name, extra)
+        globals()[name] = found = getattr(_import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+        return found
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -20,6 +20,7 @@ from typing import (
 from arrayctx.core.shapes import require_count
 from arrayctx.targets.report import ProgramPlan
 from arrayctx.util.caching import Handle
+from arrayctx.util.records import record
 from arrayctx.util.signatures import Signature
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ R = TypeVar("R")
 S = TypeVar("S")
 
 
-@dataclass(frozen=True)
+@record
 class CompileOptions:
     """Those options of ``compile`` that are not about parameters."""
 

@@ -14,23 +14,19 @@ from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar, cast,
 
 import numpy
 from numpy.typing import NDArray
-from pytools.tag import normalize_tags
 
 from arrayctx.compiled import CompiledFunction as CompiledFunction
 from arrayctx.compiled import CompileOptions, Decorator
 from arrayctx.containers.trees import attached, flatten_tree, map_all_leaves
-from arrayctx.control.flow import EagerControlFlow
 from arrayctx.control.methods import ControlFlowMethods
 from arrayctx.control.transformations import TransformationMethods
 from arrayctx.core.dtypes import HostArray, is_scalar, supported_dtype
 from arrayctx.core.errors import ForeignArrayError
 from arrayctx.core.spec import ArraySpec
-from arrayctx.core.tags import Axis, TagsLike
+from arrayctx.core.tagsets import TagsLike
 from arrayctx.core.transfers import Transfer
 from arrayctx.namespace.call import RoutineCall
 from arrayctx.namespace.names import Namespace
-from arrayctx.sparse import CSRMatrix, SparseMatrix
-from arrayctx.targets.interpreted import InterpretedTarget
 from arrayctx.typing import Array
 from arrayctx.util.caching import Handle
 from arrayctx.util.extras import require_extra
@@ -39,9 +35,12 @@ from arrayctx.util.signatures import Names, Signature, as_names
 if TYPE_CHECKING:
     from loopy import TranslationUnit
 
+    from arrayctx.control.flow import EagerControlFlow
+    from arrayctx.core.tags import Axis
     from arrayctx.functional.eager import EagerTracer
     from arrayctx.kernels.calling import UserKernels
     from arrayctx.lazy.context import LazyArrayContext
+    from arrayctx.sparse import CSRMatrix, SparseMatrix
     from arrayctx.targets.base import Target
 
 P = ParamSpec("P")
@@ -237,6 +236,11 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         axes: Sequence[Axis] | None = None,
     ) -> CSRMatrix:
         """A sparse matrix, whose row ``i`` has the entries from ``row_starts[i]`` on."""
+        from pytools.tag import normalize_tags
+
+        from arrayctx.core.tags import Axis
+        from arrayctx.sparse import CSRMatrix
+
         arrays = self.thaw((elem_values, elem_col_indices, row_starts))
         return CSRMatrix(
             self.np, shape, *arrays, normalize_tags(tags), tuple(axes or (Axis(), Axis()))
@@ -244,6 +248,8 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
 
     def sparse_matmul(self, x1: SparseMatrix, x2: T) -> T:
         """The product of a sparse matrix with the first axis of each array in *x2*."""
+        from arrayctx.sparse import CSRMatrix
+
         if not isinstance(x1, CSRMatrix):
             raise TypeError(f"expected a matrix from make_csr_matrix(), not a {type(x1).__name__}")
         return x1 @ self.thaw(x2)
@@ -302,6 +308,8 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
 
     @property
     def _control(self) -> EagerControlFlow:
+        from arrayctx.control.flow import EagerControlFlow
+
         return EagerControlFlow(self) if self._active is self else self._active._control
 
     def _transfer(self, transfer: Transfer, operands: Sequence[Array]) -> Sequence[Array]:
@@ -343,6 +351,8 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
 
     def _tracer_target(self) -> Target[Any]:
         """What computes for that one."""
+        from arrayctx.targets.interpreted import InterpretedTarget
+
         return InterpretedTarget()
 
     def _to_tracer(self, array: object) -> tuple[object, ArraySpec]:

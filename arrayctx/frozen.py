@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NoReturn, Self, TypeAlias
+from typing import TYPE_CHECKING, NoReturn, Self, TypeAlias
 
 import numpy as np
-from pytools.tag import Tag
 
 from arrayctx.core.dtypes import HostArray, supported_dtype
 from arrayctx.core.shapes import Shape
 from arrayctx.core.spec import ArraySpec, HasSpec
-from arrayctx.core.tags import Tags
+from arrayctx.core.tagsets import Tags
+
+if TYPE_CHECKING:
+    from pytools.tag import Tag
 
 #: What ``__reduce__`` returns.
 Reduced: TypeAlias = tuple[Callable[..., object], tuple[object, ...]]

@@ -11,7 +11,8 @@ from arrayctx.containers.trees import Composite
 from arrayctx.containers.zipping import map_leaves
 from arrayctx.core.dtypes import DType
 from arrayctx.core.shapes import as_shape
-from arrayctx.core.tags import Axis, Tags
+from arrayctx.core.tags import Axis
+from arrayctx.core.tagsets import Tags
 from arrayctx.namespace.names import Namespace
 from arrayctx.typing import Array
 

@@ -146,7 +146,7 @@ def test_an_unwritable_cache_home_is_no_error(tmp_path, below_a_file, name):
 def test_a_stand_in_that_others_can_write_to_is_refused(monkeypatch, tmp_path, below_a_file):
     monkeypatch.setenv("XDG_CACHE_HOME", below_a_file)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    cache_home.cache_home().chmod(0o777)
+    os.chmod(cache_home.cache_home(), 0o777)
     with pytest.raises(arrayctx.BackendUnavailableError, match="file/cache cannot be written"):
         arrayctx.create_array_context("opencl")
     assert os.environ["XDG_CACHE_HOME"] == below_a_file

@@ -14,7 +14,8 @@ from arrayctx.backends.storage import Storage
 from arrayctx.core.dtypes import HostArray, supported_dtype
 from arrayctx.core.shapes import Shape, contiguous_strides
 from arrayctx.core.spec import ArraySpec
-from arrayctx.core.tags import NO_TAGS, Axis, Tags, TagsLike, TagT, add_tags
+from arrayctx.core.tags import Axis
+from arrayctx.core.tagsets import NO_TAGS, Tags, TagsLike, TagT, add_tags
 from arrayctx.driver.faults import split
 from arrayctx.frozen import FrozenArray, Reduced, frozen_error
 from arrayctx.namespace.methods import ArrayMethods

@@ -6,7 +6,6 @@ import importlib.util
 import os
 import sys
 from collections.abc import Set
-from pathlib import Path
 
 from arrayctx.driver.options import LazyOptions
 from arrayctx.util.extras import require_extra
@@ -42,7 +41,9 @@ def has_cpu_extra() -> bool:
 def _opencl_has_gpu() -> bool:
     """Starting OpenCL takes longer than all the rest, so it is asked only if there may be one."""
     if sys.platform == "linux" and "pyopencl" not in sys.modules:
-        if not any(any(Path("/dev").glob(pattern)) for pattern in _GPU_FILES):
+        from glob import glob
+
+        if not any(glob(f"/dev/{pattern}") for pattern in _GPU_FILES):
             return False
     try:
         require_extra("opencl", "lazy-opencl")

@@ -18,7 +18,7 @@ from arrayctx.context import ArrayContext
 from arrayctx.core.dtypes import DType, HostArray
 from arrayctx.core.shapes import Shape, contiguous_strides
 from arrayctx.core.spec import ArraySpec
-from arrayctx.core.tags import TagsLike
+from arrayctx.core.tagsets import TagsLike
 from arrayctx.driver.faults import Unverified, verified
 from arrayctx.frozen import FrozenArray
 from arrayctx.graph import Input, Node, build

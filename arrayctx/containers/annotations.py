@@ -12,10 +12,10 @@ import typing
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-from pytools.obj_array import ObjectArray
 
 from arrayctx.containers.protocol import is_array_container_type
 from arrayctx.typing import Array, ArrayContainer
+from arrayctx.util.imported import derives_from
 
 
 class Holds(enum.Flag):
@@ -94,5 +94,6 @@ def _is_child(cls: type) -> bool:
     return (
         is_array_container_type(cls)
         or hasattr(cls, "__array_namespace__")
-        or any(base in (Array, ArrayContainer, ObjectArray) for base in cls.__mro__)
+        or any(base in (Array, ArrayContainer) for base in cls.__mro__)
+        or derives_from(cls, "pytools.obj_array", "ObjectArray")
     )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -17,11 +16,12 @@ from arrayctx.containers.protocol import (
     static_fields,
     with_array_context,
 )
+from arrayctx.util.records import record
 
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@record
 class Structure:
     """A tree apart from its leaves. None stands for a leaf."""
 

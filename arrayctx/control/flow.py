@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, SupportsIndex, TypeAlias, cast
 
 import numpy as np
@@ -16,6 +15,7 @@ from arrayctx.core.dtypes import PYTHON_TYPES, is_scalar
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.build.calls import ENDLESS
 from arrayctx.typing import Array
+from arrayctx.util.records import record
 
 if TYPE_CHECKING:
     from arrayctx.context import ArrayContext
@@ -27,7 +27,7 @@ Step: TypeAlias = Callable[[int, object, object], tuple[object, object]]
 _STACKED_AT_ONCE = 32
 
 
-@dataclass(frozen=True)
+@record
 class LoopCall:
     """Any of the three loops."""
 

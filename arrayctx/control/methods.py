@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from types import EllipsisType
-from typing import SupportsIndex, TypeVar, cast, overload
+from typing import TYPE_CHECKING, SupportsIndex, TypeVar, cast, overload
 
-from arrayctx.control.flow import EagerControlFlow
 from arrayctx.typing import Array
+
+if TYPE_CHECKING:
+    from arrayctx.control.flow import EagerControlFlow
 
 C = TypeVar("C")
 X = TypeVar("X")

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from arrayctx.core.dtypes import DType
 from arrayctx.core.shapes import Shape, one_axis
-from arrayctx.core.tags import NO_TAGS, Axis, Tags, TagsLike, TagT, add_tags
+from arrayctx.core.tagsets import NO_TAGS, Tags, TagsLike, TagT, add_tags
+
+if TYPE_CHECKING:
+    from arrayctx.core.tags import Axis
 
 
 class ArraySpec(NamedTuple):
@@ -28,6 +31,8 @@ class ArraySpec(NamedTuple):
 
     @property
     def axes(self) -> tuple[Axis, ...]:
+        from arrayctx.core.tags import Axis
+
         return tuple(Axis(self.tags_of_axis(axis)) for axis in range(len(self.shape)))
 
     def tags_of_axis(self, axis: int) -> Tags:

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from pytools.tag import Tag, Taggable, UniqueTag, check_tag_uniqueness, normalize_tags
+from pytools.tag import Tag, Taggable, UniqueTag
+
+from arrayctx.core.tagsets import NO_TAGS, Tags, TagsLike
 
 if TYPE_CHECKING:
     from arrayctx.context import ArrayContext
 
 T = TypeVar("T")
-TagT = TypeVar("TagT", bound=Tag)
-Tags: TypeAlias = frozenset[Tag]
-TagsLike: TypeAlias = Tag | Iterable[Tag] | None
-
-NO_TAGS: Tags = frozenset()
 
 
 @dataclass(frozen=True)
@@ -67,29 +64,3 @@ def tag_axes(actx: ArrayContext, dim_to_tags: Mapping[int, TagsLike], ary: T) ->
     for axis, tags in dim_to_tags.items():
         ary = actx.tag_axis(axis, tags, ary)
     return ary
-
-
-def add_tags(present: Tags, added: TagsLike) -> Tags:
-    """Add the tags that a user asked for. Two unique tags of one kind are an error."""
-    new = normalize_tags(added)
-    if any(isinstance(tag, NameHint) for tag in new):
-        present = frozenset(tag for tag in present if not isinstance(tag, NameHint))
-    return check_tag_uniqueness(present | new)
-
-
-def inherit_tags(sources: Iterable[Tags]) -> Tags:
-    """Pool the tags of several operands. Where unique tags clash, the earlier operand wins."""
-    pooled = NO_TAGS
-    for tags in sources:
-        taken = {kind for tag in pooled for kind in _unique_kinds(tag)}
-        pooled |= {tag for tag in tags if taken.isdisjoint(_unique_kinds(tag))}
-    return pooled
-
-
-def name_hint(tags: Tags) -> str | None:
-    """The name that *tags* suggest, if any."""
-    return next((tag.name for tag in tags if isinstance(tag, NameHint)), None)
-
-
-def _unique_kinds(tag: Tag) -> list[type]:
-    return [cls for cls in type(tag).__mro__ if UniqueTag in cls.__bases__]

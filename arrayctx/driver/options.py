@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 from typing import TypedDict
 
 from arrayctx.core.shapes import require_count
@@ -56,4 +55,6 @@ def complete(given: LazyOptions, watched: bool) -> LazyOptions:
 def disk_cache(options: LazyOptions) -> DiskCache | None:
     """The cache that complete *options* ask for, if any."""
     folder, limit = options["cache_dir"], options["cache_limit"]
-    return DiskCache(Path(folder), limit) if folder is not None and limit else None
+    return (
+        DiskCache(os.fspath(folder) or os.curdir, limit) if folder is not None and limit else None
+    )

@@ -6,14 +6,13 @@ import functools
 import operator
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Generic, TypeAlias, cast
 
 import numpy as np
 
 from arrayctx.core.dtypes import HostArray, as_scalar
 from arrayctx.core.spec import ArraySpec
-from arrayctx.core.tags import Tape
 from arrayctx.driver.faults import (
     Fault,
     MaybeUnverified,
@@ -34,6 +33,7 @@ from arrayctx.rewrite.lowering import abstract, drop_annotations
 from arrayctx.targets.base import Argument, B, BuildOptions, Executable, Observer, Target
 from arrayctx.targets.report import ProgramPlan
 from arrayctx.util.caching import LRUCache
+from arrayctx.util.records import record
 
 #: How many verdicts may wait for the next synchronisation.
 MAX_PENDING_CHECKS = 256
@@ -42,7 +42,7 @@ MAX_PENDING_CHECKS = 256
 Value: TypeAlias = MaybeUnverified[B] | np.generic
 
 
-@dataclass(frozen=True)
+@record
 class _Compiled(Generic[B]):
     executable: Executable[B]
     #: The graph with its checks still in it, and its inputs.
@@ -111,6 +111,8 @@ class Program(Generic[B]):
         return bool(self._checks)
 
     def plan(self) -> ProgramPlan:
+        from arrayctx.core.tags import Tape
+
         tapes = (x.nbytes for x in self._compiled.graph.all_nodes if x.tags_of_type(Tape))
         return replace(self._executable.plan().with_origins(self._origins), tape_bytes=sum(tapes))
 

@@ -12,13 +12,13 @@ import struct
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
-from pytools.tag import Tag
 
 from arrayctx.core.dtypes import Scalar
 from arrayctx.graph.graph import Graph
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Callee, Constant, Data, Trace
 from arrayctx.ops import Function
+from arrayctx.util.imported import derives_from
 
 
 def digest(graph: Graph, inputs: Sequence[Node]) -> str:
@@ -73,8 +73,8 @@ class _Writer:
             case Graph():
                 self._define(value.nodes)
                 return f"Graph{self.text(tuple(value.items()))}"
-            case Tag():
-                return self._tag(value)
+        if derives_from(type(value), "pytools.tag", "Tag"):
+            return self._tag(value)
         return self._record(value)
 
     def _define(self, nodes: Iterable[Node]) -> None:
@@ -101,7 +101,7 @@ class _Writer:
         fields = tuple(getattr(value, field.name) for field in dataclasses.fields(value))
         return self.text(type(value)) + self.text(fields)
 
-    def _tag(self, tag: Tag) -> str:
+    def _tag(self, tag: object) -> str:
         """A user's tag may hold anything. Targets act on no more than the type of such a tag."""
         try:
             return self._record(tag)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 
 from arrayctx.graph.node import Node
@@ -43,6 +41,9 @@ def _statements(nodes: Sequence[Node], outputs: Mapping[str, Node], prefix: str)
 
 def render_svg(source: str) -> str | None:
     """The picture for *source*, or None if Graphviz is not installed."""
+    import shutil
+    import subprocess
+
     program = shutil.which("dot")
     if program is None:
         return None

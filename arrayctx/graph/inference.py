@@ -12,7 +12,7 @@ from typing import TypeAlias
 from arrayctx.core.dtypes import DType
 from arrayctx.core.shapes import Shape, broadcast_shapes, contiguous_strides
 from arrayctx.core.spec import ArraySpec
-from arrayctx.core.tags import Tags, inherit_tags
+from arrayctx.core.tagsets import Tags, inherit_tags
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import (
     Checked,

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from arrayctx.core.errors import TracedValueError
 from arrayctx.core.spec import ArraySpec, HasSpec
-from arrayctx.core.tags import TagsLike
+from arrayctx.core.tagsets import TagsLike
 from arrayctx.graph import provenance
 from arrayctx.graph.primitives import Input, Primitive, Trace
 from arrayctx.graph.provenance import Origin

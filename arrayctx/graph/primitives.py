@@ -16,6 +16,7 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.provenance import Origin, SourceMap
 from arrayctx.ops import Function
 from arrayctx.util.caching import exact_key
+from arrayctx.util.records import record
 
 if TYPE_CHECKING:
     from arrayctx.graph.bodies import Body
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@record
 class Primitive:
     """An operation and its parameters. The node that applies it has the shape and dtype.
 
@@ -106,7 +107,7 @@ class Trace:
         return trace is other
 
 
-@dataclass(frozen=True)
+@record
 class Input(Primitive):
     """An argument of the program."""
 
@@ -126,7 +127,7 @@ class Input(Primitive):
 IN_TRANSIT = object()
 
 
-@dataclass(frozen=True)
+@record
 class Data(Primitive):
     """Entries that already exist, in C order: on the device, in a NumPy array, or in transit."""
 
@@ -139,7 +140,7 @@ class Data(Primitive):
     key: Hashable = field(repr=False)
 
 
-@dataclass(frozen=True)
+@record
 class Constant(Primitive):
     """A number. A weak node holds a Python number, any other a NumPy scalar."""
 
@@ -152,21 +153,21 @@ class Constant(Primitive):
         object.__setattr__(self, "key", exact_key(self.value))
 
 
-@dataclass(frozen=True)
+@record
 class Iota(Primitive):
     """The int64 vector 0, 1, 2, ..."""
 
     is_generated = True
 
 
-@dataclass(frozen=True)
+@record
 class Pointwise(Primitive):
     """A scalar function of inputs that broadcast, and already have the dtypes it computes in."""
 
     function: Function
 
 
-@dataclass(frozen=True)
+@record
 class View(Primitive):
     """Slicing, transposing, broadcasting and diagonals, as one affine map of indices.
 
@@ -179,14 +180,14 @@ class View(Primitive):
     steps: tuple[tuple[int, ...], ...]
 
 
-@dataclass(frozen=True)
+@record
 class Reshape(Primitive):
     """The same entries in C order, under another shape."""
 
     moves_entries = is_reindexing = may_alias = True
 
 
-@dataclass(frozen=True)
+@record
 class Roll(Primitive):
     """A periodic shift towards higher indices."""
 
@@ -196,7 +197,7 @@ class Roll(Primitive):
     shift: int
 
 
-@dataclass(frozen=True)
+@record
 class Concatenate(Primitive):
     """The inputs, one after another along an axis."""
 
@@ -205,7 +206,7 @@ class Concatenate(Primitive):
     axis: int
 
 
-@dataclass(frozen=True)
+@record
 class Update(Primitive):
     """The first input with the second laid over it, from ``starts`` on, at positive ``steps``."""
 
@@ -215,7 +216,7 @@ class Update(Primitive):
     steps: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@record
 class DynamicSlice(Primitive):
     """A window of the first input. The other inputs, int64 scalars, are the ``starts`` left open.
 
@@ -225,7 +226,7 @@ class DynamicSlice(Primitive):
     starts: tuple[int | None, ...]
 
 
-@dataclass(frozen=True)
+@record
 class DynamicUpdate(Primitive):
     """An :class:`Update` whose inputs from the third on are the ``starts`` left open.
 
@@ -244,7 +245,7 @@ def filled(starts: Sequence[int | None], values: Iterable[T]) -> list[int | T]:
     return [next(remaining) if at is None else at for at in starts]
 
 
-@dataclass(frozen=True)
+@record
 class Gather(Primitive):
     """``source[i, j, ...]`` for the inputs ``(source, i, j, ...)``, whose indices broadcast.
 
@@ -255,7 +256,7 @@ class Gather(Primitive):
     in_bounds: bool
 
 
-@dataclass(frozen=True)
+@record
 class Scatter(Primitive):
     """A copy of the vector ``base`` with ``values`` written at ``positions``, in C order.
 
@@ -271,7 +272,7 @@ class Scatter(Primitive):
     unique: bool
 
 
-@dataclass(frozen=True)
+@record
 class Reduce(Primitive):
     """Folds ``add``, ``multiply``, ``maximum`` or ``minimum`` over axes, in any order."""
 
@@ -279,7 +280,7 @@ class Reduce(Primitive):
     axes: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Cumulative(Primitive):
     """The running fold of a function along an axis."""
 
@@ -289,7 +290,7 @@ class Cumulative(Primitive):
     axis: int
 
 
-@dataclass(frozen=True)
+@record
 class Einsum(Primitive):
     """The product of the inputs, summed over every label that the output lacks.
 
@@ -300,7 +301,7 @@ class Einsum(Primitive):
     output: tuple[int, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Checked(Primitive):
     """The first input, unless the second, a boolean scalar, is true: then an error.
 
@@ -344,7 +345,7 @@ class Callee(ABC):
         return self.name
 
 
-@dataclass(frozen=True)
+@record
 class Compound(Primitive, ABC):
     """Runs other code, which makes several arrays."""
 
@@ -356,7 +357,7 @@ class Compound(Primitive, ABC):
         """The types of the arrays that it makes."""
 
 
-@dataclass(frozen=True)
+@record
 class Call(Compound):
     """One run of a callee on the inputs."""
 
@@ -371,7 +372,7 @@ class Call(Compound):
         return 0 if self.callee.has_effects else None
 
 
-@dataclass(frozen=True)
+@record
 class ControlFlow(Compound):
     """Runs nested graphs. Their parameter ``k`` stands for its input ``k``."""
 
@@ -387,7 +388,7 @@ class ControlFlow(Compound):
         """The same with other bodies."""
 
 
-@dataclass(frozen=True)
+@record
 class Loop(ControlFlow):
     """Runs a body again and again. It serves ``fori_loop``, ``while_loop`` and ``scan``.
 
@@ -436,7 +437,7 @@ class Loop(ControlFlow):
         )
 
 
-@dataclass(frozen=True)
+@record
 class Switch(ControlFlow):
     """Runs the branch that its first input, an int64 scalar in range, picks."""
 
@@ -454,14 +455,14 @@ class Switch(ControlFlow):
         return tuple(node.spec for node in self.branches[0].outputs)
 
 
-@dataclass(frozen=True)
+@record
 class StopGradient(Primitive):
     """Its input, as a constant for derivatives. It is gone before a graph is compiled."""
 
     is_marker = may_alias = True
 
 
-@dataclass(frozen=True)
+@record
 class CustomDerivative(ControlFlow):
     """Its first inputs, with a derivative of the user's. It is gone before a graph is compiled.
 
@@ -496,7 +497,7 @@ class CustomDerivative(ControlFlow):
         return range(len(self.values), len(self.values) + self.arguments)
 
 
-@dataclass(frozen=True)
+@record
 class Result(Primitive):
     """One of the arrays that its input makes, which has several results."""
 

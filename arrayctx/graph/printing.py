@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 
 from arrayctx.core.spec import ArraySpec
-from arrayctx.core.tags import Tags
+from arrayctx.core.tagsets import Tags
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Cumulative, Pointwise
 from arrayctx.ops import Function

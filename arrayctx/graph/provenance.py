@@ -10,7 +10,6 @@ import linecache
 import os
 import sys
 import threading
-import traceback
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -92,5 +91,7 @@ def caller() -> Origin:
 
 def raised_at(error: BaseException) -> Origin:
     """The innermost line outside this package that *error* has passed."""
+    import traceback
+
     lines = [Origin(x.f_code.co_filename, n) for x, n in traceback.walk_tb(error.__traceback__)]
     return next((x for x in reversed(lines) if not x.filename.startswith(_PACKAGE)), caller())

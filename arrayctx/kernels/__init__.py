@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pytools.tag import normalize_tags
 
-from arrayctx.core.tags import TagsLike
+from arrayctx.core.tagsets import TagsLike
 from arrayctx.util.extras import require_extra
 
 if TYPE_CHECKING:

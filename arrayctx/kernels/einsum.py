@@ -11,7 +11,7 @@ import loopy as lp
 import numpy as np
 from pymbolic.primitives import Variable
 
-from arrayctx.core.tags import Tags
+from arrayctx.core.tagsets import Tags
 from arrayctx.kernels import make_loopy_program
 from arrayctx.kernels.calling import Host
 from arrayctx.typing import Array

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.errors import DonatedArrayError, TracedValueError
 from arrayctx.core.spec import ArraySpec, HasSpec
-from arrayctx.core.tags import Tags
+from arrayctx.core.tagsets import Tags
 from arrayctx.driver.faults import Verdict, split, subject_to
 from arrayctx.graph import Graph, Input, Node, Reshape, View, scopes
 from arrayctx.graph.node import require_active

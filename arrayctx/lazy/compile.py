@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import warnings
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -26,6 +25,8 @@ from arrayctx.lazy.results import ResultForm
 from arrayctx.lazy.retracing import require_same_trace
 from arrayctx.targets.base import BuildOptions
 from arrayctx.targets.report import ProgramPlan
+from arrayctx.util.log import log
+from arrayctx.util.records import record
 from arrayctx.util.signatures import Signature
 
 if TYPE_CHECKING:
@@ -39,8 +40,6 @@ RECOMPILATIONS_BEFORE_WARNING = 8
 
 _PYTHON_NUMBERS = frozenset({float, int, bool, complex})
 
-logger = logging.getLogger("arrayctx")
-
 
 @dataclass
 class _TraceCheck:
@@ -50,7 +49,7 @@ class _TraceCheck:
     remaining: int
 
 
-@dataclass(frozen=True)
+@record
 class TracedProgram:
     """The program for one kind of arguments, and how its outputs make up the result."""
 
@@ -255,7 +254,7 @@ class TracedFunction(CompiledFunction[P, R]):
     def _note_recompilation(self, reason: str) -> None:
         name = self._signature.name
         self.recompilations.append(reason)
-        logger.info("%s() is compiled again: %s", name, reason)
+        log("%s() is compiled again: %s", name, reason)
         if len(self.recompilations) >= RECOMPILATIONS_BEFORE_WARNING and not self._has_warned:
             self._has_warned = True
             warnings.warn_explicit(

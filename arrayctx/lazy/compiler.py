@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -27,6 +26,7 @@ from arrayctx.rewrite.passes import Pass, default_passes, run_passes, transform_
 from arrayctx.targets.base import BuildOptions, Observer
 from arrayctx.util.diskcache import DiskCache
 from arrayctx.util.garbage import rare_collections
+from arrayctx.util.log import Level, log
 
 if TYPE_CHECKING:
     from arrayctx.driver.staged import StagedProgram
@@ -35,8 +35,6 @@ if TYPE_CHECKING:
 TraceCallback: TypeAlias = Callable[[object, str, object], None]
 Transform: TypeAlias = Callable[[Graph], Graph]
 AnyProgram: TypeAlias = "Program[Any] | StagedProgram[Any]"
-
-logger = logging.getLogger("arrayctx")
 
 
 @dataclass
@@ -67,7 +65,7 @@ class Compiler:
         self, graph: Graph, transform: Transform, allow_nans: bool = False
     ) -> Sequence[object]:
         """Start computing a graph without inputs, and return the buffers of its outputs."""
-        observe = self._observer("freeze", "freeze", logging.DEBUG)
+        observe = self._observer("freeze", "freeze", "debug")
         replay = Replay(self.pipeline.target, (), ())
         # All of it is constant, so there is nothing to gain from folding.
         passes = {
@@ -91,7 +89,7 @@ class Compiler:
         options: BuildOptions,
     ) -> tuple[AnyProgram, Graph]:
         """The program for the function *f*, and its graph after *transform*."""
-        observe = self._observer(f, f"{name}()", logging.INFO)
+        observe = self._observer(f, f"{name}()", "info")
         graph, inputs, crossings = recording.graph, recording.inputs, recording.crossings
         target = self.pipeline.target
         # Compiling never communicates, so passes are checked on stand-ins for what is received.
@@ -158,15 +156,14 @@ class Compiler:
     def _disk(self) -> DiskCache | None:
         return None if self.callback else disk_cache(self.options)
 
-    def _observer(self, what: object, name: str, level: int) -> Observer:
+    def _observer(self, what: object, name: str, level: Level) -> Observer:
         start, callback = time.perf_counter(), self.callback
 
         def observe(stage: str, ir: object) -> None:
             if stage != "loopy":
                 size = f", {len(ir.nodes)} nodes" if isinstance(ir, Graph) else ""
-                logger.log(
-                    level, "%s: %s after %.2f s%s", name, stage, time.perf_counter() - start, size
-                )
+                seconds = time.perf_counter() - start
+                log("%s: %s after %.2f s%s", name, stage, seconds, size, level=level)
             if callback is not None:
                 callback(what, stage, ir)
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import logging
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property, partial
-from typing import ParamSpec, Self, TypeVar, cast
+from typing import TYPE_CHECKING, ParamSpec, Self, TypeVar, cast
 
 from arrayctx.compiled import CompileOptions
 from arrayctx.containers.trees import flatten_tree, leaf_paths
@@ -26,21 +25,21 @@ from arrayctx.lazy import tracing
 from arrayctx.lazy.array import DEFERRED, LazyArray
 from arrayctx.lazy.compile import TracedFunction
 from arrayctx.lazy.compiler import Compiler, TraceCallback
-from arrayctx.lazy.control import TracedControlFlow
 from arrayctx.lazy.history import History
 from arrayctx.lazy.numbers import KnownNumber, array_for
-from arrayctx.lazy.outline import OutlinedFunction
 from arrayctx.namespace.call import HostValue, RoutineCall
 from arrayctx.namespace.dispatch import map_results
 from arrayctx.rewrite import Pass
 from arrayctx.targets.base import AnyTarget
 from arrayctx.typing import Array
+from arrayctx.util.log import log
 from arrayctx.util.signatures import Signature
+
+if TYPE_CHECKING:
+    from arrayctx.lazy.control import TracedControlFlow
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-logger = logging.getLogger("arrayctx")
 
 
 class LazyArrayContext(ArrayContext):
@@ -88,6 +87,8 @@ class LazyArrayContext(ArrayContext):
         return dag
 
     def outline(self, f: Callable[P, R], *, id: Hashable = None) -> Callable[P, R]:
+        from arrayctx.lazy.outline import OutlinedFunction
+
         return OutlinedFunction(self, f, id)
 
     @abstractmethod
@@ -113,6 +114,8 @@ class LazyArrayContext(ArrayContext):
 
     @property
     def _control(self) -> TracedControlFlow:
+        from arrayctx.lazy.control import TracedControlFlow
+
         return TracedControlFlow(self)
 
     def _traced(self, run: Callable[[LazyArrayContext], R]) -> R:
@@ -166,7 +169,7 @@ class LazyArrayContext(ArrayContext):
         self._history.add(array, node)
         if self._history.is_due(node):
             for group in self._history.sweep():
-                logger.info("evaluating a long history of deferred operations; compile() is faster")
+                log("evaluating a long history of deferred operations; compile() is faster")
                 self._compute(group, allow_nans=True)  # Nobody has asked for them yet.
         return array
 

@@ -9,7 +9,6 @@ import array
 import dataclasses
 import enum
 import functools
-import logging
 import operator
 import types
 import weakref
@@ -22,6 +21,7 @@ import numpy as np
 from arrayctx.compiled import CompiledMethod
 from arrayctx.core.dtypes import HostArray
 from arrayctx.util.caching import Handle, Identity, exact_key, is_constant, is_python_class
+from arrayctx.util.imported import derives_from
 
 T = TypeVar("T")
 
@@ -113,7 +113,8 @@ def is_opaque(value: object) -> bool:
     if issubclass(kind, np.ndarray):
         return False
     return (
-        issubclass(kind, Handle | logging.Logger)
+        issubclass(kind, Handle)
+        or derives_from(kind, "logging", "Logger")
         or hasattr(kind, "__array_namespace__")
         or (hasattr(kind, "__array_priority__") and hasattr(kind, "dtype"))
     )

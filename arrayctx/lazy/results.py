@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,12 +10,13 @@ from arrayctx.containers.trees import Structure, unflatten_tree
 from arrayctx.lazy.guards import SKIPPED
 from arrayctx.lazy.numbers import as_result
 from arrayctx.lazy.objects import attributes, with_attributes
+from arrayctx.util.records import record
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
 
 
-@dataclass(frozen=True)
+@record
 class ResultForm:
     """A result, but for its arrays."""
 

@@ -7,21 +7,22 @@ Such a name is a variable. An :class:`Exchange` moves a carry into the next trip
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Generic, TypeAlias, TypeVar
+
+from arrayctx.util.records import record
 
 V = TypeVar("V")
 W = TypeVar("W")
 
 
-@dataclass(frozen=True)
+@record
 class Run:
     """Runs the step with this number."""
 
     step: int
 
 
-@dataclass(frozen=True)
+@record
 class Exchange(Generic[V]):
     """From here on, each of two equally large buffers has the other's memory."""
 
@@ -29,7 +30,7 @@ class Exchange(Generic[V]):
     second: V
 
 
-@dataclass(frozen=True)
+@record
 class Repeat(Generic[V]):
     """Runs *body* with *counter* in ``range(count)``, for as long as any *flag* is true."""
 
@@ -44,7 +45,7 @@ class Repeat(Generic[V]):
     shared: tuple[V, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Choose(Generic[V]):
     """Runs the one of its *branches* whose number is in *index*."""
 

@@ -13,6 +13,7 @@ from arrayctx.core.dtypes import HostArray, is_scalar
 from arrayctx.graph import Node, build
 from arrayctx.namespace.routine import Role, Routine
 from arrayctx.util.caching import Handle, exact_key
+from arrayctx.util.records import record
 
 AnyRoutine: TypeAlias = Routine[..., object]
 
@@ -21,7 +22,7 @@ class Slot(Handle):
     """Marks where an operand stood among the arguments."""
 
 
-@dataclass(frozen=True)
+@record
 class HostValue:
     """An operand that is rightly on the host: a list of numbers, or a table of indices."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar, cast
 
 import numpy
@@ -16,6 +15,7 @@ from arrayctx.namespace.deferred import DeferredRoutines
 from arrayctx.namespace.dispatch import Apply, Export, invoke
 from arrayctx.namespace.pointwise import ufunc
 from arrayctx.util.caching import Handle
+from arrayctx.util.records import record
 
 # These modules are imported when one of their routines is first used.
 if TYPE_CHECKING:
@@ -294,7 +294,7 @@ def _as_promoted(value: object) -> DTypeLike:
     return cast(DTypeLike, value if isinstance(value, type) else getattr(value, "dtype", value))
 
 
-@dataclass(frozen=True)
+@record
 class At(Generic[T]):
     """``actx.np.at(x)[index]``. Each method returns a changed copy of *x*.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import SupportsIndex
 
 import numpy as np
@@ -15,13 +14,14 @@ from arrayctx.graph import Constant, Data, Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.graph.build.gathers import may_raise_now
 from arrayctx.namespace.routine import Subscript
+from arrayctx.util.records import record
 
 
 class CountsNeeded(Exception):
     """The shape of a result depends on how many entries of a mask on the device are true."""
 
 
-@dataclass(frozen=True)
+@record
 class Pick:
     """What a subscript takes from one axis of the array."""
 
@@ -31,7 +31,7 @@ class Pick:
     taken: range | int | Node
 
 
-@dataclass(frozen=True)
+@record
 class Selection:
     picks: list[Pick]
     #: How many sliced axes come before those of the index arrays in the result.

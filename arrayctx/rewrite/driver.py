@@ -12,17 +12,18 @@ from __future__ import annotations
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import TypeAlias
-
-from pytools.tag import Tag
+from typing import TYPE_CHECKING, TypeAlias
 
 from arrayctx.core.errors import RewriteError
-from arrayctx.core.tags import inherit_tags
+from arrayctx.core.tagsets import inherit_tags
 from arrayctx.graph import Graph, Node, Pointwise, Primitive
 from arrayctx.graph.graph import require_same_type
 from arrayctx.graph.provenance import attributed_to
 from arrayctx.ops import FUNCTIONS
+from arrayctx.util.records import record
+
+if TYPE_CHECKING:
+    from pytools.tag import Tag
 
 Rewrite: TypeAlias = Callable[[Node], Node | None]
 #: A kind of primitive, or the name of a pointwise function.
@@ -32,7 +33,7 @@ Pattern: TypeAlias = type[Primitive] | str
 BUDGET, BUDGET_PER_NODE = 1000, 20
 
 
-@dataclass(frozen=True)
+@record
 class Rule:
     """Offers an equivalent for some nodes, or None."""
 

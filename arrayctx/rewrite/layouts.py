@@ -14,7 +14,7 @@ import math
 
 import numpy as np
 
-from arrayctx.core.tags import CommonSubexpressionTag
+from arrayctx.core.tagsets import asks_for_storage
 from arrayctx.graph import Data, Einsum, Gather, Node, View, build
 from arrayctx.rewrite.driver import RuleSet
 
@@ -38,7 +38,7 @@ def has_contiguous_rows(node: Node, position: int) -> bool:
     """Whether an operand of an einsum runs along the result's last axis in memory."""
     assert isinstance(node.op, Einsum)
     x, axis = node.inputs[position], node.op.operands[position].index(node.op.output[-1])
-    if not isinstance(x.op, View) or x.tags_of_type(CommonSubexpressionTag):
+    if not isinstance(x.op, View) or asks_for_storage(x.tags):
         return axis == x.ndim - 1
     return [row[axis] for row in x.op.steps] == [*[0] * (len(x.op.steps) - 1), 1]
 
@@ -65,6 +65,8 @@ def transpose_matrix(node: Node) -> Node | None:
     last = labels.index(node.op.output[-1])
     order = [*range(last), *range(last + 1, x.ndim), last]
     inputs, operands = list(node.inputs), list(node.op.operands)
+    from arrayctx.core.tags import CommonSubexpressionTag
+
     inputs[position] = build.copy(build.transpose(x, order)).tagged(CommonSubexpressionTag())
     operands[position] = tuple(labels[axis] for axis in order)
     return Node(Einsum(tuple(operands), node.op.output), inputs, node.spec)

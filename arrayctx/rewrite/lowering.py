@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from arrayctx.core.spec import ArraySpec
-from arrayctx.core.tags import NO_TAGS, CommonSubexpressionTag, NameHint, Tags, inherit_tags
+from arrayctx.core.tagsets import NO_TAGS, Tags, inherit_tags
 from arrayctx.graph import Graph, Input, Node
 from arrayctx.graph.bodies import map_graphs
 from arrayctx.rewrite.hoisting import hoist
@@ -67,6 +67,8 @@ def _drop_annotations(graph: Graph) -> Graph:
             node.op, [bare[x] for x in node.inputs], ArraySpec(node.shape, node.dtype), node.origin
         )
         if node.tags and node.inputs:
+            from arrayctx.core.tags import CommonSubexpressionTag, NameHint
+
             own = node.tags_of_type(NameHint) | node.tags_of_type(CommonSubexpressionTag)
             hints[plain] = inherit_tags([hints.get(plain, NO_TAGS), own])
     if not hints:

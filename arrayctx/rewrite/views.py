@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import operator
 
-from arrayctx.core.tags import CommonSubexpressionTag
+from arrayctx.core.tagsets import asks_for_storage
 from arrayctx.graph import Node, Pointwise, Reshape, Roll, View, build
 from arrayctx.graph.inference import rebuild
 from arrayctx.rewrite.driver import RuleSet
@@ -22,7 +22,7 @@ RULES = RuleSet()
 
 def may_bypass(node: Node) -> bool:
     """Whether a rule may bypass *node*, which it may not if the user wants it stored."""
-    return not node.tags_of_type(CommonSubexpressionTag)
+    return not asks_for_storage(node.tags)
 
 
 @RULES.rule(View)

@@ -18,7 +18,8 @@ import itertools
 from collections.abc import Callable, Collection
 
 from arrayctx.core.shapes import Shape
-from arrayctx.core.tags import Boundary, CommonSubexpressionTag
+from arrayctx.core.tags import Boundary
+from arrayctx.core.tagsets import asks_for_storage
 from arrayctx.graph import (
     Concatenate,
     Graph,
@@ -98,7 +99,7 @@ class _Fusion(Grouping):
             return True
         if node.op.is_generated:
             return False
-        if node.op.must_be_stored or node.tags_of_type(CommonSubexpressionTag):
+        if node.op.must_be_stored or asks_for_storage(node.tags):
             return True
         if node.op.moves_entries and any(_is_too_intricate(node, use.element.args) for use in uses):
             return True

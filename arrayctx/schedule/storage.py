@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from arrayctx.core.tags import name_hint
+from arrayctx.core.tagsets import name_hint
 from arrayctx.graph import Call, Input, Node, Reshape, Result, View, build
 from arrayctx.loopir.expr import Buffer, Space
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -15,6 +15,7 @@ from arrayctx.graph import Graph, Input, Node
 from arrayctx.rewrite import Pass
 from arrayctx.targets.report import ProgramPlan
 from arrayctx.util.diskcache import DiskCache
+from arrayctx.util.records import record
 
 #: A target's buffer, which holds the entries of an array in C order.
 B = TypeVar("B")
@@ -25,7 +26,7 @@ Argument: TypeAlias = B | np.generic
 Observer: TypeAlias = Callable[[str, object], None]
 
 
-@dataclass(frozen=True)
+@record
 class BuildOptions:
     """What is asked of one program, beyond its results."""
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from arrayctx.graph import Call, Node
 from arrayctx.graph.primitives import Callee
 from arrayctx.loopir.control import Block, Repeat, Run, blocks_of
 from arrayctx.targets.report import BufferPlan, KernelPlan, ProgramPlan
+from arrayctx.util.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Label:
     """What a plan calls a kernel, and what it says of its launch."""
 
@@ -33,7 +33,7 @@ class Invoke(NamedTuple):
     results: list[int]
 
 
-@dataclass(frozen=True)
+@record
 class Blueprint(Generic[Launch]):
     steps: list[Launch | Invoke]
     control: Block[int]

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from arrayctx.targets.report import KernelPlan
+from arrayctx.util.records import record
 from arrayctx.util.tables import format_table
 
 #: How many launches are kept before their times are collected.
 _BATCH = 1024
 
 
-@dataclass(frozen=True)
+@record
 class KernelProfile:
     kernel: KernelPlan
     calls: int
@@ -33,7 +33,7 @@ class KernelProfile:
         return 1e-9 * each_call * self.calls / self.seconds if self.seconds else math.nan
 
 
-@dataclass(frozen=True)
+@record
 class Profile:
     """The kernels that ran, the slowest first."""
 

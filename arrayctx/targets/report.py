@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-import json
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from arrayctx.core.shapes import Shape
 from arrayctx.graph.provenance import Origin
+from arrayctx.util.records import record
 from arrayctx.util.tables import format_bytes, format_quantity
 
 Role = Literal["input", "output", "temporary"]
 
 
-@dataclass(frozen=True)
+@record
 class BufferPlan:
     """An array in device memory."""
 
@@ -32,7 +32,7 @@ class BufferPlan:
     lifetime: tuple[int, int] | None
 
 
-@dataclass(frozen=True)
+@record
 class KernelPlan:
     """One kernel launch."""
 
@@ -69,7 +69,7 @@ class KernelPlan:
         )
 
 
-@dataclass(frozen=True)
+@record
 class ProgramPlan:
     """The result of ``f.plan(*args)``. Print it for a summary."""
 
@@ -95,6 +95,8 @@ class ProgramPlan:
 
     def buffers_json(self) -> str:
         """The :attr:`buffers`, as a JSON list."""
+        import json
+
         return json.dumps([dataclasses.asdict(buffer) for buffer in self.buffers], indent=1)
 
     def with_origins(self, origins: Sequence[Origin | None]) -> ProgramPlan:

@@ -6,22 +6,19 @@ PoCL finds no device without such a folder, and loopy cannot even be imported.
 from __future__ import annotations
 
 import contextlib
-import logging
 import os
 import stat
 import tempfile
 from functools import cache
-from pathlib import Path
 
 from arrayctx.core.errors import BackendUnavailableError
-
-logger = logging.getLogger("arrayctx")
+from arrayctx.util.log import log
 
 #: The folders in it that the dependencies write to.
 _DEPENDENCIES = ("pocl", "pyopencl", "pytools")
 
 
-def cache_home() -> Path:
+def cache_home() -> str:
     """``$XDG_CACHE_HOME`` or ``~/.cache``, or else a private folder among the temporary files."""
     own = _own_home()
     return own if _is_usable(own) else _stand_in() or own
@@ -35,37 +32,37 @@ def require_cache_home(user: str) -> None:
             "folder that can."
         )
     if home != (own := _own_home()):
-        logger.info("%s cannot be written, so caches go to %s", own, home)
-        os.environ["XDG_CACHE_HOME"] = str(home)
+        log("%s cannot be written, so caches go to %s", own, home)
+        os.environ["XDG_CACHE_HOME"] = home
 
 
-def is_writable(folder: Path) -> bool:
+def is_writable(folder: str) -> bool:
     """Whether a file can be made in *folder*, which is made if it is missing."""
     try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)
+        os.makedirs(folder, 0o700, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError:
         return False
     return True
 
 
-def _own_home() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+def _own_home() -> str:
+    return os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
 
 
 @cache
-def _is_usable(home: Path) -> bool:
-    present = [home / name for name in _DEPENDENCIES if os.path.lexists(home / name)]
+def _is_usable(home: str) -> bool:
+    present = filter(os.path.lexists, [os.path.join(home, name) for name in _DEPENDENCIES])
     return all(map(is_writable, [home, *present]))
 
 
-def _stand_in() -> Path | None:
+def _stand_in() -> str | None:
     """Caches hold code, so a folder that anybody else could have filled will not do."""
     if hasattr(os, "getuid"):
         with contextlib.suppress(OSError):
-            folder = Path(tempfile.gettempdir(), f"arrayctx-cache-{os.getuid()}")
-            folder.mkdir(0o700, exist_ok=True)
-            found = folder.lstat()
+            folder = os.path.join(tempfile.gettempdir(), f"arrayctx-cache-{os.getuid()}")
+            os.makedirs(folder, 0o700, exist_ok=True)
+            found = os.lstat(folder)
             is_private = found.st_uid == os.getuid() and not found.st_mode & 0o077
             return folder if is_private and stat.S_ISDIR(found.st_mode) else None
     return None

@@ -8,19 +8,16 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import logging
 import os
 import re
 import tempfile
-from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from arrayctx.util.cache_home import cache_home
 from arrayctx.util.environment import count_from_environment
-
-logger = logging.getLogger("arrayctx")
+from arrayctx.util.log import log
+from arrayctx.util.records import record
 
 _OWN_NAME = re.compile(r"[0-9a-f]+\.entry|\w+\.partial")
 
@@ -28,14 +25,14 @@ _OWN_NAME = re.compile(r"[0-9a-f]+\.entry|\w+\.partial")
 class _File(NamedTuple):
     last_used: int
     size: int
-    path: Path
+    path: str
 
 
-def default_folder() -> Path:
+def default_folder() -> str:
     """``$ARRAYCTX_CACHE_DIR``, or else ``arrayctx`` in the user's cache folder."""
     if chosen := os.environ.get("ARRAYCTX_CACHE_DIR"):
-        return Path(chosen)
-    return cache_home() / "arrayctx"
+        return chosen
+    return os.path.join(cache_home(), "arrayctx")
 
 
 def default_limit() -> int:
@@ -47,25 +44,25 @@ def default_limit() -> int:
 def package_digest() -> str:
     """Changes with any change to arrayctx, released or not."""
     digest = hashlib.sha256()
-    # Every process does this, and pathlib would take three times as long.
-    for folder, _, names in sorted(os.walk(Path(__file__).parents[1])):
+    for folder, _, names in sorted(os.walk(os.path.dirname(os.path.dirname(__file__)))):
         for name in sorted(each for each in names if each.endswith((".py", ".c", ".h"))):
             with open(os.path.join(folder, name), "rb", buffering=0) as file:
                 digest.update(file.read())
     return digest.hexdigest()
 
 
-@dataclass(frozen=True)
+@record
 class DiskCache:
-    folder: Path
+    folder: str
     #: Beyond this many bytes, the least recently used entries go.
     limit: int
 
     def load(self, key: str) -> bytes | None:
         """The contents stored under *key*, a hexadecimal digest, if they are intact."""
-        path = self.folder / f"{key}.entry"
+        path = self._path(key)
         try:
-            stored = path.read_bytes()
+            with open(path, "rb") as file:
+                stored = file.read()
         except OSError:
             return None
         if stored[:32] != _checksum(key, stored[32:]):
@@ -77,15 +74,15 @@ class DiskCache:
     def store(self, key: str, contents: bytes) -> None:
         """Keep *contents* if that is possible."""
         try:
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            os.makedirs(self.folder, 0o700, exist_ok=True)
             with tempfile.NamedTemporaryFile(
                 dir=self.folder, suffix=".partial", delete=False
             ) as file:
                 file.write(_checksum(key, contents) + contents)
-            os.replace(file.name, self.folder / f"{key}.entry")
+            os.replace(file.name, self._path(key))
             self._trim()
         except OSError as error:
-            logger.info("cannot write to the disk cache: %s", error)
+            log("cannot write to the disk cache: %s", error)
 
     def sizes(self) -> list[int]:
         """The bytes of each entry."""
@@ -95,8 +92,12 @@ class DiskCache:
         """Remove the entries and nothing else, and give their sizes."""
         files = self._files()
         for each in files:
-            each.path.unlink(missing_ok=True)
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(each.path)
         return [each.size for each in files]
+
+    def _path(self, key: str) -> str:
+        return os.path.join(self.folder, f"{key}.entry")
 
     def _trim(self) -> None:
         """What a killed writer left behind grows old, and goes like any entry."""
@@ -104,7 +105,7 @@ class DiskCache:
         for each in sorted(self._files(), reverse=True):
             if (total := total + each.size) > self.limit:
                 with contextlib.suppress(OSError):
-                    each.path.unlink()
+                    os.unlink(each.path)
 
     def _files(self) -> list[_File]:
         files = []
@@ -112,9 +113,7 @@ class DiskCache:
             for each in os.scandir(self.folder):
                 with contextlib.suppress(OSError):
                     if _OWN_NAME.fullmatch(each.name):
-                        files.append(
-                            _File(each.stat().st_mtime_ns, each.stat().st_size, Path(each))
-                        )
+                        files.append(_File(each.stat().st_mtime_ns, each.stat().st_size, each.path))
         return files
 
 

@@ -7,6 +7,7 @@ from types import ModuleType
 
 from arrayctx.core.errors import BackendUnavailableError
 from arrayctx.util.cache_home import require_cache_home
+from arrayctx.util.garbage import rare_collections
 
 #: For each extra of arrayctx, the packages that it brings.
 PACKAGES = {
@@ -30,7 +31,8 @@ def import_extra(module: str, extra: str, user: str) -> ModuleType:
     """A module that needs *extra*, or an error that says what to install."""
     require_extra(extra, user)
     try:
-        return importlib.import_module(module)
+        with rare_collections():  # All that an import makes stays alive.
+            return importlib.import_module(module)
     except ImportError as error:
         raise missing_extra(extra, user, error) from error
 

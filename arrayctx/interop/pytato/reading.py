@@ -10,7 +10,8 @@ import pytato as pt
 from arrayctx.core.dtypes import Scalar, supported_dtype
 from arrayctx.core.shapes import Shape
 from arrayctx.core.spec import ArraySpec
-from arrayctx.core.tags import CommonSubexpressionTag, NameHint, inherit_tags
+from arrayctx.core.tags import CommonSubexpressionTag, NameHint
+from arrayctx.core.tagsets import inherit_tags
 from arrayctx.graph import Graph, Input, Node, build
 from arrayctx.interop.pytato import versions
 from arrayctx.interop.pytato.lambdas import known_value, read_index_lambda

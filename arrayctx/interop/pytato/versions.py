@@ -18,7 +18,7 @@ from pytools.tag import Tag, UniqueTag
 
 from arrayctx.core.dtypes import DType
 from arrayctx.core.spec import ArraySpec
-from arrayctx.core.tags import Tags
+from arrayctx.core.tagsets import Tags
 from arrayctx.graph import Concatenate, Einsum, Node, Reshape, Roll
 
 Bounds: TypeAlias = Mapping[str, tuple[Expression, Expression]]

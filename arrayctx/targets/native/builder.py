@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import platform
 from collections.abc import Sequence
 
@@ -16,8 +15,7 @@ from arrayctx.targets.blueprint import Blueprint, Label
 from arrayctx.targets.native import machine
 from arrayctx.targets.native.program import Program
 from arrayctx.targets.native.runtime import Runtime, build_library
-
-logger = logging.getLogger("arrayctx")
+from arrayctx.util.log import log
 
 #: The least work, in additions, that is worth a task of its own.
 WORK_PER_TASK = 30_000
@@ -66,7 +64,7 @@ def build(
     program = Program(plan, slots, scheduling)
     (source,) = program.parts(1)
     observe("source", source)
-    logger.info("building a C program of %d lines", source.count("\n"))
+    log("building a C program of %d lines", source.count("\n"))
     parts = program.parts(machine.usable_cores())
     binary = build_library(runtime.compiler, parts, flags_for(runtime.is_clang, fast_math))
     return assemble(plan, graph.all_nodes, slots, program.labels, source), binary

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 from arrayctx.graph.primitives import Callee
@@ -14,6 +13,7 @@ from arrayctx.targets.blueprint import Blueprint, Invoke, Label
 from arrayctx.targets.native.memory import Memory, as_array
 from arrayctx.targets.profiling import Profiler
 from arrayctx.targets.report import ProgramPlan
+from arrayctx.util.records import record
 
 if TYPE_CHECKING:
     from arrayctx.targets.native.target import NativeTarget
@@ -59,7 +59,7 @@ class NativeExecutable(Executable[Memory]):
         return self._blueprint.report(self._target.description)
 
 
-@dataclass(frozen=True)
+@record
 class _Host:
     """What Python does for one call, when ``binding.c`` asks."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -72,25 +71,27 @@ def default_threads() -> int:
     return count_from_environment("ARRAYCTX_THREADS", usable_cores())
 
 
-def _quotas(
-    membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")
-) -> list[int]:
+def _quotas(membership: str = "/proc/self/cgroup", root: str = "/sys/fs/cgroup") -> list[int]:
     """The cores' worth of time that Linux grants this process's control group, and those above."""
     quotas = []
     for line in _words(membership):
         _, controllers, group = [*line.split(":", 2), "", ""][:3]
         if controllers and "cpu" not in controllers.split(","):
             continue
-        for folder in (Path(group), *Path(group).parents):
-            place = root / controllers / str(folder).lstrip("/")
-            words = [w for name in _QUOTA_FILES[bool(controllers)] for w in _words(place / name)]
+        steps = [each for each in group.split("/") if each]
+        for depth in range(len(steps), -1, -1):
+            place = os.path.join(root, controllers, *steps[:depth])
+            words = [
+                w for name in _QUOTA_FILES[bool(controllers)] for w in _words(f"{place}/{name}")
+            ]
             if len(words) == 2 and all(map(str.isdecimal, words)):
                 quotas.append(math.ceil(int(words[0]) / int(words[1])))
     return quotas
 
 
-def _words(path: Path) -> list[str]:
+def _words(path: str) -> list[str]:
     try:
-        return path.read_text().split()
+        with open(path) as file:
+            return file.read().split()
     except OSError:
         return []

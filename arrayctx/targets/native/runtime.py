@@ -11,7 +11,6 @@ import tempfile
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from arrayctx.core.errors import BackendUnavailableError, BuildError
 from arrayctx.targets.native import machine
@@ -98,7 +97,8 @@ def build_library(compiler: CCompiler, sources: Sequence[str], flags: Sequence[s
 
 def read_source(name: str) -> str:
     """One of the C files beside this module."""
-    return Path(__file__).with_name(name).read_text(encoding="utf-8")
+    with open(os.path.join(os.path.dirname(__file__), name), encoding="utf-8") as file:
+        return file.read()
 
 
 def runtime_source() -> str:
@@ -109,9 +109,10 @@ def runtime_source() -> str:
 def _load(binary: bytes) -> ctypes.PyDLL:
     """Each library is loaded from a file of its own, which nobody can change while it is mapped."""
     with tempfile.TemporaryDirectory(prefix=_LOADED, ignore_cleanup_errors=True) as folder:
-        (path := Path(folder, LIBRARY_NAME)).write_bytes(binary)
+        with open(path := os.path.join(folder, LIBRARY_NAME), "wb") as file:
+            file.write(binary)
         try:
-            return ctypes.PyDLL(str(path))
+            return ctypes.PyDLL(path)
         except OSError as error:
             raise BuildError(
                 f"a compiled library cannot be loaded ({error}). If programs may not run from "
@@ -121,6 +122,8 @@ def _load(binary: bytes) -> ctypes.PyDLL:
 
 def _remove_leftovers() -> None:
     """Windows keeps the file of a library while that is loaded, so a later process removes it."""
+    from pathlib import Path
+
     for folder in Path(tempfile.gettempdir()).glob(f"{_LOADED}*"):
         with contextlib.suppress(OSError):
             # Another process may be about to load a new one.

@@ -9,7 +9,6 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import NamedTuple
 
 from arrayctx.core.errors import BackendUnavailableError, BuildError
@@ -30,7 +29,7 @@ class CCompiler(NamedTuple):
     command: tuple[str, ...]
 
     def __str__(self) -> str:
-        return Path(self.command[0]).stem
+        return os.path.splitext(os.path.basename(self.command[0]))[0]
 
     def identity(self) -> object:
         """Changes with the compiler, and with what ``-march=native`` in ``$CC`` would stand for."""
@@ -41,6 +40,7 @@ class CCompiler(NamedTuple):
     def build(self, sources: Sequence[str], flags: Sequence[str]) -> bytes:
         """A shared library of the *sources*, which are compiled side by side."""
         import tempfile
+        from pathlib import Path
 
         with tempfile.TemporaryDirectory(prefix="arrayctx-") as folder:
             names = [f"part{k}.c" for k in range(len(sources))]
@@ -61,7 +61,7 @@ class CCompiler(NamedTuple):
         import subprocess
 
         # Zig must have a folder for its C library, and would keep every object file there too.
-        environment = {"ZIG_GLOBAL_CACHE_DIR": str(cache_home() / "zig"), **os.environ}
+        environment = {"ZIG_GLOBAL_CACHE_DIR": os.path.join(cache_home(), "zig"), **os.environ}
         environment["ZIG_LOCAL_CACHE_DIR"] = folder
         with ExitStack() as stack:
             running = []
@@ -111,6 +111,8 @@ def candidates() -> Iterator[CCompiler]:
 def zig_compiler() -> CCompiler | None:
     """Clang, as the ``ziglang`` wheel has it."""
     package = importlib.util.find_spec("ziglang")
-    program = package and package.origin and shutil.which("zig", path=Path(package.origin).parent)
+    program = (
+        package and package.origin and shutil.which("zig", path=os.path.dirname(package.origin))
+    )
     # Left to itself, it would use all that this processor has.
     return CCompiler((program, "cc", "-mcpu=baseline", "-s")) if program else None

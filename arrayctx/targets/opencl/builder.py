@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 import warnings
 from collections.abc import Sequence
@@ -18,11 +17,11 @@ from arrayctx.codegen.listing import Listing, Variable
 from arrayctx.targets.opencl.entries import MAX_OWN_ENTRIES, NO_BODY, EntryPoint, entries_for
 from arrayctx.targets.opencl.precision import rounds_correctly
 from arrayctx.util.caching import LRUCache
+from arrayctx.util.log import log
 
 if TYPE_CHECKING:
     from arrayctx.codegen.loopy_kernel import GeneratedKernel
 
-logger = logging.getLogger("arrayctx")
 
 #: Once a program has this many characters, it is compiled while the next is being generated.
 BATCH_SIZE = 60_000
@@ -101,7 +100,7 @@ class Builder:
                 done += (linked := self._as_one_program(batch))
                 early += self._start_compiling(linked)
                 batch = []
-                logger.info("generated %d of %d kernels", len(done), len(listings))
+                log("generated %d of %d kernels", len(done), len(listings))
             name = listing.function_name
             batch.append(BuiltKernel(name, listing.arguments, generate(listing, name)))
         for event in early:
@@ -130,7 +129,7 @@ class Builder:
         """*source*, built."""
         with self._lock:
             if source not in self._programs:
-                logger.info("building an OpenCL program of %d lines", source.count("\n"))
+                log("building an OpenCL program of %d lines", source.count("\n"))
                 self._programs[source] = self._build_probing(source)
                 self.builds += 1
             return self._programs[source]
@@ -142,7 +141,7 @@ class Builder:
             try:
                 return self._build(source)
             except cl.Error as error:
-                logger.info("building again without the compiler's builtins: %s", error)
+                log("building again without the compiler's builtins: %s", error)
             program = self._build(portable)  # If this fails too, they were not to blame.
             self._builtins = False
             return program

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import time
 from functools import cache
-from pathlib import Path
 
 import pyopencl as cl
 
@@ -88,7 +87,7 @@ def all_devices() -> dict[str, cl.Device]:
         for j, device in enumerate(_devices_of(platform))
     }
     if not devices:
-        if (folder := os.environ.get("POCL_CACHE_DIR")) and not is_writable(Path(folder)):
+        if (folder := os.environ.get("POCL_CACHE_DIR")) and not is_writable(folder):
             raise BackendUnavailableError(
                 f"PoCL offers no device, since its cache folder {folder} cannot be written. Set "
                 "$POCL_CACHE_DIR to one that can, or unset it."

@@ -1,0 +1,10 @@
+"""Asks about other libraries' classes, without the cost of importing those libraries."""
+
+from __future__ import annotations
+
+import sys
+
+
+def derives_from(kind: type, module: str, name: str) -> bool:
+    """Whether *kind* is or inherits from ``module.name``. None can until that is imported."""
+    return getattr(sys.modules.get(module), name, None) in kind.__mro__
