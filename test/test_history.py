@@ -6,8 +6,8 @@ import textbook_cg
 from helpers import LAZY, assert_same, random
 
 import arrayctx
-from arrayctx.graph import Data
-from arrayctx.lazy import history
+from arrayctx.graph import Data, build
+from arrayctx.lazy import compiler, history
 
 
 @pytest.fixture(params=LAZY)
@@ -77,3 +77,24 @@ def test_data_that_is_held_anyway_forces_nothing(counting, monkeypatch):
     chunks = actx.from_numpy([random(1000, seed=k) for k in range(50)])
     actx.wait(sum(chunks))
     assert counts == [50]
+
+
+def test_a_python_loop_rewrites_each_graph_once_and_takes_new_values(lazy, monkeypatch):
+    runs, run_passes = [], compiler.run_passes
+    monkeypatch.setattr(compiler, "run_passes", lambda *a: runs.append(None) or run_passes(*a))
+    x, y = np.arange(3.0), np.ones(3)
+    for a, b, first, second in [(2.0, 3.0, x, y), (5.0, 7.0, y, x), (-0.0, 0.0, 2 * x, y)]:
+        got = lazy.to_numpy(a * lazy.from_numpy(first) + b * lazy.from_numpy(second))
+        np.testing.assert_array_equal(got, a * first + b * second)
+    assert len(runs) == 1
+    # Equal leaves are one node, which makes another structure.
+    np.testing.assert_array_equal(
+        lazy.to_numpy(2.0 * lazy.from_numpy(x) + 2.0 * lazy.from_numpy(x)), 4 * x
+    )
+
+    @lazy.passes["simplify"].rule("add")
+    def subtract_instead(node):
+        return build.pointwise("subtract", *node.inputs)
+
+    got = lazy.to_numpy(2.0 * lazy.from_numpy(x) + 3.0 * lazy.from_numpy(y))
+    np.testing.assert_array_equal(got, 2 * x - 3 * y)

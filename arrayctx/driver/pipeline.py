@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
 import threading
@@ -95,6 +96,8 @@ class Program(Generic[B]):
         positions = {op: position for position, op in enumerate(inputs)}
         self._bound: list[Value[B]] = []
         self._order: list[int] = []
+        #: The data and constants that it was made for.
+        self.bound = [node for node in arguments if not isinstance(node.op, Input)]
         for node in arguments:
             if isinstance(node.op, Input):
                 if node.op not in positions:
@@ -104,11 +107,17 @@ class Program(Generic[B]):
                 self._order.append(positions[node.op])
             else:
                 self._order.append(len(inputs) + len(self._bound))
-                self._bound.append(_value_of(node, pipeline.target))
+                self._bound.append(value_of(node, pipeline.target))
 
     @property
     def has_checks(self) -> bool:
         return bool(self._checks)
+
+    def unbound(self) -> Program[B]:
+        """The same, but it takes values for what is :attr:`bound`, after those of its inputs."""
+        twin = copy.copy(self)
+        twin._bound, twin.bound = [], []
+        return twin
 
     def plan(self) -> ProgramPlan:
         from arrayctx.core.tags import Tape
@@ -246,7 +255,8 @@ class Pipeline(Generic[B]):
 AnyPipeline: TypeAlias = Pipeline[Any]
 
 
-def _value_of(node: Node, target: Target[B]) -> Value[B]:
+def value_of(node: Node, target: Target[B]) -> Value[B]:
+    """What a program is passed for some data or a constant."""
     if isinstance(node.op, Constant):
         return as_scalar(node.op.value, node.dtype)
     assert isinstance(node.op, Data)

@@ -6,12 +6,14 @@ import copy
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from arrayctx.core.errors import GraphTooLargeError
 from arrayctx.driver.checking import PassChecker, Replay, require_no_nans
+from arrayctx.driver.evaluations import Evaluations, varies
 from arrayctx.driver.faults import verified
 from arrayctx.driver.options import LazyOptions, disk_cache
 from arrayctx.driver.pipeline import AnyPipeline, Program
@@ -73,8 +75,15 @@ class Compiler:
             for name, each in self.passes.items()
             if not isinstance(each, ConstantFolding)
         }
-        transformed, rewritten = self._rewrite(graph, transform, passes, replay, observe)
-        buffers = self._run_once(rewritten, observe)
+        transformed = self._transformed(graph, transform, observe)
+
+        def compile() -> Program[object]:
+            return self._for_one_run(self._rewritten(transformed, passes, replay, observe), observe)
+
+        is_watched = self.callback is not None or self.options["check_passes"]
+        buffers = (
+            compile()(()) if is_watched else self._evaluations.run(transformed, passes, compile)
+        )
         if self.options["check_nans"] and not allow_nans:
             require_no_nans(transformed, buffers, self.pipeline.target, replay)
         return buffers
@@ -96,7 +105,8 @@ class Compiler:
         received = recording.received if self.options["check_passes"] else {}
         ones = [np.full(s.shape, s.dtype.kind in "fc", s.dtype) for s in received.values()]
         replay = Replay(target, [*inputs, *received], [*values, *target.upload_all(ones)])
-        transformed, rewritten = self._rewrite(graph, transform, self.passes, replay, observe)
+        transformed = self._transformed(graph, transform, observe)
+        rewritten = self._rewritten(transformed, self.passes, replay, observe)
         options = replace(options, disk=self._disk(), afresh=self.callback is not None)
         if crossings:
             from arrayctx.driver.staged import StagedProgram  # It imports the scheduler.
@@ -116,35 +126,33 @@ class Compiler:
                 "or raise the context's option max_operations."
             )
 
-    def _rewrite(
-        self,
-        graph: Graph,
-        transform: Transform,
-        passes: dict[str, Pass],
-        replay: Replay,
-        observe: Observer,
-    ) -> tuple[Graph, Graph]:
+    def _transformed(self, graph: Graph, transform: Transform, observe: Observer) -> Graph:
         self.require_size(sum(bool(node.inputs) for node in graph.all_nodes), "these arrays")
         graph = without_markers(graph)
         observe("traced", graph)
         transformed = transform_all(graph, transform, "transform_dag")
         observe("transformed", transformed)
-        checker = PassChecker(transformed, replay) if self.options["check_passes"] else None
-        rewritten = run_passes(transformed, passes, checker)
-        observe("rewritten", rewritten)
-        return transformed, rewritten
+        return transformed
 
-    def _run_once(self, graph: Graph, observe: Observer = lambda *_: None) -> Sequence[object]:
-        # The same expression may well come again with another time or step size.
+    def _rewritten(
+        self, graph: Graph, passes: dict[str, Pass], replay: Replay, observe: Observer
+    ) -> Graph:
+        checker = PassChecker(graph, replay) if self.options["check_passes"] else None
+        rewritten = run_passes(graph, passes, checker)
+        observe("rewritten", rewritten)
+        return rewritten
+
+    @cached_property
+    def _evaluations(self) -> Evaluations:
+        return Evaluations(self.pipeline)
+
+    def _for_one_run(self, graph: Graph, observe: Observer = lambda *_: None) -> Program[object]:
         options = BuildOptions(disk=self._disk(), host_work=self.options["host_work"])
-        program = self.pipeline.program(
-            graph, varies=lambda n: n.dtype.kind in "fc", observe=observe, options=options
-        )
-        return program(())
+        return self.pipeline.program(graph, varies=varies, observe=observe, options=options)
 
     def _fold(self, graph: Graph) -> list[Node]:
         """Small results go to the host, where equal ones become one node."""
-        buffers = map(verified, self._run_once(graph))
+        buffers = map(verified, self._for_one_run(graph)(()))
         leaves = map(self.pipeline.data_node, buffers, [n.spec for n in graph.outputs])
         return [
             build.from_host(leaf.op.read())
