@@ -25,6 +25,7 @@ from arrayctx.core.errors import ForeignArrayError
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.tagsets import TagsLike
 from arrayctx.core.transfers import Transfer
+from arrayctx.graph import scopes
 from arrayctx.namespace.call import RoutineCall
 from arrayctx.namespace.names import Namespace
 from arrayctx.typing import Array
@@ -91,7 +92,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
 
     def is_array_type(self, obj: object) -> bool:
         """Whether *obj* is one of the :attr:`array_types`."""
-        return isinstance(obj, self.array_types) or self._has_traced(obj)
+        return isinstance(obj, self.array_types)
 
     @overload
     def from_numpy(self, array: NDArray[numpy.number | numpy.bool_]) -> Array: ...
@@ -123,7 +124,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
 
     def freeze_thaw(self, array: T) -> T:
         """Evaluate arrays and keep them in this context."""
-        return self.thaw(self.freeze(array))
+        return self.thaw(self.wait(array) if scopes.current.transformations else self.freeze(array))
 
     def wait(self, array: T) -> T:
         """Evaluate arrays, block until they are computed, and return them."""
@@ -369,6 +370,8 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
     def _tracer(self) -> EagerTracer:
         from arrayctx.functional.eager import EagerTracer
 
+        # Containers check that their arrays have these types.
+        self.array_types = (*self.array_types, *EagerTracer.array_types)
         return EagerTracer(self)
 
     @property

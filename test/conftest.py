@@ -5,6 +5,7 @@ import re
 
 import pytest
 from helpers import ALL, LAZY
+from oracle import InterpretedContext
 
 import arrayctx
 
@@ -20,6 +21,14 @@ os.environ["ARRAYCTX_HOST_WORK"] = "0"
 def pytest_addoption(parser):
     about = "run only the tests of lazy-cpu that need no other extra"
     parser.addoption("--cpu-only", action="store_true", help=about)
+    about = "run the tests of derivatives and vmap on these contexts, separated by commas"
+    parser.addoption("--transform-on", default="numpy,interpreter", help=about)
+
+
+def pytest_generate_tests(metafunc):
+    if "quick" in metafunc.fixturenames:
+        names = metafunc.config.getoption("--transform-on").split(",")
+        metafunc.parametrize("quick", names, indirect=True)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -56,6 +65,13 @@ def backend(request):
 @pytest.fixture
 def actx(backend):
     return arrayctx.create_array_context(backend)
+
+
+@pytest.fixture
+def quick(request):
+    """An eager or a lazy context that compiles nothing, unless ``--transform-on`` names others."""
+    name = request.param
+    return InterpretedContext() if name == "interpreter" else arrayctx.create_array_context(name)
 
 
 @pytest.fixture(params=LAZY)

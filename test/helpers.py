@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from arrayctx.containers.trees import flatten_tree, structure_key
+
 LAZY = ["lazy-cpu", "lazy-opencl", "lazy-jax"]
 ALL = ["numpy", "opencl", "jax", *LAZY]
 
@@ -36,6 +38,14 @@ def check(actx, function, *arrays, rtol=None):
     args = actx.from_numpy(arrays)
     assert_same(actx.to_numpy(compiled(*args)), function(np, *arrays), rtol)
     return compiled.plan(*args)
+
+
+def check_both_ways(actx, f, want, *args, rtol=1e-10):
+    """``f(*args)`` is *want*, leaf by leaf, both as it is and compiled."""
+    for run in (f, actx.compile(f)):
+        got = actx.to_numpy(run(*actx.from_numpy(args)))
+        assert_same(flatten_tree(got)[0], flatten_tree(want)[0], rtol)
+        assert structure_key(flatten_tree(got)[1], str) == structure_key(flatten_tree(want)[1], str)
 
 
 def random(*shape, seed=0):

@@ -12,6 +12,7 @@ import numpy as np
 from arrayctx.core.dtypes import SUPPORTED
 from arrayctx.core.errors import UnsupportedDTypeError
 from arrayctx.frozen import FrozenArray
+from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.namespace.names import Namespace
 from arrayctx.targets.interpreted import InterpretedTarget
@@ -200,7 +201,7 @@ class InterpretedContext(LazyArrayContext):
     """Builds the graphs that every device gets, and interprets them, which is quick enough to
     try each signature with each dtype."""
 
-    device_name = "the interpreter"
+    array_types, device_name = (LazyArray, FrozenArray), "the interpreter"
 
     def __init__(self):
         super().__init__(InterpretedTarget(), None, {})
@@ -209,4 +210,6 @@ class InterpretedContext(LazyArrayContext):
         return FrozenArray(buffer, spec)
 
     def _unfrozen(self, array):
-        raise self._foreign(array)
+        if not isinstance(array, FrozenArray):
+            raise self._foreign(array)
+        return array.get(), array.spec

@@ -70,6 +70,12 @@ class TreeType:
         paths = list(leaf_paths(self._structure, self._root))
         return [paths[k] for k in self._places]
 
+    @property
+    def others(self) -> dict[str, object]:
+        """The leaves that are neither arrays, numbers nor None, by their paths."""
+        pairs = zip(leaf_paths(self._structure, self._root), self._leaves, strict=True)
+        return {path: x for path, x in pairs if x is not None and spec_of(x) is None}
+
     def build(self, values: Iterable[object]) -> object:
         """The tree with these arrays and numbers."""
         leaves = list(self._leaves)

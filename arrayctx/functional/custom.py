@@ -15,7 +15,7 @@ import numpy as np
 from arrayctx.control.tree_types import TreeType, describe
 from arrayctx.core.errors import DerivativeError
 from arrayctx.functional.prefixes import expand_prefix
-from arrayctx.functional.tracing import Tree, trace
+from arrayctx.functional.tracing import DIFFERENTIATING, Tree, Unknowns, trace
 from arrayctx.graph import Graph, Node, Pointwise, build
 from arrayctx.graph.bodies import Body, parameter
 from arrayctx.graph.build import pointwise
@@ -24,7 +24,7 @@ from arrayctx.graph.inference import make_node
 from arrayctx.graph.primitives import CustomDerivative, StopGradient
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.tracing import Effects
-from arrayctx.transforms.basics import cut, downstream, is_inexact, placeholder, strong, zeros
+from arrayctx.transforms.basics import cut, downstream, is_inexact, strong, zeros
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
@@ -53,12 +53,11 @@ def with_jvp(
 ) -> object:
     """The value that ``rule(args, tangents)`` gives, with its tangent for a derivative."""
 
-    def apply(arguments: Tree, nodes: Sequence[Node]) -> _Applied:
-        unknowns = list(map(placeholder, nodes))
-        tangents = [t if is_inexact(t) else zeros(t) for t in unknowns]
+    def apply(arguments: Tree, nodes: Sequence[Node], unknowns: Unknowns) -> _Applied:
+        tangents = [t if is_inexact(t) else zeros(t) for t in unknowns.like(nodes)]
         value, tangent = _pair(name, "jvp", rule(arguments.build(nodes), arguments.build(tangents)))
         result = Tree(actx, value, "result")
-        return result, unknowns, _derivatives(actx, result, value, tangent, name)
+        return result, _derivatives(actx, result, value, tangent, name)
 
     return _with_rule(actx, name, False, apply, args)
 
@@ -72,25 +71,24 @@ def with_vjp(
 ) -> object:
     """The value that ``forward(args)`` gives, with ``backward(residuals, cotangent)``."""
 
-    def apply(arguments: Tree, nodes: Sequence[Node]) -> _Applied:
+    def apply(arguments: Tree, nodes: Sequence[Node], unknowns: Unknowns) -> _Applied:
         own = arguments.build(nodes)
         assert isinstance(own, tuple)
         value, residuals = _pair(name, "fwd", forward(own))
         result = Tree(actx, value, "result")
-        unknowns = list(map(placeholder, result.nodes))
-        found = backward(residuals, result.build(unknowns))
+        found = backward(residuals, result.build(unknowns.like(result.nodes)))
         if not (isinstance(found, tuple | list) and len(found) == len(own)):
             raise DerivativeError(
                 f"the bwd rule of {name}() must return a tuple with a cotangent for each of its "
                 f"{len(own)} arguments, not {describe(found)}"
             )
-        return result, unknowns, _derivatives(actx, Tree(actx, own, "args"), own, found, name)
+        return result, _derivatives(actx, Tree(actx, own, "args"), own, found, name)
 
     return _with_rule(actx, name, True, apply, args)
 
 
-#: A function's value, the unknowns that its rule takes, and what the rule gives for those.
-_Applied = tuple[Tree, list[Node], list[Node]]
+#: A function's value, and what its rule gives for unknown tangents or cotangents.
+_Applied = tuple[Tree, list[Node]]
 
 
 class _UnorderedEffects(Effects):
@@ -110,21 +108,22 @@ def _with_rule(
     actx: LazyArrayContext,
     name: str,
     is_reverse: bool,
-    apply: Callable[[Tree, Sequence[Node]], _Applied],
+    apply: Callable[[Tree, Sequence[Node], Unknowns], _Applied],
     args: Sequence[object],
 ) -> object:
-    arguments = Tree(actx, tuple(args), "args")
+    arguments, asked = Tree(actx, tuple(args), "args"), Unknowns()
     applied: list[_Applied] = []
 
     def call(stand_ins: list[Node]) -> object:
-        applied.append(apply(arguments, stand_ins))
-        return [actx._deferred(x) for x in (*applied[0][0].nodes, *applied[0][2])]
+        applied.append(apply(arguments, stand_ins, asked))
+        return [actx._deferred(x) for x in (*applied[0][0].nodes, *applied[0][1])]
 
     given = [
         (path, x, x.spec) for path, x in zip(arguments.type.paths, arguments.nodes, strict=True)
     ]
-    traced = trace(actx, name, "differentiating", call, given, -1, _UnorderedEffects)
-    (result, unknowns, _), outputs = applied[0], list(traced.body(traced.arguments))
+    traced = trace(actx, name, DIFFERENTIATING, call, given, -1, _UnorderedEffects, asked)
+    result, unknowns = applied[0][0], list(asked.values())
+    outputs = list(traced.body(traced.arguments))
     linear = downstream(unknowns, outputs, set(traced.arguments) - set(unknowns))
     late = build.constant(np.False_)
     if traced.has_effects:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, SupportsIndex, TypeAlias
 
 from arrayctx.control.tree_types import TreeType, describe
 from arrayctx.core.errors import DerivativeError
-from arrayctx.functional.tracing import Traced, Tree, name_of, trace
+from arrayctx.functional.tracing import DIFFERENTIATING, Traced, Tree, name_of, trace
 from arrayctx.graph import Node, build, scopes
 from arrayctx.transforms.basics import is_inexact, or_zeros, placeholder, strong
 from arrayctx.transforms.forward import Dual, push_forward, scattered
@@ -49,6 +49,12 @@ class _Differentiable:
         self.actx, self.request = actx, request
         places, name_at = _positions(request), Signature(request.f).name_at
         self.arguments = [Tree(actx, request.args[k], name_at(k), _TANGENT) for k in places]
+        for each in self.arguments:
+            for path, leaf in each.type.others.items():
+                raise request.fail(
+                    f"cannot differentiate with respect to {path}, which is {leaf!r}. That is "
+                    "neither an array, a number nor an array container."
+                )
         self.inputs = [node for each in self.arguments for node in each.nodes]
         paths = [path for each in self.arguments for path in each.type.paths]
         for path, node in zip(paths, self.inputs, strict=True):
@@ -74,7 +80,7 @@ class _Differentiable:
             return pair
 
         given = [(path, x, x.spec) for path, x in zip(paths, self.inputs, strict=True)]
-        self.traced: Traced = trace(actx, name_of(request.f), "differentiating", call, given, 1)
+        self.traced: Traced = trace(actx, name_of(request.f), DIFFERENTIATING, call, given, 1)
         self.outputs = range(len(self.value.specs))
 
     def trees(self, nodes: Sequence[Node]) -> list[object]:

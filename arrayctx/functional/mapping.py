@@ -11,10 +11,12 @@ from arrayctx.control.tree_types import TreeType
 from arrayctx.functional.prefixes import expand_prefix
 from arrayctx.functional.tracing import Tree, name_of, trace
 from arrayctx.graph import Node, build
+from arrayctx.graph.primitives import TRIAL
 from arrayctx.lazy.control import as_node
 from arrayctx.transforms.basics import move_axis, strong
 from arrayctx.transforms.batch_rules import Batch, Value
 from arrayctx.transforms.batching import map_over
+from arrayctx.util.caching import is_constant
 from arrayctx.util.signatures import Signature
 
 if TYPE_CHECKING:
@@ -63,6 +65,12 @@ class _MappedCall:
         #: Each mapped array, by the positions of its argument and within that.
         self.mapped: dict[tuple[int, int], tuple[str, Node]] = {}
         for k, ((tree, kind), prefix) in enumerate(zip(self._trees, prefixes, strict=True)):
+            for path, leaf in kind.others.items() if isinstance(prefix, SupportsIndex) else ():
+                if not is_constant(leaf):  # It may hold arrays, which would not be mapped.
+                    raise request.fail(
+                        f"cannot map over {path}, a {type(leaf).__name__}. Give it None in "
+                        "in_axes, or make it an array container."
+                    )
             entries = expand_prefix(prefix, tree, names[k], lambda x: request.fail(f"in_axes {x}"))
             for place, (entry, leaf, path) in enumerate(
                 zip(entries, kind.first, kind.paths, strict=True)
@@ -110,7 +118,9 @@ def vmap(actx: LazyArrayContext, request: MapRequest) -> object:
 
 def _traced_once(actx: LazyArrayContext, request: MapRequest, call: _MappedCall) -> object:
     given = [(path, node, node.spec.row()) for path, node in call.mapped.values()]
-    traced = trace(actx, name_of(request.f), "mapping", call, given)
+    # Without a member there is nothing to run as Python, and only the types matter.
+    activity = TRIAL if actx._untraceable and not call.size else "mapping"
+    traced = trace(actx, name_of(request.f), activity, call, given)
     arguments = [Value(node, k < len(given)) for k, node in enumerate(traced.arguments)]
     values = map_over(traced.body, arguments, call.size)
     nodes = traced.finish(actx, [each.node for each in values])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import is_dataclass
 
 from arrayctx.containers.trees import children_of, flatten_tree, path_step
 from arrayctx.control.tree_types import describe, spec_of
@@ -20,6 +21,8 @@ def expand_prefix(
     are_sequences = isinstance(prefix, tuple | list) and isinstance(tree, tuple | list)
     if are_sequences and children is not None and len(children) == len(entries):
         by_key = {key: entry for (key, _), (_, entry) in zip(children, entries, strict=True)}
+    elif is_dataclass(tree) and type(prefix) is type(tree):  # None is not among its children.
+        by_key = dict.fromkeys(dict(children or ())) | by_key
     if children is None or by_key.keys() != dict(children).keys():
         raise fail(f"has {describe(prefix)} where {path} is {describe(tree)}")
     for key, child in children:

@@ -6,14 +6,14 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from arrayctx.control.host import TOKEN
 from arrayctx.control.tree_types import TreeType
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph import Graph, Node, build, scopes
+from arrayctx.graph import Graph, Input, Node, build, scopes
 from arrayctx.graph.bodies import Body
 from arrayctx.graph.build.calls import results_of
 from arrayctx.graph.scopes import TransformedScope
@@ -22,11 +22,12 @@ from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.control import as_node
 from arrayctx.lazy.lost_updates import recording_updates
 from arrayctx.lazy.tracing import Effects
+from arrayctx.transforms.basics import placeholder
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
 
-Activity: TypeAlias = Literal["differentiating", "mapping"]
+DIFFERENTIATING = "differentiating"
 
 
 class Tree:
@@ -56,7 +57,7 @@ class Traced:
     """A function as a body. If it has effects, the last output is a token."""
 
     body: Body
-    #: What its parameters stand for: the given arrays, any token, and what it captures.
+    #: What its parameters stand for: the given arrays, any unknowns and token, and its captures.
     arguments: list[Node]
     result: Tree
     has_effects: bool
@@ -93,6 +94,20 @@ class Traced:
         return list(graph.substitute(found).outputs)
 
 
+class Unknowns(dict[Node, Node]):
+    """Stand-ins that a function gets while it runs, and the placeholder that each stands for."""
+
+    def like(self, nodes: Sequence[Node]) -> list[Node]:
+        """New ones with the types of *nodes*."""
+        stand_ins = []
+        for unknown in map(placeholder, nodes):
+            assert isinstance(unknown.op, Input)
+            op = Input(unknown.op.name, trace=tracing.current.trace, sources=("a derivative",))
+            stand_ins.append(Node(op, (), unknown.spec))
+            self[stand_ins[-1]] = unknown
+        return stand_ins
+
+
 def name_of(f: object) -> str:
     """What messages call a function."""
     f = f.func if isinstance(f, functools.partial) else f
@@ -102,11 +117,12 @@ def name_of(f: object) -> str:
 def trace(
     actx: LazyArrayContext,
     name: str,
-    activity: Activity,
+    activity: str,
     call: Callable[[list[Node]], object],
     given: Sequence[tuple[str, Node, ArraySpec]],
     derivatives: int = 0,
     effects: type[Effects] = Effects,
+    unknowns: Unknowns | None = None,
 ) -> Traced:
     """Run *call* on a stand-in for each *given* array, which comes with its name and type.
 
@@ -117,12 +133,14 @@ def trace(
         scope, own.activity = TransformedScope(own, False), activity
         stand_ins = [scope.stand_in(path, spec) for path, _, spec in given]
         arguments = [node for _, node, _ in given]
-        if activity == "differentiating":
+        if activity == DIFFERENTIATING:
             own.actual = {x.op: node for x, node in zip(stand_ins, arguments, strict=True)}
         order = effects(lambda: scope.stand_in("an effect", TOKEN))
         with order.recording():
             result = Tree(actx, call(stand_ins), "result")
         outputs = list(result.nodes)
+        if unknowns is not None:
+            stand_ins, arguments = [*stand_ins, *unknowns], [*arguments, *unknowns.values()]
         if order.first is not None and order.last is not None:
             stand_ins, outputs = [*stand_ins, order.first], [*outputs, order.last]
             arguments.append(build.constant(np.False_) if outer is None else outer.token())

@@ -153,13 +153,18 @@ class LazyArray(HasSpec, ArrayMethods):
         return self._context.np
 
     def _to_host(self, purpose: str) -> HostArray:
-        if self._node is not None and self.node.trace is not None:
-            from arrayctx.lazy.concrete import concrete  # Few programs get here.
+        return self._context._to_numpy([self._untraced(purpose)])[0]
 
-            if (known := concrete(self.node, purpose not in _WITHOUT_DERIVATIVE)) is not None:
-                return self._context._to_numpy([LazyArray(self._context, known.spec, known)])[0]
-        self._require_value(purpose)
-        return self._context._to_numpy([self])[0]
+    def _untraced(self, purpose: str) -> LazyArray:
+        """This array, or one with its value that no trace has. That is needed for *purpose*."""
+        if self._node is None or self.node.trace is None:
+            return self
+        from arrayctx.lazy.concrete import concrete  # Few programs get here.
+
+        if (known := concrete(self.node, purpose not in _WITHOUT_DERIVATIVE)) is None:
+            self._require_value(purpose)
+        assert known is not None
+        return LazyArray(self._context, self.spec, known)
 
     def _require_value(self, purpose: str) -> None:
         """Refuse to do *purpose* to an array that depends on a compiled function's arguments."""

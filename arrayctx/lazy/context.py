@@ -205,6 +205,8 @@ class LazyArrayContext(ArrayContext):
         return other._pipeline is self._pipeline
 
     def _wait(self, arrays: list[object]) -> None:
+        if scopes.current.transformations:  # What is traced is computed with all the rest.
+            arrays = [x for x in arrays if not (isinstance(x, LazyArray) and x.node.trace)]
         self._ready(arrays)
 
     def _retag(self, array: object, change: Callable[[ArraySpec], ArraySpec]) -> object:
@@ -214,7 +216,7 @@ class LazyArrayContext(ArrayContext):
 
     def _ready(self, arrays: Iterable[object]) -> list[LazyArray]:
         """*arrays*, evaluated and computed."""
-        own = [self._thaw(each) for each in self._converted(list(arrays))]
+        own = [self._thaw(x)._untraced("evaluate") for x in self._converted(list(arrays))]
         self._evaluate(own)
         self._pipeline.wait([each._value() for each in own])
         return own

@@ -172,7 +172,7 @@ class _Check:
                 )
 
     def _derivative(self, f: _Function, mode: Mode, along: Sequence[_Numbers]) -> _Function:
-        actx, given = self.actx, self.actx.from_numpy(list(along))
+        actx, given = self.actx, self.actx.from_numpy(list(map(np.asarray, along)))
 
         def call(*args: object) -> list[object]:
             if mode == "fwd":

@@ -17,11 +17,12 @@ from dataclasses import replace
 
 from arrayctx.core.dtypes import INT64
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph import Call, Loop, Node, Result, Switch, build
+from arrayctx.graph import Call, Loop, Node, Result, Switch, build, scopes
 from arrayctx.graph.bodies import Body, loop_parameters, parameter, parameters_for
 from arrayctx.graph.build import pointwise
 from arrayctx.graph.build.calls import compound, results_of
-from arrayctx.graph.primitives import CustomDerivative
+from arrayctx.graph.inference import make_node
+from arrayctx.graph.primitives import CustomDerivative, StopGradient
 from arrayctx.graph.provenance import attributed_to
 from arrayctx.graph.tables import RuleTable
 from arrayctx.library.function import LibraryFunction
@@ -104,6 +105,23 @@ def _mask_inside(batch: Batch, operands: list[Node]) -> Batch:
     return replace(batch, active=parameter(len(operands) - 1, batch.active.spec))
 
 
+def _kept_finite(values: Sequence[Value], batch: Batch) -> Sequence[Value]:
+    """Under a derivative, the members that are not active take the *values* of one that is.
+
+    Their cotangents are zero, but their own values might make those NaN, as in ``0 / sqrt(-1)``.
+    """
+    if not (scopes.current.derivatives and batch.size):
+        return values
+    assert batch.active is not None
+    last = build.reduce("maximum", build.where(batch.active, build.iota(batch.size), 0), [0])
+
+    def replaced(x: Value, active: Node) -> Value:
+        other = make_node(StopGradient(), [build.gather(batch.first(x), [last], in_bounds=True)])
+        return Value(batch.select(active, x, Value(other)), True)
+
+    return [replaced(x, batch.active) if x.is_batched else x for x in values]
+
+
 @BATCH_COMPOUND.rule(Loop)
 def _loop(
     op: Loop, node: Node, inputs: Sequence[Value], flags: Sequence[bool], batch: Batch
@@ -131,7 +149,7 @@ def _loop(
     for mask in masks:
         running = replace(running, active=running.restricted(mask))
     given = list(map(Value, parameters, is_batched))
-    values = _run(op.body, given, running)
+    values = _run(op.body, _kept_finite(given, running) if masks else given, running)
     outputs = [_as(x, flag, batch) for x, flag in zip(values, flags, strict=True)]
     for k in (k for k in range(at) if masks and flags[k]):
         assert running.active is not None
@@ -170,7 +188,7 @@ def _switch(
     for position, branch in enumerate(op.branches):
         chosen = pointwise("equal", inputs[0].node, position)
         own = replace(batch, active=batch.restricted(chosen))
-        if all(map(is_speculable, branch.nodes)):
+        if all(map(is_speculable, branch.nodes)) and not scopes.current.derivatives:
             values = _run(branch, arguments, own)
         else:  # It runs only if some member takes it.
             skipped = [zeros(spec) for spec in op.results]
@@ -178,9 +196,8 @@ def _switch(
             assert own.active is not None
             index = Value(build.cast(_any(own.active), INT64))
             guarded = op.with_bodies([Body.returning(skipped), branch])
-            values = list(
-                map(Value, _switch_together(guarded, [index, *arguments[1:]], flags, own), flags)
-            )
+            given = [index, *_kept_finite(arguments[1:], own)]
+            values = list(map(Value, _switch_together(guarded, given, flags, own), flags))
         arguments[1 : 1 + op.has_effects] = values[: op.has_effects]
         results = [
             batch.select(chosen, x, Value(results[k], True))

@@ -16,14 +16,23 @@ from collections.abc import Collection, Sequence
 
 from arrayctx.graph import Graph, Node, Result
 from arrayctx.graph.walk import postorder
+from arrayctx.transforms.basics import downstream
 
 _SOURCE, _SINK = -1, -2
 
 
-def effect_results(outputs: Sequence[Node]) -> list[Node]:
-    """The values in *outputs* that cannot be computed again, since that would repeat an effect."""
-    reached = postorder(outputs, lambda node: () if _comes_of_effect(node) else node.inputs)
-    return list(filter(_comes_of_effect, reached))
+def effect_results(outputs: Sequence[Node], unknown: Collection[Node]) -> list[Node]:
+    """The values in *outputs* that cannot be computed again, since that would repeat an effect.
+
+    An effect that takes something *unknown*, as in a user's backward rule, has not happened yet.
+    """
+    late = downstream(unknown, outputs)
+
+    def has_happened(x: Node) -> bool:
+        return isinstance(x.op, Result) and x.inputs[0].op.token is not None and x not in late
+
+    reached = postorder(outputs, lambda node: () if has_happened(node) else node.inputs)
+    return list(filter(has_happened, reached))
 
 
 def choose_residuals(
@@ -32,8 +41,9 @@ def choose_residuals(
     """The nodes to keep, so that *backward* needs no *carries*. It is given what is *unknown*."""
     late, varying = set(unknown), dict[Node, int]()
     needed = dict.fromkeys(backward.outputs)
-    for node in postorder(backward.outputs, lambda x: () if _comes_of_effect(x) else x.inputs):
-        if node in carries or _comes_of_effect(node):
+    lost = {*carries, *effect_results(backward.outputs, unknown)}
+    for node in postorder(backward.outputs, lambda x: () if x in lost else x.inputs):
+        if node in lost:
             varying[node] = len(varying)
         elif not late.isdisjoint(node.inputs):
             late.add(node)
@@ -45,7 +55,7 @@ def choose_residuals(
     network = _Network()
     for node, k in varying.items():
         network.connect(2 * k, 2 * k + 1, math.inf if node.op.has_several_results else node.nbytes)
-        if node in carries or _comes_of_effect(node):
+        if node in lost:
             network.connect(_SOURCE, 2 * k)
         else:
             for x in (x for x in node.inputs if x in varying):
@@ -54,10 +64,6 @@ def choose_residuals(
             network.connect(2 * k + 1, _SINK)
     beyond = network.sink_side()
     return [node for node, k in varying.items() if 2 * k + 1 in beyond and 2 * k not in beyond]
-
-
-def _comes_of_effect(node: Node) -> bool:
-    return isinstance(node.op, Result) and node.inputs[0].op.token is not None
 
 
 class _Network:

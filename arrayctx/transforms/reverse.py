@@ -190,7 +190,7 @@ def _switch(op: Switch, node: Node, tangents: Tangents, wanted: Collection[int])
         found = transposed(scattered(given, outputs, count))
         forwards.append(values)
         backwards.append(Graph.of(*(or_zeros(found[k], inputs[k]) for k in active)))
-    kept = [effect_results(each.outputs) for each in backwards]
+    kept = [effect_results(each.outputs, given) for each in backwards]
     saved = list(dict.fromkeys(x for each in kept for x in each))
     bodies = [
         Body.returning([*values, *(x if x in own else zeros(x) for x in saved)])
@@ -215,9 +215,30 @@ def _custom(op: CustomDerivative, node: Node, tangents: Tangents, wanted: Collec
     def pullback(cotangents: Tangents) -> Tangents:
         if op.is_reverse:
             return op.rule([*map(or_zeros, cotangents, values), *node.inputs[len(values) :]])
-        # The rule is linear, so its transpose is its derivative at any point.
-        origin = [zeros(x) if k in places else x for k, x in enumerate(node.inputs)]
-        _, transposed = linearize(op.rule, origin, [k for k in places if tangents[k]], outputs)
-        return transposed(scattered(cotangents, outputs, len(values)))[places.start : places.stop]
+        given = {k: c for k, c in zip(outputs, cotangents, strict=True) if c}
+        active = [k for k in places if tangents[k]]
+        found = _transposed_rule(op, node, active, list(given))([*node.inputs, *given.values()])
+        return scattered(found, active, places.stop)[places.start :]
 
     return _opaque(values, tangents, places, outputs, pullback, node.inputs)
+
+
+def _transposed_rule(
+    op: CustomDerivative, node: Node, active: Sequence[int], outputs: Sequence[int]
+) -> Body:
+    """Takes the inputs of *node* and cotangents for *outputs*, and gives those of the *active*.
+
+    The transpose of a linear function is its reverse derivative, which is the same at any point.
+    """
+    places, parameters = op.argument_positions, parameters_for(node.inputs)
+    point = [zeros(x) if k in places and k not in active else x for k, x in enumerate(parameters)]
+    given = parameters_for([node.inputs[k] for k in outputs], len(point))
+    _, transposed = linearize(op.rule, point, active, outputs)
+    found = transposed(scattered(given, outputs, len(op.values)))
+    body = Body(prune(Graph.of(*(or_zeros(found[k], point[k]) for k in active))))
+    if any(at in places for at in body.parameters.values()):
+        raise DerivativeError(
+            f"the jvp rule of {op.name}() is not linear in its tangents, so it gives no reverse "
+            "derivative. If it iterates on them, define a custom_vjp."
+        )
+    return body

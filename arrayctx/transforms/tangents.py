@@ -37,7 +37,7 @@ from arrayctx.graph.build import cast, pointwise, where
 from arrayctx.graph.inference import rebuild
 from arrayctx.graph.tables import RuleTable
 from arrayctx.ops import CAST, WHERE
-from arrayctx.transforms.basics import delayed, flip, is_inexact, or_zeros, spread, total
+from arrayctx.transforms.basics import delayed, flip, is_inexact, or_zeros, spread, total, zeros
 from arrayctx.transforms.formulas import partial_tangent
 
 #: None stands for zero.
@@ -142,7 +142,13 @@ def _scatter(op: Scatter, node: Node, tangents: Tangents) -> Node | None:
         is_zero = pointwise("equal", values, 0)
         nonzero = where(is_zero, 1, values)
         rest = pointwise("divide", at(rebuild(node, [base, positions, nonzero])), nonzero)
-        zero_count = at(added(build.full(base.shape, 0, INT64), is_zero))
-        others = where(pointwise("equal", zero_count, is_zero), rest, 0)
+        nulls = where(is_zero, values, 0)
+        count = pointwise("subtract", at(added(build.full(base.shape, 0, INT64), is_zero)), is_zero)
+        # One other zero stays a factor, for the sake of the second derivative.
+        other = pointwise("subtract", at(added(zeros(base), nulls)), nulls)
+        factor = where(
+            pointwise("equal", count, 0), 1, where(pointwise("equal", count, 1), other, 0)
+        )
+        others = pointwise("multiply", rest, factor)
     scaled = pointwise("multiply", of_base, rebuild(node, [ones, positions, values]))
     return added(scaled, pointwise("multiply", of_values, others))
