@@ -21,7 +21,7 @@ from arrayctx.targets.jax.callbacks import call_on_caller, call_pure
 from arrayctx.targets.jax.control import Arrays, JAXControlFlow
 from arrayctx.targets.jax.functions import scalar_function
 from arrayctx.targets.jax.library import on_jax
-from arrayctx.targets.jax.opaque import hide, hide_broadcast, nodes_to_hide
+from arrayctx.targets.jax.opaque import divisions_by_broadcasts, hide, hide_broadcast, nodes_to_hide
 
 _SCATTERS = {"add": "add", "multiply": "multiply", "minimum": "min", "maximum": "max"}
 _BOOLEAN_SCATTERS = _SCATTERS | {"add": "max", "multiply": "min"}
@@ -39,20 +39,19 @@ class JAXInterpreter(Interpreter):
         # Inside a user's own jax.jit, the argument is a constant again.
         self._zero = jax.lax.optimization_barrier(zero)
         self._hidden = nodes_to_hide(graph, fast_math)
-        self._fast_math, self._ticket = fast_math, ticket
+        self._divisions = set() if fast_math else divisions_by_broadcasts(graph)
+        self._ticket = ticket
         self.control = JAXControlFlow(self._trace_body, ticket)
 
     def node(self, node: Node, args: Sequence[HostArray]) -> object:
+        if node in self._divisions:
+            divisor = hide_broadcast(jnp.asarray(args[1]), node.shape, self._zero)
+            args = [args[0], cast(HostArray, divisor)]
         value = super().node(node, args)
         return hide(jnp.asarray(value), self._zero) if node in self._hidden else value
 
     def pointwise(self, function: Function, args: Sequence[HostArray]) -> object:
-        operands, dtype = list(map(jnp.asarray, args)), args[0].dtype
-        if function.name.endswith("divide") and dtype.kind in "fc" and not self._fast_math:
-            # XLA multiplies by the reciprocal of a divisor that it knows to be broadcast.
-            shape = np.broadcast_shapes(*(x.shape for x in args))
-            operands[1] = hide_broadcast(operands[1], shape, self._zero)
-        return scalar_function(function.name, dtype)(*operands)
+        return scalar_function(function.name, args[0].dtype)(*map(jnp.asarray, args))
 
     def update(self, base: HostArray, region: tuple[slice, ...], patch: HostArray) -> object:
         if all(part.step == 1 for part in region):

@@ -19,13 +19,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from arrayctx.core.dtypes import HostArray
-from arrayctx.graph import Constant, Einsum, Graph, Node, Pointwise, Reduce
+from arrayctx.graph import Constant, Einsum, Graph, Input, Node, Pointwise, Reduce, Roll
+from arrayctx.ops import FUNCTIONS
 
 #: No rule changes a result for having seen one of these, as long as constants are hidden.
 _HARMLESS = {
     *("add", "subtract", "negative", "positive", "absolute", "fabs", "maximum", "minimum"),
     *("where", "copy", "real", "imag", "conjugate"),
 }
+_ORDERINGS = {"less", "less_equal", "greater", "greater_equal"}
 #: XLA takes the results of these never to be negative, although they wrap around.
 _WRAPPING = {"multiply", "square", "absolute"}
 
@@ -35,9 +37,28 @@ def nodes_to_hide(graph: Graph, fast_math: bool) -> set[Node]:
 
     The terms of a sum may use FMA, and XLA has faster kernels for those that it can see.
     """
-    read = {x for node in graph.all_nodes if not _is_sum(node) for x in node.inputs}
+    read = {x for node in graph.all_nodes for x in node.inputs if not _may_see(node, x)}
     read.update(x for node in graph.all_nodes for body in node.op.bodies for x in body.outputs)
     return {node for node in read.union(graph.outputs) if _tempts(node, fast_math)}
+
+
+def divisions_by_broadcasts(graph: Graph) -> set[Node]:
+    """The divisions whose divisor may be a broadcast. XLA would multiply by its reciprocal."""
+    varied: set[Node] = set()
+    found = set()
+    for node in graph.all_nodes:
+        alike = [x for x in node.inputs if x in varied and x.shape == node.shape]
+        if isinstance(node.op, Input) or (isinstance(node.op, Roll) and alike):
+            varied.add(node)
+        elif isinstance(node.op, Pointwise):
+            name = node.op.function.name
+            if node.inputs[0] in alike or (alike and name != "where"):
+                varied.add(node)
+            # Inside a user's own jax.jit, an input may be anything.
+            is_plain = node.inputs[-1] in alike and node.inputs[-1].inputs
+            if name.endswith("divide") and node.dtype.kind in "fc" and not is_plain:
+                found.add(node)
+    return found
 
 
 def hide(value: jax.Array, zero: jax.Array) -> jax.Array:
@@ -53,6 +74,22 @@ def hide_broadcast(value: jax.Array, shape: tuple[int, ...], zero: jax.Array) ->
         return value
     position = jax.lax.broadcasted_iota(np.uint32, shape, int(np.argmax(shape)))
     return jnp.where(position < zero.astype(np.uint32), 1, value)
+
+
+def _may_see(reader: Node, operand: Node) -> bool:
+    """Whether XLA's knowing how *operand* came about cannot change the value of *reader*."""
+    if not (isinstance(reader.op, Pointwise) and isinstance(operand.op, Pointwise)):
+        return _is_sum(reader)
+    use, source = reader.op.function.name, operand.op.function.name
+    is_added = use in ("add", "subtract") and source in ("divide", "sqrt")
+    return operand.dtype.kind == "f" and (use in _ORDERINGS or is_added)
+
+
+def _is_halving(node: Node) -> bool:
+    """Whether it multiplies by a small power of two. That is exact, also within an FMA."""
+    factors = [x.op.value for x in node.inputs if isinstance(x.op, Constant)]
+    is_product = node.op == Pointwise(FUNCTIONS["multiply"]) and node.dtype.kind == "f"
+    return is_product and any(each in (0.5, 0.25, 0.125, -0.5, -0.25, -0.125) for each in factors)
 
 
 def _is_sum(node: Node) -> bool:
@@ -74,5 +111,5 @@ def _tempts(node: Node, fast_math: bool) -> bool:
         case Pointwise(function) if node.dtype.kind == "i":
             return function.name in _WRAPPING
         case Pointwise(function):
-            return rounds_exactly and function.name not in _HARMLESS
+            return rounds_exactly and function.name not in _HARMLESS and not _is_halving(node)
     return False
