@@ -12,6 +12,7 @@ from helpers import assert_same, check, random
 
 import arrayctx
 from arrayctx.targets.opencl import devices
+from arrayctx.targets.opencl.declarations import START_OF_SOURCE, with_declarations
 
 OPENCL = ["opencl", "lazy-opencl"]
 CPU, GPU = cl.device_type.CPU, cl.device_type.GPU
@@ -28,8 +29,8 @@ def driver(monkeypatch):
     driver, program = SimpleNamespace(sources=[], refuses=None), cl.Program
 
     def recording(context, source):
-        driver.sources.append(source)
-        refused = driver.refuses is not None and driver.refuses in source
+        driver.sources.append(own := source.rpartition(START_OF_SOURCE)[2])
+        refused = driver.refuses is not None and driver.refuses in own
         return program(context, "#error refused" if refused else source)
 
     monkeypatch.setattr(cl, "Program", recording)
@@ -195,3 +196,14 @@ def test_a_python_float_that_changes_in_a_loop_is_refused_without_float64():
         steps(actx.from_numpy(np.ones(3, np.float32)), 0.3)
     got = steps(actx.from_numpy(np.ones(3, np.float32)), np.float32(0.25))
     assert_same(actx.to_numpy(got), np.full(3, 3.5, np.float32))
+
+
+def test_the_pocl_wheel_gets_every_overload_of_just_the_functions_that_are_called():
+    device = arrayctx.create_array_context("opencl").queue.device
+    source = "kernel void f(global double *x) { x[0] = sin(x[1]); }"
+    text, options = with_declarations(source, device)
+    if "PoCL 3.0" in device.platform.version:
+        assert text.endswith(START_OF_SOURCE + source)
+        assert (text.count("__cnfn sin("), text.count(" cos(")) == (3 * 6, 0)  # Types times widths.
+    else:
+        assert (text, options) == (source, [])

@@ -14,6 +14,7 @@ import pyopencl as cl
 
 from arrayctx.codegen.functions import EXACT, preamble, without_builtins
 from arrayctx.codegen.listing import Listing, Variable
+from arrayctx.targets.opencl.declarations import with_declarations
 from arrayctx.targets.opencl.entries import MAX_OWN_ENTRIES, NO_BODY, EntryPoint, entries_for
 from arrayctx.targets.opencl.precision import rounds_correctly
 from arrayctx.util.caching import LRUCache
@@ -148,7 +149,8 @@ class Builder:
         return self._build(portable)
 
     def _build(self, source: str) -> cl.Program:
-        options = ["-w"]
+        source, options = with_declarations(source, self._device)
+        options.append("-w")
         if rounds_correctly(self._device):
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         with warnings.catch_warnings():
