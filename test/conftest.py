@@ -1,5 +1,6 @@
 """Every context is required: one that cannot be made fails its tests, and is never skipped."""
 
+import gc
 import os
 import re
 
@@ -16,6 +17,8 @@ _MISSING_EXTRA = re.compile(r"No module named '(jax|loopy|matplotlib|mpi4py|pyop
 
 # However small a graph is, the tests must run it on the device.
 os.environ["ARRAYCTX_HOST_WORK"] = "0"
+# Otherwise each of the many processes that the tests start would compile the package's source.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_addoption(parser):
@@ -44,6 +47,10 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("--cpu-only"):
         config.hook.pytest_deselected(items=[each for each in items if not _is_of_cpu(each)])
         items[:] = filter(_is_of_cpu, items)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or else each full collection would go over JAX, loopy and all the tests again.
 
 
 def _is_of_cpu(item):

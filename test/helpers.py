@@ -16,6 +16,9 @@ ALL = ["numpy", "opencl", "jax", *LAZY]
 #: The differences in doc/numerics.md are those of JAX 0.10. A later one may lack some.
 IS_LATER_JAX = bool(find_spec("jax")) and not version("jax").startswith("0.10.")
 
+#: A rank that waits in MPICH, or in BLAS, leaves its core to those that have work.
+_PATIENT_RANKS = {"MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1", "OPENBLAS_NUM_THREADS": "1"}
+
 
 def assert_same(got, want, rtol=None):
     """Value, dtype and shape. Floats agree to *rtol*, which by default suits their precision."""
@@ -68,7 +71,7 @@ def run_on_ranks(ranks, *arguments, seconds=240, **environment):
     return subprocess.run(
         [*command, *arguments],
         # At this limit mpiexec ends its ranks, which ending it from here would not.
-        env=os.environ | {"MPIEXEC_TIMEOUT": str(seconds)} | environment,
+        env=os.environ | _PATIENT_RANKS | {"MPIEXEC_TIMEOUT": str(seconds)} | environment,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

@@ -320,22 +320,44 @@ def function_of(case):
     return case.source.partition("(")[0]
 
 
+@functools.cache
+def _rows(section, tame):
+    """For each call of a section, a case for each dtype. Each keeps what NumPy gave for it."""
+    if section == "Pointwise":
+        return [[ufunc_case(name, dtype, tame) for dtype in SUPPORTED] for name in UFUNCS]
+    return [[call_case(source, dtype) for dtype in SUPPORTED] for source in sources(section)]
+
+
+def _with_one_cast(row, turn):
+    """Of the integers that a function only casts to floats, keep one dtype."""
+    casts = [
+        case
+        for case in row
+        if case.arrays["a"].dtype.kind in "biu" and not case.is_refused
+        if case.expected.dtype.kind == "f" and not case.exact
+    ]
+    spare = {id(case) for k, case in enumerate(casts) if k != turn % len(casts)}
+    return [case for case in row if id(case) not in spare]
+
+
+#: The eager contexts compile each call by itself. They run each function, and one in so many of
+#: its other calls. Their lazy twins run all of those.
+_SPACING = {"opencl": 8, "jax": 3}
+
+
 def cases_for(section, backend):
     """The cases of a section that a context runs. The slower it compiles, the fewer they are."""
-    if section == "Pointwise":
-        tame = "jax" in backend
-        rows = [[ufunc_case(name, dtype, tame) for dtype in SUPPORTED] for name in UFUNCS]
-    else:
-        rows = [[call_case(source, dtype) for dtype in SUPPORTED] for source in sources(section)]
+    rows = _rows(section, section == "Pointwise" and "jax" in backend)
+    if (section, backend) == ("Pointwise", "lazy-jax"):
+        rows = [_with_one_cast(row, turn) for turn, row in enumerate(rows)]
     if backend in ("numpy", "interpreter") or (section == "Pointwise" and "lazy" in backend):
         return [case for row in rows for case in row]
     cases, seen = [], set()
     for turn, row in enumerate(rows):
         accepted = [case for case in row if not case.is_refused] or row
         case = accepted[-1 - turn % len(accepted)]
-        # Eager OpenCL builds a program for nearly each call, at a quarter of a second.
         is_first = section in [*SECTIONS, "Pointwise"] and function_of(case) not in seen
-        if backend != "opencl" or case.is_refused or is_first or turn % 8 == 0:
+        if case.is_refused or is_first or turn % _SPACING.get(backend, 1) == 0:
             cases.append(case)
             seen.add(function_of(case))
     return cases

@@ -20,17 +20,9 @@ comm = MPI.COMM_WORLD
 
 
 def run_tests(ranks, name, backends):
-    options = [
-        "-q",
-        "-x",
-        "--tb=short",
-        "-p",
-        "no:cacheprovider",
-        "-p",
-        "no:xdist",
-        HERE / "on_ranks" / name,
-    ]
-    done = run_on_ranks(ranks, "-m", "mpi4py", "-m", "pytest", *options, BACKENDS=backends)
+    options = ["-q", "-x", "--tb=short", "-p", "no:cacheprovider", HERE / "on_ranks" / name]
+    environment = {"BACKENDS": backends, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = run_on_ranks(ranks, "-m", "mpi4py", "-m", "pytest", *options, **environment)
     assert (done.returncode, done.stdout.count(" passed")) == (0, ranks), done.stdout + done.stderr
 
 
@@ -38,14 +30,20 @@ def run_job(ranks, code, **environment):
     return run_on_ranks(ranks, "-c", PRELUDE + textwrap.dedent(code), seconds=60, **environment)
 
 
-@pytest.mark.parametrize("backend", CONTEXTS.split())
-@pytest.mark.parametrize("ranks", [1, 2, 4])
-def test_results(ranks, backend):
-    run_tests(ranks, "results.py", backend)
-
-
-def test_results_on_an_odd_number_of_ranks():
-    run_tests(3, "results.py", "numpy jax")
+@pytest.mark.parametrize(
+    ("ranks", "backends"),
+    [
+        (1, "numpy lazy-cpu"),
+        (2, "opencl"),
+        (2, "lazy-opencl"),
+        (2, "jax lazy-jax"),
+        (3, "lazy-cpu"),
+        (4, "numpy"),
+    ],
+)
+def test_results(ranks, backends):
+    """Who sends what to whom does not depend on the context, so each has one number of ranks."""
+    run_tests(ranks, "results.py", backends)
 
 
 def test_scheduling():
