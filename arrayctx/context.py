@@ -27,7 +27,7 @@ from arrayctx.core.tagsets import TagsLike
 from arrayctx.core.transfers import Transfer
 from arrayctx.graph import scopes
 from arrayctx.namespace.call import RoutineCall
-from arrayctx.namespace.names import Namespace
+from arrayctx.namespace.names import Namespace, RandomNamespace
 from arrayctx.typing import Array
 from arrayctx.util.caching import Handle
 from arrayctx.util.extras import require_extra
@@ -74,6 +74,11 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
     def np(self) -> Namespace:
         """NumPy's functions, for this context's arrays."""
         return Namespace(self._apply_active)
+
+    @cached_property
+    def random(self) -> RandomNamespace:
+        """Random numbers from explicit keys."""
+        return RandomNamespace(self._apply_active)
 
     @property
     def permits_inplace_modification(self) -> bool:

@@ -1,6 +1,7 @@
 """Sphinx's settings, and a directive that lists the functions of ``actx.np``."""
 
 import inspect
+import operator
 
 from docutils.nodes import Node
 from sphinx.application import Sphinx
@@ -24,8 +25,9 @@ class NamespaceFunctions(SphinxDirective):
     """They get their signatures only when they are bound to a context, unseen by autodoc."""
 
     def run(self) -> list[Node]:
-        xp, lines = arrayctx.NumpyArrayContext().np, []
-        for prefix, namespace in [("actx.np", xp), ("actx.np.linalg", xp.linalg)]:
+        actx, lines = arrayctx.NumpyArrayContext(), []
+        for path in ["np", "np.fft", "np.linalg", "random"]:
+            prefix, namespace = f"actx.{path}", operator.attrgetter(path)(actx)
             for name in dir(namespace):
                 function = getattr(namespace, name)
                 if hasattr(function, "__signature__") and not inspect.isclass(function):

@@ -186,6 +186,53 @@ SECTIONS = {
         dynamic_update_slice(m, n[:2, :2], (abs(i[0]) % 2, -2)); dynamic_update_slice(v, u, [1])
         dynamic_update_slice(v, u, [i[0] + 9]); dynamic_update_slice(v, v[:0], [4])
     """,
+    "Fourier transforms": """
+        fft.fft(m); fft.fft(t, 5, 1, 'ortho'); fft.fft(m, n=2, norm='forward'); fft.fft(e)
+        fft.fft(e, 2, 0); fft.fft(e, axis=0); fft.fft(s); fft.fft(v, 0); fft.fft(v, norm='none')
+        fft.ifft(m, axis=0); fft.ifft(v, 7, norm='forward'); fft.rfft(m); fft.rfft(c)
+        fft.rfft(t, 7, -2, 'ortho'); fft.fftn(m, (2,), ())
+        fft.irfft(m); fft.irfft(m, 7); fft.irfft(t, 4, 1, 'forward'); fft.irfft(c)
+        fft.irfft(v, 1); fft.irfft(v, 12, norm='ortho'); fft.hfft(m); fft.hfft(v, 5, norm='forward')
+        fft.ihfft(m); fft.ihfft(m, 5, 0, 'ortho'); fft.fft2(t); fft.fft2(v); fft.ifft2(t, (2, 5))
+        fft.rfft2(t); fft.rfft2(t, axes=(2, 0)); fft.irfft2(t); fft.irfft2(m, (4, 5), norm='ortho')
+        fft.fftn(t); fft.fftn(t, (3, -1), (0, 2)); fft.fftn(m, (2, 5), (1, 1))
+        fft.fftn(stack([t, t])); fft.ifftn(t, norm='ortho'); fft.rfftn(t); fft.rfftn(m, axes=(1, 1))
+        fft.rfftn(t, (5, 3), (1, 0), 'forward'); fft.irfftn(t); fft.irfftn(t, (-1, -1), (2, 1))
+        fft.irfftn(t, (2, 5, 3), (1, 1, 0)); fft.fftfreq(5); fft.fftfreq(4, 0.1); fft.fftfreq(2.5)
+        fft.fftfreq(3, d=f[0]); fft.rfftfreq(5); fft.rfftfreq(4, 1 / 4); fft.fftshift(m)
+        fft.fftshift(t, 1); fft.fftshift(e); fft.ifftshift(m); fft.ifftshift(t, axes=(-2, 0))
+    """,
+    "Sorting and counting": """
+        sort(m); sort(t, 1); sort(m, None); sort(y); sort(e); sort(s); sort(v, kind='stable')
+        sort(v, kind='best'); sort(m, 0, descending=True); sort(y, descending=True)
+        argsort(m, stable=True); argsort(t, 0, 'stable'); argsort(y, stable=True); argsort(s)
+        argsort(m, None, descending=True); argsort(y, descending=True); argsort(e, 0)
+        lexsort((v, w)); lexsort(t, 0); lexsort((u, v)); median(m); median(t, (0, 2), keepdims=True)
+        median(m, 0); median(y); median(s); median(e, 0); median(e, 1); nanmedian(y)
+        quantile(m, 0.3); quantile(t, [[0, 0.6, 1]], 1, keepdims=True); quantile(y, 0.5)
+        quantile(v, 1.5); quantile(v, 1); quantile(m, abs(f) / 4, -1); quantile(v, f)
+        quantile(m, 0.3, method='lower'); quantile(m, [0.3, 0.5], method='nearest')
+        quantile(m, 0.3, 0, method='midpoint'); quantile(m, 0.3, method='hazen')
+        quantile(v, 0.5, method='middle'); percentile(m, 30, 1); percentile(v, [25, 75])
+        percentile(v, 101); nanquantile(y, 0.5); nanquantile(m, [0.2], 0); nanpercentile(y, 50)
+        bincount(abs(k), length=9); bincount(abs(k), v, length=6); bincount(k, length=9)
+        bincount(abs(i), minlength=4); bincount([], minlength=2); bincount([1, 3, 1])
+        bincount(f, length=2); bincount(j, length=3); histogram(m.real, 3); histogram(y)
+        histogram(m.real, 4, (-1, 2), weights=n); histogram(y, [-2, 0, 1.5])
+        histogram(f, 2, density=True); histogram(f, [1, 0]); histogram(f, 0); histogram(s.real, 2)
+        histogram(f, range=(1, 0)); histogram_bin_edges(m.real, 3); nonzero(m, size=12)
+        nonzero(t, size=3); nonzero(mask, size=8, fill_value=(-1, 9)); nonzero(e, size=2)
+        nonzero(s, size=1); where(mask, size=7); flatnonzero(m, size=13, fill_value=-1)
+        argwhere(mask, size=8); argwhere(s, size=1); compress(mask[0], m, 1, size=3)
+        compress([1, 0, 1], m, 0); compress([0, 0, 0, 1], u); compress(mask, m, size=1)
+        extract(mask, m, size=9, fill_value=s); unique(m, size=12); unique(y, size=7, fill_value=9)
+        unique(m, True, True, True, size=5); unique(j, True, True, True, 1, size=5)
+        unique(e, size=1); unique(y, return_counts=True, equal_nan=False, size=8)
+        unique_all(m, size=12); unique_counts(y, size=8); unique_inverse(t, size=4)
+        unique_values(m, size=3); repeat(v, abs(k), total_repeat_length=17); histogram(e.real)
+        nanmedian(m, 1)
+        repeat(m, abs(k), 1, total_repeat_length=4); repeat(v, k, total_repeat_length=4)
+    """,
 }
 
 #: What arrays do by themselves. On the eager JAX context that is up to JAX.
@@ -216,12 +263,13 @@ ARRAY_SECTIONS = {
         m.reshape((6, -1), order='F'); t.transpose(); t.transpose(1, 0, 2); t.transpose((2, 0, 1))
         t.T; t.mT; m.real; m.imag; list(u); list(s); len(s); m.clip(1)
         (len(m), m.ndim, m.size, m.itemsize, m.nbytes, *m.shape); m.astype('f4', order='C')
-        m.astype('f4', casting='safe')
+        m.astype('f4', casting='safe'); m.argsort(0, stable=True); m.compress([1, 0, 1], 0)
     """,
     "NumPy's functions": """
         np.sin(f); np.add(v, 1); np.sum(m, axis=0); np.concatenate([v, w]); np.where(mask, m, 0)
         np.linalg.norm(v); np.einsum('ij,j', m, v); np.matmul(m, v); np.zeros_like(v); np.amax(m)
         np.clip(m, 1, 2); np.round(f); np.power(v, 2); np.divmod(v, w); np.real(v); np.transpose(m)
+        np.fft.rfft(f); np.sort(v); np.median(m)
         (*np.shape(m), np.ndim(m), np.size(m), np.iscomplexobj(m)); zeros(1, np.result_type(m, 1.0))
     """,
 }
@@ -270,7 +318,10 @@ def call_case(source, dtype):
     """An expression on the samples of *dtype*, which it may call ``T``."""
     source = re.sub(r"(?<![\w.])T\b", dtype.name, source)
     used = compile(source, "<case>", "eval").co_names
-    return Case(source, {name: x for name, x in samples(dtype).items() if name in used})
+    case = Case(source, {name: x for name, x in samples(dtype).items() if name in used})
+    if "fft" in used:  # The error of each mode is relative to the greatest.
+        case.atol = 1e-5 if dtype in ("f4", "c8") or "f" in used else 1e-13
+    return case
 
 
 @functools.cache

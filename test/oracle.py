@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from sized_references import SIZED
 
 from arrayctx.core.dtypes import SUPPORTED
 from arrayctx.core.errors import UnsupportedDTypeError
@@ -17,7 +18,7 @@ from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.namespace.names import Namespace
 from arrayctx.targets.interpreted import InterpretedTarget
 
-NAMES = [name for name in [*dir(Namespace), "linalg"] if not name.startswith("_")]
+NAMES = [name for name in [*dir(Namespace), "fft", "linalg"] if not name.startswith("_")]
 
 
 @dataclass
@@ -187,6 +188,7 @@ def _window(x, starts, shape):
 
 #: What each name of ``actx.np`` should do.
 REFERENCE = {name: getattr(np, name, None) for name in NAMES} | {
+    **SIZED,
     "at": _At,
     "dynamic_slice": lambda x, starts, shape: x[_window(x, starts, shape)],
     "dynamic_update_slice": lambda x, y, starts: _At(x, _window(x, starts, y.shape)).set(y),

@@ -105,7 +105,7 @@ def test_assignment_says_to_use_at(lazy):
         (lambda xp, x, n: x[:n], "static_argnames"),
         (lambda xp, x, n: xp.zeros(n), "static_argnames"),
         (lambda xp, x, n: xp.arange(n), "static_argnames"),
-        (lambda xp, x, n: xp.repeat(x, xp.argmax(x)), "outside the compiled function"),
+        (lambda xp, x, n: xp.repeat(x, xp.argmax(x)), "total_repeat_length="),
     ],
 )
 def test_a_shape_that_depends_on_data_says_what_to_write(lazy, function, remedy):

@@ -51,6 +51,7 @@ def test_coverage_table_is_current():
 def test_coverage_table_has_every_function(backend):
     exported = {name for name in NAMES if isinstance(getattr(Namespace, name, None), Export)}
     covered = {name for section in TABLES for name in all_yes(section, backend)}
+    exported |= {f"fft.{name}" for name in np.fft.__all__}
     assert covered == exported | {"at", "linalg.norm"}
 
 
@@ -90,7 +91,7 @@ def test_numpy_never_copies_to_the_host_silently(actx):
     x = actx.from_numpy(np.arange(3.0))
     assert actx.is_array_type(np.sin(x))
     assert actx.is_array_type(np.sum(x))
-    for call in [np.asarray, np.array, np.sort, np.fft.fft, np.add.reduce, np.linalg.det]:
+    for call in [np.asarray, np.array, np.packbits, np.add.reduce, np.linalg.det]:
         with pytest.raises(TypeError, match="to_numpy"):
             call(x)
     with pytest.raises(TypeError, match="from_numpy"):

@@ -15,7 +15,7 @@ from arrayctx.driver.pipeline import Pipeline
 from arrayctx.graph import Graph, Input, Node
 from arrayctx.graph.provenance import caller
 from arrayctx.namespace.call import HostValue, RoutineCall
-from arrayctx.namespace.dispatch import list_results
+from arrayctx.namespace.dispatch import Collector, collector, list_results
 from arrayctx.rewrite.passes import default_passes, run_passes
 from arrayctx.targets.base import B, Target
 from arrayctx.util.caching import LRUCache, exact_key
@@ -36,7 +36,7 @@ class EagerArrayContext(ArrayContext, Generic[D, B]):
     def __init__(self, target: Target[B]) -> None:
         super().__init__()
         self._pipeline = Pipeline(target)
-        self._calls: LRUCache[Hashable, tuple[Runner, type | None]] = LRUCache(4096)
+        self._calls: LRUCache[Hashable, tuple[Runner, Collector | None]] = LRUCache(4096)
 
     @abstractmethod
     def _take_apart(self, array: object) -> tuple[D, object]:
@@ -78,13 +78,15 @@ class EagerArrayContext(ArrayContext, Generic[D, B]):
         run, collection = known
         return collection(run(buffers)) if collection else run(buffers)[0]
 
-    def _prepare(self, call: RoutineCall, descriptions: dict[int, D]) -> tuple[Runner, type | None]:
+    def _prepare(
+        self, call: RoutineCall, descriptions: dict[int, D]
+    ) -> tuple[Runner, Collector | None]:
         inputs = {position: Input(f"operand{position}") for position in descriptions}
         result = call.build(
             lambda position: self._stand_in(inputs[position], descriptions[position])
         )
         runner = self._runner(list_results(result), list(inputs.values()), call.routine.views)
-        return runner, None if isinstance(result, Node) else type(result)
+        return runner, collector(result) if isinstance(result, tuple | list) else None
 
     def _launcher(
         self, outputs: Sequence[Node], inputs: list[Input]

@@ -341,6 +341,12 @@ class Callee(ABC):
         for result, value in zip(results, self.on_host(*operands), strict=True):
             result[...] = value
 
+    def stages(
+        self, operands: Sequence[HostArray], results: Sequence[HostArray], cores: int
+    ) -> Iterator[Sequence[Callable[[], object]]]:
+        """The work of :meth:`write`, as stages whose tasks may run side by side on *cores*."""
+        yield [lambda: self.write(operands, results)]
+
     def __repr__(self) -> str:
         return self.name
 

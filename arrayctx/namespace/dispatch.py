@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Generic, Protocol, TypeVar, cast, overload
 
 import numpy as np
@@ -19,6 +20,7 @@ from arrayctx.namespace.call import AnyRoutine, HostValue, RoutineCall
 from arrayctx.namespace.deferred import DeferredRoutine
 from arrayctx.namespace.pointwise import ufunc
 from arrayctx.namespace.routine import Routine
+from arrayctx.namespace.sizes import SizeNeeded
 from arrayctx.namespace.subscripts import CountsNeeded
 from arrayctx.targets.interpreter import Interpreter
 from arrayctx.typing import Array
@@ -28,6 +30,8 @@ N_co = TypeVar("N_co", covariant=True)
 
 #: Runs a call whose operands are not containers, on one context.
 Apply = Callable[[RoutineCall], object]
+
+Collector = Callable[[Iterable[object]], object]
 
 _COLLAPSERS = {name: ufunc(name) for name in ("add", "logical_and")}
 
@@ -125,6 +129,9 @@ def _on_leaves(apply: Apply, call: RoutineCall) -> object:
         return map_results(lambda result: result[()], on_host(call))
     try:
         return apply(call)
+    except SizeNeeded as need:
+        sized = {**call.kwargs, need.keyword: _measured(apply, call, need.keyword)}
+        return apply(replace(call, kwargs=sized))
     except CountsNeeded:
         subscripts = call.operands[1 : None if call.routine.name == "getitem" else -1]
         masks = [each for each in subscripts if getattr(each, "dtype", None) == np.bool_]
@@ -138,6 +145,33 @@ def _on_leaves(apply: Apply, call: RoutineCall) -> object:
         )
 
 
+def _measured(apply: Apply, call: RoutineCall, keyword: str) -> int:
+    """The size that the data of *call* give its result."""
+    try:
+        return int(cast(Array, apply(replace(call, routine=_measuring(call.routine)))))
+    except TracedValueError as error:
+        raise TracedValueError(
+            f"the shape of the result of {call.routine.name}() depends on values that are not "
+            f"known while compiling or mapping. Pass {keyword}= to fix it. If it depends only on "
+            "numbers among the arguments, name them in static_argnames."
+        ) from error
+
+
+@functools.cache
+def _measuring(routine: AnyRoutine) -> AnyRoutine:
+    """The routine whose result is the size that *routine* asks for."""
+
+    @functools.wraps(routine.build)
+    def size(*args: object, **kwargs: object) -> Node:
+        try:
+            routine.build(*args, **kwargs)
+        except SizeNeeded as need:
+            return need.size
+        raise AssertionError(f"{routine.name}() needs no size")
+
+    return replace(routine, build=size, numpy=None)
+
+
 def _count(apply: Apply, mask: object) -> int:
     from arrayctx.namespace.reductions import count_nonzero
 
@@ -146,7 +180,8 @@ def _count(apply: Apply, mask: object) -> int:
     except TracedValueError as error:
         raise TracedValueError(
             "the shape of x[mask] depends on the values in the mask, which are not known while "
-            "compiling. Keep the shape fixed: write actx.np.where(mask, x, 0) to read, and "
+            "compiling. Keep the shape fixed: write actx.np.where(mask, x, 0) or "
+            "actx.np.extract(mask, x, size=n) to read, or actx.np.compress for rows, and "
             "actx.np.where(mask, values, x) or actx.np.at(x)[mask].set(scalar) to write."
         ) from error
 
@@ -154,11 +189,12 @@ def _count(apply: Apply, mask: object) -> int:
 def on_host(call: RoutineCall) -> object:
     """Run *call*, whose operands are NumPy arrays and numbers, with NumPy."""
     values = [each.array if isinstance(each, HostValue) else each for each in call.operands]
-    if call.routine.numpy is not None:
-        result = call.run(call.routine.numpy, values)
-    else:
+    twin = call.routine.numpy
+    result = NotImplemented if twin is None else call.run(twin, values)
+    if result is NotImplemented:
         nodes = call.build(lambda position: build.from_host(cast(HostArray, values[position])))
-        result = map_results(lambda node: np.array(Interpreter().run(Graph.of(node))[0]), nodes)
+        computed = iter(Interpreter().run(Graph.of(*list_results(nodes))))
+        result = map_results(lambda _: np.array(next(computed)), nodes)
 
     def checked(value: object) -> HostArray:
         array = np.asarray(value)
@@ -170,9 +206,15 @@ def on_host(call: RoutineCall) -> object:
 
 def map_results(convert: Callable[..., object], result: object) -> object:
     """Convert a routine's one result, or each in its list or tuple."""
-    return (
-        type(result)(map(convert, result)) if isinstance(result, tuple | list) else convert(result)
-    )
+    if isinstance(result, tuple | list):
+        return collector(result)(map(convert, result))
+    return convert(result)
+
+
+def collector(results: Sequence[object]) -> Collector:
+    """What makes a list, tuple or named tuple such as *results* of other entries."""
+    found: Collector = getattr(results, "_make", type(results))
+    return found
 
 
 def list_results(result: object) -> list[Node]:

@@ -17,12 +17,13 @@ from arrayctx.namespace import indexing, pointwise
 from arrayctx.namespace.call import AnyRoutine
 from arrayctx.namespace.dispatch import Export, invoke
 from arrayctx.namespace.joining import same_kind_cast
-from arrayctx.namespace.names import LinalgNamespace, Namespace, lacking
+from arrayctx.namespace.names import FFTNamespace, LinalgNamespace, Namespace, lacking
 from arrayctx.namespace.routine import routine
 from arrayctx.typing import Array
 
 ArrayT = TypeVar("ArrayT", bound="ArrayMethods")
 
+_SUBMODULES: dict[str, type] = {"fft": FFTNamespace, "linalg": LinalgNamespace}
 _POWER = Export(pointwise.power_operator)
 
 
@@ -186,6 +187,15 @@ class ArrayMethods:
     ravel, squeeze = _Method(Namespace.ravel), _Method(Namespace.squeeze)
     repeat, take = _Method(Namespace.repeat), _Method(Namespace.take)
     swapaxes = _Method(Namespace.swapaxes)
+    argsort, nonzero = _Method(Namespace.argsort), _Method(Namespace.nonzero)
+
+    def compress(self, condition: object, *args: object, **kwargs: object) -> Self:
+        """The slices along an axis for which *condition* is true."""
+        return self._call(Namespace.compress.routine, condition, self, *args, **kwargs)
+
+    def sort(self, axis: int = -1, *args: object, **kwargs: object) -> None:
+        """Sort in place, which only a mutable array can do."""
+        raise TypeError("this array is immutable. Instead of x.sort(), write x = actx.np.sort(x).")
 
     def astype(
         self,
@@ -316,7 +326,7 @@ class ArrayMethods:
             return function(np.broadcast_to(self.dtype.type(0), self.shape), *args[1:], **kwargs)
         if function in (np.result_type, np.can_cast):
             return getattr(Namespace, function.__name__)(*args, **kwargs)
-        owner = LinalgNamespace if "linalg" in function.__module__ else Namespace
+        owner = _SUBMODULES.get(function.__module__.removeprefix("numpy.").split(".")[0], Namespace)
         return self._call(_routine_named(owner, function.__name__), *args, **kwargs)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Namespace:

@@ -20,19 +20,31 @@ from arrayctx.util.records import record
 # These modules are imported when one of their routines is first used.
 if TYPE_CHECKING:
     from arrayctx.namespace import (
+        counting,
         creation,
         einsums,
+        fourier,
         indexing,
         products,
+        quantiles,
+        random,
         reductions,
+        selecting,
+        sorting,
         windows,
     )
 else:
+    counting = DeferredRoutines("counting")
     creation = DeferredRoutines("creation")
     einsums = DeferredRoutines("einsums")
+    fourier = DeferredRoutines("fourier")
     indexing = DeferredRoutines("indexing")
     products = DeferredRoutines("products")
+    quantiles = DeferredRoutines("quantiles")
+    random = DeferredRoutines("random")
     reductions = DeferredRoutines("reductions")
+    selecting = DeferredRoutines("selecting")
+    sorting = DeferredRoutines("sorting")
     windows = DeferredRoutines("windows")
 
 T = TypeVar("T")
@@ -40,12 +52,11 @@ T = TypeVar("T")
 
 def lacking(owner: type, name: str) -> str:
     """What to tell somebody who asks the namespace *owner* for a function that is not there."""
-    here, there = "actx.np", "actx.np.linalg"
-    other: type = LinalgNamespace
-    if issubclass(owner, LinalgNamespace):
-        here, there, other = there, here, Namespace
-    if isinstance(getattr(other, name, None), Export):
-        return f"{here} has no {name}. There is {there}.{name}."
+    places = {LinalgNamespace: "actx.np.linalg", FFTNamespace: "actx.np.fft", Namespace: "actx.np"}
+    here = next(place for kind, place in places.items() if issubclass(owner, kind))
+    for other, there in places.items():
+        if isinstance(getattr(other, name, None), Export):
+            return f"{here} has no {name}. There is {there}.{name}."
     return f"{here} has no {name}. To compute it on the host, call actx.to_numpy(x) first."
 
 
@@ -65,11 +76,52 @@ class LinalgNamespace(_Incomplete):
     norm = Export(products.norm)
 
 
+class FFTNamespace(_Incomplete):
+    """``actx.np.fft``."""
+
+    def __init__(self, apply: Apply) -> None:
+        self._apply = apply
+
+    fft = Export(fourier.fft)
+    ifft = Export(fourier.ifft)
+    fft2 = Export(fourier.fft2)
+    ifft2 = Export(fourier.ifft2)
+    fftn = Export(fourier.fftn)
+    ifftn = Export(fourier.ifftn)
+    rfft = Export(fourier.rfft)
+    irfft = Export(fourier.irfft)
+    rfft2 = Export(fourier.rfft2)
+    irfft2 = Export(fourier.irfft2)
+    rfftn = Export(fourier.rfftn)
+    irfftn = Export(fourier.irfftn)
+    hfft = Export(fourier.hfft)
+    ihfft = Export(fourier.ihfft)
+    fftfreq = Export(fourier.fftfreq)
+    rfftfreq = Export(fourier.rfftfreq)
+    fftshift = Export(fourier.fftshift)
+    ifftshift = Export(fourier.ifftshift)
+
+
+class RandomNamespace(Handle):
+    """``actx.random``: random numbers that are pure functions of a key."""
+
+    def __init__(self, apply: Apply) -> None:
+        self._apply = apply
+
+    key = Export(random.key)
+    split = Export(random.split)
+    fold_in = Export(random.fold_in)
+    uniform = Export(random.uniform)
+    normal = Export(random.normal)
+    integers = Export(random.integers)
+
+
 class Namespace(_Incomplete):
     """``actx.np``: NumPy's functions, on the arrays of one context and on containers of them."""
 
     def __init__(self, apply: Apply) -> None:
         self._apply = apply
+        self.fft = FFTNamespace(apply)
         self.linalg = LinalgNamespace(apply)
 
     def at(self, x: T) -> At[T]:
@@ -265,6 +317,30 @@ class Namespace(_Incomplete):
     dynamic_slice = Export(windows.dynamic_slice)
     dynamic_update_slice = Export(windows.dynamic_update_slice)
     searchsorted = Export(indexing.searchsorted)
+
+    # Sorting and counting
+    sort = Export(sorting.sort)
+    argsort = Export(sorting.argsort)
+    lexsort = Export(sorting.lexsort)
+    median = Export(quantiles.median)
+    nanmedian = Export(quantiles.nanmedian)
+    quantile = Export(quantiles.quantile)
+    nanquantile = Export(quantiles.nanquantile)
+    percentile = Export(quantiles.percentile)
+    nanpercentile = Export(quantiles.nanpercentile)
+    bincount = Export(counting.bincount)
+    histogram = Export(counting.histogram)
+    histogram_bin_edges = Export(counting.histogram_bin_edges)
+    nonzero = Export(selecting.nonzero)
+    flatnonzero = Export(selecting.flatnonzero)
+    argwhere = Export(selecting.argwhere)
+    compress = Export(selecting.compress)
+    extract = Export(selecting.extract)
+    unique = Export(selecting.unique)
+    unique_all = Export(selecting.unique_all)
+    unique_counts = Export(selecting.unique_counts)
+    unique_inverse = Export(selecting.unique_inverse)
+    unique_values = Export(selecting.unique_values)
 
     # Dtypes and constants
     bool = bool_ = numpy.bool_

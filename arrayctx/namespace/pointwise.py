@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from arrayctx.core.dtypes import FLOAT64, integer_range, supported_dtype
 from arrayctx.graph import Constant, Node, build, scopes
 from arrayctx.graph.build import cast, pointwise
-from arrayctx.namespace.routine import Routine, routine
+from arrayctx.namespace.routine import Routine, Table, routine, unless_given
 from arrayctx.ops import FUNCTIONS
 
 #: Small whole and half powers are multiplied out, which is far quicker and within a few ulp.
@@ -101,9 +101,23 @@ def divmod_(x1: Node, x2: Node, /) -> tuple[Node, Node]:
     return pointwise("floor_divide", x1, x2), pointwise("remainder", x1, x2)
 
 
-@_pointwise_routine()
-def where(condition: Node, x: Node, y: Node, /) -> Node:
-    """*x* where *condition* is true, else *y*."""
+@_pointwise_routine(unless_given(np.where, "size", "fill_value"))
+def where(
+    condition: Node,
+    x: Node | None = None,
+    y: Node | None = None,
+    /,
+    *,
+    size: SupportsIndex | None = None,
+    fill_value: Table | None = None,
+) -> Node | tuple[Node, ...]:
+    """*x* where *condition* is true, else *y*. Without those two, it is ``nonzero``."""
+    if x is None and y is None:
+        from arrayctx.namespace.selecting import nonzero
+
+        return nonzero(condition, size=size, fill_value=fill_value)
+    if x is None or y is None or size is not None or fill_value is not None:
+        raise ValueError("where takes both x and y, or else neither and perhaps a size")
     return build.where(condition, x, y)
 
 

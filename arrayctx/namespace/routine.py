@@ -51,7 +51,8 @@ class Routine(Handle, Generic[P, R_co]):
 
     name: str
     build: Callable[P, R_co]
-    #: Does the same on NumPy arrays. Without it, the NumPy context interprets the nodes.
+    #: Does the same on NumPy arrays. Without it, or if it returns NotImplemented, the NumPy context
+    #: interprets the nodes.
     numpy: Callable[..., object] | None
     #: Whether Python numbers stay weak, as in a ufunc. Elsewhere they are 0-d arrays.
     weak: bool = False
@@ -113,3 +114,14 @@ def routine(
         return Routine(name, build, twin, weak, views, on_scalars, collapse, respell)
 
     return decorate
+
+
+def unless_given(twin: Callable[..., object], *keywords: str) -> Callable[..., object]:
+    """NumPy's function as a twin, for the calls without *keywords*, which it lacks."""
+
+    def run(*args: object, **kwargs: object) -> object:
+        if any(kwargs.pop(name, None) is not None for name in keywords):
+            return NotImplemented
+        return twin(*args, **kwargs)
+
+    return run

@@ -20,7 +20,8 @@ from arrayctx.core.shapes import (
     several_axes,
 )
 from arrayctx.graph import Node, build
-from arrayctx.namespace.routine import routine
+from arrayctx.namespace.routine import Indices, routine, unless_given
+from arrayctx.namespace.sizes import known_value, repeated_positions
 
 Order = Literal["C", "F", "A", "K"]
 
@@ -173,15 +174,32 @@ def tile(A: Node, reps: ShapeLike) -> Node:
     return build.reshape(copies, tuple(map(math.prod, pairs)))
 
 
-@routine()
-def repeat(a: Node, repeats: ShapeLike, axis: SupportsIndex | None = None) -> Node:
-    """*a* with each entry along *axis* repeated. The counts must be known at once."""
+@routine(unless_given(np.repeat, "total_repeat_length"))
+def repeat(
+    a: Node,
+    repeats: Indices,
+    axis: SupportsIndex | None = None,
+    *,
+    total_repeat_length: SupportsIndex | None = None,
+) -> Node:
+    """*a* with each entry along *axis* repeated.
+
+    If a compiled function computes the counts, *total_repeat_length* must fix the result's length.
+    The last entry then fills it up.
+    """
     if axis is None or a.ndim == 0:
-        return repeat(ravel(a), repeats, 0 if axis is None else axis)
-    along, counts = one_axis(axis, a.ndim), as_shape(repeats)
-    if len(counts) != 1:
-        positions = build.from_host(np.repeat(np.arange(a.shape[along]), np.array(counts, int)))
-        return moveaxis(build.gather(moveaxis(a, along, 0), [positions]), 0, along)
+        a, axis = ravel(a), 0 if axis is None else axis
+    along = one_axis(axis, a.ndim)
+    if repeats.dtype.kind not in "iub":
+        raise TypeError(f"repeat: the counts must be integers, not {repeats.dtype}")
+    if repeats.ndim > 1:
+        raise ValueError(f"repeat: the counts cannot have the shape {repeats.shape}")
+    known = known_value(repeats) if total_repeat_length is None else None
+    if known is None or known.size != 1:
+        positions = repeated_positions(repeats, a.shape[along], total_repeat_length)
+        rows = build.gather(moveaxis(a, along, 0), [positions], in_bounds=a.shape[along] > 0)
+        return moveaxis(rows, 0, along)
+    counts = as_shape(known.item())
     before, length, after = a.shape[:along], a.shape[along], a.shape[along + 1 :]
     copies = build.broadcast_to(expand_dims(a, along + 1), (*before, length, *counts, *after))
     return build.reshape(copies, (*before, length * counts[0], *after))

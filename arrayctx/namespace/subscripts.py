@@ -11,9 +11,9 @@ import numpy as np
 from arrayctx.core.dtypes import INT64
 from arrayctx.core.shapes import Shape
 from arrayctx.graph import Constant, Data, Node, build
-from arrayctx.graph.build import cast, pointwise
 from arrayctx.graph.build.gathers import may_raise_now
 from arrayctx.namespace.routine import Subscript
+from arrayctx.namespace.sizes import true_positions, unraveled
 from arrayctx.util.records import record
 
 
@@ -138,19 +138,7 @@ def _mask_picks(entry: object, shape: Shape, axis: int, counts: Iterator[int] | 
     elif counts is None:
         raise CountsNeeded
     else:
-        flat = _true_positions(build.reshape(mask, (mask.size,)), next(counts))
-    picks = []
-    for k in reversed(range(mask.ndim)):
-        picks.append(Pick(axis + k, pointwise("remainder", flat, mask.shape[k]) if k else flat))
-        flat = pointwise("floor_divide", flat, mask.shape[k])
-    return picks[::-1] or [Pick(None, flat)]
-
-
-def _true_positions(mask: Node, count: int) -> Node:
-    """Each true entry writes its position at its rank. The false ones share a spare place."""
-    rank = pointwise("subtract", build.scan("add", cast(mask, INT64), 0), 1)
-    places = build.where(mask, rank, count)
-    filled = build.scatter(
-        build.full((count + 1,), 0, INT64), places, build.iota(mask.size), None, False
-    )
-    return build.slice_axis(filled, 0, slice(count))
+        flat = true_positions(build.reshape(mask, (mask.size,)), next(counts))
+    if mask.ndim == 0:
+        return [Pick(None, flat)]
+    return [Pick(k, at) for k, at in enumerate(unraveled(flat, mask.shape), axis)]

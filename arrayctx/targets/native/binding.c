@@ -25,6 +25,8 @@ typedef struct {
     Object *(*boolean)(long);
     Object *(*no_memory)(void);
     void (*set_error)(Object *type, const char *message);
+    int (*take_gil)(void);
+    void (*give_gil)(int state);
     Object **runtime_error;
 } Python;
 
@@ -126,6 +128,38 @@ static Object *call_program(Object *self, Object *const *arguments, size_t count
     }
     free(slots);
     return failed ? 0 : python.boolean(1);
+}
+
+typedef struct {
+    // Has the method run(task).
+    Object *tasks;
+    atomic_int failed;
+} Shared;
+
+static void run_in_python(int task, void *const *slots, const int *at)
+{
+    Shared *shared = slots[0];
+    int state = python.take_gil();
+    Object *result = python.call_method(shared->tasks, "run", "i", task);
+    if (!result)
+        shared->failed = 1;
+    python.decref(result);
+    python.give_gil(state);
+}
+
+static int has_failed(void *context)
+{
+    return ((Shared *)context)->failed;
+}
+
+// Has the pool do tasks in Python, which spend their time in a library, without the GIL.
+EXPORT int share(Object *tasks, int count, int threads)
+{
+    Shared shared = {tasks, 0};
+    void *slots[] = {&shared}, *thread_state = python.save_thread();
+    run_job((Job){run_in_python, slots, 0, count, threads, has_failed, &shared});
+    python.restore_thread(thread_state);
+    return shared.failed;
 }
 
 EXPORT void prepare(const Python *functions)

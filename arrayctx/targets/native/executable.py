@@ -11,7 +11,6 @@ from arrayctx.loopir.control import Exchange, walk
 from arrayctx.targets.base import Argument, Executable
 from arrayctx.targets.blueprint import Blueprint, Invoke, Label
 from arrayctx.targets.native.memory import Memory, as_array
-from arrayctx.targets.profiling import Profiler
 from arrayctx.targets.report import ProgramPlan
 from arrayctx.util.records import record
 
@@ -49,7 +48,7 @@ class NativeExecutable(Executable[Memory]):
             order = array("i", range(count))
             slots[count:] = [memoryview(order)]
         if self._needs_host:
-            host = _Host(blueprint, self._callees, self._target.profiler, slots, order)
+            host = _Host(blueprint, self._callees, self._target, slots, order)
         self._program(host, *slots)
         if blueprint.scratch_sizes:
             self._target.idle_scratch.append(scratch)
@@ -65,7 +64,7 @@ class _Host:
 
     blueprint: Blueprint[Label]
     callees: Sequence[Callee]
-    profiler: Profiler | None
+    target: NativeTarget
     slots: Sequence[Memory]
     order: Sequence[int] | None
 
@@ -76,8 +75,8 @@ class _Host:
         callee = self.callees[step.callee]
         operands = map(as_array, [slots[k] for k in step.operands], callee.operands)
         results = map(as_array, [slots[k] for k in step.results], callee.results)
-        callee.write(list(operands), list(results))
+        self.target.run_callee(callee, list(operands), list(results))
 
     def record(self, number: int, seconds: float) -> None:
-        assert self.profiler is not None
-        self.profiler.record(self.blueprint.kernels[number], lambda: seconds)
+        assert self.target.profiler is not None
+        self.target.profiler.record(self.blueprint.kernels[number], lambda: seconds)

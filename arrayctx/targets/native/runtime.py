@@ -30,6 +30,8 @@ _PYTHON_SYMBOLS = (
     "PyBool_FromLong",
     "PyErr_NoMemory",
     "PyErr_SetString",
+    "PyGILState_Ensure",
+    "PyGILState_Release",
     "PyExc_RuntimeError",
 )
 _LOADED = "arrayctx-loaded-"
@@ -39,6 +41,20 @@ _REMEDY_FOR_CC = "Unset $CC, or let it name GCC or Clang."
 
 class _Settings(ctypes.Structure):
     _fields_ = (("program", ctypes.c_void_p), ("threads", ctypes.c_int), ("is_timed", ctypes.c_int))
+
+
+class _SharedTasks:
+    """What ``share`` in ``binding.c`` calls. An error waits here for the calling thread."""
+
+    def __init__(self, tasks: Sequence[Callable[[], object]]) -> None:
+        self._tasks, self.errors = tasks, list[BaseException]()
+
+    def run(self, number: int) -> None:
+        try:
+            if not self.errors:
+                self._tasks[number]()
+        except BaseException as error:
+            self.errors.append(error)
 
 
 class Runtime:
@@ -59,6 +75,20 @@ class Runtime:
         self.compiler, self.is_clang = compiler, bool(library.is_clang())
         self._bind = library.bind_program
         self._bind.argtypes, self._bind.restype = [ctypes.py_object], ctypes.py_object
+        self._share = library.share
+        self._share.argtypes = [ctypes.py_object, ctypes.c_int, ctypes.c_int]
+
+    def share(self, tasks: Sequence[Callable[[], object]], threads: int) -> None:
+        """Do *tasks* on the threads of the pool."""
+        if min(threads, len(tasks)) <= 1:
+            for task in tasks:
+                task()
+            return
+        shared = _SharedTasks(tasks)
+        if self._share(shared, len(tasks), threads):
+            raise RuntimeError("a thread of the pool could not call Python")
+        if shared.errors:
+            raise shared.errors[0]
 
     def load(self, binary: bytes, threads: int, is_timed: bool) -> Callable[..., object]:
         """The program in a library, as a function of a host object and each slot's buffer."""

@@ -8,6 +8,7 @@ from arrayctx.core.dtypes import HostArray
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Graph, Node
 from arrayctx.graph.digest import digest
+from arrayctx.graph.primitives import Callee
 from arrayctx.rewrite import Pass, RuleSet, layouts
 from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
 from arrayctx.targets.blueprint import Blueprint, Label, callees
@@ -52,6 +53,13 @@ class NativeTarget(Target[Memory]):
 
     def wait(self, buffers: Iterable[Memory]) -> None:
         """Every call has ended by the time that it returns."""
+
+    def run_callee(
+        self, callee: Callee, operands: Sequence[HostArray], results: Sequence[HostArray]
+    ) -> None:
+        """Have *callee* fill *results*, with this target's threads."""
+        for tasks in callee.stages(operands, results, machine.host_cores()):
+            self._runtime.share(tasks, self.threads)
 
     def take_scratch(self) -> Scratch:
         try:

@@ -1,0 +1,114 @@
+"""Discrete Fourier transforms, by the pocketfft that NumPy has."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from arrayctx.core.dtypes import HostArray, real_dtype
+from arrayctx.core.spec import ArraySpec
+from arrayctx.graph import Node, build
+from arrayctx.graph.build import pointwise
+from arrayctx.graph.build.calls import call
+from arrayctx.library.lines import LineFunction, Task, by_blocks
+
+#: Named as NumPy's functions. ``rfft`` halves the last of its axes, and ``irfft`` has only one.
+Kind: TypeAlias = Literal["fft", "ifft", "rfft", "irfft"]
+#: The power of the number of points by which a result is divided.
+Scaling: TypeAlias = float
+Norm: TypeAlias = Literal["backward", "ortho", "forward"]
+
+_NORMS: tuple[Norm, ...] = ("backward", "ortho", "forward")
+
+
+def transform(x: Node, kind: Kind, axes: Sequence[int], scaling: Scaling, points: int = 0) -> Node:
+    """The transform of *x* along distinct *axes*. ``irfft`` needs the *points* of its result."""
+    axes = tuple(axis % x.ndim - x.ndim for axis in axes)
+    shape, dtype = list(x.shape), x.dtype
+    if kind == "rfft":
+        shape[axes[-1]], dtype = shape[axes[-1]] // 2 + 1, np.result_type(dtype, 1j)
+    elif kind == "irfft":
+        shape[axes[-1]], dtype = points, real_dtype(dtype)
+    if 0 in shape:
+        return build.full(tuple(shape), 0, dtype)
+    operand, result = ArraySpec(x.shape, x.dtype), ArraySpec(tuple(shape), dtype)
+    return call(Fourier((operand,), kind, axes, scaling, results=(result,)), [x])[0]
+
+
+def is_own_conjugate(points: int, axis: int) -> Node:
+    """Which modes of a real signal are the zero and Nyquist modes. *axis* is negative."""
+    count = points // 2 + 1
+    twice = pointwise("multiply", build.reshape(build.iota(count), (count, *[1] * ~axis)), 2)
+    return pointwise("logical_or", pointwise("equal", twice, 0), pointwise("equal", twice, points))
+
+
+@dataclass(frozen=True, repr=False)
+class Fourier(LineFunction):
+    """A transform. ``irfft`` ignores the imaginary parts of the zero and Nyquist modes."""
+
+    kind: Kind
+    axes: tuple[int, ...]
+    scaling: Scaling
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", self.kind + "n" * (len(self.axes) > 1))
+
+    @property
+    def is_inverse(self) -> bool:
+        return self.kind in ("ifft", "irfft")
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        """The number of points along each of the axes."""
+        (signal,) = self.results if self.is_inverse else self.operands
+        return tuple(signal.shape[axis] for axis in self.axes)
+
+    @property
+    def norm(self) -> Norm:
+        """What NumPy calls the scaling."""
+        return _NORMS[round(2 * (1 - self.scaling if self.is_inverse else self.scaling))]
+
+    def tangents(
+        self, operands: Sequence[Node], results: Sequence[Node], tangents: Sequence[Node | None]
+    ) -> Sequence[Node | None]:
+        return [tangent and call(self, [tangent])[0] for tangent in tangents]
+
+    def transposed(
+        self, operands: Sequence[Node], position: int, cotangents: Sequence[Node | None]
+    ) -> Node:
+        """The matrix is symmetric. Most modes of a real signal also stand for their conjugates."""
+        (cotangent,) = cotangents
+        assert cotangent is not None
+        if self.kind in ("fft", "ifft"):
+            return call(self, [cotangent])[0]
+        *leading, last = self.axes
+        points, real = self.lengths[-1], real_dtype(cotangent.dtype).type
+        single = is_own_conjugate(points, last)
+        if self.kind == "irfft":
+            modes = pointwise("conjugate", transform(cotangent, "rfft", [last], self.scaling))
+            return pointwise("multiply", modes, build.where(single, real(1), real(2)))
+        weights = build.where(single, real(1), real(0.5))
+        modes = pointwise("multiply", pointwise("conjugate", cotangent), weights)
+        if leading:
+            modes = transform(modes, "ifft", leading, self.scaling)
+        return transform(modes, "irfft", [last], self.scaling, points)
+
+    def stages(
+        self, operands: Sequence[HostArray], results: Sequence[HostArray], cores: int
+    ) -> Iterator[Sequence[Task]]:
+        """One for each axis. All but the first work in place."""
+        (source,), (target,), kind = operands, results, self.kind
+        for axis, points in zip(self.axes[::-1], self.lengths[::-1], strict=True):
+            work = functools.partial(self._along, kind, axis, points)
+            yield by_blocks(work, source, target, axis, cores)
+            source, kind = target, "fft" if kind == "rfft" else kind
+
+    def _along(
+        self, kind: Kind, axis: int, points: int, source: HostArray, target: HostArray
+    ) -> None:
+        with np.errstate(all="ignore"):
+            getattr(np.fft, kind)(source, points, axis, self.norm, out=target)

@@ -1,0 +1,73 @@
+"""Library functions that treat each line of an array by itself, so that threads can share them."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from arrayctx.core.dtypes import HostArray
+from arrayctx.graph import Node
+from arrayctx.graph.build.calls import call
+from arrayctx.library.function import LibraryFunction
+
+#: The fewest entries that are worth a task of their own.
+ENTRIES_PER_TASK = 16384
+#: Blocks have a multiple of so many lines where they can, since libraries take a vector of lines.
+LINES_PER_VECTOR = 8
+
+Task = Callable[[], object]
+
+
+@dataclass(frozen=True, repr=False)
+class LineFunction(LibraryFunction):
+    """A function of one array with one result. It counts its axes from the end."""
+
+    @abstractmethod
+    def stages(
+        self, operands: Sequence[HostArray], results: Sequence[HostArray], cores: int
+    ) -> Iterator[Sequence[Task]]: ...
+
+    def write(self, operands: Sequence[HostArray], results: Sequence[HostArray]) -> None:
+        for tasks in self.stages(operands, results, 1):
+            for task in tasks:
+                task()
+
+    def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
+        results = tuple(np.empty(spec.shape, spec.dtype) for spec in self.results)
+        self.write(operands, results)
+        return results
+
+    def batched(self, operands: Sequence[Node], is_batched: Sequence[bool]) -> Sequence[Node]:
+        return call(self._stacked(operands[0].shape[0]), operands)
+
+    def _stacked(self, count: int) -> Self:
+        operands, results = self.operands[0].stacked(count), self.results[0].stacked(count)
+        return replace(self, operands=(operands,), results=(results,))
+
+
+def by_blocks(
+    work: Callable[[HostArray, HostArray], object],
+    source: HostArray,
+    target: HostArray,
+    axis: int,
+    cores: int,
+) -> list[Task]:
+    """Tasks that call ``work(source, target)`` on blocks of whole lines along *axis*."""
+    others = [k for k in range(source.ndim) if k != axis % source.ndim]
+    count = min(cores, max(source.size, target.size) // ENTRIES_PER_TASK)
+    if count <= 1 or not others:
+        return [functools.partial(work, source, target)] if target.size else []
+    # The outermost axis that the tasks can share about evenly, or else the longest.
+    even = [k for k in others if source.shape[k] % count == 0 or source.shape[k] >= 8 * count]
+    cut = even[0] if even else max(others, key=source.shape.__getitem__)
+    length = source.shape[cut]
+    unit = LINES_PER_VECTOR if length >= 8 * LINES_PER_VECTOR * count else 1
+    ends = sorted({length, *(length * k // count // unit * unit for k in range(count))})
+    blocks = [(*[slice(None)] * cut, slice(*pair)) for pair in itertools.pairwise(ends)]
+    return [functools.partial(work, source[block], target[block]) for block in blocks]

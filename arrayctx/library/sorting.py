@@ -1,0 +1,132 @@
+"""Stable sorts, by NumPy's vectorised ones. NaN comes last, and the two zeros are equal."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arrayctx.core.dtypes import INT64, HostArray
+from arrayctx.core.spec import ArraySpec
+from arrayctx.graph import Node, build
+from arrayctx.graph.build.calls import call
+from arrayctx.library.lines import LineFunction, Task, by_blocks
+
+#: From this length on, packing keys with their positions is quicker than NumPy's stable argsort.
+MIN_PACKED_LENGTH = 64
+
+
+def sorted_along(x: Node, axis: int) -> Node:
+    """The entries of each line in ascending order."""
+    if x.size == 0 or x.shape[axis] == 1:
+        return x
+    spec = ArraySpec(x.shape, x.dtype)
+    return call(Sort((spec,), axis % x.ndim - x.ndim, results=(spec,)), [x])[0]
+
+
+def order_along(x: Node, axis: int) -> Node:
+    """The positions that the sorted entries come from."""
+    if x.size == 0 or x.shape[axis] == 1:
+        return build.full(x.shape, 0, INT64)
+    operand, result = ArraySpec(x.shape, x.dtype), ArraySpec(x.shape, INT64)
+    return call(ArgSort((operand,), axis % x.ndim - x.ndim, results=(result,)), [x])[0]
+
+
+def picked(x: Node, positions: Node, axis: int) -> Node:
+    """``take_along_axis``, for *positions* that are known to be in range."""
+    grid = [
+        build.reshape(build.iota(n), (n, *[1] * (x.ndim - k - 1))) for k, n in enumerate(x.shape)
+    ]
+    grid[axis] = positions
+    return build.gather(x, grid, in_bounds=True)
+
+
+@dataclass(frozen=True, repr=False)
+class _Sorting(LineFunction):
+    axis: int
+
+    @abstractmethod
+    def fill(self, source: HostArray, target: HostArray) -> None:
+        """Compute the result for a block of lines."""
+
+    def stages(
+        self, operands: Sequence[HostArray], results: Sequence[HostArray], cores: int
+    ) -> Iterator[Sequence[Task]]:
+        yield by_blocks(self.fill, operands[0], results[0], self.axis, cores)
+
+
+@dataclass(frozen=True, repr=False)
+class Sort(_Sorting):
+    name = "sort"
+
+    def tangents(
+        self, operands: Sequence[Node], results: Sequence[Node], tangents: Sequence[Node | None]
+    ) -> Sequence[Node | None]:
+        order = order_along(operands[0], self.axis)
+        return [tangent and picked(tangent, order, self.axis) for tangent in tangents]
+
+    def fill(self, source: HostArray, target: HostArray) -> None:
+        target[...] = source
+        target.sort(self.axis, stable=_has_unlike_ties(source))
+
+
+def _has_unlike_ties(x: HostArray) -> bool:
+    """Whether the order of equal entries may show. Only the slower sort keeps it."""
+    if x.dtype.kind != "f":
+        return x.dtype.kind == "c"
+    bits: NDArray[np.signedinteger] = x.view(f"i{x.itemsize}")
+    return bool(bits.min() == np.iinfo(bits.dtype).min)  # Those of -0.0.
+
+
+@dataclass(frozen=True, repr=False)
+class ArgSort(_Sorting):
+    name = "argsort"
+
+    def tangents(
+        self, operands: Sequence[Node], results: Sequence[Node], tangents: Sequence[Node | None]
+    ) -> Sequence[Node | None]:
+        return [None]
+
+    def fill(self, source: HostArray, target: HostArray) -> None:
+        lines, order = source.swapaxes(self.axis, -1), target.swapaxes(self.axis, -1)
+        if lines.shape[-1] < MIN_PACKED_LENGTH or lines.dtype.kind == "c" or lines.itemsize <= 2:
+            order[...] = lines.argsort(stable=True)
+        else:
+            _order_by_packing(lines, order.view(np.uint64))
+
+
+def _order_by_packing(lines: HostArray, packed: NDArray[np.uint64]) -> None:
+    """Sort integers that have an entry's key in their high bits, and its position in the rest.
+
+    If keys must lose bits for that, they end up nearly in order, which a merge sort soon mends.
+    """
+    keys, length = _integer_keys(lines), lines.shape[-1]
+    least, position_bits = keys.min(), (length - 1).bit_length()
+    lost = max((int(keys.max()) - int(least)).bit_length() + position_bits - 64, 0)
+    np.subtract(keys, least, out=packed, dtype=np.uint64, casting="unsafe")
+    if lost:
+        packed >>= np.uint64(lost)
+    packed <<= np.uint64(position_bits)
+    packed |= np.arange(length, dtype=np.uint64)
+    packed.sort()
+    packed &= np.uint64((1 << position_bits) - 1)
+    if lost:
+        nearly = np.take_along_axis(keys, packed.view(np.int64), -1)
+        if (nearly[..., 1:] < nearly[..., :-1]).any():
+            packed[...] = np.take_along_axis(packed, nearly.argsort(stable=True), -1)
+
+
+def _integer_keys(x: HostArray) -> NDArray[np.integer]:
+    """Integers that sort as *x* does."""
+    keys: NDArray[np.integer] = x.view(f"{x.dtype.kind.replace('f', 'i')}{x.itemsize}")
+    if x.dtype.kind == "f":
+        greatest = np.iinfo(keys.dtype).max
+        signs = keys >> (8 * x.itemsize - 1)
+        keys = keys & greatest
+        keys ^= signs
+        keys -= signs
+        keys[np.isnan(x)] = greatest
+    return keys
