@@ -1,11 +1,16 @@
 """These tests run on every rank at once. test_distributed.py starts them, by their file names."""
 
 import os
+import time
 
 import pytest
 from mpi4py import MPI
 
 from arrayctx import distributed
+from arrayctx.distributed import delivery
+
+# There are more ranks than cores, and one may wait for seconds while another compiles.
+delivery._yield_core = lambda: time.sleep(1e-4)
 
 
 @pytest.fixture(scope="session")
