@@ -189,3 +189,22 @@ def test_a_history_is_updated_in_place(lazy, is_in_loop):
     history, i = lazy.from_numpy((random(500, 8), np.array(5)))
     plan = lazy.compile(run, donate_argnames="h").plan(history, i)
     assert not re.search(r"f64\[500,8\]\S* copy\(", plan.source)
+
+
+def test_a_patch_is_read_before_its_array_is_overwritten(lazy):
+    """XLA fuses an update in place with reads of the same array, if those are of another shape."""
+
+    def program(xp, stack, k):
+        x, y, z = stack[0], 2 * stack[1:2], 3 * stack[1]
+        w = xp.exp(xp.cumsum(stack[:1], 2)[0])
+        window = xp.dynamic_slice(x, (k, k + 1), (2, 2))
+        return (
+            xp.dynamic_update_slice(x, window**2, (1 - k, k)) * xp.at(x)[k].multiply(x[k + 1]),
+            xp.at(w)[1:].set(w[:2] ** 2),
+            xp.at(y[0])[1:].set(y.reshape(12)[:8].reshape(2, 4) ** 2),
+            xp.at(z)[k].set(z.reshape(12)[3::-1] ** 2),
+        )
+
+    stack, k = random(2, 3, 4), np.array(0)
+    got = lazy.compile(lambda *args: program(lazy.np, *args))(*lazy.from_numpy((stack, k)))
+    assert_same(lazy.to_numpy(got), program(NUMPY.np, stack, k))

@@ -22,6 +22,7 @@ from arrayctx.targets.jax.control import Arrays, JAXControlFlow
 from arrayctx.targets.jax.functions import scalar_function
 from arrayctx.targets.jax.library import on_jax
 from arrayctx.targets.jax.opaque import divisions_by_broadcasts, hide, hide_broadcast, nodes_to_hide
+from arrayctx.targets.jax.overlap import endangered_updates, stored
 
 _SCATTERS = {"add": "add", "multiply": "multiply", "minimum": "min", "maximum": "max"}
 _BOOLEAN_SCATTERS = _SCATTERS | {"add": "max", "multiply": "min"}
@@ -39,6 +40,7 @@ class JAXInterpreter(Interpreter):
         # Inside a user's own jax.jit, the argument is a constant again.
         self._zero = jax.lax.optimization_barrier(zero)
         self._hidden = nodes_to_hide(graph, fast_math)
+        self._endangered = endangered_updates(graph)
         self._divisions = set() if fast_math else divisions_by_broadcasts(graph)
         self._ticket = ticket
         self.control = JAXControlFlow(self._trace_body, ticket)
@@ -47,6 +49,8 @@ class JAXInterpreter(Interpreter):
         if node in self._divisions:
             divisor = hide_broadcast(jnp.asarray(args[1]), node.shape, self._zero)
             args = [args[0], cast(HostArray, divisor)]
+        if node in self._endangered:
+            args = [args[0], cast(HostArray, stored(jnp.asarray(args[1]), self._zero)), *args[2:]]
         value = super().node(node, args)
         return hide(jnp.asarray(value), self._zero) if node in self._hidden else value
 
