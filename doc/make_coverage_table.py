@@ -28,7 +28,7 @@ The functions of `actx.np`. A cell says yes if calls of the function ran on that
 gave NumPy's values, dtype and shape, or NumPy's type of error. [Numerics](numerics.md) says how
 closely they agree, and what the limits are.
 
-The last two columns are about the graphs that all contexts share. A derivative
+The last two columns are about the graphs that all contexts share. A [derivative](derivatives.md)
 has a yes if the forward and the reverse mode agreed with NumPy's finite differences, for real and
 complex arguments, and a zero if those were zero too. `vmap` has a yes if it agreed with a loop. An
 empty cell means that the function has nothing to differentiate or to map.
