@@ -7,7 +7,8 @@ import numbers
 import sys
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, Self, TypeVar, cast, overload
@@ -396,6 +397,16 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         finally:
             _redirected.ids.remove(id(self))
         return cast(R, self._tracer.settled(result))
+
+    @contextmanager
+    def _as_itself(self) -> Iterator[None]:
+        """Within this context it does its own work, even while a function is being traced."""
+        was_redirected = _redirected.ids & {id(self)}
+        _redirected.ids -= was_redirected
+        try:
+            yield
+        finally:
+            _redirected.ids |= was_redirected
 
     def _has_traced(self, array: object) -> bool:
         return "_tracer" in vars(self) and self._tracer.owns(array)

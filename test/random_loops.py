@@ -92,21 +92,23 @@ EXPRESSIONS = {
 class PlainPython:
     """What the loops and branches mean."""
 
-    def fori_loop(self, lower, upper, body, carry):
+    stack = staticmethod(np.stack)
+
+    def fori_loop(self, lower, upper, body, carry, **options):
         for i in range(lower, upper):
             carry = body(i, carry)
         return carry
 
-    def while_loop(self, test, body, carry):
+    def while_loop(self, test, body, carry, **options):
         while test(carry):
             carry = body(carry)
         return carry
 
-    def scan(self, f, carry, xs, reverse):
+    def scan(self, f, carry, xs, reverse, **options):
         ys = {}
         for k in range(len(xs[0]))[:: -1 if reverse else 1]:
             carry, ys[k] = f(carry, [x[k] for x in xs])
-        return carry, [np.stack(y) for y in zip(*map(ys.get, sorted(ys)), strict=True)]
+        return carry, [self.stack(y) for y in zip(*map(ys.get, sorted(ys)), strict=True)]
 
     def cond(self, pred, if_true, if_false):
         return if_true() if pred else if_false()
@@ -120,6 +122,14 @@ class PlainPython:
 
 class Block:
     """The source of one function. A variable's first letter is its kind."""
+
+    #: What a statement may be, and the share of those that call the host.
+    expressions, host_calls = EXPRESSIONS, 0.02
+    #: The share of loops and branches at each depth, and the least and most statements in a body.
+    nesting, statements = (0.4, 0.25, 0.12, 0), (0, 5)
+    #: The ends of a ``fori_loop``, and the test of a ``while_loop``.
+    uppers = ("1", "2", "3", "4", "5", "{I} % 5")
+    test = "lambda c: (c[0] < 4) & ((c[0] < 1) | (sum(c[1][0]) % 5 != {I} % 5))"
 
     def __init__(self, rng, variables, numbers, depth, scans_left):
         self.rng, self.variables, self.numbers = rng, list(variables), numbers
@@ -155,9 +165,9 @@ class Block:
 
     def fill(self, statements):
         for _ in range(statements):
-            if self.rng.random() < (0.4, 0.25, 0.12, 0)[self.depth]:
+            if self.rng.random() < self.nesting[self.depth]:
                 self.rng.choice([self.fori, self.fori, self.until, self.scan, self.branch])()
-            elif self.rng.random() < 0.02:
+            elif self.rng.random() < self.host_calls:
                 x = self.pick(self.rng.choice("MR"))
                 self.assign(x[0], f"actx.host_call(np.flip, {x}, {x})", "{}")
             else:
@@ -167,28 +177,33 @@ class Block:
                     "r": self.pick("R"),
                     "k": f"{self.pick('I')} % rows",
                 }
-                self.assign(kind, self.rng.choice(EXPRESSIONS[kind]).format_map(self), "{}")
+                self.assign(kind, self.rng.choice(self.expressions[kind]).format_map(self), "{}")
         return self
 
     def function(self, parameters, given, result):
         """The name of a new function. *parameters* unpack into *given*."""
-        inner = Block(
+        inner = type(self)(
             self.rng, self.variables + given, self.numbers, self.depth + 1, self.scans_left
         )
         inner.lines += [f"{each} = a{k}" for k, each in enumerate(parameters)]
-        inner.fill(self.rng.randint(0, 5)).lines.append(f"return {result(inner)}")
+        inner.fill(self.rng.randint(*self.statements)).lines.append(f"return {result(inner)}")
         (name,) = self.fresh("f")
         self.lines.append(f"def {name}({', '.join(f'a{k}' for k in range(len(parameters)))}):")
         self.lines += [f"    {line}" for line in inner.lines]
         return name
 
+    def options(self, loop):
+        """The last arguments of a loop of this name."""
+        return ""
+
     def fori(self):
         kinds = self.kinds()
         index, *carry = self.fresh(["I", *kinds])
         body = self.function([index, _listed(carry)], [index, *carry], lambda x: x.listed(kinds))
-        upper = self.rng.choice(["1", "2", "3", "4", "5", f"{self.pick('I')} % 5"])
+        upper = self.rng.choice(self.uppers).format(I=self.pick("I"))
         lower = self.rng.choice([0, 0, 0, 1])
-        self.assign(kinds, f"actx.fori_loop({lower}, {upper}, {body}, {self.listed(kinds)})")
+        rest = self.listed(kinds) + self.options("fori_loop")
+        self.assign(kinds, f"actx.fori_loop({lower}, {upper}, {body}, {rest})")
 
     def until(self):
         kinds = self.kinds()
@@ -198,8 +213,9 @@ class Block:
             [index, *carry],
             lambda inner: f"{index} + 1, {inner.listed(kinds)}",
         )
-        test = f"lambda c: (c[0] < 4) & ((c[0] < 1) | (sum(c[1][0]) % 5 != {self.pick('I')} % 5))"
-        self.assign(kinds, f"actx.while_loop({test}, {body}, (0, {self.listed(kinds)}))[1]")
+        test = self.test.format(I=self.pick("I"))
+        rest = f"(0, {self.listed(kinds)}){self.options('while_loop')}"
+        self.assign(kinds, f"actx.while_loop({test}, {body}, {rest})[1]")
 
     def scan(self):
         if not self.scans_left:
@@ -215,7 +231,7 @@ class Block:
         self.scans_left += 1
         xs, ys = ([{"R": "M", "S": "C"}[k] for k in each] for each in (sliced, stacked))
         arguments = f"{self.listed(kinds)}, {self.listed(xs)}, reverse={self.rng.random() < 0.3}"
-        last = self.fresh(kinds)
+        arguments, last = arguments + self.options("scan"), self.fresh(kinds)
         self.assign(ys, f"actx.scan({body}, {arguments})", f"{_listed(last)}, [{{}}]")
         self.variables += last
         return None

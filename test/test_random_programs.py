@@ -54,3 +54,11 @@ def test_graph_of_a_program(rng):
 def test_programs_with_loops(backend, count, large):
     actx = arrayctx.create_array_context(backend)
     assert "\n".join(random_loops.check_seeds(actx, range(1, 1 + count), large)) == ""
+
+
+@pytest.mark.parametrize(("backend", "seeds"), [("numpy", [0, 1, 2]), ("lazy-cpu", [0])])
+def test_derivatives_agree_with_jax(backend, seeds):
+    import random_derivatives  # The other tests here need no JAX.
+
+    actx = arrayctx.create_array_context(backend)
+    assert "\n".join(random_derivatives.check_seeds(actx, seeds)) == ""

@@ -76,6 +76,10 @@ def test_a_member_may_index_an_array_that_it_captures(actx):
     table, indices = actx.from_numpy(A), np.array([3, 0, 3])
     check_both_ways(actx, actx.vmap(lambda i: table[i]), A[indices], indices)
     check_both_ways(actx, actx.vmap(lambda i: table[i]), A[:0], indices[:0])
+    traces = []
+    thawed = actx.vmap(lambda i: traces.append(i) or actx.thaw(table)[i])
+    check_both_ways(actx, thawed, A[indices], indices)
+    assert len(traces) == 2
     rows = actx.vmap(actx.grad(lambda x, i: actx.np.sum(table[i] * x)), (None, 0))
     check_both_ways(actx, rows, A[indices], X, indices)
     nested = actx.vmap(actx.vmap(lambda i, j: table[i, j], (None, 0)), (0, None))

@@ -65,7 +65,8 @@ class EagerTracer(LazyArrayContext):
         return self._owner._from_tracer(buffer, spec._replace(weak=False))
 
     def _unfrozen(self, array: object) -> tuple[object, ArraySpec]:
-        return self._owner._to_tracer(array)
+        with self._owner._as_itself():
+            return self._owner._to_tracer(array)
 
 
 class _TracedOrEager(TracedControlFlow):
