@@ -104,7 +104,7 @@ if TYPE_CHECKING:
         tag_axes,
     )
     from arrayctx.kernels import make_loopy_program
-    from arrayctx.sparse import CSRMatrix, SparseMatrix
+    from arrayctx.sparse import CSCMatrix, CSRMatrix, SparseMatrix
     from arrayctx.testing import (
         PytestArrayContextFactory,
         PytestPyOpenCLArrayContextFactory,
@@ -138,6 +138,7 @@ __all__ = [
     "BackendUnavailableError",
     "BcastUntilActxArray",
     "BuildError",
+    "CSCMatrix",
     "CSRMatrix",
     "CommonSubexpressionTag",
     "CompiledFunction",
@@ -233,7 +234,7 @@ _DEFERRED = {
         "tag_axes",
     ),
     "kernels": ("make_loopy_program",),
-    "sparse": ("CSRMatrix", "SparseMatrix"),
+    "sparse": ("CSCMatrix", "CSRMatrix", "SparseMatrix"),
     "testing": (
         "PytestArrayContextFactory",
         "PytestPyOpenCLArrayContextFactory",

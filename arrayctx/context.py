@@ -28,6 +28,7 @@ from arrayctx.core.tagsets import TagsLike
 from arrayctx.core.transfers import Transfer
 from arrayctx.graph import scopes
 from arrayctx.namespace.call import RoutineCall
+from arrayctx.namespace.dispatch import invoke
 from arrayctx.namespace.names import Namespace, RandomNamespace
 from arrayctx.typing import Array
 from arrayctx.util.caching import Handle
@@ -36,12 +37,14 @@ from arrayctx.util.signatures import Names, Signature, as_names
 
 if TYPE_CHECKING:
     from loopy import TranslationUnit
+    from scipy.sparse import sparray
 
     from arrayctx.control.flow import EagerControlFlow
     from arrayctx.core.tags import Axis
     from arrayctx.functional.eager import EagerTracer
     from arrayctx.kernels.calling import UserKernels
     from arrayctx.lazy.context import LazyArrayContext
+    from arrayctx.namespace.semirings import Semiring
     from arrayctx.sparse import CSRMatrix, SparseMatrix
     from arrayctx.targets.base import Target
 
@@ -105,7 +108,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
     @overload
     def from_numpy(self, array: T) -> T: ...
     def from_numpy(self, array: object) -> object:
-        """Copy NumPy arrays into this context."""
+        """Copy NumPy arrays into this context. A sparse matrix of SciPy's becomes a CSRMatrix."""
         if isinstance(array, list) and array and all(map(is_scalar, flatten_tree(array)[0])):
             raise TypeError(
                 "from_numpy() takes NumPy arrays. For a list of numbers, use actx.np.asarray()."
@@ -153,11 +156,21 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         *args: Array,
         arg_names: Sequence[str | None] | None = None,
         tagged: TagsLike = (),
+        semiring: Semiring | None = None,
     ) -> Array:
-        """``actx.np.einsum(spec, *args)`` with the tags *tagged*. *arg_names* are only hints."""
+        """``actx.np.einsum(spec, *args)`` with the tags *tagged*. *arg_names* are only hints.
+
+        In a *semiring*, entries are added and not multiplied. Its sum is ``logsumexp`` for
+        ``"log"``, the maximum for ``"max-plus"``, and the minimum for ``"min-plus"``.
+        """
         if arg_names is not None and len(arg_names) != len(args):
             raise ValueError(f"einsum got {len(args)} arrays but {len(arg_names)} names")
-        result = self.np.einsum(spec, *args)
+        if semiring is None:
+            result = self.np.einsum(spec, *args)
+        else:
+            from arrayctx.namespace.semirings import semiring_einsum
+
+            result = cast(Array, invoke(self.np._apply, semiring_einsum, spec, semiring, *args))
         return self.tag(tagged, result) if tagged else result
 
     @overload
@@ -250,14 +263,14 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
 
         arrays = self.thaw((elem_values, elem_col_indices, row_starts))
         return CSRMatrix(
-            self.np, shape, *arrays, normalize_tags(tags), tuple(axes or (Axis(), Axis()))
+            self, shape, *arrays, normalize_tags(tags), tuple(axes or (Axis(), Axis()))
         )
 
     def sparse_matmul(self, x1: SparseMatrix, x2: T) -> T:
         """The product of a sparse matrix with the first axis of each array in *x2*."""
-        from arrayctx.sparse import CSRMatrix
+        from arrayctx.sparse import CompressedMatrix
 
-        if not isinstance(x1, CSRMatrix):
+        if not isinstance(x1, CompressedMatrix):
             raise TypeError(f"expected a matrix from make_csr_matrix(), not a {type(x1).__name__}")
         return x1 @ self.thaw(x2)
 
@@ -430,6 +443,10 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         if isinstance(array, numbers.Number) and self.is_array_type(array):
             return array  # It stands for a number.
         if not isinstance(array, numpy.ndarray):
+            if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(array):
+                from arrayctx.sparse import CSRMatrix
+
+                return CSRMatrix.from_scipy(self, cast("sparray", array))
             raise TypeError(f"from_numpy() takes NumPy arrays, not a {type(array).__name__}")
         # NumPy imports its masked arrays, slowly, when they are first named.
         if type(array) is not numpy.ndarray and isinstance(array, numpy.ma.MaskedArray):

@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 import copy
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, Self, TypeVar, cast
+
+import numpy as np
 
 from arrayctx.containers.trees import Composite
 from arrayctx.containers.zipping import map_leaves
-from arrayctx.core.dtypes import DType
+from arrayctx.core.dtypes import DType, HostArray
 from arrayctx.core.shapes import as_shape
 from arrayctx.core.tags import Axis
 from arrayctx.core.tagsets import Tags
-from arrayctx.namespace.names import Namespace
+from arrayctx.namespace import compressed
+from arrayctx.namespace.call import AnyRoutine
+from arrayctx.namespace.dispatch import invoke
 from arrayctx.typing import Array
+
+if TYPE_CHECKING:
+    from scipy.sparse import csc_array, csr_array, sparray, spmatrix
+
+    from arrayctx.context import ArrayContext
 
 T = TypeVar("T")
 
@@ -27,24 +37,46 @@ class SparseMatrix:
     __array_ufunc__ = None
 
 
-@dataclass(frozen=True, eq=False)
-class CSRMatrix(SparseMatrix, Composite):
-    """Compressed sparse rows. Make one with :meth:`ArrayContext.make_csr_matrix`."""
+class CompressedMatrix(SparseMatrix, Composite):
+    """A sparse matrix that is a tree of its arrays, and multiplies those of its context."""
 
-    _np: Namespace = field(repr=False)
+    def __matmul__(self, other: T) -> T:
+        def times(x: Array) -> Array:
+            shape = getattr(x, "shape", ())
+            if shape[:1] != self.shape[1:]:
+                raise ValueError(
+                    f"a matrix of shape {self.shape} cannot multiply an array of shape {shape}"
+                )
+            return self._times(x)
+
+        return cast(T, map_leaves(times, [other]))
+
+    def _with_children(self, children: Mapping[str, object]) -> Self:
+        twin = copy.copy(self)
+        vars(twin).update(children)
+        return twin
+
+    def _times(self, x: Array) -> Array:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class CSRMatrix(CompressedMatrix):
+    """Compressed sparse rows, from :meth:`ArrayContext.make_csr_matrix` or :meth:`from_scipy`."""
+
+    _context: ArrayContext = field(repr=False)
     shape: tuple[int, int]
     elem_values: Array
     elem_col_indices: Array
     row_starts: Array
     tags: Tags
     axes: tuple[Axis, ...]
-    #: The row of each stored entry.
-    _rows: Array = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         values, columns, starts = self.elem_values, self.elem_col_indices, self.row_starts
         if len(as_shape(self.shape)) != 2 or len(self.axes) != 2:
             raise ValueError(f"a matrix has two axes, but got shape {self.shape} and {self.axes}")
+        object.__setattr__(self, "shape", as_shape(self.shape))
         if columns.dtype.kind not in "iu" or starts.dtype.kind not in "iu":
             raise TypeError(f"indices must be integers, not {columns.dtype} and {starts.dtype}")
         if (
@@ -58,35 +90,94 @@ class CSRMatrix(SparseMatrix, Composite):
                 f"and {self.shape[0] + 1} row starts, not shapes {values.shape}, {columns.shape} "
                 f"and {starts.shape}"
             )
-        rows = self._np.searchsorted(starts, self._np.arange(values.size), "right") - 1
-        # An entry that belongs to no row is an index out of range.
-        object.__setattr__(self, "_rows", self._np.where(rows < 0, self.shape[0], rows))
+
+    @staticmethod
+    def from_scipy(actx: ArrayContext, matrix: sparray | spmatrix) -> CSRMatrix:
+        """A copy in *actx* of a sparse matrix of SciPy's, in any format."""
+        from scipy import sparse
+
+        if not sparse.issparse(matrix):
+            raise TypeError(f"expected a sparse matrix of SciPy's, not a {type(matrix).__name__}")
+        rows = sparse.csr_array(matrix)
+        arrays = actx.from_numpy((rows.data[: rows.nnz], rows.indices[: rows.nnz], rows.indptr))
+        return actx.make_csr_matrix(rows.shape, *arrays)
+
+    def to_scipy(self) -> csr_array:
+        """A copy on the host."""
+        from scipy import sparse
+
+        values, columns, starts = map(self._on_host, self._children().values())
+        columns = columns.astype(np.int64) % self.shape[1] if _wraps(columns, self) else columns
+        matrix = sparse.csr_array((values, columns, starts), self.shape)
+        matrix.check_format()
+        return matrix
 
     @property
     def dtype(self) -> DType:
         return self.elem_values.dtype
 
-    def __matmul__(self, other: T) -> T:
-        return cast(T, map_leaves(self._times, [other]))
+    @property
+    def T(self) -> CSCMatrix:
+        """The transpose, which shares the arrays."""
+        return CSCMatrix(self)
+
+    def diagonal(self, k: int = 0) -> Array:
+        """The entries at ``(i, i + k)``."""
+        return self._run(compressed.diagonal, self.shape[1], operator.index(k))
 
     def _children(self) -> dict[str, object]:
-        names = "elem_values", "elem_col_indices", "row_starts", "_rows"
+        names = "elem_values", "elem_col_indices", "row_starts"
         return {name: getattr(self, name) for name in names}
 
     def _static_parts(self) -> dict[str, object]:
-        return {"shape": tuple(self.shape), "tags": self.tags, "axes": self.axes, "_np": self._np}
-
-    def _with_children(self, children: Mapping[str, object]) -> CSRMatrix:
-        twin = copy.copy(self)
-        vars(twin).update(children)
-        return twin
+        return {"shape": self.shape, "tags": self.tags, "axes": self.axes, "np": self._context.np}
 
     def _times(self, x: Array) -> Array:
-        xp, shape = self._np, getattr(x, "shape", ())
-        if shape[:1] != self.shape[1:]:
-            raise ValueError(
-                f"a matrix of shape {self.shape} cannot multiply an array of shape {shape}"
-            )
-        values = xp.reshape(self.elem_values, (self.elem_values.size, *[1] * (x.ndim - 1)))
-        terms = xp.multiply(values, xp.take(x, self.elem_col_indices, 0))
-        return xp.at(xp.zeros((self.shape[0], *shape[1:]), terms.dtype))[self._rows].add(terms)
+        return self._run(compressed.product, x)
+
+    def _run(self, routine: AnyRoutine, *args: object) -> Array:
+        return cast(
+            Array, invoke(self._context.np._apply, routine, *self._children().values(), *args)
+        )
+
+    def _on_host(self, array: object) -> HostArray:
+        is_there = isinstance(array, np.ndarray)
+        return np.array(array) if is_there else cast(HostArray, self._context.to_numpy(array))
+
+
+def _wraps(columns: HostArray, matrix: CSRMatrix) -> bool:
+    """Whether some columns count from the end, and all are in range."""
+    width = matrix.shape[1]
+    return -width <= int(columns.min(initial=0)) < 0 and int(columns.max()) < width
+
+
+@dataclass(frozen=True, eq=False)
+class CSCMatrix(CompressedMatrix):
+    """Compressed sparse columns: the transpose of a :class:`CSRMatrix`."""
+
+    #: The transpose.
+    T: CSRMatrix
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", self.T.shape[::-1])
+
+    def to_scipy(self) -> csc_array:
+        """A copy on the host."""
+        return self.T.to_scipy().T
+
+    @property
+    def dtype(self) -> DType:
+        return self.T.dtype
+
+    def diagonal(self, k: int = 0) -> Array:
+        """The entries at ``(i, i + k)``."""
+        return self.T.diagonal(-operator.index(k))
+
+    def _children(self) -> dict[str, object]:
+        return {"T": self.T}
+
+    def _static_parts(self) -> dict[str, object]:
+        return {}
+
+    def _times(self, x: Array) -> Array:
+        return self.T._run(compressed.transposed_product, x, self.shape[0])

@@ -125,6 +125,7 @@ SECTIONS = {
         argmax(m, keepdims=True); argmax(y); argmax(e); argmax(e, 1); argmax(s); argmax(m, (0, 1))
         argmin(m, 1); argmin(t); argmin(y); argmin(e, 0); argmin(c, 1); cumsum(m, 0); cumsum(t)
         cumsum(t, -2, 'f4'); cumsum(e, 0); cumsum(s); cumsum(y); cumsum(m, 2); cumprod(m, 1)
+        logsumexp(m); logsumexp(t, (0, -1), keepdims=True); logsumexp(m, 1); logsumexp(m, 2)
         cumprod(v); cumprod(m, 0, dtype='i1'); cumprod(c, 1)
         cumulative_sum(m, axis=1, include_initial=True); cumulative_sum(v); cumulative_sum(m)
         cumulative_prod(v, include_initial=True); cumulative_prod(m, axis=0, dtype='c16')

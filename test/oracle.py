@@ -186,6 +186,11 @@ def _window(x, starts, shape):
     return tuple(region)
 
 
+def _logsumexp(a, axis=None, *, keepdims=False):
+    a = a.astype(a.dtype if a.dtype.kind in "fc" else float)
+    return np.log(np.sum(np.exp(a), axis, keepdims=keepdims))
+
+
 #: What each name of ``actx.np`` should do.
 REFERENCE = {name: getattr(np, name, None) for name in NAMES} | {
     **SIZED,
@@ -194,6 +199,7 @@ REFERENCE = {name: getattr(np, name, None) for name in NAMES} | {
     "dynamic_update_slice": lambda x, y, starts: _At(x, _window(x, starts, y.shape)).set(y),
     "empty": np.zeros,
     "empty_like": np.zeros_like,
+    "logsumexp": _logsumexp,
     "erf": _entry_by_entry(math.erf),
     "erfc": _entry_by_entry(math.erfc),
 }

@@ -1,7 +1,12 @@
 """Programs that reach each form of kernel, at sizes that no work-group divides."""
 
+import itertools
+
 import numpy as np
 from helpers import assert_same, random
+
+from arrayctx.namespace import compressed
+from arrayctx.namespace.dispatch import invoke
 
 
 def stencil(xp, x):
@@ -41,6 +46,25 @@ def scatter(xp, x, positions):
     return updated
 
 
+def long_scan(xp, x):
+    return xp.cumsum(x * x)
+
+
+def long_scatters(xp, x, positions):
+    """Into a small array, and twice into a large one."""
+    few, many = positions % 5, [positions, positions[::-1]]
+    if xp is np:
+        return np.bincount(few, x), sum(np.bincount(at, x, 5003) for at in many)
+    large = xp.at(xp.at(xp.zeros(5003))[many[0]].add(x))[many[1]].add(x)
+    return xp.at(xp.zeros(5))[few].add(x), large
+
+
+def segment_sums(xp, x, starts):
+    if xp is np:
+        return np.array([x[a:b].sum(0) for a, b in itertools.pairwise(starts)])
+    return invoke(xp._apply, compressed.product, xp.ones(len(x)), xp.arange(len(x)), starts, x)
+
+
 CASES = {
     "stencil": (stencil, random(7, 9, 11)),
     "total": (total, random(4501)),
@@ -53,6 +77,9 @@ CASES = {
     "long contraction": (contraction, random(3, 41), random(13, 41)),
     "scans": (scans, random(5, 263)),
     "scatter": (scatter, random(17), np.arange(300) % 13),
+    "long scan": (long_scan, random(2051)),
+    "long scatters": (long_scatters, random(4099), np.arange(4099) ** 2 % 5003),
+    "segment sums": (segment_sums, random(41, 3), np.array([0, 0, 7, 8, 8, 41, 41])),
 }
 
 

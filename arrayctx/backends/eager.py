@@ -16,6 +16,7 @@ from arrayctx.graph import Graph, Input, Node
 from arrayctx.graph.provenance import caller
 from arrayctx.namespace.call import HostValue, RoutineCall
 from arrayctx.namespace.dispatch import Collector, collector, list_results
+from arrayctx.rewrite.markers import without_markers
 from arrayctx.rewrite.passes import default_passes, run_passes
 from arrayctx.targets.base import B, Target
 from arrayctx.util.caching import LRUCache, exact_key
@@ -95,7 +96,10 @@ class EagerArrayContext(ArrayContext, Generic[D, B]):
         if not outputs:
             return lambda _: ()
         program = self._pipeline.program(
-            run_passes(Graph.of(*outputs), default_passes() | self._pipeline.target.passes()),
+            run_passes(
+                without_markers(Graph.of(*outputs)),
+                default_passes() | self._pipeline.target.passes(),
+            ),
             inputs,
             varies=lambda _: True,
         )

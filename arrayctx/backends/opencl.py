@@ -23,6 +23,7 @@ from arrayctx.driver.faults import Unverified, verified
 from arrayctx.frozen import FrozenArray
 from arrayctx.graph import Input, Node, build
 from arrayctx.namespace.dispatch import invoke
+from arrayctx.namespace.semirings import Semiring
 from arrayctx.namespace.updates import assigned
 from arrayctx.schedule.layouts import Layout, layout_of
 from arrayctx.schedule.storage import storage_of
@@ -86,12 +87,13 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description, Memory | None]):
         *args: Array,
         arg_names: Sequence[str | None] | None = None,
         tagged: TagsLike = (),
+        semiring: Semiring | None = None,
     ) -> Array:
         """If :meth:`transform_loopy_program` is overridden, it gets a kernel with the tags."""
         is_overridden = (
             type(self).transform_loopy_program is not ArrayContext.transform_loopy_program
         )
-        if is_overridden and self._active is self:
+        if is_overridden and self._active is self and semiring is None:
             from arrayctx.kernels.einsum import einsum_by_kernel
 
             names = arg_names or [None] * len(args)
@@ -99,7 +101,7 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description, Memory | None]):
                 result := einsum_by_kernel(self, spec, args, names, normalize_tags(tagged))
             ) is not None:
                 return self.tag(tagged, result)
-        return super().einsum(spec, *args, arg_names=arg_names, tagged=tagged)
+        return super().einsum(spec, *args, arg_names=arg_names, tagged=tagged, semiring=semiring)
 
     def _take_apart(self, array: object) -> tuple[_Description, Storage]:
         own = (

@@ -210,7 +210,7 @@ class _Lister:
         lines: list[Line] = []
 
         def bound(expr: Expr, stem: str) -> int | str:
-            if not expr.loops:
+            if isinstance(expr.op, Affine) and not expr.args:
                 return self._size(ix.bounds(expr)[0]) if ix.bounds(expr)[0] else 0
             terms = self._terms([expr], lines)
             return self._let(stem, INT64, terms[expr], lines)
@@ -232,7 +232,7 @@ class _Lister:
 
     def _accumulators(self, loop: For) -> tuple[tuple[str, Function], ...]:
         """Nothing, unless *loop* is innermost, and all that its trips share is accumulators."""
-        found = []
+        found: dict[Expr, tuple[str, Function]] = {}
         for each in loop.body:
             if not isinstance(each, Assign):
                 return ()
@@ -244,8 +244,10 @@ class _Lister:
             is_register = buffer.space == "private" and buffer.size == 1 and not buffer.dtype.shape
             if not (is_register and isinstance(value.op, Pointwise) and target in value.args):
                 return ()
-            found.append((self._buffers[buffer], value.op.function))
-        return tuple(found)
+            found[target] = self._buffers[buffer], value.op.function
+        others = (x for x in loop.body if isinstance(x, Assign) and x.target not in found)
+        is_read = found and not found.keys().isdisjoint(subexpressions(expressions(others)))
+        return () if is_read else tuple(found.values())
 
     def _straight(self, assignments: list[Assign]) -> list[Line]:
         """Assignments without a loop among them. None reads what an earlier one writes."""

@@ -34,6 +34,7 @@ from arrayctx.graph.primitives import (
     Result,
     Roll,
     Scatter,
+    SegmentSum,
     StopGradient,
     Update,
     View,
@@ -111,6 +112,13 @@ def _as_asked(op: Primitive, inputs: Sequence[Node], asked: Shape) -> Inferred:
 @SHAPE.rule(Roll, Cumulative, Scatter, DynamicUpdate, Checked, StopGradient)
 def _like_first_input(op: Primitive, inputs: Sequence[Node], asked: Shape) -> Inferred:
     return inputs[0].shape, lambda position: () if position else _same_axes(inputs[0])
+
+
+@SHAPE.rule(SegmentSum)
+def _segment_sum(op: SegmentSum, inputs: Sequence[Node], asked: Shape) -> Inferred:
+    terms, starts = inputs
+    trailing = [(axis, axis) for axis in range(1, terms.ndim)]
+    return (starts.size - 1, *terms.shape[1:]), lambda position: () if position else trailing
 
 
 @SHAPE.rule(Pointwise)

@@ -291,6 +291,16 @@ class Cumulative(Primitive):
 
 
 @record
+class SegmentSum(Primitive):
+    """Row ``i`` is the sum of ``terms[starts[i] : starts[i + 1]]``, for inputs ``(terms, starts)``.
+
+    The starts rise from 0 to the number of terms. Others give some sums of terms.
+    """
+
+    must_be_stored = True
+
+
+@record
 class Einsum(Primitive):
     """The product of the inputs, summed over every label that the output lacks.
 

@@ -19,6 +19,9 @@ from arrayctx.ops import CAST, Function
 
 Space = Literal["global", "value", "private", "local"]
 
+#: Updating an entry at a computed position, in additions.
+SCATTER_COST = 4
+
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
@@ -116,9 +119,36 @@ class Fold:
     contracts: bool = False
 
 
+@dataclass(frozen=True)
+class Running:
+    """The fold of ``args[0]`` over the trips so far of its nest's ordered loop.
+
+    This and the next two are only ever the whole value of an assignment.
+    """
+
+    function: Function
+
+
+@dataclass(frozen=True)
+class Segment:
+    """The sum of ``args[0]`` as its nest's first loop runs from ``args[1]`` to ``args[2]``.
+
+    Those two and the target depend on *row*, a loop that the nest does not list.
+    """
+
+    row: Expr
+
+
+@dataclass(frozen=True)
+class Scattered:
+    """``args[0]``, combined with what the target holds. Other trips may have the same target."""
+
+    combine: Function | None
+
+
 Op = (
     Loop | Affine | Quotient | Remainder | Clamp | Below | Lookup
-    | Element | Load | Fold | Constant | Pointwise
+    | Element | Load | Fold | Running | Segment | Scattered | Constant | Pointwise
 )  # fmt: skip
 
 _interned: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
@@ -195,6 +225,11 @@ def call(function: Function, *args: Expr, dtype: DType | None = None) -> Expr:
     return Expr(_pointwise(function), args, args[-1].dtype if dtype is None else dtype)
 
 
+def number(value: complex | np.generic, dtype: DType) -> Expr:
+    """A constant."""
+    return Expr(Constant(dtype.type(value)), (), dtype)
+
+
 def convert(value: Expr, dtype: DType) -> Expr:
     """*value* as a *dtype*."""
     return value if value.dtype == dtype else call(CAST, value, dtype=dtype)
@@ -217,4 +252,6 @@ def subexpressions(roots: Iterable[Expr]) -> list[Expr]:
 
 def operation_cost(expr: Expr) -> int:
     """The time that *expr* takes once its arguments are known, in additions."""
-    return expr.op.function.cost if isinstance(expr.op, Pointwise) else isinstance(expr.op, Load)
+    if isinstance(expr.op, Pointwise | Running):
+        return expr.op.function.cost
+    return SCATTER_COST if isinstance(expr.op, Scattered) else isinstance(expr.op, Load)

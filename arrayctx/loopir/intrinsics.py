@@ -10,6 +10,9 @@ from arrayctx.ops import FUNCTIONS, Function
 ADD_ANY_ORDER = Function("add_any_order", np.add, None, {})
 MULTIPLY_ADD = Function("multiply_add", lambda a, b, c: a * b + c, None, {})
 
+#: An index made safe for a length, by a branch that is seldom taken.
+USUAL_INDEX = Function("usual_index", np.mod, None, {})
+
 #: Forms of functions, and of the search for an extreme, that a CPU's compiler vectorises.
 INLINE = {
     name: Function(f"inline_{name}", FUNCTIONS[name].numpy, None, {}, FUNCTIONS[name].cost // 2)

@@ -16,6 +16,11 @@ from arrayctx.loopir.index import Index
 from arrayctx.loopir.kernel import Assign, For, Kernel, Nest, Statement, expressions, substitute
 from arrayctx.loops import seams
 from arrayctx.loops.contractions import BlockedContraction, products_of
+from arrayctx.loops.grid import in_order
+from arrayctx.loops.scans import Scan
+from arrayctx.loops.scatters import Scatter
+from arrayctx.loops.segments import Segments
+from arrayctx.loops.tasks import Split, Tasks
 from arrayctx.loops.transforms import (
     Accumulation,
     collapse,
@@ -32,6 +37,7 @@ from arrayctx.loops.vectorizing import (
     is_mostly_gathers,
     overlapping_lanes,
     transposed_loop,
+    with_branching_lookups,
     with_indices_ahead,
 )
 
@@ -53,6 +59,16 @@ UNROLLED_LANES = 32
 TILE_LANES = 512
 #: The length of a row's tile where an array is read across it.
 TRANSPOSE_TILE = 32
+#: A shorter running fold is not cut into blocks, which takes a second pass.
+LONG_SCAN = 1 << 16
+#: Running folds that lie side by side have accumulators if they are no more than this.
+SCAN_LANES = 64
+#: Each worker gets at least this many columns where rows are scattered.
+COLUMNS_PER_WORKER = 32
+#: A scatter has more copies than there are cores only if each entry of each gets this many updates.
+UPDATES_PER_COPY = 16
+#: Sorting updates into buckets takes about as long as this many cores save.
+CORES_FOR_BUCKETS = 6
 
 
 @dataclass(frozen=True)
@@ -68,10 +84,21 @@ class CPUSchedule:
     #: Whether a loop's last vector overlaps the one before, in place of a loop over what is left.
     #: The body is then compiled once and not three times, and short rows run faster.
     whole_vectors: bool = False
+    workers_per_core: int = WORKERS_PER_CORE
 
     def __call__(self, nest: Nest) -> list[Kernel]:
         team = self._team(nest)
         nest = in_vectorizable_terms(nest) if nest.worth_tuning else nest
+        if scan := Scan.of(nest):
+            return self._scan(scan)
+        if scatter := Scatter.of(
+            nest, team.innermost if team.vector_bytes and not self.any_size else None
+        ):
+            return self._scatter(scatter)
+        is_scalar = len(nest.loops) == 1 and nest.ordered
+        if segments := Segments.of(with_branching_lookups(nest) if is_scalar else nest):
+            parts = min(self._workers(nest), ix.extent(segments.row))
+            return [self._kernel(segments.by_rows(parts), nest)]
         folds = Accumulation.of(nest).steps
         if not folds:
             return [team.kernel(team.pointwise(nest))]
@@ -86,10 +113,52 @@ class CPUSchedule:
             ]
         return [team.kernel(team.contractions(nest) or team.folds(nest))]
 
-    def _team(self, nest: Nest) -> _Team:
+    def _scan(self, scan: Scan) -> list[Kernel]:
+        nest = scan.nest
+        if not scan.has_neutral or ix.iterations(scan.trailing) > SCAN_LANES:
+            return self(scan.through_memory())
+        apart = ix.iterations(scan.lines) // ix.iterations(scan.trailing)
+        is_long = ix.extent(scan.along) * ix.iterations(scan.trailing) >= LONG_SCAN
+        splits = scan.may_split and is_long and apart < self.cores
+        split = Split(self._workers(nest) if splits else 1, self.any_size)
+        return [self._kernel(each, nest) for each in scan.tasks(split, scan.trailing)]
+
+    def _scatter(self, scatter: Scatter) -> list[Kernel]:
+        nest, cores = scatter.nest, self.cores
+        workers, independent = self._workers(nest), scatter.independent
+        if workers > 1 and cores > 1:
+            if nest.loops[0] in independent and ix.extent(nest.loops[0]) >= cores:
+                return self(scatter.plain(nest.loops[:1]))
+            if max(map(ix.extent, independent), default=0) >= COLUMNS_PER_WORKER * cores:
+                return replace(self, workers_per_core=1)(scatter.plain(independent))
+            density = scatter.count // scatter.target.size
+            copies = min(workers, max(density // UPDATES_PER_COPY, min(density, cores)))
+            if scatter.may_copy and copies > 1 and copies * CORES_FOR_BUCKETS >= cores:
+                copies -= copies % cores if copies > cores else 0
+                clear, updates, merge = scatter.with_copies(Split(copies, self.any_size))
+                return [*self(clear), self._kernel(updates, nest), *self(merge)]
+            if min(workers, cores) > CORES_FOR_BUCKETS:
+                passes = scatter.in_buckets(Split(workers, self.any_size))
+                return [self._kernel(each, nest) for each in passes]
+        return [self._kernel(scatter.serial(), nest)]
+
+    def _kernel(self, tasks: Tasks, nest: Nest) -> Kernel:
+        """*tasks*, which do at most the work of *nest*."""
+        if tasks.part or not tasks.loops:
+            workers = ix.extent(tasks.part) if tasks.part else 1
+            return Kernel(tuple(in_order(tasks.loops, tasks.body)), workers, tasks.part)
+        team = self._team(nest)
+        return team.kernel(team.merged(tasks.loops, tasks.body, share=True))
+
+    def _workers(self, nest: Nest) -> int:
         brief = min(nest.work // MAX_WORK_PER_WORKER, MAX_WORKERS)
-        size = min(nest.work // self.work_per_worker, max(WORKERS_PER_CORE * self.cores, brief))
-        size = size - size % self.cores if size > self.cores else max(size, 1)
+        size = min(
+            nest.work // self.work_per_worker, max(self.workers_per_core * self.cores, brief)
+        )
+        return size - size % self.cores if size > self.cores else max(size, 1)
+
+    def _team(self, nest: Nest) -> _Team:
+        size = self._workers(nest)
         if nest.ordered and len(nest.ordered) == len(nest.loops):
             size, worker = 1, None
         elif self.any_size:
@@ -129,7 +198,7 @@ class _Team:
         loops = in_memory_order(nest)
         if not self.any_size and (crossing := transposed_loop(loops, nest)):
             return self._tiled(loops, crossing, nest.assignments)
-        return self._merged(loops, nest.assignments, share=True)
+        return self.merged(loops, nest.assignments, share=True)
 
     def _tiled(
         self, loops: Index, crossing: Expr, body: Sequence[Statement]
@@ -139,7 +208,7 @@ class _Team:
         outer.append(ix.loop("tile", 0, -(-ix.extent(row) // TRANSPOSE_TILE)))
         first = ix.affine([(outer[-1], TRANSPOSE_TILE)])
         stop = self._limited(ix.shifted(first, TRANSPOSE_TILE), ix.extent(row))
-        tile = whole_loop(crossing, self._innermost(For(row, first, stop, tuple(body))))
+        tile = whole_loop(crossing, self.innermost(For(row, first, stop, tuple(body))))
         return self._nested(tuple(outer), [tile], self._to_share(outer))
 
     def contractions(self, nest: Nest) -> Sequence[Statement]:
@@ -156,7 +225,7 @@ class _Team:
             return []
         alone = replace(self, worker=None)
         blocked = BlockedContraction(
-            nest, products, self.vector_bytes, lambda loops, body: alone._merged(loops, body, False)
+            nest, products, self.vector_bytes, lambda loops, body: alone.merged(loops, body, False)
         )
         if self.worker and not blocked.outer:
             return []  # One row is better shared among the workers.
@@ -166,7 +235,7 @@ class _Team:
             shared = blocked.tile
         body = blocked.body(
             alone.folds,
-            self._innermost,
+            self.innermost,
             lambda inside: self._loop(blocked.tile, inside, blocked.tile is shared),
         )
         return [*blocked.prologue, *self._nested(blocked.outer, body, shared)]
@@ -177,8 +246,8 @@ class _Team:
             return self._folds_across(nest, share_folds)
         body: list[Statement] = [*plain.start]
         for loops, steps in plain.steps.items():
-            body += self._merged(loops, steps, share_folds)
-        return self._merged(nest.loops, [*body, *plain.finish], not share_folds)
+            body += self.merged(loops, steps, share_folds)
+        return self.merged(nest.loops, [*body, *plain.finish], not share_folds)
 
     def _folds_across(self, nest: Nest, share_folds: bool) -> Sequence[Statement]:
         """The last loop of the result is innermost, with a row of accumulators along it."""
@@ -195,16 +264,16 @@ class _Team:
         stop = self._limited(ix.shifted(first, width), length)
 
         def along_row(body: Sequence[Statement]) -> Sequence[Statement]:
-            return self._innermost(For(row, first, stop, tuple(body), unroll))
+            return self.innermost(For(row, first, stop, tuple(body), unroll))
 
         rows = Accumulation.of(nest, width, ix.affine([(row, 1), (first, -1)]))
         body = [*along_row(rows.start)]
         for loops, steps in rows.steps.items():
-            body += self._merged(loops, along_row(steps), share_folds)
+            body += self.merged(loops, along_row(steps), share_folds)
         body += along_row(rows.finish)
         return self._nested(tuple(outer), body, None if share_folds else self._to_share(outer))
 
-    def _merged(self, loops: Index, body: Sequence[Statement], share: bool) -> Sequence[Statement]:
+    def merged(self, loops: Index, body: Sequence[Statement], share: bool) -> Sequence[Statement]:
         loops, body = collapse(loops, body)
         return self._nested(loops, body, self._to_share(loops) if share else None)
 
@@ -241,9 +310,9 @@ class _Team:
             if lanes := overlapping_lanes(variable, body, self.whole_vector_bytes):
                 loop = replace(self._loop(variable, body, shared, lanes), lanes=lanes)
                 return with_indices_ahead(loop, self.whole_vector_bytes)
-        return self._innermost(self._loop(variable, body, shared))
+        return self.innermost(self._loop(variable, body, shared))
 
-    def _innermost(self, loop: For) -> Sequence[Statement]:
+    def innermost(self, loop: For) -> Sequence[Statement]:
         long = self.any_size or ix.extent(loop.variable) >= MIN_VECTOR_LOOP
         if self.vector_bytes and long and _is_straight(loop.body):
             if is_mostly_gathers(loop.variable, loop.body):

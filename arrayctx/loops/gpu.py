@@ -7,6 +7,7 @@ No atomic operation is used, so a result is the same on every run.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,6 +25,10 @@ from arrayctx.loopir.kernel import (
     substitute,
 )
 from arrayctx.loops.grid import Body, Grid, in_order, unravel
+from arrayctx.loops.scans import Scan
+from arrayctx.loops.scatters import Scatter
+from arrayctx.loops.segments import Segments
+from arrayctx.loops.tasks import Split, Tasks
 from arrayctx.loops.transforms import Accumulation, split_folds, stride_penalty
 from arrayctx.schedule.options import SPARE_ARGUMENTS, ScheduleOptions
 
@@ -43,6 +48,10 @@ RADIX = 4
 LOCAL_BYTES = 32 * 1024
 #: The entries that are set aside for a matrix in a kernel that serves any size.
 ANY_MATRIX = 1024
+#: A running fold or a scatter with fewer steps is left to one work-item.
+LONG_SEQUENCE = 2048
+#: A scatter has copies of its target if these need no more than so many entries for each update.
+ENTRIES_PER_UPDATE = 4
 
 
 class Limits(NamedTuple):
@@ -69,6 +78,12 @@ class GPUSchedule:
         return min(ScheduleOptions.max_arguments, fitting)
 
     def __call__(self, nest: Nest) -> list[Kernel]:
+        if scan := Scan.of(nest):
+            return self._scan(scan)
+        if scatter := Scatter.of(nest):
+            return self._scatter(scatter)
+        if segments := Segments.of(nest):
+            return [self._kernel(segments.by_entries())]
         if not Accumulation.of(nest).steps:
             return [self._pointwise(nest)]
         team = self._team(nest)
@@ -95,9 +110,39 @@ class GPUSchedule:
     def _pointwise(self, nest: Nest) -> Kernel:
         free = tuple(each for each in nest.loops if each not in nest.ordered)
         body = in_order([each for each in nest.loops if each in nest.ordered], nest.assignments)
+        return self._kernel(Tasks(free, body))
+
+    def _scan(self, scan: Scan) -> list[Kernel]:
+        if not scan.has_neutral:
+            return self(scan.through_memory())
+        length, blocks = ix.extent(scan.along), 1
+        if scan.may_split and length >= LONG_SEQUENCE:
+            wanted = self._enough_groups * self._group_size // ix.iterations(scan.lines)
+            blocks = max(min(wanted, math.isqrt(2 * length)), 1)
+        return list(map(self._kernel, scan.tasks(Split(blocks, self.any_size))))
+
+    def _scatter(self, scatter: Scatter) -> list[Kernel]:
+        """With buckets, a work-item makes about the root of the updates' number in steps."""
+        count, independent = scatter.count, scatter.independent
+        root = math.isqrt(count)
+        if independent and (count < LONG_SEQUENCE or 4 * ix.iterations(independent) >= root):
+            return self(scatter.plain(independent))
+        if count < LONG_SEQUENCE:
+            return [self._kernel(scatter.serial())]
+        longest = max(map(ix.extent, scatter.nest.loops))
+        copies = min(ENTRIES_PER_UPDATE * count // scatter.target.size, longest // WARP, 8 * root)
+        if scatter.may_copy and 4 * copies >= root:
+            clear, updates, merge = scatter.with_copies(Split(copies, self.any_size))
+            return [*self(clear), self._kernel(updates), *self(merge)]
+        return list(map(self._kernel, scatter.in_buckets(Split(root, self.any_size))))
+
+    def _kernel(self, tasks: Tasks) -> Kernel:
+        """Parts are few and long, so they have small work-groups."""
+        free, body, size = tasks.loops, tasks.body, self._group_size
+        if tasks.part:
+            free, size = (tasks.part, *free), min(size, WARP)
         if not free:
             return Kernel(tuple(body))
-        size = self._group_size
         groups = -(-ix.iterations(free) // size)
         worker, item = ix.loop("worker", 0, groups), ix.loop("item", 0, size)
         body = Grid(self.any_size).at(ix.affine([(worker, size), (item, 1)]), free, body)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from arrayctx.core.dtypes import INT64
-from arrayctx.graph import Pointwise
+from arrayctx.graph import Constant, Pointwise
 from arrayctx.graph.walk import postorder
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import (
@@ -21,11 +21,13 @@ from arrayctx.loopir.expr import (
     Quotient,
     Remainder,
     call,
+    convert,
     load,
+    number,
     subexpressions,
 )
 from arrayctx.loopir.index import Index
-from arrayctx.loopir.intrinsics import FROM_FMOD, FROM_RANK, INLINE, RANKS
+from arrayctx.loopir.intrinsics import FROM_FMOD, FROM_RANK, INLINE, RANKS, USUAL_INDEX
 from arrayctx.loopir.kernel import Assign, For, Nest, Statement, expressions, substitute
 from arrayctx.loops.transforms import stride_penalty
 from arrayctx.ops import FUNCTIONS
@@ -45,14 +47,35 @@ WORK_PER_GATHER = 6
 
 def in_vectorizable_terms(nest: Nest) -> Nest:
     """*nest* with inline math functions, and with extremes searched among integer ranks."""
+    return _mapped(nest, _vectorizable)
+
+
+def _mapped(nest: Nest, change: Callable[[Expr], Expr]) -> Nest:
     new: dict[Expr, Expr] = {}
     for expr in nest.subexpressions:
-        new[expr] = _vectorizable(ix.rebuild(expr, [new[arg] for arg in expr.args]))
+        new[expr] = change(ix.rebuild(expr, [new[arg] for arg in expr.args]))
     changed = [replace(a, target=new[a.target], value=new[a.value]) for a in nest.assignments]
     return replace(nest, assignments=tuple(changed))
 
 
+def _without_division(expr: Expr) -> Expr:
+    """An integer's quotient or remainder by a power of two, as a shift or a mask."""
+    name = expr.op.function.name if isinstance(expr.op, Pointwise) else None
+    if name not in ("remainder", "floor_divide") or not isinstance(op := expr.args[1].op, Constant):
+        return expr
+    divisor = int(op.value.real)
+    if divisor <= 0 or divisor.bit_count() > 1:
+        return expr
+    if name == "remainder":
+        return call(FUNCTIONS["bitwise_and"], expr.args[0], number(divisor - 1, expr.dtype))
+    return call(
+        FUNCTIONS["right_shift"], expr.args[0], number(divisor.bit_length() - 1, expr.dtype)
+    )
+
+
 def _vectorizable(expr: Expr) -> Expr:
+    if expr.dtype.kind in "iu":
+        return _without_division(expr)
     if expr.dtype.kind != "f" or not isinstance(expr.op, Pointwise | Fold):
         return expr
     name = expr.op.function.name
@@ -63,6 +86,18 @@ def _vectorizable(expr: Expr) -> Expr:
     if name in FROM_FMOD:
         return call(FROM_FMOD[name], *expr.args, call(FUNCTIONS["fmod"], *expr.args))
     return call(INLINE[name], *expr.args) if name in INLINE else expr
+
+
+def with_branching_lookups(nest: Nest) -> Nest:
+    """*nest* for loops that stay scalar, where a branch makes an index safe in less time."""
+
+    def branching(expr: Expr) -> Expr:
+        if not isinstance(op := expr.op, Lookup) or op.in_bounds:
+            return expr
+        safe = call(USUAL_INDEX, convert(expr.args[0], INT64), ix.fixed(op.length))
+        return ix.lookup(safe, op.length, True)
+
+    return _mapped(nest, branching)
 
 
 def is_mostly_gathers(variable: Expr, body: Sequence[Statement]) -> bool:

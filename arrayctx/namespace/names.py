@@ -30,6 +30,7 @@ if TYPE_CHECKING:
         random,
         reductions,
         selecting,
+        semirings,
         sorting,
         windows,
     )
@@ -45,6 +46,7 @@ else:
     reductions = DeferredRoutines("reductions")
     selecting = DeferredRoutines("selecting")
     sorting = DeferredRoutines("sorting")
+    semirings = DeferredRoutines("semirings")
     windows = DeferredRoutines("windows")
 
 T = TypeVar("T")
@@ -293,6 +295,7 @@ class Namespace(_Incomplete):
     std = Export(reductions.std)
     argmin = Export(reductions.argmin)
     argmax = Export(reductions.argmax)
+    logsumexp = Export(semirings.logsumexp)
     cumsum = Export(reductions.cumsum)
     cumprod = Export(reductions.cumprod)
     cumulative_sum = Export(reductions.cumulative_sum)

@@ -154,3 +154,12 @@ def identity_element(function: Function, dtype: DType) -> np.generic:
     least, greatest = (-math.inf, math.inf) if dtype.kind in "fc" else integer_range(dtype)
     bound = {"maximum": least, "minimum": greatest}[function.name]
     return dtype.type(complex(bound, bound) if dtype.kind == "c" else bound)
+
+
+def may_regroup(function: Function, dtype: DType) -> bool:
+    """Whether a running or scattered fold with *function* may be taken in parts.
+
+    The product of a part could overflow where the whole does not, so inexact products may not.
+    """
+    is_exact_product = function.name == "multiply" and dtype.kind in "biu"
+    return is_exact_product or function.name in ("add", "maximum", "minimum")

@@ -34,6 +34,7 @@ from arrayctx.graph import (
     Result,
     Roll,
     Scatter,
+    SegmentSum,
     Update,
     View,
 )
@@ -166,6 +167,7 @@ def _free(op: Primitive, node: Node) -> float:
     Concatenate,
     Update,
     Scatter,
+    SegmentSum,
     Cumulative,
     Checked,
     Compound,

@@ -26,6 +26,7 @@ from arrayctx.loopir import index as ix
 from arrayctx.loopir.control import Block, Choose, Exchange, Item, Repeat, Run
 from arrayctx.loopir.expr import Buffer, Expr, Load, load
 from arrayctx.loopir.kernel import Assign, Invocation, Kernel, Nest, Step, substitute
+from arrayctx.schedule.chains import join_scatters
 from arrayctx.schedule.copies import elide_copies
 from arrayctx.schedule.donation import NestOrCall, donate_buffers
 from arrayctx.schedule.effort import worth_tuning
@@ -74,7 +75,8 @@ class RegionScheduler:
         The last outputs go to the *rows*, each a buffer and an address in it. The region *runs*
         about so often.
         """
-        graph = prepare_updates(Graph.of(*outputs), [x for x, at in given.items() if at in donated])
+        graph = join_scatters(Graph.of(*outputs))
+        graph = prepare_updates(graph, [x for x, at in given.items() if at in donated])
         if any(node.op.has_several_results for node in graph.nodes):
             graph = graph.map_nodes(with_stored_operands)
         graph, buffers = Graph.of(*map(storage_of, graph.outputs)), Buffers()
@@ -103,10 +105,12 @@ class RegionScheduler:
         steps: list[Step] = []
         for each in work:
             if isinstance(each, Nest):
-                first, *rest = self._arrange(replace(each, worth_tuning=next(verdicts), runs=runs))
+                kernels = self._arrange(replace(each, worth_tuning=next(verdicts), runs=runs))
+                read = set(each.buffers) - each.written
+                main = next((k for k in kernels if not read.isdisjoint(k.buffers)), kernels[0])
                 steps += [
-                    replace(first, nodes=each.nodes, flops=each.flops, work=each.work),
-                    *(replace(k, nodes=each.nodes) for k in rest),
+                    replace(k, nodes=each.nodes, flops=each.flops * (k is main), work=each.work)
+                    for k in kernels
                 ]
             else:
                 steps.append(each)

@@ -4,18 +4,18 @@ Such a node always gets a buffer, and groups of its own that fill it::
 
     y = cumsum(x)
     # becomes
-    for i in order: y[i] = x[i] if i < 1 else y[i - 1] + x[i]
+    for i in order: y[i] = running sum of x[i]
 """
 
 from __future__ import annotations
 
-from arrayctx.graph import Call, Cumulative, DynamicUpdate, Loop, Node, Scatter, Switch
+from arrayctx.graph import Call, Cumulative, DynamicUpdate, Loop, Node, Scatter, SegmentSum, Switch
 from arrayctx.graph.build.calls import known_count, results_of
 from arrayctx.graph.primitives import Compound
 from arrayctx.graph.tables import RuleTable
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import call
-from arrayctx.schedule.expand import replaced, unravel, window
+from arrayctx.loopir.expr import Expr, Running, Scattered, Segment, call
+from arrayctx.schedule.expand import unravel, window
 from arrayctx.schedule.groups import Grouping, Write, element
 from arrayctx.schedule.in_place import overwritten_inputs
 
@@ -25,29 +25,45 @@ STORE: RuleTable[[Node, Grouping, int], None] = RuleTable("storing it")
 
 @STORE.rule(Cumulative)
 def _cumulative(op: Cumulative, node: Node, grouping: Grouping, level: int) -> None:
-    """Each entry combines the one stored before it with an entry of the input."""
     group = grouping.new_group(level, node.shape)
     index = ix.spread(group.loops, node.shape)
-    along = index[op.axis]
-    group.ordered = (along,)
-    before = ix.clamp(ix.shifted(along, -1), 0, node.shape[op.axis] - 1)
-    entry = grouping.read(group, node.inputs[0], index)
-    running = call(op.function, element(node, replaced(index, op.axis, before)), entry)
-    group.write(Write(node, index, ix.select(ix.below(along, 1), entry, running)))
+    value = grouping.read(group, node.inputs[0], index)
+    if node.shape[op.axis] > 1:
+        group.ordered, value = (index[op.axis],), Expr(Running(op.function), [value], node.dtype)
+    group.write(Write(node, index, value))
+
+
+@STORE.rule(SegmentSum)
+def _segment_sum(op: SegmentSum, node: Node, grouping: Grouping, level: int) -> None:
+    """The group's loops are those of the terms, since each is needed once."""
+    terms, starts = node.inputs
+    row, along = ix.loop("row", 0, node.shape[0]), ix.loop("term", 0, terms.shape[0])
+    group = grouping.new_group(level, terms.shape[1:])
+    trailing = ix.spread(group.loops, terms.shape[1:])
+    group.loops, group.ordered = (along, *group.loops), (along,)
+    ends = [
+        ix.lookup(grouping.read(group, starts, (ix.shifted(row, k),)), terms.shape[0] + 1, False)
+        for k in range(2)
+    ]
+    term = grouping.read(group, terms, (along, *trailing))
+    group.write(Write(node, (row, *trailing), Expr(Segment(row), [term, *ends], node.dtype)))
 
 
 @STORE.rule(Scatter)
 def _scatter(op: Scatter, node: Node, grouping: Grouping, level: int) -> None:
-    """One group copies the base, and a later one updates the copy."""
-    base, positions, values = node.inputs
-    update = grouping.new_group(level, positions.shape)
+    """One group copies the base, and a later one updates the copy. A chain has several pairs."""
+    base, *pairs = node.inputs
+    update = grouping.new_group(level, pairs[0].shape)
     update.ordered = () if op.unique else update.loops
-    index = ix.spread(update.loops, positions.shape)
-    at = (ix.lookup(grouping.read(update, positions, index), node.size, False),)
-    value = grouping.read(update, values, index)
-    if op.combine:
-        value = call(op.combine, element(node, at), value)
-    update.write(Write(node, at, value))
+    index = ix.spread(update.loops, pairs[0].shape)
+    for positions, values in zip(pairs[::2], pairs[1::2], strict=True):
+        at = (ix.lookup(grouping.read(update, positions, index), node.size, False),)
+        value = grouping.read(update, values, index)
+        if update.ordered:
+            value = Expr(Scattered(op.combine), [value], node.dtype)
+        elif op.combine:
+            value = call(op.combine, element(node, at), value)
+        update.write(Write(node, at, value))
     _copy(node, base, grouping, level + 1)
 
 

@@ -33,12 +33,13 @@ from arrayctx.graph import (
     Result,
     Roll,
     Scatter,
+    SegmentSum,
     Switch,
     Update,
     View,
 )
 from arrayctx.graph.bodies import Body
-from arrayctx.graph.primitives import Callee, filled
+from arrayctx.graph.primitives import Callee, StopGradient, filled
 from arrayctx.graph.tables import RuleTable
 from arrayctx.ops import CAST, Function
 
@@ -149,6 +150,13 @@ class Interpreter:
     def scan(self, function: Function, x: HostArray, axis: int) -> object:
         return getattr(self.xp, function.name).accumulate(x, axis, dtype=x.dtype)
 
+    def segment_sum(self, terms: HostArray, starts: HostArray) -> object:
+        bounds = np.clip(starts.astype(np.intp), 0, len(terms))
+        has_terms = bounds[:-1] < bounds[1:]
+        sums = np.zeros((len(has_terms), *terms.shape[1:]), terms.dtype)
+        sums[has_terms] = np.add.reduceat(terms, bounds[:-1][has_terms], 0, terms.dtype)
+        return sums
+
     def einsum(self, spec: str, args: Sequence[HostArray]) -> object:
         return self.xp.einsum(spec, *args, optimize=len(args) > 1 and args[0].dtype.kind in "fc")
 
@@ -233,6 +241,16 @@ def _reduce(op: Reduce, on: Interpreter, node: Node, args: Values) -> object:
 @EVALUATE.rule(Cumulative)
 def _cumulative(op: Cumulative, on: Interpreter, node: Node, args: Values) -> object:
     return on.scan(op.function, args[0], op.axis)
+
+
+@EVALUATE.rule(SegmentSum)
+def _segment_sum(op: SegmentSum, on: Interpreter, node: Node, args: Values) -> object:
+    return on.segment_sum(*args)
+
+
+@EVALUATE.rule(StopGradient)
+def _stop_gradient(op: StopGradient, on: Interpreter, node: Node, args: Values) -> object:
+    return args[0]
 
 
 @EVALUATE.rule(Einsum)

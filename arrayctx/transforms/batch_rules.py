@@ -30,6 +30,7 @@ from arrayctx.graph import (
     Reshape,
     Roll,
     Scatter,
+    SegmentSum,
     Update,
     View,
     build,
@@ -147,6 +148,26 @@ def _along_axis(op: Primitive, node: Node, inputs: Sequence[Value], batch: Batch
 @BATCH.rule(Reduce)
 def _reduce(op: Reduce, node: Node, inputs: Sequence[Value], batch: Batch) -> Node:
     return build.reduce(op.function.name, inputs[0].node, list(map(batch.axis, op.axes)))
+
+
+@BATCH.rule(SegmentSum)
+def _segment_sum(op: SegmentSum, node: Node, inputs: Sequence[Value], batch: Batch) -> Node:
+    terms, starts = inputs
+    if not starts.is_batched:
+        sums = make_node(
+            op, [terms.node if batch.is_last else move_axis(terms.node, 0, -1), starts.node]
+        )
+        return sums if batch.is_last else move_axis(sums, -1, 0)
+    # The members' segments are laid end to end.
+    count, *trailing = node.inputs[0].shape
+    offsets = pointwise("multiply", build.reshape(build.iota(batch.size), (batch.size, 1)), count)
+    own = build.cast(build.slice_axis(batch.first(starts), 1, slice(-1)), INT64)
+    firsts = build.reshape(pointwise("add", own, offsets), (own.size,))
+    joined = build.concatenate([firsts, build.full((1,), batch.size * count, INT64)], 0)
+    sums = make_node(
+        op, [build.reshape(batch.first(terms), (batch.size * count, *trailing)), joined]
+    )
+    return batch.from_first(build.reshape(sums, (batch.size, *node.shape)))
 
 
 @BATCH.rule(Einsum)

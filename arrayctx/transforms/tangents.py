@@ -29,6 +29,7 @@ from arrayctx.graph import (
     Reshape,
     Roll,
     Scatter,
+    SegmentSum,
     Update,
     View,
     build,
@@ -47,7 +48,9 @@ Tangents: TypeAlias = Sequence[Node | None]
 TANGENT: RuleTable[[Node, Tangents], Node | None] = RuleTable("its derivative")
 
 
-@TANGENT.rule(View, Reshape, Roll, Concatenate, Update, DynamicSlice, DynamicUpdate, Gather)
+@TANGENT.rule(
+    View, Reshape, Roll, Concatenate, Update, DynamicSlice, DynamicUpdate, Gather, SegmentSum
+)
 def _linear(op: Primitive, node: Node, tangents: Tangents) -> Node:
     """The same operation on the tangents, with the same indices."""
     pairs = zip(tangents, node.inputs, strict=True)

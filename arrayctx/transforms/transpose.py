@@ -31,11 +31,13 @@ from arrayctx.graph import (
     Result,
     Roll,
     Scatter,
+    SegmentSum,
     Update,
     View,
     build,
 )
 from arrayctx.graph.build import cast, pointwise
+from arrayctx.graph.build.segments import segment_numbers
 from arrayctx.graph.inference import label_lengths, rebuild
 from arrayctx.graph.primitives import Compound, filled
 from arrayctx.graph.provenance import attributed_to
@@ -281,6 +283,12 @@ def _reduce(op: Reduce, node: Node, position: int, c: Node) -> Node:
 @TRANSPOSE.rule(Cumulative)
 def _cumulative(op: Cumulative, node: Node, position: int, c: Node) -> Node:
     return flip(build.scan("add", flip(c, op.axis), op.axis), op.axis)
+
+
+@TRANSPOSE.rule(SegmentSum)
+def _segment_sum(op: SegmentSum, node: Node, position: int, c: Node) -> Node:
+    terms, starts = node.inputs
+    return build.gather(c, [segment_numbers(starts, terms.shape[0])], in_bounds=True)
 
 
 @TRANSPOSE.rule(Einsum)

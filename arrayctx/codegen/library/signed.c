@@ -33,3 +33,12 @@ T safe_index_T(T i, T n)
     U from_start = i < 0 ? i + n : i;
     return from_start < (U)n ? from_start : 0;
 }
+
+// The same with a branch, which is quicker in a loop that is not vectorised.
+T usual_index_T(T i, T n)
+{
+    if (__builtin_expect((U)i < (U)n, 1))
+        return i;
+    STAY_SCALAR;
+    return safe_index_T(i, n);
+}

@@ -8,6 +8,7 @@ from arrayctx.core.dtypes import INT64
 from arrayctx.core.shapes import Shape, broadcast_shapes
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import scopes
+from arrayctx.graph.build.folds import reduce
 from arrayctx.graph.build.pointwise import cast, fail_if, pointwise, where
 from arrayctx.graph.build.views import broadcast_to, full, unit_steps, update, view
 from arrayctx.graph.inference import make_node
@@ -138,6 +139,9 @@ def _checked_index(index: Node, length: int, axis: int) -> tuple[Node, bool]:
         raise IndexError(f"index {least if least < -length else greatest} {problem}")
     if length == 0 and may_raise_now():
         raise IndexError(f"an entry of the index array {index.spec} {problem}")
-    outside = [pointwise("less", index, -length), pointwise("greater_equal", index, length)]
-    condition = pointwise("logical_or", *outside)
-    return fail_if(condition, IndexError, f"index {{}} {problem}", index, culprit=index), False
+    # The two extremes take less time to find than a condition on each entry.
+    low, high = (reduce(name, index, range(index.ndim)) for name in ("minimum", "maximum"))
+    is_above = pointwise("greater_equal", high, length)
+    condition = pointwise("logical_or", pointwise("less", low, -length), is_above)
+    culprit = where(is_above, high, low) if index.ndim else index
+    return fail_if(condition, IndexError, f"index {{}} {problem}", index, culprit), False

@@ -121,6 +121,12 @@ class JAXInterpreter(Interpreter):
             return jax.lax.reduce(x, identity_element(function, x.dtype), step, axes)
         return super().reduce(function, x, axes)
 
+    def segment_sum(self, terms: HostArray, starts: HostArray) -> object:
+        begun = jnp.zeros(len(terms), np.int64).at[starts[1:-1].astype(np.int64)]
+        rows = jnp.cumsum(begun.add(1, mode="drop"))
+        at = jnp.zeros((len(starts) - 1, *terms.shape[1:]), terms.dtype).at[rows]
+        return (at.max if terms.dtype.kind == "b" else at.add)(terms, indices_are_sorted=True)
+
     def einsum(self, spec: str, args: Sequence[HostArray]) -> object:
         return jnp.einsum(spec, *args, precision="highest", preferred_element_type=args[0].dtype)
 
