@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import numbers
 import sys
@@ -27,9 +28,10 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.core.tagsets import TagsLike
 from arrayctx.core.transfers import Transfer
 from arrayctx.graph import scopes
-from arrayctx.namespace.call import RoutineCall
+from arrayctx.namespace.call import RoutineCall, forbids_copy
 from arrayctx.namespace.dispatch import invoke
 from arrayctx.namespace.names import Namespace, RandomNamespace
+from arrayctx.namespace.standard import Device, imported, require_device
 from arrayctx.typing import Array
 from arrayctx.util.caching import Handle
 from arrayctx.util.extras import require_extra
@@ -77,7 +79,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
     @cached_property
     def np(self) -> Namespace:
         """NumPy's functions, for this context's arrays."""
-        return Namespace(self._apply_active)
+        return Namespace(self._apply_active, self)
 
     @cached_property
     def random(self) -> RandomNamespace:
@@ -315,6 +317,15 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
     @abstractmethod
     def _wait(self, arrays: list[object]) -> None: ...
 
+    @property
+    def _device(self) -> Device:
+        """What its arrays have for ``device``."""
+        return self.device_name
+
+    def _borrowed(self, array: HostArray) -> object | None:
+        """An array of this context in the memory of *array*, if there can be one."""
+        return None
+
     def _retag(self, array: object, change: Callable[[ArraySpec], ArraySpec]) -> object:
         """*array* with the tags that *change* gives it. By default they are checked and dropped."""
         own = cast(Array, self._thaw(array))
@@ -399,6 +410,10 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         return self._tracer if id(self) in _redirected.ids else self
 
     def _apply_active(self, call: RoutineCall) -> object:
+        if "device" in call.kwargs:
+            keywords = dict(call.kwargs)
+            require_device(keywords.pop("device"), self._device)
+            call = RoutineCall(call.routine, call.operands, call.args, keywords)
         return self._active._apply(call)
 
     def _traced(self, run: Callable[[LazyArrayContext], R]) -> R:
@@ -438,6 +453,20 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         from arrayctx.kernels.calling import UserKernels
 
         return UserKernels()
+
+    def _from_dlpack(self, array: object, copy: bool | None) -> object:
+        if not isinstance(array, numpy.ndarray) and self.is_array_type(array):
+            with contextlib.suppress(ForeignArrayError):
+                return self.np.asarray(array, copy=copy)
+        entries = imported(array, copy)
+        if not copy and (borrowed := self._active._borrowed(entries)) is not None:
+            return borrowed
+        if forbids_copy(copy):
+            raise BufferError(
+                f"a {type(self).__name__} cannot use the memory of this {type(array).__name__} as "
+                "it is. Leave out copy=False."
+            )
+        return self._put(entries)
 
     def _put(self, array: object) -> object:
         if isinstance(array, numbers.Number) and self.is_array_type(array):

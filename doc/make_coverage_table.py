@@ -36,8 +36,11 @@ empty cell means that the function has nothing to differentiate or to map.
 `python doc/make_coverage_table.py` writes this page from the calls in `test/namespace_cases.py`.
 
 `actx.np` also has the names of the supported dtypes, `dtype`, `finfo`, `iinfo`, `isdtype`,
-`result_type` and `can_cast`, and the constants `e`, `pi`, `euler_gamma`, `inf`, `nan` and
-`newaxis`.
+`issubdtype`, `result_type`, `promote_types` and `can_cast`; `shape`, `ndim`, `size`,
+`broadcast_shapes`, `iscomplexobj` and `isrealobj`, which read no entries;
+[`from_dlpack`](interoperating.md); and the constants `e`, `pi`, `euler_gamma`, `inf`, `nan` and
+`newaxis`. Each ufunc of two operands has `outer`, `reduce` and `accumulate`, of which the table has
+a sample.
 """
 
 

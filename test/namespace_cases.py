@@ -103,6 +103,9 @@ SECTIONS = {
         less(v, 300); less(v, -1); less(k, v); equal(v, 2**70); greater(-(2**70), v); equal(v, 2.0)
         divide(v, 300); divide(1, v); logical_and(v, 2); logical_or(v, y[:4]); left_shift(v, 2)
         maximum(v, 2); minimum(1.5, v); arctan2(v, 1); multiply(v, 1e300); sqrt(v, dtype='f8')
+        add(f, k, dtype='i2', casting='unsafe'); add(v, f, casting='no'); clip(v, 1, 2, dtype='f8')
+        concatenate([k, f], dtype='i2', casting='unsafe'); stack([v, f], casting='equiv')
+        einsum('i,i', k, f, dtype='i4', casting='unsafe'); reshape(m, -1, copy=True)
     """,
     "Reductions": """
         sum(t, (0, -1)); sum(m); sum(m, -1, keepdims=True); sum(m, dtype='f4'); sum(m, 0, 'i1')
@@ -132,6 +135,76 @@ SECTIONS = {
         array_equal(m, m); array_equal(m, n); array_equal(u, v); array_equal(y, y)
         array_equal(e, e); array_equal(y, y, equal_nan=True); allclose(m, n); allclose(m, m)
         allclose(y, y, equal_nan=True); allclose(v, w, atol=300); allclose(u, v)
+    """,
+    "Patterns and grids": """
+        identity(3, T); identity(0); tri(3, 4, 1, T); tri(2); diag(v); diag(u, 1); diag(u, -2)
+        diag(m, 1); diag(t); diag(v[:0], 1); diagflat(c, -1); vander(u); vander(v, 3, True)
+        vander(u, 0); vander(m); kron(m, c); kron(u, t); kron(s, v); kron(e, c); inner(m, n)
+        inner(s, v); inner(u, v); logspace(0, s, 4); logspace(0, 2, 3, False, 2, 'f4')
+        logspace(u, 2, 3, axis=-1); logspace(0, 1, 3, base=abs(f)); geomspace(1, abs(s) + 9, 4)
+        geomspace(-1, -8, 3, False); geomspace(0, 1); geomspace([1, 2], 8, 3, axis=1)
+        indices((2, 3)); indices((2, 3), 'f4', True); indices(()); ix_(i, [1, 0]); ix_(j)
+        mgrid[:2, 1:2:3j]; mgrid[1:7:2]; mgrid[0:1:4j]; mgrid[0:1:0.3, -1:2]; mgrid[:2,]
+        mgrid[3:4:1j]; ogrid[:2, 0:1:3j]; ogrid[:3.0]; ogrid[4:0:-1, :0]; ascontiguousarray(m.T)
+        ascontiguousarray(s, 'c16'); array(v, ndmin=3); array(2, ndmin=1); array(m, ndmin=1)
+        atleast_1d(s); atleast_1d(s, m); atleast_2d(v); atleast_2d(2.0, t); atleast_3d(s, v, m, t)
+        fliplr(t); fliplr(v); flipud(m); flipud(s); rot90(m); rot90(t, -1, (2, 0)); rot90(m, 2)
+        rot90(v); column_stack([u, m, c]); column_stack([s, s]); dstack([m, n]); dstack([v, w])
+        append(m, v); append(v, 1); append(m, c, 1); append(m, v, 0); array_split(v, 3)
+        array_split(m, 5, 1); array_split(v, [1]); array_split(v, 0); hsplit(m, 2); hsplit(v, [1])
+        vsplit(m, 3); vsplit(v, 2)
+    """,
+    "Formulas": """
+        deg2rad(m); deg2rad(90); radians(v); rad2deg(m); degrees(v); heaviside(m, n)
+        heaviside(y, 0.5); heaviside(v, k); float_power(abs(v) + 1, k); float_power(f, 2)
+        sinc(m / 7); sinc(f / 99); sinc(v / 999); digamma(abs(m) + 2); digamma(y)
+        digamma(m / 99 - 3.2); isposinf(y); isposinf(v); isneginf(y); isreal(v); iscomplex(v)
+        select([mask, m == n], [m, v], 2); select([mask], [1.5]); select([mask, ~mask], [f, 2])
+        select([v], [v]); select([], []); select([mask], [m, n]); nan_to_num(y); nan_to_num(m)
+        nan_to_num(y, nan=1, posinf=2.5, neginf=-3); nan_to_num(y + 1j)
+    """,
+    "Moments and missing values": """
+        ptp(m); ptp(t, (0, 2), keepdims=True); ptp(e); average(m); average(m, 0, returned=True)
+        average(m, 1, abs(v) + 1); average(m, weights=abs(n) + 1, returned=True, keepdims=True)
+        average(t, (2, 1), abs(n.T) + 1); average(m, weights=v); average(m, 0, v)
+        average(v, weights=[1, -1, 0, 0]); cov(m); cov(v); cov(v, w, bias=True)
+        cov(m, rowvar=False, ddof=2); cov(m, v, fweights=[1, 2, 0, 3]); cov(t)
+        cov(m, aweights=abs(f), fweights=[1, 2, 1, 3]); cov(m, aweights=f); cov(v, w, False)
+        cov(f, dtype='f4'); corrcoef(m + f); corrcoef(v + f, f); corrcoef(f); nansum(m, 0)
+        nansum(y[3:5]); nansum(m, 1, keepdims=True, initial=1, where=mask); nanprod(y[3:5])
+        nanprod(m, 1); nancumsum(y); nancumsum(m, 1); nancumprod(y); nancumprod(m, 0); nanmax(y)
+        nanmax(m, 1); nanmax(y[:, None], 1); nanmax(e); nanmin(y); nanmin(t, (0, 1), keepdims=True)
+        nanmin(y[3:4], initial=2); nanargmax(y); nanargmax(m, 0); nanargmax(y[3:4]); nanargmin(y)
+        nanargmin(m, 1, keepdims=True); nanmean(m, 0); nanmean(y[::2][::2]); nanmean(y[3:4])
+        nanmean(m, 1, where=mask); nanvar(m, 1, ddof=1); nanvar(take(y, [0, 3, 4]))
+        nanvar(y[3:5], ddof=1); nanstd(m, 0, keepdims=True); nanstd(take(y, [0, 3, 4]), ddof=1)
+    """,
+    "Sampled functions": """
+        gradient(m); gradient(v, 0.5); gradient(m, 2, [0, 1, 3, 7], edge_order=2); gradient(c)
+        gradient(t, abs(s) + 1, axis=-1, edge_order=2); gradient(v, f); gradient(m, 1, 2, 3)
+        gradient(t, axis=(0, 1)); gradient(m, f, axis=0); gradient(v, edge_order=3); trapezoid(m)
+        trapezoid(m, u, axis=0); trapezoid(m, n); trapezoid(v, dx=0.5); trapezoid(c)
+        trapezoid(e, axis=0); interp(m, [-2, 0, 0.5, 3], v); interp(f, ascending, arange(6), -1, 9)
+        interp(0.3, [0], [2]); interp(y, [-2, 0, 1.5], [inf, 1, nan]); interp(f, k, u)
+        interp(real(v), [3, -1, 1], u, period=3.5); interp(f, [], []); interp(k, [0, 3, 3], u)
+        polyval(u, m); polyval([1, 0, 2], v); polyval(v, 2); polyval(m, v); polyval([], v)
+        convolve(v, u); convolve(u, ascending, 'same'); convolve(ascending, v, 'same')
+        convolve(v, [1, -1], 'valid'); convolve(s, v); convolve(ravel(t), ravel(t)[:18], 'same')
+        convolve(m, v); convolve(v[:0], v); convolve(v, u, 'half'); convolve(f, [inf, 1])
+        correlate(ascending, u); correlate(v, ascending, 'same'); correlate(u, v, 'full')
+    """,
+    "Methods of ufuncs": """
+        add.outer(u, m); subtract.outer(v, 2); less.outer(u, v); power.outer(v, [1, 2])
+        add.reduce(m); add.reduce(t, (0, 2), keepdims=True); add.reduce(s); multiply.reduce(m, 1)
+        add.reduce(m, None, 'c16', initial=2, where=mask); maximum.reduce(m, -1); maximum.reduce(e)
+        fmin.reduce(y); logical_and.reduce(m); logical_or.reduce(e); logical_xor.reduce(t, None)
+        bitwise_and.reduce(m, 1, where=mask); bitwise_xor.reduce(t, (0, 1)); hypot.reduce(m)
+        logaddexp.reduce(m, 1); logaddexp.reduce(e); subtract.reduce(m, 1); subtract.reduce(m, None)
+        subtract.reduce(m, initial=1, where=mask); subtract.reduce(e); divide.reduce(abs(m) + 1)
+        less.reduce(v); add.accumulate(m); add.accumulate(s); multiply.accumulate(m, 1)
+        maximum.accumulate(m, -1); minimum.accumulate(y); logical_or.accumulate(m)
+        fmax.accumulate(y); logaddexp.accumulate(m, 1); subtract.accumulate(v)
+        divide.accumulate(abs(m) + 1); bitwise_or.accumulate(m, 1)
     """,
     "Linear algebra": """
         dot(m, v); dot(v, w); dot(m, n.T); dot(t, m.T); dot(u, t); dot(s, m); dot(2, v); dot(m, n)
@@ -236,6 +309,15 @@ SECTIONS = {
     """,
 }
 
+#: These only combine what other sections test, so a slow compiler gets one call of each function.
+COMPOSED = [
+    "Patterns and grids",
+    "Formulas",
+    "Moments and missing values",
+    "Sampled functions",
+    "Methods of ufuncs",
+]
+
 #: What arrays do by themselves. On the eager JAX context that is up to JAX.
 ARRAY_SECTIONS = {
     "Subscripts": """
@@ -271,6 +353,7 @@ ARRAY_SECTIONS = {
         np.linalg.norm(v); np.einsum('ij,j', m, v); np.matmul(m, v); np.zeros_like(v); np.amax(m)
         np.clip(m, 1, 2); np.round(f); np.power(v, 2); np.divmod(v, w); np.real(v); np.transpose(m)
         np.fft.rfft(f); np.sort(v); np.median(m)
+        np.add.reduce(m, axis=1); np.multiply.outer(u, v); np.maximum.accumulate(v); np.nansum(m)
         (*np.shape(m), np.ndim(m), np.size(m), np.iscomplexobj(m)); zeros(1, np.result_type(m, 1.0))
     """,
 }
@@ -278,7 +361,8 @@ ARRAY_SECTIONS = {
 UFUNCS = [
     name
     for name in NAMES
-    if name in ("erf", "erfc") or getattr(getattr(np, name, None), "__name__", "") in FUNCTIONS
+    if name in ("erf", "erfc", "lgamma")
+    or getattr(getattr(np, name, None), "__name__", "") in FUNCTIONS
     if name not in ("astype", "copy", "where", "real", "imag")
 ]
 
@@ -363,13 +447,13 @@ def ufunc_case(name, dtype, tame=False):
     real = dtype.kind != "c"
     # NumPy leaves open which of two equal zeros is the greater.
     signed_zeros = real and ufunc not in (np.maximum, np.minimum, np.fmax, np.fmin)
-    flushed = np.finfo(dtype).tiny if tame and dtype.kind in "fc" else 0
+    flushed = np.finfo(dtype if dtype.kind in "fc" else "f4").tiny if tame else 0
     return Case(source, arrays, real and rounds_once, signed_zeros, atol=flushed)
 
 
 def function_of(case):
     """The name of the function that *case* calls last."""
-    return case.source.partition("(")[0]
+    return re.split(r"[(\[]", case.source)[0]
 
 
 @functools.cache
@@ -409,7 +493,11 @@ def cases_for(section, backend):
         accepted = [case for case in row if not case.is_refused] or row
         case = accepted[-1 - turn % len(accepted)]
         is_first = section in [*SECTIONS, "Pointwise"] and function_of(case) not in seen
-        if case.is_refused or is_first or turn % _SPACING.get(backend, 1) == 0:
+        if section in COMPOSED and backend != "lazy-cpu":
+            wanted = is_first and not case.is_refused
+        else:
+            wanted = case.is_refused or is_first or turn % _SPACING.get(backend, 1) == 0
+        if wanted:
             cases.append(case)
             seen.add(function_of(case))
     return cases

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 from sized_references import SIZED
 
 from arrayctx.core.dtypes import SUPPORTED
@@ -176,6 +177,17 @@ def _entry_by_entry(function):
     return lambda x: np.vectorize(function, otypes=[np.cbrt(x).dtype])(x)
 
 
+def _lgamma(x):
+    """SciPy's overflows near zero."""
+    return (
+        -np.log(abs(float(x)))
+        if abs(x) < 1e-30
+        else np.inf
+        if np.isinf(x)
+        else special.gammaln(float(x))
+    )
+
+
 def _window(x, starts, shape):
     region = []
     for length, start, size in zip(x.shape, map(operator.index, starts), shape, strict=True):
@@ -201,6 +213,8 @@ REFERENCE = {name: getattr(np, name, None) for name in NAMES} | {
     "empty_like": np.zeros_like,
     "logsumexp": _logsumexp,
     "erf": _entry_by_entry(math.erf),
+    "lgamma": _entry_by_entry(_lgamma),
+    "digamma": _entry_by_entry(lambda x: special.digamma(float(x))),
     "erfc": _entry_by_entry(math.erfc),
 }
 

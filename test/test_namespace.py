@@ -52,7 +52,8 @@ def test_coverage_table_has_every_function(backend):
     exported = {name for name in NAMES if isinstance(getattr(Namespace, name, None), Export)}
     covered = {name for section in TABLES for name in all_yes(section, backend)}
     exported |= {f"fft.{name}" for name in np.fft.__all__}
-    assert covered == exported | {"at", "linalg.norm"}
+    methods = {name for name in covered if name.endswith((".outer", ".reduce", ".accumulate"))}
+    assert covered - methods == exported | {"mgrid", "ogrid", "at", "linalg.norm"}
 
 
 @pytest.mark.parametrize(
@@ -86,12 +87,12 @@ def test_masks_on_the_device_select_outside_compile(actx):
     assert_same(actx.to_numpy(updated), m)
 
 
-@pytest.mark.parametrize("backend", OWN_ARRAYS)
+@pytest.mark.parametrize("backend", ["opencl", "lazy-opencl", "lazy-jax"])
 def test_numpy_never_copies_to_the_host_silently(actx):
     x = actx.from_numpy(np.arange(3.0))
     assert actx.is_array_type(np.sin(x))
     assert actx.is_array_type(np.sum(x))
-    for call in [np.asarray, np.array, np.packbits, np.add.reduce, np.linalg.det]:
+    for call in [np.asarray, np.array, np.i0, np.spacing, np.array2string]:
         with pytest.raises(TypeError, match="to_numpy"):
             call(x)
     with pytest.raises(TypeError, match="from_numpy"):

@@ -31,8 +31,8 @@ def test_help_shows_the_parameters(actx):
 
 def test_what_is_missing_says_what_to_do(lazy):
     x, host = lazy.np.ones(2), np.ones(2)
-    with pytest.raises(AttributeError, match=r"no gradient.*to_numpy"):
-        lazy.np.gradient(x)
+    with pytest.raises(AttributeError, match=r"no i0.*to_numpy"):
+        lazy.np.i0(x)
     with pytest.raises(TypeError, match=r"\+= on a NumPy array.*from_numpy"):
         host += x
     with pytest.raises(TypeError, match=r"x = at\(x\)\[index\].set"):

@@ -16,6 +16,7 @@ from arrayctx.graph import Input, Node
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.compiler import TraceCallback
 from arrayctx.lazy.context import LazyArrayContext
+from arrayctx.namespace.standard import Device
 from arrayctx.util.extras import DeferredModule
 
 if TYPE_CHECKING:
@@ -49,6 +50,10 @@ class EagerJAXArrayContext(EagerArrayContext[ArraySpec, "jax.Array"]):
     @property
     def device_name(self) -> str:
         return target.describe_device()
+
+    @property
+    def _device(self) -> Device:
+        return target.default_device()
 
     def _take_apart(self, array: object) -> tuple[ArraySpec, object]:
         own = self._thaw(array)
@@ -133,6 +138,10 @@ class LazyJAXArrayContext(LazyArrayContext):
     @property
     def device_name(self) -> str:
         return target.describe_device()
+
+    @property
+    def _device(self) -> Device:
+        return target.default_device()
 
     def _frozen(self, buffer: object, spec: ArraySpec) -> FrozenArray:
         return FrozenArray(buffer, spec)

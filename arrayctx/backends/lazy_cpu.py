@@ -5,15 +5,17 @@ from __future__ import annotations
 import numbers
 from typing import Unpack, cast
 
-from arrayctx.core.dtypes import HostArray
+from arrayctx.core.dtypes import HostArray, supported_dtype
 from arrayctx.core.spec import ArraySpec
+from arrayctx.driver.faults import verified
 from arrayctx.driver.options import LazyOptions, complete, disk_cache
 from arrayctx.frozen import FrozenArray
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.compiler import TraceCallback
 from arrayctx.lazy.context import LazyArrayContext
+from arrayctx.namespace.standard import Device
 from arrayctx.targets.native.machine import MAX_THREADS, default_threads
-from arrayctx.targets.native.memory import Memory, as_array
+from arrayctx.targets.native.memory import Memory, as_array, borrowed, lent
 from arrayctx.targets.native.target import NativeTarget
 from arrayctx.targets.profiling import Profile, Profiler, report_of
 
@@ -28,6 +30,7 @@ class LazyCPUArrayContext(LazyArrayContext):
     """
 
     array_types: tuple[type, ...] = (LazyArray, FrozenArray)
+    _is_on_host = True
 
     def __init__(
         self,
@@ -51,9 +54,22 @@ class LazyCPUArrayContext(LazyArrayContext):
     def device_name(self) -> str:
         return self._target.description
 
+    @property
+    def _device(self) -> Device:
+        return "cpu"
+
     def profile(self, *, reset: bool = False) -> Profile:
         """The time that each kernel has taken so far. Print it for a table."""
         return report_of(self._target.profiler, reset)
+
+    def _borrowed(self, array: HostArray) -> LazyArray | None:
+        memory = borrowed(array)
+        spec = ArraySpec(array.shape, supported_dtype(array.dtype))
+        return None if memory is None else LazyArray(self, spec, None, memory)
+
+    def _lent(self, array: LazyArray, writeable: bool) -> HostArray:
+        (own,) = self._ready([array])
+        return lent(cast(Memory, verified(own._value())), own.spec, writeable)
 
     def _frozen(self, buffer: object, spec: ArraySpec) -> FrozenArray:
         return _FrozenMemory(buffer, spec)

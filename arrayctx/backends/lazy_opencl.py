@@ -16,6 +16,7 @@ from arrayctx.frozen import FrozenArray
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.compiler import TraceCallback
 from arrayctx.lazy.context import LazyArrayContext
+from arrayctx.namespace.standard import Device
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.pool import BoundedPool
 from arrayctx.targets.opencl.stream import IN_FLIGHT, Allocator, Stream
@@ -66,6 +67,10 @@ class LazyOpenCLArrayContext(LazyArrayContext):
     @property
     def device_name(self) -> str:
         return describe(self.queue.device)
+
+    @property
+    def _device(self) -> Device:
+        return self.queue.device
 
     def profile(self, *, reset: bool = False) -> Profile:
         """The time that each kernel has taken so far. Print it for a table."""

@@ -11,6 +11,7 @@ from arrayctx.core.dtypes import HostArray, is_scalar
 from arrayctx.frozen import FrozenArray
 from arrayctx.namespace.call import HostValue, RoutineCall
 from arrayctx.namespace.dispatch import on_host
+from arrayctx.namespace.standard import Device
 
 T = TypeVar("T")
 
@@ -26,6 +27,10 @@ class NumpyArrayContext(ArrayContext):
     @property
     def device_name(self) -> str:
         return f"NumPy {np.__version__}"
+
+    @property
+    def _device(self) -> Device:
+        return "cpu"
 
     @property
     def permits_inplace_modification(self) -> bool:
@@ -46,6 +51,9 @@ class NumpyArrayContext(ArrayContext):
 
     def _from_numpy(self, array: HostArray) -> HostArray:
         return np.array(array, order="C")
+
+    def _borrowed(self, array: HostArray) -> HostArray:
+        return array
 
     def _to_numpy(self, arrays: list[object]) -> list[HostArray]:
         return [np.array(self._thaw(each), order="C") for each in arrays]

@@ -24,6 +24,7 @@ from arrayctx.frozen import FrozenArray
 from arrayctx.graph import Input, Node, build
 from arrayctx.namespace.dispatch import invoke
 from arrayctx.namespace.semirings import Semiring
+from arrayctx.namespace.standard import Device
 from arrayctx.namespace.updates import assigned
 from arrayctx.schedule.layouts import Layout, layout_of
 from arrayctx.schedule.storage import storage_of
@@ -76,6 +77,10 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description, Memory | None]):
     @property
     def device_name(self) -> str:
         return describe(self.queue.device)
+
+    @property
+    def _device(self) -> Device:
+        return self.queue.device
 
     @property
     def permits_inplace_modification(self) -> bool:

@@ -51,7 +51,8 @@ _DEFINITION = re.compile(r"^(?://.*\n)*(\w+ (\w+)_T\((?s:.*?)^\}\n)", re.MULTILI
 _REFERENCE = re.compile(r"\b(\w+)_([TR])\(")
 #: OpenCL's math library has one name for all types, and C's another for ``float``.
 _OVERLOADED = re.compile(
-    r"\b(a?(?:sin|cos|tan)h?|atan2|exp(?:2|m1)?|log(?:2|10|1p)?|erfc?|cbrt|hypot|pow|fma)\("
+    r"\b(a?(?:sin|cos|tan)h?|atan2|exp(?:2|m1)?|log(?:2|10|1p)?|erfc?|cbrt|hypot|pow|fma"
+    r"|lgamma)\("
 )
 _INFIX = re.compile(r"a (\S+) b")
 

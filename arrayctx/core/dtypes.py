@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias, TypeGuard
+from typing import Literal, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -13,6 +13,7 @@ DType: TypeAlias = np.dtype[np.generic]
 HostArray: TypeAlias = NDArray[np.generic]
 PythonScalar: TypeAlias = bool | int | float | complex
 Scalar: TypeAlias = PythonScalar | np.generic
+Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 
 BOOL: DType = np.dtype(np.bool_)
 INT64: DType = np.dtype(np.int64)

@@ -13,6 +13,7 @@ from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.lazy.control import TracedControlFlow
 from arrayctx.lazy.numbers import LazyNumber
+from arrayctx.namespace.standard import Device
 
 if TYPE_CHECKING:
     from loopy import TranslationUnit
@@ -33,6 +34,10 @@ class EagerTracer(LazyArrayContext):
     @property
     def device_name(self) -> str:
         return self._owner.device_name
+
+    @property
+    def _device(self) -> Device:
+        return self._owner._device
 
     def transform_loopy_program(self, t_unit: TranslationUnit) -> TranslationUnit:
         return self._owner.transform_loopy_program(t_unit)

@@ -116,6 +116,7 @@ class LazyArray(HasSpec, ArrayMethods):
         holder = list(split(self._value()))
         self._buffer, self._node = _Donated(function), None
         alone = sys.getrefcount(holder[0]) == _REFERENCES_WHEN_ALONE
+        alone = alone and self._context._pipeline.target.can_overwrite(holder[0])
         buffer = subject_to(holder[0], cast(Verdict | None, holder[1]))
         return buffer if alone else self._context._pipeline.duplicate(buffer, self.spec)
 
@@ -202,7 +203,16 @@ class LazyArray(HasSpec, ArrayMethods):
             f"{remedy} outside {place}{static}"
         )
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: object = None) -> HostArray:
+    @property
+    def _is_on_host(self) -> bool:
+        return self._context._is_on_host
+
+    def _exported(self, purpose: str, writeable: bool = False) -> HostArray:
+        if self._state() == "traced":
+            return self._to_host(purpose)
+        return self._context._lent(self, writeable)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
         if not self._context._lends_to_numpy:
             return super().__array__(dtype, copy)
         return np.asarray(self._to_host("make a NumPy array of"), dtype)

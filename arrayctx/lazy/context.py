@@ -47,6 +47,8 @@ class LazyArrayContext(ArrayContext):
 
     #: Whether NumPy may take the values of its arrays unasked, as it does those of an index.
     _lends_to_numpy = False
+    #: Whether its arrays are in the host's memory, so that :meth:`_lent` copies nothing.
+    _is_on_host = False
     #: The errors after which a body that was being traced is run as plain Python.
     _untraceable: tuple[type[Exception], ...] = ()
 
@@ -185,6 +187,10 @@ class LazyArrayContext(ArrayContext):
     def _to_numpy(self, arrays: list[object]) -> list[HostArray]:
         download = self._pipeline.target.download
         return [download(verified(each._value()), each.spec) for each in self._ready(arrays)]
+
+    def _lent(self, array: LazyArray, writeable: bool) -> HostArray:
+        """The entries of *array* for another library, which keeps their memory from other use."""
+        return self._to_numpy([array])[0]
 
     def _freeze(self, arrays: list[object]) -> list[object]:
         return [self._frozen(verified(each._value()), each.spec) for each in self._ready(arrays)]

@@ -27,8 +27,10 @@ from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.call import copy_error, forbids_copy, only_numbers
 from arrayctx.namespace.routine import Table, routine
 from arrayctx.namespace.shape import broadcast_arrays, moveaxis, ravel
+from arrayctx.namespace.standard import Device
 
-# No result depends on the layout of an array in memory, so `order` has no effect here.
+# No result depends on the layout of an array in memory, so `order` has no effect here. The
+# context checks `device`, and does not pass it on.
 Order = Literal["C", "F", "A", "K"] | None
 
 
@@ -37,26 +39,37 @@ def _dtype_or(dtype: DTypeLike | None, default: DType) -> DType:
 
 
 @routine()
-def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, order: Order = "C") -> Node:
+def zeros(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: Order = "C", *, device: Device = None
+) -> Node:
     """An array of zeros."""
     return build.full(as_shape(shape), 0, supported_dtype(dtype))
 
 
 @routine()
-def ones(shape: ShapeLike, dtype: DTypeLike | None = None, order: Order = "C") -> Node:
+def ones(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: Order = "C", *, device: Device = None
+) -> Node:
     """An array of ones."""
     return build.full(as_shape(shape), 1, supported_dtype(dtype))
 
 
 @routine(np.zeros)
-def empty(shape: ShapeLike, dtype: DTypeLike | None = None, order: Order = "C") -> Node:
+def empty(
+    shape: ShapeLike, dtype: DTypeLike | None = None, order: Order = "C", *, device: Device = None
+) -> Node:
     """An array to be filled in. It starts as zeros, so that all contexts agree."""
     return zeros(shape, dtype)
 
 
 @routine(weak=True)
 def full(
-    shape: ShapeLike, fill_value: Node, dtype: DTypeLike | None = None, order: Order = "C"
+    shape: ShapeLike,
+    fill_value: Node,
+    dtype: DTypeLike | None = None,
+    order: Order = "C",
+    *,
+    device: Device = None,
 ) -> Node:
     """An array filled with *fill_value*."""
     return build.broadcast_to(cast(fill_value, _dtype_or(dtype, fill_value.dtype)), as_shape(shape))
@@ -70,6 +83,8 @@ def full_like(
     order: Order = "K",
     subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
+    device: Device = None,
 ) -> Node:
     """An array filled with *fill_value*, by default of the shape and dtype of *a*."""
     result = full(a.shape if shape is None else shape, fill_value, _dtype_or(dtype, a.dtype))
@@ -85,6 +100,8 @@ def zeros_like(
     order: Order = "K",
     subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
+    device: Device = None,
 ) -> Node:
     """Zeros, by default of the shape and dtype of *a*."""
     return full_like(a, build.constant(0), dtype, shape=shape)
@@ -97,6 +114,8 @@ def ones_like(
     order: Order = "K",
     subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
+    device: Device = None,
 ) -> Node:
     """Ones, by default of the shape and dtype of *a*."""
     return full_like(a, build.constant(1), dtype, shape=shape)
@@ -109,6 +128,8 @@ def empty_like(
     order: Order = "K",
     subok: bool = True,
     shape: ShapeLike | None = None,
+    *,
+    device: Device = None,
 ) -> Node:
     """An array like *a*, to be filled in. It starts as zeros."""
     return zeros_like(a, dtype, shape=shape)
@@ -120,6 +141,8 @@ def arange(
     stop: Scalar | None = None,
     step: Scalar | None = None,
     dtype: DTypeLike | None = None,
+    *,
+    device: Device = None,
 ) -> Node:
     """Values from *start* up to but without *stop*, *step* apart."""
     if stop is None:
@@ -164,6 +187,8 @@ def linspace(
     retstep: bool = False,
     dtype: DTypeLike | None = None,
     axis: int = 0,
+    *,
+    device: Device = None,
 ) -> Node | tuple[Node, Node]:
     """*num* evenly spaced values from *start* to *stop*."""
     count = operator.index(num)
@@ -200,6 +225,8 @@ def eye(
     k: SupportsIndex = 0,
     dtype: DTypeLike | None = None,
     order: Order = "C",
+    *,
+    device: Device = None,
 ) -> Node:
     """A matrix with ones on its *k*-th diagonal."""
     on_diagonal = pointwise(
@@ -263,7 +290,12 @@ def _typed_list(args: Sequence[object], kwargs: Mapping[str, object]) -> Sequenc
 
 @routine(weak=True, views=True, respell=_typed_list)
 def asarray(
-    a: Table, dtype: DTypeLike | None = None, order: Order = None, *, copy: bool | None = None
+    a: Table,
+    dtype: DTypeLike | None = None,
+    order: Order = None,
+    *,
+    copy: bool | None = None,
+    device: Device = None,
 ) -> Node:
     """An array of this context from one of its arrays, a NumPy array, a number or nested lists.
 
@@ -277,10 +309,23 @@ def asarray(
 
 @routine(weak=True, views=True, respell=_typed_list)
 def array(
-    object: Table, dtype: DTypeLike | None = None, *, copy: bool | None = True, order: Order = "K"
+    object: Table,
+    dtype: DTypeLike | None = None,
+    *,
+    copy: bool | None = True,
+    order: Order = "K",
+    subok: bool = False,
+    ndmin: SupportsIndex = 0,
 ) -> Node:
-    """Like :func:`asarray`, but it copies by default."""
-    return asarray(object, dtype, copy=copy)
+    """Like :func:`asarray`, but it copies by default, and has at least *ndmin* axes."""
+    result = asarray(object, dtype, copy=copy)
+    return build.reshape(result, (1,) * (operator.index(ndmin) - result.ndim) + result.shape)
+
+
+@routine(views=True, respell=_typed_list)
+def ascontiguousarray(a: Table, dtype: DTypeLike | None = None) -> Node:
+    """Like :func:`asarray`, with at least one axis."""
+    return array(a, dtype, copy=None, ndmin=1)
 
 
 @routine()
@@ -290,7 +335,7 @@ def copy(a: Node, order: Order = "K") -> Node:
 
 
 @routine(lambda x, dtype, *, copy=True: np.asarray(x).astype(dtype, copy=copy), views=True)
-def astype(x: Node, dtype: DTypeLike, /, *, copy: bool = True) -> Node:
+def astype(x: Node, dtype: DTypeLike, /, *, copy: bool = True, device: Device = None) -> Node:
     """*x* converted to *dtype*."""
     result = cast(x, supported_dtype(dtype))
     return build.copy(result) if copy and result is x else result

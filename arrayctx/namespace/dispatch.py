@@ -81,8 +81,33 @@ class Export(Generic[N_co]):
         vars(function)["__signature__"] = inspect.Signature(
             [p.replace(annotation=p.empty) for p in routine.signature.parameters.values()]
         )
+        if is_binary_ufunc(routine):
+            for name in UFUNC_METHODS:
+                vars(function)[name] = functools.partial(_call_method, apply, routine, name)
         vars(namespace).update(dict.fromkeys(self._names, function))
         return function
+
+
+UFUNC_METHODS = ("outer", "reduce", "accumulate")
+
+
+def is_binary_ufunc(routine: AnyRoutine) -> bool:
+    """Whether *routine* has the :data:`UFUNC_METHODS`."""
+    twin = routine.numpy
+    return isinstance(twin, np.ufunc) and (twin.nin, twin.nout, twin.signature) == (2, 1, None)
+
+
+def ufunc_method(routine: AnyRoutine, name: str) -> AnyRoutine:
+    """The routine for one of those."""
+    from arrayctx.namespace.ufunc_methods import method
+
+    return method(cast("Routine[..., Node]", routine), name)
+
+
+def _call_method(
+    apply: Apply, routine: AnyRoutine, name: str, /, *args: object, **kwargs: object
+) -> object:
+    return invoke(apply, ufunc_method(routine, name), *args, **kwargs)
 
 
 def invoke(apply: Apply, routine: AnyRoutine, /, *args: object, **kwargs: object) -> object:

@@ -10,7 +10,7 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from arrayctx.core.dtypes import HostArray, supported_dtype
+from arrayctx.core.dtypes import Casting, HostArray, supported_dtype
 from arrayctx.graph import Node, build
 from arrayctx.namespace.routine import routine
 
@@ -25,11 +25,12 @@ def _numpy_einsum(
     /,
     *operands: HostArray,
     dtype: DTypeLike | None = None,
+    casting: Casting = "safe",
     optimize: object = None,
 ) -> object:
     common = np.result_type(*map(np.asarray, operands)) if dtype is None else np.dtype(dtype)
     # NumPy would contract pairs in their own dtype, which may be narrower than the result's.
-    arrays = [np.asarray(each).astype(common, casting="safe", copy=False) for each in operands]
+    arrays = [np.asarray(each).astype(common, casting=casting, copy=False) for each in operands]
     large = (
         len(arrays) > 1
         and max(each.size for each in arrays) >= WORTH_OPTIMIZING
@@ -64,7 +65,12 @@ def _letters(sublist: object) -> str:
 
 @routine(_numpy_einsum, respell=_with_subscripts)
 def einsum(
-    subscripts: str, /, *operands: Node, dtype: DTypeLike | None = None, optimize: object = None
+    subscripts: str,
+    /,
+    *operands: Node,
+    dtype: DTypeLike | None = None,
+    casting: Casting = "safe",
+    optimize: object = None,
 ) -> Node:
     """Products of entries, summed as *subscripts* says. The order is always optimised."""
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
@@ -88,10 +94,12 @@ def einsum(
         raise ValueError(
             f"einsum: each output index of {subscripts!r} must occur once, and also in an input"
         )
-    if dtype is not None:
-        if not all(np.can_cast(x.dtype, dtype) for x in operands):
+    if dtype is not None or casting != "safe":
+        dtype = build.common_dtype(operands) if dtype is None else dtype
+        if not all(np.can_cast(x.dtype, dtype, casting) for x in operands):
             raise TypeError(
-                f"einsum: cannot cast {', '.join(str(x.dtype) for x in operands)} safely to {dtype}"
+                f"einsum: cannot cast {', '.join(str(x.dtype) for x in operands)} to {dtype} by "
+                f"the rule {casting!r}"
             )
         operands = tuple(build.cast(x, supported_dtype(dtype)) for x in operands)
     return build.einsum(operands, labels, result)

@@ -10,7 +10,7 @@ from typing import Literal, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from arrayctx.core.dtypes import supported_dtype
+from arrayctx.core.dtypes import Casting, supported_dtype
 from arrayctx.core.shapes import ShapeLike, integers, is_several, one_axis
 from arrayctx.graph import Node, build
 from arrayctx.namespace.routine import routine
@@ -27,6 +27,7 @@ def concatenate(
     out: None = None,
     *,
     dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
 ) -> Node:
     """The arrays joined along an existing axis, or flattened and joined if *axis* is None."""
     if not arrays:
@@ -36,17 +37,18 @@ def concatenate(
         arrays, axis = [ravel(build.cast(x, common) if x.spec.weak else x) for x in arrays], 0
     if arrays[0].ndim == 0:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
-    if dtype is not None:
-        arrays = [same_kind_cast(each, dtype) for each in arrays]
+    if dtype is not None or casting != "same_kind":
+        wanted = build.common_dtype(arrays) if dtype is None else dtype
+        arrays = [same_kind_cast(each, wanted, casting) for each in arrays]
     return build.concatenate(arrays, one_axis(axis, arrays[0].ndim))
 
 
-def same_kind_cast(x: Node, dtype: DTypeLike) -> Node:
-    """*x* as a *dtype*, unless that would turn it into a lesser kind of number."""
+def same_kind_cast(x: Node, dtype: DTypeLike, casting: Casting = "same_kind") -> Node:
+    """*x* as a *dtype*, unless that would turn it into a lesser kind, or break another rule."""
     wanted = supported_dtype(dtype)
     own = build.common_dtype([x, build.constant(wanted.type(0))]) if x.spec.weak else x.dtype
-    if not np.can_cast(own, wanted, "same_kind"):
-        raise TypeError(f"cannot cast {x.spec} to {wanted} according to the rule 'same_kind'")
+    if not np.can_cast(own, wanted, casting):
+        raise TypeError(f"cannot cast {x.spec} to {wanted} according to the rule {casting!r}")
     return build.cast(x, wanted)
 
 
@@ -57,6 +59,7 @@ def stack(
     out: None = None,
     *,
     dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
 ) -> Node:
     """Arrays of one shape joined along a new axis."""
     shapes = list(dict.fromkeys(each.shape for each in arrays))
@@ -64,21 +67,29 @@ def stack(
         raise ValueError(
             f"all arrays to stack must have the same shape, not {shapes[0]} and {shapes[1]}"
         )
-    return concatenate([expand_dims(each, axis) for each in arrays], axis, dtype=dtype)
+    return concatenate(
+        [expand_dims(each, axis) for each in arrays], axis, dtype=dtype, casting=casting
+    )
 
 
 @routine()
-def vstack(tup: Sequence[Node], *, dtype: DTypeLike | None = None) -> Node:
+def vstack(
+    tup: Sequence[Node], *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Node:
     """The arrays joined as rows."""
     rows = [each if each.ndim > 1 else build.reshape(each, (1, each.size)) for each in tup]
-    return concatenate(rows, 0, dtype=dtype)
+    return concatenate(rows, 0, dtype=dtype, casting=casting)
 
 
 @routine()
-def hstack(tup: Sequence[Node], *, dtype: DTypeLike | None = None) -> Node:
+def hstack(
+    tup: Sequence[Node], *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Node:
     """The arrays joined as columns, or end to end if they are vectors."""
     parts = [each if each.ndim else ravel(each) for each in tup]
-    return concatenate(parts, int(any(each.ndim > 1 for each in parts[:1])), dtype=dtype)
+    return concatenate(
+        parts, int(any(each.ndim > 1 for each in parts[:1])), dtype=dtype, casting=casting
+    )
 
 
 @routine(views=True)

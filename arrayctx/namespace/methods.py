@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from types import MethodType
-from typing import TYPE_CHECKING, ClassVar, Literal, Self, TypeVar, cast
+from typing import TYPE_CHECKING, ClassVar, Self, TypeVar, cast
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from arrayctx.containers.protocol import is_array_container
-from arrayctx.core.dtypes import DType, HostArray, PythonScalar, is_scalar
+from arrayctx.core.dtypes import Casting, DType, HostArray, PythonScalar, is_scalar
 from arrayctx.core.shapes import Shape, ShapeLike
 from arrayctx.graph import Node
 from arrayctx.namespace import indexing, pointwise
-from arrayctx.namespace.call import AnyRoutine
-from arrayctx.namespace.dispatch import Export, invoke
+from arrayctx.namespace.call import AnyRoutine, forbids_copy
+from arrayctx.namespace.dispatch import UFUNC_METHODS, Export, invoke, is_binary_ufunc, ufunc_method
 from arrayctx.namespace.joining import same_kind_cast
 from arrayctx.namespace.names import FFTNamespace, LinalgNamespace, Namespace, lacking
 from arrayctx.namespace.routine import routine
+from arrayctx.namespace.standard import API_VERSIONS, DLPACK_HOST, Device, require_device
 from arrayctx.typing import Array
 
 ArrayT = TypeVar("ArrayT", bound="ArrayMethods")
@@ -108,6 +109,15 @@ class ArrayMethods:
 
     def _to_host(self, purpose: str) -> HostArray:
         raise NotImplementedError
+
+    @property
+    def _is_on_host(self) -> bool:
+        """Whether NumPy can read the entries where they are."""
+        return False
+
+    def _exported(self, purpose: str, writeable: bool = False) -> HostArray:
+        """The entries, in their own memory if that is the host's, and else as a copy."""
+        return self._to_host(purpose)
 
     def _defers_to(self, other: object) -> bool:
         """Whether the other operand's context should run an operator."""
@@ -201,7 +211,7 @@ class ArrayMethods:
         self,
         dtype: DTypeLike,
         order: str = "K",
-        casting: Literal["no", "equiv", "safe", "same_kind", "unsafe"] = "unsafe",
+        casting: Casting = "unsafe",
         *,
         copy: bool = True,
     ) -> Self:
@@ -226,11 +236,10 @@ class ArrayMethods:
         """A copy of the entries as a vector."""
         return self._call(Namespace.ravel.routine, self, order).copy()
 
-    def reshape(self, *shape: ShapeLike, order: str = "C") -> Self:
+    def reshape(self, *shape: ShapeLike, order: str = "C", copy: bool | None = None) -> Self:
         """The entries under another shape, given as a tuple or as separate lengths."""
-        return self._call(
-            Namespace.reshape.routine, self, shape[0] if len(shape) == 1 else shape, order
-        )
+        new, keywords = shape[0] if len(shape) == 1 else shape, {"copy": True} if copy else {}
+        return self._call(Namespace.reshape.routine, self, new, order, **keywords)
 
     def transpose(self, *axes: ShapeLike | None) -> Self:
         """The axes in another order, by default reversed."""
@@ -295,7 +304,9 @@ class ArrayMethods:
 
     # NumPy's protocols
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: object = None) -> HostArray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
+        if self._is_on_host:
+            return np.array(self._exported("make a NumPy array of"), dtype, copy=copy)
         raise TypeError(
             f"this {self.dtype} array of shape {self.shape} is not copied to the host silently. "
             "Call actx.to_numpy(x) for a NumPy array, or use the functions in actx.np."
@@ -312,8 +323,18 @@ class ArrayMethods:
                 "on a NumPy array. Use its result, and move arrays with actx.from_numpy(x) or "
                 "actx.to_numpy(x)."
             )
-        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-        return self._call(_routine_named(Namespace, name), *inputs, **kwargs)
+        name, routine = ufunc.__name__, _routine_named(Namespace, ufunc.__name__)
+        if method == "at":
+            raise TypeError(f"{name}.at() changes an array in place: use actx.np.at(x)[index]")
+        if routine and method != "__call__":
+            has_method = method in UFUNC_METHODS and is_binary_ufunc(routine)
+            name, routine = (
+                f"{name}.{method}",
+                ufunc_method(routine, method) if has_method else None,
+            )
+        if routine:
+            return self._call(routine, *inputs, **kwargs)
+        return self._left_to_numpy(getattr(ufunc, method), lacking(Namespace, name), inputs, kwargs)
 
     def __array_function__(
         self,
@@ -327,14 +348,77 @@ class ArrayMethods:
         if function in (np.result_type, np.can_cast):
             return getattr(Namespace, function.__name__)(*args, **kwargs)
         owner = _SUBMODULES.get(function.__module__.removeprefix("numpy.").split(".")[0], Namespace)
-        return self._call(_routine_named(owner, function.__name__), *args, **kwargs)
+        if routine := _routine_named(owner, function.__name__):
+            return self._call(routine, *args, **kwargs)
+        return self._left_to_numpy(function, lacking(owner, function.__name__), args, kwargs)
+
+    def _left_to_numpy(
+        self,
+        function: Callable[..., object],
+        refusal: str,
+        args: tuple[object, ...],
+        kwargs: Mapping[str, object],
+    ) -> object:
+        """A function that the namespace lacks, such as ``np.save``, of arrays on the host."""
+
+        def lent(value: object) -> object:
+            if isinstance(value, ArrayMethods) and value._is_on_host:
+                return value._exported(f"call NumPy's {function.__name__}() on")
+            if isinstance(value, list | tuple):
+                return (list if isinstance(value, list) else tuple)(map(lent, value))
+            return value
+
+        if not self._is_on_host:
+            raise TypeError(refusal)
+        # NumPy would ask again if it found this array in another kind of collection.
+        implementation = getattr(function, "_implementation", function)
+        return implementation(*map(lent, args), **{name: lent(x) for name, x in kwargs.items()})
+
+    # The Array API standard
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Namespace:
+        if api_version is not None and api_version not in API_VERSIONS:
+            raise ValueError(f"the Array API versions are {API_VERSIONS}, not {api_version!r}")
         return self._namespace()
 
+    @property
+    def device(self) -> Device:
+        """Where the entries are: ``"cpu"``, or PyOpenCL's or JAX's device."""
+        return self._namespace()._owner._device
 
-def _routine_named(owner: type, name: str) -> AnyRoutine:
+    def to_device(self, device: Device, /, *, stream: None = None) -> Self:
+        """This array, since a context has only one device. Any other is a ``ValueError``."""
+        require_device(device, self.device)
+        return self
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        """Where :meth:`__dlpack__` puts the entries, which is always on the host."""
+        return DLPACK_HOST
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """The array's own memory, read-only, if that is the host's. Otherwise a copy.
+
+        DLPack before 1.0 cannot say read-only, and so gets a copy unless it forbids that.
+        """
+        if forbids_copy(copy) and not self._is_on_host:
+            raise BufferError(f"an array on {self.device} is exported as a copy on the host")
+        is_old = max_version is None or max_version[0] < 1
+        entries = self._exported("export", writeable=is_old and forbids_copy(copy))
+        if copy is None and (is_old or not self._is_on_host):
+            copy = True
+        return cast("NDArray[np.number]", entries).__dlpack__(
+            stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+        )
+
+
+def _routine_named(owner: type, name: str) -> AnyRoutine | None:
     export = getattr(owner, name, None)
-    if not isinstance(export, Export):
-        raise TypeError(lacking(owner, name))
-    return export.routine
+    return export.routine if isinstance(export, Export) else None

@@ -3,48 +3,66 @@
 from __future__ import annotations
 
 import builtins
-from typing import TYPE_CHECKING, Generic, NoReturn, TypeVar, cast
+from typing import TYPE_CHECKING, Generic, NoReturn, Protocol, TypeVar, cast
 
 import numpy
 from numpy.typing import DTypeLike
 
-from arrayctx.core.dtypes import PYTHON_TYPES
+from arrayctx.containers.protocol import is_array_container
+from arrayctx.core.dtypes import PYTHON_TYPES, Casting, HostArray
+from arrayctx.core.shapes import Shape
 from arrayctx.core.spec import HasSpec
 from arrayctx.namespace import joining, pointwise, shape
 from arrayctx.namespace.deferred import DeferredRoutines
 from arrayctx.namespace.dispatch import Apply, Export, invoke
 from arrayctx.namespace.pointwise import ufunc
+from arrayctx.namespace.standard import API_VERSIONS, Device, NamespaceInfo, require_device
+from arrayctx.typing import Array
 from arrayctx.util.caching import Handle
 from arrayctx.util.records import record
 
 # These modules are imported when one of their routines is first used.
 if TYPE_CHECKING:
     from arrayctx.namespace import (
+        arranging,
+        calculus,
         counting,
         creation,
         einsums,
+        formulas,
         fourier,
+        grids,
         indexing,
+        matrices,
+        moments,
         products,
         quantiles,
         random,
         reductions,
         selecting,
         semirings,
+        skipping_nan,
         sorting,
         windows,
     )
 else:
+    arranging = DeferredRoutines("arranging")
+    calculus = DeferredRoutines("calculus")
     counting = DeferredRoutines("counting")
     creation = DeferredRoutines("creation")
     einsums = DeferredRoutines("einsums")
+    formulas = DeferredRoutines("formulas")
     fourier = DeferredRoutines("fourier")
+    grids = DeferredRoutines("grids")
     indexing = DeferredRoutines("indexing")
+    matrices = DeferredRoutines("matrices")
+    moments = DeferredRoutines("moments")
     products = DeferredRoutines("products")
     quantiles = DeferredRoutines("quantiles")
     random = DeferredRoutines("random")
     reductions = DeferredRoutines("reductions")
     selecting = DeferredRoutines("selecting")
+    skipping_nan = DeferredRoutines("skipping_nan")
     sorting = DeferredRoutines("sorting")
     semirings = DeferredRoutines("semirings")
     windows = DeferredRoutines("windows")
@@ -60,6 +78,14 @@ def lacking(owner: type, name: str) -> str:
         if isinstance(getattr(other, name, None), Export):
             return f"{here} has no {name}. There is {there}.{name}."
     return f"{here} has no {name}. To compute it on the host, call actx.to_numpy(x) first."
+
+
+class Owner(Protocol):
+    """What a namespace needs of its context, besides running calls."""
+
+    @property
+    def _device(self) -> Device: ...
+    def _from_dlpack(self, array: object, copy: bool | None) -> object: ...
 
 
 class _Incomplete(Handle):
@@ -121,14 +147,36 @@ class RandomNamespace(Handle):
 class Namespace(_Incomplete):
     """``actx.np``: NumPy's functions, on the arrays of one context and on containers of them."""
 
-    def __init__(self, apply: Apply) -> None:
-        self._apply = apply
+    __array_api_version__ = API_VERSIONS[-1]
+
+    def __init__(self, apply: Apply, owner: Owner) -> None:
+        self._apply, self._owner = apply, owner
         self.fft = FFTNamespace(apply)
         self.linalg = LinalgNamespace(apply)
 
     def at(self, x: T) -> At[T]:
         """Start an update of a copy of *x*, as in ``at(x)[0].set(1.0)``."""
         return At(self._apply, x)
+
+    @property
+    def mgrid(self) -> Grid:
+        """Coordinates on a grid, as in ``x, y = mgrid[0:4, 0:1:5j]``."""
+        return Grid(self._apply, sparse=False)
+
+    @property
+    def ogrid(self) -> Grid:
+        """Like :attr:`mgrid`, as one array for each axis, which broadcast."""
+        return Grid(self._apply, sparse=True)
+
+    def from_dlpack(
+        self, x: object, /, *, device: Device = None, copy: builtins.bool | None = None
+    ) -> Array:
+        """An array of this context from any library's. On the host they share their memory."""
+        require_device(device, self._owner._device)
+        return cast(Array, self._owner._from_dlpack(x, copy))
+
+    def __array_namespace_info__(self) -> NamespaceInfo:
+        return NamespaceInfo(self._owner._device)
 
     # Creation
     zeros = Export(creation.zeros)
@@ -149,6 +197,16 @@ class Namespace(_Incomplete):
     array = Export(creation.array)
     copy = Export(creation.copy)
     astype = Export(creation.astype)
+    ascontiguousarray = Export(creation.ascontiguousarray)
+    identity = Export(matrices.identity)
+    tri = Export(matrices.tri)
+    diag = Export(matrices.diag)
+    diagflat = Export(matrices.diagflat)
+    vander = Export(matrices.vander)
+    logspace = Export(grids.logspace)
+    geomspace = Export(grids.geomspace)
+    indices = Export(grids.indices)
+    ix_ = Export(grids.ix__)
 
     # Shape
     reshape = Export(shape.reshape)
@@ -167,6 +225,12 @@ class Namespace(_Incomplete):
     diagonal = Export(shape.diagonal)
     tile = Export(shape.tile)
     repeat = Export(shape.repeat)
+    atleast_1d = Export(arranging.atleast_1d)
+    atleast_2d = Export(arranging.atleast_2d)
+    atleast_3d = Export(arranging.atleast_3d)
+    fliplr = Export(arranging.fliplr)
+    flipud = Export(arranging.flipud)
+    rot90 = Export(arranging.rot90)
 
     # Joining and splitting
     concatenate = Export(joining.concatenate)
@@ -178,6 +242,12 @@ class Namespace(_Incomplete):
     unstack = Export(joining.unstack)
     diff = Export(joining.diff)
     pad = Export(joining.pad)
+    column_stack = Export(arranging.column_stack)
+    dstack = Export(arranging.dstack)
+    append = Export(arranging.append)
+    array_split = Export(arranging.array_split)
+    hsplit = Export(arranging.hsplit)
+    vsplit = Export(arranging.vsplit)
 
     # Arithmetic
     add = Export(ufunc("add"))
@@ -223,6 +293,15 @@ class Namespace(_Incomplete):
     imag = Export(pointwise.imag)
     angle = Export(pointwise.angle)
     isclose = Export(pointwise.isclose)
+    nextafter = Export(ufunc("nextafter"))
+    float_power = Export(formulas.float_power)
+    heaviside = Export(formulas.heaviside)
+    select = Export(formulas.select)
+    nan_to_num = Export(formulas.nan_to_num)
+    deg2rad = Export(formulas.deg2rad)
+    radians = deg2rad
+    rad2deg = Export(formulas.rad2deg)
+    degrees = rad2deg
 
     # Comparison, logic and bits
     equal = Export(ufunc("equal"))
@@ -234,6 +313,10 @@ class Namespace(_Incomplete):
     isnan = Export(ufunc("isnan"))
     isinf = Export(ufunc("isinf"))
     isfinite = Export(ufunc("isfinite"))
+    isposinf = Export(formulas.isposinf)
+    isneginf = Export(formulas.isneginf)
+    isreal = Export(formulas.isreal)
+    iscomplex = Export(formulas.iscomplex)
     logical_and = Export(ufunc("logical_and"))
     logical_or = Export(ufunc("logical_or"))
     logical_xor = Export(ufunc("logical_xor"))
@@ -279,6 +362,10 @@ class Namespace(_Incomplete):
     log1p = Export(ufunc("log1p"))
     erf = Export(ufunc("erf"))
     erfc = Export(ufunc("erfc"))
+    logaddexp = Export(ufunc("logaddexp"))
+    lgamma = Export(ufunc("lgamma"))
+    digamma = Export(formulas.digamma)
+    sinc = Export(formulas.sinc)
 
     # Reductions
     sum = Export(reductions.sum_)
@@ -302,6 +389,29 @@ class Namespace(_Incomplete):
     cumulative_prod = Export(reductions.cumulative_prod)
     array_equal = Export(reductions.array_equal)
     allclose = Export(reductions.allclose)
+    ptp = Export(moments.ptp)
+    average = Export(moments.average)
+    cov = Export(moments.cov)
+    corrcoef = Export(moments.corrcoef)
+    nansum = Export(skipping_nan.nansum)
+    nanprod = Export(skipping_nan.nanprod)
+    nanmin = Export(skipping_nan.nanmin)
+    nanmax = Export(skipping_nan.nanmax)
+    nanargmin = Export(skipping_nan.nanargmin)
+    nanargmax = Export(skipping_nan.nanargmax)
+    nanmean = Export(skipping_nan.nanmean)
+    nanvar = Export(skipping_nan.nanvar)
+    nanstd = Export(skipping_nan.nanstd)
+    nancumsum = Export(skipping_nan.nancumsum)
+    nancumprod = Export(skipping_nan.nancumprod)
+
+    # Sampled functions and polynomials
+    gradient = Export(calculus.gradient)
+    trapezoid = Export(calculus.trapezoid)
+    interp = Export(calculus.interp)
+    convolve = Export(calculus.convolve)
+    correlate = Export(calculus.correlate)
+    polyval = Export(calculus.polyval)
 
     # Products
     dot = Export(products.dot)
@@ -309,6 +419,8 @@ class Namespace(_Incomplete):
     vecdot = Export(products.vecdot)
     matmul = Export(products.matmul)
     outer = Export(products.outer)
+    inner = Export(products.inner)
+    kron = Export(matrices.kron)
     tensordot = Export(products.tensordot)
     cross = Export(products.cross)
     trace = Export(products.trace)
@@ -362,9 +474,48 @@ class Namespace(_Incomplete):
         return numpy.result_type(*map(_as_promoted, arrays_and_dtypes))
 
     @staticmethod
-    def can_cast(from_: object, to: DTypeLike, /) -> builtins.bool:
+    def can_cast(from_: object, to: DTypeLike, /, casting: Casting = "safe") -> builtins.bool:
         """Whether *to* holds every value of a dtype, or of an array's dtype."""
-        return numpy.can_cast(_as_promoted(from_), to)
+        return numpy.can_cast(_as_promoted(from_), to, casting)
+
+    broadcast_shapes = staticmethod(numpy.broadcast_shapes)
+    promote_types, issubdtype = staticmethod(numpy.promote_types), staticmethod(numpy.issubdtype)
+
+    @staticmethod
+    def shape(a: object) -> Shape:
+        """The shape of an array, a number or nested lists of them."""
+        return numpy.shape(_described(a))
+
+    @staticmethod
+    def ndim(a: object) -> int:
+        """How many axes that shape has."""
+        return numpy.ndim(_described(a))
+
+    @staticmethod
+    def size(a: object, axis: int | None = None) -> int:
+        """How many entries there are, in all or along an axis."""
+        return numpy.size(_described(a), axis)
+
+    @staticmethod
+    def iscomplexobj(x: object) -> builtins.bool:
+        """Whether the dtype is complex."""
+        return numpy.iscomplexobj(_described(x))
+
+    @staticmethod
+    def isrealobj(x: object) -> builtins.bool:
+        """Whether the dtype is not complex."""
+        return numpy.isrealobj(_described(x))
+
+
+def _described(value: object) -> HostArray:
+    """A NumPy array with the shape and dtype of *value*, which is not read."""
+    if isinstance(value, list | tuple):
+        return numpy.asarray(list(map(_described, value)))
+    if not (hasattr(value, "shape") and hasattr(value, "dtype")):
+        if is_array_container(value):
+            raise TypeError(f"a {type(value).__name__} has no one shape and dtype: ask its arrays")
+        return numpy.asarray(value)
+    return numpy.broadcast_to(numpy.zeros((), value.dtype), value.shape)
 
 
 def _as_promoted(value: object) -> DTypeLike:
@@ -418,3 +569,15 @@ class At(Generic[T]):
         if self._index is None:
             raise TypeError("say which entries to update, as in at(x)[0].set(values)")
         return cast(T, invoke(self._apply, update, self._array, self._index, values, combine))
+
+
+class Grid(Handle):
+    """``actx.np.mgrid`` and ``actx.np.ogrid``. A step such as ``5j`` means five points."""
+
+    def __init__(self, apply: Apply, sparse: bool) -> None:
+        self._apply, self._sparse = apply, sparse
+
+    def __getitem__(self, key: slice | tuple[slice, ...]) -> Array:
+        from arrayctx.namespace.grids import grid, grid_arguments
+
+        return cast(Array, invoke(self._apply, grid, *grid_arguments(key, self._sparse)))

@@ -11,7 +11,7 @@ from typing import SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
-from arrayctx.core.dtypes import FLOAT64, integer_range, supported_dtype
+from arrayctx.core.dtypes import FLOAT64, Casting, DType, integer_range, supported_dtype
 from arrayctx.graph import Constant, Node, build, scopes
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.routine import Routine, Table, routine, unless_given
@@ -23,15 +23,23 @@ MAX_MULTIPLIED_POWER = 8
 _pointwise_routine = functools.partial(routine, weak=True, on_scalars=True)
 
 
+def _asked(dtype: DTypeLike | None) -> DType | None:
+    return None if dtype is None else supported_dtype(dtype)
+
+
 def ufunc(name: str) -> Routine[..., Node]:
     """The routine for a row of the operation table."""
     row = FUNCTIONS[name]
 
-    def unary(x: Node, /, *, dtype: DTypeLike | None = None) -> Node:
-        return pointwise(name, x, dtype=None if dtype is None else supported_dtype(dtype))
+    def unary(
+        x: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+    ) -> Node:
+        return pointwise(name, x, dtype=_asked(dtype), casting=casting)
 
-    def binary(x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None) -> Node:
-        return pointwise(name, x1, x2, dtype=None if dtype is None else supported_dtype(dtype))
+    def binary(
+        x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+    ) -> Node:
+        return pointwise(name, x1, x2, dtype=_asked(dtype), casting=casting)
 
     assert row.promotes_like is not None
     function: Callable[..., Node] = unary if row.promotes_like.nin == 1 else binary
@@ -41,9 +49,11 @@ def ufunc(name: str) -> Routine[..., Node]:
 
 
 @_pointwise_routine()
-def power(x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None) -> Node:
+def power(
+    x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Node:
     """``x1 ** x2``. An integer to a negative integer power is an error."""
-    result = pointwise("power", x1, x2, dtype=None if dtype is None else supported_dtype(dtype))
+    result = pointwise("power", x1, x2, dtype=_asked(dtype), casting=casting)
     base, exponent = result.inputs
     known = exponent.op.value if isinstance(exponent.op, Constant) else None
     if result.dtype.kind == "i" and result.size:
@@ -149,6 +159,8 @@ def clip(
     *,
     min: Node | None = None,
     max: Node | None = None,
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
 ) -> Node:
     """*a* moved into an interval. A bound that is None does not apply."""
     if (a_min or a_max) and (min or max):
@@ -158,10 +170,11 @@ def clip(
     bounds = {
         name: each for name, each in given.items() if each and not _never_binds(name, each, a)
     }
-    result = cast(a, build.common_dtype([a, *bounds.values()]))
+    apply = functools.partial(pointwise, dtype=_asked(dtype), casting=casting)
+    result = a if dtype is not None else cast(a, build.common_dtype([a, *bounds.values()]))
     for name, bound in bounds.items():
-        result = pointwise(name, result, _no_looser_than_needed(name, bound, a))
-    return result if bounds else pointwise("positive", result)
+        result = apply(name, result, _no_looser_than_needed(name, bound, a))
+    return result if bounds else apply("positive", result)
 
 
 def _never_binds(function: str, bound: Node, a: Node) -> bool:

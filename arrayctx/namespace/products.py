@@ -37,7 +37,8 @@ def _contract(name: str, a: Node, a_axes: Sequence[int], b: Node, b_axes: Sequen
     return build.einsum([a, b], labels, [k for k in (*labels[0], *labels[1]) if k not in a_axes])
 
 
-def _conjugate(x: Node) -> Node:
+def conjugated(x: Node) -> Node:
+    """The complex conjugate, in the dtype of *x*."""
     return pointwise("conjugate", x) if x.dtype.kind == "c" else x
 
 
@@ -60,12 +61,20 @@ def dot(a: Node, b: Node, out: None = None) -> Node:
     return _contract("dot", a, [a.ndim - 1], b, [max(b.ndim - 2, 0)])
 
 
+@routine(on_scalars=True)
+def inner(a: Node, b: Node, /) -> Node:
+    """The sum of products over the last axes of both."""
+    if a.ndim == 0 or b.ndim == 0:
+        return pointwise("multiply", a, b)
+    return _contract("inner", a, [a.ndim - 1], b, [b.ndim - 1])
+
+
 @routine(on_scalars=True, collapse="add")
 def vdot(a: Node, b: Node, /) -> Node:
     """The sum of ``conj(a) * b`` over all entries."""
     if a.shape != b.shape:
         a, b = ravel(a), ravel(b)
-    return _contract("vdot", _conjugate(a), range(a.ndim), b, range(b.ndim))
+    return _contract("vdot", conjugated(a), range(a.ndim), b, range(b.ndim))
 
 
 @routine()
@@ -75,7 +84,7 @@ def vecdot(x1: Node, x2: Node, /, *, axis: SupportsIndex = -1) -> Node:
     _require_aligned("vecdot", x1, [-1], x2, [-1])
     ndim = len(broadcast_shapes(x1.shape, x2.shape))
     return build.einsum(
-        [_conjugate(x1), x2], [range(-x1.ndim, 0), range(-x2.ndim, 0)], range(-ndim, -1)
+        [conjugated(x1), x2], [range(-x1.ndim, 0), range(-x2.ndim, 0)], range(-ndim, -1)
     )
 
 

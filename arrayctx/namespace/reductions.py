@@ -20,7 +20,7 @@ from arrayctx.ops import FUNCTIONS, identity_element
 _reduction = functools.partial(routine, weak=True, on_scalars=True, collapse="flatten")
 
 
-def _fold(
+def fold(
     name: str,
     x: Node,
     axis: AxesLike,
@@ -65,7 +65,7 @@ def sum_(
     where: Node | None = None,
 ) -> Node:
     """The sum over some axes, by default over all."""
-    return _fold("add", _widened(a, dtype), axis, keepdims, initial, where)
+    return fold("add", _widened(a, dtype), axis, keepdims, initial, where)
 
 
 @_reduction()
@@ -79,7 +79,7 @@ def prod(
     where: Node | None = None,
 ) -> Node:
     """The product over some axes, by default over all."""
-    return _fold("multiply", _widened(a, dtype), axis, keepdims, initial, where)
+    return fold("multiply", _widened(a, dtype), axis, keepdims, initial, where)
 
 
 @_reduction()
@@ -92,7 +92,7 @@ def max_(
     where: Node | None = None,
 ) -> Node:
     """The greatest entry along some axes, or NaN if there is one."""
-    return _fold("maximum", a, axis, keepdims, initial, where)
+    return fold("maximum", a, axis, keepdims, initial, where)
 
 
 @_reduction()
@@ -105,7 +105,7 @@ def min_(
     where: Node | None = None,
 ) -> Node:
     """The least entry along some axes, or NaN if there is one."""
-    return _fold("minimum", a, axis, keepdims, initial, where)
+    return fold("minimum", a, axis, keepdims, initial, where)
 
 
 @_reduction()
@@ -118,7 +118,7 @@ def all_(
     where: Node | None = None,
 ) -> Node:
     """Whether no entry along some axes is zero."""
-    return _fold("multiply", cast(a, BOOL), axis, keepdims, None, where)
+    return fold("multiply", cast(a, BOOL), axis, keepdims, None, where)
 
 
 @_reduction()
@@ -131,13 +131,13 @@ def any_(
     where: Node | None = None,
 ) -> Node:
     """Whether some entry along some axes is not zero."""
-    return _fold("add", cast(a, BOOL), axis, keepdims, None, where)
+    return fold("add", cast(a, BOOL), axis, keepdims, None, where)
 
 
 @_reduction()
 def count_nonzero(a: Node, axis: AxesLike = None, *, keepdims: bool = False) -> Node:
     """How many entries along some axes are not zero."""
-    return _fold("add", cast(cast(a, BOOL), INT64), axis, keepdims)
+    return fold("add", cast(cast(a, BOOL), INT64), axis, keepdims)
 
 
 @_reduction()
@@ -240,10 +240,10 @@ def _first_index_of(extremum: str, a: Node, axis: SupportsIndex | None, keepdims
     length = a.shape[along]
     if length == 0:
         raise ValueError(f"an empty axis of an array of shape {a.shape} has no {extremum}")
-    hit = pointwise("equal", a, _fold(extremum, a, along, keepdims=True))
+    hit = pointwise("equal", a, fold(extremum, a, along, keepdims=True))
     positions = build.reshape(build.iota(length), (length, *[1] * (a.ndim - along - 1)))
     candidates = build.where(pointwise("logical_or", hit, pointwise("isnan", a)), positions, length)
-    return _fold("minimum", candidates, along, keepdims)
+    return fold("minimum", candidates, along, keepdims)
 
 
 @routine()

@@ -35,20 +35,26 @@ def _check_order(order: object, ndim: int) -> None:
 
 
 def _numpy_reshape(
-    a: np.ndarray[tuple[int, ...]], /, shape: ShapeLike, order: Order = "C"
+    a: np.ndarray[tuple[int, ...]],
+    /,
+    shape: ShapeLike,
+    order: Order = "C",
+    *,
+    copy: bool | None = None,
 ) -> object:
     _check_order(order, np.ndim(a))
-    return np.reshape(a, shape, order="F" if order == "F" else "C")
+    return np.reshape(a, shape, order="F" if order == "F" else "C", copy=copy)
 
 
 @routine(_numpy_reshape, views=True)
-def reshape(a: Node, /, shape: ShapeLike, order: Order = "C") -> Node:
+def reshape(a: Node, /, shape: ShapeLike, order: Order = "C", *, copy: bool | None = None) -> Node:
     """The entries of *a* under another shape, in which one length may be -1."""
     _check_order(order, a.ndim)
     new = resolve_reshape(a.shape, shape)
-    return (
+    result = (
         transpose(build.reshape(transpose(a), new[::-1])) if order == "F" else build.reshape(a, new)
     )
+    return build.copy(result) if copy else result
 
 
 @routine(lambda a, order="C": _numpy_reshape(a, np.size(a), order), views=True)

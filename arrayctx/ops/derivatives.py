@@ -2,7 +2,7 @@
 
 An entry has a formula for each operand: the result's tangent, given that operand's tangent ``t``.
 It is Python in the operands ``a`` and ``b``, the result ``y``, a ``half`` of that dtype and the
-table's functions, and must be linear in ``t``. An empty formula is zero.
+table's functions and ``digamma``, and must be linear in ``t``. An empty formula is zero.
 Ties and kinks follow JAX.
 """
 
@@ -10,6 +10,8 @@ _EXTREMUM = (
     "where(a == y, t * where(b == y, half, 1), 0)",
     "where(b == y, t * where(a == y, half, 1), 0)",
 )
+#: The logistic function, in a form whose own derivatives do not overflow.
+_SHARE = "t * exp(-logaddexp(0, where(logical_and(isinf(a), a == b), 0, {})))"
 _MODULUS = ("where(a >= 0, t, -t)",)
 
 DERIVATIVES: dict[str, tuple[str, ...]] = {
@@ -69,6 +71,9 @@ DERIVATIVES: dict[str, tuple[str, ...]] = {
     "log1p": ("t / (a + 1)",),
     "erf": ("t * (1.1283791670955126 * exp(-(a * a)))",),
     "erfc": ("t * (-1.1283791670955126 * exp(-(a * a)))",),
+    "lgamma": ("t * digamma(a)",),
+    "logaddexp": (_SHARE.format("b - a"), _SHARE.format("a - b")),
+    "nextafter": ("t", ""),
 }
 
 #: Where a complex operand needs another formula.

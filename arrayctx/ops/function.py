@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from arrayctx.core.dtypes import FLOAT32, DType, HostArray, supported_dtype
+from arrayctx.core.dtypes import FLOAT32, Casting, DType, HostArray, supported_dtype
 
 #: An operand as promotion sees it: a dtype, or the type of a weak Python number.
 OperandType: TypeAlias = DType | type
@@ -30,10 +30,13 @@ class Function:
     cost: int = field(default=1, repr=False)
 
     def resolve(
-        self, operands: Sequence[OperandType], dtype: DType | None = None
+        self,
+        operands: Sequence[OperandType],
+        dtype: DType | None = None,
+        casting: Casting = "same_kind",
     ) -> tuple[list[DType], DType]:
         """The dtypes to which NumPy casts *operands*, and the dtype of its result."""
-        casts, result = _resolve(self, dtype, *operands)
+        casts, result = _resolve(self, dtype, casting, *operands)
         return list(casts), result
 
     def c_for(self, dtype: DType) -> str | None:
@@ -43,14 +46,14 @@ class Function:
 
 @functools.lru_cache(maxsize=4096, typed=True)  # float64 equals float, which promotes otherwise.
 def _resolve(
-    function: Function, dtype: DType | None, *operands: OperandType
+    function: Function, dtype: DType | None, casting: Casting, *operands: OperandType
 ) -> tuple[Sequence[DType], DType]:
     assert function.promotes_like is not None
     what = f"{function.name}({', '.join(getattr(t, '__name__', str(t)) for t in operands)})"
     try:
         signature = (*[None] * len(operands), dtype)
         *inputs, output = function.promotes_like.resolve_dtypes(
-            (*operands, None), signature=signature
+            (*operands, None), signature=signature, casting=casting
         )
     except TypeError as error:
         raise TypeError(f"{what} is not defined: {error}") from None

@@ -46,11 +46,18 @@ def _extremum(ufunc: np.ufunc, beats: str, nan_operand: str) -> Function:
     )
 
 
+def _lgamma(x: float) -> float:
+    try:
+        return math.lgamma(x)
+    except (OverflowError, ValueError):  # Python raises where C returns infinity.
+        return math.inf
+
+
 def _special(function: Callable[[float], float]) -> Function:
     def on_host(x: HostArray) -> HostArray:
         return np.asarray(np.frompyfunc(function, 1, 1)(x), x.dtype)
 
-    name = function.__name__
+    name = function.__name__.removeprefix("_")
     return Function(name, on_host, np.cbrt, {"f": f"{name}(a)"}, TRANSCENDENTAL)
 
 
@@ -142,6 +149,9 @@ _ROWS = [
     _libm(np.hypot),
     _special(math.erf),
     _special(math.erfc),
+    _special(_lgamma),
+    _row(np.logaddexp, TRANSCENDENTAL),
+    _row(np.nextafter, 4),
 ]  # fmt: skip
 
 FUNCTIONS = {row.name: row for row in _ROWS}

@@ -87,6 +87,10 @@ class Target(ABC, Generic[B]):
     def release_memory(self) -> None:
         """Give back the memory that is kept for reuse, if any is."""
 
+    def can_overwrite(self, buffer: B) -> bool:
+        """Whether *buffer* may be donated, which another library's memory may not."""
+        return True
+
     def can_read(self, buffer: B) -> bool:
         """Whether *buffer* will have entries, which it does not inside a user's own ``jax.jit``."""
         return True

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from arrayctx.graph import Node, Pointwise, build
+from arrayctx.graph.build.digamma import digamma
 from arrayctx.ops.derivatives import COMPLEX_DERIVATIVES, DERIVATIVES
 
 _OPERATORS = {
@@ -17,6 +18,8 @@ _OPERATORS = {
     ast.Eq: "equal",
     ast.GtE: "greater_equal",
 }
+#: The functions in formulas that ``build.pointwise`` does not make.
+_BUILDERS: dict[str, Callable[..., Node]] = {"where": build.where, "digamma": digamma}
 
 
 def partial_tangent(node: Node, position: int, tangent: Node) -> Node | None:
@@ -53,4 +56,4 @@ def _evaluate(tree: ast.expr, names: Mapping[str, Node]) -> Node:
         case _:
             raise SyntaxError(f"{ast.unparse(tree)} has no place in a derivative")
     nodes = [_evaluate(each, names) for each in operands]
-    return build.where(*nodes) if function == "where" else build.pointwise(function, *nodes)
+    return _BUILDERS.get(function, functools.partial(build.pointwise, function))(*nodes)

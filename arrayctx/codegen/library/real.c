@@ -19,6 +19,19 @@ T floor_divide_from_fmod_T(T a, T b, T r)
     return b == 0 ? plain : q == 0 ? copysign_T(0, plain) : q - whole > (T)0.5 ? whole + 1 : whole;
 }
 
+// Equal infinities have no difference.
+T logaddexp_T(T a, T b)
+{
+    return maximum_T(a, b) + inline_log1p_T(inline_exp_T(a == b ? 0 : -fabs_T(a - b)));
+}
+
+T nextafter_T(T a, T b)
+{
+    U bits = as_I(a);
+    T next = a == 0 ? copysign_T(as_T((U)1), b) : as_T((a < b) == (a > 0) ? bits + 1 : bits - 1);
+    return (a != a) | (b != b) ? a + b : a == b ? b : next;
+}
+
 // Integers that are ordered as the numbers are, with NaN at the winning end. The compiler
 // vectorises a search for the greatest integer, but not one that must notice NaN.
 I rank_for_maximum_T(T a)

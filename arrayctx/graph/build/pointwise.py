@@ -14,6 +14,7 @@ from arrayctx.core.dtypes import (
     FLOAT64,
     PYTHON_TYPES,
     UINT64,
+    Casting,
     DType,
     Scalar,
     as_scalar,
@@ -32,7 +33,9 @@ from arrayctx.ops.function import OperandType
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 
 
-def pointwise(name: str, *operands: Node | Scalar, dtype: DType | None = None) -> Node:
+def pointwise(
+    name: str, *operands: Node | Scalar, dtype: DType | None = None, casting: Casting = "same_kind"
+) -> Node:
     """The scalar function *name* of the operation table, applied as NumPy applies it."""
     function = FUNCTIONS[name]
     nodes = [constant(operand) for operand in operands]
@@ -42,7 +45,7 @@ def pointwise(name: str, *operands: Node | Scalar, dtype: DType | None = None) -
         return _compare_integers(function, *nodes)
     if all(node.spec.weak for node in nodes):
         nodes = [_strong(node) for node in nodes]
-    dtypes, result = function.resolve([_operand_type(node) for node in nodes], dtype)
+    dtypes, result = function.resolve([_operand_type(node) for node in nodes], dtype, casting)
     return apply(function, [cast(*pair) for pair in zip(nodes, dtypes, strict=True)], result)
 
 

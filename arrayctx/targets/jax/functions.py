@@ -51,6 +51,10 @@ def _floor_divide(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.where(b == 0, exact, jnp.where(quotient == 0, jnp.copysign(0, exact), whole))
 
 
+def _lgamma(a: jax.Array) -> jax.Array:
+    return jnp.where((a == 1) | (a == 2), 0, jax.lax.lgamma(a))
+
+
 def _part_by_part(function: ScalarFunction) -> ScalarFunction:
     """XLA takes ``(a - b) + b`` and ``a + 0`` for ``a``, if they are complex."""
     return lambda a, b: jax.lax.complex(function(a.real, b.real), function(a.imag, b.imag))
@@ -68,6 +72,7 @@ def _keeping_nan(extremum: ScalarFunction) -> ScalarFunction:
 _MENDED: dict[tuple[str, str], ScalarFunction] = {
     ("erf", "f"): jax.scipy.special.erf,
     ("erfc", "f"): jax.scipy.special.erfc,
+    ("lgamma", "f"): _lgamma,
     ("sign", "f"): lambda a: jnp.where(a == 0, 0, jnp.sign(a)),
     ("add", "c"): _part_by_part(jnp.add),
     ("subtract", "c"): _part_by_part(jnp.subtract),

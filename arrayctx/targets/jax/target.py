@@ -154,6 +154,12 @@ class _JAXExecutable(Executable[jax.Array]):
         return ProgramPlan(describe_device(), tuple(kernels), temporary_bytes, source)
 
 
+def default_device() -> object:
+    """The device on which JAX puts new arrays."""
+    chosen = jax.default_device.value
+    return jax.devices(chosen)[0] if isinstance(chosen, str | None) else chosen
+
+
 def describe_device() -> str:
     """The device on which JAX computes by default."""
     return f"JAX ({jax.devices()[0].device_kind})"

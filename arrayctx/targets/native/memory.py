@@ -7,6 +7,7 @@ import math
 import weakref
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -120,3 +121,24 @@ class Scratch:
 def as_array(memory: Memory, spec: ArraySpec) -> HostArray:
     """The entries in *memory*, not copied. The caller keeps *memory* while it uses them."""
     return np.frombuffer(memory, spec.dtype, math.prod(spec.shape)).reshape(spec.shape)
+
+
+@dataclass(frozen=True)
+class _Loan:
+    """The base of a NumPy array. It keeps the very object that the pool and donation watch."""
+
+    memory: Memory
+    __array_interface__: dict[str, object]
+
+
+def lent(memory: Memory, spec: ArraySpec, writeable: bool) -> HostArray:
+    """The entries in *memory*, not copied, for any length of time."""
+    interface = as_array(memory, spec).__array_interface__
+    return np.asarray(_Loan(memory, interface | {"data": (interface["data"][0], not writeable)}))
+
+
+def borrowed(array: HostArray) -> Memory | None:
+    """The memory of *array*, if kernels can read it as it is. Only such memory is read-only."""
+    if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
+        return None
+    return array.reshape(-1).view(np.uint8).data.toreadonly()

@@ -51,6 +51,9 @@ class NativeTarget(Target[Memory]):
     def duplicate(self, buffer: Memory, spec: ArraySpec) -> Memory:
         return self.upload(as_array(buffer, spec))
 
+    def can_overwrite(self, buffer: Memory) -> bool:
+        return not (isinstance(buffer, memoryview) and buffer.readonly)
+
     def wait(self, buffers: Iterable[Memory]) -> None:
         """Every call has ended by the time that it returns."""
 

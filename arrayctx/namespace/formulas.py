@@ -1,0 +1,167 @@
+"""Pointwise functions that are short formulas in others."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from arrayctx.core.dtypes import BOOL, FLOAT64, HostArray, inexact_dtype
+from arrayctx.graph import Node, build, scopes
+from arrayctx.graph.build import cast, pointwise, where
+from arrayctx.graph.build import digamma as gamma
+from arrayctx.namespace.pointwise import imag, power
+from arrayctx.namespace.routine import routine
+from arrayctx.namespace.shorthand import add, both, divide, equal, less, multiply
+from arrayctx.ops import FUNCTIONS
+
+_pointwise_routine = functools.partial(routine, weak=True, on_scalars=True)
+
+
+def _as_real(x: Node, name: str) -> Node:
+    """*x* in the dtype in which a function of real numbers takes it."""
+    if x.dtype.kind == "c":
+        raise TypeError(f"{name}() takes real numbers, not {x.dtype}")
+    return cast(x, FUNCTIONS["fabs"].resolve([x.dtype])[1])
+
+
+@_pointwise_routine()
+def deg2rad(x: Node, /) -> Node:
+    """Degrees as radians."""
+    return multiply(_as_real(x, "deg2rad"), math.pi / 180)
+
+
+@_pointwise_routine()
+def rad2deg(x: Node, /) -> Node:
+    """Radians as degrees."""
+    return multiply(_as_real(x, "rad2deg"), 180 / math.pi)
+
+
+@_pointwise_routine()
+def heaviside(x1: Node, x2: Node, /) -> Node:
+    """0 where *x1* is negative, 1 where it is positive, and *x2* where it is zero."""
+    x1, x2 = pointwise("copysign", x1, x2).inputs  # That has the same promotion.
+    return where(equal(x1, 0), x2, pointwise("maximum", pointwise("sign", x1), 0))
+
+
+@_pointwise_routine()
+def float_power(x1: Node, x2: Node, /) -> Node:
+    """``x1 ** x2`` in double precision."""
+    dtype = np.result_type(x1.dtype, x2.dtype, FLOAT64)
+    return power(cast(x1, dtype), cast(x2, dtype))
+
+
+@routine(on_scalars=True)
+def sinc(x: Node) -> Node:
+    """``sin(pi * x) / (pi * x)``, and 1 at zero."""
+    angle = multiply(cast(x, inexact_dtype(x.dtype)), math.pi)
+    # The quotient is exact enough, but its derivative cancels near zero.
+    near = less(pointwise("absolute", angle), 0.1) if scopes.current.derivatives else equal(x, 0)
+    series = build.full((), 1, angle.dtype)
+    if scopes.current.derivatives:
+        square = pointwise("square", where(near, angle, 0))
+        for k in (10, 8, 6, 4, 2):
+            series = add(multiply(multiply(square, series), -1 / (k * (k + 1))), 1)
+    away = where(near, 1, angle)
+    return where(near, series, divide(pointwise("sin", away), away))
+
+
+@_pointwise_routine(None)
+def digamma(x: Node, /) -> Node:
+    """The derivative of ``lgamma``."""
+    return gamma.digamma(_as_real(x, "digamma"))
+
+
+def _is_infinite(x: Node, infinity: float) -> Node:
+    if x.dtype.kind == "c":
+        raise TypeError(f"the sign of an infinity is ambiguous in {x.dtype}")
+    return equal(x, infinity)
+
+
+@routine(on_scalars=True)
+def isposinf(x: Node) -> Node:
+    """Where *x* is positive infinity."""
+    return _is_infinite(x, math.inf)
+
+
+@routine(on_scalars=True)
+def isneginf(x: Node) -> Node:
+    """Where *x* is negative infinity."""
+    return _is_infinite(x, -math.inf)
+
+
+@routine(on_scalars=True)
+def isreal(x: Node) -> Node:
+    """Where the imaginary part is zero."""
+    return equal(imag(x), 0)
+
+
+@routine(on_scalars=True)
+def iscomplex(x: Node) -> Node:
+    """Where the imaginary part is not zero."""
+    return pointwise("not_equal", imag(x), 0)
+
+
+@routine(weak=True)
+def select(
+    condlist: Sequence[Node], choicelist: Sequence[Node], default: Node | None = None
+) -> Node:
+    """The entry of the first choice whose condition holds, or else of *default*, which is 0."""
+    if len(condlist) != len(choicelist) or not condlist:
+        raise ValueError(
+            f"select() needs as many choices as conditions, and at least one: it got "
+            f"{len(choicelist)} and {len(condlist)}"
+        )
+    if wrong := [each.dtype for each in condlist if each.dtype != BOOL]:
+        raise TypeError(f"the conditions of select() must be boolean, not {wrong[0]}")
+    default = default or build.constant(0)
+    dtype = build.common_dtype([*choicelist, default])
+    result = cast(cast(default, default.dtype), dtype)
+    for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
+        result = where(condition, cast(cast(choice, choice.dtype), dtype), result)
+    return result
+
+
+def _numpy_nan_to_num(
+    x: HostArray,
+    copy: bool = True,
+    nan: float | None = None,
+    posinf: float | None = None,
+    neginf: float | None = None,
+) -> object:
+    """It always copies, as no function of the namespace changes its operands."""
+    return np.nan_to_num(x, nan=0.0 if nan is None else nan, posinf=posinf, neginf=neginf)
+
+
+@_pointwise_routine(_numpy_nan_to_num)
+def nan_to_num(
+    x: Node,
+    copy: bool = True,
+    nan: Node | None = None,
+    posinf: Node | None = None,
+    neginf: Node | None = None,
+) -> Node:
+    """*x* with numbers for NaN and the infinities: by default 0, and the largest of each sign."""
+    x = cast(x, x.dtype)
+    if x.dtype.kind not in "fc":
+        return x
+    if x.dtype.kind == "c":
+        parts = [pointwise(part, x) for part in ("real", "imag")]
+        re, im = (nan_to_num(part, copy, nan, posinf, neginf) for part in parts)
+        finite = both(pointwise("isfinite", re), pointwise("isfinite", im))
+        message = "nan_to_num() replaces the parts of complex numbers only by finite numbers"
+        result = add(re, multiply(im, 1j))
+        if not (nan or posinf or neginf):
+            return result
+        return build.fail_if(pointwise("logical_not", finite), ValueError, message, result)
+    largest = float(np.finfo(x.dtype.name).max)
+    result = x
+    for condition, given, default in [
+        (pointwise("isnan", x), nan, 0.0),
+        (isposinf(x), posinf, largest),
+        (isneginf(x), neginf, -largest),
+    ]:
+        result = where(condition, cast(given or build.constant(default), x.dtype), result)
+    return result

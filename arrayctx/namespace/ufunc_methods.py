@@ -1,0 +1,164 @@
+"""``outer``, ``reduce`` and ``accumulate``, for the functions of two operands."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import SupportsIndex
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from arrayctx.core.dtypes import BOOL, DType, sum_dtype, supported_dtype
+from arrayctx.core.shapes import AxesLike, one_axis, removed_axes
+from arrayctx.graph import Node, build
+from arrayctx.graph.build import cast, pointwise
+from arrayctx.namespace import reductions, skipping_nan
+from arrayctx.namespace.joining import unstack
+from arrayctx.namespace.routine import Routine
+from arrayctx.namespace.shape import expand_dims, moveaxis, squeeze
+
+#: The functions that a primitive folds, with the name that it knows them by.
+_PRIMITIVE = {
+    **{name: name for name in ("add", "multiply", "maximum", "minimum")},
+    "logical_or": "add",
+    "logical_and": "multiply",
+}
+#: Others that may be folded in any order, and so take a logarithmic number of steps.
+_ASSOCIATIVE = {
+    "fmax", "fmin", "hypot", "logaddexp", "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor",
+}  # fmt: skip
+#: The rest takes one operation for each entry along the axis.
+MAX_IN_ORDER = 1000
+
+
+@functools.cache
+def method(function: Routine[..., Node], name: str) -> Routine[..., Node]:
+    """The routine for the method *name* of the ufunc that *function* stands for."""
+    ufunc: np.ufunc = getattr(np, function.name)
+
+    def outer(A: Node, B: Node, /, *, dtype: DTypeLike | None = None) -> Node:
+        """The function of each entry of *A* with each entry of *B*."""
+        left = build.reshape(A, A.shape + (1,) * B.ndim)
+        return function(left, B) if dtype is None else function(left, B, dtype=dtype)
+
+    def reduce(
+        array: Node,
+        axis: AxesLike = 0,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: Node | None = None,
+        where: Node | None = None,
+    ) -> Node:
+        """The entries along some axes, combined by the function."""
+        x, axes = cast(array, _folded_dtype(ufunc, array, dtype)), removed_axes(axis, array.ndim)
+        result = _reduce(function, ufunc, x, axes, initial and cast(initial, x.dtype), where)
+        return expand_dims(result, axes) if keepdims else result
+
+    def accumulate(
+        array: Node, axis: SupportsIndex = 0, dtype: DTypeLike | None = None, out: None = None
+    ) -> Node:
+        """The results so far of combining the entries along an axis."""
+        if array.ndim == 0:
+            raise TypeError(f"{function.name}.accumulate() needs an array with an axis")
+        x = cast(array, _folded_dtype(ufunc, array, dtype))
+        return _accumulate(function, x, one_axis(axis, x.ndim))
+
+    builds: dict[str, Callable[..., Node]] = {
+        "outer": outer,
+        "reduce": reduce,
+        "accumulate": accumulate,
+    }
+    return Routine(f"{function.name}.{name}", builds[name], getattr(ufunc, name))
+
+
+def _folded_dtype(ufunc: np.ufunc, x: Node, dtype: DTypeLike | None) -> DType:
+    if dtype is None and ufunc in (np.add, np.multiply):
+        return sum_dtype(x.dtype)
+    with np.errstate(all="ignore"):
+        return supported_dtype(ufunc.reduce(np.ones(2, x.dtype), dtype=dtype).dtype)
+
+
+def _reduce(
+    function: Routine[..., Node],
+    ufunc: np.ufunc,
+    x: Node,
+    axes: tuple[int, ...],
+    initial: Node | None,
+    where: Node | None,
+) -> Node:
+    name = function.name
+    if name in _PRIMITIVE:
+        return reductions.fold(_PRIMITIVE[name], x, axes, False, initial, where)
+    if name in ("fmax", "fmin"):
+        search = skipping_nan.nanmax if name == "fmax" else skipping_nan.nanmin
+        return search(x, axes, initial=initial, where=where)
+    if len(axes) > 1 and name not in _ASSOCIATIVE:
+        raise ValueError(f"{name}.reduce() depends on the order, and so takes only one axis")
+    kept = tuple(length for k, length in enumerate(x.shape) if k not in axes)
+    count = math.prod(x.shape[k] for k in axes)
+
+    def in_rows(entries: Node) -> Node:
+        spread = build.broadcast_to(entries, x.shape)
+        return build.reshape(moveaxis(spread, axes, range(len(axes))), (count, *kept))
+
+    if where and where.dtype != BOOL:
+        raise TypeError(f"where= must be boolean, not {where.dtype}")
+    if ufunc.identity is not None:
+        identity = build.constant(np.array(ufunc.identity).astype(x.dtype).flat[0])
+        rows = in_rows(build.where(where, x, identity) if where else x)
+        return function(initial or identity, _in_pairs(function, rows, identity))
+    if initial is None and (where or count == 0):
+        raise ValueError(f"{name} has no identity to reduce a mask or no entries to: pass initial=")
+    entries = _in_order(name, in_rows(x), 0)
+    masks = unstack(in_rows(where)) if where else ()
+    result = build.broadcast_to(initial, kept) if initial else entries.pop(0)
+    for k, entry in enumerate(entries):
+        combined = function(result, entry)
+        result = build.where(masks[k], combined, result) if where else combined
+    return result
+
+
+def _in_pairs(function: Routine[..., Node], rows: Node, identity: Node) -> Node:
+    if rows.shape[0] == 0:
+        return build.broadcast_to(identity, rows.shape[1:])
+    while (count := rows.shape[0]) > 1:
+        half = count // 2
+        first, second, rest = (
+            build.slice_axis(rows, 0, slice(k * half, (k + 1) * half if k < 2 else None))
+            for k in range(3)
+        )
+        rows = build.concatenate([function(first, second), rest], 0)
+    return squeeze(rows, 0)
+
+
+def _in_order(name: str, x: Node, axis: int) -> list[Node]:
+    if x.shape[axis] > MAX_IN_ORDER:
+        raise ValueError(
+            f"{name} must combine entries one after another, and {x.shape[axis]} are more than "
+            f"{MAX_IN_ORDER}: write that loop with actx.scan"
+        )
+    return list(unstack(x, axis=axis))
+
+
+def _accumulate(function: Routine[..., Node], x: Node, axis: int) -> Node:
+    name, length = function.name, x.shape[axis]
+    if name in _PRIMITIVE or length < 2:
+        return build.scan(_PRIMITIVE.get(name, "add"), x, axis)
+
+    def part(start: int | None, stop: int | None) -> Node:
+        return build.slice_axis(x, axis, slice(start, stop))
+
+    if name == "subtract":
+        terms = [part(0, 1), pointwise("negative", part(1, None))]
+        return build.scan("add", build.concatenate(terms, axis), axis)
+    if name in _ASSOCIATIVE:
+        for reach in (1 << k for k in range((length - 1).bit_length())):
+            later = function(part(None, -reach), part(reach, None))
+            x = build.concatenate([part(None, reach), later], axis)
+        return x
+    results = itertools.accumulate(_in_order(name, x, axis), function)
+    return build.concatenate([expand_dims(each, axis) for each in results], axis)
