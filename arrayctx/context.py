@@ -419,12 +419,13 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
     def _traced(self, run: Callable[[LazyArrayContext], R]) -> R:
         if self._active is not self:
             return self._tracer._traced(run)
+        tracer = self._tracer  # It is made while this context still answers for itself.
         _redirected.ids.add(id(self))
         try:
-            result = self._tracer._traced(run)
+            result = tracer._traced(run)
         finally:
             _redirected.ids.remove(id(self))
-        return cast(R, self._tracer.settled(result))
+        return cast(R, tracer.settled(result))
 
     @contextmanager
     def _as_itself(self) -> Iterator[None]:

@@ -65,6 +65,10 @@ def create(name: str | None, options: Mapping[str, object], turn: int = 0) -> Ar
             f"{', '.join(sorted(BACKENDS))}."
         )
     backend = BACKENDS[chosen]
+    if not backend.is_lazy and "mutable" in options:
+        if options["mutable"] and backend.runtime == "jax":
+            raise TypeError("JAX's own arrays are immutable. lazy-jax takes mutable=True.")
+        options = {key: value for key, value in options.items() if key != "mutable"}
     lazy_options = sorted(options.keys() & LazyOptions.__annotations__)
     if lazy_options and not backend.is_lazy:
         raise TypeError(

@@ -28,6 +28,8 @@ class LazyOptions(TypedDict, total=False):
     check_traces: int
     #: Whether pointwise operations may round otherwise than NumPy's, for speed.
     fast_math: bool
+    #: Whether arrays can be written to, and have views, as in NumPy.
+    mutable: bool
 
 
 def complete(given: LazyOptions, watched: bool) -> LazyOptions:
@@ -41,6 +43,7 @@ def complete(given: LazyOptions, watched: bool) -> LazyOptions:
         check_passes=False,
         check_traces=0,
         fast_math=False,
+        mutable=False,
     )
     if unknown := given.keys() - options.keys():
         raise TypeError(

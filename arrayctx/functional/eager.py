@@ -12,6 +12,7 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.lazy.control import TracedControlFlow
+from arrayctx.lazy.mutable.control import MutableControlFlow
 from arrayctx.lazy.numbers import LazyNumber
 from arrayctx.namespace.standard import Device
 
@@ -28,7 +29,11 @@ class EagerTracer(LazyArrayContext):
     _untraceable = TypeError, IndexError
 
     def __init__(self, owner: ArrayContext) -> None:
-        super().__init__(owner._tracer_target(), None, {"host_work": 0})
+        super().__init__(
+            owner._tracer_target(),
+            None,
+            {"host_work": 0, "mutable": owner.permits_inplace_modification},
+        )
         self._owner = owner
 
     @property
@@ -74,7 +79,7 @@ class EagerTracer(LazyArrayContext):
             return self._owner._to_tracer(array)
 
 
-class _TracedOrEager(TracedControlFlow):
+class _TracedOrEager(MutableControlFlow):
     """A body that cannot be traced runs as Python, as it would without the transformation."""
 
     def _loop(self, call: LoopCall) -> tuple[object, object]:

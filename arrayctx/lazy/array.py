@@ -23,6 +23,7 @@ from arrayctx.namespace.names import Namespace
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
+    from arrayctx.lazy.mutable.handles import Cell
 
 #: In place of the buffer of an array that has not been evaluated.
 DEFERRED = object()
@@ -73,13 +74,15 @@ class _Donated(NamedTuple):
 
 
 class LazyArray(HasSpec, ArrayMethods):
-    """An immutable array: a node of a graph until it is evaluated, and a buffer after."""
+    """A node of a graph until it is evaluated, and a buffer after. By default it is immutable."""
 
-    __slots__ = ("__weakref__", "_base", "_buffer", "_context", "_node", "spec")
+    __slots__ = ("__weakref__", "_base", "_buffer", "_cell", "_context", "_node", "spec")
     __array_priority__ = 100
 
     #: Set only on what would be a view in NumPy: the array whose memory it would share.
     _base: ref[LazyArray]
+    #: Set only on a mutable context.
+    _cell: Cell
 
     def __init__(
         self,
@@ -139,6 +142,8 @@ class LazyArray(HasSpec, ArrayMethods):
             result._base = getattr(self, "_base", None) or ref(self)
 
     def _replace_by(self, result: ArrayMethods) -> Self:
+        if (semantics := self._context._semantics) is not None:
+            return cast(Self, semantics.update(self, cast(LazyArray, result)))
         has_aliases = sys.getrefcount(self) > _REFERENCES_IN_UPDATE
         base = getattr(self, "_base", lambda: None)()
         old, new = self._node, super()._replace_by(result)
@@ -148,7 +153,7 @@ class LazyArray(HasSpec, ArrayMethods):
         return new
 
     def _with_new_tags(self, tags: Tags) -> LazyArray:
-        return self._with_spec(self.spec._replace(tags=tags))
+        return cast(LazyArray, self._context._retag(self, lambda spec: spec._replace(tags=tags)))
 
     def _namespace(self) -> Namespace:
         return self._context.np
@@ -217,17 +222,22 @@ class LazyArray(HasSpec, ArrayMethods):
             return super().__array__(dtype, copy)
         return np.asarray(self._to_host("make a NumPy array of"), dtype)
 
-    def __setitem__(self, index: object, value: object) -> NoReturn:
-        raise TypeError(
-            f"the arrays of a {type(self._context).__name__} are immutable. Instead of "
-            "x[index] = value, write x = actx.np.at(x)[index].set(value)."
-        )
+    def __setitem__(self, index: object, value: object) -> None:
+        if (semantics := self._context._semantics) is None:
+            raise TypeError(
+                f"the arrays of this {type(self._context).__name__} are immutable. Make it with "
+                "mutable=True, or instead of x[index] = value write "
+                "x = actx.np.at(x)[index].set(value)."
+            )
+        semantics.assign(self, index, value)
 
     def __copy__(self) -> Self:
-        return self
+        return (
+            self if self._context._semantics is None else cast(Self, self._namespace().copy(self))
+        )
 
     def __deepcopy__(self, memo: object) -> Self:
-        return self
+        return self.__copy__()
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(

@@ -93,13 +93,35 @@ class TracedFunction(CompiledFunction[P, R]):
         self._options = options or CompileOptions()
         self._is_simple = not (self._signature.static or self._signature.donated)
         self._has_warned = False
+        #: The function that is traced.
+        self._recorded: Callable[..., object] = f
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if tracing.current.trace:
             return self.f(*args, **kwargs)
-        (traced, statics, numbers), values = (
-            self._is_simple and not kwargs and self._look_up_flat(args)
-        ) or self._look_up(args, kwargs)
+        if found := self._is_simple and not kwargs and self._look_up_flat(args):
+            return cast(R, self._run(*found))
+        arguments = Arguments(self.actx, self._signature, args, kwargs)
+        match = self._program_for(arguments)
+        return cast(R, self._run(match, self._values_for(match, arguments, arguments.donated())))
+
+    def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> ProgramPlan:
+        """What a call with these arguments would run. It is compiled, but not called."""
+        traced, _, _ = self._program_for(Arguments(self.actx, self._signature, args, kwargs))
+        return traced.program.plan()
+
+    def graph(self, /, *args: P.args, **kwargs: P.kwargs) -> Graph:
+        """The graph that the function records for these arguments. It is traced anew."""
+        arguments = Arguments(self.actx, self._signature, args, kwargs)
+        with tracing.tracing(self._signature.name) as trace:
+            return tracing.record(self.actx, self._recorded, arguments, trace).graph
+
+    def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
+        arguments = Arguments(self.actx, self._signature, args, kwargs)
+        return self._novelty(arguments) or "a program for these arguments is cached"
+
+    def _run(self, match: _Match, values: list[object]) -> object:
+        traced, statics, numbers = match
         for place in traced.prologue.arithmetic.fed:
             values.append(numbers[place])
         actx, buffers = self.actx, traced.program(values)
@@ -113,22 +135,7 @@ class TracedFunction(CompiledFunction[P, R]):
         arrays: list[object] = [LazyArray(actx, spec, None, buffer) for spec, buffer in outputs]
         for k in traced.numbers:
             arrays[k] = KnownNumber(actx, cast(LazyArray, arrays[k]).item())
-        return cast(R, traced.form.fill(actx, arrays, statics, numbers))
-
-    def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> ProgramPlan:
-        """What a call with these arguments would run. It is compiled, but not called."""
-        traced, _, _ = self._program_for(Arguments(self.actx, self._signature, args, kwargs))
-        return traced.program.plan()
-
-    def graph(self, /, *args: P.args, **kwargs: P.kwargs) -> Graph:
-        """The graph that the function records for these arguments. It is traced anew."""
-        arguments = Arguments(self.actx, self._signature, args, kwargs)
-        with tracing.tracing(self._signature.name) as trace:
-            return tracing.record(self.actx, self.f, arguments, trace).graph
-
-    def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
-        arguments = Arguments(self.actx, self._signature, args, kwargs)
-        return self._novelty(arguments) or "a program for these arguments is cached"
+        return traced.form.fill(actx, arrays, statics, numbers)
 
     def _look_up_flat(self, args: tuple[object, ...]) -> tuple[_Match, list[object]] | None:
         """A quick way to a cached program, if all arguments are evaluated arrays and numbers."""
@@ -148,15 +155,13 @@ class TracedFunction(CompiledFunction[P, R]):
         match = self.program_cache.match(tuple(key), (), numbers)
         return (match, values) if match and not match[0].trace_check.remaining else None
 
-    def _look_up(
-        self, args: tuple[object, ...], kwargs: Mapping[str, object]
-    ) -> tuple[_Match, list[object]]:
-        """The program for these arguments, and the buffers to call it with. This donates."""
-        arguments = Arguments(self.actx, self._signature, args, kwargs)
-        match = self._program_for(arguments)
+    def _values_for(
+        self, match: _Match, arguments: Arguments, donated: Sequence[int]
+    ) -> list[object]:
+        """The buffers to call a program with. This donates."""
         if match[0].trace_check.remaining:
             self._check_trace(match[0].trace_check, arguments)
-        arrays, donated = arguments.arrays, arguments.donated()
+        arrays = arguments.arrays
         self.actx._evaluate(arrays)
         values = [None if k in donated else x._value() for k, x in enumerate(arrays)]
         # An array that is passed twice is given up once, and its other uses get copies.
@@ -167,7 +172,11 @@ class TracedFunction(CompiledFunction[P, R]):
                 values[position] = array._donate(self._signature.name)
             else:
                 values[position] = self.actx._pipeline.duplicate(array._value(), array.spec)
-        return match, values
+        return values
+
+    def _donated(self, arguments: Arguments, form: ResultForm) -> tuple[int, ...]:
+        """The positions of the arrays that a program may overwrite."""
+        return arguments.donated()
 
     def _program_for(self, arguments: Arguments) -> _Match:
         for number in arguments.numbers:
@@ -191,17 +200,16 @@ class TracedFunction(CompiledFunction[P, R]):
             [x._value() for x in arguments.arrays],
             actx._compiler.options["check_nans"],
         )
-        # The search for a NaN needs the arguments as they were.
-        options = BuildOptions(
-            self._options.memory_limit, () if checks_nans else arguments.donated()
-        )
         earlier = [each.form for each in self.program_cache.snapshot()]
         with tracing.tracing(name) as trace:
-            recording = tracing.record(actx, self.f, arguments, trace, earlier=earlier)
+            recording = tracing.record(actx, self._recorded, arguments, trace, earlier=earlier)
             if reason:
                 self._note_recompilation(reason)
             graph, inputs, form, _, prologue, numbers, names = recording
             values += [numbers[place] for place in prologue.arithmetic.fed]
+            # The search for a NaN needs the arguments as they were.
+            donated = () if checks_nans else self._donated(arguments, form)
+            options = BuildOptions(self._options.memory_limit, donated)
             program, transformed = actx._compiler.compile(
                 self.f, name, recording, values, actx._transform, options
             )
@@ -233,7 +241,7 @@ class TracedFunction(CompiledFunction[P, R]):
         if (old := check.recording) is None:
             return
         with tracing.tracing(self._signature.name, afresh=True) as trace:
-            new = tracing.record(self.actx, self.f, arguments, trace)
+            new = tracing.record(self.actx, self._recorded, arguments, trace)
             require_same_trace(self._signature.name, old, new)
         check.remaining -= 1
         if check.remaining <= 0:

@@ -37,6 +37,7 @@ from arrayctx.util.signatures import Signature
 
 if TYPE_CHECKING:
     from arrayctx.lazy.control import TracedControlFlow
+    from arrayctx.lazy.mutable.semantics import Semantics
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -59,6 +60,10 @@ class LazyArrayContext(ArrayContext):
         self._pipeline = Pipeline(target)
         options = complete(options, watched=compile_trace_callback is not None)
         self._compiler = Compiler.of(self._pipeline, options, compile_trace_callback)
+
+    @property
+    def permits_inplace_modification(self) -> bool:
+        return self._compiler.options["mutable"]
 
     @property
     def passes(self) -> dict[str, Pass]:
@@ -91,7 +96,8 @@ class LazyArrayContext(ArrayContext):
     def outline(self, f: Callable[P, R], *, id: Hashable = None) -> Callable[P, R]:
         from arrayctx.lazy.outline import OutlinedFunction
 
-        return OutlinedFunction(self, f, id)
+        # A template would know nothing of writes.
+        return OutlinedFunction(self, f, id) if self._semantics is None else f
 
     @abstractmethod
     def _frozen(self, buffer: object, spec: ArraySpec) -> object:
@@ -112,13 +118,27 @@ class LazyArrayContext(ArrayContext):
     def _compiled(
         self, f: Callable[P, R], signature: Signature, options: CompileOptions
     ) -> TracedFunction[P, R]:
-        return TracedFunction(self, f, signature, options)
+        if self._semantics is None:
+            return TracedFunction(self, f, signature, options)
+        from arrayctx.lazy.mutable.compile import MutableFunction
+
+        return MutableFunction(self, f, signature, options)
+
+    @cached_property
+    def _semantics(self) -> Semantics | None:
+        """What makes its arrays mutable, if they are."""
+        if not self._compiler.options["mutable"]:
+            return None
+        from arrayctx.lazy.mutable.semantics import Semantics
+
+        return Semantics(self)
 
     @property
     def _control(self) -> TracedControlFlow:
         from arrayctx.lazy.control import TracedControlFlow
+        from arrayctx.lazy.mutable.control import MutableControlFlow
 
-        return TracedControlFlow(self)
+        return (TracedControlFlow if self._semantics is None else MutableControlFlow)(self)
 
     def _traced(self, run: Callable[[LazyArrayContext], R]) -> R:
         with attributed_to(caller()):
@@ -130,6 +150,9 @@ class LazyArrayContext(ArrayContext):
         for operand in call.operands:
             if type(operand) is HostValue:
                 self._history.new_bytes += operand.array.nbytes
+        if self._semantics is not None:
+            with attributed_to(caller()):
+                return map_results(partial(self._semantics.result, call), nodes)
         results = map_results(self._deferred, nodes)
         if call.routine.views and isinstance(base := call.operands[0], LazyArray):
             map_results(base._note_view, results)
@@ -163,17 +186,25 @@ class LazyArrayContext(ArrayContext):
 
     def _deferred(self, node: Node, spec: ArraySpec | None = None) -> LazyArray:
         array = array_for(self, node, node.spec if spec is None else spec)
+        self._give(self._new(array), node)
+        return array
+
+    def _new(self, array: LazyArray) -> LazyArray:
+        return array if self._semantics is None else self._semantics.made(array)
+
+    def _give(self, array: LazyArray, node: Node) -> None:
+        """Make *node* the value of *array*."""
+        array._node, array._buffer = node, DEFERRED
         if (scope := scopes.current.scope) is not None:
             scope.note_made(node)
         if node.trace is not None:
             self._compiler.require_size(node.trace.operations, f"{node.trace.name}()")
-            return array
+            return
         self._history.add(array, node)
         if self._history.is_due(node):
             for group in self._history.sweep():
                 log("evaluating a long history of deferred operations; compile() is faster")
                 self._compute(group, allow_nans=True)  # Nobody has asked for them yet.
-        return array
 
     @cached_property
     def _history(self) -> History:
@@ -182,7 +213,7 @@ class LazyArrayContext(ArrayContext):
     def _from_numpy(self, array: HostArray) -> LazyArray:
         buffer, small = self._pipeline.target.upload(array), array.nbytes <= MERGED_BY_VALUE
         node = self._pipeline.small_data_node(buffer, array) if small else None
-        return LazyArray(self, ArraySpec(array.shape, array.dtype), node, buffer)
+        return self._new(LazyArray(self, ArraySpec(array.shape, array.dtype), node, buffer))
 
     def _to_numpy(self, arrays: list[object]) -> list[HostArray]:
         download = self._pipeline.target.download
@@ -199,9 +230,11 @@ class LazyArrayContext(ArrayContext):
         if not isinstance(array, LazyArray):
             buffer, spec = self._unfrozen(array)
             thawed = LazyArray(self, spec, None, buffer)
-            return KnownNumber(self, thawed.item()) if spec.weak else thawed
+            return KnownNumber(self, thawed.item()) if spec.weak else self._new(thawed)
         if array._context is not self and not self._is_clone(array._context):
             raise self._foreign(array)
+        if self._semantics is not None:
+            self._semantics.used(array)
         return array
 
     def _is_clone(self, other: LazyArrayContext) -> bool:
@@ -218,7 +251,11 @@ class LazyArrayContext(ArrayContext):
     def _retag(self, array: object, change: Callable[[ArraySpec], ArraySpec]) -> object:
         own = self._thaw(array)
         spec = change(own.spec)
-        return own._with_spec(spec) if own is array else self._frozen(own._value(), spec)
+        if own is not array:
+            return self._frozen(own._value(), spec)
+        return (
+            own._with_spec(spec) if self._semantics is None else self._semantics.retagged(own, spec)
+        )
 
     def _ready(self, arrays: Iterable[object]) -> list[LazyArray]:
         """*arrays*, evaluated and computed."""

@@ -23,8 +23,8 @@ from arrayctx.util.bytecode import dead_value
 _MESSAGE = (
     "the result of this augmented assignment is never used. On a lazy context it makes a new "
     "array: the caller's array, and any of which it is a view, stay as they were. Return the "
-    "result, or write x = actx.np.at(x)[index].add(value). To change arrays in place, use the "
-    "numpy or opencl context; mutable=True for lazy contexts is planned for a later release."
+    "result, or write x = actx.np.at(x)[index].add(value). To change arrays in place, make the "
+    "context with mutable=True."
 )
 
 _IN_PLACE_METHODS = {

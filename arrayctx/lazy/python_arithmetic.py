@@ -15,6 +15,7 @@ from arrayctx.graph import Constant, Node, Pointwise, build
 from arrayctx.graph.build import cast, fail_if, pointwise
 from arrayctx.graph.ranges import bounds, may_wrap
 from arrayctx.namespace import pointwise as routines
+from arrayctx.ops import FUNCTIONS
 
 REAL, IMAG = operator.attrgetter("real"), operator.attrgetter("imag")
 CONJUGATE, IS_INTEGER = operator.methodcaller("conjugate"), operator.methodcaller("is_integer")
@@ -90,7 +91,7 @@ def _as_python(name: str, operands: Sequence[Node]) -> Node:
             return first
         whole = pointwise(name, first)
         return _fitting(whole, cast(whole, INT64))
-    if name == "power" and last.dtype.kind == "i" and bounds(last)[1] < 0:
+    if name == "power" and last.dtype.kind == "i" and _is_negated(last):
         operands = [first, cast(last, FLOAT64)]
     result = _as_numpy(name, operands)
     if name in ("divide", "floor_divide", "remainder") and _may_be_zero(last):
@@ -101,6 +102,12 @@ def _as_python(name: str, operands: Sequence[Node]) -> Node:
     if name == "left_shift":
         name, b = "multiply", pointwise("exp2", b)
     return _fitting(pointwise(name, a, b), result)
+
+
+def _is_negated(exponent: Node) -> bool:
+    """Whether a power is a fraction, as in ``2**-i``, where it is not 1."""
+    least, greatest = bounds(exponent)
+    return least < 0 and (greatest <= 0 or exponent.op == Pointwise(FUNCTIONS["negative"]))
 
 
 def _may_be_zero(node: Node) -> bool:

@@ -38,6 +38,7 @@ from arrayctx.graph import (
 )
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.graph.build.segments import segment_numbers
+from arrayctx.graph.build.views import unviewed
 from arrayctx.graph.inference import label_lengths, rebuild
 from arrayctx.graph.primitives import Compound, filled
 from arrayctx.graph.provenance import attributed_to
@@ -185,16 +186,9 @@ def _view(op: View, node: Node, position: int, c: Node) -> Contribution:
     if len(set(axes)) < len(axes) or any(len(row) > 1 for row in followed):
         return _scatter_add(node, c)
     c = build.reduce("add", c, [k for k in range(c.ndim) if k not in axes and c.shape[k] > 1])
-    labels = [k for k in range(node.ndim) if k in axes or node.shape[k] == 1]
-    shape = tuple(node.shape[row[0]] if row else 1 for row in followed)
-    c = build.relabel(c, labels, [row[0] if row else None for row in followed], shape)
-    region = []
-    for axis, (start, row, own) in enumerate(zip(op.offsets, op.steps, followed, strict=True)):
-        step = row[own[0]] if own else 1
-        span = range(start, start + step * shape[axis], step)
-        region.append(span if step > 0 else span[::-1])
-        c = c if step > 0 else flip(c, axis)
-    return c if shape == node.inputs[0].shape else Window(tuple(region), c)
+    c = build.reshape(c, tuple(n if k in axes else 1 for k, n in enumerate(node.shape)))
+    patch, region = unviewed(c, op.offsets, op.steps)
+    return patch if patch.shape == node.inputs[0].shape else Window(region, patch)
 
 
 @TRANSPOSE.rule(Concatenate)

@@ -82,6 +82,14 @@ def copy(x: Node) -> Node:
     return apply(COPY, [x], x.dtype)
 
 
+def complex_of(real: Node, imag: Node) -> Node:
+    """``real + imag * 1j``, without the NaN that an infinite *imag* would give the real part."""
+    finite = pointwise("multiply", imag, 1j)
+    infinite = where(pointwise("greater", imag, 0), complex(0, math.inf), complex(0, -math.inf))
+    other = cast(where(pointwise("isnan", imag), complex(0, math.nan), infinite), finite.dtype)
+    return pointwise("add", real, where(pointwise("isfinite", imag), finite, other))
+
+
 def common_dtype(nodes: Sequence[Node]) -> DType:
     """``numpy.result_type`` of *nodes*."""
     weak = {PYTHON_TYPES[node.dtype.kind] for node in nodes if node.spec.weak}

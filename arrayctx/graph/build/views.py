@@ -35,6 +35,26 @@ def _view(
     return make_node(View(offsets, steps), [x], shape=shape)
 
 
+def unviewed(
+    x: Node, offsets: Sequence[int], steps: Sequence[Sequence[int]]
+) -> tuple[Node, tuple[range, ...]]:
+    """The entries *x* of a view in the order of its input, and the region of that which they fill.
+
+    No axis may follow two others. *x* has length 1 on any axis that nothing follows.
+    """
+    followed = [
+        next((k for k, step in enumerate(row) if step and x.shape[k] > 1), None) for row in steps
+    ]
+    shape = tuple(1 if k is None else x.shape[k] for k in followed)
+    x, region = relabel(x, range(x.ndim), followed, shape), []
+    for axis, (start, row, k) in enumerate(zip(offsets, steps, followed, strict=True)):
+        step = 1 if k is None else row[k]
+        span = range(start, start + step * shape[axis], step)
+        region.append(span if step > 0 else span[::-1])
+        x = x if step > 0 else slice_axis(x, axis, slice(None, None, -1))
+    return x, tuple(region)
+
+
 def unit_steps(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[tuple[int, ...], ...]:
     """The steps of a view in which each axis follows the input axes that have its label."""
     return tuple(tuple(int(source == label) for label in new) for source in old)

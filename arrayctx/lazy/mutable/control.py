@@ -1,0 +1,116 @@
+"""Loops and branches whose bodies write to arrays from outside. Those become hidden carries.
+
+Which they are shows only while a body is traced, so it is traced again for each that turns up.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar, cast
+
+from arrayctx.control.flow import LoopCall
+from arrayctx.control.tree_types import TreeType
+from arrayctx.core.errors import TracedValueError
+from arrayctx.lazy.array import LazyArray
+from arrayctx.lazy.control import TracedControlFlow
+from arrayctx.lazy.mutable.handles import WritesOutside, base_of, standing_in, write
+
+R = TypeVar("R")
+
+
+class MutableControlFlow(TracedControlFlow):
+    def _loop(self, call: LoopCall) -> tuple[object, object]:
+        loop = super()._loop
+
+        def attempt(
+            bases: Sequence[LazyArray],
+        ) -> tuple[tuple[object, object], Sequence[LazyArray]]:
+            if not bases:
+                return loop(call), ()
+            state, stacked = loop(self._carrying(call, bases))
+            carry, values = cast("tuple[object, list[LazyArray]]", state)
+            return (carry, stacked), values
+
+        return _with_writes(attempt)
+
+    def _branch(
+        self,
+        name: str,
+        index: object,
+        branches: dict[str, Callable[..., object]],
+        operands: Sequence[object],
+    ) -> object:
+        choose = super()._branch
+
+        def attempt(bases: Sequence[LazyArray]) -> tuple[object, Sequence[LazyArray]]:
+            if not bases:
+                return choose(name, index, branches, operands), ()
+            wrapped: dict[str, Callable[..., object]] = {
+                key: functools.partial(self._run_on, bases, bases, each)
+                for key, each in branches.items()
+            }
+            return cast("tuple[object, list[LazyArray]]", choose(name, index, wrapped, operands))
+
+        return _with_writes(attempt)
+
+    def _carrying(self, call: LoopCall, bases: Sequence[LazyArray]) -> LoopCall:
+        """*call*, with a pair for its carry: its own, and the values of *bases*."""
+        rows = [
+            base_of(x)
+            for x in (call.sliced.first if call.sliced else ())
+            if isinstance(x, LazyArray)
+        ]
+        if any(row is base for row in rows for base in bases):
+            raise TracedValueError("scan: f cannot write to the arrays in xs. Pass a copy as xs.")
+
+        def step(counter: int, state: object, row: object) -> tuple[object, object]:
+            carry, values = cast("tuple[object, list[LazyArray]]", state)
+            result, values = self._run_on(bases, values, call.step, counter, carry, row)
+            carry, y = cast("tuple[object, object]", result)
+            return (carry, values), y
+
+        def test(state: object) -> object:
+            carry, values = cast("tuple[object, list[LazyArray]]", state)
+            assert call.test is not None
+            answer, after = self._run_on(bases, values, call.test, carry)
+            if any(x.node is not y.node for x, y in zip(values, after, strict=True)):
+                raise TracedValueError("while_loop: cond_fun cannot write to arrays")
+            return answer
+
+        carry = self._carry(call.name, (call.carry.build(call.carry.first), list(bases)))
+        return replace(call, step=step, carry=carry, test=call.test and test)
+
+    def _run_on(
+        self,
+        bases: Sequence[LazyArray],
+        values: Sequence[LazyArray],
+        f: Callable[..., object],
+        *args: object,
+    ) -> tuple[object, list[LazyArray]]:
+        """What *f* gives while *bases* have these *values*, and their values after that."""
+        with standing_in(bases, [each.node for each in values]):
+            result = TreeType(f(*args), "result", "")
+            snapshots = [
+                self._actx._deferred(x.node) if isinstance(x, LazyArray) and not x.spec.weak else x
+                for x in result.first
+            ]
+            return result.build(snapshots), [self._actx._deferred(each.node) for each in bases]
+
+
+def _with_writes(attempt: Callable[[Sequence[LazyArray]], tuple[R, Sequence[LazyArray]]]) -> R:
+    """*attempt* takes the arrays that are written to, and gives a result and their new values."""
+    bases: list[LazyArray] = []
+    while True:
+        try:
+            result, values = attempt(bases)
+        except WritesOutside as signal:
+            if any(each is signal.base for each in bases):
+                raise  # It is the test of a while_loop, which also runs before the loop.
+            bases.append(signal.base)
+        else:
+            break
+    for base, value in zip(bases, values, strict=True):
+        write(base, value.node)
+    return result

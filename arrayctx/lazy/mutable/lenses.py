@@ -1,0 +1,194 @@
+"""How a view's value follows from its base's, and how a new one changes the base's."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from arrayctx.core.dtypes import HostArray
+from arrayctx.core.shapes import Shape
+from arrayctx.graph import Gather, Node, Pointwise, Reshape, View, build
+from arrayctx.graph.build import pointwise
+from arrayctx.graph.build.gathers import window_start
+from arrayctx.graph.build.pointwise import complex_of
+from arrayctx.graph.build.views import unit_steps, unviewed
+
+
+@dataclass(frozen=True)
+class Window:
+    """A :class:`~arrayctx.graph.View`, to whose offsets computed *shifts* may be added."""
+
+    shape: Shape
+    offsets: tuple[int, ...]
+    steps: tuple[tuple[int, ...], ...]
+    shifts: tuple[Node | None, ...]
+
+    def then(self, inner: Window) -> Window:
+        """The window *inner* on this one."""
+        columns = [[row[axis] for row in inner.steps] for axis in range(len(inner.shape))]
+        offsets = [
+            at + _dot(row, inner.offsets) for at, row in zip(self.offsets, self.steps, strict=True)
+        ]
+        steps = [tuple(_dot(row, column) for column in columns) for row in self.steps]
+        shifts = list(self.shifts)
+        for axis, row in enumerate(self.steps):
+            for step, shift in zip(row, inner.shifts, strict=True):
+                if step and shift is not None:
+                    shift_by = shift if step == 1 else pointwise("multiply", shift, step)
+                    earlier = shifts[axis]
+                    shifts[axis] = (
+                        shift_by if earlier is None else pointwise("add", earlier, shift_by)
+                    )
+        return Window(inner.shape, tuple(offsets), tuple(steps), tuple(shifts))
+
+    def read(self, parent: Node) -> Node:
+        if not any(self.shifts):
+            return build.view(parent, self.shape, self.offsets, self.steps)
+        reaches = [
+            [step * (n - 1) for step, n in zip(row, self.shape, strict=True)] for row in self.steps
+        ]
+        below = [-sum(min(each, 0) for each in row) for row in reaches]
+        box = tuple(1 + sum(map(abs, row)) for row in reaches)
+        starts = self._shifted(list(map(operator.sub, self.offsets, below)))
+        return build.view(build.dynamic_slice(parent, starts, box), self.shape, below, self.steps)
+
+    def write(self, parent: Node, value: Node) -> Node:
+        patch, region = unviewed(value, self.offsets, self.steps)
+        starts = self._shifted([part.start for part in region])
+        return build.dynamic_update(parent, patch, starts, [part.step for part in region])
+
+    def _shifted(self, starts: Sequence[int]) -> list[int | Node]:
+        return [
+            start if shift is None else pointwise("add", shift, start) if start else shift
+            for start, shift in zip(starts, self.shifts, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class Reshaped:
+    shape: Shape
+
+    def read(self, parent: Node) -> Node:
+        return build.reshape(parent, self.shape)
+
+    def write(self, parent: Node, value: Node) -> Node:
+        return build.reshape(value, parent.shape)
+
+
+@dataclass(frozen=True)
+class Part:
+    """The ``real`` or the ``imag`` part of complex numbers."""
+
+    name: str
+
+    def read(self, parent: Node) -> Node:
+        return pointwise(self.name, parent)
+
+    def write(self, parent: Node, value: Node) -> Node:
+        other = pointwise("imag" if self.name == "real" else "real", parent)
+        return complex_of(*((value, other) if self.name == "real" else (other, value)))
+
+
+Lens: TypeAlias = Window | Reshaped | Part
+
+
+@dataclass(frozen=True)
+class Path:
+    """The lenses from a base to a view, and where NumPy would have that view's entries."""
+
+    lenses: tuple[Lens, ...]
+    shape: Shape
+    #: In entries of the base. The offset is None if it is computed.
+    strides: tuple[int, ...]
+    offset: int | None = 0
+    is_writeable: bool = True
+
+    def read(self, base: Node) -> Node:
+        for lens in self.lenses:
+            base = lens.read(base)
+        return base
+
+    def write(self, base: Node, value: Node) -> Node:
+        """*base* with *value* in the view."""
+        parents = [base]
+        for lens in self.lenses[:-1]:
+            parents.append(lens.read(parents[-1]))
+        for lens, parent in zip(self.lenses[::-1], parents[::-1], strict=False):
+            value = lens.write(parent, value)
+        return value
+
+    def then(self, lens: Lens) -> Path | None:
+        """The view through one more lens, or None if NumPy would have to copy."""
+        lenses = (*self.lenses, lens)
+        if isinstance(lens, Part):
+            return replace(self, lenses=lenses)
+        if isinstance(lens, Reshaped):
+            try:
+                strides = np.reshape(self.footprint(), lens.shape, copy=False).strides
+            except ValueError:
+                return None
+            return replace(self, lenses=lenses, shape=lens.shape, strides=strides)
+        if self.lenses and isinstance(last := self.lenses[-1], Window):
+            lenses = (*self.lenses[:-1], last.then(lens))
+        columns = ([row[axis] for row in lens.steps] for axis in range(len(lens.shape)))
+        strides = tuple(_dot(self.strides, column) for column in columns)
+        is_known = self.offset is not None and not any(lens.shifts)
+        offset = (self.offset or 0) + _dot(self.strides, lens.offsets) if is_known else None
+        return replace(self, lenses=lenses, shape=lens.shape, strides=strides, offset=offset)
+
+    def footprint(self) -> HostArray:
+        """An array of bytes with this layout, to ask NumPy about. It must never be read."""
+        first = as_strided(_ORIGIN, (2,), (self.offset or 0,))[1:]
+        return as_strided(first, self.shape, self.strides)
+
+    def may_overlap(self, other: Path) -> bool:
+        """Whether two views of one base may have an entry in common."""
+        if self.offset is None or other.offset is None:
+            return True
+        return bool(np.shares_memory(self.footprint(), other.footprint()))
+
+
+_ORIGIN = np.zeros(1, np.uint8)
+
+
+def lenses_between(parent: Node, view: Node) -> list[Lens] | None:
+    """The lenses that make *view* of *parent*, if it is no more than a view of it."""
+    lenses: list[Lens] = []
+    while view is not parent:
+        if (lens := _lens_of(view)) is None:
+            return None
+        lenses.append(lens)
+        view = view.inputs[0]
+    return lenses[::-1]
+
+
+def _lens_of(node: Node) -> Lens | None:
+    match node.op:
+        case View(offsets, steps):
+            return Window(node.shape, offsets, steps, (None,) * len(offsets))
+        case Reshape():
+            return Reshaped(node.shape)
+        case Pointwise(function) if function.name in ("real", "imag"):
+            return Part(function.name)
+        case Gather() if not any(index.ndim for index in node.inputs[1:]):
+            source, *indices = node.inputs
+            starts = [window_start(x, 1, source.shape[k], k) for k, x in enumerate(indices)]
+            starts += [0] * node.ndim
+            steps = unit_steps(range(-len(indices), node.ndim), range(node.ndim))
+            offsets = tuple(at if isinstance(at, int) else 0 for at in starts)
+            return Window(
+                node.shape,
+                offsets,
+                steps,
+                tuple(None if isinstance(at, int) else at for at in starts),
+            )
+    return None
+
+
+def _dot(a: Sequence[int], b: Sequence[int]) -> int:
+    return sum(map(operator.mul, a, b))
