@@ -206,6 +206,45 @@ SECTIONS = {
         fmax.accumulate(y); logaddexp.accumulate(m, 1); subtract.accumulate(v)
         divide.accumulate(abs(m) + 1); bitwise_or.accumulate(m, 1)
     """,
+    "Systems and factorisations": """
+        linalg.solve(A, u); linalg.solve(A, m); linalg.solve(As, u); linalg.solve(A, t)
+        linalg.solve(As[:, None], t); linalg.solve(A, f[:3]); linalg.solve(A[:1, :1], v[:1])
+        linalg.solve(A, v); linalg.solve(m, u); linalg.solve(u, u); linalg.solve(As, m.T[:2])
+        linalg.solve(A[:0, :0], e); linalg.solve(A, e.T); linalg.solve(A * 0, u); linalg.inv(As)
+        linalg.inv(A); linalg.inv(As[:0]); linalg.inv(m); linalg.inv(stack([A, A * 0]))
+        linalg.det(As); linalg.det(A[:2, :2]); linalg.det(A[:1, :1]); linalg.det(As[:, :0, :0])
+        linalg.det(B); linalg.det(m); linalg.slogdet(As); linalg.slogdet(B).logabsdet
+        linalg.slogdet(A[:0, :0]); linalg.tensorsolve(B.reshape(4, 2, 2), v)
+        linalg.tensorsolve(B.reshape(2, 4, 2), v, (0,)); linalg.tensorsolve(t, u)
+        linalg.tensorinv(B.reshape(2, 2, 4)); linalg.tensorinv(B, 0); linalg.matrix_power(As, 3)
+        linalg.matrix_power(A, 0); linalg.matrix_power(A, -2); linalg.matrix_power(A, 1.5)
+        linalg.solve_tridiagonal(v, B[0] + 9, w, m); linalg.solve_tridiagonal(u, 9.0, u, m.T, 0)
+        linalg.solve_tridiagonal(m, n + 9.0, 1, t, axis=1); linalg.solve_tridiagonal(1, 0, 2, v)
+        linalg.solve_tridiagonal(1, 0, 2, u); linalg.solve_tridiagonal(v[:2], v, v, v)
+        linalg.solve_tridiagonal(u[:0], 2, u[:0], c); linalg.solve_tridiagonal(u, u, u, e)
+        linalg.cholesky(gram(As)); linalg.cholesky(gram(A), upper=True); linalg.cholesky(A * 0)
+        linalg.qr(As); linalg.qr(B[:, :2]); linalg.qr(B[:2]); linalg.qr(B[:, :3], 'complete').R
+        linalg.qr(B[:2], 'r'); linalg.qr(e.T, 'complete'); linalg.qr(A, 'f8'); linalg.svdvals(As)
+        linalg.svd(B[:2], compute_uv=False); linalg.svd(e); linalg.svd(v); linalg.svd(A).S
+        linalg.svd(gram(A), compute_uv=False, hermitian=True); abs(linalg.svd(B[:3]).Vh)
+        abs(linalg.svd(B[:, :2], False).U); abs(linalg.svd(A).U); linalg.eigvalsh(gram(As))
+        linalg.eigh(gram(A), 'U').eigenvalues; linalg.eigh(A, 'X'); linalg.eigh(A[:0, :0])
+        abs(linalg.eigh(gram(As)).eigenvectors); linalg.eigvals(gram(A) + 1j * A)
+        linalg.eig(gram(A) + 1j * A); linalg.eig(m)
+        linalg.pinv(B[:2]); linalg.pinv(B[:, :3], rtol=1e-3)
+        linalg.pinv(As, 1e-3); linalg.pinv(gram(A), hermitian=True); linalg.pinv(e / 2)
+        linalg.lstsq(B[:, :2], v); linalg.lstsq(B[:3], m, 1e-3); linalg.lstsq(B, u)
+        linalg.matrix_rank(As); linalg.matrix_rank(A[[0, 0, 1]]); linalg.matrix_rank(As, 100)
+        linalg.matrix_rank(B, rtol=1e-3); linalg.matrix_rank(v); linalg.cond(As); linalg.cond(B, 1)
+        linalg.cond(B[:2], -2); linalg.cond(A, 'fro'); linalg.cond(e); linalg.norm(B, 2)
+        linalg.norm(As, 'nuc', (2, 1), True); linalg.matrix_norm(As, ord=-2); linalg.matrix_norm(t)
+        linalg.vector_norm(t); linalg.vector_norm(t, axis=(0, 2), keepdims=True, ord=1)
+        linalg.vector_norm(s); linalg.vector_norm(m, axis=0, ord=inf); linalg.multi_dot([m, v])
+        linalg.multi_dot([u, m, n.T, m, v]); linalg.multi_dot([m.T, A, c]); linalg.multi_dot([m])
+        linalg.cross(m, n, axis=0); linalg.outer(u, v); linalg.outer(m, v); linalg.matmul(m, v)
+        linalg.trace(t, offset=1); linalg.diagonal(t, offset=-1); linalg.tensordot(m, v, axes=1)
+        linalg.vecdot(m, v); linalg.matrix_transpose(t)
+    """,
     "Linear algebra": """
         dot(m, v); dot(v, w); dot(m, n.T); dot(t, m.T); dot(u, t); dot(s, m); dot(2, v); dot(m, n)
         dot(e.T, e); dot(v, k); vdot(v, w); vdot(m, n.T); vdot(u, v); vdot(e, e); vecdot(m, v)
@@ -381,6 +420,7 @@ def samples(dtype):
     arrays = {name: sample(*shape) for name, shape in shapes.items()}
     special = np.array([1.5, -0.0, np.inf, np.nan, -2, -np.inf, np.nan])
     return arrays | {
+        **{name: _regular(dtype, *shape) for name, shape in MATRICES.items()},
         "t": sample(2, 3, 4),
         "e": sample(0, 3),
         "ascending": np.sort(sample(6)),
@@ -393,6 +433,18 @@ def samples(dtype):
     }
 
 
+MATRICES = {"A": (3, 3), "As": (2, 3, 3), "B": (4, 4)}
+
+
+def _regular(dtype, *shape):
+    """Matrices that are well conditioned, and need pivoting."""
+    n = shape[-1]
+    real, imag = np.random.default_rng(n).integers(1, 3, (2, *shape))
+    peaks = np.roll(np.diag(np.arange(n) * 2 + 7), 1, 0)
+    values = {"b": np.broadcast_to(peaks, shape), "c": real + peaks + 1j * imag}
+    return np.array(values.get(dtype.kind, real + peaks), dtype)
+
+
 def sources(section):
     """The expressions of a section."""
     text = (SECTIONS | ARRAY_SECTIONS)[section]
@@ -400,8 +452,12 @@ def sources(section):
 
 
 def call_case(source, dtype):
-    """An expression on the samples of *dtype*, which it may call ``T``."""
+    """An expression on the samples of *dtype*, which it may call ``T``.
+
+    ``gram(x)`` is short for a positive definite matrix that is made of ``x``.
+    """
     source = re.sub(r"(?<![\w.])T\b", dtype.name, source)
+    source = re.sub(r"\bgram\((\w+)\)", r"(\1 @ \1.mT.conj())", source)
     used = compile(source, "<case>", "eval").co_names
     case = Case(source, {name: x for name, x in samples(dtype).items() if name in used})
     if "fft" in used:  # The error of each mode is relative to the greatest.
@@ -452,8 +508,8 @@ def ufunc_case(name, dtype, tame=False):
 
 
 def function_of(case):
-    """The name of the function that *case* calls last."""
-    return re.split(r"[(\[]", case.source)[0]
+    """The name of the function that *case* calls last, but for one that hides a vector's sign."""
+    return re.split(r"[(\[]", case.source.replace("abs(linalg.", "linalg."))[0]
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import operator
+import types
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -203,10 +204,29 @@ def _logsumexp(a, axis=None, *, keepdims=False):
     return np.log(np.sum(np.exp(a), axis, keepdims=keepdims))
 
 
+def _solve_tridiagonal(lower, diagonal, upper, b, axis=-1):
+    """By dense matrices."""
+    dtype = np.result_type(lower, diagonal, upper, b)
+    dtype = dtype if dtype.kind in "fc" else np.dtype(float)
+    *bands, b = (np.asarray(x, dtype) for x in (lower, diagonal, upper, b))
+    *bands, b = (
+        np.moveaxis(x, axis - b.ndim * (axis >= 0), -1) if x.ndim > 1 else x for x in (*bands, b)
+    )
+    n = b.shape[-1]
+    rows = np.arange(n)
+    matrix = np.zeros((*b.shape, n), dtype)
+    whole = [x.ndim and x.shape[-1] == n for x in bands]
+    matrix[..., rows[1:], rows[:-1]] = bands[0][..., 1:] if whole[0] else bands[0]
+    matrix[..., rows, rows] = bands[1]
+    matrix[..., rows[:-1], rows[1:]] = bands[2][..., :-1] if whole[2] else bands[2]
+    return np.moveaxis(np.linalg.solve(matrix, b[..., None])[..., 0], -1, axis)
+
+
 #: What each name of ``actx.np`` should do.
 REFERENCE = {name: getattr(np, name, None) for name in NAMES} | {
     **SIZED,
     "at": _At,
+    "linalg": types.SimpleNamespace(**vars(np.linalg), solve_tridiagonal=_solve_tridiagonal),
     "dynamic_slice": lambda x, starts, shape: x[_window(x, starts, shape)],
     "dynamic_update_slice": lambda x, y, starts: _At(x, _window(x, starts, y.shape)).set(y),
     "empty": np.zeros,

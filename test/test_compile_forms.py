@@ -88,10 +88,10 @@ def test_a_function_that_keeps_recompiling_warns_once(lazy):
 
 
 def test_a_missing_function_is_named_with_its_namespace(actx):
-    with pytest.raises(AttributeError, match=r"actx\.np\.linalg has no solve"):
-        _ = actx.np.linalg.solve
-    with pytest.raises(AttributeError, match=r"linalg has no cross\. There is actx\.np\.cross"):
-        _ = actx.np.linalg.cross
+    with pytest.raises(AttributeError, match=r"actx\.np\.linalg has no expm"):
+        _ = actx.np.linalg.expm
+    with pytest.raises(AttributeError, match=r"linalg has no dot\. There is actx\.np\.dot"):
+        _ = actx.np.linalg.dot
     with pytest.raises(AttributeError, match=r"There is actx\.np\.linalg\.norm"):
         _ = actx.np.norm
 

@@ -87,7 +87,6 @@ def test_limits_of_every_context(actx, call, error, message):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda xp, m: xp.linalg.norm(m, 2), "singular values"),
         (lambda xp, m: xp.cross(m, m), "three components"),
         (lambda xp, m: xp.pad(m, 1, "mean"), "not one of constant"),
     ],

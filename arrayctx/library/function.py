@@ -42,6 +42,10 @@ class LibraryFunction(Callee):
         """The cotangent of the operand at *position*, if :meth:`tangents` ever passes one there."""
         raise AssertionError(f"{self.name} is not linear")
 
+    def expanded(self, operands: Sequence[Node]) -> Sequence[Node] | None:
+        """The results in terms of primitives, if generated code is better than the library."""
+        return None
+
     @abstractmethod
     def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
         """New arrays with the results. It must not change the operands."""

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
         fourier,
         grids,
         indexing,
+        linalg,
+        linalg_products,
         matrices,
         moments,
         products,
@@ -55,6 +57,8 @@ else:
     fourier = DeferredRoutines("fourier")
     grids = DeferredRoutines("grids")
     indexing = DeferredRoutines("indexing")
+    linalg = DeferredRoutines("linalg")
+    linalg_products = DeferredRoutines("linalg_products")
     matrices = DeferredRoutines("matrices")
     moments = DeferredRoutines("moments")
     products = DeferredRoutines("products")
@@ -68,6 +72,11 @@ else:
     windows = DeferredRoutines("windows")
 
 T = TypeVar("T")
+
+
+def _order_for_mypy() -> None:
+    """An import under ``TYPE_CHECKING`` does not make it check these modules before this one."""
+    from arrayctx.namespace import linalg, linalg_products  # noqa: F401
 
 
 def lacking(owner: type, name: str) -> str:
@@ -101,7 +110,45 @@ class LinalgNamespace(_Incomplete):
     def __init__(self, apply: Apply) -> None:
         self._apply = apply
 
+    LinAlgError = numpy.linalg.LinAlgError
+
+    # Systems of equations
+    solve = Export(linalg.solve)
+    solve_tridiagonal = Export(linalg.solve_tridiagonal)
+    tensorsolve = Export(linalg.tensorsolve)
+    lstsq = Export(linalg.lstsq)
+    inv = Export(linalg.inv)
+    tensorinv = Export(linalg.tensorinv)
+    pinv = Export(linalg.pinv)
+    det = Export(linalg.det)
+    slogdet = Export(linalg.slogdet)
+    matrix_power = Export(linalg.matrix_power)
+
+    # Factorisations
+    cholesky = Export(linalg.cholesky)
+    qr = Export(linalg.qr)
+    svd = Export(linalg.svd)
+    svdvals = Export(linalg.svdvals)
+    eig = Export(linalg.eig)
+    eigvals = Export(linalg.eigvals)
+    eigh = Export(linalg.eigh)
+    eigvalsh = Export(linalg.eigvalsh)
+    matrix_rank = Export(linalg.matrix_rank)
+    cond = Export(linalg.cond)
+
+    # Products and norms
+    matmul = Export(products.matmul)
+    tensordot = Export(products.tensordot)
+    vecdot = Export(products.vecdot)
     norm = Export(products.norm)
+    matrix_norm = Export(linalg_products.matrix_norm)
+    vector_norm = Export(linalg_products.vector_norm)
+    multi_dot = Export(linalg_products.multi_dot)
+    cross = Export(linalg_products.cross)
+    outer = Export(linalg_products.outer)
+    trace = Export(linalg_products.trace)
+    diagonal = Export(linalg_products.diagonal)
+    matrix_transpose = Export(shape.matrix_transpose)
 
 
 class FFTNamespace(_Incomplete):

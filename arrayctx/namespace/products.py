@@ -142,11 +142,11 @@ def trace(
 @routine(np.linalg.norm, on_scalars=True, collapse="flatten")
 def norm(
     x: Node,
-    ord: float | Literal["fro"] | None = None,
+    ord: float | Literal["fro", "nuc"] | None = None,
     axis: AxesLike = None,
     keepdims: bool = False,
 ) -> Node:
-    """A vector or matrix norm. Those that need singular values are left out."""
+    """A vector or matrix norm."""
     x = cast(x, inexact_dtype(x.dtype))
     axes = several_axes(axis, x.ndim)
     if len(axes) not in (1, 2) and (ord is not None or axis is not None):
@@ -156,6 +156,10 @@ def norm(
     if ord is None or ord == (2 if len(axes) == 1 else "fro"):
         squares = sum_(squared_modulus(x), axes, keepdims=keepdims)
         return at_zero_constant(pointwise("sqrt", squares), squares)
+    if len(axes) == 2 and ord in (2, -2, "nuc"):
+        result = _singular_value_norm(x, ord, axes)
+        kept = tuple(1 if k in axes else n for k, n in enumerate(x.shape))
+        return build.reshape(result, kept) if keepdims else result
     size = pointwise("absolute", x)
     result = _vector_norm(size, ord, *axes) if len(axes) == 1 else _matrix_norm(size, ord, *axes)
     result = at_zero_constant(result, result)
@@ -175,12 +179,16 @@ def _vector_norm(size: Node, order: float | str, axis: int) -> Node:
     return power(total, build.constant(1 / float(order)))
 
 
+def _singular_value_norm(x: Node, order: float | str, axes: Sequence[int]) -> Node:
+    from arrayctx.library.linalg.decompositions import SVD
+
+    (values,) = SVD("none").checked(moveaxis(x, axes, (-2, -1)))
+    if order == 2:
+        return max_(values, -1, initial=build.constant(0))
+    return sum_(values, -1) if order == "nuc" else min_(values, -1)
+
+
 def _matrix_norm(size: Node, order: float | str, rows: int, columns: int) -> Node:
-    if order in (2, -2, "nuc"):
-        raise ValueError(
-            f"the matrix norm of order {order!r} needs singular values: take it on the host, of "
-            "to_numpy(x)"
-        )
     if isinstance(order, str) or abs(order) not in (1, math.inf):
         raise ValueError(f"Invalid norm order {order!r} for matrices")
     summed, other = (rows, columns) if abs(order) == 1 else (columns, rows)

@@ -17,6 +17,7 @@ from arrayctx.graph.primitives import Callee
 from arrayctx.library.function import LibraryFunction
 from arrayctx.ops import Function, identity_element
 from arrayctx.targets.interpreter import Interpreter, Starts, Values
+from arrayctx.targets.jax import linalg  # noqa: F401  It registers JAX's forms.
 from arrayctx.targets.jax.callbacks import call_on_caller, call_pure
 from arrayctx.targets.jax.control import Arrays, JAXControlFlow
 from arrayctx.targets.jax.functions import scalar_function

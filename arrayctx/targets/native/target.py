@@ -12,6 +12,7 @@ from arrayctx.graph.primitives import Callee
 from arrayctx.rewrite import Pass, RuleSet, layouts
 from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
 from arrayctx.targets.blueprint import Blueprint, Label, callees
+from arrayctx.targets.expansion import Expansion
 from arrayctx.targets.native import machine
 from arrayctx.targets.native.executable import NativeExecutable
 from arrayctx.targets.native.memory import Memory, Pool, Scratch, as_array
@@ -38,7 +39,7 @@ class NativeTarget(Target[Memory]):
         return f"the CPU ({machine.instruction_set().name}, {threads}, {self._runtime.compiler})"
 
     def passes(self) -> dict[str, Pass]:
-        return {"layout": RuleSet(layouts.RULES)}
+        return {"expand": Expansion(), "layout": RuleSet(layouts.RULES)}
 
     def upload(self, array: HostArray) -> Memory:
         memory = self.pool.allocate(array.nbytes)

@@ -25,6 +25,7 @@ from arrayctx.schedule.plan import Plan, make_plan
 from arrayctx.schedule.regions import LoopSchedule
 from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
 from arrayctx.targets.blueprint import Blueprint, callees
+from arrayctx.targets.expansion import Expansion
 from arrayctx.targets.opencl.builder import builder_for
 from arrayctx.targets.opencl.devices import has_float64, limits_of
 from arrayctx.targets.opencl.executable import OpenCLExecutable
@@ -70,7 +71,11 @@ class OpenCLTarget(Target[Memory | None]):
 
     def passes(self) -> dict[str, Pass]:
         # What is worth laying out depends on sizes.
-        return {} if self._options.any_size else {"layout": RuleSet(layouts.RULES)}
+        return (
+            {}
+            if self._options.any_size
+            else {"expand": Expansion(), "layout": RuleSet(layouts.RULES)}
+        )
 
     def upload(self, array: HostArray) -> Memory | None:
         return self.upload_all([array])[0]

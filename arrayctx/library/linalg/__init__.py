@@ -1,0 +1,1 @@
+"""Linear algebra on stacks of matrices: LAPACK's functions, and generated code for small ones."""

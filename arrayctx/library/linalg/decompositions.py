@@ -1,0 +1,279 @@
+"""The factorisations of matrices. Their derivatives follow JAX's conventions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from arrayctx.core.dtypes import HostArray, real_dtype
+from arrayctx.core.spec import ArraySpec
+from arrayctx.graph import Node, build
+from arrayctx.library.linalg.matrices import MatrixFunction, Numbers, finite, like
+from arrayctx.library.linalg.systems import solve
+from arrayctx.library.linalg.terms import Term, identity, where
+
+
+@dataclass(frozen=True, repr=False)
+class Decomposition(MatrixFunction):
+    """A function of one matrix."""
+
+    def of_nothing(self) -> Sequence[Node]:
+        """A factor that has any entries is a basis of the whole space."""
+        *factors, failed = super().of_nothing()
+        bases = [
+            build.broadcast_to(identity(x.shape[-1], x.dtype).node, x.shape) if x.size else x
+            for x in factors
+        ]
+        return [*bases, failed]
+
+
+@dataclass(frozen=True, repr=False)
+class Cholesky(Decomposition):
+    """The lower factor, from the lower triangle."""
+
+    name = "cholesky"
+    failure = "Matrix is not positive definite"
+
+    def types(self, *operands: Node) -> Sequence[ArraySpec]:
+        return [like(operands[0], *operands[0].shape[-2:])]
+
+    def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
+        return [np.linalg.cholesky(operands[0])]
+
+    def derivative(
+        self, operands: Sequence[Term], results: Sequence[Term], tangents: Sequence[Term | None]
+    ) -> Sequence[Term]:
+        (factor,), (da,) = results, tangents
+        assert da is not None
+        inner = solve(factor, solve(factor, da.hermitian_part).H)
+        return [factor @ (inner.kept("greater") + inner.kept("equal") * 0.5)]
+
+
+@dataclass(frozen=True, repr=False)
+class QR(Decomposition):
+    mode: Literal["reduced", "complete", "r"] = "reduced"
+
+    name = "qr"
+    failure = "Incorrect argument found while performing QR factorization"
+
+    def types(self, *operands: Node) -> Sequence[ArraySpec]:
+        a, (m, n) = operands[0], operands[0].shape[-2:]
+        k = m if self.mode == "complete" else min(m, n)
+        return [like(a, m, k), like(a, k, n)][self.mode == "r" :]
+
+    def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
+        if self.mode == "r":
+            return [np.asarray(np.linalg.qr(operands[0], "r"))]
+        return np.linalg.qr(operands[0], self.mode)
+
+    def derivative(
+        self, operands: Sequence[Term], results: Sequence[Term], tangents: Sequence[Term | None]
+    ) -> Sequence[Term]:
+        (da,), (m, n) = tangents, operands[0].node.shape[-2:]
+        assert da is not None
+        basis, r = QR().unchecked(*operands) if self.mode == "r" else results
+        k = min(m, n)
+        q, r = basis.columns(0, k), r.rows(0, k)
+        scaled = solve(r.columns(0, k).T, da.columns(0, k).T).T
+        inner = q.H @ scaled
+        turn = inner.kept("greater") - inner.kept("greater").H
+        if inner.is_complex:
+            turn += (inner - inner.real).kept("equal")
+        dq, dr = q @ (turn - inner) + scaled, (q.H @ da - turn @ r).kept("less_equal")
+        if self.mode == "complete" and m > n:
+            dr = dr.T.beside(Term(build.full((*self.batch, n, m - n), 0, r.node.dtype))).T
+        return [_completed(basis, dq), dr][self.mode == "r" :]
+
+
+def _completed(basis: Term, tangent: Term) -> Term:
+    """The *tangent* of the first columns of *basis*, and the least turn of the others to match."""
+    k = tangent.node.shape[-1]
+    if k == basis.node.shape[-1]:
+        return tangent
+    return tangent.beside(-(basis.columns(0, k) @ (tangent.H @ basis.columns(k))))
+
+
+def _reciprocal(x: Term) -> Term:
+    """0 for 0."""
+    return where(x.is_zero, 0, where(x.is_zero, 1, x).apply("reciprocal"))
+
+
+def _over_gaps(x: Term, values: Term) -> Term:
+    """``x[i, j] / (values[j] - values[i])``, and zero on the diagonal."""
+    one = identity(values.node.shape[-1], values.node.dtype)
+    return x * (values.row - values.row.T + one).apply("reciprocal").kept("not_equal")
+
+
+@dataclass(frozen=True, repr=False)
+class SVD(Decomposition):
+    #: Which singular vectors come with the values.
+    vectors: Literal["full", "reduced", "none"] = "reduced"
+    hermitian: bool = False
+
+    name = "svd"
+    failure = "SVD did not converge"
+
+    def types(self, *operands: Node) -> Sequence[ArraySpec]:
+        a, (m, n) = operands[0], operands[0].shape[-2:]
+        values = like(a, min(m, n), dtype=real_dtype(a.dtype))
+        left, right = (m, n) if self.vectors == "full" else [min(m, n)] * 2
+        return [values] if self.vectors == "none" else [like(a, m, left), values, like(a, right, n)]
+
+    def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
+        a = finite(operands[0])
+        if self.vectors == "none":
+            return [np.linalg.svd(a, compute_uv=False, hermitian=self.hermitian)]
+        return np.linalg.svd(a, self.vectors == "full", hermitian=self.hermitian)
+
+    def derivative(
+        self, operands: Sequence[Term], results: Sequence[Term], tangents: Sequence[Term | None]
+    ) -> Sequence[Term]:
+        (da,), (m, n) = tangents, operands[0].node.shape[-2:]
+        assert da is not None
+        da = da.hermitian_part if self.hermitian else da
+        if self.vectors == "none":
+            u, _, vh = SVD("reduced", self.hermitian).unchecked(*operands)
+            return [(u.conjugate * (da @ vh.H)).real.fold("add", -2)]
+        left, s, right = results[0], results[1], results[2].H
+        u, v = left.columns(0, min(m, n)), right.columns(0, min(m, n))
+        inner, inverse = u.H @ da @ v, _reciprocal(s).row
+        turn_u = _over_gaps((inner * s.row).hermitian_part * 2, s * s)
+        turn_v = _over_gaps((inner * s.row.T).hermitian_part * 2, s * s)
+        if inner.is_complex:
+            turn_u += ((inner - inner.real) * inverse).kept("equal")
+        du, dv = u @ turn_u, v @ turn_v
+        if m > n:
+            du += (da @ v - u @ inner) * inverse
+        if n > m:
+            dv += (da.H @ u - v @ inner.H) * inverse
+        return [_completed(left, du), inner.diagonal.real, _completed(right, dv).H]
+
+
+@dataclass(frozen=True, repr=False)
+class Eigh(Decomposition):
+    """The eigenvalues of a Hermitian matrix in rising order, and perhaps its eigenvectors."""
+
+    vectors: bool = True
+    #: The triangle that is read.
+    triangle: Literal["L", "U"] = "L"
+
+    name = "eigh"
+    failure = "Eigenvalues did not converge"
+
+    def types(self, *operands: Node) -> Sequence[ArraySpec]:
+        a, n = operands[0], operands[0].shape[-1]
+        return [like(a, n, dtype=real_dtype(a.dtype)), like(a, n, n)][: 1 + self.vectors]
+
+    def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
+        if self.vectors:
+            return np.linalg.eigh(operands[0], self.triangle)
+        return [np.linalg.eigvalsh(operands[0], self.triangle)]
+
+    def derivative(
+        self, operands: Sequence[Term], results: Sequence[Term], tangents: Sequence[Term | None]
+    ) -> Sequence[Term]:
+        assert tangents[0] is not None
+        w, v = results if self.vectors else Eigh(True, self.triangle).unchecked(*operands)
+        moved = tangents[0].hermitian_part @ v
+        dw = (v.conjugate * moved).real.fold("add", -2)
+        return [dw, v @ _over_gaps(v.H @ moved, w)] if self.vectors else [dw]
+
+
+@dataclass(frozen=True, repr=False)
+class Eig(Decomposition):
+    """The eigenvalues of any square matrix, and perhaps its eigenvectors. Both are complex."""
+
+    vectors: bool = True
+
+    name = "eig"
+    failure = "Array must not contain infs or NaNs, or eigenvalues did not converge"
+
+    def types(self, *operands: Node) -> Sequence[ArraySpec]:
+        a, n = operands[0], operands[0].shape[-1]
+        dtype = np.result_type(a.dtype, np.complex64)
+        return [like(a, n, dtype=dtype), like(a, n, n, dtype=dtype)][: 1 + self.vectors]
+
+    def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
+        return np.linalg.eig(operands[0]) if self.vectors else [np.linalg.eigvals(operands[0])]
+
+    def derivative(
+        self, operands: Sequence[Term], results: Sequence[Term], tangents: Sequence[Term | None]
+    ) -> Sequence[Term]:
+        assert tangents[0] is not None
+        w, v = results if self.vectors else Eig().unchecked(*operands)
+        inner = solve(v, tangents[0] @ v)
+        if not self.vectors:
+            return [inner.diagonal]
+        # LAPACK gives each vector the length 1, and makes its largest entry real.
+        dv = v @ _over_gaps(inner, w)
+        stretch = (v.conjugate * dv).real.fold("add", -2).row
+        size = where(v.apply("imag").is_zero, v.apply("absolute"), 0)
+        pinned = where(size.apply("equal", size.fold("maximum", -2).row), v.real, 0)
+        turn = (pinned * dv.apply("imag")).fold("add", -2) / (pinned * pinned).fold("add", -2)
+        return [inner.diagonal, dv - v * (stretch + turn.row * 1j)]
+
+
+@dataclass(frozen=True, repr=False)
+class PseudoInverse(MatrixFunction):
+    """Its second operand has the share of the largest singular value up to which one is dropped."""
+
+    hermitian: bool = False
+
+    name = "pinv"
+    failure = SVD.failure
+
+    def types(self, *operands: Node) -> Sequence[ArraySpec]:
+        return [like(operands[0], *operands[0].shape[:-3:-1])]
+
+    def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
+        return [np.linalg.pinv(finite(operands[0]), operands[1], self.hermitian)]
+
+    def derivative(
+        self, operands: Sequence[Term], results: Sequence[Term], tangents: Sequence[Term | None]
+    ) -> Sequence[Term | None]:
+        """That of Golub and Pereyra, for a rank that does not change."""
+        a, (p,), da = operands[0], results, tangents[0]
+        if da is None:
+            return [None]
+        da = da.hermitian_part if self.hermitian else da
+        if is_wide := a.node.shape[-2] < a.node.shape[-1]:  # It keeps the products small.
+            a, p, da = a.H, p.H, da.H
+        left, right = p @ p.H @ da.H, da.H @ p.H @ p
+        dp = left + right - (left @ a + p @ da) @ p - p @ a @ right
+        return [dp.H if is_wide else dp]
+
+
+@dataclass(frozen=True, repr=False)
+class LeastSquares(MatrixFunction):
+    """The shortest ``x`` with the least ``norm(a @ x - b)``, and the singular values of ``a``.
+
+    Its third operand is like the second of :class:`PseudoInverse`.
+    """
+
+    name = "lstsq"
+    failure = "SVD did not converge in Linear Least Squares"
+
+    def types(self, *operands: Node) -> Sequence[ArraySpec]:
+        a, b, _ = operands
+        return [like(a, a.shape[-1], b.shape[-1]), *SVD("none").types(a)]
+
+    def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
+        a, b, cutoff = operands
+        batch = a.shape[:-2]
+        each = [np.linalg.lstsq(finite(a[at]), b[at], cutoff.item(at)) for at in np.ndindex(batch)]
+        return [np.reshape([x[k] for x in each], (*batch, *each[0][k].shape)) for k in (0, 3)]
+
+    def derivative(
+        self, operands: Sequence[Term], results: Sequence[Term], tangents: Sequence[Term | None]
+    ) -> Sequence[Term | None]:
+        (a, b, cutoff), (x, s), (da, db, _) = operands, results, tangents
+        (p,) = PseudoInverse().unchecked(a, cutoff)
+        if da is None:
+            return [db and p @ db, None]
+        sideways = da.H @ (p.H @ x)
+        change = p.H @ (da.H @ (b - a @ x)) - da @ x - a @ sideways
+        dx = sideways + p @ (change if db is None else change + db)
+        return [dx, *SVD("none").derivative([a], [s], [da])]

@@ -1,0 +1,116 @@
+"""Gaussian elimination with partial pivoting, written out entry by entry.
+
+Each entry is an array over the stack, and rows change places by selection. So the result is
+pointwise in the stack: it fuses with what makes the matrix, and is vectorised across matrices::
+
+    swap = abs(c) > abs(a)
+    a, c = where(swap, c, a), where(swap, a, c)
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from arrayctx.core.dtypes import real_dtype
+from arrayctx.core.tags import Boundary
+from arrayctx.graph import Node, build
+from arrayctx.graph.build.views import unit_steps
+from arrayctx.library.linalg.terms import Term, where
+
+#: The most operations that are written out. Each takes about half a millisecond to compile.
+MAX_OPERATIONS = 1200
+
+
+@dataclass(frozen=True)
+class Elimination:
+    """A triangular system."""
+
+    #: Each row from its pivot on, with the right side at its end.
+    rows: Sequence[Sequence[Term]]
+    #: -1 if rows have changed places an odd number of times, and else 1. Here and below, a real
+    #: number serves as a flag, since a loop that computes on bytes needs far longer vectors.
+    parity: Term
+
+    def solution(self) -> tuple[Term, Term]:
+        """The stack of solutions, and whether each matrix is singular."""
+        solved: list[list[Term]] = []
+        for pivot, *rest in reversed(self.rows):
+            factors, sides = rest[: len(solved)], rest[len(solved) :]
+            for factor, known in reversed(list(zip(factors, solved, strict=True))):
+                sides = [side - factor * x for side, x in zip(sides, known, strict=True)]
+            solved.insert(0, [side / pivot for side in sides])
+        entries, regular = [x.node for row in solved for x in row], self._regular.node
+        batch, count = entries[0].shape, len(entries)
+        if rides_along := batch == regular.shape:
+            # In one array with the solution, it is sure to come from the same loop.
+            entries.append(build.cast(regular, entries[0].dtype))
+        stacked = build.concatenate([build.reshape(x, (1, *batch)) for x in entries], 0)
+        stacked = stacked.tagged(Boundary())
+        if rides_along:
+            regular = build.reshape(build.slice_axis(stacked, 0, slice(count, None)), batch)
+        n, k, axes = len(solved), len(solved[0]), range(len(batch))
+        steps = [[*[0] * len(batch), k, 1], *unit_steps(axes, [*axes, "row", "column"])]
+        x = build.view(stacked, (*batch, n, k), [0] * stacked.ndim, steps)
+        return Term(x), Term(regular).is_zero
+
+    def determinant(self) -> Term:
+        product = functools.reduce(operator.mul, [row[0] for row in self.rows])
+        return where(self._regular.is_zero, 0, where(self.parity > 0, product, -product))
+
+    def log_determinant(self) -> tuple[Term, Term]:
+        """The determinant's sign, and the logarithm of its modulus."""
+        signs = Elimination([[row[0].apply("sign")] for row in self.rows], self.parity)
+        logs = [row[0].apply("absolute").apply("log") for row in self.rows]
+        total = functools.reduce(operator.add, logs)
+        return signs.determinant(), where(self._regular.is_zero, float("-inf"), total)
+
+    @property
+    def _regular(self) -> Term:
+        """0 if a pivot is, and else 1."""
+        flag = Term(build.full((), 1, self.parity.node.dtype))
+        for pivot, *_ in self.rows:
+            flag = where(pivot.is_zero, 0, flag)
+        return flag
+
+
+def eliminate(a: Node, b: Node | None) -> Elimination | None:
+    """Make the stack *a* triangular, and *b* to match. None if that is too much code."""
+    n, k = a.shape[-1], 0 if b is None else b.shape[-1]
+    if _operations(n, k) * (2 if a.dtype.kind == "c" else 1) > MAX_OPERATIONS:
+        return None
+    rows = [_entries(a, i) + ([] if b is None else _entries(b, i)) for i in range(n)]
+    done, parity = [], Term(build.full((), 1, real_dtype(a.dtype)))
+    while rows:
+        top, *rows = rows
+        for i, row in enumerate(rows):
+            parity = where(row[0].size > top[0].size, -parity, parity)
+            top, rows[i] = pivoting_terms(top, row)
+        # A product with the pivot's reciprocal would not always cancel two equal rows.
+        rows = [
+            [x - row[0] / top[0] * above for x, above in zip(row[1:], top[1:], strict=True)]
+            for row in rows
+        ]
+        done.append(top)
+    return Elimination(done, parity)
+
+
+def pivoting_terms(a: Sequence[Term], b: Sequence[Term]) -> tuple[list[Term], list[Term]]:
+    """Two rows, of which the first has the larger first entry."""
+    swap, pairs = b[0].size > a[0].size, list(zip(a, b, strict=True))
+    return [where(swap, y, x) for x, y in pairs], [where(swap, x, y) for x, y in pairs]
+
+
+def _operations(n: int, k: int) -> int:
+    return sum(m * (4 * (m + k) + 6) for m in range(n)) + n * n * k
+
+
+def _entries(x: Node, row: int) -> list[Term]:
+    axes = range(x.ndim - 2)
+    steps = unit_steps(range(x.ndim), axes)
+    return [
+        Term(build.view(x, x.shape[:-2], [*[0] * len(axes), row, column], steps))
+        for column in range(x.shape[-1])
+    ]

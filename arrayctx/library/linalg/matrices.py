@@ -1,0 +1,135 @@
+"""What the functions of stacks of matrices share: their batches, and how they fail."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arrayctx.core.dtypes import BOOL, DType, HostArray, real_dtype
+from arrayctx.core.shapes import Shape
+from arrayctx.core.spec import ArraySpec
+from arrayctx.graph import Node, build
+from arrayctx.graph.build import calls
+from arrayctx.library.function import LibraryFunction
+from arrayctx.library.linalg.terms import Term
+
+#: An array of real or complex numbers. The type of the first stands for both.
+Numbers: TypeAlias = NDArray[np.float64]
+
+
+@dataclass(frozen=True, repr=False)
+class MatrixFunction(LibraryFunction):
+    """A function of each matrix of a stack. Its last result says for which it has failed.
+
+    An instance is made without types, and gets them when it is called.
+    """
+
+    operands: tuple[ArraySpec, ...] = field(default=(), kw_only=True)
+    results: tuple[ArraySpec, ...] = field(default=(), kw_only=True)
+
+    description = "LAPACK on the host"
+    #: The message of its ``LinAlgError``.
+    failure = "Singular matrix"
+
+    @abstractmethod
+    def types(self, *operands: Node) -> Sequence[ArraySpec]:
+        """Those of the results, but for the last."""
+
+    @abstractmethod
+    def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
+        """The results, but for the last. It raises ``LinAlgError`` if any matrix fails."""
+
+    @abstractmethod
+    def derivative(
+        self, operands: Sequence[Term], results: Sequence[Term], tangents: Sequence[Term | None]
+    ) -> Sequence[Term | None]:
+        """The tangents of the results, but for the last. None stands for zero."""
+
+    @property
+    def batch(self) -> Shape:
+        return self.results[-1].shape
+
+    def __call__(self, *operands: Node) -> Sequence[Node]:
+        results = (*self.types(*operands), ArraySpec(operands[0].shape[:-2], BOOL))
+        specs = tuple(ArraySpec(x.shape, x.dtype) for x in operands)
+        typed = replace(self, operands=specs, results=results)
+        if all(x.size for x in operands):
+            return calls.call(typed, operands)
+        return typed.of_nothing()
+
+    def of_nothing(self) -> Sequence[Node]:
+        """The results where an operand is empty."""
+        return [build.full(x.shape, 0, x.dtype) for x in self.results]
+
+    def checked(self, *operands: Node) -> list[Node]:
+        """The results, whose evaluation raises ``LinAlgError`` if any matrix fails."""
+        *results, failed = self(*operands)
+        return [build.fail_if(failed, np.linalg.LinAlgError, self.failure, x) for x in results]
+
+    def unchecked(self, *operands: Term) -> list[Term]:
+        return [Term(x) for x in self(*(x.node for x in operands))[:-1]]
+
+    def batched(self, operands: Sequence[Node], is_batched: Sequence[bool]) -> Sequence[Node]:
+        size = operands[is_batched.index(True)].shape[0]
+        pairs = zip(operands, is_batched, strict=True)
+        return self(*(x if own else build.broadcast_to(x, (size, *x.shape)) for x, own in pairs))
+
+    def tangents(
+        self, operands: Sequence[Node], results: Sequence[Node], tangents: Sequence[Node | None]
+    ) -> Sequence[Node | None]:
+        given = [None if t is None else Term(t) for t in tangents]
+        found = self.derivative(list(map(Term, operands)), list(map(Term, results[:-1])), given)
+        pairs = zip(found, results[:-1], strict=True)
+        typed = [
+            None if t is None else build.broadcast_to(t.cast(x.dtype).node, x.shape)
+            for t, x in pairs
+        ]
+        return [*typed, None]
+
+    def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
+        results = tuple(np.empty(x.shape, x.dtype) for x in self.results)
+        self.write(operands, results)
+        return results
+
+    def write(self, operands: Sequence[HostArray], results: Sequence[HostArray]) -> None:
+        *values, failed = results
+        failed[...] = False
+        with np.errstate(all="ignore"):
+            if not self._fill(operands, values):
+                for at in np.ndindex(failed.shape):
+                    own = [x[(*at, ...)] for x in values]
+                    failed[at] = not self._fill([x[(*at, ...)] for x in operands], own)
+
+    def _fill(self, operands: Sequence[HostArray], results: Sequence[HostArray]) -> bool:
+        """Whether it went well. If not, the results are NaN."""
+        numbers = cast("Sequence[Numbers]", operands)
+        try:
+            for result, value in zip(results, self.numpy(*numbers), strict=True):
+                result[...] = value
+        except np.linalg.LinAlgError:
+            for result in results:
+                result[...] = np.nan
+            return False
+        return True
+
+
+def like(x: Node, *lengths: int, dtype: DType | None = None) -> ArraySpec:
+    """The type of a result that has these *lengths* for each matrix of *x*."""
+    return ArraySpec((*x.shape[:-2], *lengths), x.dtype if dtype is None else dtype)
+
+
+def finite(a: Numbers) -> Numbers:
+    """*a*, for a function of LAPACK's that may never end on other numbers."""
+    if not np.isfinite(a).all():
+        raise np.linalg.LinAlgError
+    return a
+
+
+def epsilon(dtype: DType) -> float:
+    """The gap between 1 and the next number."""
+    return float(np.spacing(np.ones((), real_dtype(dtype))))
