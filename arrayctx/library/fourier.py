@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from arrayctx.core.dtypes import HostArray, real_dtype
+from arrayctx.core.dtypes import DType, HostArray, real_dtype
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import pointwise
@@ -70,7 +70,7 @@ class Fourier(LineFunction):
     @property
     def norm(self) -> Norm:
         """What NumPy calls the scaling."""
-        return _NORMS[round(2 * (1 - self.scaling if self.is_inverse else self.scaling))]
+        return _norm(self.kind, self.scaling)
 
     def tangents(
         self, operands: Sequence[Node], results: Sequence[Node], tangents: Sequence[Node | None]
@@ -103,12 +103,32 @@ class Fourier(LineFunction):
         """One for each axis. All but the first work in place."""
         (source,), (target,), kind = operands, results, self.kind
         for axis, points in zip(self.axes[::-1], self.lengths[::-1], strict=True):
-            work = functools.partial(self._along, kind, axis, points)
+            work = _pocketfft(kind, axis, points, self.scaling, real_dtype(target.dtype))
             yield by_blocks(work, source, target, axis, cores)
             source, kind = target, "fft" if kind == "rfft" else kind
 
-    def _along(
-        self, kind: Kind, axis: int, points: int, source: HostArray, target: HostArray
-    ) -> None:
+
+def _norm(kind: Kind, scaling: Scaling) -> Norm:
+    return _NORMS[round(2 * (1 - scaling if kind in ("ifft", "irfft") else scaling))]
+
+
+@functools.lru_cache(256)
+def _pocketfft(
+    kind: Kind, axis: int, points: int, scaling: Scaling, precision: DType
+) -> Callable[[HostArray, HostArray], object]:
+    """Transforms its first argument into its second, by the ufunc behind ``numpy.fft``.
+
+    The public function is the fallback. Unless it scales, it takes single precision through
+    double, which is ten times as slow.
+    """
+    name = f"rfft_n_{'odd' if points % 2 else 'even'}" if kind == "rfft" else kind
+    ufunc = getattr(getattr(np.fft, "_pocketfft_umath", None), name, None)
+    factor, axes = np.array(points**-scaling, precision), [(axis,), (), (axis,)]
+
+    def run(source: HostArray, target: HostArray) -> object:
         with np.errstate(all="ignore"):
-            getattr(np.fft, kind)(source, points, axis, self.norm, out=target)
+            if ufunc is None:
+                return getattr(np.fft, kind)(source, points, axis, _norm(kind, scaling), target)
+            return ufunc(source, factor, target, axes=axes)
+
+    return run

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import SupportsIndex
@@ -11,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from arrayctx.core.dtypes import FLOAT32, FLOAT64, DType, inexact_dtype, supported_dtype
 from arrayctx.core.shapes import AxesLike, integers, one_axis
-from arrayctx.graph import Node, build
+from arrayctx.graph import Node, Pointwise, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.library.fourier import Kind, Norm, Scaling, transform
 from arrayctx.namespace.routine import routine
@@ -68,31 +69,44 @@ def _as_complex(a: Node) -> Node:
     return cast(a, np.result_type(inexact_dtype(a.dtype), 1j))
 
 
-def _complex(a: Node, kind: Kind, steps: _Steps, norm: Norm | None) -> Node:
+def _prescaled(a: Node, steps: _Steps, scaling: Scaling) -> tuple[Node, Scaling]:
+    """*a* and the scaling that is left. The loop that computes *a* scales it for nothing.
+
+    That is done only with a power of two, which changes no bit of the result.
+    """
+    points = math.prod(n for _, n in steps)
+    if scaling == 1 and isinstance(a.op, Pointwise) and points.bit_count() == 1:
+        return pointwise("multiply", a, 1 / points), 0.0
+    return a, scaling
+
+
+def _complex(a: Node, kind: Kind, steps: _Steps, scaling: Scaling) -> Node:
     """As in NumPy, the last step comes first, which matters only if an axis repeats."""
-    scaling = _scaling(norm, kind == "ifft")
-    repeats = len(dict(steps)) < len(steps)
-    for group in [[step] for step in steps[::-1]] if repeats else [steps] * bool(steps):
-        a = transform(_resized(_as_complex(a), group), kind, sorted(dict(group)), scaling)
+    if not steps:
+        return a
+    a, scaling = _prescaled(_as_complex(a), steps, scaling)
+    for group in [[step] for step in steps[::-1]] if len(dict(steps)) < len(steps) else [steps]:
+        a = transform(_resized(a, group), kind, sorted(dict(group)), scaling)
     return a
 
 
-def _from_real(a: Node, steps: _Steps, scaling: Scaling, norm: Norm | None = None) -> Node:
+def _from_real(a: Node, steps: _Steps, scaling: Scaling) -> Node:
     if a.dtype.kind == "c":
         raise TypeError(f"this transform takes real numbers, not {a.dtype}: use fft, or x.real")
     if not steps:
         raise IndexError("a real transform needs at least one axis")
     if len(dict(steps)) < len(steps):
-        return _complex(_from_real(a, steps[-1:], scaling), "fft", steps[:-1], norm)
-    signal = _resized(cast(a, inexact_dtype(a.dtype)), steps)
-    return transform(signal, "rfft", [axis for axis, _ in steps], scaling)
+        return _complex(_from_real(a, steps[-1:], scaling), "fft", steps[:-1], scaling)
+    signal, scaling = _prescaled(cast(a, inexact_dtype(a.dtype)), steps, scaling)
+    return transform(_resized(signal, steps), "rfft", [axis for axis, _ in steps], scaling)
 
 
-def _to_real(a: Node, steps: _Steps, scaling: Scaling, norm: Norm | None = None) -> Node:
+def _to_real(a: Node, steps: _Steps, scaling: Scaling) -> Node:
     if not steps:
         raise IndexError("a real transform needs at least one axis")
     axis, points = steps[-1]
-    modes = _as_complex(_complex(a, "ifft", steps[-2::-1], norm))
+    a, scaling = _prescaled(_as_complex(a), steps, scaling)
+    modes = _complex(a, "ifft", steps[-2::-1], scaling)
     return transform(_resized(modes, [(axis, points // 2 + 1)]), "irfft", [axis], scaling, points)
 
 
@@ -105,7 +119,7 @@ def fft(
     out: None = None,
 ) -> Node:
     """The discrete Fourier transform along an axis, which is cropped or padded to *n* points."""
-    return _complex(a, "fft", _one_step(a, n, axis, False), norm)
+    return _complex(a, "fft", _one_step(a, n, axis, False), _scaling(norm, False))
 
 
 @routine(np.fft.ifft)
@@ -117,7 +131,7 @@ def ifft(
     out: None = None,
 ) -> Node:
     """The inverse of :func:`fft`."""
-    return _complex(a, "ifft", _one_step(a, n, axis, False), norm)
+    return _complex(a, "ifft", _one_step(a, n, axis, False), _scaling(norm, True))
 
 
 @routine(np.fft.rfft)
@@ -175,7 +189,7 @@ def fftn(
     a: Node, s: Lengths = None, axes: Axes = None, norm: Norm | None = None, out: None = None
 ) -> Node:
     """The transform along several axes, by default all, with the lengths *s*."""
-    return _complex(a, "fft", _steps(a, s, axes), norm)
+    return _complex(a, "fft", _steps(a, s, axes), _scaling(norm, False))
 
 
 @routine(np.fft.ifftn)
@@ -183,7 +197,7 @@ def ifftn(
     a: Node, s: Lengths = None, axes: Axes = None, norm: Norm | None = None, out: None = None
 ) -> Node:
     """The inverse of :func:`fftn`."""
-    return _complex(a, "ifft", _steps(a, s, axes), norm)
+    return _complex(a, "ifft", _steps(a, s, axes), _scaling(norm, True))
 
 
 @routine(np.fft.rfftn)
@@ -191,7 +205,7 @@ def rfftn(
     a: Node, s: Lengths = None, axes: Axes = None, norm: Norm | None = None, out: None = None
 ) -> Node:
     """:func:`fftn` of a real signal, with half of the modes along the last of the axes."""
-    return _from_real(a, _steps(a, s, axes), _scaling(norm, False), norm)
+    return _from_real(a, _steps(a, s, axes), _scaling(norm, False))
 
 
 @routine(np.fft.irfftn)
@@ -199,7 +213,7 @@ def irfftn(
     a: Node, s: Lengths = None, axes: Axes = None, norm: Norm | None = None, out: None = None
 ) -> Node:
     """The inverse of :func:`rfftn`. The last length is even unless *s* says otherwise."""
-    return _to_real(a, _steps(a, s, axes, True), _scaling(norm, True), norm)
+    return _to_real(a, _steps(a, s, axes, True), _scaling(norm, True))
 
 
 @routine(np.fft.fft2)

@@ -25,6 +25,7 @@ typedef struct {
     Object *(*boolean)(long);
     Object *(*no_memory)(void);
     void (*set_error)(Object *type, const char *message);
+    void *(*own_thread_state)(void);
     int (*take_gil)(void);
     void (*give_gil)(int state);
     Object **runtime_error;
@@ -133,13 +134,23 @@ static Object *call_program(Object *self, Object *const *arguments, size_t count
 typedef struct {
     // Has the method run(task).
     Object *tasks;
-    atomic_int failed;
+    double start;
+    atomic_int begun, failed;
 } Shared;
+
+// About how long a task holds the GIL, in seconds. A thread that finds it taken goes to sleep, and
+// wakes far later than that, so the threads start one after another.
+static const double TURN = 15e-6;
 
 static void run_in_python(int task, void *const *slots, const int *at)
 {
     Shared *shared = slots[0];
-    int state = python.take_gil();
+    double turn = shared->start + TURN * shared->begun++;
+    while (now() < turn)
+        relax();
+    int is_new = !python.own_thread_state(), state = python.take_gil();
+    if (is_new)
+        python.take_gil(); // Never given back, so that Python keeps its state for this thread.
     Object *result = python.call_method(shared->tasks, "run", "i", task);
     if (!result)
         shared->failed = 1;
@@ -155,7 +166,7 @@ static int has_failed(void *context)
 // Has the pool do tasks in Python, which spend their time in a library, without the GIL.
 EXPORT int share(Object *tasks, int count, int threads)
 {
-    Shared shared = {tasks, 0};
+    Shared shared = {tasks, now()};
     void *slots[] = {&shared}, *thread_state = python.save_thread();
     run_job((Job){run_in_python, slots, 0, count, threads, has_failed, &shared});
     python.restore_thread(thread_state);

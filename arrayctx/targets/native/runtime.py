@@ -30,6 +30,7 @@ _PYTHON_SYMBOLS = (
     "PyBool_FromLong",
     "PyErr_NoMemory",
     "PyErr_SetString",
+    "PyGILState_GetThisThreadState",
     "PyGILState_Ensure",
     "PyGILState_Release",
     "PyExc_RuntimeError",
