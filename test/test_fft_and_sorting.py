@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 from helpers import assert_same
-from oracle import InterpretedContext, quietly
+from namespace_cases import cases_for
+from oracle import InterpretedContext, disagreements, quietly, report
 
 import arrayctx
 from arrayctx.errors import TracedValueError
 from arrayctx.library.sorting import Sort
+from arrayctx.targets.expansion import Expansion
 
 rng = np.random.default_rng(0)
 
@@ -55,6 +57,28 @@ def test_threads_share_lines_and_change_no_bits():
     for one, three, want in zip(on(1), on(3), f(np, x), strict=True):
         assert_same(one, three)
         np.testing.assert_allclose(one, want, atol=1e-11)
+
+
+def test_the_graphs_for_a_gpu_agree_with_numpy(interpreter):
+    interpreter.passes["generate"] = Expansion(for_gpu=True)
+    cases = [
+        c for k in ("Fourier transforms", "Sorting and counting") for c in cases_for(k, "lazy")
+    ]
+    assert report(disagreements(interpreter, cases)) == ""
+    for n in 97, 1001, 1024:
+        z = rng.random((2, n, 3)) + 1j * rng.random((2, n, 3))
+        got = interpreter.np.fft.fft(interpreter.from_numpy(z), axis=1)
+        np.testing.assert_allclose(interpreter.to_numpy(got), np.fft.fft(z, axis=1), atol=1e-12)
+
+
+def test_only_a_cpu_goes_through_the_host():
+    values = rng.choice([np.nan, 0.0, -0.0, 1.0, -2.0], (3, 21))
+    for schedule in "cpu", "gpu":
+        actx = arrayctx.create_array_context("lazy-opencl", schedule=schedule)
+        f = actx.compile(lambda x: np.fft.rfft(np.argsort(x)))
+        want = np.fft.rfft(np.argsort(values, stable=True))
+        np.testing.assert_allclose(actx.to_numpy(f(actx.from_numpy(values))), want, atol=1e-12)
+        assert ("on the host" in str(f.plan(actx.from_numpy(values)))) == (schedule == "cpu")
 
 
 def test_an_error_on_a_thread_reaches_the_caller(monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -14,6 +15,7 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import pointwise
 from arrayctx.graph.build.calls import call
+from arrayctx.library import stockham
 from arrayctx.library.lines import LineFunction, Task, by_blocks
 
 #: Named as NumPy's functions. ``rfft`` halves the last of its axes, and ``irfft`` has only one.
@@ -96,6 +98,23 @@ class Fourier(LineFunction):
         if leading:
             modes = transform(modes, "ifft", leading, self.scaling)
         return transform(modes, "irfft", [last], self.scaling, points)
+
+    def expanded_for_gpu(self, operands: Sequence[Node]) -> Sequence[Node]:
+        """A real transform is a complex one, of which half is left out."""
+        (x,), (result,), last = operands, self.results, self.axes[-1] % operands[0].ndim
+        points, real = self.lengths[-1], real_dtype(x.dtype).type
+        x = build.cast(x, np.result_type(x.dtype, 1j))
+        if self.kind == "irfft":
+            alone = build.cast(pointwise("real", x), x.dtype)
+            x = build.where(is_own_conjugate(points, self.axes[-1]), alone, pointwise("add", x, x))
+            missing = (*x.shape[:last], points - x.shape[last], *x.shape[last + 1 :])
+            x = build.concatenate([x, build.full(missing, 0, x.dtype)], last)
+        for axis in self.axes[::-1]:
+            x = stockham.transformed(x, axis, 1 if self.is_inverse else -1)
+            x = build.slice_axis(x, last, slice(result.shape[last]))
+        x = pointwise("real", x) if self.kind == "irfft" else x
+        factor = real(math.prod(self.lengths) ** -self.scaling)
+        return [pointwise("multiply", x, factor) if self.scaling else x]
 
     def stages(
         self, operands: Sequence[HostArray], results: Sequence[HostArray], cores: int

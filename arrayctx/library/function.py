@@ -46,6 +46,10 @@ class LibraryFunction(Callee):
         """The results in terms of primitives, if generated code is better than the library."""
         return None
 
+    def expanded_for_gpu(self, operands: Sequence[Node]) -> Sequence[Node] | None:
+        """The same, if it is only better than copying a GPU's data to the host and back."""
+        return None
+
     @abstractmethod
     def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
         """New arrays with the results. It must not change the operands."""

@@ -13,6 +13,8 @@ from arrayctx.core.dtypes import INT64, HostArray
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node, build
 from arrayctx.graph.build.calls import call
+from arrayctx.graph.build.gathers import picked
+from arrayctx.library.bitonic import sorted_with_order
 from arrayctx.library.lines import LineFunction, Task, by_blocks
 
 #: From this length on, packing keys with their positions is quicker than NumPy's stable argsort.
@@ -35,15 +37,6 @@ def order_along(x: Node, axis: int) -> Node:
     return call(ArgSort((operand,), axis % x.ndim - x.ndim, results=(result,)), [x])[0]
 
 
-def picked(x: Node, positions: Node, axis: int) -> Node:
-    """``take_along_axis``, for *positions* that are known to be in range."""
-    grid = [
-        build.reshape(build.iota(n), (n, *[1] * (x.ndim - k - 1))) for k, n in enumerate(x.shape)
-    ]
-    grid[axis] = positions
-    return build.gather(x, grid, in_bounds=True)
-
-
 @dataclass(frozen=True, repr=False)
 class _Sorting(LineFunction):
     axis: int
@@ -61,6 +54,10 @@ class _Sorting(LineFunction):
 @dataclass(frozen=True, repr=False)
 class Sort(_Sorting):
     name = "sort"
+
+    def expanded_for_gpu(self, operands: Sequence[Node]) -> Sequence[Node] | None:
+        (x,) = operands
+        return None if x.dtype.kind == "c" else sorted_with_order(x, self.axis)[:1]
 
     def tangents(
         self, operands: Sequence[Node], results: Sequence[Node], tangents: Sequence[Node | None]
@@ -84,6 +81,10 @@ def _has_unlike_ties(x: HostArray) -> bool:
 @dataclass(frozen=True, repr=False)
 class ArgSort(_Sorting):
     name = "argsort"
+
+    def expanded_for_gpu(self, operands: Sequence[Node]) -> Sequence[Node] | None:
+        (x,) = operands
+        return None if x.dtype.kind == "c" else sorted_with_order(x, self.axis)[1:]
 
     def tangents(
         self, operands: Sequence[Node], results: Sequence[Node], tangents: Sequence[Node | None]

@@ -9,6 +9,7 @@ from arrayctx.core.dtypes import INT64
 from arrayctx.core.shapes import one_axis
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
+from arrayctx.graph.build.pointwise import sorts_before
 from arrayctx.namespace.routine import Indices, Subscript, routine
 from arrayctx.namespace.shape import moveaxis, ravel
 from arrayctx.namespace.subscripts import Selection, select
@@ -108,13 +109,7 @@ def searchsorted(
         further = pointwise("minimum", pointwise("add", passed, 1 << bit), a.size)
         entry = build.gather(a, [pointwise("subtract", further, 1)], in_bounds=True)
         if side == "left":
-            passed = build.where(_sorts_before(entry, v), further, passed)
+            passed = build.where(sorts_before(entry, v), further, passed)
         else:
-            passed = build.where(_sorts_before(v, entry), passed, further)
+            passed = build.where(sorts_before(v, entry), passed, further)
     return passed
-
-
-def _sorts_before(x: Node, y: Node) -> Node:
-    """Like ``x < y``, but NaN comes last."""
-    only_y_is_nan = pointwise("less", pointwise("isnan", x), pointwise("isnan", y))
-    return pointwise("logical_or", pointwise("less", x, y), only_y_is_nan)

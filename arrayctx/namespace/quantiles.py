@@ -10,7 +10,8 @@ from arrayctx.core.dtypes import FLOAT64, INT64, inexact_dtype
 from arrayctx.core.shapes import AxesLike, Shape, several_axes
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
-from arrayctx.library.sorting import picked, sorted_along
+from arrayctx.graph.build.gathers import picked
+from arrayctx.library.sorting import sorted_along
 from arrayctx.namespace.routine import Table, routine
 from arrayctx.namespace.sizes import refuse_if
 

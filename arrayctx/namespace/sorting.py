@@ -8,7 +8,8 @@ from typing import SupportsIndex
 from arrayctx.core.shapes import one_axis
 from arrayctx.graph import Node
 from arrayctx.graph.build import pointwise
-from arrayctx.library.sorting import order_along, picked, sorted_along
+from arrayctx.graph.build.gathers import picked
+from arrayctx.library.sorting import order_along, sorted_along
 from arrayctx.namespace.routine import routine
 from arrayctx.namespace.shape import ravel
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @dataclass
 class Expansion:
     enabled: bool = True
+    for_gpu: bool = False
 
     def apply(self, graph: Graph) -> Graph:
         if not any(map(_function_of, graph.nodes)):
@@ -26,8 +27,9 @@ class Expansion:
 
         @functools.cache
         def expanded(call: Node) -> Sequence[Node] | None:
-            function = _function_of(call)
-            return None if function is None else function.expanded(call.inputs)
+            if (function := _function_of(call)) is None:
+                return None
+            return (function.expanded_for_gpu if self.for_gpu else function.expanded)(call.inputs)
 
         def expand(node: Node) -> Node | None:
             if isinstance(node.op, Result) and (results := expanded(node.inputs[0])):

@@ -9,8 +9,9 @@ from arrayctx.core.shapes import Shape, broadcast_shapes
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import scopes
 from arrayctx.graph.build.folds import reduce
+from arrayctx.graph.build.leaves import iota
 from arrayctx.graph.build.pointwise import cast, fail_if, pointwise, where
-from arrayctx.graph.build.views import broadcast_to, full, unit_steps, update, view
+from arrayctx.graph.build.views import broadcast_to, full, reshape, unit_steps, update, view
 from arrayctx.graph.inference import make_node
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Constant, DynamicSlice, DynamicUpdate, Gather, Scatter
@@ -53,6 +54,18 @@ def gather(
     if 0 in shape:
         return full(shape, 0, source.dtype)
     return make_node(Gather(in_bounds), [source, *indices])
+
+
+def positions_along(x: Node, axis: int) -> Node:
+    """The index of each entry of *x* on one axis, in a shape that broadcasts."""
+    return reshape(iota(x.shape[axis]), (x.shape[axis], *[1] * (~axis % x.ndim)))
+
+
+def picked(x: Node, positions: Node, axis: int) -> Node:
+    """``take_along_axis``, for *positions* that are known to be in range."""
+    grid = [positions_along(x, k) for k in range(x.ndim)]
+    grid[axis] = positions
+    return gather(x, grid, in_bounds=True)
 
 
 def scatter(base: Node, positions: Node, values: Node, combine: str | None, unique: bool) -> Node:

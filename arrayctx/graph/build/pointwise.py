@@ -77,6 +77,12 @@ def _where_wraps_around() -> bool:
     return True
 
 
+def sorts_before(x: Node, y: Node) -> Node:
+    """Like ``x < y``, but NaN comes last."""
+    only_y_is_nan = pointwise("less", pointwise("isnan", x), pointwise("isnan", y))
+    return pointwise("logical_or", pointwise("less", x, y), only_y_is_nan)
+
+
 def copy(x: Node) -> Node:
     """*x* as the result of an operation, so that it gets memory of its own."""
     return apply(COPY, [x], x.dtype)

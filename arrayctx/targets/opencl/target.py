@@ -70,12 +70,12 @@ class OpenCLTarget(Target[Memory | None]):
             self._options = replace(self._options, stages_operands=not any_size)
 
     def passes(self) -> dict[str, Pass]:
-        # What is worth laying out depends on sizes.
-        return (
-            {}
-            if self._options.any_size
-            else {"expand": Expansion(), "layout": RuleSet(layouts.RULES)}
-        )
+        passes: dict[str, Pass] = {}
+        if isinstance(self._arrange, GPUSchedule):
+            passes["expand for a GPU"] = Expansion(for_gpu=True)
+        if not self._options.any_size:  # What is worth expanding or laying out depends on sizes.
+            passes |= {"expand": Expansion(), "layout": RuleSet(layouts.RULES)}
+        return passes
 
     def upload(self, array: HostArray) -> Memory | None:
         return self.upload_all([array])[0]
