@@ -178,11 +178,13 @@ def test_a_compiled_bincount_cannot_outgrow_minlength(interpreter):
 
 
 @pytest.mark.parametrize("backend", ["opencl", "lazy-cpu"])
-def test_only_a_mutable_array_sorts_in_place(actx):
+def test_a_mutable_array_sorts_in_place(backend):
+    actx = arrayctx.create_array_context(backend, **{"mutable": True} if "lazy" in backend else {})
     x = actx.from_numpy(COUNTS)
-    if actx.permits_inplace_modification:
-        x.sort()
-        assert_same(actx.to_numpy(x), np.sort(COUNTS))
-    else:
-        with pytest.raises(TypeError, match=r"actx\.np\.sort"):
-            x.sort()
+    x.sort()
+    assert_same(actx.to_numpy(x), np.sort(COUNTS))
+
+
+def test_an_immutable_array_points_to_the_function(interpreter):
+    with pytest.raises(TypeError, match=r"actx\.np\.sort"):
+        interpreter.from_numpy(COUNTS).sort()

@@ -167,10 +167,6 @@ class TaggableCLArray(ArrayMethods, cl.array.Array):  # type: ignore[misc, overr
     def __setitem__(self, index: object, value: object) -> None:
         self._context()._assign(self, index, value)
 
-    def sort(self, axis: int = -1, *args: object, **kwargs: object) -> None:
-        """Sort in place."""
-        self[...] = self._namespace().sort(self, axis, *args, **kwargs)
-
     def fill(self, value: object, queue: object = None, wait_for: object = None) -> Self:
         """Set every entry to *value*."""
         self[...] = value

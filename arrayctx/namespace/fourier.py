@@ -16,6 +16,7 @@ from arrayctx.graph import Node, Pointwise, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.library.fourier import Kind, Norm, Scaling, transform
 from arrayctx.namespace.routine import routine
+from arrayctx.namespace.standard import Device
 
 Lengths = Sequence[SupportsIndex | None] | None
 Axes = Sequence[SupportsIndex] | None
@@ -272,7 +273,7 @@ def _points(n: object) -> int:
 def fftfreq(
     n: SupportsIndex,
     d: Node | None = None,
-    device: object = None,
+    device: Device = None,
     *,
     dtype: DTypeLike | None = None,
 ) -> Node:
@@ -289,7 +290,7 @@ def fftfreq(
 def rfftfreq(
     n: SupportsIndex,
     d: Node | None = None,
-    device: object = None,
+    device: Device = None,
     *,
     dtype: DTypeLike | None = None,
 ) -> Node:

@@ -103,6 +103,7 @@ class ArrayMethods:
         def shape(self) -> Shape: ...
         @property
         def dtype(self) -> DType: ...
+        def __setitem__(self, index: object, value: object) -> None: ...
 
     def _namespace(self) -> Namespace:
         raise NotImplementedError
@@ -205,7 +206,11 @@ class ArrayMethods:
 
     def sort(self, axis: int = -1, *args: object, **kwargs: object) -> None:
         """Sort in place, which only a mutable array can do."""
-        raise TypeError("this array is immutable. Instead of x.sort(), write x = actx.np.sort(x).")
+        try:
+            self[...] = self._call(Namespace.sort.routine, self, axis, *args, **kwargs)
+        except TypeError as error:
+            error.add_note("For a sorted copy, write actx.np.sort(x).")
+            raise
 
     def astype(
         self,
