@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from arrayctx.containers.trees import map_all_leaves
 from arrayctx.context import ArrayContext
 from arrayctx.control.flow import EagerControlFlow, LoopCall
 from arrayctx.core.spec import ArraySpec
+from arrayctx.graph import Node
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.lazy.control import TracedControlFlow
 from arrayctx.lazy.mutable.control import MutableControlFlow
 from arrayctx.lazy.numbers import LazyNumber
 from arrayctx.namespace.standard import Device
+from arrayctx.transforms.basics import is_inexact
+from arrayctx.typing import Array
 
 if TYPE_CHECKING:
     from loopy import TranslationUnit
@@ -59,6 +62,13 @@ class EagerTracer(LazyArrayContext):
             return [self._as_result(x, new[id(x)]) if id(x) in new else x for x in leaves]
 
         return map_all_leaves(convert, tree)
+
+    def as_indices(self, node: Node) -> Array:
+        """An array for *node*. Known integers are the owner's, and so can index its arrays."""
+        if node.trace is not None or is_inexact(node):
+            return cast(Array, self._deferred(node))
+        with self._owner._as_itself():
+            return cast(Array, self.settled(self._deferred(node)))
 
     def _as_result(self, array: object, frozen: object) -> object:
         return (

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, SupportsIndex
 
 from arrayctx.control.tree_types import TreeType
+from arrayctx.functional.eager import EagerTracer
 from arrayctx.functional.prefixes import expand_prefix
 from arrayctx.functional.tracing import Tree, name_of, trace
 from arrayctx.graph import Node, build
@@ -49,7 +50,7 @@ class _MappedCall:
     """The arguments of one call, with the batch axis of those that are mapped in front."""
 
     def __init__(self, actx: LazyArrayContext, request: MapRequest) -> None:
-        self._actx, self._request = actx, request
+        self._request = request
         args, in_axes, name_at = request.args, request.in_axes, Signature(request.f).name_at
         if not isinstance(in_axes, tuple | list):
             in_axes = [in_axes] * len(args)
@@ -81,9 +82,9 @@ class _MappedCall:
                     self.mapped[k, place] = path, move_axis(node, axis, 0)
         self.size = self._size()
 
-    def __call__(self, members: Sequence[Node]) -> object:
-        """The function's result, with these nodes for the mapped arrays."""
-        own = dict(zip(self.mapped, map(self._actx._deferred, members), strict=True))
+    def __call__(self, members: Iterable[object]) -> object:
+        """The function's result, with these in place of the mapped arrays."""
+        own = dict(zip(self.mapped, members, strict=True))
         trees = [
             kind.build(own.get((k, place), leaf) for place, leaf in enumerate(kind.first))
             if any(k == at for at, _ in own)
@@ -120,7 +121,9 @@ def _traced_once(actx: LazyArrayContext, request: MapRequest, call: _MappedCall)
     given = [(path, node, node.spec.row()) for path, node in call.mapped.values()]
     # Without a member there is nothing to run as Python, and only the types matter.
     activity = TRIAL if actx._untraceable and not call.size else "mapping"
-    traced = trace(actx, name_of(request.f), activity, call, given)
+    traced = trace(
+        actx, name_of(request.f), activity, lambda x: call(map(actx._deferred, x)), given
+    )
     arguments = [Value(node, k < len(given)) for k, node in enumerate(traced.arguments)]
     values = map_over(traced.body, arguments, call.size)
     nodes = traced.finish(actx, [each.node for each in values])
@@ -134,10 +137,9 @@ def _traced_once(actx: LazyArrayContext, request: MapRequest, call: _MappedCall)
 
 def _member_by_member(actx: LazyArrayContext, request: MapRequest, call: _MappedCall) -> object:
     complaint = "vmap: {path} is {old} for one member and {new} for another"
-    results = [
-        call([build.gather(node, [build.constant(k)]) for _, node in call.mapped.values()])
-        for k in range(call.size)
-    ]
+    assert isinstance(actx, EagerTracer)
+    batches = [actx.as_indices(node) for _, node in call.mapped.values()]
+    results = [call(each[k, ...] for each in batches) for k in range(call.size)]
     first = Tree(actx, results[0], "result", complaint)
     values = []
     for column in zip(*map(first.like, results), strict=True):
