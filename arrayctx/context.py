@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from arrayctx.functional.eager import EagerTracer
     from arrayctx.kernels.calling import UserKernels
     from arrayctx.lazy.context import LazyArrayContext
+    from arrayctx.namespace import signatures
     from arrayctx.namespace.semirings import Semiring
     from arrayctx.sparse import CSRMatrix, SparseMatrix
     from arrayctx.targets.base import Target
@@ -77,14 +78,14 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
     array_types: tuple[type, ...] = ()
 
     @cached_property
-    def np(self) -> Namespace:
+    def np(self) -> signatures.Namespace:
         """NumPy's functions, for this context's arrays."""
-        return Namespace(self._apply_active, self)
+        return cast("signatures.Namespace", Namespace(self._apply_active, self))
 
     @cached_property
-    def random(self) -> RandomNamespace:
+    def random(self) -> signatures.RandomNamespace:
         """Random numbers from explicit keys."""
-        return RandomNamespace(self._apply_active)
+        return cast("signatures.RandomNamespace", RandomNamespace(self._apply_active))
 
     @property
     def permits_inplace_modification(self) -> bool:

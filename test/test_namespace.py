@@ -1,5 +1,6 @@
 """Every function of ``actx.np``, and what arrays do by themselves, against NumPy."""
 
+import make_signatures
 import numpy as np
 import pytest
 from helpers import ALL, assert_same
@@ -45,6 +46,11 @@ def test_coverage_table_is_current():
     """It must say yes to just the cases that the tests above hold to agree."""
     page = PAGE.read_text(encoding="utf-8")
     assert page == render(all_yes), "run python doc/make_coverage_table.py"
+
+
+def test_typed_signatures_are_current():
+    stub = make_signatures.STUB.read_text(encoding="utf-8")
+    assert stub == make_signatures.render(), "run python doc/make_signatures.py"
 
 
 @pytest.mark.parametrize("backend", ALL)

@@ -46,6 +46,10 @@ def heat_up(actx: ArrayContext, u: Array) -> Array:
 def mistakes(actx: ArrayContext) -> None:
     """mypy reports an ignore that it does not need."""
     actx.np.rol(1)  # type: ignore[attr-defined]
+    actx.np.roll(1, 1, axes=0)  # type: ignore[call-arg]
+    actx.np.sum(1, "rows")  # type: ignore[arg-type]
+    actx.np.add.reduce()  # type: ignore[call-arg]
+    actx.np.fft.fft(1, norm="none")  # type: ignore[arg-type]
     actx.compile(cool)(actx, "3")  # type: ignore[arg-type]
 
 

@@ -276,10 +276,11 @@ class _Rows:
         return self._type.build(map(self._stack, columns, self._type.specs))
 
     def _stack(self, rows: Sequence[object], spec: ArraySpec) -> object:
-        xp, join = self._xp, self._xp.stack
+        xp = self._xp
         if all(map(is_scalar, rows)):
             return xp.asarray(np.array(rows, spec.dtype))
         rows = [xp.asarray(each, spec.dtype) for each in rows]
+        join: Callable[[list[Array]], Array] = xp.stack
         while join is xp.stack or len(rows) > 1:
             starts = range(0, len(rows), _STACKED_AT_ONCE)
             rows, join = [join(rows[k : k + _STACKED_AT_ONCE]) for k in starts], xp.concatenate
