@@ -97,6 +97,16 @@ def test_borrowed_memory_is_shared_and_never_written(cpu, size):
     assert (np.asarray(cpu.np.from_dlpack(np.ones(size))) == 1).all()
 
 
+def test_writes_to_a_mutable_array_leave_shared_memory_alone():
+    actx, host = arrayctx.create_array_context("lazy-cpu", mutable=True), np.zeros(3)
+    x = actx.np.from_dlpack(host)
+    tail = x[1:]
+    x[1] = 1
+    before = np.asarray(tail)
+    tail += 1
+    assert [list(each) for each in (host, before, np.asarray(x))] == [[0, 0, 0], [1, 0], [0, 2, 1]]
+
+
 def test_what_cannot_be_shared_is_copied(cpu):
     host = np.arange(6.0).reshape(2, 3)
     for each in [host.T, host[:, ::2], host[:0], np.array(2j), host > 2]:

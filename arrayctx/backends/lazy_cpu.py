@@ -65,7 +65,7 @@ class LazyCPUArrayContext(LazyArrayContext):
     def _borrowed(self, array: HostArray) -> LazyArray | None:
         memory = borrowed(array)
         spec = ArraySpec(array.shape, supported_dtype(array.dtype))
-        return None if memory is None else LazyArray(self, spec, None, memory)
+        return None if memory is None else self._new(LazyArray(self, spec, None, memory))
 
     def _lent(self, array: LazyArray, writeable: bool) -> HostArray:
         (own,) = self._ready([array])

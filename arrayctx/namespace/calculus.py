@@ -236,22 +236,21 @@ def _vectors(name: str, a: Node, v: Node, mode: Mode) -> tuple[Node, Node]:
 def _sliding_products(a: Node, weights: Node, mode: Mode) -> Node:
     count = weights.size
     margins = {"full": (count - 1,) * 2, "same": (count // 2, (count - 1) // 2), "valid": (0, 0)}
-    before, padded = margins[mode][0], pad(a, margins[mode])
-    length = padded.size - count + 1
-
-    def terms(windows: Node, positions: Node, factor: Node) -> Node:
-        """An infinite weight adds nothing where it meets the margin."""
-        if mode == "valid" or a.dtype.kind not in "fc":
-            return multiply(windows, factor)
-        inside = both(less(before - 1, positions), less(positions, before + a.size))
-        return where(inside, multiply(windows, factor), 0)
-
-    positions = build.iota(padded.size)
+    (before, after), length = margins[mode], a.size - count + 1
     if count <= MAX_UNROLLED_WEIGHTS:
-        products = [
-            terms(_part(padded, 0, k, k + length), _part(positions, 0, k, k + length), weight)
-            for k, weight in enumerate(unstack(weights))
-        ]
-        return functools.reduce(add, products)
-    windows, places = (build.view(x, (length, count), [0], [[1, 1]]) for x in (padded, positions))
-    return build.reduce("add", terms(windows, places, weights), [1])
+        terms = [multiply(_part(a, 0, k, k + length), w) for k, w in enumerate(unstack(weights))]
+        inside = functools.reduce(add, terms)
+    else:
+        windows = build.view(a, (count, length), [0], [[1, 1]])
+        inside = build.einsum([weights, windows], ["k", "ki"], "i")
+    ends = [_overhanging(a, weights, *run) for run in [(-before, before), (length, after)]]
+    return build.concatenate([ends[0], inside, ends[1]], 0)
+
+
+def _overhanging(a: Node, weights: Node, start: int, length: int) -> Node:
+    """The sums for *length* shifts from *start* on, at which some weights meet no entry."""
+    shifts = build.reshape(add(build.iota(length), start), (length, 1))
+    at = add(shifts, build.iota(weights.size))
+    clamped = pointwise("minimum", pointwise("maximum", at, 0), a.size - 1)
+    terms = multiply(build.gather(a, [clamped], in_bounds=True), weights)
+    return build.reduce("add", where(equal(at, clamped), terms, a.dtype.type(0)), [1])

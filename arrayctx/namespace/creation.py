@@ -322,9 +322,9 @@ def array(
     return build.reshape(result, (1,) * (operator.index(ndmin) - result.ndim) + result.shape)
 
 
-@routine(views=True, respell=_typed_list)
+@routine(lambda a, dtype=None: np.array(a, dtype, order="C", ndmin=1), respell=_typed_list)
 def ascontiguousarray(a: Table, dtype: DTypeLike | None = None) -> Node:
-    """Like :func:`asarray`, with at least one axis."""
+    """A copy in C order, with at least one axis."""
     return array(a, dtype, copy=None, ndmin=1)
 
 

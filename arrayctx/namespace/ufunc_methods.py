@@ -13,11 +13,13 @@ from numpy.typing import DTypeLike
 
 from arrayctx.core.dtypes import BOOL, DType, sum_dtype, supported_dtype
 from arrayctx.core.shapes import AxesLike, one_axis, removed_axes
+from arrayctx.core.tags import CommonSubexpressionTag
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace import reductions, skipping_nan
 from arrayctx.namespace.joining import unstack
 from arrayctx.namespace.routine import Routine
+from arrayctx.namespace.semirings import logsumexp
 from arrayctx.namespace.shape import expand_dims, moveaxis, squeeze
 
 #: The functions that a primitive folds, with the name that it knows them by.
@@ -109,8 +111,14 @@ def _reduce(
         raise TypeError(f"where= must be boolean, not {where.dtype}")
     if ufunc.identity is not None:
         identity = build.constant(np.array(ufunc.identity).astype(x.dtype).flat[0])
-        rows = in_rows(build.where(where, x, identity) if where else x)
-        return function(initial or identity, _in_pairs(function, rows, identity))
+        x = build.where(where, x, identity) if where else x
+        if name == "logaddexp":
+            total = logsumexp(x, axes)
+        elif name == "logical_xor":
+            total = cast(pointwise("bitwise_and", reductions.count_nonzero(x, axes), 1), BOOL)
+        else:
+            total = _in_pairs(function, in_rows(x), identity)
+        return function(initial or identity, total)
     if initial is None and (where or count == 0):
         raise ValueError(f"{name} has no identity to reduce a mask or no entries to: pass initial=")
     entries = _in_order(name, in_rows(x), 0)
@@ -131,8 +139,13 @@ def _in_pairs(function: Routine[..., Node], rows: Node, identity: Node) -> Node:
             build.slice_axis(rows, 0, slice(k * half, (k + 1) * half if k < 2 else None))
             for k in range(3)
         )
-        rows = build.concatenate([function(first, second), rest], 0)
+        rows = _stored(build.concatenate([function(first, second), rest], 0))
     return squeeze(rows, 0)
+
+
+def _stored(level: Node) -> Node:
+    """Fused, the levels of a tree would be one expression with a term for each entry."""
+    return level.tagged(frozenset({CommonSubexpressionTag()}))
 
 
 def _in_order(name: str, x: Node, axis: int) -> list[Node]:
@@ -158,7 +171,7 @@ def _accumulate(function: Routine[..., Node], x: Node, axis: int) -> Node:
     if name in _ASSOCIATIVE:
         for reach in (1 << k for k in range((length - 1).bit_length())):
             later = function(part(None, -reach), part(reach, None))
-            x = build.concatenate([part(None, reach), later], axis)
+            x = _stored(build.concatenate([part(None, reach), later], axis))
         return x
     results = itertools.accumulate(_in_order(name, x, axis), function)
     return build.concatenate([expand_dims(each, axis) for each in results], axis)

@@ -34,7 +34,7 @@ from arrayctx.namespace.methods import ArrayMethods
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
 
-_READ_ONLY = {"broadcast_to", "diagonal"}
+_READ_ONLY = {"broadcast_to", "diag", "diagonal"}
 _PARTS = {"real", "imag"}
 #: These give the array itself, where they need not convert it.
 _CONVERSIONS = {"asarray", "array", "astype", *_PARTS}
