@@ -80,9 +80,8 @@ class Stub:
                     default=p.default if plain else _Text("..."),
                 )
             )
-        # Where a keyword decides between one array and several, an array stands for both.
-        returns = routine.signature.return_annotation
-        returns = "Node" if returns.startswith("Node |") else returns
+        # Where a keyword decides between one array and several, the default stands for both.
+        returns = routine.signature.return_annotation.partition(" | ")[0]
         signature = inspect.Signature(
             parameters, return_annotation=self.annotation(routine, returns, "Array")
         )

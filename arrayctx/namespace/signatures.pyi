@@ -16,6 +16,27 @@ from arrayctx.namespace.standard import Device
 from arrayctx.typing import Array
 from arrayctx.typing import ArrayOrContainerOrScalar as Operand
 
+class EigResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+class EighResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+class QRResult(NamedTuple):
+    Q: Array
+    R: Array
+
+class SVDResult(NamedTuple):
+    U: Array
+    S: Array
+    Vh: Array
+
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
 class UniqueAllResult(NamedTuple):
     values: Array
     indices: Array
@@ -52,7 +73,7 @@ class FFTNamespace(names.FFTNamespace):
             axes: Sequence[SupportsIndex] | None = (-2, -1), norm: Literal['backward', 'ortho',
             'forward'] | None = None, out: None = None) -> Array:
         """The transform along several axes, by default the last two, with the lengths *s*."""
-    def fftfreq(self, /, n: SupportsIndex, d: Operand | None = None, device: object = None, *,
+    def fftfreq(self, /, n: SupportsIndex, d: Operand | None = None, device: Device = None, *,
             dtype: DTypeLike | None = None) -> Array:
         """The frequencies of the modes of *n* points that are *d* apart, by default 1."""
     def fftn(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
@@ -98,7 +119,7 @@ class FFTNamespace(names.FFTNamespace):
             axes: Sequence[SupportsIndex] | None = (-2, -1), norm: Literal['backward', 'ortho',
             'forward'] | None = None, out: None = None) -> Array:
         """:func:`fft2` of a real signal, with half of the modes along the last of the axes."""
-    def rfftfreq(self, /, n: SupportsIndex, d: Operand | None = None, device: object = None, *,
+    def rfftfreq(self, /, n: SupportsIndex, d: Operand | None = None, device: Device = None, *,
             dtype: DTypeLike | None = None) -> Array:
         """The frequencies of the modes that :func:`rfft` gives."""
     def rfftn(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
@@ -107,9 +128,85 @@ class FFTNamespace(names.FFTNamespace):
         """:func:`fftn` of a real signal, with half of the modes along the last of the axes."""
 
 class LinalgNamespace(names.LinalgNamespace):
-    def norm(self, /, x: Operand, ord: float | Literal['fro'] | None = None, axis: AxesLike = None,
-            keepdims: bool = False) -> Array:
-        """A vector or matrix norm. Those that need singular values are left out."""
+    def cholesky(self, a: Operand, /, *, upper: bool = False) -> Array:
+        """The lower ``L`` with ``L @ L.mT.conj() == a``, from that triangle of *a*, or the
+        *upper*."""
+    def cond(self, /, x: Operand, p: float | Literal['fro', 'nuc'] | None = None) -> Array:
+        """The condition number in the norm of order *p*, by default 2. It may be infinite."""
+    def cross(self, x1: Operand, x2: Operand, /, *, axis: int = -1) -> Array:
+        """The cross product of vectors with three components."""
+    def det(self, /, a: Operand) -> Array:
+        """The determinant."""
+    def diagonal(self, x: Operand, /, *, offset: SupportsIndex = 0) -> Array:
+        """A diagonal of the matrices in the last two axes."""
+    def eig(self, /, a: Operand) -> EigResult:
+        """The eigenvalues, and the eigenvectors as columns. Both are complex, whatever their
+        values."""
+    def eigh(self, /, a: Operand, UPLO: str = 'L') -> EighResult:
+        """The rising eigenvalues of a Hermitian matrix, and its eigenvectors as columns."""
+    def eigvals(self, /, a: Operand) -> Array:
+        """The eigenvalues. They are complex, whatever their values."""
+    def eigvalsh(self, /, a: Operand, UPLO: str = 'L') -> Array:
+        """The rising eigenvalues of a Hermitian matrix, of which one triangle is read."""
+    def inv(self, /, a: Operand) -> Array:
+        """The inverse."""
+    def lstsq(self, /, a: Operand, b: Operand, rcond: Operand | None = None) -> tuple[Array, Array,
+            Array, Array]:
+        """The shortest *x* with the least ``norm(a @ x - b)``, the residuals, rank and singular
+        values."""
+    def matmul(self, x1: Operand, x2: Operand, /) -> Array:
+        """The matrix product. Leading axes broadcast."""
+    def matrix_norm(self, x: Operand, /, *, keepdims: bool = False, ord: float | Literal['fro',
+            'nuc'] | None = 'fro') -> Array:
+        """A norm of the matrices in the last two axes."""
+    def matrix_power(self, /, a: Operand, n: SupportsIndex) -> Array:
+        """The product of *n* copies of *a*, or of its inverse if *n* is negative."""
+    def matrix_rank(self, /, A: Operand, tol: Operand | None = None, hermitian: bool = False, *,
+            rtol: Operand | None = None) -> Array:
+        """How many singular values exceed *tol*, or *rtol* times the largest."""
+    def matrix_transpose(self, x: Operand, /) -> Array:
+        """*x* with its last two axes exchanged."""
+    def multi_dot(self, /, arrays: Iterable[Operand], *, out: None = None) -> Array:
+        """The product of matrices, in the cheapest order. The first and last may be vectors."""
+    def norm(self, /, x: Operand, ord: float | Literal['fro', 'nuc'] | None = None,
+            axis: AxesLike = None, keepdims: bool = False) -> Array:
+        """A vector or matrix norm."""
+    def outer(self, x1: Operand, x2: Operand, /) -> Array:
+        """The outer product of two vectors."""
+    def pinv(self, /, a: Operand, rcond: Operand | None = None, hermitian: bool = False, *,
+            rtol: Operand | None = None) -> Array:
+        """The pseudo-inverse. Singular values up to *rcond* or *rtol* times the largest count as
+        0."""
+    def qr(self, /, a: Operand, mode: Literal['reduced', 'complete', 'r'] = 'reduced') -> QRResult:
+        """Orthonormal columns and an upper triangle whose product is *a*, or only the triangle."""
+    def slogdet(self, /, a: Operand) -> SlogdetResult:
+        """The sign of the determinant, and the logarithm of its modulus."""
+    def solve(self, /, a: Operand, b: Operand) -> Array:
+        """The *x* for which ``a @ x == b``. *b* is a vector if it has one axis, and else
+        matrices."""
+    def solve_tridiagonal(self, /, lower: Operand, diagonal: Operand, upper: Operand, b: Operand,
+            axis: SupportsIndex = -1) -> Array:
+        """The *x* with ``lower[i] * x[i - 1] + diagonal[i] * x[i] + upper[i] * x[i + 1] ==
+        b[i]``."""
+    def svd(self, /, a: Operand, full_matrices: bool = True, compute_uv: bool = True,
+            hermitian: bool = False) -> SVDResult:
+        """The singular value decomposition, or only the values."""
+    def svdvals(self, x: Operand, /) -> Array:
+        """The singular values, in falling order."""
+    def tensordot(self, /, a: Operand, b: Operand, axes: SupportsIndex | tuple[ShapeLike,
+            ShapeLike] = 2) -> Array:
+        """The sum of products over pairs of axes, or over *a*'s last *axes* and *b*'s first."""
+    def tensorinv(self, /, a: Operand, ind: int = 2) -> Array:
+        """The inverse for ``tensordot(..., ind)``."""
+    def tensorsolve(self, /, a: Operand, b: Operand, axes: Sequence[int] | None = None) -> Array:
+        """The *x* for which ``tensordot(a, x, x.ndim) == b``, once *a*'s *axes* are moved last."""
+    def trace(self, x: Operand, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
+        """The sum along a diagonal of the matrices in the last two axes."""
+    def vecdot(self, x1: Operand, x2: Operand, /, *, axis: SupportsIndex = -1) -> Array:
+        """The sum of ``conj(x1) * x2`` along one axis. The other axes broadcast."""
+    def vector_norm(self, x: Operand, /, *, axis: AxesLike = None, keepdims: bool = False,
+            ord: float = 2) -> Array:
+        """A norm of the entries along any axes, taken as one vector."""
 
 class RandomNamespace(names.RandomNamespace):
     def fold_in(self, /, key: Operand, data: Operand) -> Array:
