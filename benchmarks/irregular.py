@@ -50,6 +50,16 @@ def cases(actx: arrayctx.ArrayContext) -> Iterator[tuple[str, Function, Function
             lambda at, x, size=size: np.bincount(at, x, size),
             (at, values),
         )
+    side = round((UPDATES / 4) ** 0.5)
+    nodes = np.arange((side + 1) ** 2).reshape(side + 1, -1)
+    corners = nodes[:-1, :-1].reshape(-1, 1) + np.array([0, 1, side + 1, side + 2])
+    table = actx.from_numpy(corners)
+    yield (
+        "assembly on a known mesh",
+        lambda x: xp.at(xp.zeros(nodes.size))[table].add(x),
+        lambda x: np.bincount(corners.ravel(), x.ravel(), nodes.size),
+        (rng.random(corners.shape),),
+    )
     yield "cumsum", xp.cumsum, np.cumsum, (values,)
 
 

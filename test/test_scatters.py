@@ -6,6 +6,7 @@ from helpers import assert_same, random
 from schedules import CPU, applications, schedule
 
 import arrayctx
+from arrayctx.graph import SegmentSum
 from arrayctx.loops.gpu import GPUSchedule, Limits
 from arrayctx.targets.native import machine
 
@@ -101,3 +102,20 @@ def test_a_chain_shares_its_loop():
 def test_a_few_updates_of_a_large_array_need_no_copies():
     plan = schedule(lambda xp, at, x: xp.at(x)[at].add(1.0), POSITIONS, np.ones(10**6))
     assert plan.temporary_bytes < COUNT
+
+
+@pytest.mark.parametrize("trailing", [(), (3,)])
+def test_known_positions_become_sums_by_rows(trailing):
+    actx = arrayctx.create_array_context("lazy-cpu")
+    near = np.arange(COUNT) // 4 + POSITIONS % 50
+    far, x, base = POSITIONS % 20_000, random(COUNT, *trailing), random(20_000, *trailing)
+
+    def both(xp, near, far, x, base):
+        doubled = updated(xp, "add", base, far, 2 * base[near])
+        return updated(xp, "add", base, near, xp.sqrt(x)), doubled
+
+    tables, stages = actx.from_numpy((near, far)), {}
+    actx._compiler.callback = lambda what, stage, ir: stages.update({stage: ir})
+    got = actx.compile(lambda *args: both(actx.np, *tables, *args))(*actx.from_numpy((x, base)))
+    assert_same(actx.to_numpy(got), both(np, near, far, x, base))
+    assert sum(isinstance(node.op, SegmentSum) for node in stages["rewritten"].nodes) == 2

@@ -25,6 +25,7 @@ from arrayctx.rewrite import RuleSet, approximations
 from arrayctx.rewrite.folding import ConstantFolding
 from arrayctx.rewrite.markers import without_markers
 from arrayctx.rewrite.passes import Pass, default_passes, run_passes, transform_all
+from arrayctx.rewrite.scatters import ScatterSorting
 from arrayctx.targets.base import BuildOptions, Observer
 from arrayctx.util.diskcache import DiskCache
 from arrayctx.util.garbage import rare_collections
@@ -55,7 +56,9 @@ class Compiler:
         compiler = cls(pipeline, options, callback, default_passes() | pipeline.target.passes())
         if options["fast_math"]:
             compiler.passes["fast_math"] = RuleSet(approximations.RULES)
-        compiler.passes["fold_constants"] = ConstantFolding(compiler._fold)
+        compiler.passes["fold_constants"] = folding = ConstantFolding(compiler._fold)
+        if pipeline.target.sums_by_rows:
+            compiler.passes["sort_scatters"] = ScatterSorting(folding)
         return compiler
 
     def copy(self) -> Compiler:
@@ -73,7 +76,7 @@ class Compiler:
         passes = {
             name: each
             for name, each in self.passes.items()
-            if not isinstance(each, ConstantFolding)
+            if not isinstance(each, ConstantFolding | ScatterSorting)
         }
         transformed = self._transformed(graph, transform, observe)
 

@@ -76,6 +76,11 @@ class Target(ABC, Generic[B]):
         """Like :meth:`download` for each buffer, which a device may do with a single wait."""
         return list(map(self.download, buffers, specs))
 
+    @property
+    def sums_by_rows(self) -> bool:
+        """Whether it takes less time for a sum over segments than for a scatter."""
+        return False
+
     def passes(self) -> dict[str, Pass]:
         """New passes that suit a graph to this target."""
         return {}

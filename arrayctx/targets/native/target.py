@@ -38,6 +38,10 @@ class NativeTarget(Target[Memory]):
         threads = f"{self.threads} thread{'s' * (self.threads > 1)}"
         return f"the CPU ({machine.instruction_set().name}, {threads}, {self._runtime.compiler})"
 
+    @property
+    def sums_by_rows(self) -> bool:
+        return True
+
     def passes(self) -> dict[str, Pass]:
         return {"expand": Expansion(), "layout": RuleSet(layouts.RULES)}
 

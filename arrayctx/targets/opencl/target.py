@@ -69,6 +69,10 @@ class OpenCLTarget(Target[Memory | None]):
             self._arrange = CPUSchedule(device.max_compute_units, any_size, vector_bytes)
             self._options = replace(self._options, stages_operands=not any_size)
 
+    @property
+    def sums_by_rows(self) -> bool:
+        return True
+
     def passes(self) -> dict[str, Pass]:
         passes: dict[str, Pass] = {}
         if isinstance(self._arrange, GPUSchedule):
