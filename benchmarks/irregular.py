@@ -56,7 +56,7 @@ def cases(actx: arrayctx.ArrayContext) -> Iterator[tuple[str, Function, Function
     table = actx.from_numpy(corners)
     yield (
         "assembly on a known mesh",
-        lambda x: xp.at(xp.zeros(nodes.size))[table].add(x),
+        lambda x: xp.at(xp.zeros(nodes.size, x.dtype))[table].add(x),
         lambda x: np.bincount(corners.ravel(), x.ravel(), nodes.size),
         (rng.random(corners.shape),),
     )

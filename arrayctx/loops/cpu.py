@@ -91,10 +91,8 @@ class CPUSchedule:
         nest = in_vectorizable_terms(nest) if nest.worth_tuning else nest
         if scan := Scan.of(nest):
             return self._scan(scan)
-        if scatter := Scatter.of(
-            nest, team.innermost if team.vector_bytes and not self.any_size else None
-        ):
-            return self._scatter(scatter)
+        if scatter := Scatter.of(nest):
+            return self._scatter(scatter, team)
         is_scalar = len(nest.loops) == 1 and nest.ordered
         if segments := Segments.of(with_branching_lookups(nest) if is_scalar else nest):
             parts = min(self._workers(nest), ix.extent(segments.row))
@@ -123,7 +121,11 @@ class CPUSchedule:
         split = Split(self._workers(nest) if splits else 1, self.any_size)
         return [self._kernel(each, nest) for each in scan.tasks(split, scan.trailing)]
 
-    def _scatter(self, scatter: Scatter) -> list[Kernel]:
+    def _scatter(self, scatter: Scatter, team: _Team) -> list[Kernel]:
+        if team.vector_bytes and not self.any_size and scatter.tile:
+            scatter = replace(scatter, vectorize=team.innermost)
+        elif not scatter.independent:
+            scatter = Scatter.of(with_branching_lookups(scatter.nest)) or scatter
         nest, cores = scatter.nest, self.cores
         workers, independent = self._workers(nest), scatter.independent
         if workers > 1 and cores > 1:

@@ -45,15 +45,15 @@ class Scatter:
     #: Merges an old entry with a value. None overwrites it.
     combine: Function | None
     updates: tuple[Update, ...]
-    vectorize: Vectorizer | None
+    vectorize: Vectorizer | None = None
 
     @classmethod
-    def of(cls, nest: Nest, vectorize: Vectorizer | None = None) -> Scatter | None:
+    def of(cls, nest: Nest) -> Scatter | None:
         last = nest.assignments[-1]
         if not (isinstance(op := last.value.op, Scattered) and isinstance(last.target.op, Load)):
             return None
         updates = tuple(Update(a.target.args[0], a.value.args[0]) for a in nest.assignments)
-        return cls(nest, last.target.op.buffer, op.combine, updates, vectorize)
+        return cls(nest, last.target.op.buffer, op.combine, updates)
 
     @property
     def count(self) -> int:
@@ -68,6 +68,15 @@ class Scatter:
         """The loops of which no two trips meet at an entry, as that over the columns of rows."""
         address, *others = (each.address for each in self.updates)
         return () if others else tuple(x for x in self.nest.loops if _is_digit(x, address))
+
+    @property
+    def tile(self) -> int:
+        """For how many trips the updates are computed ahead on vectors. 0 if that does not pay."""
+        inner, updates = self.nest.loops[-1], len(self.updates)
+        tile = min(STAGED_UPDATES >> (updates - 1).bit_length(), ix.extent(inner))
+        varying = (x for x in self.nest.subexpressions if inner in x.loops)
+        operations = sum(x.op.function.cost for x in varying if isinstance(x.op, Pointwise))
+        return tile if tile >= ALIGNMENT and operations >= WORTH_STAGING * updates else 0
 
     def plain(self, independent: Index) -> Nest:
         """An ordinary nest, in which only the *independent* loops may run in parallel."""
@@ -158,7 +167,9 @@ class Scatter:
 
     def _applied(self, update: Update, target: Buffer | None = None) -> Assign:
         entry = load(target or self.target, update.address)
-        return Assign(entry, call(self.combine, entry, update.value) if self.combine else update[1])
+        return Assign(
+            entry, call(self.combine, entry, update.value) if self.combine else update.value
+        )
 
     def _at(self, target: Buffer, offset: Expr) -> Callable[[Update], Body]:
         def action(update: Update) -> Body:
@@ -171,10 +182,7 @@ class Scatter:
         """*action* for each update, inside a *loop* over each variable."""
         *outer, inner = self.nest.loops
         body: Body = [loop(inner, self._each(action))]
-        tile = min(STAGED_UPDATES >> (len(self.updates) - 1).bit_length(), ix.extent(inner))
-        varying = (x for x in self.nest.subexpressions if inner in x.loops)
-        operations = sum(x.op.function.cost for x in varying if isinstance(x.op, Pointwise))
-        if self.vectorize and tile >= ALIGNMENT and operations >= WORTH_STAGING * len(self.updates):
+        if self.vectorize and (tile := self.tile):
             whole = loop(inner, ())
             number = ix.loop("tile", 0, -(-ix.extent(inner) // tile))
             length = ix.affine([(whole.stop, 1), (whole.start, -1)])

@@ -29,6 +29,7 @@ DEFINE_LANES(double, 2) DEFINE_LANES(double, 4) DEFINE_LANES(double, 8)
 #define INLINE static inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
 #define STAY_SCALAR __asm__ volatile("")
+#define USUALLY(test) __builtin_expect(test, 1)
 #define PRAGMA(words) _Pragma(#words)
 #ifdef __clang__
 #define ANY_ORDER PRAGMA(clang fp reassociate(on) contract(fast))

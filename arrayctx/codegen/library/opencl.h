@@ -11,6 +11,7 @@
 #define FUSED
 #endif
 #define INLINE static inline __attribute__((always_inline))
+#define USUALLY(test) (test)
 #define LANES(type, count) type##count
 #define SPLAT(type, number) ((type)(number))
 #define VECTOR(space, type, entry) \

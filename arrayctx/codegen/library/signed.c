@@ -37,7 +37,7 @@ T safe_index_T(T i, T n)
 // The same with a branch, which is quicker in a loop that is not vectorised.
 T usual_index_T(T i, T n)
 {
-    if (__builtin_expect((U)i < (U)n, 1))
+    if (USUALLY((U)i < (U)n))
         return i;
     STAY_SCALAR;
     return safe_index_T(i, n);
