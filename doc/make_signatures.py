@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Union, get_args, get_origin
+from typing import Literal, Union, get_args, get_origin
 
 import arrayctx
 from arrayctx.namespace import names
@@ -116,7 +116,9 @@ def _spelt(annotation: object) -> str:
     """A type as source, which is the same for every version of Python."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin in (Union, UnionType):
-        return " | ".join(map(_spelt, arguments))
+        return " | ".join(sorted(map(_spelt, arguments), key=lambda text: (text == "None", text)))
+    if origin is Literal:  # Python may hand out an equal type that has another order.
+        arguments = tuple(sorted(arguments, key=repr))
     if origin is not None:
         return f"{_spelt(origin)}[{', '.join(map(_spelt, arguments))}]"
     return "None" if annotation is NoneType else getattr(annotation, "__name__", repr(annotation))

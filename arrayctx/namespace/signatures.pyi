@@ -66,65 +66,65 @@ class BinaryUFunc(Protocol):
 
 class FFTNamespace(names.FFTNamespace):
     def fft(self, /, a: Operand, n: SupportsIndex | None = None, axis: SupportsIndex = -1,
-            norm: Literal['backward', 'ortho', 'forward'] | None = None, out: None = None) -> Array:
+            norm: Literal['backward', 'forward', 'ortho'] | None = None, out: None = None) -> Array:
         """The discrete Fourier transform along an axis, which is cropped or padded to *n*
         points."""
     def fft2(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
-            axes: Sequence[SupportsIndex] | None = (-2, -1), norm: Literal['backward', 'ortho',
-            'forward'] | None = None, out: None = None) -> Array:
+            axes: Sequence[SupportsIndex] | None = (-2, -1), norm: Literal['backward', 'forward',
+            'ortho'] | None = None, out: None = None) -> Array:
         """The transform along several axes, by default the last two, with the lengths *s*."""
     def fftfreq(self, /, n: SupportsIndex, d: Operand | None = None, device: Device = None, *,
             dtype: DTypeLike | None = None) -> Array:
         """The frequencies of the modes of *n* points that are *d* apart, by default 1."""
     def fftn(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
-            axes: Sequence[SupportsIndex] | None = None, norm: Literal['backward', 'ortho',
-            'forward'] | None = None, out: None = None) -> Array:
+            axes: Sequence[SupportsIndex] | None = None, norm: Literal['backward', 'forward',
+            'ortho'] | None = None, out: None = None) -> Array:
         """The transform along several axes, by default all, with the lengths *s*."""
     def fftshift(self, /, x: Operand, axes: AxesLike = None) -> Array:
         """*x* with the zero frequency in the middle of some axes, by default of all."""
     def hfft(self, /, a: Operand, n: SupportsIndex | None = None, axis: SupportsIndex = -1,
-            norm: Literal['backward', 'ortho', 'forward'] | None = None, out: None = None) -> Array:
+            norm: Literal['backward', 'forward', 'ortho'] | None = None, out: None = None) -> Array:
         """The real spectrum of a Hermitian signal, of which *a* is the first half."""
     def ifft(self, /, a: Operand, n: SupportsIndex | None = None, axis: SupportsIndex = -1,
-            norm: Literal['backward', 'ortho', 'forward'] | None = None, out: None = None) -> Array:
+            norm: Literal['backward', 'forward', 'ortho'] | None = None, out: None = None) -> Array:
         """The inverse of :func:`fft`."""
     def ifft2(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
-            axes: Sequence[SupportsIndex] | None = (-2, -1), norm: Literal['backward', 'ortho',
-            'forward'] | None = None, out: None = None) -> Array:
+            axes: Sequence[SupportsIndex] | None = (-2, -1), norm: Literal['backward', 'forward',
+            'ortho'] | None = None, out: None = None) -> Array:
         """The inverse of :func:`fft2`."""
     def ifftn(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
-            axes: Sequence[SupportsIndex] | None = None, norm: Literal['backward', 'ortho',
-            'forward'] | None = None, out: None = None) -> Array:
+            axes: Sequence[SupportsIndex] | None = None, norm: Literal['backward', 'forward',
+            'ortho'] | None = None, out: None = None) -> Array:
         """The inverse of :func:`fftn`."""
     def ifftshift(self, /, x: Operand, axes: AxesLike = None) -> Array:
         """The inverse of :func:`fftshift`."""
     def ihfft(self, /, a: Operand, n: SupportsIndex | None = None, axis: SupportsIndex = -1,
-            norm: Literal['backward', 'ortho', 'forward'] | None = None, out: None = None) -> Array:
+            norm: Literal['backward', 'forward', 'ortho'] | None = None, out: None = None) -> Array:
         """The inverse of :func:`hfft`."""
     def irfft(self, /, a: Operand, n: SupportsIndex | None = None, axis: SupportsIndex = -1,
-            norm: Literal['backward', 'ortho', 'forward'] | None = None, out: None = None) -> Array:
+            norm: Literal['backward', 'forward', 'ortho'] | None = None, out: None = None) -> Array:
         """The inverse of :func:`rfft`. Its length is even unless *n* says otherwise."""
     def irfft2(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
-            axes: Sequence[SupportsIndex] | None = (-2, -1), norm: Literal['backward', 'ortho',
-            'forward'] | None = None, out: None = None) -> Array:
+            axes: Sequence[SupportsIndex] | None = (-2, -1), norm: Literal['backward', 'forward',
+            'ortho'] | None = None, out: None = None) -> Array:
         """The inverse of :func:`rfft2`. The last length is even unless *s* says otherwise."""
     def irfftn(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
-            axes: Sequence[SupportsIndex] | None = None, norm: Literal['backward', 'ortho',
-            'forward'] | None = None, out: None = None) -> Array:
+            axes: Sequence[SupportsIndex] | None = None, norm: Literal['backward', 'forward',
+            'ortho'] | None = None, out: None = None) -> Array:
         """The inverse of :func:`rfftn`. The last length is even unless *s* says otherwise."""
     def rfft(self, /, a: Operand, n: SupportsIndex | None = None, axis: SupportsIndex = -1,
-            norm: Literal['backward', 'ortho', 'forward'] | None = None, out: None = None) -> Array:
+            norm: Literal['backward', 'forward', 'ortho'] | None = None, out: None = None) -> Array:
         """The modes of a real signal whose frequencies are not negative."""
     def rfft2(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
-            axes: Sequence[SupportsIndex] | None = (-2, -1), norm: Literal['backward', 'ortho',
-            'forward'] | None = None, out: None = None) -> Array:
+            axes: Sequence[SupportsIndex] | None = (-2, -1), norm: Literal['backward', 'forward',
+            'ortho'] | None = None, out: None = None) -> Array:
         """:func:`fft2` of a real signal, with half of the modes along the last of the axes."""
     def rfftfreq(self, /, n: SupportsIndex, d: Operand | None = None, device: Device = None, *,
             dtype: DTypeLike | None = None) -> Array:
         """The frequencies of the modes that :func:`rfft` gives."""
     def rfftn(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
-            axes: Sequence[SupportsIndex] | None = None, norm: Literal['backward', 'ortho',
-            'forward'] | None = None, out: None = None) -> Array:
+            axes: Sequence[SupportsIndex] | None = None, norm: Literal['backward', 'forward',
+            'ortho'] | None = None, out: None = None) -> Array:
         """:func:`fftn` of a real signal, with half of the modes along the last of the axes."""
 
 class LinalgNamespace(names.LinalgNamespace):
@@ -303,7 +303,7 @@ class Namespace(names.Namespace):
     def around(self, /, a: Operand, decimals: SupportsIndex = 0, out: None = None) -> Array:
         """*a* rounded to *decimals* places, with ties to even."""
     def array(self, /, object: Operand, dtype: DTypeLike | None = None, *, copy: bool | None = True,
-            order: Literal['C', 'F', 'A', 'K'] | None = 'K', subok: bool = False,
+            order: Literal['A', 'C', 'F', 'K'] | None = 'K', subok: bool = False,
             ndmin: SupportsIndex = 0) -> Array:
         """Like :func:`asarray`, but it copies by default, and has at least *ndmin* axes."""
     def array_equal(self, /, a1: Operand, a2: Operand, equal_nan: bool = False) -> Array:
@@ -311,7 +311,7 @@ class Namespace(names.Namespace):
     def array_split(self, /, ary: Operand, indices_or_sections: ShapeLike,
             axis: SupportsIndex = 0) -> list[Array]:
         """Like ``split``, but the first sections may be one entry longer than the others."""
-    def asarray(self, /, a: Operand, dtype: DTypeLike | None = None, order: Literal['C', 'F', 'A',
+    def asarray(self, /, a: Operand, dtype: DTypeLike | None = None, order: Literal['A', 'C', 'F',
             'K'] | None = None, *, copy: bool | None = None, device: Device = None) -> Array:
         """An array of this context from one of its arrays, a NumPy array, a number or nested
         lists."""
@@ -392,7 +392,7 @@ class Namespace(names.Namespace):
     def convolve(self, /, a: Operand, v: Operand, mode: Literal['full', 'same',
             'valid'] = 'full') -> Array:
         """The discrete convolution of two vectors."""
-    def copy(self, /, a: Operand, order: Literal['C', 'F', 'A', 'K'] | None = 'K') -> Array:
+    def copy(self, /, a: Operand, order: Literal['A', 'C', 'F', 'K'] | None = 'K') -> Array:
         """An array with the entries of *a* that shares no memory with it."""
     copysign: BinaryUFunc
     def corrcoef(self, /, x: Operand, y: Operand | None = None, rowvar: bool = True, *,
@@ -462,11 +462,11 @@ class Namespace(names.Namespace):
     def einsum(self, subscripts: Operand, /, *operands: Operand, dtype: DTypeLike | None = None,
             casting: Casting = 'safe', optimize: object = None) -> Array:
         """Products of entries, summed as *subscripts* says. The order is always optimised."""
-    def empty(self, /, shape: ShapeLike, dtype: DTypeLike | None = None, order: Literal['C', 'F',
-            'A', 'K'] | None = 'C', *, device: Device = None) -> Array:
+    def empty(self, /, shape: ShapeLike, dtype: DTypeLike | None = None, order: Literal['A', 'C',
+            'F', 'K'] | None = 'C', *, device: Device = None) -> Array:
         """An array to be filled in. It starts as zeros, so that all contexts agree."""
-    def empty_like(self, /, a: Operand, dtype: DTypeLike | None = None, order: Literal['C', 'F',
-            'A', 'K'] | None = 'K', subok: bool = True, shape: ShapeLike | None = None, *,
+    def empty_like(self, /, a: Operand, dtype: DTypeLike | None = None, order: Literal['A', 'C',
+            'F', 'K'] | None = 'K', subok: bool = True, shape: ShapeLike | None = None, *,
             device: Device = None) -> Array:
         """An array like *a*, to be filled in. It starts as zeros."""
     equal: BinaryUFunc
@@ -491,7 +491,7 @@ class Namespace(names.Namespace):
             fill_value: Operand | None = None) -> Array:
         """``arr[condition]``, for a mask of the same shape."""
     def eye(self, /, N: SupportsIndex, M: SupportsIndex | None = None, k: SupportsIndex = 0,
-            dtype: DTypeLike | None = None, order: Literal['C', 'F', 'A', 'K'] | None = 'C', *,
+            dtype: DTypeLike | None = None, order: Literal['A', 'C', 'F', 'K'] | None = 'C', *,
             device: Device = None) -> Array:
         """A matrix with ones on its *k*-th diagonal."""
     def fabs(self, x: Operand, /, *, dtype: DTypeLike | None = None,
@@ -515,10 +515,10 @@ class Namespace(names.Namespace):
     fmin: BinaryUFunc
     fmod: BinaryUFunc
     def full(self, /, shape: ShapeLike, fill_value: Operand, dtype: DTypeLike | None = None,
-            order: Literal['C', 'F', 'A', 'K'] | None = 'C', *, device: Device = None) -> Array:
+            order: Literal['A', 'C', 'F', 'K'] | None = 'C', *, device: Device = None) -> Array:
         """An array filled with *fill_value*."""
     def full_like(self, /, a: Operand, fill_value: Operand, dtype: DTypeLike | None = None,
-            order: Literal['C', 'F', 'A', 'K'] | None = 'K', subok: bool = True,
+            order: Literal['A', 'C', 'F', 'K'] | None = 'K', subok: bool = True,
             shape: ShapeLike | None = None, *, device: Device = None) -> Array:
         """An array filled with *fill_value*, by default of the shape and dtype of *a*."""
     def geomspace(self, /, start: Operand, stop: Operand, num: SupportsIndex = 50,
@@ -702,17 +702,17 @@ class Namespace(names.Namespace):
             fill_value: Operand | None = None) -> tuple[Array, ...]:
         """For each axis, the indices of the entries that are not zero."""
     not_equal: BinaryUFunc
-    def ones(self, /, shape: ShapeLike, dtype: DTypeLike | None = None, order: Literal['C', 'F',
-            'A', 'K'] | None = 'C', *, device: Device = None) -> Array:
+    def ones(self, /, shape: ShapeLike, dtype: DTypeLike | None = None, order: Literal['A', 'C',
+            'F', 'K'] | None = 'C', *, device: Device = None) -> Array:
         """An array of ones."""
-    def ones_like(self, /, a: Operand, dtype: DTypeLike | None = None, order: Literal['C', 'F', 'A',
+    def ones_like(self, /, a: Operand, dtype: DTypeLike | None = None, order: Literal['A', 'C', 'F',
             'K'] | None = 'K', subok: bool = True, shape: ShapeLike | None = None, *,
             device: Device = None) -> Array:
         """Ones, by default of the shape and dtype of *a*."""
     def outer(self, /, a: Operand, b: Operand, out: None = None) -> Array:
         """Every product of an entry of *a* and an entry of *b*, as a matrix."""
     def pad(self, /, array: Operand, pad_width: ArrayLike | dict[int, ArrayLike],
-            mode: Literal['constant', 'edge', 'wrap', 'reflect', 'symmetric'] = 'constant', *,
+            mode: Literal['constant', 'edge', 'reflect', 'symmetric', 'wrap'] = 'constant', *,
             constant_values: Operand | None = None) -> Array:
         """*array* with entries added before and after it along each axis."""
     def percentile(self, /, a: Operand, q: Operand, axis: AxesLike = None, out: None = None,
@@ -743,7 +743,7 @@ class Namespace(names.Namespace):
         """Radians as degrees."""
     def radians(self, x: Operand, /) -> Array:
         """Degrees as radians."""
-    def ravel(self, /, a: Operand, order: Literal['C', 'F', 'A', 'K'] = 'C') -> Array:
+    def ravel(self, /, a: Operand, order: Literal['A', 'C', 'F', 'K'] = 'C') -> Array:
         """The entries of *a* as a vector."""
     def real(self, /, val: Operand) -> Array:
         """The real part."""
@@ -754,7 +754,7 @@ class Namespace(names.Namespace):
     def repeat(self, /, a: Operand, repeats: Operand, axis: SupportsIndex | None = None, *,
             total_repeat_length: SupportsIndex | None = None) -> Array:
         """*a* with each entry along *axis* repeated."""
-    def reshape(self, a: Operand, /, shape: ShapeLike, order: Literal['C', 'F', 'A', 'K'] = 'C', *,
+    def reshape(self, a: Operand, /, shape: ShapeLike, order: Literal['A', 'C', 'F', 'K'] = 'C', *,
             copy: bool | None = None) -> Array:
         """The entries of *a* under another shape, in which one length may be -1."""
     right_shift: BinaryUFunc
@@ -890,10 +890,10 @@ class Namespace(names.Namespace):
     def where(self, condition: Operand, x: Operand | None = None, y: Operand | None = None, /, *,
             size: SupportsIndex | None = None, fill_value: Operand | None = None) -> Array:
         """*x* where *condition* is true, else *y*. Without those two, it is ``nonzero``."""
-    def zeros(self, /, shape: ShapeLike, dtype: DTypeLike | None = None, order: Literal['C', 'F',
-            'A', 'K'] | None = 'C', *, device: Device = None) -> Array:
+    def zeros(self, /, shape: ShapeLike, dtype: DTypeLike | None = None, order: Literal['A', 'C',
+            'F', 'K'] | None = 'C', *, device: Device = None) -> Array:
         """An array of zeros."""
-    def zeros_like(self, /, a: Operand, dtype: DTypeLike | None = None, order: Literal['C', 'F',
-            'A', 'K'] | None = 'K', subok: bool = True, shape: ShapeLike | None = None, *,
+    def zeros_like(self, /, a: Operand, dtype: DTypeLike | None = None, order: Literal['A', 'C',
+            'F', 'K'] | None = 'K', subok: bool = True, shape: ShapeLike | None = None, *,
             device: Device = None) -> Array:
         """Zeros, by default of the shape and dtype of *a*."""
