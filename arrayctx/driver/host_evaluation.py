@@ -53,6 +53,8 @@ def _total_work(graph: Graph) -> float:
 def _work(node: Node) -> float:
     if (isinstance(node.op, Call) and not node.op.callee.is_library) or is_open_ended(node):
         return math.inf
+    if isinstance(node.op, Call):
+        return WORK_PER_NODE + node.op.callee.host_work
     if node.op.bodies:
         runs = known_count(node) if isinstance(node.op, Loop) else 1
         return (runs or 1) * max(map(_total_work, node.op.bodies))

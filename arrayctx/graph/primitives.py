@@ -339,8 +339,15 @@ class Callee(ABC):
     has_effects = False
     #: Whether it is a :class:`~arrayctx.library.function.LibraryFunction`.
     is_library = False
+    #: Whether ``loops/matrices.py`` may have a kernel for it.
+    has_kernel = False
     #: What a plan says that it is.
     description = "a loopy kernel"
+
+    @property
+    def host_work(self) -> int:
+        """What :meth:`on_host` costs beyond a pass over its results, in entries of such a pass."""
+        return 0
 
     @abstractmethod
     def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node
 from arrayctx.graph.primitives import Callee
+
+#: How many operations are worth writing out in a loop of so many trips.
+Room: TypeAlias = Callable[[int], int]
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,8 +46,8 @@ class LibraryFunction(Callee):
         """The cotangent of the operand at *position*, if :meth:`tangents` ever passes one there."""
         raise AssertionError(f"{self.name} is not linear")
 
-    def expanded(self, operands: Sequence[Node]) -> Sequence[Node] | None:
-        """The results in terms of primitives, if generated code is better than the library."""
+    def expanded(self, operands: Sequence[Node], room: Room) -> Sequence[Node] | None:
+        """The results in terms of primitives, if those are better than a call."""
         return None
 
     def expanded_for_gpu(self, operands: Sequence[Node]) -> Sequence[Node] | None:

@@ -10,10 +10,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from arrayctx.graph.primitives import Callee
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr
 from arrayctx.loopir.index import Index
-from arrayctx.loopir.kernel import Assign, For, Kernel, Nest, Statement, expressions, substitute
+from arrayctx.loopir.kernel import (
+    Assign,
+    For,
+    Invocation,
+    Kernel,
+    Nest,
+    Statement,
+    expressions,
+    substitute,
+)
 from arrayctx.loops import seams
 from arrayctx.loops.contractions import BlockedContraction, products_of
 from arrayctx.loops.grid import in_order
@@ -95,7 +105,7 @@ class CPUSchedule:
             return self._scatter(scatter, team)
         is_scalar = len(nest.loops) == 1 and nest.ordered
         if segments := Segments.of(with_branching_lookups(nest) if is_scalar else nest):
-            parts = min(self._workers(nest), ix.extent(segments.row))
+            parts = min(self._workers(nest.work), ix.extent(segments.row))
             return [self._kernel(segments.by_rows(parts), nest)]
         folds = Accumulation.of(nest).steps
         if not folds:
@@ -118,7 +128,7 @@ class CPUSchedule:
         apart = ix.iterations(scan.lines) // ix.iterations(scan.trailing)
         is_long = ix.extent(scan.along) * ix.iterations(scan.trailing) >= LONG_SCAN
         splits = scan.may_split and is_long and apart < self.cores
-        split = Split(self._workers(nest) if splits else 1, self.any_size)
+        split = Split(self._workers(nest.work) if splits else 1, self.any_size)
         return [self._kernel(each, nest) for each in scan.tasks(split, scan.trailing)]
 
     def _scatter(self, scatter: Scatter, team: _Team) -> list[Kernel]:
@@ -127,7 +137,7 @@ class CPUSchedule:
         elif not scatter.independent:
             scatter = Scatter.of(with_branching_lookups(scatter.nest)) or scatter
         nest, cores = scatter.nest, self.cores
-        workers, independent = self._workers(nest), scatter.independent
+        workers, independent = self._workers(nest.work), scatter.independent
         if workers > 1 and cores > 1:
             if nest.loops[0] in independent and ix.extent(nest.loops[0]) >= cores:
                 return self(scatter.plain(nest.loops[:1]))
@@ -152,15 +162,21 @@ class CPUSchedule:
         team = self._team(nest)
         return team.kernel(team.merged(tasks.loops, tasks.body, share=True))
 
-    def _workers(self, nest: Nest) -> int:
-        brief = min(nest.work // MAX_WORK_PER_WORKER, MAX_WORKERS)
-        size = min(
-            nest.work // self.work_per_worker, max(self.workers_per_core * self.cores, brief)
-        )
+    def for_call(self, callee: Callee, step: Invocation) -> Kernel | None:
+        """A kernel that does what *callee* would, if there is one. None serves every size."""
+        from arrayctx.loops.matrices import kernel_for
+        from arrayctx.loops.tiles import Device
+
+        device = Device(self._workers, self.vector_bytes, self.whole_vectors)
+        return None if self.any_size else kernel_for(callee, step.operands, step.results, device)
+
+    def _workers(self, work: int) -> int:
+        brief = min(work // MAX_WORK_PER_WORKER, MAX_WORKERS)
+        size = min(work // self.work_per_worker, max(self.workers_per_core * self.cores, brief))
         return size - size % self.cores if size > self.cores else max(size, 1)
 
     def _team(self, nest: Nest) -> _Team:
-        size = self._workers(nest)
+        size = self._workers(nest.work)
         if nest.ordered and len(nest.ordered) == len(nest.loops):
             size, worker = 1, None
         elif self.any_size:

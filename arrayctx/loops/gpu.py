@@ -13,11 +13,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from arrayctx.core.dtypes import COMPLEX128
+from arrayctx.graph.primitives import Callee
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, Op, call, load, subexpressions
 from arrayctx.loopir.kernel import (
     Assign,
     Barrier,
+    Invocation,
     Kernel,
     Nest,
     Statement,
@@ -93,6 +95,14 @@ class GPUSchedule:
         part = ix.loop("part", 0, parts)
         first, second = split_folds(nest, part, parts)
         return [self._folds(first, team, part), self._folds(second, self._team(second))]
+
+    def for_call(self, callee: Callee, step: Invocation) -> Kernel | None:
+        """A kernel that does what *callee* would, if there is one. None serves every size."""
+        from arrayctx.loops.matrices import kernel_for
+        from arrayctx.loops.tiles import Device
+
+        device = Device(lambda _: 1, group_size=min(self._group_size, WARP))
+        return None if self.any_size else kernel_for(callee, step.operands, step.results, device)
 
     @property
     def _group_size(self) -> int:

@@ -10,9 +10,9 @@ its body the carries to overwrite, as a caller gives donated arguments::
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Protocol
 
 from pytools.tag import Tag
 
@@ -21,7 +21,7 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Call, Graph, Input, Loop, Node, Switch, build
 from arrayctx.graph.bodies import Body
 from arrayctx.graph.build.calls import ENDLESS, known_count, results_of
-from arrayctx.graph.primitives import Compound
+from arrayctx.graph.primitives import Callee, Compound
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.control import Block, Choose, Exchange, Item, Repeat, Run
 from arrayctx.loopir.expr import Buffer, Expr, Load, load
@@ -39,8 +39,16 @@ from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.stack import within_stack
 from arrayctx.schedule.storage import Buffers, storage_of, with_stored_operands
 
-#: Arranges the loops of a nest for one device.
-LoopSchedule: TypeAlias = Callable[[Nest], list[Kernel]]
+
+class LoopSchedule(Protocol):
+    """Makes the kernels for one device."""
+
+    def __call__(self, nest: Nest) -> list[Kernel]:
+        """Arrange the loops of *nest*."""
+
+    def for_call(self, callee: Callee, step: Invocation) -> Kernel | None:
+        """A kernel that does what *callee* would, if there is one."""
+
 
 #: How many trips a loop is taken to make, if that is not known.
 USUAL_TRIPS = 100
@@ -112,6 +120,9 @@ class RegionScheduler:
                     replace(k, nodes=each.nodes, flops=each.flops * (k is main), work=each.work)
                     for k in kernels
                 ]
+            elif isinstance(each.op, Call) and each.op.callee.has_kernel:
+                kernel = self._arrange.for_call(each.op.callee, each)
+                steps.append(each if kernel is None else replace(kernel, nodes=each.nodes))
             else:
                 steps.append(each)
         return steps

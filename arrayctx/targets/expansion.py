@@ -6,30 +6,45 @@ It runs after all batching, so a function sees the whole stack on which it will 
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
-from arrayctx.graph import Call, Graph, Node, Result
+from arrayctx.graph import Call, Graph, Node, Result, build
 
 if TYPE_CHECKING:
     from arrayctx.library.function import LibraryFunction
 
+#: The most operations that are written out, and the most for a large nest. Each takes about half a
+#: millisecond to compile, and far longer if fusion has to cut the nest.
+MAX_OPERATIONS, MAX_LARGE_OPERATIONS = 450, 1200
+
 
 @dataclass
 class Expansion:
+    #: Whether the target keeps a nest of many iterations whole, even if it is long.
+    has_large_nests: bool = False
     enabled: bool = True
     for_gpu: bool = False
 
     def apply(self, graph: Graph) -> Graph:
         if not any(map(_function_of, graph.nodes)):
             return graph
+        earlier: Counter[Node] = Counter()
 
         @functools.cache
         def expanded(call: Node) -> Sequence[Node] | None:
             if (function := _function_of(call)) is None:
                 return None
-            return (function.expanded_for_gpu if self.for_gpu else function.expanded)(call.inputs)
+            if self.for_gpu:
+                return function.expanded_for_gpu(call.inputs)
+            # Calls on one operand share no steps, which fusion would all have to store.
+            first, *others = call.inputs
+            for _ in range(earlier[first]):
+                first = build.copy(first)
+            earlier[call.inputs[0]] += 1
+            return function.expanded([first, *others], self._room)
 
         def expand(node: Node) -> Node | None:
             if isinstance(node.op, Result) and (results := expanded(node.inputs[0])):
@@ -37,6 +52,12 @@ class Expansion:
             return None
 
         return graph.map_nodes(expand)
+
+    def _room(self, trips: int) -> int:
+        from arrayctx.schedule.options import LARGE_NEST
+
+        is_large = self.has_large_nests and trips >= LARGE_NEST
+        return MAX_LARGE_OPERATIONS if is_large else MAX_OPERATIONS
 
 
 def _function_of(node: Node) -> LibraryFunction | None:

@@ -17,7 +17,7 @@ from dataclasses import replace
 
 from arrayctx.core.dtypes import INT64
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph import Call, Loop, Node, Result, Switch, build, scopes
+from arrayctx.graph import Call, Concatenate, Loop, Node, Result, Switch, build, scopes
 from arrayctx.graph.bodies import Body, loop_parameters, parameter, parameters_for
 from arrayctx.graph.build import pointwise
 from arrayctx.graph.build.calls import compound, results_of
@@ -41,10 +41,16 @@ BATCH_COMPOUND = RuleTable("its batching")
 
 def map_over(body: Body, arguments: Sequence[Value], size: int) -> list[Value]:
     """The outputs of *body* for a batch of *size*, whose axis is first here."""
-    rows = [node.shape[-1] for node in body.all_nodes if node.ndim and node.inputs]
+    rows = [node.shape[-1] for node in body.all_nodes if _computes_rows(node)]
     batch = Batch(size, max(rows, default=0) < min(size, LONG_ROW))
     given = [Value(batch.from_first(x.node), True) if x.is_batched else x for x in arguments]
     return [Value(batch.first(x), True) if x.is_batched else x for x in _run(body, given, batch)]
+
+
+def _computes_rows(node: Node) -> bool:
+    """Numbers that are only put side by side, as in a small Jacobian, fill no vectors."""
+    is_assembled = isinstance(node.op, Concatenate) and len(node.inputs) == node.size
+    return bool(node.ndim and node.inputs) and not is_assembled
 
 
 def _run(body: Body, arguments: Sequence[Value], batch: Batch) -> list[Value]:

@@ -36,6 +36,7 @@ class Cholesky(Decomposition):
 
     name = "cholesky"
     failure = "Matrix is not positive definite"
+    has_kernel = True
 
     def types(self, *operands: Node) -> Sequence[ArraySpec]:
         return [like(operands[0], *operands[0].shape[-2:])]

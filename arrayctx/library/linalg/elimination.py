@@ -10,18 +10,21 @@ pointwise in the stack: it fuses with what makes the matrix, and is vectorised a
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from arrayctx.core.dtypes import real_dtype
 from arrayctx.core.tags import Boundary
-from arrayctx.graph import Node, build
+from arrayctx.graph import Node, Pointwise, build
 from arrayctx.graph.build.views import unit_steps
+from arrayctx.graph.walk import postorder
+from arrayctx.library.function import Room
 from arrayctx.library.linalg.terms import Term, where
 
-#: The most operations that are written out. Each takes about half a millisecond to compile.
-MAX_OPERATIONS = 1200
+#: Beyond this many operations, a kernel with loops is better for matrices that lie in memory.
+FEW_OPERATIONS = 260
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,13 @@ class Elimination:
         return flag
 
 
-def eliminate(a: Node, b: Node | None) -> Elimination | None:
+def eliminate(a: Node, b: Node | None, room: Room) -> Elimination | None:
     """Make the stack *a* triangular, and *b* to match. None if that is too much code."""
     n, k = a.shape[-1], 0 if b is None else b.shape[-1]
-    if _operations(n, k) * (2 if a.dtype.kind == "c" else 1) > MAX_OPERATIONS:
+    is_shared = b is not None and b.ndim > 2 and b.shape[:-2] != a.shape[:-2]
+    trips = math.prod((b if b is not None and is_shared else a).shape[:-2])
+    limit = FEW_OPERATIONS if _is_in_memory(a) and not is_shared else room(trips)
+    if _operations(n, k) * (2 if a.dtype.kind == "c" else 1) > limit:
         return None
     rows = [_entries(a, i) + ([] if b is None else _entries(b, i)) for i in range(n)]
     done, parity = [], Term(build.full((), 1, real_dtype(a.dtype)))
@@ -87,7 +93,7 @@ def eliminate(a: Node, b: Node | None) -> Elimination | None:
         top, *rows = rows
         for i, row in enumerate(rows):
             parity = where(row[0].size > top[0].size, -parity, parity)
-            top, rows[i] = pivoting_terms(top, row)
+            top, rows[i] = _pivoting(top, row)
         # A product with the pivot's reciprocal would not always cancel two equal rows.
         rows = [
             [x - row[0] / top[0] * above for x, above in zip(row[1:], top[1:], strict=True)]
@@ -97,10 +103,20 @@ def eliminate(a: Node, b: Node | None) -> Elimination | None:
     return Elimination(done, parity)
 
 
-def pivoting_terms(a: Sequence[Term], b: Sequence[Term]) -> tuple[list[Term], list[Term]]:
+def _pivoting(a: Sequence[Term], b: Sequence[Term]) -> tuple[list[Term], list[Term]]:
     """Two rows, of which the first has the larger first entry."""
     swap, pairs = b[0].size > a[0].size, list(zip(a, b, strict=True))
     return [where(swap, y, x) for x, y in pairs], [where(swap, x, y) for x, y in pairs]
+
+
+def _is_in_memory(a: Node) -> bool:
+    """Whether it follows entry by entry from stored matrices. Compilers load those one by one."""
+
+    def sources(x: Node) -> Sequence[Node]:
+        is_direct = x.op.is_reindexing or isinstance(x.op, Pointwise)
+        return [each for each in x.inputs if is_direct and each.size >= a.size]
+
+    return any(x.op.is_given and x.shape[-2:] == a.shape[-2:] for x in postorder([a], sources))
 
 
 def _operations(n: int, k: int) -> int:

@@ -13,6 +13,7 @@ from arrayctx.core.dtypes import HostArray, real_dtype
 from arrayctx.core.shapes import broadcast_shapes
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node, build
+from arrayctx.library.function import Room
 from arrayctx.library.linalg.elimination import Elimination, eliminate
 from arrayctx.library.linalg.matrices import MatrixFunction, Numbers, epsilon, like
 from arrayctx.library.linalg.terms import Term, identity, where
@@ -22,6 +23,8 @@ from arrayctx.library.linalg.terms import Term, identity, where
 class ByElimination(MatrixFunction):
     """A function that is generated code where the matrices are small."""
 
+    has_kernel = True
+
     def right_side(self, *operands: Node) -> Node | None:
         """The columns for which it solves."""
         return None
@@ -30,8 +33,8 @@ class ByElimination(MatrixFunction):
     def from_elimination(self, found: Elimination) -> Sequence[Term]:
         """All its results."""
 
-    def expanded(self, operands: Sequence[Node]) -> Sequence[Node] | None:
-        found = eliminate(operands[0], self.right_side(*operands))
+    def expanded(self, operands: Sequence[Node], room: Room) -> Sequence[Node] | None:
+        found = eliminate(operands[0], self.right_side(*operands), room)
         return None if found is None else [x.node for x in self.from_elimination(found)]
 
 
@@ -69,6 +72,19 @@ class Solve(ByElimination):
 
     def right_side(self, *operands: Node) -> Node:
         return operands[1]
+
+    def expanded(self, operands: Sequence[Node], room: Room) -> Sequence[Node] | None:
+        """Many columns are a stack of their own, whose members share the matrix."""
+        a, b = map(Term, operands)
+        n, k = b.node.shape[-2:]
+        if k <= 2 * n:
+            return super().expanded(operands, room)
+        columns = b.T.reshaped(n, 1, replacing=1)
+        found = eliminate(a.reshaped(1, n, n, replacing=2).node, columns.node, room)
+        if found is None:
+            return None
+        x, failed = found.solution()
+        return x.reshaped(replacing=1).T.node, failed.reshaped(replacing=1).node
 
     def from_elimination(self, found: Elimination) -> Sequence[Term]:
         return found.solution()

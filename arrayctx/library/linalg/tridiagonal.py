@@ -1,24 +1,23 @@
 """Tridiagonal systems, by elimination with partial pivoting, as in LAPACK's ``gtsv``.
 
-The two sweeps are written once, for any kind of number: nodes, NumPy's arrays or JAX's.
+The two sweeps are written once, for any kind of number: Python's, NumPy's, JAX's or a kernel's.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, Self, TypeVar, cast
 
 import numpy as np
 
-from arrayctx.core.dtypes import BOOL, INT64, HostArray
-from arrayctx.core.shapes import Shape, broadcast_shapes
+from arrayctx.core.dtypes import BOOL, HostArray
+from arrayctx.core.shapes import broadcast_shapes
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph import Loop, Node, build
-from arrayctx.graph.bodies import Body, loop_parameters
+from arrayctx.graph import Node, build
 from arrayctx.graph.build import calls
 from arrayctx.library.function import LibraryFunction
-from arrayctx.library.linalg.elimination import pivoting_terms
 from arrayctx.library.linalg.matrices import Numbers
 from arrayctx.library.linalg.terms import Term, where
 
@@ -67,21 +66,29 @@ class TridiagonalSolve(LibraryFunction):
     axis: int = field(kw_only=True)
 
     name = "solve_tridiagonal"
+    description = "NumPy on the host"
+    has_kernel = True
+
+    @property
+    def host_work(self) -> int:
+        n, systems = self.results[0].shape[self.axis], math.prod(self.results[1].shape)
+        return n * (3000 * min(systems, MIN_VECTORISED) + 30 * systems)
 
     @classmethod
     def of(cls, operands: Sequence[Node], axis: int) -> Sequence[Node]:
         *diagonals, b = operands
-        matrices = broadcast_shapes(*(x.shape for x in diagonals))
-        b = build.broadcast_to(b, broadcast_shapes(matrices, b.shape))
-        results = ArraySpec(b.shape, b.dtype), ArraySpec(without(matrices, axis), BOOL)
+        b = build.broadcast_to(b, broadcast_shapes(*(x.shape for x in operands)))
+        results = (
+            ArraySpec(b.shape, b.dtype),
+            ArraySpec((*b.shape[:axis], *b.shape[axis + 1 :]), BOOL),
+        )
         specs = tuple(ArraySpec(x.shape, x.dtype) for x in (*diagonals, b))
         return calls.call(cls(specs, results=results, axis=axis), [*diagonals, b])
 
     def batched(self, operands: Sequence[Node], is_batched: Sequence[bool]) -> Sequence[Node]:
         pairs = zip(operands, is_batched, strict=True)
         aligned = [x if own else build.reshape(x, (1, *x.shape)) for x, own in pairs]
-        x, failed = self.of(aligned, self.axis + 1)
-        return x, build.broadcast_to(failed, (x.shape[0], *failed.shape[1:]))
+        return self.of(aligned, self.axis + 1)
 
     def tangents(
         self, operands: Sequence[Node], results: Sequence[Node], tangents: Sequence[Node | None]
@@ -107,58 +114,24 @@ class TridiagonalSolve(LibraryFunction):
         lower, upper = build.roll(upper, self.axis, 1), build.roll(lower, self.axis, -1)
         return self.of([lower, diagonal, upper, b], self.axis)[0]
 
-    def expanded(self, operands: Sequence[Node]) -> Sequence[Node]:
-        """Two loops over the rows."""
-        shape, dtype, n = self.results[1].shape, operands[0].dtype, operands[0].shape[self.axis]
-        order = [self.axis, *without(tuple(range(operands[0].ndim)), self.axis)]
-        inside = (self._inside(Term(x), k * (k < 2)).node for k, x in enumerate(operands, -1))
-        rows = [build.transpose(x, order) for x in inside]
-        rows[:3] = [build.broadcast_to(x, (n, *shape)) for x in rows[:3]]
-        first = [build.reshape(build.slice_axis(x, 0, slice(1)), x.shape[1:]) for x in rows[1:]]
-
-        def eliminate(carry: Sequence[Term], row: Sequence[Term]) -> Sequence[Term]:
-            zero = Term(build.constant(dtype.type(0)))
-            held, done, pivot = forward(carry[:3], row, zero, pivoting_terms)
-            return *held, carry[3] | pivot.is_zero, *done
-
-        def substitute(known: Sequence[Term], done: Sequence[Term]) -> Sequence[Term]:
-            return (x := backward(known, done)), known[0], x
-
-        following = [
-            build.concatenate(
-                [build.slice_axis(x, 0, slice(1, None)), build.full((1, *x.shape[1:]), 0, dtype)], 0
-            )
-            for x in rows
-        ]
-        swept = _scan(eliminate, [*first, build.full(shape, False, BOOL)], following, False)
-        x = _scan(substitute, [build.full(first[2].shape, 0, dtype)] * 2, swept[4:], True)[2]
-        return build.transpose(x, list(map(order.index, range(x.ndim)))), swept[3]
-
     def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
-        x, shape = np.empty_like(operands[3], order="C"), self.results[1].shape
-        rows, solved = (
-            [np.moveaxis(a, self.axis, 0) for a in operands],
-            np.moveaxis(x, self.axis, 0),
-        )
+        x, failed = (np.zeros(spec.shape, spec.dtype) for spec in self.results)
+        solved, *rows = (np.moveaxis(a, self.axis, 0) for a in (x, *operands))
         with np.errstate(all="ignore"):
-            if solved[0].size >= MIN_VECTORISED:
-                rows[:3] = [np.broadcast_to(a, (len(a), *shape)) for a in rows[:3]]
-                solved[...], pivots = _sweeps(
-                    rows, cast(Numbers, np.zeros(shape, x.dtype)), _pivoting_arrays
-                )
-                return x, np.asarray(np.any(np.equal(pivots, 0), 0))
-            failed, rows = np.zeros(solved.shape[1:], BOOL), list(np.broadcast_arrays(*rows))
+            if failed.size >= MIN_VECTORISED:
+                zero = cast(Numbers, np.zeros((), x.dtype))
+                solved[...], pivots = _sweeps(rows, zero, _pivoting_arrays)
+                for pivot in pivots:
+                    np.logical_or(failed, pivot == 0, out=failed)
+                return x, failed
+            rows = list(np.broadcast_arrays(*rows))
             for at in np.ndindex(failed.shape):
                 line = (slice(None), *at)
                 try:
                     solved[line] = _sweeps([a[line].tolist() for a in rows], 0.0, _pivoting)[0]
                 except ZeroDivisionError:
                     solved[line], failed[at] = np.nan, True
-        return x, np.array(failed[tuple(map(slice, shape))])
-
-
-def without(shape: Shape, axis: int) -> Shape:
-    return (*shape[:axis], *shape[axis + 1 :])
+        return x, failed
 
 
 def _sweeps(
@@ -189,18 +162,3 @@ def _pivoting_arrays(
         return a, b
     pairs = list(zip(a, b, strict=True))
     return [np.where(swap, y, x) for x, y in pairs], [np.where(swap, x, y) for x, y in pairs]
-
-
-def _scan(
-    step: Callable[[Sequence[Term], Sequence[Term]], Sequence[Term]],
-    initial: Sequence[Node],
-    sliced: Sequence[Node],
-    reverse: bool,
-) -> Sequence[Node]:
-    """*step* takes the carries and the rows, and gives the carries and the rows to stack."""
-    length, carries = sliced[0].shape[0], len(initial)
-    inputs = [build.full((), length, INT64), *initial, *sliced]
-    op = Loop(Body({}), carries, len(sliced), length, reverse)
-    given = list(map(Term, loop_parameters(op, inputs)[1:]))
-    body = Body.returning(x.node for x in step(given[:carries], given[carries:]))
-    return calls.compound(op.with_bodies([body]), inputs)

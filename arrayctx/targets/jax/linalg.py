@@ -175,4 +175,4 @@ def _tridiagonal(function: tridiagonal.TridiagonalSolve, *operands: jax.Array) -
     following = [jnp.concatenate([x[1:], jnp.zeros_like(x[:1])]) for x in rows]
     *done, singular = jax.lax.scan(eliminate, [x[0] for x in rows[1:]], following)[1]
     _, x = jax.lax.scan(substitute, [jnp.zeros_like(b[0])] * 2, done, reverse=True)
-    return jnp.moveaxis(x, 0, function.axis), singular.any(0)
+    return jnp.moveaxis(x, 0, function.axis), jnp.broadcast_to(singular.any(0), b.shape[1:])

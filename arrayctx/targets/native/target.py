@@ -43,7 +43,7 @@ class NativeTarget(Target[Memory]):
         return True
 
     def passes(self) -> dict[str, Pass]:
-        return {"expand": Expansion(), "layout": RuleSet(layouts.RULES)}
+        return {"expand": Expansion(has_large_nests=True), "layout": RuleSet(layouts.RULES)}
 
     def upload(self, array: HostArray) -> Memory:
         memory = self.pool.allocate(array.nbytes)

@@ -1,0 +1,258 @@
+"""Kernels for stacks of small matrices and of tridiagonal systems, in place of calls of a library.
+
+Their loops run over rows and columns, so the code does not grow with the matrices.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+
+from arrayctx.core.dtypes import BOOL, INT64, real_dtype
+from arrayctx.core.shapes import contiguous_strides
+from arrayctx.graph.primitives import Callee
+from arrayctx.library.linalg import systems, tridiagonal
+from arrayctx.library.linalg.decompositions import Cholesky
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Buffer, Expr
+from arrayctx.loopir.kernel import Kernel, Statement
+from arrayctx.loops.tiles import Body, Device, Place, Tile, Value, entry, over, place
+
+#: The most rows of a matrix, and the most right sides.
+MAX_ROWS, MAX_COLUMNS = 16, 32
+
+Buffers = Sequence[Buffer]
+
+
+@functools.singledispatch
+def kernel_for(
+    function: Callee, operands: Buffers, results: Buffers, device: Device
+) -> Kernel | None:
+    """The kernel that computes *function*, or None if that is left to the library."""
+    return None
+
+
+class _Matrices:
+    """A tile of matrices with *n* rows, and *k* more columns."""
+
+    def __init__(self, function: Callee, k: int, device: Device) -> None:
+        spec = function.operands[0]
+        self.n, self.k, self.dtype = spec.shape[-1], k, spec.dtype
+        self.tile = Tile(device, math.prod(spec.shape[:-2]), self.dtype)
+        self._entries = self.tile.array(self.n * (self.n + k), self.dtype)
+        self.row, self.step = (ix.loop(name, 0, self.n) for name in ("row", "step"))
+        self.column = ix.loop("column", 0, self.n + k)
+
+    def __call__(self, row: Place, column: Place) -> Value:
+        return self._entries(place((row, self.n + self.k), (column, 1)))
+
+    def outside(self, buffer: Buffer, first: int, width: int) -> Value:
+        """The present entry in *buffer*, which has *width* columns from the *first* on."""
+        at = (self.tile.problem, self.n * width), (self.row, width), (self.column, 1), (first, -1)
+        return entry(buffer, *at)
+
+    def everywhere(self, first: int, width: int, *body: Statement) -> Statement:
+        return over(self.row, 0, self.n, over(self.column, first, first + width, *body))
+
+    def read(self, buffer: Buffer, first: int, width: int) -> Body:
+        copy = self(self.row, self.column).set(self.outside(buffer, first, width))
+        return self.tile.one_by_one(self.everywhere(first, width, copy))
+
+
+@kernel_for.register
+def _elimination(
+    function: systems.ByElimination, operands: Buffers, results: Buffers, device: Device
+) -> Kernel | None:
+    """Gaussian elimination with partial pivoting, with the arithmetic of ``elimination.py``."""
+    shapes, is_inverse = [x.shape for x in function.operands], isinstance(function, systems.Inverse)
+    n = shapes[0][-1]
+    k = 0 if isinstance(function, systems.Determinant) else shapes[-1][-1]
+    if n > MAX_ROWS or k > MAX_COLUMNS or shapes[0][:-2] != shapes[-1][:-2]:
+        return None
+    m = _Matrices(function, k, device)
+    tile, row, column, real = m.tile, m.row, m.column, real_dtype(m.dtype)
+    parity = tile.array(1, m.dtype)(0)
+    body = [*m.read(operands[0], 0, n), *tile.together(parity.set(Value.of(1, m.dtype)))]
+    if is_inverse:
+        unit = Value(place((column, 1), (row, -1), (n, -1))).is_zero.cast(m.dtype)
+        body.append(m.everywhere(n, k, *tile.together(m(row, column).set(unit))))
+    elif k:
+        body += m.read(operands[1], n, k)
+    body.append(over(m.step, 0, n - 1, *_pivot(m, parity), _eliminate_column(m)))
+
+    pivots = [m(i, i) for i in range(n)]
+    singular = functools.reduce(lambda x, y: x.apply("logical_or", y), [p.is_zero for p in pivots])
+
+    def product(factors: Sequence[Value]) -> Value:
+        return singular.choose(
+            Value.of(0, m.dtype), functools.reduce(operator.mul, factors, parity)
+        )
+
+    numbers, writes = [singular if k else Value.of(False, BOOL)], list[Statement]()
+    if isinstance(function, systems.LogDeterminant):
+        logs = [p.part("absolute").apply("log") for p in pivots]
+        total = functools.reduce(lambda x, y: x.apply("add", y), logs)
+        signs = [p.apply("sign") for p in pivots]
+        numbers[:0] = product(signs), singular.choose(Value.of(-math.inf, real), total)
+    elif not k:
+        numbers.insert(0, product(pivots))
+    else:
+        body.append(_substitute(m))
+        x = m(row, column) * product(pivots) if isinstance(function, systems.Adjugate) else None
+        writes.append(m.everywhere(n, k, m.outside(results[0], n, k).set(x or m(row, column))))
+    for buffer, number in zip(results[len(writes) :], numbers, strict=True):
+        writes.append(entry(buffer, (tile.problem, 1)).set(number))
+    return tile.kernel([*body, *tile.for_each_problem(*writes)], n * n * (2 * n // 3 + 2 * k + 2))
+
+
+def _pivot(m: _Matrices, parity: Value) -> Body:
+    """Bring the largest entry of the step's column to the diagonal."""
+    tile, step, real = m.tile, m.step, real_dtype(m.dtype)
+    # The row's number is kept as a real one, so that all arrays fill their vectors alike.
+    largest, best = tile.array(1, real)(0), tile.array(1, real)(0)
+    size, own = m(m.row, step).size, Value(step).cast(real)
+    search = tile.together(
+        best.set((size > largest).choose(Value(m.row).cast(real), best)),
+        largest.set((size > largest).choose(size, largest)),
+    )
+    held, chosen = (entry(Buffer(1, dtype, "private")) for dtype in (m.dtype, INT64))
+    here, there = m(step, m.column), m(ix.lookup(chosen.expr, m.n, True), m.column)
+    return [
+        *tile.together(largest.set(m(step, step).size), best.set(own)),
+        over(m.row, ix.shifted(step, 1), m.n, *search),
+        *tile.together(parity.set((best > own).choose(parity.apply("negative"), parity))),
+        *tile.one_by_one(
+            chosen.set(best.cast(INT64)),
+            over(m.column, step, m.n + m.k, held.set(there), there.set(here), here.set(held)),
+        ),
+    ]
+
+
+def _eliminate_column(m: _Matrices) -> Statement:
+    factor, below, x = m.tile.array(1, m.dtype)(0), ix.shifted(m.step, 1), m(m.row, m.column)
+    return over(
+        m.row,
+        below,
+        m.n,
+        *m.tile.together(factor.set(m(m.row, m.step) / m(m.step, m.step))),
+        over(m.column, below, m.n + m.k, *m.tile.together(x.set(x - factor * m(m.step, m.column)))),
+    )
+
+
+def _substitute(m: _Matrices) -> Statement:
+    """Replace the right sides of a triangular system by its solutions."""
+    last = ix.affine([(m.step, -1)], m.n - 1)
+    known, x, sides = m(last, m.column), m(m.row, m.column), (m.column, m.n, m.n + m.k)
+    return over(
+        m.step,
+        0,
+        m.n,
+        over(*sides, *m.tile.together(known.set(known / m(last, last)))),
+        over(m.row, 0, last, over(*sides, *m.tile.together(x.set(x - m(m.row, last) * known)))),
+    )
+
+
+@kernel_for.register
+def _cholesky(
+    function: Cholesky, operands: Buffers, results: Buffers, device: Device
+) -> Kernel | None:
+    if (n := function.operands[0].shape[-1]) > MAX_ROWS:
+        return None
+    m = _Matrices(function, 0, device)
+    tile, row, column, step, real = m.tile, m.row, m.column, m.step, real_dtype(m.dtype)
+    failed, root, x = tile.array(1, real)(0), m(step, step), m(row, column)
+    square, mirrored, below = root, m(column, step), ix.shifted(step, 1)
+    if m.dtype != real:
+        square, mirrored = root.part("real"), mirrored.apply("conjugate")
+    zero, one = Value.of(0, real), Value.of(1, real)
+    update = tile.together(x.set(x - m(row, step) * mirrored))
+    steps = [
+        *tile.together(
+            failed.set(square.apply("less_equal", zero, dtype=BOOL).choose(one, failed))
+        ),
+        *tile.together(root.set(square.apply("sqrt").cast(m.dtype))),
+        over(
+            row,
+            below,
+            n,
+            *tile.together(m(row, step).set(m(row, step) / root)),
+            over(column, below, ix.shifted(row, 1), *update),
+        ),
+    ]
+    lower = (Value(column) > Value(row)).choose(Value.of(0, m.dtype), x)
+    writes = tile.for_each_problem(
+        m.everywhere(0, n, m.outside(results[0], 0, n).set(lower)),
+        entry(results[1], (tile.problem, 1)).set(failed > zero),
+    )
+    body = [*m.read(operands[0], 0, n), *tile.together(failed.set(zero)), over(step, 0, n, *steps)]
+    return tile.kernel([*body, *writes], n * n * (n // 3 + 2))
+
+
+def _pivoting(a: Sequence[Value], b: Sequence[Value]) -> tuple[list[Value], list[Value]]:
+    swap, pairs = b[0].size > a[0].size, list(zip(a, b, strict=True))
+    return [swap.choose(y, x) for x, y in pairs], [swap.choose(x, y) for x, y in pairs]
+
+
+@kernel_for.register
+def _tridiagonal(
+    function: tridiagonal.TridiagonalSolve, operands: Buffers, results: Buffers, device: Device
+) -> Kernel:
+    """The equations are copied to the tile, with two of zeros after them, and solved there."""
+    axis, dtype, batch = function.axis, function.results[0].dtype, function.results[1].shape
+    n, real = function.results[0].shape[axis], real_dtype(dtype)
+    # A second vector hides the latency of the division, on which the next row waits.
+    tile, row = Tile(device, math.prod(batch), dtype, vectors=2), ix.loop("row", 0, n)
+    entries, starts = tile.array(4 * (n + 2), dtype, is_long=True), tile.array(4, INT64)
+    failed, zero = tile.array(1, real)(0), Value.of(0, dtype)
+
+    def equation(at: Place, later: int = 0) -> list[Value]:
+        return [entries(place((at, 4), (4 * later + k, 1))) for k in range(4)]
+
+    index, rest = list[Expr](), tile.problem
+    for length in reversed(batch):
+        rest, digit = ix.divide(rest, length)
+        index.insert(0, digit)
+    setup, outside = list[Statement](), []
+    for k, spec in enumerate(function.operands):
+        strides = [
+            s * (m > 1) for s, m in zip(contiguous_strides(spec.shape), spec.shape, strict=True)
+        ]
+        stride = strides.pop(axis)
+        setup.append(starts(k).set(Value(place(*zip(index, strides, strict=True)))))
+        outside.append(((ix.lookup(starts(k).expr, operands[k].size, True), 1), (row, stride)))
+    reads = [
+        x.set(entry(b, *at)) for x, b, at in zip(equation(row), operands, outside, strict=True)
+    ]
+
+    # The held equation lies in the first three entries of the row, and is replaced by the done one.
+    held, done, pivot = tridiagonal.forward(equation(row)[1:], equation(row, 1), zero, _pivoting)
+    changed = [*equation(row)[1:], *equation(row, 1)[1:], failed]
+    values = [*done, *held, pivot.is_zero.choose(Value.of(1, real), failed)]
+    kept = [entry(Buffer(1, x.expr.dtype, "private")) for x in values]
+    sweep = [*map(Value.set, kept, values), *map(Value.set, changed, kept)]
+    last = ix.affine([(row, -1)], n - 1)
+    known = [equation(last, k)[0] for k in (1, 2)]
+    unknown = equation(last)[0].set(tridiagonal.backward(known, equation(last)[1:]))
+    ends = [equation(n - 1)[2], *equation(n), equation(n, 1)[0]]
+
+    write = entry(results[0], *outside[3]).set(equation(row)[0])
+    if math.prod(function.results[0].shape[axis + 1 :]) == 1:  # A system is contiguous.
+        reading = tile.one_by_one(over(row, 0, n, *reads))
+        writing = tile.for_each_problem(over(row, 0, n, write))
+    else:
+        reading = [over(row, 0, n, *tile.one_by_one(*reads))]
+        writing = [over(row, 0, n, *tile.for_each_problem(write))]
+    body = [
+        *tile.one_by_one(*setup),
+        *reading,
+        *tile.together(*(x.set(zero) for x in ends), failed.set(Value.of(0, real))),
+        over(row, 0, n, *tile.together(*sweep)),
+        over(row, 0, n, *tile.together(unknown)),
+        *writing,
+        *tile.for_each_problem(
+            entry(results[1], (tile.problem, 1)).set(failed > Value.of(0, real))
+        ),
+    ]
+    return tile.kernel(body, 40 * n)
