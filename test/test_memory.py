@@ -77,7 +77,7 @@ def test_release_memory_empties_the_pool(lazy_cl):
 
 def test_memory_limit_recomputes_or_says_the_least(lazy_cl):
     def f(x):
-        a, b = lazy_cl.np.exp(x), lazy_cl.np.cumsum(x)
+        a, b = lazy_cl.np.exp(x), lazy_cl.np.cumprod(1 + x / N)
         return a + a[::-1] + b
 
     x = lazy_cl.from_numpy(random(N))

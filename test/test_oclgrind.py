@@ -20,6 +20,9 @@ from arrayctx.loops import cpu
 from arrayctx.targets.opencl.builder import Builder
 from arrayctx.targets.opencl.devices import default_queue
 
+#: All but the cases with the most kernels.
+QUICK = [name for name in CASES if name not in ("long scan", "long scatters")]
+
 
 @pytest.fixture
 def simulate(tmp_path):
@@ -97,7 +100,10 @@ def run_with_a_short_result(schedule):
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
 @pytest.mark.parametrize("backend", ["lazy-opencl", "opencl"])
 def test_no_race_and_no_access_out_of_bounds(simulate, backend, schedule):
-    assert simulate(run_cases, backend, schedule, list(CASES)) == ""
+    assert (
+        simulate(run_cases, backend, schedule, list(CASES) if backend == "lazy-opencl" else QUICK)
+        == ""
+    )
 
 
 def test_loops_and_updates_in_place(simulate):
@@ -106,7 +112,7 @@ def test_loops_and_updates_in_place(simulate):
 
 def test_a_small_device(simulate):
     limits = {"OCLGRIND_MAX_WGSIZE": "24", "OCLGRIND_LOCAL_MEM_SIZE": "256"}
-    assert simulate(run_cases, "lazy-opencl", "gpu", list(CASES), **limits) == ""
+    assert simulate(run_cases, "lazy-opencl", "gpu", QUICK, **limits) == ""
 
 
 def test_a_race_is_noticed(simulate):

@@ -70,7 +70,7 @@ def _sorted(node: Node) -> Node | None:
 def _whole_rows(positions: HostArray, size: int) -> tuple[HostArray, int]:
     """The numbers of the rows that *positions* cover, and a row's length, which may be 1."""
     width = positions.shape[-1] if positions.ndim > 1 else 1
-    lines = np.clip(positions, 0, size - 1).reshape(-1, width)
+    lines = np.clip(positions.astype(np.int64), 0, size - 1).reshape(-1, width)
     rows = lines[:, 0] // width
     if size % width == 0 and np.array_equal(lines, rows[:, None] * width + np.arange(width)):
         return rows, width
