@@ -85,6 +85,23 @@ def test_tridiagonal_systems_pivot_and_ignore_what_lies_outside(actx, shape, axi
     np.testing.assert_allclose(x, NUMPY.solve_tridiagonal(lower, diagonal, upper, b, axis), 1e-9)
 
 
+@pytest.mark.parametrize("backend", ["lazy-cpu"])
+@pytest.mark.parametrize("n", [4, 12])
+def test_rounding_and_range_of_pivots(actx, n):
+    a = np.tile(np.eye(n), (3, 1, 1))
+    a[0, :3, :3] = np.arange(1, 10).reshape(3, 3)
+    a[1, :2, :2] = [[1, 1], [1, 1 + 2**-52]]
+    a[2, :4, :4] = np.diag([1e200, 1e200, 1e-200, -1e-200])
+    determinants = actx.to_numpy(actx.compile(actx.np.linalg.det)(actx.from_numpy(a)))
+    np.testing.assert_allclose(determinants, [0, 2**-52, -1], rtol=1e-12)
+
+
+@pytest.mark.parametrize("backend", ["lazy-cpu"])
+def test_threads_share_a_long_stack(actx):
+    a = random(7, 101, 5, 5)
+    check(actx, lambda linalg, a: [*linalg.eigh(a), linalg.pinv(a, rtol=None)], a)
+
+
 def _solve(xp, a):
     return xp.linalg.solve(a, xp.ones(len(a)))
 

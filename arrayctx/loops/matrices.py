@@ -15,6 +15,7 @@ from arrayctx.core.shapes import contiguous_strides
 from arrayctx.graph.primitives import Callee
 from arrayctx.library.linalg import systems, tridiagonal
 from arrayctx.library.linalg.decompositions import Cholesky
+from arrayctx.library.linalg.matrices import epsilon
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr
 from arrayctx.loopir.kernel import Kernel, Statement
@@ -91,16 +92,18 @@ def _elimination(
         )
 
     numbers, writes = [singular if k else Value.of(False, BOOL)], list[Statement]()
+    logs = [p.part("absolute").apply("log") for p in pivots]
+    log = singular.choose(Value.of(-math.inf, real), functools.reduce(operator.add, logs))
+    sign, plain = product([p.apply("sign") for p in pivots]), product(pivots)
     if isinstance(function, systems.LogDeterminant):
-        logs = [p.part("absolute").apply("log") for p in pivots]
-        total = functools.reduce(lambda x, y: x.apply("add", y), logs)
-        signs = [p.apply("sign") for p in pivots]
-        numbers[:0] = product(signs), singular.choose(Value.of(-math.inf, real), total)
+        numbers[:0] = sign, log
     elif not k:
-        numbers.insert(0, product(pivots))
+        size = (plain.size > Value.of(0, real)).choose(plain.size, Value.of(math.inf, real))
+        safe = sign * log.apply("exp").cast(m.dtype)
+        numbers.insert(0, size.apply("isfinite", dtype=BOOL).choose(plain, safe))
     else:
         body.append(_substitute(m))
-        x = m(row, column) * product(pivots) if isinstance(function, systems.Adjugate) else None
+        x = m(row, column) * plain if isinstance(function, systems.Adjugate) else None
         writes.append(m.everywhere(n, k, m.outside(results[0], n, k).set(x or m(row, column))))
     for buffer, number in zip(results[len(writes) :], numbers, strict=True):
         writes.append(entry(buffer, (tile.problem, 1)).set(number))
@@ -132,12 +135,16 @@ def _pivot(m: _Matrices, parity: Value) -> Body:
 
 def _eliminate_column(m: _Matrices) -> Statement:
     factor, below, x = m.tile.array(1, m.dtype)(0), ix.shifted(m.step, 1), m(m.row, m.column)
+    first, part = m(m.row, below), factor * m(m.step, below)
+    is_noise = part.size * Value.of(epsilon(m.dtype), real_dtype(m.dtype)) > (first - part).size
+    update = m.tile.together(x.set(x - factor * m(m.step, m.column)))
     return over(
         m.row,
         below,
         m.n,
         *m.tile.together(factor.set(m(m.row, m.step) / m(m.step, m.step))),
-        over(m.column, below, m.n + m.k, *m.tile.together(x.set(x - factor * m(m.step, m.column)))),
+        *m.tile.together(first.set(is_noise.choose(Value.of(0, m.dtype), first - part))),
+        over(m.column, ix.shifted(below, 1), m.n + m.k, *update),
     )
 
 

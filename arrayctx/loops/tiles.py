@@ -34,6 +34,9 @@ class Value:
     def apply(self, name: str, *others: Value, dtype: DType | None = None) -> Value:
         return Value(call(FUNCTIONS[name], self.expr, *(x.expr for x in others), dtype=dtype))
 
+    def __add__(self, other: Value) -> Value:
+        return self.apply("add", other)
+
     def __sub__(self, other: Value) -> Value:
         return self.apply("subtract", other)
 
@@ -59,7 +62,7 @@ class Value:
         """What LAPACK compares pivots by."""
         if self.expr.dtype.kind != "c":
             return self.apply("absolute")
-        return self.part("real").size.apply("add", self.part("imag").size)
+        return self.part("real").size + self.part("imag").size
 
     def cast(self, dtype: DType) -> Value:
         return Value(convert(self.expr, dtype))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, SupportsIndex
+from typing import Literal, NamedTuple, SupportsIndex, cast
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -270,14 +270,19 @@ def matrix_rank(
     return _above(values, _rounding(_matrices(A)) if rtol is None else rtol)
 
 
+#: NumPy's default, which differs from the standard's ``rtol=None``.
+_RTOL = cast(Node, 1e-15)
+
+
 @routine(np.linalg.pinv)
 def pinv(
-    a: Node, rcond: Node | None = None, hermitian: bool = False, *, rtol: Node | None = None
+    a: Node, rcond: Node | None = None, hermitian: bool = False, *, rtol: Node | None = _RTOL
 ) -> Node:
     """The pseudo-inverse. Singular values up to *rcond* or *rtol* times the largest count as 0."""
-    if rcond is not None and rtol is not None:
+    if rcond is not None and isinstance(rtol, Node):
         raise ValueError("`rtol` and `rcond` can't be both set.")
-    a, share = _square(a) if hermitian else _matrices(a), rcond or rtol or build.constant(1e-15)
+    a = _square(a) if hermitian else _matrices(a)
+    share = rcond or (_rounding(a) if rtol is None else build.constant(rtol))
     batch = broadcast_shapes(a.shape[:-2], share.shape)
     return decompositions.PseudoInverse(bool(hermitian)).checked(
         build.broadcast_to(a, (*batch, *a.shape[-2:])),

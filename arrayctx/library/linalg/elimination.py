@@ -21,10 +21,13 @@ from arrayctx.graph import Node, Pointwise, build
 from arrayctx.graph.build.views import unit_steps
 from arrayctx.graph.walk import postorder
 from arrayctx.library.function import Room
+from arrayctx.library.linalg.matrices import epsilon
 from arrayctx.library.linalg.terms import Term, where
 
 #: Beyond this many operations, a kernel with loops is better for matrices that lie in memory.
 FEW_OPERATIONS = 260
+#: A product of more pivots is taken by logarithms, if it overflows or underflows on its way.
+SHORT_PRODUCT = 3
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,16 @@ class Elimination:
         return Term(x), Term(regular).is_zero
 
     def determinant(self) -> Term:
+        plain = self._product()
+        if len(self.rows) <= SHORT_PRODUCT:
+            return plain
+        sign, log = self.log_determinant()
+        size = plain.size
+        return where(
+            where(size > 0, size, math.inf).apply("isfinite"), plain, sign * log.apply("exp")
+        )
+
+    def _product(self) -> Term:
         product = functools.reduce(operator.mul, [row[0] for row in self.rows])
         return where(self._regular.is_zero, 0, where(self.parity > 0, product, -product))
 
@@ -68,7 +81,7 @@ class Elimination:
         signs = Elimination([[row[0].apply("sign")] for row in self.rows], self.parity)
         logs = [row[0].apply("absolute").apply("log") for row in self.rows]
         total = functools.reduce(operator.add, logs)
-        return signs.determinant(), where(self._regular.is_zero, float("-inf"), total)
+        return signs._product(), where(self._regular.is_zero, -math.inf, total)
 
     @property
     def _regular(self) -> Term:
@@ -94,13 +107,20 @@ def eliminate(a: Node, b: Node | None, room: Room) -> Elimination | None:
         for i, row in enumerate(rows):
             parity = where(row[0].size > top[0].size, -parity, parity)
             top, rows[i] = _pivoting(top, row)
-        # A product with the pivot's reciprocal would not always cancel two equal rows.
-        rows = [
-            [x - row[0] / top[0] * above for x, above in zip(row[1:], top[1:], strict=True)]
-            for row in rows
-        ]
+        rows = [_reduced(row, top) for row in rows]
         done.append(top)
     return Elimination(done, parity)
+
+
+def _reduced(row: Sequence[Term], top: Sequence[Term]) -> list[Term]:
+    """*row* without its first unknown.
+
+    A product with the pivot's reciprocal would not always cancel two equal rows. The next pivot is
+    zero if it is only the rounding error of what is taken off, so that more singular matrices show.
+    """
+    parts = [row[0] / top[0] * above for above in top[1:]]
+    first, *rest = [x - part for x, part in zip(row[1:], parts, strict=True)]
+    return [where(parts[0].size * epsilon(first.node.dtype) > first.size, 0, first), *rest]
 
 
 def _pivoting(a: Sequence[Term], b: Sequence[Term]) -> tuple[list[Term], list[Term]]:

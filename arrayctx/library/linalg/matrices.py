@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -17,6 +19,11 @@ from arrayctx.graph import Node, build
 from arrayctx.graph.build import calls
 from arrayctx.library.function import LibraryFunction
 from arrayctx.library.linalg.terms import Term
+
+#: LAPACK starts no threads for a matrix up to this size.
+MAX_SERIAL_ROWS = 48
+#: The least that is worth a task of its own.
+ENTRIES_PER_TASK = 4096
 
 #: An array of real or complex numbers. The type of the first stands for both.
 Numbers: TypeAlias = NDArray[np.float64]
@@ -104,6 +111,23 @@ class MatrixFunction(LibraryFunction):
                 for at in np.ndindex(failed.shape):
                     own = [x[(*at, ...)] for x in values]
                     failed[at] = not self._fill([x[(*at, ...)] for x in operands], own)
+
+    def stages(
+        self, operands: Sequence[HostArray], results: Sequence[HostArray], cores: int
+    ) -> Iterator[Sequence[Callable[[], object]]]:
+        """Our threads share a stack of small matrices. A large one is left to LAPACK's threads."""
+        a, ndim, count = operands[0], len(self.batch), math.prod(self.batch)
+        tasks = min(cores, count, a.size // ENTRIES_PER_TASK)
+        is_shared = any(x.shape[:ndim] != self.batch for x in operands)
+        if tasks <= 1 or is_shared or max(a.shape[-2:]) > MAX_SERIAL_ROWS:
+            yield from super().stages(operands, results, cores)
+            return
+
+        def block(arrays: Sequence[HostArray], k: int) -> list[HostArray]:
+            part = slice(count * k // tasks, count * (k + 1) // tasks)
+            return [x.reshape(count, *x.shape[ndim:])[part] for x in arrays]
+
+        yield [partial(self.write, block(operands, k), block(results, k)) for k in range(tasks)]
 
     def _fill(self, operands: Sequence[HostArray], results: Sequence[HostArray]) -> bool:
         """Whether it went well. If not, the results are NaN."""
