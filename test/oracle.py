@@ -245,8 +245,8 @@ class InterpretedContext(LazyArrayContext):
 
     array_types, device_name = (LazyArray, FrozenArray), "the interpreter"
 
-    def __init__(self):
-        super().__init__(InterpretedTarget(), None, {})
+    def __init__(self, compile_trace_callback=None, **options):
+        super().__init__(InterpretedTarget(), compile_trace_callback, options)
 
     def _frozen(self, buffer, spec):
         return FrozenArray(buffer, spec)

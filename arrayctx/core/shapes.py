@@ -24,7 +24,7 @@ def integers(value: ShapeLike) -> tuple[int, ...]:
     """One integer or several, as a tuple."""
     if is_several(value):
         return tuple(operator.index(item) for item in value)
-    if not isinstance(value, SupportsIndex):
+    if not isinstance(value, int | SupportsIndex):
         raise TypeError(f"expected an integer or a sequence of integers, not {value!r}")
     return (operator.index(value),)
 

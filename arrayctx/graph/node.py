@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Collection, Hashable, Iterable
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 from arrayctx.core.errors import TracedValueError
 from arrayctx.core.spec import ArraySpec, HasSpec
@@ -42,6 +42,7 @@ class Node(HasSpec):
         key = (op, spec, *map(id, inputs))
         with _interning:
             node = _interned.get(key)
+            is_new = node is None
             if node is None:
                 node = object.__new__(cls)
                 node.op, node.inputs, node.spec = op, inputs, spec
@@ -50,9 +51,11 @@ class Node(HasSpec):
                 if node.trace is not None and inputs:
                     node.trace.operations += 1
                 _interned[key] = node
-                return node
-        if inputs and origin and origin != node._last_origin():
-            provenance.current.source_map.lines[node] = origin
+        if inputs:
+            if (requests := provenance.current.requests) is not None:
+                requests.append((ref(node), origin))
+            if not is_new and origin and origin != node._last_origin():
+                provenance.current.source_map.lines[node] = origin
         return node
 
     @property

@@ -12,8 +12,11 @@ import sys
 import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary, ref
+
+if TYPE_CHECKING:
+    from arrayctx.graph.node import Node
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -29,6 +32,10 @@ class Origin(NamedTuple):
     def text(self) -> str:
         """The line itself, if its file can be read."""
         return linecache.getline(self.filename, self.line).strip()
+
+
+#: A node that was asked for, whether or not it existed already, and the line that did so.
+Request: TypeAlias = tuple["ref[Node]", Origin | None]
 
 
 class SourceMap:
@@ -54,6 +61,8 @@ class _Current(threading.local):
         #: That of the function being compiled, or else that of all this thread's other code.
         self.source_map = SourceMap()
         self.is_applied = False
+        #: While a function is traced and compiled: all that it has asked for, in order.
+        self.requests: list[Request] | None = None
 
 
 current = _Current()

@@ -123,10 +123,9 @@ class Compiler:
         """Refuse a graph that would take far too long to compile."""
         if operations > (limit := self.options["max_operations"]):
             raise GraphTooLargeError(
-                f"the graph of {name} has more than {limit:,} operations. Compile one step and "
-                "call "
-                "it in a Python loop, use whole-array operations in place of loops over entries, "
-                "or raise the context's option max_operations."
+                f"the graph of {name} has more than {limit:,} operations. Write a long loop with "
+                "actx.fori_loop, use whole-array operations in place of loops over entries, or "
+                "raise the context's option max_operations."
             )
 
     def _transformed(self, graph: Graph, transform: Transform, observe: Observer) -> Graph:

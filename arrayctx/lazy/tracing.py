@@ -14,7 +14,7 @@ from arrayctx.containers.trees import flatten_tree, leaf_paths, structure_key
 from arrayctx.core.errors import TracedValueError
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.transfers import Transfer
-from arrayctx.graph import Graph, Input, Node
+from arrayctx.graph import Graph, Input, Node, provenance
 from arrayctx.graph.crossing import Crossing
 from arrayctx.graph.node import require_active
 from arrayctx.graph.primitives import Trace
@@ -90,12 +90,14 @@ def tracing(name: str, afresh: bool = False, is_compiling: bool = True) -> Itera
         return
     trace = current.trace = Trace(name)
     current.afresh, current.is_compiling = afresh, is_compiling
+    provenance.current.requests = [] if is_compiling else None
     try:
         with trace.source_map.applied(), rare_collections():
             yield trace
     finally:
         current.trace, trace.active = None, False
         current.afresh = current.is_compiling = False
+        provenance.current.requests = None
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import SupportsIndex, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -180,7 +180,7 @@ def only_numbers(value: object) -> bool:
 def _is_index_array(entry: object) -> bool:
     if isinstance(entry, list | tuple | range):
         return True
-    return isinstance(entry, SupportsIndex) and not is_scalar(entry) and hasattr(entry, "dtype")
+    return hasattr(entry, "dtype") and hasattr(entry, "__index__") and not is_scalar(entry)
 
 
 def _index_list(entry: object) -> object:

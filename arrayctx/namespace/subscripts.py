@@ -110,7 +110,7 @@ def _integer_pick(entry: object, shape: Shape, axis: int) -> Pick:
                 f"arrays used as indices must be of integer or boolean type, not {entry.dtype}"
             )
         return Pick(axis, entry)
-    if not isinstance(entry, SupportsIndex):
+    if not isinstance(entry, int | SupportsIndex):  # The protocol is slow to check.
         raise IndexError(
             f"{entry!r} is not an index: only integers, slices, ..., None and integer or boolean "
             "arrays are"

@@ -10,6 +10,7 @@ from arrayctx.graph.bodies import map_graphs
 from arrayctx.graph.graph import require_same_outputs
 from arrayctx.rewrite import einsums, gathers, views
 from arrayctx.rewrite.driver import RuleSet
+from arrayctx.rewrite.rerolling import Rerolling
 
 
 class Pass(Protocol):
@@ -23,6 +24,8 @@ class Pass(Protocol):
 def default_passes() -> dict[str, Pass]:
     """New rule sets, which can be changed without touching another context's."""
     return {
+        # It comes first, since it goes by the order in which the nodes were traced.
+        "reroll": Rerolling(),
         "simplify": RuleSet([*views.RULES, *gathers.RULES, *einsums.MERGING]),
         # Apart from the rule that merges einsums, which would undo it.
         "split": RuleSet(einsums.SPLITTING),

@@ -84,6 +84,24 @@ def dynamic_slice(x: Node, starts: Sequence[int | Node], shape: Shape) -> Node:
     return make_node(DynamicSlice(fixed), [x, *computed], shape=shape)
 
 
+def sliding_view(
+    x: Node, shape: Shape, offsets: Sequence[int | Node], steps: Sequence[Sequence[int]]
+) -> Node:
+    """A :func:`~.view` whose *offsets* may be computed. They must keep it within *x*."""
+    starts: list[int | Node] = []
+    box, within = list(x.shape), []
+    for axis, (offset, row) in enumerate(zip(offsets, steps, strict=True)):
+        if isinstance(offset, Node):
+            reaches = [step * (n - 1) for step, n in zip(row, shape, strict=True)]
+            below, box[axis] = -sum(min(each, 0) for each in reaches), 1 + sum(map(abs, reaches))
+            starts.append(pointwise("subtract", offset, below) if below else offset)
+            within.append(below)
+        else:
+            starts.append(0)
+            within.append(offset)
+    return view(dynamic_slice(x, starts, tuple(box)), shape, within, steps)
+
+
 def dynamic_update(
     base: Node, patch: Node, starts: Sequence[int | Node], steps: Sequence[int] | None = None
 ) -> Node:
