@@ -157,7 +157,7 @@ SECTIONS = {
     "Formulas": """
         deg2rad(m); deg2rad(90); radians(v); rad2deg(m); degrees(v); heaviside(m, n)
         heaviside(y, 0.5); heaviside(v, k); float_power(abs(v) + 1, k); float_power(f, 2)
-        sinc(m / 7); sinc(f / 99); sinc(v / 999); digamma(abs(m) + 2); digamma(y)
+        sinc(divide(m, 7)); sinc(f / 99); sinc(divide(v, 999)); digamma(abs(m) + 2); digamma(y)
         digamma(m / 99 - 3.2); isposinf(y); isposinf(v); isneginf(y); isreal(v); iscomplex(v)
         select([mask, m == n], [m, v], 2); select([mask], [1.5]); select([mask, ~mask], [f, 2])
         select([v], [v]); select([], []); select([mask], [m, n]); nan_to_num(y); nan_to_num(m)
@@ -192,6 +192,10 @@ SECTIONS = {
         convolve(v, [1, -1], 'valid'); convolve(s, v); convolve(ravel(t), ravel(t)[:18], 'same')
         convolve(m, v); convolve(v[:0], v); convolve(v, u, 'half'); convolve(f, [inf, 1])
         correlate(ascending, u); correlate(v, ascending, 'same'); correlate(u, v, 'full')
+        unwrap(multiply(m, 3.0)); unwrap(j, period=3, axis=0); unwrap(f, 3, period=2.5); unwrap(c)
+        digitize(m, [-1, 0, 2]); digitize(y, [2, 1.5, -2], True); digitize(f, ascending.real)
+        digitize(f, [0, 2, 1]); digitize(f, []); digitize(f, j); isin(m, v); isin(y, y, invert=True)
+        isin(v, [1, 2]); isin(m, e); isin(2, t)
     """,
     "Methods of ufuncs": """
         add.outer(u, m); subtract.outer(v, 2); less.outer(u, v); power.outer(v, [1, 2])

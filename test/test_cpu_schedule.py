@@ -102,7 +102,9 @@ def test_vector_functions_are_accurate_and_right_on_special_values(lazy_loops, d
             exact = FUNCTIONS[name].numpy(*(a.astype(wide) for a in arrays[: arity(name)]))
             want = exact.astype(dtype)
             plain = np.isfinite(want)
-            errors = abs(got[plain] - exact[plain]) / np.spacing(abs(want[plain]))
+            # Its two terms may cancel, in NumPy too.
+            size = np.maximum(abs(want), 1 if name == "logaddexp" else 0)
+            errors = abs(got[plain] - exact[plain]) / np.spacing(size[plain])
         np.testing.assert_array_equal(got[~plain], want[~plain], name)
         assert np.nanmax(errors) <= ULPS.get(name, 2), name
         assert not np.isnan(got[plain]).any(), name

@@ -1,4 +1,4 @@
-"""Derivatives at the points that finite differences avoid."""
+"""Values and derivatives at the points that the cases of the namespace avoid."""
 
 import numpy as np
 import pytest
@@ -29,6 +29,12 @@ def test_logaddexp_at_ties_and_far_out():
     assert list(derivative(lambda xp, x: xp.logaddexp(x, 0), x)) == [0, 0, 0.5, 1, 1]
     assert derivative(lambda xp, x: xp.logaddexp(x, 0), x[1:4], 2) == pytest.approx([0, 0.25, 0])
     assert list(derivative(lambda xp, x: xp.logaddexp(x, -np.inf), x[:3])) == [0.5, 1, 1]
+
+
+def test_logaddexp_keeps_a_tiny_term(lazy):
+    tiny = np.linspace(-700, -40, 64)
+    found = lazy.to_numpy(lazy.compile(lambda x: lazy.np.logaddexp(0, x))(lazy.from_numpy(tiny)))
+    assert found == pytest.approx(np.exp(tiny), rel=1e-14, abs=0)
 
 
 def test_sinc_at_zero():

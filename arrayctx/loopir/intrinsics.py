@@ -19,7 +19,7 @@ INLINE = {
     for name in (
         "exp", "exp2", "expm1", "sinh", "cosh", "tanh", "log", "log2", "log10", "log1p", "power",
         "cbrt", "hypot", "arcsin", "arccos", "arctan", "arctan2", "arcsinh", "arccosh", "arctanh",
-        "erf", "erfc",
+        "erf", "erfc", "logaddexp",
     )
 }  # fmt: skip
 FROM_FMOD = {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Literal, SupportsIndex
 
 from arrayctx.core.dtypes import COMPLEX128, FLOAT64, inexact_dtype
@@ -194,6 +195,27 @@ def _periodic(x: Node, xp: Node, fp: Node, period: Node) -> tuple[Node, Node, No
     xp, fp = (build.gather(v, [order], in_bounds=True) for v in (xp, fp))
     before, after = subtract(_part(xp, 0, -1, None), size), add(_part(xp, 0, 0, 1), size)
     return x, build.concatenate([before, xp, after], 0), pad(fp, 1, "wrap")
+
+
+@routine(weak=True)
+def unwrap(
+    p: Node, discont: Node | None = None, axis: SupportsIndex = -1, *, period: Node | None = None
+) -> Node:
+    """*p* with each jump of at least *discont* shortened by whole periods, by default of 2 pi."""
+    period = period or build.constant(2 * math.pi)
+    along, steps = one_axis(axis, p.ndim), diff(p, axis=axis)
+    dtype = build.common_dtype([steps, period])
+    if dtype.kind not in "if":
+        raise TypeError(f"unwrap() takes real numbers with a sign, not {dtype}")
+    whole = cast(period, dtype)
+    half = pointwise("floor_divide" if dtype.kind == "i" else "divide", whole, 2)
+    shortest = subtract(pointwise("remainder", add(steps, half), whole), half)
+    is_tie = both(equal(add(shortest, half), 0), equal(multiply(half, 2), whole))
+    shortest = where(both(is_tie, less(0, steps)), half, shortest)
+    is_small = less(pointwise("absolute", steps), discont or divide(whole, 2))
+    shifts = build.scan("add", where(is_small, 0, subtract(shortest, steps)), along)
+    later = add(_part(p, along, 1, None), shifts)
+    return cast(build.concatenate([_part(p, along, 0, 1), later], along), dtype)
 
 
 @routine()

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
         indexing,
         linalg,
         linalg_products,
+        lookups,
         matrices,
         moments,
         products,
@@ -59,6 +60,7 @@ else:
     indexing = DeferredRoutines("indexing")
     linalg = DeferredRoutines("linalg")
     linalg_products = DeferredRoutines("linalg_products")
+    lookups = DeferredRoutines("lookups")
     matrices = DeferredRoutines("matrices")
     moments = DeferredRoutines("moments")
     products = DeferredRoutines("products")
@@ -459,6 +461,7 @@ class Namespace(_Incomplete):
     convolve = Export(calculus.convolve)
     correlate = Export(calculus.correlate)
     polyval = Export(calculus.polyval)
+    unwrap = Export(calculus.unwrap)
 
     # Products
     dot = Export(products.dot)
@@ -479,6 +482,8 @@ class Namespace(_Incomplete):
     dynamic_slice = Export(windows.dynamic_slice)
     dynamic_update_slice = Export(windows.dynamic_update_slice)
     searchsorted = Export(indexing.searchsorted)
+    digitize = Export(lookups.digitize)
+    isin = Export(lookups.isin)
 
     # Sorting and counting
     sort = Export(sorting.sort)

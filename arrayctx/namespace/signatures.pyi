@@ -174,7 +174,7 @@ class LinalgNamespace(names.LinalgNamespace):
     def outer(self, x1: Operand, x2: Operand, /) -> Array:
         """The outer product of two vectors."""
     def pinv(self, /, a: Operand, rcond: Operand | None = None, hermitian: bool = False, *,
-            rtol: Operand | None = None) -> Array:
+            rtol: Operand | None = 1e-15) -> Array:
         """The pseudo-inverse. Singular values up to *rcond* or *rtol* times the largest count as
         0."""
     def qr(self, /, a: Operand, mode: Literal['reduced', 'complete', 'r'] = 'reduced') -> QRResult:
@@ -446,6 +446,9 @@ class Namespace(names.Namespace):
         """The *n*-th differences of neighbours along an axis."""
     def digamma(self, x: Operand, /) -> Array:
         """The derivative of ``lgamma``."""
+    def digitize(self, /, x: Operand, bins: Operand, right: bool = False) -> Array:
+        """The bin of each entry, among edges that rise or fall. *right* says which end is
+        included."""
     divide: BinaryUFunc
     def divmod(self, x1: Operand, x2: Operand, /) -> tuple[Array, Array]:
         """``(x1 // x2, x1 % x2)``."""
@@ -565,6 +568,9 @@ class Namespace(names.Namespace):
     def isfinite(self, x: Operand, /, *, dtype: DTypeLike | None = None,
             casting: Casting = 'same_kind') -> Array:
         """``isfinite`` of each entry."""
+    def isin(self, /, element: Operand, test_elements: Operand, assume_unique: bool = False,
+            invert: bool = False) -> Array:
+        """Whether each entry of *element* is among *test_elements*."""
     def isinf(self, x: Operand, /, *, dtype: DTypeLike | None = None,
             casting: Casting = 'same_kind') -> Array:
         """``isinf`` of each entry."""
@@ -871,6 +877,10 @@ class Namespace(names.Namespace):
         """The distinct entries in order. Each NaN is distinct."""
     def unstack(self, x: Operand, /, *, axis: SupportsIndex = 0) -> tuple[Array, ...]:
         """The slices of *x* along an axis."""
+    def unwrap(self, /, p: Operand, discont: Operand | None = None, axis: SupportsIndex = -1, *,
+            period: Operand | None = None) -> Array:
+        """*p* with each jump of at least *discont* shortened by whole periods, by default of 2
+        pi."""
     def vander(self, /, x: Operand, N: SupportsIndex | None = None,
             increasing: bool = False) -> Array:
         """The Vandermonde matrix, whose *N* columns are powers of the vector *x*."""

@@ -22,6 +22,11 @@ T floor_divide_from_fmod_T(T a, T b, T r)
 // Equal infinities have no difference.
 T logaddexp_T(T a, T b)
 {
+    return maximum_T(a, b) + log1p_T(exp_T(a == b ? 0 : -fabs_T(a - b)));
+}
+
+T inline_logaddexp_T(T a, T b)
+{
     return maximum_T(a, b) + inline_log1p_T(inline_exp_T(a == b ? 0 : -fabs_T(a - b)));
 }
 
