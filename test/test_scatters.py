@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import assert_same, random
+from helpers import assert_same, check, random
 from schedules import CPU, applications, schedule
 
 import arrayctx
@@ -119,3 +119,14 @@ def test_known_positions_become_sums_by_rows(trailing):
     got = actx.compile(lambda *args: both(actx.np, *tables, *args))(*actx.from_numpy((x, base)))
     assert_same(actx.to_numpy(got), both(np, near, far, x, base))
     assert sum(isinstance(node.op, SegmentSum) for node in stages["rewritten"].nodes) == 2
+
+
+def test_remainders_and_quotients_by_constants_are_exact():
+    divisors = 1, 3, 64, 100, 2**18 - 1, 2**18 + 1, -8
+
+    def divided(xp, x):
+        return [x % n for n in divisors], [(x // n * n - 1) % n for n in divisors], x // 64
+
+    x = np.random.default_rng(0).integers(-(2**63), 2**63, COUNT) >> POSITIONS % 64
+    x[:2] = -(2**63), 2**63 - 1
+    check(arrayctx.create_array_context("lazy-cpu"), divided, x)

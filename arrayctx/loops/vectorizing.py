@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from arrayctx.core.dtypes import INT64
+from arrayctx.core.dtypes import FLOAT64, INT64
 from arrayctx.graph import Constant, Pointwise
 from arrayctx.graph.walk import postorder
 from arrayctx.loopir import index as ix
@@ -43,6 +43,8 @@ MAX_STREAMS, MAX_OPERATIONS = 10, 60
 MIN_LANES = 4
 #: What a gather instruction costs for each entry beyond a plain load, in additions.
 WORK_PER_GATHER = 6
+#: This times 2**31 is small enough for float64 to find the quotient exactly.
+MAX_FLOAT_DIVISOR = 1 << 18
 
 
 def in_vectorizable_terms(nest: Nest) -> Nest:
@@ -86,6 +88,32 @@ def _vectorizable(expr: Expr) -> Expr:
     if name in FROM_FMOD:
         return call(FROM_FMOD[name], *expr.args, call(FUNCTIONS["fmod"], *expr.args))
     return call(INLINE[name], *expr.args) if name in INLINE else expr
+
+
+def with_remainders_in_floats(nest: Nest) -> Nest:
+    """*nest* for a CPU whose vectors convert between int64 and float64, but cannot divide."""
+    return _mapped(nest, _remainder_in_floats)
+
+
+def _remainder_in_floats(expr: Expr) -> Expr:
+    """An int64's remainder by a small constant. Each step but the estimated quotient is exact."""
+    if expr.op != Pointwise(FUNCTIONS["remainder"]) or expr.dtype != INT64:
+        return expr
+    x, op = expr.args[0], expr.args[1].op
+    if not (isinstance(op, Constant) and 0 < (divisor := int(op.value.real)) <= MAX_FLOAT_DIVISOR):
+        return expr
+
+    def apply(name: str, a: Expr, b: Expr | float) -> Expr:
+        return call(FUNCTIONS[name], a, b if isinstance(b, Expr) else number(b, a.dtype))
+
+    high = convert(apply("right_shift", x, 32), FLOAT64)
+    low = convert(apply("bitwise_and", x, 2**32 - 1), FLOAT64)
+    congruent = apply("add", apply("multiply", high, 2**32 % divisor), low)
+    # The half keeps the quotient further from a whole number than rounding can move it.
+    quotient = call(
+        FUNCTIONS["floor"], apply("multiply", apply("add", congruent, 0.5), 1 / divisor)
+    )
+    return convert(apply("subtract", congruent, apply("multiply", quotient, divisor)), INT64)
 
 
 def with_branching_lookups(nest: Nest) -> Nest:
