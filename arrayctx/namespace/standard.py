@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -47,11 +46,11 @@ def require_device(given: Device, own: Device) -> None:
         )
 
 
-@dataclass(frozen=True)
 class NamespaceInfo:
     """What ``actx.np.__array_namespace_info__()`` returns."""
 
-    _device: Device
+    def __init__(self, device: Device) -> None:
+        self._device = device
 
     def capabilities(self) -> dict[str, bool | int]:
         """Shapes may depend on data, outside of compiled functions."""

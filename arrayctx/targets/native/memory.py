@@ -7,7 +7,6 @@ import math
 import weakref
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -123,12 +122,11 @@ def as_array(memory: Memory, spec: ArraySpec) -> HostArray:
     return np.frombuffer(memory, spec.dtype, math.prod(spec.shape)).reshape(spec.shape)
 
 
-@dataclass(frozen=True)
 class _Loan:
     """The base of a NumPy array. It keeps the very object that the pool and donation watch."""
 
-    memory: Memory
-    __array_interface__: dict[str, object]
+    def __init__(self, memory: Memory, interface: dict[str, object]) -> None:
+        self._memory, self.__array_interface__ = memory, interface
 
 
 def lent(memory: Memory, spec: ArraySpec, writeable: bool) -> HostArray:
