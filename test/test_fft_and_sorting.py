@@ -59,6 +59,18 @@ def test_threads_share_lines_and_change_no_bits():
         np.testing.assert_allclose(one, want, atol=1e-11)
 
 
+@pytest.mark.parametrize("backend", ["lazy-cpu"])
+@pytest.mark.parametrize("shape", [(3, 4, 5), (3, 200, 180), (4, 200, 180)])
+def test_independent_transforms_share_a_step(actx, shape):
+    def f(xp, fields):
+        once = [xp.fft.fft2(each + 1j) for each in fields]
+        return xp.stack([*once, xp.fft.fft2(once[0] - once[1])])
+
+    x, compiled = rng.random(shape), actx.compile(lambda x: f(actx.np, x))
+    np.testing.assert_allclose(actx.to_numpy(compiled(actx.from_numpy(x))), f(np, x), atol=1e-9)
+    assert f"{len(x)} x fftn" in str(compiled.plan(actx.from_numpy(x)))
+
+
 def test_the_graphs_for_a_gpu_agree_with_numpy(interpreter):
     interpreter.passes["generate"] = Expansion(for_gpu=True)
     cases = [

@@ -83,6 +83,10 @@ class NativeTarget(Target[Memory]):
         self, graph: Graph, inputs: Sequence[Node], observe: Observer, options: BuildOptions
     ) -> Executable[Memory]:
         runtime = self._runtime
+        if options.memory_limit is None and any(f.is_library for f in callees(graph.all_nodes)):
+            from arrayctx.targets.native.side_by_side import grouped
+
+            graph = grouped(graph)
 
         def key() -> object:
             settings = options.donated, options.memory_limit, self._fast_math, machine.host_cores()
