@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -16,7 +16,7 @@ from arrayctx.graph import Node, build
 from arrayctx.graph.build import pointwise
 from arrayctx.graph.build.calls import call
 from arrayctx.library import stockham
-from arrayctx.library.lines import LineFunction, Task, by_blocks
+from arrayctx.library.lines import LineFunction, Task, Work, by_blocks
 
 #: Named as NumPy's functions. ``rfft`` halves the last of its axes, and ``irfft`` has only one.
 Kind: TypeAlias = Literal["fft", "ifft", "rfft", "irfft"]
@@ -120,21 +120,28 @@ class Fourier(LineFunction):
         self, operands: Sequence[HostArray], results: Sequence[HostArray], cores: int
     ) -> Iterator[Sequence[Task]]:
         """One for each axis. All but the first work in place."""
-        (source,), (target,), kind = operands, results, self.kind
-        for axis, points in zip(self.axes[::-1], self.lengths[::-1], strict=True):
-            work = _pocketfft(kind, axis, points, self.scaling, real_dtype(target.dtype))
+        (source,), (target,) = operands, results
+        for axis, work in self._passes:
             yield by_blocks(work, source, target, axis, cores)
-            source, kind = target, "fft" if kind == "rfft" else kind
+            source = target
+
+    @functools.cached_property
+    def _passes(self) -> list[tuple[int, Work]]:
+        later: Kind = "fft" if self.kind == "rfft" else self.kind
+        precision = real_dtype(self.results[0].dtype)
+        return [
+            (axis, _pocketfft(later if k else self.kind, axis, points, self.scaling, precision))
+            for k, (axis, points) in enumerate(
+                zip(self.axes[::-1], self.lengths[::-1], strict=True)
+            )
+        ]
 
 
 def _norm(kind: Kind, scaling: Scaling) -> Norm:
     return _NORMS[round(2 * (1 - scaling if kind in ("ifft", "irfft") else scaling))]
 
 
-@functools.lru_cache(256)
-def _pocketfft(
-    kind: Kind, axis: int, points: int, scaling: Scaling, precision: DType
-) -> Callable[[HostArray, HostArray], object]:
+def _pocketfft(kind: Kind, axis: int, points: int, scaling: Scaling, precision: DType) -> Work:
     """Transforms its first argument into its second, by the ufunc behind ``numpy.fft``.
 
     The public function is the fallback. Unless it scales, it takes single precision through
@@ -144,10 +151,10 @@ def _pocketfft(
     ufunc = getattr(getattr(np.fft, "_pocketfft_umath", None), name, None)
     factor, axes = np.array(points**-scaling, precision), [(axis,), (), (axis,)]
 
+    @np.errstate(all="ignore")
     def run(source: HostArray, target: HostArray) -> object:
-        with np.errstate(all="ignore"):
-            if ufunc is None:
-                return getattr(np.fft, kind)(source, points, axis, _norm(kind, scaling), target)
-            return ufunc(source, factor, target, axes=axes)
+        if ufunc is None:
+            return getattr(np.fft, kind)(source, points, axis, _norm(kind, scaling), target)
+        return ufunc(source, factor, target, axes=axes)
 
     return run

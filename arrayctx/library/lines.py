@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 
 from arrayctx.core.dtypes import HostArray
+from arrayctx.core.shapes import Shape
 from arrayctx.graph import Node
 from arrayctx.graph.build.calls import call
 from arrayctx.library.function import LibraryFunction
@@ -22,6 +23,8 @@ ENTRIES_PER_TASK = 16384
 LINES_PER_VECTOR = 8
 
 Task = Callable[[], object]
+#: Computes its second argument from its first.
+Work = Callable[[HostArray, HostArray], object]
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,22 +55,23 @@ class LineFunction(LibraryFunction):
 
 
 def by_blocks(
-    work: Callable[[HostArray, HostArray], object],
-    source: HostArray,
-    target: HostArray,
-    axis: int,
-    cores: int,
+    work: Work, source: HostArray, target: HostArray, axis: int, cores: int
 ) -> list[Task]:
-    """Tasks that call ``work(source, target)`` on blocks of whole lines along *axis*."""
-    others = [k for k in range(source.ndim) if k != axis % source.ndim]
+    """Tasks that do *work* on blocks of whole lines along *axis*."""
     count = min(cores, max(source.size, target.size) // ENTRIES_PER_TASK)
-    if count <= 1 or not others:
+    if count <= 1 or source.ndim == 1:
         return [functools.partial(work, source, target)] if target.size else []
-    # The outermost axis that the tasks can share about evenly, or else the longest.
-    even = [k for k in others if source.shape[k] % count == 0 or source.shape[k] >= 8 * count]
-    cut = even[0] if even else max(others, key=source.shape.__getitem__)
-    length = source.shape[cut]
+    blocks = _blocks(source.shape, axis, count)
+    return [functools.partial(work, source[block], target[block]) for block in blocks]
+
+
+@functools.lru_cache(256)
+def _blocks(shape: Shape, axis: int, count: int) -> list[tuple[slice, ...]]:
+    """They cut the outermost axis that *count* tasks share about evenly, or else the longest."""
+    others = [k for k in range(len(shape)) if k != axis % len(shape)]
+    even = [k for k in others if shape[k] % count == 0 or shape[k] >= 8 * count]
+    cut = even[0] if even else max(others, key=shape.__getitem__)
+    length = shape[cut]
     unit = LINES_PER_VECTOR if length >= 8 * LINES_PER_VECTOR * count else 1
     ends = sorted({length, *(length * k // count // unit * unit for k in range(count))})
-    blocks = [(*[slice(None)] * cut, slice(*pair)) for pair in itertools.pairwise(ends)]
-    return [functools.partial(work, source[block], target[block]) for block in blocks]
+    return [(*[slice(None)] * cut, slice(*pair)) for pair in itertools.pairwise(ends)]

@@ -29,7 +29,7 @@ class NativeTarget(Target[Memory]):
         self, threads: int, fast_math: bool, profiler: Profiler | None, disk: DiskCache | None
     ) -> None:
         self.threads, self.profiler, self._fast_math = threads, profiler, fast_math
-        self.pool = Pool()
+        self.pool, self._cores = Pool(), machine.host_cores()
         self.idle_scratch: list[Scratch] = []
         self._runtime = find_runtime(disk)
 
@@ -66,7 +66,7 @@ class NativeTarget(Target[Memory]):
         self, callee: Callee, operands: Sequence[HostArray], results: Sequence[HostArray]
     ) -> None:
         """Have *callee* fill *results*, with this target's threads."""
-        for tasks in callee.stages(operands, results, machine.host_cores()):
+        for tasks in callee.stages(operands, results, self._cores):
             self._runtime.share(tasks, self.threads)
 
     def take_scratch(self) -> Scratch:
