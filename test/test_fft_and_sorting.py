@@ -43,8 +43,9 @@ def test_complex_derivatives_are_those_of_jax(interpreter):
     np.testing.assert_allclose(interpreter.to_numpy(got), want, atol=1e-13)
 
 
-def test_threads_share_lines_and_change_no_bits():
-    x = rng.standard_normal((3, 131, 190))
+@pytest.mark.parametrize("shape", [(3, 131, 190), (3, 135, 192)])
+def test_threads_share_lines_and_change_no_bits(shape):
+    x = rng.standard_normal(shape)
 
     def f(xp, x):
         spectrum = xp.fft.rfftn(x)
@@ -60,7 +61,7 @@ def test_threads_share_lines_and_change_no_bits():
 
 
 @pytest.mark.parametrize("backend", ["lazy-cpu"])
-@pytest.mark.parametrize("shape", [(3, 4, 5), (3, 200, 180), (4, 200, 180)])
+@pytest.mark.parametrize("shape", [(3, 4, 5), (3, 200, 187), (4, 200, 187)])
 def test_independent_transforms_share_a_step(actx, shape):
     def f(xp, fields):
         once = [xp.fft.fft2(each + 1j) for each in fields]
@@ -69,6 +70,24 @@ def test_independent_transforms_share_a_step(actx, shape):
     x, compiled = rng.random(shape), actx.compile(lambda x: f(actx.np, x))
     np.testing.assert_allclose(actx.to_numpy(compiled(actx.from_numpy(x))), f(np, x), atol=1e-9)
     assert f"{len(x)} x fftn" in str(compiled.plan(actx.from_numpy(x)))
+
+
+@pytest.mark.parametrize("backend", ["lazy-cpu"])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 4e-15), ("f4", 2e-6)])
+def test_lines_in_the_lanes_of_vectors(actx, dtype, tolerance):
+    """Each radix, along each kind of axis, with lanes left over."""
+    for shape in (6, 35, 64), (50, 18, 14), (2, 1024, 3), (19, 1, 490), (2100, 2, 1):
+        x = rng.standard_normal(shape).astype(dtype)
+        z = x + 1j * x[::-1]
+        calls = [("fftn", z, {}), ("ifftn", z, {"norm": "ortho"}), ("rfftn", x, {"axes": (2, 0)})]
+        calls += [
+            (name, y, {"axis": k}) for name, y in [("rfft", x), ("hfft", z)] for k in range(3)
+        ]
+        calls = [call for call in calls if call[0] != "hfft" or shape[call[2]["axis"]] > 1]
+        got = [getattr(actx.np.fft, name)(actx.from_numpy(y), **rest) for name, y, rest in calls]
+        for result, (name, y, rest) in zip(actx.to_numpy(got), calls, strict=True):
+            want = getattr(np.fft, name)(y, **rest)
+            assert abs(result - want).max() < tolerance * abs(want).max(), (name, shape, rest)
 
 
 def test_the_graphs_for_a_gpu_agree_with_numpy(interpreter):

@@ -12,7 +12,7 @@ from helpers import assert_same, random, run_python
 from schedule_cases import CASES
 
 import arrayctx
-from arrayctx.targets.native import builder, machine, runtime, toolchain
+from arrayctx.targets.native import builder, fourier, machine, runtime, toolchain
 
 HERE = Path(__file__).parent
 
@@ -90,7 +90,8 @@ def test_the_runtime_and_a_program_compile_for(target, portable_source, tmp_path
     monkeypatch.setattr(machine, "instruction_set", lambda: machine._BASELINE)
     flags = [*builder.flags_for(is_clang=True, fast_math=False), "-target", target, "-c"]
     flags += ["-Werror=implicit-function-declaration", "-Werror=incompatible-pointer-types"]
-    for name, source in {"bind_program": runtime.runtime_source(), "run": portable_source}.items():
+    sources = {"bind_program": runtime.runtime_source(), "run": portable_source}
+    for name, source in (sources | {"transform": fourier.source(np.dtype("f4"), 4)}).items():
         (tmp_path / "source.c").write_text(source)
         toolchain.zig_compiler()._run([[*flags, "source.c", "-o", f"{name}.o"]], str(tmp_path))
         assert name.encode() in (tmp_path / f"{name}.o").read_bytes()

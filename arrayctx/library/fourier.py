@@ -1,4 +1,4 @@
-"""Discrete Fourier transforms, by the pocketfft that NumPy has."""
+"""Discrete Fourier transforms. On the host, NumPy's pocketfft computes them."""
 
 from __future__ import annotations
 
@@ -125,16 +125,17 @@ class Fourier(LineFunction):
             yield by_blocks(work, source, target, axis, cores)
             source = target
 
+    @property
+    def steps(self) -> list[tuple[Kind, int, int]]:
+        """The kind, the axis and the points of each transform along one axis, in order."""
+        later: Kind = "fft" if self.kind == "rfft" else self.kind
+        pairs = enumerate(zip(self.axes[::-1], self.lengths[::-1], strict=True))
+        return [(later if k else self.kind, axis, points) for k, (axis, points) in pairs]
+
     @functools.cached_property
     def _passes(self) -> list[tuple[int, Work]]:
-        later: Kind = "fft" if self.kind == "rfft" else self.kind
         precision = real_dtype(self.results[0].dtype)
-        return [
-            (axis, _pocketfft(later if k else self.kind, axis, points, self.scaling, precision))
-            for k, (axis, points) in enumerate(
-                zip(self.axes[::-1], self.lengths[::-1], strict=True)
-            )
-        ]
+        return [(step[1], _pocketfft(*step, self.scaling, precision)) for step in self.steps]
 
 
 def _norm(kind: Kind, scaling: Scaling) -> Norm:

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from arrayctx.core.dtypes import DType
+from arrayctx.core.dtypes import DType, HostArray
 from arrayctx.core.tags import CommonSubexpressionTag
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import pointwise
@@ -47,13 +47,16 @@ def _factors(n: int) -> list[int] | None:
     return found if n == 1 else None
 
 
+def roots_of_unity(n: int, sign: int, dtype: DType) -> HostArray:
+    """``exp(sign * 2j * pi * arange(n) / n)``. Those on the axes are exact."""
+    quarters, rest = np.divmod(4 * np.arange(n), n)
+    roots = np.array([1, 1j, -1, -1j])[quarters] * np.exp(0.5j * np.pi * rest / n)
+    return np.asarray(roots if sign > 0 else roots.conj(), dtype)
+
+
 def _roots(n: int, sign: int, dtype: DType) -> Node:
-    """The *n*-th roots of unity. Those on the axes are exact."""
     if (table := _tables.get((n, sign, dtype))) is None:
-        quarters, rest = np.divmod(4 * np.arange(n), n)
-        roots = np.array([1, 1j, -1, -1j])[quarters] * np.exp(0.5j * np.pi * rest / n)
-        table = build.from_host((roots if sign > 0 else roots.conj()).astype(dtype))
-        _tables[n, sign, dtype] = table
+        table = _tables[n, sign, dtype] = build.from_host(roots_of_unity(n, sign, dtype))
     return table
 
 

@@ -173,6 +173,27 @@ EXPORT int share(Object *tasks, int count, int threads)
     return shared.failed;
 }
 
+static int never(void *context)
+{
+    return 0;
+}
+
+// Has the pool do the tasks of a kernel that is no part of a program, without the GIL.
+EXPORT void launch_alone(Kernel *kernel, int tasks, int threads, Object *buffers, int count)
+{
+    void *slots[count];
+    for (int k = 0; k < count; k++) {
+        Object *buffer = python.call_method(buffers, "__getitem__", "i", k);
+        int failed = !buffer || find_address(buffer, &slots[k]);
+        python.decref(buffer);
+        if (failed)
+            return;
+    }
+    void *thread_state = python.save_thread();
+    run_job((Job){kernel, slots, 0, tasks, threads, never, 0});
+    python.restore_thread(thread_state);
+}
+
 EXPORT void prepare(const Python *functions)
 {
     python = *functions;

@@ -78,6 +78,31 @@ class Runtime:
         self._bind.argtypes, self._bind.restype = [ctypes.py_object], ctypes.py_object
         self._share = library.share
         self._share.argtypes = [ctypes.py_object, ctypes.c_int, ctypes.c_int]
+        self._launch = library.launch_alone
+        self._launch.argtypes = [
+            ctypes.c_void_p,
+            *[ctypes.c_int] * 2,
+            ctypes.py_object,
+            ctypes.c_int,
+        ]
+        self._launch.restype = None
+        self._kernels: dict[str, int] = {}
+
+    def kernel(self, source: str, name: str, disk: DiskCache | None) -> int:
+        """The address of a kernel that is no part of a program. It stays loaded."""
+        if source not in self._kernels:
+            flags = ["-O2", "-fno-strict-aliasing", *machine.instruction_set().flags]
+            binary = persistent(
+                disk,
+                lambda: (source, self.compiler.identity()),
+                lambda: build_library(self.compiler, [source], flags),
+            )
+            self._kernels[source] = _address(getattr(_load(binary), name)) or 0
+        return self._kernels[source]
+
+    def launch(self, kernel: int, tasks: int, threads: int, buffers: tuple[object, ...]) -> None:
+        """Do the *tasks* of such a kernel, whose slots are the *buffers*."""
+        self._launch(kernel, tasks, threads, buffers, len(buffers))
 
     def share(self, tasks: Sequence[Callable[[], object]], threads: int) -> None:
         """Do *tasks* on the threads of the pool."""

@@ -19,6 +19,7 @@ from arrayctx.graph.build.calls import call
 from arrayctx.graph.primitives import Callee
 from arrayctx.graph.provenance import attributed_to
 from arrayctx.library.lines import ENTRIES_PER_TASK, LineFunction, Task
+from arrayctx.targets.native.fourier import is_vectorizable
 
 #: All operands of a step exist at once, so there is a limit to their bytes.
 MAX_BYTES = 1 << 25
@@ -67,7 +68,8 @@ def _grouped(graph: Graph) -> Graph:
         level[node] = max((level[x] for x in node.inputs), default=0)
         if isinstance(node.op, Call) and isinstance(node.op.callee, LineFunction):
             level[node] += 1
-            groups.setdefault((level[node], node.op.callee), []).append(node)
+            if not is_vectorizable(node.op.callee):  # That costs little to call.
+                groups.setdefault((level[node], node.op.callee), []).append(node)
     together: dict[Node, tuple[LineFunction, list[Node]]] = {}
     for (_, function), calls in groups.items():
         most = max(MAX_BYTES // calls[0].inputs[0].nbytes, 1)

@@ -31,7 +31,7 @@ class NativeTarget(Target[Memory]):
         self.threads, self.profiler, self._fast_math = threads, profiler, fast_math
         self.pool, self._cores = Pool(), machine.host_cores()
         self.idle_scratch: list[Scratch] = []
-        self._runtime = find_runtime(disk)
+        self._runtime, self._disk = find_runtime(disk), disk
 
     @property
     def description(self) -> str:
@@ -69,6 +69,20 @@ class NativeTarget(Target[Memory]):
         for tasks in callee.stages(operands, results, self._cores):
             self._runtime.share(tasks, self.threads)
 
+    def kernel(self, source: str, name: str) -> int:
+        """The address of a kernel that is no part of a program, for :meth:`launch`."""
+        return self._runtime.kernel(source, name, self._disk)
+
+    def launch(self, kernel: int, tasks: int, buffers: tuple[object, ...]) -> None:
+        self._runtime.launch(kernel, tasks, self.threads, buffers)
+
+    def _implementation(self, callee: Callee) -> Callee:
+        if not callee.is_library:
+            return callee
+        from arrayctx.targets.native.fourier import VectorizedFourier, is_vectorizable
+
+        return VectorizedFourier(callee, self) if is_vectorizable(callee) else callee
+
     def take_scratch(self) -> Scratch:
         try:
             return self.idle_scratch.pop()
@@ -99,4 +113,5 @@ class NativeTarget(Target[Memory]):
 
         blueprint, binary = persistent(options.disk, key, make)
         program = runtime.load(binary, self.threads, self.profiler is not None)
-        return NativeExecutable(blueprint, program, callees(graph.all_nodes), self)
+        implementations = list(map(self._implementation, callees(graph.all_nodes)))
+        return NativeExecutable(blueprint, program, implementations, self)
