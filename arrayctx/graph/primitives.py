@@ -337,7 +337,7 @@ class Callee(ABC):
     results: tuple[ArraySpec, ...]
     #: Whether it does more than compute. Its first operand and result then are tokens.
     has_effects = False
-    #: Whether it is a :class:`~arrayctx.library.function.LibraryFunction`.
+    #: Whether it is a frozen dataclass, whose fields say all about a function that never fails.
     is_library = False
     #: Whether ``loops/matrices.py`` may have a kernel for it.
     has_kernel = False

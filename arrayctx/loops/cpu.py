@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from arrayctx.graph.primitives import Callee
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Expr
+from arrayctx.loopir.expr import Expr, subexpressions
 from arrayctx.loopir.index import Index
 from arrayctx.loopir.kernel import (
     Assign,
@@ -36,6 +36,7 @@ from arrayctx.loops.transforms import (
     collapse,
     split_folds,
     stride_penalty,
+    unroll_and_jam,
     whole_loop,
 )
 from arrayctx.loops.vector_math import with_vector_math
@@ -67,7 +68,9 @@ ANY_WORKERS = 1 << 20
 #: A row of accumulators up to this length is unrolled into registers.
 UNROLLED_LANES = 32
 #: Longer rows are cut into tiles of this length.
-TILE_LANES = 512
+TILE_LANES = 2048
+#: So many rows go into a row of accumulators at once, if each takes no more expressions than this.
+JAMMED_ROWS, JAMMED_SIZE = 4, 40
 #: The length of a row's tile where an array is read across it.
 TRANSPOSE_TILE = 32
 #: Vectors this wide have instructions that convert between int64 and float64.
@@ -112,11 +115,15 @@ class CPUSchedule:
         if segments := Segments.of(with_branching_lookups(nest) if is_scalar else nest):
             parts = min(self._workers(nest.work), ix.extent(segments.row))
             return [self._kernel(segments.by_rows(parts), nest)]
-        folds = Accumulation.of(nest).steps
+        accumulation = Accumulation.of(nest)
+        folds = accumulation.steps
         if not folds:
             return [team.kernel(team.pointwise(nest))]
         results, terms = ix.iterations(nest.loops), min(map(ix.iterations, folds))
         few_results = team.size > 1 and (results < team.size or 64 * results * team.size <= terms)
+        # Workers that shared one row of results would each read a short piece of every row.
+        one_row = len(nest.loops) == 1 and _runs_better_across(nest.loops[0], accumulation)
+        few_results |= one_row and results < team.size * TILE_LANES and 16 * team.size <= terms
         if team.worker and (few_results or not nest.loops):
             first, second = split_folds(nest, team.worker, team.size)
             alone = replace(team, size=1, worker=None)
@@ -250,8 +257,8 @@ class _Team:
         blocked = BlockedContraction(
             nest, products, self.vector_bytes, lambda loops, body: alone.merged(loops, body, False)
         )
-        if self.worker and not blocked.outer:
-            return []  # One row is better shared among the workers.
+        if not blocked.outer and (self.worker or ix.extent(blocked.tile) > 1):
+            return []  # One long row is better read from end to end.
         # Sharing the tiles makes each worker stage every block, so it is for few blocks only.
         shared = self._to_share(blocked.outer)
         if shared and ix.extent(shared) < self.size // 2 and ix.extent(blocked.tile) >= self.size:
@@ -292,9 +299,20 @@ class _Team:
         rows = Accumulation.of(nest, width, ix.affine([(row, 1), (first, -1)]))
         body = [*along_row(rows.start)]
         for loops, steps in rows.steps.items():
-            body += self.merged(loops, along_row(steps), share_folds)
+            *around, last = loops
+            is_light = len(subexpressions(expressions(steps))) <= JAMMED_SIZE
+            if unroll or not (is_light and self._may_jam(last, steps)):
+                body += self.merged(loops, along_row(steps), share_folds)
+                continue
+            inner = For(row, first, stop, tuple(steps))
+            for variable, loop in unroll_and_jam(last, inner, JAMMED_ROWS):
+                body += self.merged((*around, variable), self.innermost(loop), share_folds)
         body += along_row(rows.finish)
         return self._nested(tuple(outer), body, None if share_folds else self._to_share(outer))
+
+    def _may_jam(self, variable: Expr, steps: Sequence[Assign]) -> bool:
+        is_long = ix.extent(variable) >= 4 * JAMMED_ROWS
+        return is_long and bool(self.vector_bytes) and not self.any_size and len(steps) == 1
 
     def merged(self, loops: Index, body: Sequence[Statement], share: bool) -> Sequence[Statement]:
         loops, body = collapse(loops, body)

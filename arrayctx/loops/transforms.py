@@ -44,6 +44,19 @@ def _run_together(outer: Expr, inner: Expr, roots: list[Expr]) -> bool:
     return True
 
 
+def unroll_and_jam(variable: Expr, inner: For, factor: int) -> list[tuple[Expr, For]]:
+    """A loop around *inner* as one in whose trips that does *factor* of the old, and the rest."""
+    low, high = ix.bounds(variable)
+    group = ix.loop(ix.name(variable), 0, ix.extent(variable) // factor)
+    trips = [ix.affine([(group, factor)], low + k) for k in range(factor)]
+    body = [each for trip in trips for each in substitute(inner.body, {variable: trip})]
+    loops = [(group, replace(inner, body=tuple(body)))]
+    if left := ix.extent(variable) % factor:
+        rest = ix.loop(ix.name(variable), high + 1 - left, high + 1)
+        loops.append((rest, replace(inner, body=tuple(substitute(inner.body, {variable: rest})))))
+    return loops
+
+
 def stride_penalty(variable: Expr, roots: Sequence[Expr]) -> int:
     """How many of the loads in *roots* would jump through memory as *variable* advances."""
     addresses = (expr.args[0] for expr in subexpressions(roots) if isinstance(expr.op, Load))

@@ -9,7 +9,7 @@ import functools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from arrayctx.graph import Call, Graph, Node, Result, build
 
@@ -61,6 +61,8 @@ class Expansion:
 
 
 def _function_of(node: Node) -> LibraryFunction | None:
-    if isinstance(node.op, Call) and node.op.callee.is_library:
-        return cast("LibraryFunction", node.op.callee)
-    return None
+    if not (isinstance(node.op, Call) and node.op.callee.is_library):
+        return None
+    from arrayctx.library.function import LibraryFunction
+
+    return node.op.callee if isinstance(node.op.callee, LibraryFunction) else None

@@ -13,7 +13,7 @@ from arrayctx.rewrite import Pass, RuleSet, layouts
 from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
 from arrayctx.targets.blueprint import Blueprint, Label, callees
 from arrayctx.targets.expansion import Expansion
-from arrayctx.targets.native import machine
+from arrayctx.targets.native import blas, machine
 from arrayctx.targets.native.executable import NativeExecutable
 from arrayctx.targets.native.memory import Memory, Pool, Scratch, as_array
 from arrayctx.targets.native.runtime import find_runtime
@@ -43,7 +43,11 @@ class NativeTarget(Target[Memory]):
         return True
 
     def passes(self) -> dict[str, Pass]:
-        return {"expand": Expansion(has_large_nests=True), "layout": RuleSet(layouts.RULES)}
+        return {
+            "expand": Expansion(has_large_nests=True),
+            "blas": RuleSet(blas.RULES),
+            "layout": RuleSet(layouts.RULES),
+        }
 
     def upload(self, array: HostArray) -> Memory:
         memory = self.pool.allocate(array.nbytes)

@@ -1,0 +1,99 @@
+"""Matrix products by NumPy's BLAS, which reads transposed and sliced operands where they lie."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from arrayctx.core.dtypes import HostArray
+from arrayctx.core.shapes import Shape, contiguous_strides
+from arrayctx.core.spec import ArraySpec
+from arrayctx.core.tagsets import asks_for_storage
+from arrayctx.graph import Einsum, Node, View, build
+from arrayctx.graph.build import calls
+from arrayctx.graph.inference import label_lengths
+from arrayctx.graph.primitives import Callee
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a stack of matrices lies in a contiguous array, in entries."""
+
+    shape: Shape
+    strides: tuple[int, ...]
+    offset: int
+
+    def of(self, array: HostArray) -> NDArray[np.float64]:
+        strides = [each * array.itemsize for each in self.strides]
+        view = as_strided(array.reshape(-1)[self.offset :], self.shape, strides, writeable=False)
+        return cast("NDArray[np.float64]", view)
+
+
+@dataclass(frozen=True, repr=False)
+class MatrixProduct(Callee):
+    operands: tuple[ArraySpec, ...]
+    results: tuple[ArraySpec, ...]
+    layouts: tuple[Layout, ...]
+
+    name, description, is_library = "matmul", "BLAS on the host", True
+
+    def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
+        results = tuple(np.empty(x.shape, x.dtype) for x in self.results)
+        self.write(operands, results)
+        return results
+
+    def write(self, operands: Sequence[HostArray], results: Sequence[HostArray]) -> None:
+        a, b = map(Layout.of, self.layouts, operands)
+        with np.errstate(all="ignore"):
+            np.matmul(a, b, out=results[0])
+
+
+def as_call(node: Node, batch: Sequence[int], rows: Sequence[int], columns: Sequence[int]) -> Node:
+    """An einsum of two operands, whose labels are in those groups or summed over."""
+    op = node.op
+    assert isinstance(op, Einsum)
+    lengths, order = label_lengths(op, node.inputs), [*batch, *rows, *columns]
+    summed = [k for k in op.operands[0] if k not in op.output]
+    stack = [[k] for k in batch]
+    (a, left), (b, right) = (
+        _as_matrices(x, [list(map(labels.index, group)) for group in (*stack, *groups)])
+        for x, labels, groups in zip(
+            node.inputs, op.operands, [(rows, summed), (summed, columns)], strict=True
+        )
+    )
+    operands = ArraySpec(a.shape, a.dtype), ArraySpec(b.shape, b.dtype)
+    result = ArraySpec((*left.shape[:-1], right.shape[-1]), node.dtype)
+    (product,) = calls.call(MatrixProduct(operands, (result,), (left, right)), [a, b])
+    product = build.reshape(product, tuple(lengths[k] for k in order))
+    return build.transpose(product, list(map(order.index, op.output))).with_spec(node.spec)
+
+
+def _as_matrices(x: Node, groups: Sequence[Sequence[int]]) -> tuple[Node, Layout]:
+    """An array, and where *x* lies in it if each group of axes is merged into one."""
+    shape = tuple(math.prod(x.shape[axis] for axis in group) for group in groups)
+    source, offset, strides = x, 0, contiguous_strides(x.shape)
+    if isinstance(x.op, View) and not asks_for_storage(x.tags):
+        source = x.inputs[0]
+        outer = np.array(contiguous_strides(source.shape), np.int64)
+        offset = int(outer @ np.array(x.op.offsets, np.int64))
+        strides = tuple((outer @ np.reshape(x.op.steps, (-1, x.ndim)).astype(np.int64)).tolist())
+    merged = [_merged([(x.shape[axis], strides[axis]) for axis in group]) for group in groups]
+    *_, down, across = merged
+    if all(each > 0 for each in merged) and 1 in (down, across) and source.size <= 2 * x.size:
+        return source, Layout(shape, tuple(merged), offset)
+    copy = build.copy(build.transpose(x, [axis for group in groups for axis in group]))
+    return copy, Layout(shape, contiguous_strides(shape), 0)
+
+
+def _merged(axes: Sequence[tuple[int, int]]) -> int:
+    """The one stride that leads along axes with these lengths and strides, or 0."""
+    strides = [stride for length, stride in axes if length > 1]
+    even = contiguous_strides(tuple(length for length, _ in axes if length > 1))
+    step = strides[-1] if strides else 1
+    return step if strides == [step * each for each in even] else 0
