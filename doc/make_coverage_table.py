@@ -21,6 +21,15 @@ TABLES = ["Pointwise", *(section for section in SECTIONS if section != "Promotio
 #: The columns that follow those of the contexts, and their cases for a section.
 TRANSFORMATIONS = {"Derivative": derivative_cases, "`vmap`": mapped_cases}
 
+#: What a table says of the functions that go through the host.
+NOTES = {
+    "Systems and factorisations": """\
+On `opencl`, all but the products and the norms without singular values go through the host. On
+`lazy-opencl` the same do, except `solve_tridiagonal`, and up to 16 by 16 `solve`, `inv`, `det`,
+`slogdet` and `cholesky`. See [Linear algebra](linalg.md).
+""",
+}
+
 INTRODUCTION = """\
 # Functions
 
@@ -73,7 +82,12 @@ def render(column_of: Callable[[str, str], Column]) -> str:
     for section in TABLES:
         columns = [column_of(section, name) for name in [*ALL, *TRANSFORMATIONS]]
         heading = _row("Function", *(f"`{name}`" for name in ALL), *TRANSFORMATIONS)
-        lines += [f"## {section}\n", heading, "|---" * (1 + len(columns)) + "|"]
+        lines += [
+            f"## {section}\n",
+            *filter(None, [NOTES.get(section)]),
+            heading,
+            "|---" * (1 + len(columns)) + "|",
+        ]
         for name in sorted(set().union(*columns)):
             lines.append(_row(f"`{name}`", *(column.get(name, "") for column in columns)))
         lines.append("")

@@ -98,16 +98,27 @@ def _elimination(
     if isinstance(function, systems.LogDeterminant):
         numbers[:0] = sign, log
     elif not k:
-        size = (plain.size > Value.of(0, real)).choose(plain.size, Value.of(math.inf, real))
-        safe = sign * log.apply("exp").cast(m.dtype)
-        numbers.insert(0, size.apply("isfinite", dtype=BOOL).choose(plain, safe))
+        numbers.insert(0, plain)
     else:
         body.append(_substitute(m))
         x = m(row, column) * plain if isinstance(function, systems.Adjugate) else None
         writes.append(m.everywhere(n, k, m.outside(results[0], n, k).set(x or m(row, column))))
     for buffer, number in zip(results[len(writes) :], numbers, strict=True):
         writes.append(entry(buffer, (tile.problem, 1)).set(number))
+    if type(function) is systems.Determinant:
+        safe = sign * log.apply("exp").cast(m.dtype)
+        writes.append(_unless_in_range(entry(results[0], (tile.problem, 1)), plain, safe))
     return tile.kernel([*body, *tile.for_each_problem(*writes)], n * n * (2 * n // 3 + 2 * k + 2))
+
+
+def _unless_in_range(target: Value, plain: Value, safe: Value) -> Statement:
+    """Write the *safe* value, which is dear, if the *plain* one has overflowed or underflowed."""
+    zero, infinity = (Value.of(x, plain.size.expr.dtype) for x in (0, math.inf))
+    fits = infinity > (plain.size > zero).choose(plain.size, infinity)
+    trips = ix.lookup(fits.apply("logical_not").cast(INT64).expr, 2, True)
+    if not trips.loops:  # A loop's bound must vary with some index.
+        return target.set(fits.choose(plain, safe))
+    return over(ix.loop("again", 0, 1), 0, trips, target.set(safe))
 
 
 def _pivot(m: _Matrices, parity: Value) -> Body:
