@@ -234,11 +234,11 @@ SECTIONS = {
         abs(linalg.svd(B[:, :2], False).U); abs(linalg.svd(A).U); linalg.eigvalsh(gram(As))
         linalg.eigh(gram(A), 'U').eigenvalues; linalg.eigh(A, 'X'); linalg.eigh(A[:0, :0])
         abs(linalg.eigh(gram(As)).eigenvectors); linalg.eigvals(gram(A) + 1j * A)
-        linalg.eig(gram(A) + 1j * A); linalg.eig(m)
-        linalg.pinv(B[:2]); linalg.pinv(B[:, :3], rtol=1e-3)
+        linalg.eig(gram(A) + 1j * A); linalg.eig(m); linalg.pinv(B[:2])
+        linalg.pinv(B[:, :3], rtol=1e-3)
         linalg.pinv(As, 1e-3); linalg.pinv(gram(A), hermitian=True); linalg.pinv(e / 2)
         linalg.lstsq(B[:, :2], v); linalg.lstsq(B[:3], m, 1e-3); linalg.lstsq(B, u)
-        linalg.matrix_rank(As); linalg.matrix_rank(A[[0, 0, 1]]); linalg.matrix_rank(As, 100)
+        linalg.matrix_rank(As); linalg.matrix_rank(tril(A, -1)); linalg.matrix_rank(As, 100)
         linalg.matrix_rank(B, rtol=1e-3); linalg.matrix_rank(v); linalg.cond(As); linalg.cond(B, 1)
         linalg.cond(B[:2], -2); linalg.cond(A, 'fro'); linalg.cond(e); linalg.norm(B, 2)
         linalg.norm(As, 'nuc', (2, 1), True); linalg.matrix_norm(As, ord=-2); linalg.matrix_norm(t)
@@ -553,7 +553,9 @@ def cases_for(section, backend):
         accepted = [case for case in row if not case.is_refused] or row
         case = accepted[-1 - turn % len(accepted)]
         is_first = section in [*SECTIONS, "Pointwise"] and function_of(case) not in seen
-        if section in COMPOSED and backend != "lazy-cpu":
+        # For matrices, each eager context runs what a lazy one does.
+        is_repeated = section == "Systems and factorisations" and "lazy" not in backend
+        if is_repeated or (section in COMPOSED and backend != "lazy-cpu"):
             wanted = is_first and not case.is_refused
         else:
             wanted = case.is_refused or is_first or turn % _SPACING.get(backend, 1) == 0
