@@ -6,7 +6,7 @@ from dataclasses import dataclass
 SPARE_ARGUMENTS = 8
 LARGE_NEST = 1 << 15
 #: A few arrays with this many entries fill a core's own caches.
-UNCACHED_SIZE = 1 << 17
+UNCACHED_SIZE = 1 << 18
 
 
 @dataclass(frozen=True)
