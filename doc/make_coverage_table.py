@@ -23,6 +23,13 @@ TRANSFORMATIONS = {"Derivative": derivative_cases, "`vmap`": mapped_cases}
 
 #: What a table says of the functions that go through the host.
 NOTES = {
+    "Fourier transforms": """\
+With OpenCL on a CPU, the transforms go through the host. See [Fourier transforms](fft.md).
+""",
+    "Sorting and counting": """\
+With OpenCL on a CPU, and for complex numbers on a GPU, the sorts go through the host, and so do the
+medians, quantiles and `unique` functions. See [Sorting and counting](sorting.md).
+""",
     "Systems and factorisations": """\
 On `opencl`, all but the products and the norms without singular values go through the host. On
 `lazy-opencl` the same do, except `solve_tridiagonal`, and up to 16 by 16 `solve`, `inv`, `det`,

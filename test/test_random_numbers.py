@@ -40,17 +40,27 @@ def test_keys_and_uniform_numbers_are_those_of_jax():
 
 
 def test_every_context_draws_the_same(actx, backend):
-    def draws(random, seed):
-        a, b = random.split(random.key(seed))
-        exact = [random.uniform(a, (3, 41), minval=-0.3, maxval=1.4)]
-        if backend != "opencl":  # It builds a program for each call.
-            exact += [random.uniform(b, 99, "f4", 1, 7.7), random.integers(b, 99, -5, 2**61 + seed)]
-        return exact, random.normal(a, 99)
+    def draws(random, key, top):
+        found = [random.uniform(key, (3, 41), minval=-0.3, maxval=1.4)]
+        if "lazy" in backend:  # The others build a program for each call.
+            found += [random.uniform(key, (3, 41), "f4", 1, 7.7), random.normal(key, (3, 41))]
+            found += [random.integers(key, (3, 41), -5, top)]
+        return found
 
-    exact, normal = actx.to_numpy(actx.compile(lambda seed: draws(actx.random, seed))(3))
-    for got, want in zip(exact, draws(random, 3)[0], strict=True):
-        assert_same(got, want)
-    np.testing.assert_allclose(normal, draws(random, 3)[1], 1e-13)
+    f = actx.compile(lambda key, top: draws(actx.random, key, top))
+    results = actx.to_numpy(f(actx.from_numpy(KEY), 2**61 + 3))
+    for k, (got, want) in enumerate(zip(results, draws(random, KEY, 2**61 + 3), strict=True)):
+        if k == 2:
+            np.testing.assert_allclose(got, want, 1e-13)
+        else:
+            assert_same(got, want)
+
+
+def test_a_seed_may_be_traced():
+    actx = InterpretedContext()
+    f = actx.compile(lambda seed: actx.random.split(actx.random.key(seed)))
+    for seed in 3, -1, 2**40:
+        assert_same(actx.to_numpy(f(seed)), random.split(random.key(seed)))
 
 
 @pytest.mark.parametrize("backend", ["lazy-cpu"])
