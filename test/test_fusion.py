@@ -41,6 +41,16 @@ def test_a_costly_function_is_not_recomputed(lazy_loops):
     assert (plan.kernel_count, plan.temporary_bytes) == (2, FIELD)
 
 
+def test_a_tree_of_sums_is_not_one_huge_expression(lazy_loops):
+    def f(xp, x):
+        while len(x) > 1:
+            x = x[::2] + x[1::2]
+        return x
+
+    plan = check_schedule(lazy_loops, f, random(1 << 16), rtol=0)
+    assert len(applications(plan, "add")) < 300
+
+
 def test_sibling_sums_over_a_broadcast_store_nothing(lazy_loops):
     def f(xp, x):
         d = x[:, None] + x

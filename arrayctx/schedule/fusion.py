@@ -15,6 +15,7 @@ fuses sibling outputs and sibling reductions.
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Collection
 
 from arrayctx.core.shapes import Shape
@@ -41,6 +42,8 @@ from arrayctx.schedule.stores import STORE
 MAX_SELECTED_PARTS = 3
 #: A node is stored when divisions and remainders nest more deeply in its index.
 MAX_INDEX_NESTING = 4
+#: A node is stored when a small nest would compute it at more indices.
+MAX_COPIES = 64
 
 
 def fuse(graph: Graph, options: ScheduleOptions) -> list[Group]:
@@ -105,7 +108,7 @@ class _Fusion(Grouping):
             return True
         if node.op.is_reindexing:
             return False
-        if not all(self._within_limits(use.group, node) for use in uses):
+        if not all(self._within_limits(use.group, node) for use in uses) or _fans_out(node, uses):
             return True
         reuse = _reuse(node, uses)
         if needs_loop(node, self._options):
@@ -193,6 +196,16 @@ def _is_too_intricate(node: Node, index: Index) -> bool:
     return max(map(ix.nesting, index), default=0) > MAX_INDEX_NESTING or (
         isinstance(node.op, Concatenate)
         and len(reachable_parts(node, node.op.axis, index)) > MAX_SELECTED_PARTS
+    )
+
+
+def _fans_out(node: Node, uses: Collection[Use]) -> bool:
+    """Whether far smaller nests would each need many copies of *node*, as in a tree of sums."""
+    if len(uses) <= MAX_COPIES:
+        return False
+    copies = Counter(use.group for use in uses if use.group.iterations < LARGE_NEST)
+    return any(
+        n > MAX_COPIES and node.size > n * group.iterations // 2 for group, n in copies.items()
     )
 
 
