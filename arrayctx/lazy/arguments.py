@@ -20,7 +20,7 @@ from arrayctx.containers.trees import (
     unflatten_tree,
 )
 from arrayctx.core.dtypes import is_scalar, scalar_dtype
-from arrayctx.core.errors import ForeignArrayError
+from arrayctx.core.errors import ForeignArrayError, TracedValueError
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Input, Node, scopes
 from arrayctx.lazy.array import LazyArray
@@ -218,6 +218,8 @@ def accepted(actx: LazyArrayContext, leaf: object, what: str = "this", or_else: 
         array = actx._thaw(leaf)
     except ForeignArrayError as error:
         raise ForeignArrayError(f"{what}: {error}") from None
+    except TracedValueError:
+        raise
     except TypeError:
         raise TypeError(
             f"{what} is a {type(leaf).__name__}, which cannot pass into or out of a compiled "

@@ -73,6 +73,15 @@ class _Donated(NamedTuple):
     function: str
 
 
+class Unsized(ArrayMethods):
+    """An array whose shape a trace cannot know: see :mod:`arrayctx.lazy.selections`."""
+
+    __slots__ = ()
+
+    def _refuse(self) -> NoReturn:
+        raise NotImplementedError
+
+
 class LazyArray(HasSpec, ArrayMethods):
     """A node of a graph until it is evaluated, and a buffer after. By default it is immutable."""
 

@@ -22,13 +22,14 @@ from arrayctx.graph.build.leaves import MERGED_BY_VALUE
 from arrayctx.graph.primitives import IN_TRANSIT
 from arrayctx.graph.provenance import attributed_to, caller
 from arrayctx.lazy import tracing
-from arrayctx.lazy.array import DEFERRED, LazyArray
+from arrayctx.lazy.array import DEFERRED, LazyArray, Unsized
 from arrayctx.lazy.compile import TracedFunction
 from arrayctx.lazy.compiler import Compiler, TraceCallback
 from arrayctx.lazy.history import History
 from arrayctx.lazy.numbers import KnownNumber, array_for
 from arrayctx.namespace.call import HostValue, RoutineCall
 from arrayctx.namespace.dispatch import map_results
+from arrayctx.namespace.subscripts import CountsNeeded
 from arrayctx.rewrite import Pass
 from arrayctx.targets.base import AnyTarget
 from arrayctx.typing import Array
@@ -146,7 +147,22 @@ class LazyArrayContext(ArrayContext):
 
     def _apply(self, call: RoutineCall) -> object:
         with attributed_to(caller()):
-            nodes = call.build(lambda position: self._thaw(call.operands[position]).node)
+            if any(isinstance(operand, Unsized) for operand in call.operands):
+                from arrayctx.lazy import selections
+
+                return selections.apply(self, call)
+            try:
+                nodes = call.build(lambda position: self._thaw(call.operands[position]).node)
+            except CountsNeeded:
+                from arrayctx.lazy import selections
+
+                if (result := selections.without_counts(self, call)) is None:
+                    raise
+                return result
+        return self._results(call, nodes)
+
+    def _results(self, call: RoutineCall, nodes: object) -> object:
+        """The arrays for the *nodes* that *call* has built."""
         for operand in call.operands:
             if type(operand) is HostValue:
                 self._history.new_bytes += operand.array.nbytes
@@ -228,6 +244,8 @@ class LazyArrayContext(ArrayContext):
 
     def _thaw(self, array: object) -> LazyArray:
         if not isinstance(array, LazyArray):
+            if isinstance(array, Unsized):
+                array._refuse()
             buffer, spec = self._unfrozen(array)
             thawed = LazyArray(self, spec, None, buffer)
             return KnownNumber(self, thawed.item()) if spec.weak else self._new(thawed)

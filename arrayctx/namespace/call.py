@@ -118,6 +118,10 @@ class RoutineCall:
 
     def build(self, node_of: Callable[[int], Node]) -> object:
         """The routine's nodes, given ``node_of(position)`` for each array operand."""
+        return self.run(self.routine.build, self.nodes(node_of))
+
+    def nodes(self, node_of: Callable[[int], Node]) -> list[Node]:
+        """The node that the routine gets for each operand."""
         nodes = []
         for position, operand in enumerate(self.operands):
             if isinstance(operand, HostValue):
@@ -133,7 +137,7 @@ class RoutineCall:
             nodes.append(
                 build.cast(node, node.dtype) if node.spec.weak and not self.routine.weak else node
             )
-        return self.run(self.routine.build, nodes)
+        return nodes
 
     def _bound(self) -> Mapping[str, object]:
         try:

@@ -197,18 +197,22 @@ def _measuring(routine: AnyRoutine) -> AnyRoutine:
     return replace(routine, build=size, numpy=None)
 
 
+UNKNOWN_COUNT = (
+    "the shape of x[mask] depends on the values in the mask, which are not known while compiling. "
+    "So it can only go into pointwise functions, reductions, and an assignment under the same "
+    "mask. For all else keep the shape fixed: write actx.np.where(mask, x, 0) or "
+    "actx.np.extract(mask, x, size=n) to read, or actx.np.compress for rows, and "
+    "actx.np.where(mask, values, x) or actx.np.at(x)[mask].set(scalar) to write."
+)
+
+
 def _count(apply: Apply, mask: object) -> int:
     from arrayctx.namespace.reductions import count_nonzero
 
     try:
         return int(cast(Array, invoke(apply, count_nonzero, mask)))
     except TracedValueError as error:
-        raise TracedValueError(
-            "the shape of x[mask] depends on the values in the mask, which are not known while "
-            "compiling. Keep the shape fixed: write actx.np.where(mask, x, 0) or "
-            "actx.np.extract(mask, x, size=n) to read, or actx.np.compress for rows, and "
-            "actx.np.where(mask, values, x) or actx.np.at(x)[mask].set(scalar) to write."
-        ) from error
+        raise TracedValueError(UNKNOWN_COUNT) from error
 
 
 def on_host(call: RoutineCall) -> object:
