@@ -16,14 +16,16 @@ FIELD = 8 * N
 
 
 def test_twenty_heat_steps_need_few_temporaries_and_two_kernels(lazy_cl):
-    step, (u, dt) = heat3d(lazy_cl, 0.05)
+    actx = lazy_cl.clone()
+    actx.passes["reroll"].enabled = False
+    step, (u, dt) = heat3d(actx, 0.05)
 
     def steps(u, dt):
         for _ in range(20):
             (u,) = step(u, dt)
         return u
 
-    plan = lazy_cl.compile(steps).plan(u, dt)
+    plan = actx.compile(steps).plan(u, dt)
     assert plan.temporary_bytes <= 3 * u.nbytes
     assert (plan.kernel_count, len({k.name for k in plan.kernels})) == (40, 2)
 

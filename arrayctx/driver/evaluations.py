@@ -54,8 +54,8 @@ class Evaluations:
         if (rules := [*enabled, *(rule for each in sets for rule in each)]) != self._rules:
             self._known, self._rules = LRUCache(self._known.capacity), rules
             modules = [getattr(rule.rewrite, "__module__", "") for each in sets for rule in each]
-            own = all(str(name).startswith("arrayctx.") for name in modules)
-            self._applies = own and len(sets) == len(enabled)
+            modules += [type(each).__module__ for each in enabled]
+            self._applies = all(str(name).startswith("arrayctx.") for name in modules)
         return self._applies
 
 
