@@ -39,3 +39,12 @@ def test_functions_agree_with_numpy_at_every_magnitude(actx, backend, dtype):
         atol["log1p"] = info.eps  # Near zero, JAX's has digits that NumPy's loses.
     cases = [Case(f"{f}(z)", arrays, atol=atol[f]) for f in FUNCTIONS]
     assert report(disagreements(actx, cases)) == ""
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_the_vector_forms_agree_with_numpy_at_special_values(lazy_loops, dtype):
+    parts = np.outer([1, -1], [0, 1e-30, 0.6, 0.8, 1, 3, 1000, np.inf, np.nan] * 5).ravel()
+    z = np.empty((parts.size, parts.size), dtype)
+    z.real, z.imag = parts[:, None], parts
+    cases = [Case(f"{f}(z)", {"z": z.ravel()}) for f in ("sqrt", "exp", "log", "abs")]
+    assert report(disagreements(lazy_loops, cases)) == ""

@@ -1,6 +1,7 @@
 """The C of lazy-cpu with Zig, for other processors and systems, and under sanitizers."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -137,3 +138,33 @@ def test_the_pool_does_each_task_once_and_has_no_race(tmp_path):
     if "unexpected memory mapping" in done.stderr:
         pytest.skip("this GCC's sanitizer does not know this kernel's layout of memory")
     assert (done.stderr, done.stdout) == ("", "0 faults with 6 threads\n")
+
+
+@pytest.mark.skipif(
+    machine.instruction_set().vector_bytes < 32, reason="it is about AVX2 and later"
+)
+def test_gcc_vectorises_choices_and_functions_with_an_operand_from_outside_the_loop(tmp_path):
+    sources = [
+        *["x**1.4", "x**c", "c**x", "(x * c).astype('f4') ** 0.3", "xp.log(c + x) * (x > c)"],
+        *["xp.where((c > 0.7) & (x < 1), x, 2)", "xp.where((c < 0.7) | ~(c < 1), x, 2)"],
+        *["abs(x + 1j * c)", "xp.log(x + 1j * c)", "xp.sqrt(x + 1j * c)"],
+    ]
+    actx = arrayctx.create_array_context("lazy-cpu", cache_dir=None)
+    functions = [eval(f"lambda xp, x, c: {each}") for each in sources]
+    # Each has a shape of its own, and so a kernel.
+    host = [(random(40, 256 + 64 * k), random(40, 1)) for k in range(len(sources))]
+
+    def run(xp, operands):
+        return [f(xp, *own) for f, own in zip(functions, operands, strict=True)]
+
+    f, operands = actx.compile(lambda operands: run(actx.np, operands)), actx.from_numpy(host)
+    assert_same(actx.to_numpy(f(operands)), run(np, host))
+    (tmp_path / "program.c").write_text(source := f.plan(operands).source)
+    command = ["gcc", *builder.flags_for(False, False), "-fopt-info-vec", "-S", "program.c"]
+    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    vectorised = set(map(int, re.findall(r"program.c:(\d+):.*loop vectorized", report.stderr)))
+    loops = {
+        k for k, line in enumerate(source.splitlines(), 1) if re.match(r" +FOR_LANES\(i", line)
+    }
+    assert len(loops) >= len(sources)
+    assert loops <= vectorised

@@ -22,6 +22,8 @@ INLINE = {
         "erf", "erfc", "logaddexp",
     )
 }  # fmt: skip
+INLINE_SQRT = Function("inline_sqrt", np.sqrt, None, {}, cost=30)
+EXP_FROM_ANGLE = Function("exp_from_angle", lambda c, s, a: np.exp(a), None, {}, cost=20)
 FROM_FMOD = {
     name: Function(f"{name}_from_fmod", FUNCTIONS[name].numpy, None, {}, cost=8)
     for name in ("remainder", "floor_divide")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from arrayctx.core.dtypes import FLOAT64, INT64
+from arrayctx.core.dtypes import FLOAT64, INT64, real_dtype
 from arrayctx.graph import Constant, Pointwise
 from arrayctx.graph.walk import postorder
 from arrayctx.loopir import index as ix
@@ -27,10 +27,18 @@ from arrayctx.loopir.expr import (
     subexpressions,
 )
 from arrayctx.loopir.index import Index
-from arrayctx.loopir.intrinsics import FROM_FMOD, FROM_RANK, INLINE, RANKS, USUAL_INDEX
+from arrayctx.loopir.intrinsics import (
+    EXP_FROM_ANGLE,
+    FROM_FMOD,
+    FROM_RANK,
+    INLINE,
+    INLINE_SQRT,
+    RANKS,
+    USUAL_INDEX,
+)
 from arrayctx.loopir.kernel import Assign, For, Nest, Statement, expressions, substitute
 from arrayctx.loops.transforms import stride_penalty
-from arrayctx.ops import FUNCTIONS
+from arrayctx.ops import CAST, FUNCTIONS, WHERE
 from arrayctx.ops.table import TRANSCENDENTAL
 
 #: A row up to this length stays in the cache from one loop over it to the next.
@@ -45,6 +53,23 @@ MIN_LANES = 4
 WORK_PER_GATHER = 6
 #: This times 2**31 is small enough for float64 to find the quotient exactly.
 MAX_FLOAT_DIVISOR = 1 << 18
+#: A condition with more terms is not taken apart.
+MAX_TERMS = 8
+
+_LOGIC = {
+    **dict.fromkeys(("logical_and", "bitwise_and", "multiply"), "and"),
+    **dict.fromkeys(("logical_or", "bitwise_or", "add"), "or"),
+    **dict.fromkeys(("logical_not", "invert"), "not"),
+}
+#: Functions of a complex number ``a = x + i y``, in terms of real ones that vectorise.
+_BY_PARTS: dict[str, Callable[[Expr, Expr, Expr], Expr]] = {
+    "absolute": lambda a, x, y: call(INLINE["hypot"], x, y),
+    "exp": lambda a, x, y: call(
+        EXP_FROM_ANGLE, call(FUNCTIONS["cos"], y), call(FUNCTIONS["sin"], y), a
+    ),
+    "log": lambda a, x, y: call(INLINE["log"], a),
+    "sqrt": lambda a, x, y: call(INLINE_SQRT, a),
+}
 
 
 def in_vectorizable_terms(nest: Nest) -> Nest:
@@ -75,7 +100,47 @@ def _without_division(expr: Expr) -> Expr:
     )
 
 
+def _nested_choices(condition: Expr, yes: Expr, no: Expr) -> Expr:
+    """``yes if condition else no``, with one choice for each of the condition's terms."""
+    match _logic(condition), condition.args:
+        case "and", (a, b):
+            return _nested_choices(a, _nested_choices(b, yes, no), no)
+        case "or", (a, b):
+            return _nested_choices(a, yes, _nested_choices(b, yes, no))
+        case "not", (a,):
+            return _nested_choices(a, no, yes)
+    return ix.select(condition, yes, no)
+
+
+def _logic(expr: Expr) -> str | None:
+    if not (isinstance(expr.op, Pointwise) and expr.dtype.kind == "b"):
+        return None
+    return _LOGIC.get(expr.op.function.name)
+
+
+def _choice(condition: Expr, yes: Expr, no: Expr) -> Expr:
+    """GCC cannot vectorise a condition that joins a term from outside the loop to another."""
+    pending, terms = [condition], list[Expr]()
+    while pending and len(terms) + len(pending) <= MAX_TERMS:
+        term = pending.pop()
+        pending += term.args if _logic(term) else ()
+        terms += [] if _logic(term) else [term]
+    loops = condition.loops | yes.loops | no.loops
+    if not pending and any(term.loops != loops for term in terms):
+        return _nested_choices(condition, yes, no)
+    return ix.select(condition, yes, no)
+
+
 def _vectorizable(expr: Expr) -> Expr:
+    function = expr.op.function if isinstance(expr.op, Pointwise) else None
+    if function is WHERE:
+        return _choice(*expr.args)
+    if function is CAST and expr.args[0].dtype.kind == "b" and expr.dtype.kind == "f":
+        return _choice(expr.args[0], number(1, expr.dtype), number(0, expr.dtype))
+    if function is not None and expr.args[0].dtype.kind == "c" and function.name in _BY_PARTS:
+        (a,) = expr.args
+        x, y = (call(FUNCTIONS[part], a, dtype=real_dtype(a.dtype)) for part in ("real", "imag"))
+        return _BY_PARTS[function.name](a, x, y)
     if expr.dtype.kind in "iu":
         return _without_division(expr)
     if expr.dtype.kind != "f" or not isinstance(expr.op, Pointwise | Fold):

@@ -285,3 +285,43 @@ T arctan_T(T a)
 {
     return over_i_T(arctanh_T(times_i_T(a)));
 }
+
+// Forms with no branch or call, as in inline.c.
+
+// exp(a), given the cosine and the sine of its imaginary part.
+T exp_from_angle_T(R c, R s, T a)
+{
+    const R limit = BITS == 64 ? 700 : 80;
+    R size = inline_exp_R(a.x < limit ? a.x : a.x / 4), again = a.x < limit ? 1 : size;
+    R x = c * again * again * again * size, y = s * again * again * again * size;
+    // Without an angle, only a length of zero or infinity says anything.
+    R lost_x = fabs_R(a.x) == INFINITY ? size : NAN, lost_y = a.x == -INFINITY ? 0 : NAN;
+    x = fabs_R(a.y) < INFINITY ? x : lost_x;
+    y = fabs_R(a.y) < INFINITY ? y : lost_y;
+    return complex_T(x, a.y == 0 ? a.y : y);
+}
+
+T inline_log_T(T a)
+{
+    R p = fabs_R(a.x), q = fabs_R(a.y), large = p > q ? p : q, small = p > q ? q : p;
+    R scale = large > (R)0x1p120 ? (R)0.5 : large < (R)0x1p-120 ? (R)0x1p60 : 1;
+    R halvings = large > (R)0x1p120 ? 1 : large < (R)0x1p-120 ? -60 : 0;
+    R size = inline_hypot_R(a.x * scale, a.y * scale);
+    // Near the unit circle it is log1p(excess) / 2.
+    R excess = (large - 1) * (large + 1) + small * small, sum = 1 + excess;
+    R distance = fabs_R(size * (halvings == 0 ? 1 : 0) - (R)1.1);
+    R tail = distance < (R)0.4 ? (excess - (sum - 1)) / sum : 0;
+    R logarithm = log_plus_R(distance < (R)0.4 ? sum : size, tail);
+    R x = distance < (R)0.4 ? logarithm / 2 : fused_R(halvings, (R)0.693147180559945309, logarithm);
+    return complex_T(x, inline_arctan2_R(a.y, a.x));
+}
+
+T inline_sqrt_T(T a)
+{
+    R p = fabs_R(a.x), q = fabs_R(a.y), longer = p > q ? p : q;
+    R scale = longer > 1 ? (R)0.25 : (R)0x1p40, undo = longer > 1 ? 2 : (R)0x1p-20;
+    R large = sqrt_R((p * scale + inline_hypot_R(p * scale, q * scale)) / 2) * undo;
+    R small = large == 0 ? 0 : q / (2 * large);
+    R x = a.x >= 0 ? large : small, y = copysign_R(a.x >= 0 ? small : large, a.y);
+    return complex_T(q == INFINITY ? q : x, q == INFINITY ? a.y : y);
+}

@@ -225,6 +225,7 @@ T inline_log10_T(T x)
 // has a tail with what its rounding lost.
 T inline_power_T(T x, T y)
 {
+    x = varying_with_T(x, y), y = varying_with_T(y, x);
     T size = fabs_T(x), k = log_exponent_T(size), f = log_fraction_T(size);
     T inverse = 1 / (2 + f), s = f * inverse;
     T s_tail = builtin_fma(-s, f, f - 2 * s) * inverse;

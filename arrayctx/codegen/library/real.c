@@ -6,6 +6,13 @@ T add_any_order_T(T a, T b)
     return a + b;
 }
 
+// a, in a form that seems to depend on b. GCC does not vectorise a loop in which the test of a value
+// from outside is joined to another test.
+T varying_with_T(T a, T b)
+{
+    return as_T(as_U(a) | as_U(fabs_T(b)) >> (BITS - 1));
+}
+
 // The remainder has the sign of the divisor, and r = fmod(a, b) that of the dividend.
 T remainder_from_fmod_T(T a, T b, T r)
 {
@@ -15,6 +22,7 @@ T remainder_from_fmod_T(T a, T b, T r)
 // Consistent with the remainder, which floor(a / b) is not.
 T floor_divide_from_fmod_T(T a, T b, T r)
 {
+    b = varying_with_T(b, r);
     T q = (a - r) / b - ((r != 0) & ((r < 0) != (b < 0)) ? 1 : (T)0), whole = floor_T(q), plain = a / b;
     return b == 0 ? plain : q == 0 ? copysign_T(0, plain) : q - whole > (T)0.5 ? whole + 1 : whole;
 }
