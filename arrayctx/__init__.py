@@ -103,6 +103,8 @@ if TYPE_CHECKING:
         NameHint,
         tag_axes,
     )
+    from arrayctx.jitting.control import cond, fori_loop, host_call, scan, while_loop
+    from arrayctx.jitting.function import jit
     from arrayctx.kernels import make_loopy_program
     from arrayctx.sparse import CSCMatrix, CSRMatrix, SparseMatrix
     from arrayctx.testing import (
@@ -163,16 +165,20 @@ __all__ = [
     "TracedValueError",
     "TypeMismatchError",
     "UnsupportedDTypeError",
+    "cond",
     "create_array_context",
     "dataclass_array_container",
     "deserialize_container",
     "flat_size_and_dtype",
     "flatten",
+    "fori_loop",
     "get_container_context_opt",
     "get_container_context_recursively",
     "get_container_context_recursively_opt",
+    "host_call",
     "is_array_container",
     "is_array_container_type",
+    "jit",
     "keyed_map_array_container",
     "make_loopy_program",
     "map_array_container",
@@ -190,10 +196,12 @@ __all__ = [
     "rec_multimap_array_container",
     "rec_multimap_reduce_array_container",
     "register_multivector_as_array_container",
+    "scan",
     "serialize_container",
     "static_fields",
     "tag_axes",
     "unflatten",
+    "while_loop",
     "with_array_context",
     "with_container_arithmetic",
 ]
@@ -233,6 +241,8 @@ _DEFERRED = {
         "NameHint",
         "tag_axes",
     ),
+    "jitting.control": ("cond", "fori_loop", "host_call", "scan", "while_loop"),
+    "jitting.function": ("jit",),
     "kernels": ("make_loopy_program",),
     "sparse": ("CSCMatrix", "CSRMatrix", "SparseMatrix"),
     "testing": (

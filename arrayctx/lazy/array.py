@@ -186,6 +186,7 @@ class LazyArray(HasSpec, ArrayMethods):
         node = self.node
         if node.trace is None:
             return
+        self._context._missing_value(self, purpose)
         ops = [each.op for each in Graph.of(node).nodes if isinstance(each.op, Input)]
         inputs = list(dict.fromkeys(name for op in ops for name in op.sources or [op.name]))
         names = ", ".join(inputs[:6]) + ", ..." * (len(inputs) > 6)
@@ -240,6 +241,18 @@ class LazyArray(HasSpec, ArrayMethods):
             )
         semantics.assign(self, index, value)
 
+    def __mul__(self, other: object) -> Self:
+        return NotImplemented if self._repeats(other) else super().__mul__(other)
+
+    def __rmul__(self, other: object) -> Self:
+        return NotImplemented if self._repeats(other) else super().__rmul__(other)
+
+    def _repeats(self, other: object) -> bool:
+        """Whether this is an integer by which Python repeats *other*, as in ``[0] * n``."""
+        if not isinstance(other, list | tuple) or (semantics := self._context._semantics) is None:
+            return False
+        return self.dtype.kind in "iu" and semantics.is_scalar(self)
+
     def __copy__(self) -> Self:
         return (
             self if self._context._semantics is None else cast(Self, self._namespace().copy(self))
@@ -255,6 +268,8 @@ class LazyArray(HasSpec, ArrayMethods):
 
     def __str__(self) -> str:
         """The entries, if there can be any. Unlike ``repr``, this evaluates the array."""
+        if self._state() == "traced":
+            self._context._missing_value(self, "format")
         return repr(self) if self._state() in ("traced", "donated") else str(self._to_host("print"))
 
     def __repr__(self) -> str:

@@ -17,7 +17,7 @@ from arrayctx.driver.evaluations import Evaluations, varies
 from arrayctx.driver.faults import verified
 from arrayctx.driver.options import LazyOptions, disk_cache
 from arrayctx.driver.pipeline import AnyPipeline, Program
-from arrayctx.graph import Data, Graph, Node, build
+from arrayctx.graph import Data, Graph, Input, Node, build
 from arrayctx.graph.build.leaves import MERGED_BY_VALUE
 from arrayctx.graph.provenance import latest_lines
 from arrayctx.lazy.tracing import Recording
@@ -118,6 +118,21 @@ class Compiler:
             return staged, transformed
         program = self.pipeline.program(rewritten, inputs, observe=observe, options=options)
         return program, transformed
+
+    def program(
+        self,
+        f: object,
+        name: str,
+        graph: Graph,
+        inputs: Sequence[Input],
+        transform: Transform,
+        options: BuildOptions,
+    ) -> Program[object]:
+        """The program for a graph without transfers. No values are at hand to check passes on."""
+        observe = self._observer(f, f"{name}()", "info")
+        rewritten = run_passes(self._transformed(graph, transform, observe), self.passes, None)
+        options = replace(options, disk=self._disk())
+        return self.pipeline.program(rewritten, inputs, observe=observe, options=options)
 
     def require_size(self, operations: int, name: str) -> None:
         """Refuse a graph that would take far too long to compile."""

@@ -11,6 +11,7 @@ from arrayctx.compiled import CompileOptions
 from arrayctx.containers.trees import flatten_tree, leaf_paths
 from arrayctx.context import ArrayContext
 from arrayctx.core.dtypes import HostArray, is_scalar
+from arrayctx.core.errors import TracedValueError
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.transfers import Transfer
 from arrayctx.driver.checking import with_nan_on_record
@@ -111,6 +112,11 @@ class LazyArrayContext(ArrayContext):
     def _transform(self, graph: Graph) -> Graph:
         """Call :meth:`transform_dag`, with the kind of graph that it takes in this context."""
         return self.transform_dag(graph)
+
+    def _missing_value(
+        self, array: LazyArray, purpose: str, error: TracedValueError | None = None
+    ) -> None:
+        """Python needs the value of a traced array. A subclass may forestall the *error*."""
 
     def _converted(self, leaves: list[object]) -> list[object]:
         """*leaves* with lazy arrays for those of another library, if this context takes any."""

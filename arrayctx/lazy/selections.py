@@ -75,7 +75,9 @@ class MaskedSelection(Unsized):
         return f"<a selection by a mask from {self._whole.spec}, traced>"
 
     def _refuse(self) -> NoReturn:
-        raise TracedValueError(f"{UNKNOWN_COUNT} This selection was made at {self._origin}.")
+        error = TracedValueError(f"{UNKNOWN_COUNT} This selection was made at {self._origin}.")
+        self._mask._context._missing_value(self._mask, "count", error)
+        raise error
 
     def _namespace(self) -> Namespace:
         return self._whole._namespace()

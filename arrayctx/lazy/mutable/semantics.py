@@ -87,6 +87,10 @@ class Semantics:
             cell_of(array).strides = strides
         return array
 
+    def is_scalar(self, array: LazyArray) -> bool:
+        """Whether *array* stands for a number."""
+        return _is_scalar(array)
+
     def retagged(self, array: LazyArray, spec: ArraySpec) -> LazyArray:
         """The same memory under other tags."""
         if _is_scalar(array):

@@ -1,0 +1,80 @@
+"""The context on which ``jit`` traces, and its errors for people who have no context."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from arrayctx.backends.lazy_cpu import LazyCPUArrayContext
+from arrayctx.core.dtypes import supported_dtype
+from arrayctx.core.errors import TracedValueError
+from arrayctx.core.spec import ArraySpec
+from arrayctx.graph import Graph, Input
+from arrayctx.graph.provenance import raised_at
+from arrayctx.lazy.array import LazyArray
+
+if TYPE_CHECKING:
+    from arrayctx.jitting.session import Session
+
+ON_THE_HOST = "Do that outside the jit function, or through arrayctx.host_call."
+_REMEDIES = {
+    "branch on": (
+        "Use np.where(condition, a, b) or arrayctx.cond in place of `if`, and arrayctx.while_loop "
+        "in place of `while`."
+    ),
+    "take a length, an axis or a slice from": (
+        "Use arrayctx.fori_loop in place of range(), and an array of indices such as "
+        "i + np.arange(n) in place of a slice."
+    ),
+    "format": "Give it to print() as an argument of its own, or return it.",
+}
+
+
+class _Current(threading.local):
+    #: The trace of a jit function that this thread is making, if any.
+    session: Session | None = None
+
+
+current = _Current()
+
+
+class JitContext(LazyCPUArrayContext):
+    """It takes NumPy's arrays as operands. Those that a trace meets, it has made itself."""
+
+    _lends_to_numpy = True
+
+    def _unfrozen(self, array: object) -> tuple[object, ArraySpec]:
+        if type(array) is not np.ndarray:
+            return super()._unfrozen(array)
+        own = np.asarray(array, supported_dtype(array.dtype))
+        return self._target.upload(own), ArraySpec(own.shape, own.dtype)
+
+    def _missing_value(
+        self, array: LazyArray, purpose: str, error: TracedValueError | None = None
+    ) -> None:
+        if (session := current.session) is None:
+            return
+        ops = [each.op for each in Graph.of(array.node).nodes if isinstance(each.op, Input)]
+        names = list(dict.fromkeys(name for op in ops for name in op.sources or [op.name]))
+        error = error or TracedValueError(
+            f"cannot {purpose} this {array.dtype} array of shape {array.shape} while compiling "
+            f"{session.trace.name}(): it has no value yet, since it depends on "
+            f"{', '.join(names[:6])}{', ...' * (len(names) > 6)}. "
+            + _REMEDIES.get(purpose, ON_THE_HOST)
+        )
+        session.make_static(names, error)
+        raise error
+
+
+def reword(error: Exception) -> None:
+    """Make one of arrayctx's errors name the user's line, and what a jit function can use."""
+    if len(error.args) == 1 and isinstance(message := error.args[0], str):
+        if isinstance(error, TracedValueError) or "actx." in message:
+            message = message.replace("actx.np.at(x)[mask].set(scalar)", "x[mask] = scalar")
+            message = message.replace("call actx.to_numpy(x) first", "use actx.host_call")
+            message = message.replace("actx.np.", "np.").replace("actx.np", "jit")
+            message = message.replace("actx.", "arrayctx.").replace("the context's", "jit's")
+            origin = raised_at(error)
+            error.args = (f"{message}\n  at {origin}{f': {origin.text}' * bool(origin.text)}",)

@@ -1,0 +1,230 @@
+"""Twins of the user's classes and their instances, whose methods are traced like any function."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import sys
+from collections.abc import Callable, Mapping
+from types import MemberDescriptorType, MethodType
+from typing import TYPE_CHECKING, ClassVar, cast
+
+from arrayctx.core.errors import TracedValueError
+from arrayctx.jitting.holders import MISSING, Express, Variables
+from arrayctx.jitting.libraries import is_library
+from arrayctx.jitting.places import Place, Reach
+from arrayctx.jitting.stand_ins import TypeTwin, type_of
+
+if TYPE_CHECKING:
+    from arrayctx.jitting.session import Session
+
+_DESCRIPTIONS = {"__dataclass_fields__", "__match_args__", "__array_ufunc__"}
+_NOT_FORWARDED = {"__init__", "__del__", "__getattr__", "__getattribute__", "__setattr__"}
+
+
+class ClassView:
+    """Reads the attributes of a class and its bases."""
+
+    def __init__(self, session: Session, real: type) -> None:
+        self.session, self.real = session, real
+        place = Place(session.script.constant(vars(real)), f"{real.__name__}.", Reach.CAPTURED)
+        self._own = Variables(session, vars(real), place, {})
+
+    def find(self, name: str, after: type | None = None) -> object:
+        """The twin of what the user's classes define under *name*, unbound, or ``MISSING``."""
+        order = self.real.__mro__
+        for base in order[order.index(after) + 1 if after else 0 :]:
+            if not is_library(base.__module__):
+                if (found := self.session.class_of(base)._own.get(name)) is not MISSING:
+                    return found
+        return MISSING
+
+    def bound(self, found: object, instance: object) -> object:
+        get = getattr(type(found), "__get__", None)
+        owner = self.session.library_twin(self.real, self.real.__name__)
+        return found if get is None else get(found, instance, owner)
+
+    def attribute(self, name: str) -> object:
+        if (name.startswith("__") and name != "__init__") or (found := self.find(name)) is MISSING:
+            return getattr(self.real, name)
+        return self.bound(found, None)
+
+    def blank(self) -> Instance:
+        """An instance without attributes, which has no original."""
+        return object.__new__(self._twin_class)
+
+    def construct(self, /, *args: object, **kwargs: object) -> object:
+        if is_library(self.real.__module__) or getattr(self.real, "__abstractmethods__", None):
+            return self.real(*args, **kwargs)
+        if callable(initialize := self.find("__init__")):
+            initialize(instance := self.blank(), *args, **kwargs)
+            return instance
+        return self.adopt(self.real(*args, **kwargs))
+
+    def adopt(self, made: object) -> Instance:
+        """The twin to use in place of an instance that was made within the trace."""
+        twin = self.blank()
+        stored(twin).update(state_of(made))
+        return twin
+
+    @functools.cached_property
+    def _twin_class(self) -> type[Instance]:
+        members: dict[str, object] = {"_view": self}
+        for base in self.real.__mro__[::-1]:
+            for name, value in vars(base).items():
+                if name in _DESCRIPTIONS:
+                    members[name] = value
+                elif name.endswith("__") and name not in _NOT_FORWARDED and callable(value):
+                    if not is_library(base.__module__) and not isinstance(value, type):
+                        members[name] = _forwarder(name)
+        return type(self.real.__name__, (Instance,), members)
+
+
+def _forwarder(name: str) -> Callable[..., object]:
+    return lambda self, /, *args, **kwargs: getattr(self, name)(*args, **kwargs)
+
+
+class Instance:
+    """Its own ``__dict__`` has the attributes that have been read or set."""
+
+    __slots__ = ("__dict__", "__weakref__", "_variables")
+    _view: ClassVar[ClassView]
+
+    def __getattribute__(self, name: str) -> object:
+        view, variables = type(self)._view, _variables_of(self)
+        if name == "__class__":
+            return view.real
+        if name == "__dict__":
+            return variables.get_all() if variables else stored(self)
+        if name in _DESCRIPTIONS:
+            return getattr(view.real, name)
+        found = view.find(name)
+        if isinstance(found, property):
+            return view.bound(found, self)
+        own = variables.get(name) if variables else stored(self).get(name, MISSING)
+        if own is not MISSING:
+            return own
+        if found is not MISSING and not isinstance(found, MemberDescriptorType):
+            return view.bound(found, self)
+        if name.startswith("__") and hasattr(type(self), name):
+            return object.__getattribute__(self, name)
+        if callable(fallback := view.find("__getattr__")):
+            return fallback(self, name)
+        raise AttributeError(f"{view.real.__name__!r} object has no attribute {name!r}")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if callable(custom := type(self)._view.find("__setattr__")):
+            custom(self, name, value)
+        else:
+            _set(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        raise TracedValueError(f"a jit function cannot delete the attribute {name}")
+
+    def __copy__(self) -> Instance:
+        return type(self)._view.adopt(self)
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Instance:
+        twin = memo[id(self)] = type(self)._view.blank()
+        stored(twin).update(copy.deepcopy(state_of(self), memo))
+        return twin
+
+
+def _set(instance: Instance, name: str, value: object) -> None:
+    found = type(instance)._view.find(name)
+    if hasattr(type(found), "__set__") and not isinstance(found, MemberDescriptorType):
+        cast(property, found).__set__(instance, value)
+    else:
+        stored(instance)[name] = value
+
+
+def stored(instance: Instance) -> dict[str, object]:
+    return cast("dict[str, object]", object.__getattribute__(instance, "__dict__"))
+
+
+def _variables_of(instance: Instance) -> Variables | None:
+    try:
+        return cast(Variables, object.__getattribute__(instance, "_variables"))
+    except AttributeError:
+        return None
+
+
+def _slots(cls: type) -> list[str]:
+    bases = [vars(base) for base in cls.__mro__ if "__slots__" in vars(base)]
+    return [k for base in bases for k, x in base.items() if isinstance(x, MemberDescriptorType)]
+
+
+def state_of(value: object) -> Mapping[str, object]:
+    """All attributes of an instance, or of its twin."""
+    state: Mapping[str, object] = getattr(value, "__dict__", {})
+    if isinstance(value, Instance) or not (slots := _slots(type(value))):
+        return state
+    return {**state, **{name: getattr(value, name) for name in slots if hasattr(value, name)}}
+
+
+def instance_twin(session: Session, real: object, place: Place) -> Instance:
+    script, twin = session.script, session.class_of(type(real)).blank()
+    session.remember(real, place, twin)
+    state = f"{script.constant(state_of)}({{}})" if _slots(type(real)) else "{}.__dict__"
+    reach = Reach.ATTRIBUTE if place.reach is Reach.ARGUMENT else place.reach
+    inner = Place(script.let(state.format(place.variable)), f"{place.name}.", reach)
+    variables = Variables(session, state_of(real), inner, stored(twin))
+    object.__setattr__(twin, "_variables", variables)
+    session.write_backs.append(
+        lambda express: assignments(
+            session, place.variable, type(real), variables.changes(), express
+        )
+    )
+    return twin
+
+
+def assignments(
+    session: Session, variable: str, cls: type, state: Mapping[str, object], express: Express
+) -> list[str]:
+    """The script's lines that set attributes, past any ``__setattr__``, which has been traced."""
+    constant, slots = session.script.constant, _slots(cls)
+    return [
+        f"object.__setattr__({variable}, {constant(name)}, {express(value)})"
+        if name in slots
+        else f"{variable}.__dict__[{constant(name)}] = {express(value)}"
+        for name, value in state.items()
+    ]
+
+
+class _Super:
+    def __init__(self, start: type, receiver: Instance | TypeTwin) -> None:
+        self._start, self._receiver = start, receiver
+
+    def __getattribute__(self, name: str) -> object:
+        start, receiver = map(
+            object.__getattribute__(self, "__dict__").get, ("_start", "_receiver")
+        )
+        is_class = isinstance(receiver, TypeTwin)
+        view = receiver._session.class_of(receiver._real) if is_class else type(receiver)._view
+        if (found := view.find(name, after=start)) is not MISSING:
+            return view.bound(found, None if is_class else receiver)
+        if name == "__setattr__":
+            return MethodType(_set, receiver)
+        return getattr(super(start, view.real if is_class else receiver), name)
+
+
+def traced_super(*args: object) -> object:
+    """``super``, which also finds the twins of the bases' methods."""
+    if not args:
+        frame = sys._getframe(1)
+        args = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
+    start, receiver = args
+    start = start._real if isinstance(start, TypeTwin) else start
+    assert isinstance(start, type)
+    is_twin = isinstance(receiver, Instance | TypeTwin)
+    return _Super(start, cast(Instance, receiver)) if is_twin else super(start, receiver)
+
+
+def traced_replace(session: Session, instance: object, /, **changes: object) -> object:
+    """``dataclasses.replace``, which would call the class itself."""
+    from dataclasses import Field
+
+    fields: Mapping[str, Field[object]] = instance.__dataclass_fields__  # type: ignore[attr-defined]
+    kept = {k: getattr(instance, k) for k, x in fields.items() if x.init and k not in changes}
+    cls = cast(type, session.library_twin(type_of(instance), ""))
+    return cls(**kept, **changes)

@@ -1,0 +1,65 @@
+"""Tells the user's code, which a trace follows, from the libraries', which it only calls."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import types
+
+_STANDARD = os.path.dirname(os.__file__) + os.sep
+#: Their functions want NumPy's own arrays.
+NUMERICAL = frozenset({"numpy", "scipy", "numba", "pandas", "matplotlib", "h5py", "jax", "torch"})
+#: Their functions depend on more than their arguments, or change more than those.
+_STATEFUL = frozenset(
+    {"random", "secrets", "uuid", "time", "datetime", "os", "posix", "nt", "io", "sys", "logging"}
+    | {"threading", "thread", "concurrent", "multiprocessing", "subprocess", "socket", "shutil"}
+    | {"matplotlib", "h5py", "mpi4py"}
+)
+_FILES = ("load", "save", "fromfile", "genfromtxt", "memmap", "fromregex")
+
+
+def package_of(module: str) -> str:
+    return module.partition(".")[0].lstrip("_")
+
+
+@functools.cache
+def is_library(module: str) -> bool:
+    top = module.partition(".")[0]
+    if top not in sys.stdlib_module_names:
+        return top in NUMERICAL or top in _STATEFUL or top == "arrayctx"
+    file = getattr(sys.modules.get(top), "__file__", None)  # A user may have a wave.py.
+    return not isinstance(file, str) or file.startswith(_STANDARD) or not file.endswith(".py")
+
+
+def module_of(value: object) -> str:
+    """The name of the module that defines a function or a class, or else the class of *value*."""
+    if isinstance(value, types.FunctionType):
+        return str(value.__globals__.get("__name__"))
+    owner = getattr(value, "__self__", None)
+    if owner is not None and not isinstance(owner, types.ModuleType):
+        return module_of(owner)
+    return str(getattr(value, "__module__", None) or type(value).__module__)
+
+
+def is_random(value: object) -> bool:
+    module = module_of(value)
+    return module.startswith("numpy.random") or package_of(module) in ("random", "secrets")
+
+
+def is_stateful(function: object) -> bool:
+    """Whether a library's function must run in each call, if at all."""
+    package, name = package_of(module_of(function)), getattr(function, "__name__", "")
+    if package in NUMERICAL and name.startswith(_FILES):
+        return True
+    return package in _STATEFUL or is_random(function) or function is input
+
+
+def is_plain_class(cls: type) -> bool:
+    """Whether all that its instances have are attributes, and the user's methods."""
+    if cls is types.SimpleNamespace or (cls.__module__, cls.__name__) == ("argparse", "Namespace"):
+        return True
+    bases = [base for base in cls.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
+    return bool(bases) and not any(
+        is_library(base.__module__) or "__new__" in vars(base) for base in bases
+    )

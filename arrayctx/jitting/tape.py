@@ -1,0 +1,126 @@
+"""Numbers that give Python their value when it asks. The program is then for that value alone.
+
+Only what is asked for is fixed: ``if step % 10 == 0`` makes two programs, whatever the step.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from arrayctx.core.dtypes import HostArray, Scalar
+from arrayctx.graph import Input
+from arrayctx.graph.node import require_active
+from arrayctx.graph.primitives import Trace
+from arrayctx.jitting.places import Lessons, Place
+from arrayctx.jitting.script import Script
+from arrayctx.lazy.numbers import Entry, Step, Tape, TracedNumber
+
+if TYPE_CHECKING:
+    from arrayctx.lazy.context import LazyArrayContext
+
+#: If the result of these is fixed, their operands nearly are, and make a better program if static.
+_REVEALING = {operator.add, operator.sub, operator.mul, operator.neg, operator.lshift, pow, int}
+
+
+class GuardedNumber(TracedNumber):
+    __slots__ = ()
+    _tape: GuardedTape
+
+    def fixed(self) -> Scalar:
+        """The number itself."""
+        return self._tape.fix(self, for_branch=False)
+
+    def _to_host(self, purpose: str) -> HostArray:
+        return np.array(self._tape.fix(self, purpose == "branch on"))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: object = None) -> HostArray:  # type: ignore[override]
+        return np.array(self.fixed(), dtype)
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(self.fixed())
+
+    def __str__(self) -> str:
+        return str(self.fixed())
+
+    def __repr__(self) -> str:
+        return repr(self.fixed()) if self._tape.trace.active else super().__repr__()
+
+
+class GuardedTape(Tape):
+    """Its arguments may turn up at any time, and a script replays it."""
+
+    def __init__(
+        self, actx: LazyArrayContext, trace: Trace, script: Script, lessons: Lessons
+    ) -> None:
+        super().__init__(actx, trace, "")
+        self._script, self._lessons = script, lessons
+        #: The places outside, by those on the tape.
+        self.given: dict[int, Place] = {}
+        self._fixed: set[int] = set()
+
+    def number_at(self, place: Place, number: Scalar) -> TracedNumber:
+        self.given[len(self.values)] = place
+        name = f"{place.name} #{len(self.values)}"
+        return self._append(Input(name, True, self.trace, (place.name,)), number)
+
+    def variable(self, place: int) -> str:
+        """The script's variable for an entry."""
+        return self.given[place].variable if place in self.given else f"t{place}"
+
+    def fix(self, number: GuardedNumber, for_branch: bool) -> Scalar:
+        require_active(self.trace)
+        if number._place not in self._fixed:
+            if not for_branch and (names := self._revealed(number._place)):
+                self._lessons.restart_with_static(names)
+            self._fixed.add(number._place)
+        return number._number
+
+    def write_checks(self) -> None:
+        """Have the script compute all entries."""
+        script, steps = self._script, self._steps_by_place()
+        for place, value in enumerate(self.values):
+            name = self.variable(place)
+            if step := steps.get(place):
+                operands = [
+                    self.variable(x.place) if type(x) is Entry else script.constant(x)
+                    for x in (step.operation, *step.operands)
+                ]
+                if issubclass(step.outcome, Exception):
+                    operands.insert(0, script.constant(_result_or_error))
+                script.checks.append(f"{name} = {operands[0]}({', '.join(operands[1:])})")
+                if step.operation is not step.outcome:
+                    script.require_type(name, step.outcome)
+            if place in self._fixed:
+                script.require_equal(name, value)
+
+    def _append(self, op: Input, number: Scalar) -> TracedNumber:
+        stand_in = self._stand_ins[op] = GuardedNumber(self, len(self.values), number, op)
+        self.values.append(number)
+        return stand_in
+
+    def _steps_by_place(self) -> dict[int, Step]:
+        places = (k for k in range(len(self.values)) if k not in self.given)
+        return dict(zip(places, self._steps, strict=True))
+
+    def _revealed(self, place: int) -> set[str]:
+        """The names of the integers from outside that an entry all but fixes."""
+        steps, pending, seen = self._steps_by_place(), [place], {place}
+        while pending:
+            if (step := steps.get(pending.pop())) and step.operation in _REVEALING:
+                earlier = {x.place for x in step.operands if type(x) is Entry}
+                pending += earlier - seen
+                seen |= earlier
+        integers = (k for k in seen if isinstance(self.values[k], int | np.integer))
+        return {self.given[k].name for k in integers if k in self.given}
+
+
+def _result_or_error(operation: Callable[..., object], *operands: object) -> object:
+    try:
+        return operation(*operands)
+    except Exception as error:
+        return error
