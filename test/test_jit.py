@@ -235,6 +235,9 @@ class Pair(NamedTuple):
     first: object
     second: object
 
+    def weighted(self):
+        return self.first * WEIGHTS * FACTOR
+
 
 class Solver(Base):
     def __init__(self, n):
@@ -267,6 +270,22 @@ def test_objects_dicts_and_lists(monkeypatch):
     assert solver.step(*arguments[1:])[0].first.field is solver.u
 
 
+def test_a_named_tuples_methods_are_not_stale(monkeypatch):
+    f = jit(lambda pair: pair.weighted() + 1)
+    check(f, Pair(X, 1))
+    WEIGHTS[2] += 1
+    check(f, Pair(X, 1))
+    monkeypatch.setitem(globals(), "FACTOR", 7.0)
+    check(f, Pair(X, 1))
+
+
+def test_a_host_call_draws_in_each_call():
+    f = jit(lambda u, rng: u + arrayctx.host_call(rng.normal, u[0], 0, 1, 4))
+    own, plain = np.random.default_rng(0), np.random.default_rng(0)
+    for _ in range(2):
+        assert_same(f(X, own), X + plain.normal(0, 1, 4))
+
+
 def test_scalars_and_types():
     @jit
     def f(u, x, n):
@@ -278,7 +297,7 @@ def test_scalars_and_types():
             (math.sqrt(s), math.exp(x), math.floor(s), float(s), int(s), round(s), abs(-s)),
             (max(s, 1.0), min(x, 3.0), max(u[0]), np.float32(s), np.float64(x), np.sqrt(x)),
             u[:, np.newaxis].astype(float) * np.pi + np.arange(n, dtype=np.int32).sum(),
-            (np.r_[u[0], x, 1:3], np.mgrid[0:2, 0:n], scipy.special.erf(u)),
+            (np.r_[u[0], x, 1:3], np.histogram(u, n)[0], np.mgrid[0:2, 0:n], scipy.special.erf(u)),
         )
 
     check(f, X, 0.5, 2)

@@ -27,7 +27,7 @@ def script(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", sorted(PROGRAMS.keys() - {"mpi.md", "testing.md", "tutorial.md"}))
 def test_samples(script):
-    assert "actx" in runpy.run_path(str(script), run_name="__main__")
+    assert {"actx", "arrayctx"} & runpy.run_path(str(script), run_name="__main__").keys()
 
 
 @pytest.mark.parametrize("page", ["tutorial.md"])

@@ -146,8 +146,11 @@ class JitFunction(Wrapper, Generic[P, R]):
                 effects = tracing.Effects(
                     lambda: session.tape.constant(tracing.EFFECTS, np.False_).node
                 )
+                static = len(self._lessons.static)
                 with effects.recording():
                     result = self._twin(session)(*positional, **named)
+                if len(self._lessons.static) > static:  # The function has a bare `except:`.
+                    raise Restart
                 if draws is not None and _state_of_draws() not in (draws, None):
                     raise TracedValueError(
                         f"something in {signature.name}() drew from np.random while it was being "
@@ -157,6 +160,7 @@ class JitFunction(Wrapper, Generic[P, R]):
                 return finish(session, self.__wrapped__, result, effects.last)
             finally:
                 current.session = None
+                vars(session).clear()  # It is in cycles, which would keep the caller's arrays.
 
 
 def _state_of_draws() -> object:

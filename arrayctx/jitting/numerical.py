@@ -9,8 +9,9 @@ import numpy as np
 
 from arrayctx.core.dtypes import SUPPORTED, HostArray
 from arrayctx.core.errors import TracedValueError
+from arrayctx.graph import scopes
 from arrayctx.jitting.holders import ListTwin
-from arrayctx.jitting.libraries import module_of
+from arrayctx.jitting.libraries import is_random, module_of
 from arrayctx.jitting.stand_ins import TypeTwin, Unusable, type_of
 from arrayctx.jitting.tape import GuardedNumber
 from arrayctx.lazy.array import LazyArray, Unsized
@@ -68,6 +69,9 @@ class NumericalFunction:
         try:
             result = self._own(*args, **kwargs)
         except (TypeError, NotImplementedError):  # NumPy takes more dtypes and options.
+            if any(isinstance(x, GuardedNumber) and x.dtype.kind in "iu" for x in lazy):
+                fixed = mapped(_with_fixed_integer, args), mapped(_with_fixed_integer, kwargs)
+                return self(*cast("list[object]", fixed[0]), **cast("dict[str, object]", fixed[1]))
             if any(not isinstance(x, LazyArray) or x._state() == "traced" for x in lazy):
                 raise
             return self._on_host(args, kwargs)
@@ -77,6 +81,8 @@ class NumericalFunction:
 
     def _on_host(self, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
         actx = self._session.actx
+        if scopes.current.scope is not None and is_random(self._real):  # A body is traced once.
+            Unusable(self._real, self._name)._refuse()
         lent: dict[int, tuple[LazyArray, HostArray, HostArray]] = {}
 
         def lower(value: object) -> object:
@@ -112,6 +118,10 @@ class NumericalFunction:
             if entries.tobytes() != before.tobytes():
                 array[...] = actx._from_numpy(entries)
         return mapped(lift, result)
+
+
+def _with_fixed_integer(value: object) -> object:
+    return value.fixed() if isinstance(value, GuardedNumber) and value.dtype.kind in "iu" else value
 
 
 def numerical_twin(session: Session, real: object, name: str) -> object:

@@ -13,7 +13,7 @@ import numpy as np
 
 from arrayctx.containers.trees import flatten_tree, unflatten_tree
 from arrayctx.jitting import libraries, scalars
-from arrayctx.jitting.instances import traced_replace, traced_super
+from arrayctx.jitting.instances import Instance, traced_replace, traced_super
 from arrayctx.jitting.numerical import (
     NumericalFunction,
     mapped,
@@ -21,6 +21,7 @@ from arrayctx.jitting.numerical import (
     numerical_twin,
 )
 from arrayctx.jitting.stand_ins import TypeTwin, Unusable, type_of
+from arrayctx.jitting.unfollowed import guard_methods
 from arrayctx.lazy.array import LazyArray
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ def class_twin(session: Session, real: type, name: str) -> object:
         construct = _stateful(session, real, name)
     else:
         construct = numerical_constructor(session, real)
+        guard_methods(session.script, real)
     return real if construct is None else TypeTwin.of(session, real, construct)
 
 
@@ -100,6 +102,7 @@ def _print(session: Session, *args: object, **kwargs: object) -> None:
     leaves, structure = flatten_tree(mapped(lambda x: x, args))
     traced = {k: x for k, x in enumerate(leaves) if isinstance(x, LazyArray)}
     scalar = {k for k, x in traced.items() if issubclass(type_of(x), np.generic)}
+    leaves = [str(x) if isinstance(x, Instance) else x for x in leaves]
     fixed = [None if k in traced else session.original(x) for k, x in enumerate(leaves)]
     positions = list(traced)
 

@@ -92,6 +92,8 @@ class Session:
         if isinstance(value, type | types.ModuleType) or _is_library_function(value):
             script.require_same(variable, value)
             return self.library_twin(value, place.name)
+        if isinstance(value, tuple | enum.Enum):
+            self.library_twin(kind, "")  # This guards what their methods read.
         if not isinstance(value, tuple) and is_constant(value):
             script.require_equal(variable, value)
             return value
@@ -217,7 +219,7 @@ class Session:
         )
         own, order = value.dtype.newbyteorder("="), memory_order(value.strides, value.shape)
         node = None
-        if reach is Reach.STATIC or name in self.lessons.static:
+        if reach is Reach.STATIC or (reach is not Reach.ARGUMENT and name in self.lessons.static):
             script.require(f"{variable}.tobytes() == {script.constant(value.tobytes())}")
             twin = self.actx._from_numpy(np.asarray(value, own))
         else:

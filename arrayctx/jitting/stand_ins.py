@@ -106,7 +106,7 @@ class Unusable:
         real, name = self._real, self._name
         if is_random(real):
             raise TracedValueError(
-                f"{name} would draw once, while compiling, and each call would repeat that draw. "
+                f"{name} would draw once, while compiling, and each run would repeat that draw. "
                 "Draw outside the jit function and pass the numbers in, or use arrayctx.host_call."
             )
         if isinstance(real, np.ndarray):
