@@ -167,6 +167,15 @@ class TaggableCLArray(ArrayMethods, cl.array.Array):  # type: ignore[misc, overr
     def __setitem__(self, index: object, value: object) -> None:
         self._context()._assign(self, index, value)
 
+    @property
+    def _is_mutable(self) -> bool:
+        return True
+
+    def _memory(self) -> tuple[object, HostArray]:
+        from arrayctx.namespace.memory import layout_model
+
+        return self._storage, layout_model(self.shape, self.strides, self.offset, self.itemsize)
+
     def fill(self, value: object, queue: object = None, wait_for: object = None) -> Self:
         """Set every entry to *value*."""
         self[...] = value

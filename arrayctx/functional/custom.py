@@ -55,7 +55,9 @@ def with_jvp(
 
     def apply(arguments: Tree, nodes: Sequence[Node], unknowns: Unknowns) -> _Applied:
         tangents = [t if is_inexact(t) else zeros(t) for t in unknowns.like(nodes)]
-        value, tangent = _pair(name, "jvp", rule(arguments.build(nodes), arguments.build(tangents)))
+        value, tangent = _pair(
+            name, "jvp", rule(_read_only(actx, arguments, nodes), arguments.build(tangents))
+        )
         result = Tree(actx, value, "result")
         return result, _derivatives(actx, result, value, tangent, name)
 
@@ -72,7 +74,7 @@ def with_vjp(
     """The value that ``forward(args)`` gives, with ``backward(residuals, cotangent)``."""
 
     def apply(arguments: Tree, nodes: Sequence[Node], unknowns: Unknowns) -> _Applied:
-        own = arguments.build(nodes)
+        own = _read_only(actx, arguments, nodes)
         assert isinstance(own, tuple)
         value, residuals = _pair(name, "fwd", forward(own))
         result = Tree(actx, value, "result")
@@ -85,6 +87,15 @@ def with_vjp(
         return result, _derivatives(actx, Tree(actx, own, "args"), own, found, name)
 
     return _with_rule(actx, name, True, apply, args)
+
+
+def _read_only(actx: LazyArrayContext, arguments: Tree, nodes: Sequence[Node]) -> object:
+    """The arguments for a rule, from which no write would reach the caller."""
+    arrays = list(map(actx._deferred, nodes))
+    if actx._semantics is not None:
+        for each in arrays:
+            actx._semantics.protect(each)
+    return arguments.type.build(arrays)
 
 
 #: A function's value, and what its rule gives for unknown tangents or cotangents.

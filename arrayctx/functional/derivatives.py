@@ -11,6 +11,7 @@ from arrayctx.control.tree_types import TreeType, describe
 from arrayctx.core.errors import DerivativeError
 from arrayctx.functional.tracing import DIFFERENTIATING, Traced, Tree, name_of, trace
 from arrayctx.graph import Node, build, scopes
+from arrayctx.lazy.mutable.transformed import Writes
 from arrayctx.transforms.basics import is_inexact, or_zeros, placeholder, strong
 from arrayctx.transforms.forward import Dual, push_forward, scattered
 from arrayctx.transforms.jacobians import matrices
@@ -61,11 +62,15 @@ class _Differentiable:
             self._require_input(path, node)
         self.active = [k for k, node in enumerate(self.inputs) if is_inexact(node)]
 
+        originals = [x for each in self.arguments for x in each.type.first]
+        self._writes = Writes(actx, originals, (request.args, request.kwargs), adopts=True)
+
         def call(stand_ins: list[Node]) -> object:
-            args = list(request.args)
-            for k, tree in zip(places, self.trees(stand_ins), strict=True):
-                args[k] = tree
-            result = request.f(*args, **request.kwargs)
+            args, arrays = list(request.args), list(map(actx._deferred, stand_ins))
+            remaining = iter(arrays)
+            for k, each in zip(places, self.arguments, strict=True):
+                args[k] = each.type.build([next(remaining) for _ in each.nodes])
+            result, written = self._writes.run(arrays, lambda: request.f(*args, **request.kwargs))
             if request.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
                 raise request.fail(
                     f"has_aux=True needs a pair (value, aux), not {describe(result)}"
@@ -77,7 +82,7 @@ class _Differentiable:
             )
             self.value, self._aux = TreeType(pair[0], "result", ""), TreeType(pair[1], "aux", "")
             self.returned = describe(pair[0])
-            return pair
+            return *pair, written
 
         given = [(path, x, x.spec) for path, x in zip(paths, self.inputs, strict=True)]
         self.traced: Traced = trace(actx, name_of(request.f), DIFFERENTIATING, call, given, 1)
@@ -94,10 +99,12 @@ class _Differentiable:
         return tuple(trees) if isinstance(self.request.argnums, Sequence) else trees[0]
 
     def results(self, outputs: Sequence[Node]) -> tuple[list[Node], object]:
-        """The nodes of the value, and the auxiliary tree."""
+        """The nodes of the value, and the auxiliary tree. What was written takes effect."""
         nodes, count = self.traced.finish(self.actx, outputs), len(self.outputs)
+        end = count + len(self._aux.specs)
+        self._writes.store(nodes[end:])
         return list(map(strong, nodes[:count])), self._aux.build(
-            map(self.actx._deferred, nodes[count:])
+            map(self.actx._deferred, nodes[count:end])
         )
 
     def like_value(self, nodes: Sequence[Node]) -> object:

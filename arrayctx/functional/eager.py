@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, cast
 
+import numpy as np
+
 from arrayctx.containers.trees import map_all_leaves
 from arrayctx.context import ArrayContext
 from arrayctx.control.flow import EagerControlFlow, LoopCall
+from arrayctx.core.dtypes import HostArray
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node
 from arrayctx.lazy.array import LazyArray
@@ -80,6 +83,19 @@ class EagerTracer(LazyArrayContext):
     @property
     def _control(self) -> TracedControlFlow:
         return _TracedOrEager(self)
+
+    def _can_write_back(self, array: object) -> bool:
+        if isinstance(array, np.ndarray):
+            return array.flags.writeable
+        return getattr(array, "queue", None) is not None
+
+    def _write_back(self, array: object, value: LazyArray) -> None:
+        if isinstance(array, LazyArray):
+            array[...] = value
+            return
+        (frozen,) = self._freeze([value])
+        with self._owner._as_itself():
+            cast(HostArray, array)[...] = cast(HostArray, self._owner.thaw(frozen))
 
     def _frozen(self, buffer: object, spec: ArraySpec) -> object:
         return self._owner._from_tracer(buffer, spec._replace(weak=False))

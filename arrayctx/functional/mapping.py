@@ -13,7 +13,10 @@ from arrayctx.functional.prefixes import expand_prefix
 from arrayctx.functional.tracing import Tree, name_of, trace
 from arrayctx.graph import Node, build
 from arrayctx.graph.primitives import TRIAL
+from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.control import as_node
+from arrayctx.lazy.mutable.handles import cell_of
+from arrayctx.lazy.mutable.transformed import Writes
 from arrayctx.transforms.basics import move_axis, strong
 from arrayctx.transforms.batch_rules import Batch, Value
 from arrayctx.transforms.batching import map_over
@@ -65,6 +68,8 @@ class _MappedCall:
         ]
         #: Each mapped array, by the positions of its argument and within that.
         self.mapped: dict[tuple[int, int], tuple[str, Node]] = {}
+        #: Where each has the axis of the batch.
+        self.axes: list[int] = []
         for k, ((tree, kind), prefix) in enumerate(zip(self._trees, prefixes, strict=True)):
             for path, leaf in kind.others.items() if isinstance(prefix, SupportsIndex) else ():
                 if not is_constant(leaf):  # It may hold arrays, which would not be mapped.
@@ -80,7 +85,10 @@ class _MappedCall:
                     node = as_node(actx._control._leaf(leaf))
                     axis = request.axis(entry, node.ndim, path, "in_axes")
                     self.mapped[k, place] = path, move_axis(node, axis, 0)
+                    self.axes.append(axis)
         self.size = self._size()
+        self.originals = [self._trees[k][1].first[place] for k, place in self.mapped]
+        self.writes = Writes(actx, self.originals, trees, adopts=False)
 
     def __call__(self, members: Iterable[object]) -> object:
         """The function's result, with these in place of the mapped arrays."""
@@ -121,18 +129,23 @@ def _traced_once(actx: LazyArrayContext, request: MapRequest, call: _MappedCall)
     given = [(path, node, node.spec.row()) for path, node in call.mapped.values()]
     # Without a member there is nothing to run as Python, and only the types matter.
     activity = TRIAL if actx._untraceable and not call.size else "mapping"
-    traced = trace(
-        actx, name_of(request.f), activity, lambda x: call(map(actx._deferred, x)), given
-    )
+    trees: list[Tree] = []
+
+    def run(members: Sequence[Node]) -> object:
+        arrays = list(map(actx._deferred, members))
+        result, written = call.writes.run(arrays, lambda: call(arrays), call.axes)
+        trees.append(Tree(actx, result, "result"))
+        return result, written
+
+    traced = trace(actx, name_of(request.f), activity, run, given)
     arguments = [Value(node, k < len(given)) for k, node in enumerate(traced.arguments)]
     values = map_over(traced.body, arguments, call.size)
     nodes = traced.finish(actx, [each.node for each in values])
-    return _placed(
-        request,
-        traced.result,
-        [Value(x, v.is_batched) for x, v in zip(nodes, values, strict=False)],
-        call.size,
-    )
+    values = [Value(x, v.is_batched) for x, v in zip(nodes, values, strict=False)]
+    count, batch = len(trees[0].nodes), Batch(call.size, False)
+    written = zip(values[count:], call.writes.written, strict=True)
+    call.writes.store([move_axis(batch.full(x), 0, call.axes[k]) for x, k in written])
+    return _placed(request, trees[0], values[:count], call.size)
 
 
 def _member_by_member(actx: LazyArrayContext, request: MapRequest, call: _MappedCall) -> object:
@@ -140,6 +153,12 @@ def _member_by_member(actx: LazyArrayContext, request: MapRequest, call: _Mapped
     assert isinstance(actx, EagerTracer)
     batches = [actx.as_indices(node) for _, node in call.mapped.values()]
     results = [call(each[k, ...] for each in batches) for k in range(call.size)]
+    for batch, (_, old), original, axis in zip(
+        batches, call.mapped.values(), call.originals, call.axes, strict=True
+    ):
+        if old.ndim > 1 and _has_changed(actx, batch, old):
+            new = move_axis(actx._thaw(batch).node, 0, axis)
+            actx._write_back(original, actx._deferred(new))
     first = Tree(actx, results[0], "result", complaint)
     values = []
     for column in zip(*map(first.like, results), strict=True):
@@ -148,6 +167,14 @@ def _member_by_member(actx: LazyArrayContext, request: MapRequest, call: _Mapped
             Value(column[0]) if len(set(column)) == 1 else Value(build.concatenate(rows, 0), True)
         )
     return _placed(request, first, values, call.size)
+
+
+def _has_changed(actx: LazyArrayContext, batch: object, old: Node) -> bool:
+    if actx._semantics is None:
+        return False
+    if isinstance(batch, LazyArray):
+        return bool(cell_of(batch).version)
+    return not actx.np.array_equal(batch, actx._deferred(old))
 
 
 def _placed(request: MapRequest, result: Tree, values: Sequence[Value], size: int) -> object:

@@ -225,6 +225,8 @@ def accepted(actx: LazyArrayContext, leaf: object, what: str = "this", or_else: 
             f"{what} is a {type(leaf).__name__}, which cannot pass into or out of a compiled "
             f"function. Use tuples, lists and dicts, or make its class an array container{or_else}."
         ) from None
+    if array is not leaf and actx._semantics is not None:
+        actx._semantics.protect(array)  # It is frozen.
     return _unwrapped(array)
 
 

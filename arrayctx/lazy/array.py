@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.errors import DonatedArrayError, TracedValueError
+from arrayctx.core.shapes import Shape
 from arrayctx.core.spec import ArraySpec, HasSpec
 from arrayctx.core.tagsets import Tags
 from arrayctx.driver.faults import Verdict, split, subject_to
@@ -18,12 +19,13 @@ from arrayctx.graph import Graph, Input, Node, Reshape, View, scopes
 from arrayctx.graph.node import require_active
 from arrayctx.lazy.lost_updates import note_update
 from arrayctx.namespace.call import AnyRoutine
-from arrayctx.namespace.methods import ArrayMethods
+from arrayctx.namespace.methods import ArrayMethods, immutable_error
 from arrayctx.namespace.names import Namespace
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
-    from arrayctx.lazy.mutable.handles import Cell
+    from arrayctx.lazy.mutable.handles import Cell, Flags
+    from arrayctx.lazy.mutable.semantics import Semantics
 
 #: In place of the buffer of an array that has not been evaluated.
 DEFERRED = object()
@@ -234,11 +236,7 @@ class LazyArray(HasSpec, ArrayMethods):
 
     def __setitem__(self, index: object, value: object) -> None:
         if (semantics := self._context._semantics) is None:
-            raise TypeError(
-                f"the arrays of this {type(self._context).__name__} are immutable. Make it with "
-                "mutable=True, or instead of x[index] = value write "
-                "x = actx.np.at(x)[index].set(value)."
-            )
+            raise immutable_error("x[index] = value", "write x = actx.np.at(x)[index].set(value)")
         semantics.assign(self, index, value)
 
     def __mul__(self, other: object) -> Self:
@@ -252,6 +250,36 @@ class LazyArray(HasSpec, ArrayMethods):
         if not isinstance(other, list | tuple) or (semantics := self._context._semantics) is None:
             return False
         return self.dtype.kind in "iu" and semantics.is_scalar(self)
+
+    @property
+    def _is_mutable(self) -> bool:
+        return self._context._semantics is not None
+
+    def _memory(self) -> tuple[object, HostArray]:
+        return self._semantics_for("memory").place(self)
+
+    @property
+    def shape(self) -> Shape:
+        return self.spec.shape
+
+    @shape.setter
+    def shape(self, shape: object) -> None:
+        raise AttributeError("a lazy array keeps its shape. Write x = x.reshape(shape).")
+
+    @property
+    def base(self) -> LazyArray | None:
+        """The mutable array of which this is a view, if any."""
+        return self._semantics_for("base").base(self)
+
+    @property
+    def flags(self) -> Flags:
+        """Whether a mutable array is ``writeable``, ``c_contiguous`` and so on."""
+        return self._semantics_for("flags").flags(self)
+
+    def _semantics_for(self, attribute: str) -> Semantics:
+        if (semantics := self._context._semantics) is None:
+            raise AttributeError(f"a lazy array has {attribute} only with mutable=True")
+        return semantics
 
     def __copy__(self) -> Self:
         return (

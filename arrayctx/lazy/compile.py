@@ -68,7 +68,7 @@ class TracedProgram:
 
 
 #: A program, with the values of its guards and of its tape in one call.
-_Match: TypeAlias = tuple[TracedProgram, list[object], list[object]]
+Match: TypeAlias = tuple[TracedProgram, list[object], list[object]]
 
 
 class TracedFunction(CompiledFunction[P, R]):
@@ -93,35 +93,38 @@ class TracedFunction(CompiledFunction[P, R]):
         self._options = options or CompileOptions()
         self._is_simple = not (self._signature.static or self._signature.donated)
         self._has_warned = False
-        #: The function that is traced.
-        self._recorded: Callable[..., object] = f
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if tracing.current.trace:
             return self.f(*args, **kwargs)
         if found := self._is_simple and not kwargs and self._look_up_flat(args):
             return cast(R, self._run(*found))
-        arguments = Arguments(self.actx, self._signature, args, kwargs)
+        arguments = self._arguments(args, kwargs)
         match = self._program_for(arguments)
         return cast(R, self._run(match, self._values_for(match, arguments, arguments.donated())))
 
     def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> ProgramPlan:
         """What a call with these arguments would run. It is compiled, but not called."""
-        traced, _, _ = self._program_for(Arguments(self.actx, self._signature, args, kwargs))
+        traced, _, _ = self._program_for(self._arguments(args, kwargs))
         return traced.program.plan()
 
     def graph(self, /, *args: P.args, **kwargs: P.kwargs) -> Graph:
         """The graph that the function records for these arguments. It is traced anew."""
-        arguments = Arguments(self.actx, self._signature, args, kwargs)
+        arguments = self._arguments(args, kwargs)
         with tracing.tracing(self._signature.name) as trace:
-            return tracing.record(self.actx, self._recorded, arguments, trace).graph
+            return tracing.record(self.actx, self._recorded(arguments), arguments, trace).graph
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
-        arguments = Arguments(self.actx, self._signature, args, kwargs)
+        arguments = self._arguments(args, kwargs)
         return self._novelty(arguments) or "a program for these arguments is cached"
 
-    def _run(self, match: _Match, values: list[object]) -> object:
+    def _run(self, match: Match, values: list[object]) -> object:
         traced, statics, numbers = match
+        return traced.form.fill(self.actx, self._outputs(match, values), statics, numbers)
+
+    def _outputs(self, match: Match, values: list[object]) -> list[object]:
+        """Run a program, and return an array for each of its outputs."""
+        traced, _, numbers = match
         for place in traced.prologue.arithmetic.fed:
             values.append(numbers[place])
         actx, buffers = self.actx, traced.program(values)
@@ -135,9 +138,9 @@ class TracedFunction(CompiledFunction[P, R]):
         arrays: list[object] = [LazyArray(actx, spec, None, buffer) for spec, buffer in outputs]
         for k in traced.numbers:
             arrays[k] = KnownNumber(actx, cast(LazyArray, arrays[k]).item())
-        return traced.form.fill(actx, arrays, statics, numbers)
+        return arrays
 
-    def _look_up_flat(self, args: tuple[object, ...]) -> tuple[_Match, list[object]] | None:
+    def _look_up_flat(self, args: tuple[object, ...]) -> tuple[Match, list[object]] | None:
         """A quick way to a cached program, if all arguments are evaluated arrays and numbers."""
         key: list[object] = []
         values: list[object] = []
@@ -156,7 +159,7 @@ class TracedFunction(CompiledFunction[P, R]):
         return (match, values) if match and not match[0].trace_check.remaining else None
 
     def _values_for(
-        self, match: _Match, arguments: Arguments, donated: Sequence[int]
+        self, match: Match, arguments: Arguments, donated: Sequence[int]
     ) -> list[object]:
         """The buffers to call a program with. This donates."""
         if match[0].trace_check.remaining:
@@ -174,25 +177,32 @@ class TracedFunction(CompiledFunction[P, R]):
                 values[position] = self.actx._pipeline.duplicate(array._value(), array.spec)
         return values
 
+    def _arguments(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Arguments:
+        return Arguments(self.actx, self._signature, args, kwargs)
+
+    def _recorded(self, arguments: Arguments) -> Callable[..., object]:
+        """The function to trace for these arguments."""
+        return self.f
+
     def _donated(self, arguments: Arguments, form: ResultForm) -> tuple[int, ...]:
         """The positions of the arrays that a program may overwrite."""
         return arguments.donated()
 
-    def _program_for(self, arguments: Arguments) -> _Match:
+    def _program_for(self, arguments: Arguments) -> Match:
         for number in arguments.numbers:
             if isinstance(number, LazyArray):
                 number._require_value("evaluate")
         match = self.program_cache.match(arguments.key, arguments.statics, arguments.numbers)
         return match or self._compile(arguments)
 
-    def _compile(self, arguments: Arguments) -> _Match:
+    def _compile(self, arguments: Arguments) -> Match:
         if self._options.memory_limit is None:
             return self._compile_once(arguments)
         from arrayctx.transforms.checkpoints import within_memory  # Few programs get here.
 
         return within_memory(self._options.memory_limit, lambda: self._compile_once(arguments))
 
-    def _compile_once(self, arguments: Arguments) -> _Match:
+    def _compile_once(self, arguments: Arguments) -> Match:
         actx, name = self.actx, self._signature.name
         facts, reason = facts_of(arguments), self.program_cache and self._novelty(arguments)
         actx._evaluate(arguments.arrays)
@@ -202,7 +212,9 @@ class TracedFunction(CompiledFunction[P, R]):
         )
         earlier = [each.form for each in self.program_cache.snapshot()]
         with tracing.tracing(name) as trace:
-            recording = tracing.record(actx, self._recorded, arguments, trace, earlier=earlier)
+            recording = tracing.record(
+                actx, self._recorded(arguments), arguments, trace, earlier=earlier
+            )
             if reason:
                 self._note_recompilation(reason)
             graph, inputs, form, _, prologue, numbers, names = recording
@@ -241,7 +253,7 @@ class TracedFunction(CompiledFunction[P, R]):
         if (old := check.recording) is None:
             return
         with tracing.tracing(self._signature.name, afresh=True) as trace:
-            new = tracing.record(self.actx, self._recorded, arguments, trace)
+            new = tracing.record(self.actx, self._recorded(arguments), arguments, trace)
             require_same_trace(self._signature.name, old, new)
         check.remaining -= 1
         if check.remaining <= 0:

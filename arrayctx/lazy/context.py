@@ -88,6 +88,11 @@ class LazyArrayContext(ArrayContext):
         twin._compiler = self._compiler.copy()
         return twin
 
+    def thaw(self, array: R) -> R:
+        if (semantics := self._semantics) is None:
+            return super().thaw(array)
+        return self._convert(array, lambda leaves: map(semantics.writeable, leaves), attach=self)
+
     def transform_dag(self, dag: Graph) -> Graph:
         """Override this to change each graph from ``compile`` or ``freeze`` before it is built.
 
@@ -122,6 +127,20 @@ class LazyArrayContext(ArrayContext):
         """*leaves* with lazy arrays for those of another library, if this context takes any."""
         return leaves
 
+    def _can_write_back(self, array: object) -> bool:
+        """Whether what a function writes to its stand-in for a foreign *array* can reach that."""
+        return False
+
+    def _write_back(self, array: object, value: LazyArray) -> None:
+        """``array[...] = value``, for a lazy array or such a one."""
+        cast(LazyArray, array)[...] = value
+
+    def _from_dlpack(self, array: object, copy: bool | None) -> object:
+        own = super()._from_dlpack(array, copy)
+        if self._semantics is not None and not (copy or isinstance(array, LazyArray)):
+            self._semantics.protect(cast(LazyArray, own))  # No write would reach the other library.
+        return own
+
     def _compiled(
         self, f: Callable[P, R], signature: Signature, options: CompileOptions
     ) -> TracedFunction[P, R]:
@@ -152,6 +171,8 @@ class LazyArrayContext(ArrayContext):
             return run(self)
 
     def _apply(self, call: RoutineCall) -> object:
+        if call.routine.views and self._semantics is not None:
+            call = self._semantics.with_own_operands(call)
         with attributed_to(caller()):
             if any(isinstance(operand, Unsized) for operand in call.operands):
                 from arrayctx.lazy import selections
@@ -174,7 +195,7 @@ class LazyArrayContext(ArrayContext):
                 self._history.new_bytes += operand.array.nbytes
         if self._semantics is not None:
             with attributed_to(caller()):
-                return map_results(partial(self._semantics.result, call), nodes)
+                return self._semantics.results(call, nodes)
         results = map_results(self._deferred, nodes)
         if call.routine.views and isinstance(base := call.operands[0], LazyArray):
             map_results(base._note_view, results)

@@ -165,6 +165,7 @@ class TracedControlFlow(EagerControlFlow):
             return super()._call(function, values)
         with attributed_to(caller()):
             on_device = [x if not isinstance(x, np.ndarray) else build.from_host(x) for x in values]
+            on_device = [self._actx._thaw(x) if isinstance(x, LazyArray) else x for x in on_device]
             nodes = list(map(node_of, on_device, map(_strong, function.operands[1:])))
             return self._run(Call(function), nodes)
 

@@ -101,11 +101,11 @@ class LazyNumber(LazyArray):
 
     conjugate = conj
 
-    @property
+    @property  # type: ignore[misc]  # A number's parts cannot be set.
     def real(self) -> Self:
         return self._calculate(REAL, self)
 
-    @property
+    @property  # type: ignore[misc]
     def imag(self) -> Self:
         return self._calculate(IMAG, self)
 

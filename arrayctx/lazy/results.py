@@ -14,6 +14,7 @@ from arrayctx.util.records import record
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
+    from arrayctx.lazy.mutable.compile import Footprint
 
 
 @record
@@ -29,6 +30,8 @@ class ResultForm:
     passed: Mapping[int, object]
     #: The other static objects, which every call returns.
     kept: Sequence[object]
+    #: On a mutable context: what the function does to arrays.
+    footprint: Footprint | None = None
 
     @cached_property
     def _is_tuple_of_arrays(self) -> bool:

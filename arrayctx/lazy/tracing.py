@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ from arrayctx.util.garbage import rare_collections
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
+    from arrayctx.lazy.mutable.compile import Footprint
 
 
 #: The name of the output that is the token after a function's last effect.
@@ -112,6 +114,15 @@ def nested(name: str) -> Iterator[Trace]:
         yield trace
     finally:
         current.trace, trace.active = outer, False
+
+
+class WithFootprint(NamedTuple):
+    """What a function on mutable arrays returns to :func:`record`."""
+
+    result: object
+    #: Further outputs, which follow those of the result.
+    outputs: dict[str, Node]
+    footprint: Footprint
 
 
 class Recording(NamedTuple):
@@ -205,7 +216,11 @@ def _record(
     finally:
         crossings, current.crossings = current.crossings, outer
     guards = Guards(arguments.statics, watcher)
-    outputs, form = _take_apart(actx, result, tape, guards)
+    if isinstance(result, WithFootprint):
+        outputs, form = _take_apart(actx, result.result, tape, guards)
+        outputs, form = outputs | result.outputs, replace(form, footprint=result.footprint)
+    else:
+        outputs, form = _take_apart(actx, result, tape, guards)
     captured = {id(each) for other in earlier for each in other.kept}
     guards.add_results([each for each in form.kept if id(each) not in captured])
     if effects.last is not None:

@@ -99,8 +99,7 @@ class RoutineCall:
 
     def check(self) -> None:
         """Refuse arguments that the routine does not take."""
-        if self._bound().get("out") is not None:
-            raise TypeError(f"{self.routine.name}() takes no out=: use the array that it returns")
+        self._bound()
 
     def run(self, function: Callable[..., object], values: Iterable[object]) -> object:
         """*function* of the arguments, with *values* in place of the operands."""

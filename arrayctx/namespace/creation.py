@@ -29,8 +29,8 @@ from arrayctx.namespace.routine import Table, routine
 from arrayctx.namespace.shape import broadcast_arrays, moveaxis, ravel
 from arrayctx.namespace.standard import Device
 
-# No result depends on the layout of an array in memory, so `order` has no effect here. The
-# context checks `device`, and does not pass it on.
+# No value depends on the layout of an array in memory, so `order` has no effect here: a mutable
+# context keeps track of it. The context checks `device`, and does not pass it on.
 Order = Literal["C", "F", "A", "K"] | None
 
 
@@ -322,10 +322,16 @@ def array(
     return build.reshape(result, (1,) * (operator.index(ndmin) - result.ndim) + result.shape)
 
 
-@routine(lambda a, dtype=None: np.array(a, dtype, order="C", ndmin=1), respell=_typed_list)
+@routine(respell=_typed_list)
 def ascontiguousarray(a: Table, dtype: DTypeLike | None = None) -> Node:
-    """A copy in C order, with at least one axis."""
+    """*a* in C order, with at least one axis. The OpenCL context always copies."""
     return array(a, dtype, copy=None, ndmin=1)
+
+
+@routine(respell=_typed_list)
+def asfortranarray(a: Table, dtype: DTypeLike | None = None) -> Node:
+    """Like :func:`ascontiguousarray`, in Fortran's order."""
+    return ascontiguousarray(a, dtype)
 
 
 @routine()

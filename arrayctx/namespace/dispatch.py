@@ -84,6 +84,8 @@ class Export(Generic[N_co]):
         if is_binary_ufunc(routine):
             for name in UFUNC_METHODS:
                 vars(function)[name] = functools.partial(_call_method, apply, routine, name)
+        if routine.ufunc and routine.is_elementwise:
+            vars(function)["at"] = functools.partial(call_at, apply, routine)
         vars(namespace).update(dict.fromkeys(self._names, function))
         return function
 
@@ -110,8 +112,24 @@ def _call_method(
     return invoke(apply, ufunc_method(routine, name), *args, **kwargs)
 
 
+def call_at(apply: Apply, routine: AnyRoutine, /, *args: object) -> None:
+    """The method ``at`` of a ufunc."""
+    from arrayctx.namespace.writing import ufunc_at
+
+    ufunc_at(apply, routine, *args)
+
+
 def invoke(apply: Apply, routine: AnyRoutine, /, *args: object, **kwargs: object) -> object:
     """Call *routine* on the context that *apply* stands for."""
+    if len(args) > routine.out_position or (kwargs and ("out" in kwargs or "where" in kwargs)):
+        from arrayctx.namespace.writing import invoke_writing
+
+        return invoke_writing(apply, routine, args, kwargs)
+    return invoke_pure(apply, routine, *args, **kwargs)
+
+
+def invoke_pure(apply: Apply, routine: AnyRoutine, /, *args: object, **kwargs: object) -> object:
+    """The results of *routine*, which are written nowhere."""
     call = RoutineCall.of(routine, args, kwargs, functools.partial(invoke, apply, joining.stack))
     if kwargs or len(args) != len(call.operands) or len(args) < routine.required:
         call.check()

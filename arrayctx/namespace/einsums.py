@@ -24,6 +24,7 @@ def _numpy_einsum(
     subscripts: str,
     /,
     *operands: HostArray,
+    out: None = None,
     dtype: DTypeLike | None = None,
     casting: Casting = "safe",
     optimize: object = None,

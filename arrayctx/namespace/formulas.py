@@ -81,13 +81,13 @@ def _is_infinite(x: Node, infinity: float) -> Node:
 
 
 @routine(on_scalars=True)
-def isposinf(x: Node) -> Node:
+def isposinf(x: Node, out: None = None) -> Node:
     """Where *x* is positive infinity."""
     return _is_infinite(x, math.inf)
 
 
 @routine(on_scalars=True)
-def isneginf(x: Node) -> Node:
+def isneginf(x: Node, out: None = None) -> Node:
     """Where *x* is negative infinity."""
     return _is_infinite(x, -math.inf)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Collection, Iterator, Mapping
 from types import MethodType
 from typing import TYPE_CHECKING, ClassVar, Self, TypeVar, cast
@@ -15,17 +16,35 @@ from arrayctx.core.shapes import Shape, ShapeLike
 from arrayctx.graph import Node
 from arrayctx.namespace import indexing, pointwise
 from arrayctx.namespace.call import AnyRoutine, forbids_copy
-from arrayctx.namespace.dispatch import UFUNC_METHODS, Export, invoke, is_binary_ufunc, ufunc_method
+from arrayctx.namespace.dispatch import (
+    UFUNC_METHODS,
+    Export,
+    call_at,
+    invoke,
+    is_binary_ufunc,
+    ufunc_method,
+)
 from arrayctx.namespace.joining import same_kind_cast
 from arrayctx.namespace.names import FFTNamespace, LinalgNamespace, Namespace, lacking
 from arrayctx.namespace.routine import routine
 from arrayctx.namespace.standard import API_VERSIONS, DLPACK_HOST, Device, require_device
 from arrayctx.typing import Array
 
+if TYPE_CHECKING:
+    from arrayctx.namespace.memory import Flat
+
 ArrayT = TypeVar("ArrayT", bound="ArrayMethods")
 
 _SUBMODULES: dict[str, type] = {"fft": FFTNamespace, "linalg": LinalgNamespace}
 _POWER = Export(pointwise.power_operator)
+
+
+def immutable_error(what: str, instead: str) -> TypeError:
+    """The error for *what*, which only a mutable array can do."""
+    return TypeError(
+        f"{what} needs a mutable array, and this one is immutable. Make a lazy context with "
+        f"mutable=True, or {instead}."
+    )
 
 
 @routine(None)
@@ -103,7 +122,6 @@ class ArrayMethods:
         def shape(self) -> Shape: ...
         @property
         def dtype(self) -> DType: ...
-        def __setitem__(self, index: object, value: object) -> None: ...
 
     def _namespace(self) -> Namespace:
         raise NotImplementedError
@@ -115,6 +133,14 @@ class ArrayMethods:
     def _is_on_host(self) -> bool:
         """Whether NumPy can read the entries where they are."""
         return False
+
+    @property
+    def _is_mutable(self) -> bool:
+        return False
+
+    def _memory(self) -> tuple[object, HostArray]:
+        """What owns a mutable array's memory, and a model of how the array lies in that."""
+        raise NotImplementedError
 
     def _exported(self, purpose: str, writeable: bool = False) -> HostArray:
         """The entries, in their own memory if that is the host's, and else as a copy."""
@@ -173,6 +199,9 @@ class ArrayMethods:
     def __getitem__(self, index: object) -> Self:
         return self._call(indexing.getitem, self, index)
 
+    def __setitem__(self, index: object, value: object) -> None:
+        raise immutable_error("x[index] = value", "write x = actx.np.at(x)[index].set(value)")
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a 0-d array has no len(), and cannot be iterated over")
@@ -206,11 +235,32 @@ class ArrayMethods:
 
     def sort(self, axis: int = -1, *args: object, **kwargs: object) -> None:
         """Sort in place, which only a mutable array can do."""
-        try:
-            self[...] = self._call(Namespace.sort.routine, self, axis, *args, **kwargs)
-        except TypeError as error:
-            error.add_note("For a sorted copy, write actx.np.sort(x).")
-            raise
+        if not self._is_mutable:
+            raise immutable_error("x.sort()", "write x = actx.np.sort(x)")
+        self[...] = self._call(Namespace.sort.routine, self, operator.index(axis), *args, **kwargs)
+
+    def fill(self, value: object) -> Self | None:
+        """Set every entry of a mutable array to *value*."""
+        if not self._is_mutable:
+            raise immutable_error("x.fill()", "write x = actx.np.full_like(x, value)")
+        if Namespace.ndim(value):
+            raise ValueError("fill() takes one number")
+        self[...] = value
+        return None
+
+    def put(self, indices: object, values: object, mode: str = "raise") -> None:
+        """Write *values* at some positions among the flattened entries."""
+        self._call(Namespace.put.routine, self, indices, values, mode)
+
+    @property
+    def flat(self) -> Flat:
+        from arrayctx.namespace.memory import Flat
+
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, values: object) -> None:
+        self.flat[:] = values
 
     def astype(
         self,
@@ -225,7 +275,9 @@ class ArrayMethods:
             raise TypeError(
                 f"cannot cast {self.dtype} to {np.dtype(dtype)} by the rule {casting!r}"
             )
-        return self._call(Namespace.astype.routine, self, dtype, copy=copy)
+        if order == "K" or not self.shape:
+            return self._call(Namespace.astype.routine, self, dtype, copy=copy)
+        return self._call(Namespace.asarray.routine, self, dtype, order, copy=copy or None)
 
     def conj(self) -> Self:
         """The complex conjugate."""
@@ -235,7 +287,7 @@ class ArrayMethods:
 
     def copy(self, order: str = "C") -> Self:
         """An array with the same entries that shares no memory with this one."""
-        return self._call(Namespace.copy.routine, self)
+        return self._call(Namespace.copy.routine, self, order)
 
     def flatten(self, order: str = "C") -> Self:
         """A copy of the entries as a vector."""
@@ -243,7 +295,10 @@ class ArrayMethods:
 
     def reshape(self, *shape: ShapeLike, order: str = "C", copy: bool | None = None) -> Self:
         """The entries under another shape, given as a tuple or as separate lengths."""
-        new, keywords = shape[0] if len(shape) == 1 else shape, {"copy": True} if copy else {}
+        new, keywords = (
+            shape[0] if len(shape) == 1 else shape,
+            {} if copy is None else {"copy": copy},
+        )
         return self._call(Namespace.reshape.routine, self, new, order, **keywords)
 
     def transpose(self, *axes: ShapeLike | None) -> Self:
@@ -264,9 +319,24 @@ class ArrayMethods:
     def real(self) -> Self:
         return self._call(Namespace.real.routine, self)
 
+    @real.setter
+    def real(self, values: object) -> None:
+        self._set_part("real", values)
+
     @property
     def imag(self) -> Self:
         return self._call(Namespace.imag.routine, self)
+
+    @imag.setter
+    def imag(self, values: object) -> None:
+        self._set_part("imag", values)
+
+    def _set_part(self, name: str, values: object) -> None:
+        from arrayctx.namespace.overwriting import set_part
+
+        if not self._is_mutable:
+            raise immutable_error(f"x.{name} = values", "compute a new array")
+        self._call(set_part, self, values, name)
 
     # Conversions to Python, which wait for the value
 
@@ -320,17 +390,22 @@ class ArrayMethods:
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, /, *inputs: object, **kwargs: object
     ) -> object:
-        if not all(_is_operand(each) or isinstance(each, np.ndarray) for each in inputs):
+        operands = inputs[::2] if method == "at" else inputs
+        if not all(_is_operand(each) or isinstance(each, np.ndarray) for each in operands):
             return NotImplemented
-        if "out" in kwargs:
+        name, routine = ufunc.__name__, _routine_named(Namespace, ufunc.__name__)
+        targets = inputs[:1] if method == "at" else cast("tuple[object]", kwargs.get("out", ()))
+        if any(isinstance(each, np.ndarray) for each in targets):
             raise TypeError(
-                f"{ufunc.__name__}() cannot write into an existing array here, as out= does, or += "
+                f"{name}() cannot write into an existing array here, as out= does, or += "
                 "on a NumPy array. Use its result, and move arrays with actx.from_numpy(x) or "
                 "actx.to_numpy(x)."
             )
-        name, routine = ufunc.__name__, _routine_named(Namespace, ufunc.__name__)
-        if method == "at":
-            raise TypeError(f"{name}.at() changes an array in place: use actx.np.at(x)[index]")
+        if targets and not routine:
+            raise TypeError(lacking(Namespace, name))
+        if routine and method == "at":
+            call_at(self._namespace()._apply, routine, *inputs)
+            return None
         if routine and method != "__call__":
             has_method = method in UFUNC_METHODS and is_binary_ufunc(routine)
             name, routine = (
@@ -352,6 +427,10 @@ class ArrayMethods:
             return function(np.broadcast_to(self.dtype.type(0), self.shape), *args[1:], **kwargs)
         if function in (np.result_type, np.can_cast):
             return getattr(Namespace, function.__name__)(*args, **kwargs)
+        if function in (np.shares_memory, np.may_share_memory) and all(
+            isinstance(each, ArrayMethods) and each._is_mutable for each in args[:2]
+        ):
+            return getattr(Namespace, function.__name__)(*args[:2])
         owner = _SUBMODULES.get(function.__module__.removeprefix("numpy.").split(".")[0], Namespace)
         if routine := _routine_named(owner, function.__name__):
             return self._call(routine, *args, **kwargs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+from functools import cached_property
 from typing import TYPE_CHECKING, Generic, NoReturn, Protocol, TypeVar, cast
 
 import numpy
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
         lookups,
         matrices,
         moments,
+        overwriting,
         products,
         quantiles,
         random,
@@ -63,6 +65,7 @@ else:
     lookups = DeferredRoutines("lookups")
     matrices = DeferredRoutines("matrices")
     moments = DeferredRoutines("moments")
+    overwriting = DeferredRoutines("overwriting")
     products = DeferredRoutines("products")
     quantiles = DeferredRoutines("quantiles")
     random = DeferredRoutines("random")
@@ -96,6 +99,7 @@ class Owner(Protocol):
 
     @property
     def _device(self) -> Device: ...
+    def is_array_type(self, obj: object) -> bool: ...
     def _from_dlpack(self, array: object, copy: bool | None) -> object: ...
 
 
@@ -207,6 +211,27 @@ class Namespace(_Incomplete):
         """Start an update of a copy of *x*, as in ``at(x)[0].set(1.0)``."""
         return At(self._apply, x)
 
+    @cached_property
+    def ndarray(self) -> type:
+        """Makes an array as ``empty`` does. All arrays of the context are instances of it."""
+        from arrayctx.namespace.memory import array_class
+
+        return array_class(self)
+
+    @staticmethod
+    def shares_memory(a: object, b: object, /) -> builtins.bool:
+        """Whether two mutable arrays have an entry in common."""
+        from arrayctx.namespace.memory import overlap
+
+        return overlap(numpy.shares_memory, a, b)
+
+    @staticmethod
+    def may_share_memory(a: object, b: object, /) -> builtins.bool:
+        """Whether the spans of memory of two mutable arrays overlap."""
+        from arrayctx.namespace.memory import overlap
+
+        return overlap(numpy.may_share_memory, a, b)
+
     @property
     def mgrid(self) -> Grid:
         """Coordinates on a grid, as in ``x, y = mgrid[0:4, 0:1:5j]``."""
@@ -247,6 +272,7 @@ class Namespace(_Incomplete):
     copy = Export(creation.copy)
     astype = Export(creation.astype)
     ascontiguousarray = Export(creation.ascontiguousarray)
+    asfortranarray = Export(creation.asfortranarray)
     identity = Export(matrices.identity)
     tri = Export(matrices.tri)
     diag = Export(matrices.diag)
@@ -484,6 +510,12 @@ class Namespace(_Incomplete):
     searchsorted = Export(indexing.searchsorted)
     digitize = Export(lookups.digitize)
     isin = Export(lookups.isin)
+
+    # Writing in place
+    copyto = Export(overwriting.copyto)
+    fill_diagonal = Export(overwriting.fill_diagonal)
+    put = Export(overwriting.put)
+    putmask = Export(overwriting.putmask)
 
     # Sorting and counting
     sort = Export(sorting.sort)

@@ -269,6 +269,7 @@ def cumulative_sum(
     *,
     axis: SupportsIndex | None = None,
     dtype: DTypeLike | None = None,
+    out: None = None,
     include_initial: bool = False,
 ) -> Node:
     """The running sum along an axis, which may start with zero."""
@@ -282,6 +283,7 @@ def cumulative_prod(
     *,
     axis: SupportsIndex | None = None,
     dtype: DTypeLike | None = None,
+    out: None = None,
     include_initial: bool = False,
 ) -> Node:
     """The running product along an axis, which may start with one."""

@@ -7,6 +7,7 @@ nodes and runs the function, at once or later; all other arguments reach it unch
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -65,6 +66,8 @@ class Routine(Handle, Generic[P, R_co]):
     collapse: Literal["flatten", "add", "logical_and"] | None = None
     #: Translates a form of call that the annotations cannot describe.
     respell: Respelling | None = None
+    #: Whether a call writes the result to its first argument, and returns None.
+    in_place: bool = False
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -74,6 +77,34 @@ class Routine(Handle, Generic[P, R_co]):
     def required(self) -> int:
         """How many parameters have no default."""
         return sum(p.default is p.empty for p in self.signature.parameters.values())
+
+    @cached_property
+    def ufunc(self) -> np.ufunc | None:
+        """NumPy's function of this name, if that is a ufunc."""
+        found = vars(np).get(self.name)
+        return found if isinstance(found, np.ufunc) else None
+
+    @cached_property
+    def is_elementwise(self) -> bool:
+        """Whether it broadcasts its result to ``out``, and takes ``where`` for where to write."""
+        if self.ufunc is not None:
+            return self.ufunc.signature is None
+        return self.name in ("clip", "erf", "erfc", "lgamma")
+
+    @cached_property
+    def takes_out(self) -> bool:
+        return self.is_elementwise or bool(self.ufunc) or "out" in self.signature.parameters
+
+    @cached_property
+    def out_position(self) -> int:
+        """How many positional arguments come before any that is written to."""
+        if self.in_place:
+            return 0
+        if (out := self.signature.parameters.get("out")) and out.kind < out.VAR_POSITIONAL:
+            return list(self.signature.parameters).index("out")
+        if self.ufunc is not None:
+            return self.ufunc.nin
+        return 1 if self.is_elementwise else sys.maxsize
 
     @cached_property
     def _roles(self) -> tuple[Mapping[int | str, Role | None], Role | None]:
@@ -105,13 +136,14 @@ def routine(
     on_scalars: bool = False,
     collapse: Literal["flatten", "add", "logical_and"] | None = None,
     respell: Respelling | None = None,
+    in_place: bool = False,
 ) -> Callable[[Callable[P, R]], Routine[P, R]]:
     """Make a :class:`Routine`. By default, NumPy's function of the same name is its twin."""
 
     def decorate(build: Callable[P, R]) -> Routine[P, R]:
         name = build.__name__.removesuffix("_")
         twin = getattr(np, name) if numpy == "same" else numpy
-        return Routine(name, build, twin, weak, views, on_scalars, collapse, respell)
+        return Routine(name, build, twin, weak, views, on_scalars, collapse, respell, in_place)
 
     return decorate
 

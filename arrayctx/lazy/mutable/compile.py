@@ -6,80 +6,94 @@ call donates those, and stores their new values back.
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, ParamSpec, TypeVar, cast
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, ParamSpec, TypeVar, cast
 from weakref import ref
 
-from arrayctx.compiled import CompileOptions
-from arrayctx.containers.trees import flatten_tree, unflatten_tree
+from arrayctx.containers.trees import flatten_tree
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph import Input
+from arrayctx.graph import Input, Node
 from arrayctx.lazy import tracing
-from arrayctx.lazy.arguments import Arguments
+from arrayctx.lazy.arguments import Arguments, Role, accepted
 from arrayctx.lazy.array import LazyArray
-from arrayctx.lazy.compile import TracedFunction
+from arrayctx.lazy.compile import Match, TracedFunction
 from arrayctx.lazy.mutable.handles import (
+    PLAIN,
     ArrayView,
+    Traits,
     base_of,
     cell_of,
     may_overlap,
+    note_read,
+    noting_reads,
     path_of,
-    require_writeable,
-    take_value,
+    release_views,
+    take_buffer,
+    traits_of,
 )
 from arrayctx.lazy.mutable.lenses import Path, Window
-from arrayctx.lazy.mutable.semantics import captures
-from arrayctx.lazy.numbers import LazyNumber
+from arrayctx.lazy.numbers import GraphNumber, LazyNumber
 from arrayctx.lazy.results import ResultForm
-from arrayctx.util.caching import Handle
-from arrayctx.util.signatures import Signature
-
-if TYPE_CHECKING:
-    from arrayctx.lazy.context import LazyArrayContext
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
 class _Alias(NamedTuple):
-    """A result that shares memory with an argument or with another result."""
+    """A result that shares memory with an argument, a captured array or another result."""
 
-    #: The position of its base among the arguments' arrays, and then the bases that are shared.
+    #: The position of its base among the arguments' arrays, the shared bases and the captured.
     base: int
-    #: None if it is that array itself.
+    #: None if it is that array itself. Its shifts are only marks: their values are outputs.
     path: Path | None
     spec: ArraySpec
 
 
-@dataclass(frozen=True, eq=False)
-class _Footprint(Handle):
-    """What a traced call did besides giving a result."""
+@dataclass
+class Footprint:
+    """What a traced call did besides giving a result.
 
+    The program's outputs are the arrays of the result, the new values of arguments, the bases that
+    several results share, and the shifts of aliases.
+    """
+
+    #: How many arrays the result has.
+    results: int = 0
     #: The positions among the arguments' arrays of those that it wrote to.
-    written: tuple[int, ...]
-    #: By position among the leaves of the result.
-    aliases: Mapping[int, _Alias]
+    written: tuple[int, ...] = ()
+    #: Those for which it matters whether they overlap any other array.
+    sensitive: tuple[int, ...] = ()
+    shared: int = 0
+    #: Both by position among the outputs.
+    aliases: dict[int, _Alias] = field(default_factory=dict)
+    traits: dict[int, Traits] = field(default_factory=dict)
+    #: The captured bases that it returns, or returns views of.
+    returned: Sequence[LazyArray] = ()
     #: The arrays from outside that it read, each with its version.
-    captured: Sequence[tuple[ref[LazyArray], int]]
+    captured: Sequence[tuple[ref[LazyArray], int]] = ()
 
-    @classmethod
-    def of(cls, form: ResultForm) -> _Footprint:
-        return cast(_Footprint, form.plain[0])
+    @staticmethod
+    def of(form: ResultForm) -> Footprint:
+        assert form.footprint is not None
+        return form.footprint
 
     def is_stale(self) -> bool:
-        living = ((base(), version) for base, version in self.captured)
         return any(
-            base is not None and cell_of(base).version != version for base, version in living
+            (base := held()) is not None and cell_of(base).version != version
+            for held, version in self.captured
         )
 
     def has_hazard(self, arrays: Sequence[LazyArray]) -> bool:
         """Whether a write would show in an array that the trace took for another."""
-        others = [*arrays, *(base() for base, _ in self.captured)]
+        others = [*arrays, *(base for held, _ in self.captured if (base := held()) is not None)]
+        if len({id(base_of(each)) for each in others}) == len(others):
+            return False
         return any(
-            k != at and other is not None and may_overlap(arrays[at], other)
-            for at in self.written
+            k != at and may_overlap(arrays[at], other)
+            for at in self.sensitive
             for k, other in enumerate(others)
         )
 
@@ -87,119 +101,206 @@ class _Footprint(Handle):
 class MutableFunction(TracedFunction[P, R]):
     """A call whose arguments overlap where it matters runs the function as it is."""
 
-    def __init__(
-        self,
-        actx: LazyArrayContext,
-        f: Callable[P, R],
-        signature: Signature,
-        options: CompileOptions,
-    ) -> None:
-        super().__init__(actx, f, signature, options)
-        self._recorded = self._pure
-
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if tracing.current.trace:
             return self.f(*args, **kwargs)
-        arguments = Arguments(self.actx, self._signature, args, kwargs)
-        match, arrays = self._program_for(arguments), arguments.arrays
-        if _Footprint.of(match[0].form).is_stale():
-            self.program_cache.discard(lambda each: _Footprint.of(each.form).is_stale())
-            match = self._program_for(arguments)
-        footprint = _Footprint.of(match[0].form)
-        if footprint.has_hazard(arrays):
+        if found := self._is_simple and not kwargs and self._look_up_flat(args):
+            match, values = found
+            footprint = Footprint.of(match[0].form)
+            arrays = [each for each in args if type(each) is LazyArray]
+            if self._is_ready(footprint, arrays):
+                for k in footprint.written:
+                    values[k] = None
+                    values[k] = self._given_up(arrays[k])
+                return self._finish(match, arrays, values)
+        arguments = self._arguments(args, kwargs)
+        match, arrays = self._current_program(arguments), arguments.arrays
+        footprint = Footprint.of(match[0].form)
+        if footprint.sensitive and footprint.has_hazard(arrays):
             return self.f(*args, **kwargs)
-        written = [k for k in footprint.written if not cell_of(base_of(arrays[k])).is_scalar]
-        for k in written:
-            require_writeable(arrays[k])
-        values = self._values_for(
-            match,
-            arguments,
-            [
-                k
-                for k in self._donated(arguments, match[0].form)
-                if k not in footprint.written or k in written
-            ],
-        )
-        for k in set(footprint.written) - set(written):
-            values[k] = self.actx._pipeline.duplicate(values[k], arrays[k].spec)
+        aliased = {alias.base for alias in footprint.aliases.values()}
+        donated = self._donated(arguments, match[0].form)
+        values = self._values_for(match, arguments, ())
+        for k in donated:
+            values[k] = None
+        # An array that is still needed, or is passed twice, stays with the caller.
+        uses = Counter(id(base_of(each)) for each in arrays)
+        for k in donated:
+            array, is_written = arrays[k], k in footprint.written
+            if is_written and path_of(array).lenses:
+                self.actx._evaluate([self.actx._thaw(array)])
+                values[k] = array._donate(self._signature.name)
+                cast(ArrayView, array).forget()
+            elif is_written:
+                values[k] = self._given_up(base_of(array))
+            elif k in aliased or uses[id(base_of(array))] > 1 or isinstance(array, ArrayView):
+                self.actx._evaluate([self.actx._thaw(array)])
+                values[k] = self.actx._pipeline.duplicate(array._value(), array.spec)
+            else:
+                values[k] = self._given_up(array)
+        return self._finish(match, arrays, values)
+
+    def _is_ready(self, footprint: Footprint, arrays: Sequence[LazyArray]) -> bool:
+        """Whether a program that was found by the specs of these bases alone will do."""
+        for each in arrays:
+            if (cell := getattr(each, "_cell", None)) is not None and cell.traits != PLAIN:
+                return False
+        if footprint.captured and footprint.is_stale():
+            return False
+        return not (footprint.sensitive and footprint.has_hazard(arrays))
+
+    def _given_up(self, base: LazyArray) -> object:
+        release_views(base)
+        self.actx._evaluate([base])
+        return base._donate(self._signature.name)
+
+    def _current_program(self, arguments: Arguments) -> Match:
+        match = self._program_for(arguments)
+        if not Footprint.of(match[0].form).is_stale():
+            return match
+        self.program_cache.discard(lambda each: Footprint.of(each.form).is_stale())
+        self._note_recompilation("an array that it captures has been written to")
+        return self._program_for(arguments)
+
+    def _finish(self, match: Match, arrays: Sequence[LazyArray], values: list[object]) -> R:
+        """Run the program, store what it writes, and build the result."""
+        traced, statics, numbers = match
+        footprint = Footprint.of(traced.form)
         try:
-            _, new, shared, result = cast(
-                "tuple[object, list[LazyArray], list[LazyArray], R]", self._run(match, values)
-            )
+            outputs = cast("list[LazyArray]", self._outputs(match, values))
         except BaseException:
-            for k in written:  # As in NumPy, they may have been changed in part.
-                take_value(arrays[k], LazyArray(self.actx, arrays[k].spec, None, values[k]))
+            for k in footprint.written:  # As in NumPy, they may have been changed in part.
+                self._store(arrays[k], LazyArray(self.actx, arrays[k].spec, None, values[k]))
             raise
-        for k, value in zip(footprint.written, new, strict=True):
-            if k in written:
-                take_value(arrays[k], value)
-        return _with_aliases(result, footprint.aliases, [*arrays, *shared])
+        for position, traits in footprint.traits.items():
+            cell_of(outputs[position]).traits = traits
+        count = footprint.results
+        if len(outputs) > count or footprint.aliases:
+            rest = iter(outputs[count:])
+            for k in footprint.written:
+                self._store(arrays[k], next(rest))
+            shared = [next(rest) for _ in range(footprint.shared)]
+            bases = [*arrays, *shared, *footprint.returned]
+            for position, (at, path, spec) in footprint.aliases.items():
+                outputs[position] = (
+                    bases[at] if path is None else _view(bases[at], path, spec, rest.__next__)
+                )
+            del outputs[count:]
+        return cast(R, traced.form.fill(self.actx, cast("list[object]", outputs), statics, numbers))
+
+    def _store(self, array: LazyArray, value: LazyArray) -> None:
+        if isinstance(array, ArrayView):
+            array._semantics_for("memory").store(array, value)
+        else:
+            take_buffer(array, value._buffer)
+
+    def _arguments(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Arguments:
+        arguments = super()._arguments(args, kwargs)
+        traits = list(map(traits_of, arguments.arrays))
+        if any(each != PLAIN for each in traits):
+            arguments.key = arguments.key, *traits
+        return arguments
+
+    def _novelty(self, arguments: Arguments) -> str | None:
+        reason = super()._novelty(arguments)
+        return (
+            "an array has another layout, or is a scalar or read-only" if reason == "" else reason
+        )
 
     def _donated(self, arguments: Arguments, form: ResultForm) -> tuple[int, ...]:
-        return tuple(sorted({*arguments.donated(), *_Footprint.of(form).written}))
+        return tuple(sorted({*arguments.donated(), *Footprint.of(form).written}))
 
-    def _pure(self, /, *args: P.args, **kwargs: P.kwargs) -> object:
-        """The footprint, the new values of arguments, the shared bases and the result."""
-        leaves, trace = flatten_tree((args, kwargs))[0], tracing.current.trace
+    def _recorded(self, arguments: Arguments) -> Callable[..., object]:
+        return functools.partial(self._pure, arguments)
+
+    def _pure(
+        self, arguments: Arguments, /, *args: P.args, **kwargs: P.kwargs
+    ) -> tracing.WithFootprint:
+        trace = tracing.current.trace
         given = [
-            x for x in leaves if type(x) is LazyArray and x._node and isinstance(x._node.op, Input)
+            x
+            for x in flatten_tree((args, kwargs))[0]
+            if type(x) in (LazyArray, GraphNumber) and _is_input(cast(LazyArray, x))
         ]
-        for each in given:
-            cell_of(each).home = trace
-        outer, captures.read = captures.read, {}
-        try:
+        stand_ins = cast("list[LazyArray]", given)
+        for stand_in, array in zip(stand_ins, arguments.arrays, strict=True):
+            cell = cell_of(stand_in)
+            cell.home, cell.traits = trace, traits_of(array)
+        with noting_reads() as read:
             result = self.f(*args, **kwargs)
-            aliases, shared = self._aliases(flatten_tree(result)[0], given)
-            read = captures.read
-        finally:
-            captures.read = outer
-        written = tuple(k for k, each in enumerate(given) if cell_of(each).version)
-        return (
-            _Footprint(written, aliases, list(read.values())),
-            [given[k] for k in written],
-            shared,
-            result,
+            arrays = self._arrays_in(result)
+            for each in arrays:
+                note_read(each)
+        cells = list(map(cell_of, stand_ins))
+        footprint = Footprint(
+            len(arrays),
+            tuple(k for k, cell in enumerate(cells) if cell.version),
+            tuple(k for k, cell in enumerate(cells) if cell.version or cell.is_compared),
+            captured=[(ref(x), cell_of(x).version) for x in read.values()],
         )
+        paths = [x[0] for each in arguments.each for x in each.described() if x[2] is Role.ARRAY]
+        outputs = {f"{paths[k]} as written #{k}": stand_ins[k].node for k in footprint.written}
+        extra = _note_aliases(footprint, arrays, stand_ins)
+        outputs |= {f"what results share #{k}": node for k, node in enumerate(extra)}
+        return tracing.WithFootprint(result, outputs, footprint)
 
-    def _aliases(
-        self, leaves: Sequence[object], given: Sequence[LazyArray]
-    ) -> tuple[dict[int, _Alias], list[LazyArray]]:
-        arrays = {
-            k: self.actx._thaw(x)
-            for k, x in enumerate(leaves)
-            if isinstance(x, LazyArray) and not isinstance(x, LazyNumber) and _is_static(path_of(x))
-        }
-        bases = [base_of(each) for each in arrays.values()]
-        counts = Counter(map(id, bases))
-        known = {id(each): each for each in given}
-        known |= {id(each): each for each in bases if counts[id(each)] > 1}
-        places = {key: position for position, key in enumerate(known)}
-        aliases = {
-            k: _Alias(places[id(base)], None if x is base else path_of(x), x.spec)
-            for (k, x), base in zip(arrays.items(), bases, strict=True)
-            if id(base) in known
-        }
-        return aliases, list(known.values())[len(given) :]
-
-
-def _is_static(path: Path) -> bool:
-    return not any(isinstance(lens, Window) and any(lens.shifts) for lens in path.lenses)
+    def _arrays_in(self, result: object) -> list[LazyArray]:
+        """Those that become outputs of the program."""
+        arrays = []
+        for leaf in self.actx._converted(flatten_tree(result)[0]):
+            try:
+                own = leaf if isinstance(leaf, LazyNumber) else accepted(self.actx, leaf)
+            except TypeError:  # It is static, or else the recording will say what is wrong.
+                continue
+            if isinstance(own, GraphNumber):
+                own = accepted(self.actx, own)
+            if isinstance(own, LazyArray) and (
+                isinstance(own, GraphNumber) or not isinstance(own, LazyNumber)
+            ):
+                arrays.append(own)
+        return arrays
 
 
-def _with_aliases(result: R, aliases: Mapping[int, _Alias], bases: Sequence[LazyArray]) -> R:
-    if not aliases:
-        return result
-    leaves, structure = flatten_tree(result)
-    for position, (at, inner, spec) in aliases.items():
-        path: Path | None = path_of(bases[at])
-        for lens in inner.lenses if inner else ():
-            path = path and path.then(lens)
-        if inner is None:
-            leaves[position] = bases[at]
-        elif path is not None:
-            is_writeable = path.is_writeable and inner.is_writeable
-            leaves[position] = view = ArrayView(
-                base_of(bases[at]), replace(path, is_writeable=is_writeable), spec
-            )
-            view.refresh()
-    return cast(R, unflatten_tree(structure, leaves))
+def _is_input(array: LazyArray) -> bool:
+    return array._node is not None and isinstance(array._node.op, Input)
+
+
+def _note_aliases(
+    footprint: Footprint, arrays: Sequence[LazyArray], stand_ins: Sequence[LazyArray]
+) -> list[Node]:
+    """Describe the *arrays* of a result. Return the shared bases and the shifts."""
+    trace = tracing.current.trace
+    mutable = {k: x for k, x in enumerate(arrays) if not traits_of(x).is_scalar}
+    bases = {id(base_of(x)): base_of(x) for x in mutable.values()}
+    for each in stand_ins:
+        bases.pop(id(each), None)
+    counts = Counter(id(base_of(x)) for x in mutable.values())
+    captured = [x for x in bases.values() if cell_of(x).home is not trace]
+    shared = [x for x in bases.values() if cell_of(x).home is trace and counts[id(x)] > 1]
+    places = {id(x): k for k, x in enumerate([*stand_ins, *shared, *captured])}
+    footprint.shared, footprint.returned = len(shared), captured
+    start = len(arrays) + len(footprint.written)
+    shifts: list[Node] = []
+    for k, array in [*enumerate(arrays), *enumerate(shared, start)]:
+        if k in mutable and (place := places.get(id(base_of(array)))) is not None:
+            path = array.path if isinstance(array, ArrayView) else None
+            footprint.aliases[k] = _Alias(place, path, array.spec)
+            shifts += path.shifts if path else ()
+        elif (traits := traits_of(array)) != PLAIN:
+            footprint.traits[k] = traits
+    return [*(x.node for x in shared), *shifts]
+
+
+def _view(
+    parent: LazyArray, inner: Path, spec: ArraySpec, next_shift: Callable[[], LazyArray]
+) -> ArrayView:
+    """The view of *parent* that *inner* was of its stand-in."""
+    path: Path | None = path_of(parent)
+    for lens in inner.lenses:
+        own = lens
+        if isinstance(lens, Window):
+            own = replace(lens, shifts=tuple(x and next_shift().node for x in lens.shifts))
+        path = path and path.then(own)
+    assert path is not None  # The stand-in had its layout.
+    is_writeable = path.is_writeable and inner.is_writeable
+    return ArrayView(base_of(parent), replace(path, is_writeable=is_writeable), spec)

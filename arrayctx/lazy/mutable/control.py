@@ -15,14 +15,23 @@ from arrayctx.control.tree_types import TreeType
 from arrayctx.core.errors import TracedValueError
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.control import TracedControlFlow
-from arrayctx.lazy.mutable.handles import WritesOutside, base_of, standing_in, write
+from arrayctx.lazy.mutable.handles import (
+    PLAIN,
+    WritesOutside,
+    base_of,
+    cell_of,
+    is_scalar_array,
+    snapshot,
+    standing_in,
+    write,
+)
 
 R = TypeVar("R")
 
 
 class MutableControlFlow(TracedControlFlow):
     def _loop(self, call: LoopCall) -> tuple[object, object]:
-        loop = super()._loop
+        loop, call = super()._loop, _with_arrays_kept(call)
 
         def attempt(
             bases: Sequence[LazyArray],
@@ -91,12 +100,25 @@ class MutableControlFlow(TracedControlFlow):
     ) -> tuple[object, list[LazyArray]]:
         """What *f* gives while *bases* have these *values*, and their values after that."""
         with standing_in(bases, [each.node for each in values]):
-            result = TreeType(f(*args), "result", "")
-            snapshots = [
-                self._actx._deferred(x.node) if isinstance(x, LazyArray) and not x.spec.weak else x
-                for x in result.first
-            ]
-            return result.build(snapshots), [self._actx._deferred(each.node) for each in bases]
+            return snapshot(f(*args)), snapshot(list(bases))
+
+
+def _with_arrays_kept(call: LoopCall) -> LoopCall:
+    """A 0-d array in the first carry is an array in each trip too, and not a scalar."""
+    places = [
+        k
+        for k, x in enumerate(call.carry.first)
+        if isinstance(x, LazyArray) and not x.ndim and not is_scalar_array(x)
+    ]
+
+    def step(counter: int, carry: object, row: object) -> tuple[object, object]:
+        leaves = TreeType(carry, "carry", "").first
+        for leaf in (leaves[k] for k in places):
+            if type(leaf) is LazyArray:
+                cell_of(leaf).traits = PLAIN
+        return call.step(counter, carry, row)
+
+    return replace(call, step=step) if places else call
 
 
 def _with_writes(attempt: Callable[[Sequence[LazyArray]], tuple[R, Sequence[LazyArray]]]) -> R:

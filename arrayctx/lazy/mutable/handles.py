@@ -2,21 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar, cast
+from weakref import WeakValueDictionary
 
+import numpy as np
+
+from arrayctx.control.tree_types import TreeType
+from arrayctx.core.dtypes import HostArray
 from arrayctx.core.errors import TracedValueError
-from arrayctx.core.shapes import contiguous_strides
+from arrayctx.core.shapes import Shape, contiguous_strides
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node
 from arrayctx.graph.primitives import Trace
 from arrayctx.lazy import tracing
 from arrayctx.lazy.array import DEFERRED, LazyArray
 from arrayctx.lazy.mutable.lenses import Path
+from arrayctx.lazy.numbers import LazyNumber
+
+T = TypeVar("T")
 
 
-@dataclass
+class Traits(NamedTuple):
+    """What decides, besides its spec, how an array behaves under views and writes."""
+
+    #: The strides that it would have in NumPy, in entries, unless those are of C order.
+    strides: tuple[int, ...] | None = None
+    #: Whether it stands for one of NumPy's scalars, which cannot be changed.
+    is_scalar: bool = False
+    is_writeable: bool = True
+
+
+PLAIN, SCALAR = Traits(), Traits(is_scalar=True)
+
+
+@dataclass(slots=True)
 class Cell:
     """What is known of a base besides its value."""
 
@@ -24,20 +47,26 @@ class Cell:
     home: Trace | None = None
     #: How often it has been written to.
     version: int = 0
-    #: The strides that it would have in NumPy, unless those are of C order.
-    strides: tuple[int, ...] | None = None
-    #: Whether it stands for one of NumPy's scalars, which cannot be changed.
-    is_scalar: bool = False
+    traits: Traits = PLAIN
+    #: Whether anybody has asked what it shares its memory with.
+    is_compared: bool = False
+    #: Its views from outside any trace, by their ids. Their caches would keep old values alive.
+    views: WeakValueDictionary[int, ArrayView] | None = None
 
 
 class ArrayView(LazyArray):
     """Its own node or buffer is only a cache, of one version of its base."""
 
-    __slots__ = ("_version", "base", "path")
+    __slots__ = ("_version", "owner", "path")
 
-    def __init__(self, base: LazyArray, path: Path, spec: ArraySpec) -> None:
-        super().__init__(base._context, spec, None)
-        self.base, self.path, self._version = base, path, -1
+    def __init__(self, owner: LazyArray, path: Path, spec: ArraySpec) -> None:
+        super().__init__(owner._context, spec, None)
+        self.owner, self.path, self._version = owner, path, -1
+        if tracing.current.trace is None:
+            if (cell := cell_of(owner)).views is None:
+                cell.views = WeakValueDictionary()
+            cell.views[id(self)] = self
+        self.refresh()
 
     @property
     def node(self) -> Node:
@@ -46,9 +75,74 @@ class ArrayView(LazyArray):
 
     def refresh(self) -> None:
         """Catch up with the base."""
-        if self._version != (version := cell_of(self.base).version):
+        owner = self.owner
+        if self._version == (version := cell_of(owner).version):
+            return
+        if self.path.lenses or owner._buffer is DEFERRED:
+            node = self.path.read(owner.node).with_spec(self.spec)
             self._version = version
-            self._context._give(self, self.path.read(self.base.node).with_spec(self.spec))
+            self._context._give(self, node)
+        else:
+            self._node, self._buffer, self._version = None, owner._value(), version
+
+    def forget(self) -> None:
+        """Let go of the base's value."""
+        self._node, self._buffer, self._version = None, DEFERRED, -1
+
+    def _evaluated(self, buffer: object) -> None:
+        super()._evaluated(buffer)
+        owner = self.owner
+        is_whole = not self.path.lenses and self._version == cell_of(owner).version
+        if is_whole and owner._buffer is DEFERRED:  # It differs in its tags at most.
+            owner._evaluated(buffer)
+
+    def _untraced(self, purpose: str) -> LazyArray:
+        self.refresh()
+        return super()._untraced(purpose)
+
+    def __str__(self) -> str:
+        self.refresh()
+        return super().__str__()
+
+
+class Flags:
+    """``x.flags``."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, array: LazyArray) -> None:
+        self._array = array
+
+    @property
+    def writeable(self) -> bool:
+        return path_of(self._array).is_writeable and not is_scalar_array(self._array)
+
+    @writeable.setter
+    def writeable(self, value: bool) -> None:
+        array = self._array
+        if value and not self.writeable:
+            raise ValueError("a read-only lazy array stays so: write to x.copy()")
+        if not value and isinstance(array, ArrayView):
+            array.path = replace(array.path, is_writeable=False)
+        elif not value:
+            cell_of(array).traits = cell_of(array).traits._replace(is_writeable=False)
+
+    @property
+    def owndata(self) -> bool:
+        return not isinstance(self._array, ArrayView)
+
+    @property
+    def c_contiguous(self) -> bool:
+        return path_of(self._array).model().flags.c_contiguous
+
+    @property
+    def f_contiguous(self) -> bool:
+        return path_of(self._array).model().flags.f_contiguous
+
+    def __getitem__(self, name: str) -> bool:
+        if not isinstance(getattr(Flags, name.lower(), None), property):
+            raise KeyError(name)
+        return bool(getattr(self, name.lower()))
 
 
 class WritesOutside(BaseException):
@@ -58,6 +152,39 @@ class WritesOutside(BaseException):
         self.base = base
 
 
+class _Watch(threading.local):
+    #: The bases that a traced function has read and that may outlive it, by their ids.
+    read: WeakValueDictionary[int, LazyArray] | None = None
+
+    def __init__(self) -> None:
+        #: For each trace that may write to arrays from outside: what makes one its own.
+        self.adopters: dict[int, Callable[[LazyArray], None]] = {}
+
+
+watch = _Watch()
+
+
+@contextmanager
+def noting_reads() -> Iterator[WeakValueDictionary[int, LazyArray]]:
+    """Collect what :func:`note_read` is told within this context."""
+    read: WeakValueDictionary[int, LazyArray] = WeakValueDictionary()
+    outer, watch.read = watch.read, read
+    try:
+        yield read
+    finally:
+        watch.read = outer
+        if outer is not None:
+            outer.update(read)
+
+
+def note_read(array: LazyArray) -> None:
+    if (read := watch.read) is not None:
+        base = base_of(array)
+        is_traced = base._node is not None and base._node.trace is not None
+        if not (is_traced and cell_of(base).home is tracing.current.trace):
+            read[id(base)] = base
+
+
 def cell_of(base: LazyArray) -> Cell:
     if (cell := getattr(base, "_cell", None)) is None:
         cell = base._cell = Cell()
@@ -65,45 +192,96 @@ def cell_of(base: LazyArray) -> Cell:
 
 
 def base_of(array: LazyArray) -> LazyArray:
-    return array.base if isinstance(array, ArrayView) else array
+    return array.owner if isinstance(array, ArrayView) else array
 
 
 def path_of(array: LazyArray) -> Path:
     if isinstance(array, ArrayView):
         return array.path
-    return Path((), array.shape, cell_of(array).strides or contiguous_strides(array.shape))
+    strides, _, is_writeable = cell_of(array).traits
+    return Path((), array.shape, strides or contiguous_strides(array.shape), 0, is_writeable)
+
+
+def traits_of(array: LazyArray) -> Traits:
+    """Those of a base that behaves as *array* does."""
+    if not isinstance(array, ArrayView):
+        return SCALAR if isinstance(array, LazyNumber) else cell_of(array).traits
+    return Traits(unless_plain(array.shape, array.path.strides), False, array.path.is_writeable)
+
+
+def unless_plain(shape: Shape, strides: Sequence[int]) -> tuple[int, ...] | None:
+    """*strides*, or None if they are as good as those of C order."""
+    pairs = zip(shape, strides, contiguous_strides(shape), strict=True)
+    return None if 0 in shape or all(n == 1 or a == b for n, a, b in pairs) else tuple(strides)
+
+
+def is_scalar_array(array: LazyArray) -> bool:
+    return not array.spec.shape and traits_of(array).is_scalar
+
+
+def model_of(array: LazyArray) -> HostArray:
+    """An array that lies as *array* does in its base, or as all of that if this is not known."""
+    known = base_of(array) if path_of(array).offset is None else array
+    return path_of(known).model(known.itemsize)
 
 
 def may_overlap(a: LazyArray, b: LazyArray) -> bool:
-    return base_of(a) is base_of(b) and path_of(a).may_overlap(path_of(b))
+    if base_of(a) is not base_of(b) or is_scalar_array(a):
+        return False
+    return bool(np.shares_memory(model_of(a), model_of(b)))
 
 
 def require_writeable(array: LazyArray) -> None:
     if not path_of(array).is_writeable:
-        raise ValueError("assignment destination is read-only: it is a broadcast or a diagonal")
+        raise ValueError(
+            "assignment destination is read-only, as broadcasts, diagonals, frozen arrays, those "
+            "of other libraries and the arguments of custom rules are. Write to a copy."
+        )
 
 
 def write(array: LazyArray, value: Node) -> None:
     """``array[...] = value``, which has its shape and dtype."""
-    require_writeable(array)
     base, trace = base_of(array), tracing.current.trace
     if trace is not None and cell_of(base).home is not trace:
         if trace.is_body:
             raise WritesOutside(base)
-        raise TracedValueError(
-            f"cannot write to this {base.spec} array while {trace.activity} {trace.name}(), which "
-            "has only captured it. Pass it as an argument, or write to a copy that is made inside."
-        )
-    _set(base, path_of(array).write(base.node, value) if array is not base else value)
+        if (adopt := watch.adopters.get(id(trace))) is None:
+            what = "mapped argument" if trace.activity == "mapping" else "argument"
+            raise TracedValueError(
+                f"cannot write to this {base.spec} array while {trace.activity} {trace.name}(), "
+                f"which has only captured it. Pass it as an array {what}, or write to a copy "
+                "that is made inside."
+            )
+        adopt(base)
+    if array is not base and path_of(array).lenses:
+        value = path_of(array).write(base.node, value)
+    _set(base, value)
 
 
-def take_value(array: LazyArray, source: LazyArray) -> None:
-    """``array[...] = source``. A base takes an evaluated value as it is."""
-    if isinstance(array, ArrayView) or source._buffer is DEFERRED:
-        write(array, source.node)
-    else:
-        array._evaluated(source._value())
-        cell_of(array).version += 1
+def take_buffer(base: LazyArray, buffer: object) -> None:
+    """Give *base* a new value that is evaluated."""
+    base._evaluated(buffer)
+    cell_of(base).version += 1
+    release_views(base)
+
+
+def release_views(base: LazyArray) -> None:
+    """Make the views of *base* let go of its value. They fetch it again when they need it."""
+    if views := cell_of(base).views:
+        for view in list(views.values()):
+            view.forget()
+
+
+def snapshot(tree: T) -> T:
+    """*tree* with arrays that keep their present values."""
+
+    def kept(leaf: object) -> object:
+        is_array = isinstance(leaf, LazyArray) and not isinstance(leaf, LazyNumber)
+        own = cast(LazyArray, leaf)
+        return own._context._deferred(own._context._thaw(own).node) if is_array else leaf
+
+    kind = TreeType(tree, "result", "")
+    return cast(T, kind.build(map(kept, kind.first)))
 
 
 @contextmanager
@@ -119,8 +297,10 @@ def standing_in(bases: Sequence[LazyArray], nodes: Sequence[Node]) -> Iterator[N
         for base, state in zip(bases, saved, strict=True):
             base._node, base._buffer, cell_of(base).home = state
             cell_of(base).version += 1
+            release_views(base)
 
 
 def _set(base: LazyArray, value: Node) -> None:
     cell_of(base).version += 1
+    release_views(base)
     base._context._give(base, value.with_spec(base.spec))

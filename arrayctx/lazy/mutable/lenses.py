@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.shapes import Shape
 from arrayctx.graph import Gather, Node, Pointwise, Reshape, View, build
 from arrayctx.graph.build import pointwise
 from arrayctx.graph.build.gathers import window_start
-from arrayctx.graph.build.pointwise import complex_of
 from arrayctx.graph.build.views import unit_steps, unviewed
+from arrayctx.namespace.memory import layout_model
+from arrayctx.namespace.overwriting import with_part
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,17 @@ class Window:
         return build.view(build.dynamic_slice(parent, starts, box), self.shape, below, self.steps)
 
     def write(self, parent: Node, value: Node) -> Node:
+        if self._is_diagonal():
+            positions = self.read(build.reshape(build.iota(parent.size), parent.shape))
+            flat = build.reshape(parent, (parent.size,))
+            return build.reshape(build.scatter(flat, positions, value, None, True), parent.shape)
         patch, region = unviewed(value, self.offsets, self.steps)
         starts = self._shifted([part.start for part in region])
         return build.dynamic_update(parent, patch, starts, [part.step for part in region])
+
+    def _is_diagonal(self) -> bool:
+        long_axes = [axis for axis, length in enumerate(self.shape) if length > 1]
+        return any(sum(bool(row[axis]) for row in self.steps) > 1 for axis in long_axes)
 
     def _shifted(self, starts: Sequence[int]) -> list[int | Node]:
         return [
@@ -90,8 +98,7 @@ class Part:
         return pointwise(self.name, parent)
 
     def write(self, parent: Node, value: Node) -> Node:
-        other = pointwise("imag" if self.name == "real" else "real", parent)
-        return complex_of(*((value, other) if self.name == "real" else (other, value)))
+        return with_part(parent, self.name, value)
 
 
 Lens: TypeAlias = Window | Reshaped | Part
@@ -103,7 +110,7 @@ class Path:
 
     lenses: tuple[Lens, ...]
     shape: Shape
-    #: In entries of the base. The offset is None if it is computed.
+    #: In entries of the view. The offset is None if it is computed.
     strides: tuple[int, ...]
     offset: int | None = 0
     is_writeable: bool = True
@@ -122,14 +129,22 @@ class Path:
             value = lens.write(parent, value)
         return value
 
+    @property
+    def shifts(self) -> list[Node]:
+        """The computed offsets of its windows."""
+        windows = [lens for lens in self.lenses if isinstance(lens, Window)]
+        return [shift for window in windows for shift in window.shifts if shift is not None]
+
     def then(self, lens: Lens) -> Path | None:
         """The view through one more lens, or None if NumPy would have to copy."""
         lenses = (*self.lenses, lens)
         if isinstance(lens, Part):
-            return replace(self, lenses=lenses)
+            offset = None if self.offset is None else 2 * self.offset + (lens.name == "imag")
+            strides = tuple(2 * each for each in self.strides)
+            return replace(self, lenses=lenses, strides=strides, offset=offset)
         if isinstance(lens, Reshaped):
             try:
-                strides = np.reshape(self.footprint(), lens.shape, copy=False).strides
+                strides = np.reshape(self.model(), lens.shape, copy=False).strides
             except ValueError:
                 return None
             return replace(self, lenses=lenses, shape=lens.shape, strides=strides)
@@ -141,19 +156,10 @@ class Path:
         offset = (self.offset or 0) + _dot(self.strides, lens.offsets) if is_known else None
         return replace(self, lenses=lenses, shape=lens.shape, strides=strides, offset=offset)
 
-    def footprint(self) -> HostArray:
-        """An array of bytes with this layout, to ask NumPy about. It must never be read."""
-        first = as_strided(_ORIGIN, (2,), (self.offset or 0,))[1:]
-        return as_strided(first, self.shape, self.strides)
-
-    def may_overlap(self, other: Path) -> bool:
-        """Whether two views of one base may have an entry in common."""
-        if self.offset is None or other.offset is None:
-            return True
-        return bool(np.shares_memory(self.footprint(), other.footprint()))
-
-
-_ORIGIN = np.zeros(1, np.uint8)
+    def model(self, itemsize: int = 1) -> HostArray:
+        """An array with this layout, to ask NumPy about. It must never be read."""
+        strides = tuple(itemsize * each for each in self.strides)
+        return layout_model(self.shape, strides, itemsize * (self.offset or 0), itemsize)
 
 
 def lenses_between(parent: Node, view: Node) -> list[Lens] | None:

@@ -2,53 +2,56 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Sequence
+import itertools
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING
-from weakref import ref
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
-from arrayctx.core.dtypes import is_scalar
-from arrayctx.core.shapes import contiguous_strides
+from arrayctx.containers.protocol import is_array_container
+from arrayctx.core.dtypes import HostArray, is_scalar
+from arrayctx.core.errors import TracedValueError
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph import Node, Pointwise
+from arrayctx.graph import Node
 from arrayctx.lazy import tracing
-from arrayctx.lazy.array import LazyArray
+from arrayctx.lazy.array import DEFERRED, LazyArray
+from arrayctx.lazy.mutable import patching
 from arrayctx.lazy.mutable.handles import (
+    PLAIN,
+    SCALAR,
     ArrayView,
+    Flags,
+    Traits,
     base_of,
     cell_of,
+    is_scalar_array,
+    model_of,
+    note_read,
     path_of,
     require_writeable,
+    take_buffer,
     write,
 )
+from arrayctx.lazy.mutable.layouts import LIKE, lies_in, order_of, strides_of
 from arrayctx.lazy.mutable.lenses import Path, lenses_between
-from arrayctx.lazy.numbers import LazyNumber
 from arrayctx.namespace import updates
-from arrayctx.namespace.call import RoutineCall
+from arrayctx.namespace.call import RoutineCall, copy_error, forbids_copy
+from arrayctx.namespace.dispatch import map_results
 from arrayctx.namespace.methods import ArrayMethods
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
 
-_READ_ONLY = {"broadcast_to", "diag", "diagonal"}
-_PARTS = {"real", "imag"}
+_READ_ONLY = {"broadcast_to", "diagonal", "diag"}
+#: These give views too, which the eager contexts that compile know nothing of.
+_ALSO_VIEWS = {"real", "imag", "einsum", "ascontiguousarray", "asfortranarray"}
+#: Each result of these is a view of the operand at its own position.
+_ONE_BY_ONE = {"broadcast_arrays", "atleast_1d", "atleast_2d", "atleast_3d"}
 #: These give the array itself, where they need not convert it.
-_CONVERSIONS = {"asarray", "array", "astype", *_PARTS}
+_CONVERSIONS = {"asarray", "array", "astype", "ascontiguousarray", "asfortranarray", "real"}
 #: A 0-d result of these is an array. That of any other function is a scalar.
-_ARRAY_MAKERS = {"zeros", "ones", "empty", "full", "asarray", "array", "copy", "where"}
-_LIKE = {"zeros_like", "ones_like", "empty_like", "full_like", "copy"}
-
-
-class _Captures(threading.local):
-    #: The version of each base from outside that the function being compiled has read, by its id.
-    read: dict[int, tuple[ref[LazyArray], int]] | None = None
-
-
-captures = _Captures()
+_ARRAY_MAKERS = {"zeros", "ones", "empty", "full", "where", "reshape", "broadcast_to", *LIKE}
 
 
 class Semantics:
@@ -58,107 +61,200 @@ class Semantics:
         self._actx = actx
 
     def made(self, array: LazyArray) -> LazyArray:
-        """*array* is new."""
+        """*array* is new. If it is computed and 0-d, it counts as a scalar."""
         if (trace := tracing.current.trace) is not None:
             cell_of(array).home = trace
+        if not array.spec.shape and array._buffer is DEFERRED:
+            cell_of(array).traits = SCALAR
         return array
 
     def used(self, array: LazyArray) -> None:
         """The value of *array* is about to be read."""
         if isinstance(array, ArrayView):
             array.refresh()
-        if captures.read is not None:
-            cell = cell_of(base := base_of(array))
-            if cell.home is None or not cell.home.active:
-                captures.read.setdefault(id(base), (ref(base), cell.version))
+        note_read(array)
 
-    def result(self, call: RoutineCall, node: Node) -> LazyArray:
-        """The array for one result of *call*."""
-        name = call.routine.name
-        operands = [x for x in call.operands if isinstance(x, LazyArray) and not _is_scalar(x)]
-        if call.routine.views or name in _PARTS:
-            for parent in operands if name == "broadcast_arrays" else operands[:1]:
-                if (view := self._view(call, parent, node)) is not None:
-                    return view
-        array = self._actx._deferred(node)
-        if not node.ndim:
-            cell_of(array).is_scalar = name not in _ARRAY_MAKERS | _LIKE
-        elif node.ndim > 1 and (strides := _strides(call, node, operands)) is not None:
-            cell_of(array).strides = strides
+    def protect(self, array: LazyArray) -> LazyArray:
+        """Make *array* read-only."""
+        Flags(array).writeable = False
         return array
 
     def is_scalar(self, array: LazyArray) -> bool:
         """Whether *array* stands for a number."""
-        return _is_scalar(array)
+        return is_scalar_array(array)
+
+    def writeable(self, array: object) -> LazyArray:
+        """*array* thawed. As on the NumPy context, one that is read-only is copied."""
+        own = self._actx._thaw(array)
+        return own if path_of(own).is_writeable else self._actx._deferred(own.node)
+
+    def with_own_operands(self, call: RoutineCall) -> RoutineCall:
+        """No write to a view of any other array would reach that, so such views are read-only."""
+        if not any(map(_is_other_array, call.operands)):
+            return call
+        thaw = self._actx._thaw
+        return call.on([self.protect(thaw(x)) if _is_other_array(x) else x for x in call.operands])
+
+    def results(self, call: RoutineCall, nodes: object) -> object:
+        """The arrays for the *nodes* that *call* has built."""
+        places = itertools.count() if call.routine.name in _ONE_BY_ONE else itertools.repeat(0)
+        return map_results(lambda node: self._result(call, node, next(places)), nodes)
 
     def retagged(self, array: LazyArray, spec: ArraySpec) -> LazyArray:
         """The same memory under other tags."""
-        if _is_scalar(array):
-            return array._with_spec(spec)
-        return _fresh(ArrayView(base_of(array), path_of(array), spec))
+        if not is_scalar_array(array):
+            return ArrayView(base_of(array), path_of(array), spec)
+        twin = array._with_spec(spec)
+        cell_of(twin).traits = SCALAR
+        return twin
+
+    def base(self, array: LazyArray) -> LazyArray | None:
+        return array.owner if isinstance(array, ArrayView) else None
+
+    def flags(self, array: LazyArray) -> Flags:
+        return Flags(array)
+
+    def place(self, array: LazyArray) -> tuple[object, HostArray]:
+        """See :meth:`ArrayMethods._memory`."""
+        if path_of(array).offset is None:
+            raise TracedValueError("what a view at a computed index shares is not known")
+        self.used(array)
+        cell_of(base_of(array)).is_compared = True
+        return object() if is_scalar_array(array) else base_of(array), model_of(array)
 
     def assign(self, array: LazyArray, index: object, value: object) -> None:
         """``array[index] = value``."""
-        if _is_scalar(array):
+        if is_scalar_array(array):
             raise TypeError(f"this {array.dtype} scalar does not support item assignment")
         require_writeable(array)
+        if is_array_container(value):
+            raise TypeError(f"cannot assign a {type(value).__name__} to the entries of an array")
         entries = index if isinstance(index, tuple) else (index,)
-        if not all(map(_is_basic, entries)):
+        if all(map(_is_basic, entries)):
+            target = array[entries if any(each is ... for each in entries) else (*entries, ...)]
+            if target.size and _is_same_view(target, value):  # As at the end of x[1:] += y.
+                return
+            source = array._call(updates.assigned, target, value)
+            if target.size:
+                self._settle(target, value)
+                self.store(target, source)
+        elif not self._patch_entries(array, entries, value):
             write(array, array._call(updates.update, array, index, value, None).node)
-            return
-        target = array[entries if any(each is ... for each in entries) else (*entries, ...)]
-        if not _is_same_view(target, value):  # As at the end of x[1:] += y.
-            write(target, array._call(updates.assigned, target, value).node)
 
     def update(self, array: LazyArray, result: LazyArray) -> LazyArray:
         """Finish an augmented assignment."""
-        if _is_scalar(array):
+        if is_scalar_array(array):
             return result
-        write(array, ArrayMethods._replace_by(array, result).node)
+        require_writeable(array)
+        source = ArrayMethods._replace_by(array, result)
+        self._settle(array, result)
+        self.store(array, source)
         return array
 
+    def store(self, array: LazyArray, source: LazyArray) -> None:
+        """``array[...] = source``, which has its shape and dtype."""
+        is_whole = not path_of(array).lenses and tracing.current.trace is None
+        if patching.is_small_window(array):
+            self._patcher.write_window(array, source)
+        elif is_whole and source._buffer is not DEFERRED:
+            take_buffer(base_of(array), source._value())
+        else:
+            write(array, source.node)
+
+    @cached_property
+    def _patcher(self) -> patching.Patcher:
+        return patching.Patcher(self._actx)
+
+    def _settle(self, target: LazyArray, value: object) -> None:
+        """Before a write in place, *value* must let go of any old entries that it is made of."""
+        if isinstance(value, LazyArray) and patching.is_small_window(target):
+            self._actx._ready([value])
+
+    def _patch_entries(self, array: LazyArray, index: tuple[object, ...], value: object) -> bool:
+        """Write in place at integer arrays, if they pick few entries of a large base."""
+        is_base, xp = not isinstance(array, ArrayView), self._actx.np
+        if not (is_base and patching.is_large(array) and all(map(_has_integers, index))):
+            return False
+        if patching.MIN_RATIO * (picked := array[index]).size > array.size:
+            return False
+        patch = array._call(updates.assigned, picked, value)
+        # A wrong index raises here, and leaves the array as it is.
+        self._actx._ready([picked, *([value] if isinstance(value, LazyArray) else [])])
+        self._patcher.write_entries(array, tuple(map(xp.asarray, index)), patch)
+        return True
+
+    def _result(self, call: RoutineCall, node: Node, place: int) -> LazyArray:
+        name = call.routine.name
+        parent = call.operands[place] if call.operands else None
+        if isinstance(parent, LazyArray) and not is_scalar_array(parent):
+            may_be_view = name in _ALSO_VIEWS or (call.routine.views and name != "assigned")
+            if may_be_view and (view := self._view(call, parent, node)) is not None:
+                return view
+            if name == "nan_to_num" and forbids_copy(call.argument("copy")):
+                return self.update(parent, self._actx._deferred(node))
+            if may_be_view and name != "astype" and forbids_copy(call.kwargs.get("copy")):
+                raise copy_error("its entries lie in another order")
+        array = self._actx._deferred(node)
+        if node.ndim > 1 and (strides := strides_of(call, node.shape)) is not None:
+            cell_of(array).traits = Traits(strides)
+        elif not node.ndim and name in _ARRAY_MAKERS and not _stays_scalar(name, parent):
+            cell_of(array).traits = PLAIN
+        is_zero = name == "imag" and isinstance(parent, LazyArray) and parent.dtype.kind != "c"
+        return self.protect(array) if is_zero else array
+
     def _view(self, call: RoutineCall, parent: LazyArray, node: Node) -> LazyArray | None:
-        name, lenses = call.routine.name, lenses_between(parent.node, node)
-        if (
-            lenses is None
-            or name == "assigned"
-            or (parent is not call.operands[0] and name != "broadcast_arrays")
-        ):
+        name = call.routine.name
+        if name == "getitem" and not _gives_a_view(call, node):
+            return None
+        if name in ("flip", "einsum") and (not node.ndim or len(call.operands) > 1):
+            return None
+        if name == "imag" and parent.dtype.kind != "c":
+            return None
+        if name not in ("real", "imag") and node.dtype != parent.dtype:
+            return None
+        if name in _CONVERSIONS and not lies_in(parent, order_of(call)):
+            return None
+        if name == "ravel" and not lies_in(parent, "F" if order_of(call) == "F" else "C"):
+            return None
+        if (lenses := lenses_between(parent.node, node)) is None:
             return None
         if name in _CONVERSIONS and not lenses:
             return parent
-        if name == "getitem" and not _gives_a_view(call, node):
-            return None
         path: Path | None = path_of(parent)
-        if name == "ravel" and not _is_contiguous(path_of(parent), call.argument("order")):
-            return None
         for lens in lenses:
             path = path and path.then(lens)
         if path is None:
             return None
-        if name in _READ_ONLY or any(
-            n > 1 and not step for n, step in zip(path.shape, path.strides, strict=True)
-        ):
+        repeats = any(n > 1 and not step for n, step in zip(path.shape, path.strides, strict=True))
+        if name in _READ_ONLY or repeats:
             path = replace(path, is_writeable=False)
-        return _fresh(ArrayView(base_of(parent), path, node.spec))
+        return ArrayView(base_of(parent), path, node.spec)
 
 
-def _fresh(view: ArrayView) -> ArrayView:
-    view.refresh()
-    return view
+def _is_other_array(operand: object) -> bool:
+    is_array = isinstance(operand, np.ndarray) or hasattr(operand, "spec")
+    return is_array and not isinstance(operand, LazyArray) and bool(getattr(operand, "shape", ()))
 
 
-def _is_scalar(array: LazyArray) -> bool:
-    if isinstance(array, ArrayView) or array.ndim:
-        return False
-    return isinstance(array, LazyNumber) or cell_of(array).is_scalar
+def _stays_scalar(name: str, operand: object) -> bool:
+    is_method = name in ("astype", "copy", "imag")
+    return is_method and isinstance(operand, LazyArray) and is_scalar_array(operand)
 
 
 def _is_basic(entry: object) -> bool:
+    """A 0-d array does not count, since it gives a copy."""
     if isinstance(entry, LazyArray):
-        return not entry.ndim and entry.dtype.kind in "iu"
+        return is_scalar_array(entry) and entry.dtype.kind in "iu"
     is_integer = is_scalar(entry) and np.asarray(entry).dtype.kind in "iu"
     return is_integer or entry is None or entry is ... or isinstance(entry, slice)
+
+
+def _has_integers(entry: object) -> bool:
+    if isinstance(entry, list):
+        return all(type(each) is int for each in entry) and bool(entry)
+    if isinstance(entry, LazyArray | np.ndarray | np.integer):
+        return entry.dtype.kind in "iu"
+    return type(entry) is int
 
 
 def _gives_a_view(call: RoutineCall, node: Node) -> bool:
@@ -172,30 +268,6 @@ def _gives_a_view(call: RoutineCall, node: Node) -> bool:
 
 
 def _is_same_view(a: LazyArray, b: object) -> bool:
-    return isinstance(b, ArrayView) and base_of(a) is b.base and path_of(a).lenses == b.path.lenses
-
-
-def _is_contiguous(path: Path, order: object) -> bool:
-    flags = path.footprint().flags
-    return flags.f_contiguous if order == "F" else flags.c_contiguous
-
-
-def _strides(
-    call: RoutineCall, node: Node, operands: Sequence[LazyArray]
-) -> tuple[int, ...] | None:
-    """Those of a new array. NumPy keeps the order in which the operands' axes lie in memory."""
-    order = call.argument("order") if "order" in call.routine.signature.parameters else None
-    if order == "F" and call.routine.name not in ("reshape", "ravel"):
-        return contiguous_strides(node.shape[::-1])[::-1]
-    follows = isinstance(node.op, Pointwise) or call.routine.name in _LIKE
-    paths = (
-        [path_of(x) for x in operands if x.shape == node.shape] if follows and order != "C" else []
-    )
-    if all(sorted(x.strides, key=abs, reverse=True) == list(x.strides) for x in paths):
-        return None
-    shape = [min(n, 2) for n in node.shape]
-    models = [as_strided(x.footprint(), shape, x.strides) for x in paths]
-    allocated = np.nditer([*models, None], ["zerosize_ok"]).operands[-1]
-    axes = sorted(range(node.ndim), key=lambda axis: -allocated.strides[axis])
-    strides = dict(zip(axes, contiguous_strides(tuple(node.shape[k] for k in axes)), strict=True))
-    return tuple(strides[axis] for axis in range(node.ndim))
+    if not isinstance(b, LazyArray) or base_of(a) is not base_of(b):
+        return False
+    return path_of(a).lenses == path_of(b).lenses
