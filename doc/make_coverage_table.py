@@ -56,7 +56,8 @@ empty cell means that the function has nothing to differentiate or to map.
 `broadcast_shapes`, `iscomplexobj` and `isrealobj`, which read no entries;
 [`from_dlpack`](interoperating.md); and the constants `e`, `pi`, `euler_gamma`, `inf`, `nan` and
 `newaxis`. Each ufunc of two operands has `outer`, `reduce` and `accumulate`, of which the table has
-a sample.
+a sample. The functions that write to an array, such as `copyto`, are in
+[Mutable arrays](mutable.md).
 """
 
 

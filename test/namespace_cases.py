@@ -146,6 +146,7 @@ SECTIONS = {
         indices((2, 3)); indices((2, 3), 'f4', True); indices(()); ix_(i, [1, 0]); ix_(j)
         mgrid[:2, 1:2:3j]; mgrid[1:7:2]; mgrid[0:1:4j]; mgrid[0:1:0.3, -1:2]; mgrid[:2,]
         mgrid[3:4:1j]; ogrid[:2, 0:1:3j]; ogrid[:3.0]; ogrid[4:0:-1, :0]; ascontiguousarray(m.T)
+        asfortranarray(m); asfortranarray(s, 'c16')
         ascontiguousarray(s, 'c16'); array(v, ndmin=3); array(2, ndmin=1); array(m, ndmin=1)
         atleast_1d(s); atleast_1d(s, m); atleast_2d(v); atleast_2d(2.0, t); atleast_3d(s, v, m, t)
         fliplr(t); fliplr(v); flipud(m); flipud(s); rot90(m); rot90(t, -1, (2, 0)); rot90(m, 2)

@@ -93,6 +93,7 @@ class Builder:
     def __init__(self, seed):
         self.seed, self.rng = seed, random.Random(seed)
         self.lines, self.names = [], {"i": np.int64(1)}
+        self.has_misfit = False
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -129,12 +130,18 @@ class Builder:
 
     def attempt(self, step):
         for _ in range(20):
+            self.has_misfit = False
             try:
                 name = self.pick()
                 line = step(name, self.names[name])
             except Unsuitable:
                 continue
-            if run_lines([line], self.names, np)[0] is None or self.chance(0.15):
+            (error,) = run_lines([line], self.names, np)
+            # Which of two faults in one line is named first is left open.
+            is_ambiguous = (self.has_misfit and error == "TypeError") or (
+                self.names[name].dtype == bool and not self.names[name].flags.writeable
+            )
+            if error is None or (self.chance(0.15) and not is_ambiguous):
                 self.lines.append(line)
                 return
 
@@ -209,7 +216,9 @@ class Builder:
             a = self.names[name]
             for form in ("", ".T", "[::-1]", "[1:]", "[:-1]", "[0]") if a.ndim and a.size else [""]:
                 shape = eval(f"a{form}", {"a": a}).shape
-                if shape == np.shape(target)[np.ndim(target) - len(shape) :] or self.chance(0.02):
+                fits = shape == np.shape(target)[np.ndim(target) - len(shape) :]
+                if fits or self.chance(0.02):
+                    self.has_misfit |= not fits
                     options += [name + form] * (1 + 2 * bool(shape))
         if not options or self.chance(0.25):
             return self.rng.choice(["2", "-1", "3", "0.5", "True", "np.float32(1.5)"])

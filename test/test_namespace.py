@@ -56,6 +56,7 @@ def test_typed_signatures_are_current():
 @pytest.mark.parametrize("backend", ALL)
 def test_coverage_table_has_every_function(backend):
     exported = {name for name in NAMES if isinstance(getattr(Namespace, name, None), Export)}
+    exported = {name for name in exported if not getattr(Namespace, name).routine.in_place}
     covered = {name for section in TABLES for name in all_yes(section, backend)}
     exported |= {f"fft.{name}" for name in np.fft.__all__}
     exported |= {f"linalg.{k}" for k in [*np.linalg.__all__, "solve_tridiagonal"] if k.islower()}

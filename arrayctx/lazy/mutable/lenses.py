@@ -11,7 +11,7 @@ import numpy as np
 
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.shapes import Shape
-from arrayctx.graph import Gather, Node, Pointwise, Reshape, View, build
+from arrayctx.graph import Einsum, Gather, Node, Pointwise, Reshape, View, build
 from arrayctx.graph.build import pointwise
 from arrayctx.graph.build.gathers import window_start
 from arrayctx.graph.build.views import unit_steps, unviewed
@@ -177,6 +177,9 @@ def _lens_of(node: Node) -> Lens | None:
     match node.op:
         case View(offsets, steps):
             return Window(node.shape, offsets, steps, (None,) * len(offsets))
+        case Einsum((labels,), output) if len(labels) == len(output):
+            zeros = (0,) * len(labels)
+            return Window(node.shape, zeros, unit_steps(labels, output), (None,) * len(labels))
         case Reshape():
             return Reshaped(node.shape)
         case Pointwise(function) if function.name in ("real", "imag"):
