@@ -73,6 +73,7 @@ class Stub:
         for position, p in enumerate(routine.signature.parameters.values()):
             text = p.annotation.replace("Sequence[Node]", "Iterable[Node]")
             text = "Node" if routine.respell and position == 0 else text
+            text = "Node | None" if p.name == "out" else text
             plain = p.default is p.empty or isinstance(p.default, int | float | str | tuple | None)
             parameters.append(
                 p.replace(
@@ -80,8 +81,16 @@ class Stub:
                     default=p.default if plain else _Text("..."),
                 )
             )
+        if routine.takes_out and "out" not in routine.signature.parameters:
+            out = inspect.Parameter("out", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None)
+            targets = _Text("Operand | tuple[Operand | None, ...] | None")
+            parameters.insert(1 + routine.out_position, out.replace(annotation=targets))
+        if routine.is_elementwise:
+            where = inspect.Parameter("where", inspect.Parameter.KEYWORD_ONLY, default=True)
+            parameters.append(where.replace(annotation=_Text("Operand")))
         # Where a keyword decides between one array and several, the default stands for both.
         returns = routine.signature.return_annotation.partition(" | ")[0]
+        returns = "None" if routine.in_place else returns
         signature = inspect.Signature(
             parameters, return_annotation=self.annotation(routine, returns, "Array")
         )
@@ -98,6 +107,7 @@ class Stub:
         yield from self.method("__call__", add, about=False)
         for name in UFUNC_METHODS:
             yield from self.method(name, ufunc_method(add, name))
+        yield "    def at(self, a: Operand, indices: object, b: Operand, /) -> None: ..."
 
     def namespace(self, bound: object) -> Iterator[str]:
         kind = type(bound)

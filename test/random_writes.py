@@ -6,6 +6,7 @@ same kind of error. All entries are small multiples of a power of two, so nothin
 
 import argparse
 import math
+import os
 import random
 import sys
 import time
@@ -354,6 +355,7 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the seed of the first program")
     parser.add_argument("--batch", type=int, default=50, help="programs to check together")
     options = parser.parse_args()
+    os.environ["ARRAYCTX_HOST_WORK"] = "0"
     actx = arrayctx.create_array_context(options.on, mutable=True)
     seeds = range(options.first, options.first + options.count)
     wrong, start = 0, time.perf_counter()

@@ -23,7 +23,7 @@ def assert_still_works(actx):
         (lambda xp, m, v: xp.sum(m, 2), np.exceptions.AxisError, "axis 2.*dimension 2"),
         (lambda xp, m, v: xp.at(m)[0].set(v), ValueError, r"\(4,\).*\(3,\)"),
         (lambda xp, m, v: xp.invert(v), TypeError, "invert"),
-        (lambda xp, m, v: xp.sum(v, out=v), TypeError, "takes no out="),
+        (lambda xp, m, v: xp.sum(v, out=1), TypeError, "writes to an array"),
         (lambda xp, m, v: xp.sum(v, dim=0), TypeError, r"sum\(a, axis=None.*'dim'"),
         (lambda xp, m, v: xp.add(v, "1"), TypeError, "not a str"),
         (lambda xp, m, v: xp.at(v).set(1), TypeError, "which entries"),

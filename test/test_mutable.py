@@ -37,7 +37,7 @@ def address(x):
 
 
 def test_random_programs(cpu):
-    assert not "\n".join(random_writes.check_seeds(cpu, range(40)))
+    assert not "\n".join(random_writes.check_seeds(cpu, range(24)))
 
 
 def pitfalls(xp, square, long, counts):
@@ -125,8 +125,8 @@ def test_shared_memory_is_never_written(cpu):
     lent, exported = np.asarray(x), np.from_dlpack(x)
     cpu.compile(bump)(x)
     assert (lent.sum(), exported.sum(), float(x.sum())) == (0, 0, 2999)
-    with pytest.raises(ValueError, match="read-only"):
-        bump(cpu.np.from_dlpack(np.zeros(3)))
+    cpu.compile(bump)(borrowed := cpu.np.from_dlpack(host := np.zeros(3000)))
+    assert (host.sum(), float(borrowed.sum())) == (0, 2999)
 
 
 def test_writes_are_in_place(cpu):

@@ -29,7 +29,7 @@ from arrayctx.jitting.script import Script
 from arrayctx.jitting.stand_ins import Unusable, type_of
 from arrayctx.jitting.tape import GuardedTape
 from arrayctx.lazy.array import LazyArray
-from arrayctx.lazy.mutable.handles import cell_of
+from arrayctx.lazy.mutable.handles import Traits, cell_of
 from arrayctx.util.caching import exact_key, is_constant
 
 #: An object's array of integers becomes static, if its entries are needed, up to this size.
@@ -234,7 +234,7 @@ class Session:
         cell.home = self.trace
         if not value.flags.c_contiguous:
             unit = 1 if any(each % own.itemsize for each in value.strides) else own.itemsize
-            cell.strides = tuple(each // unit for each in value.strides)
+            cell.traits = Traits(tuple(each // unit for each in value.strides))
         self.arrays.append(GivenArray(place, value, twin, node, order))
         return twin
 

@@ -11,7 +11,7 @@ from arrayctx.core.errors import TracedValueError
 from arrayctx.jitting.context import ON_THE_HOST
 from arrayctx.jitting.libraries import is_random
 from arrayctx.lazy.array import LazyArray, Unsized
-from arrayctx.lazy.mutable.handles import ArrayView, cell_of
+from arrayctx.lazy.mutable.handles import is_scalar_array
 from arrayctx.lazy.numbers import LazyNumber
 
 if TYPE_CHECKING:
@@ -23,8 +23,7 @@ def type_of(value: object) -> type:
     if isinstance(value, LazyNumber):
         return type(value._number)
     if isinstance(value, LazyArray):
-        is_scalar = not isinstance(value, ArrayView) and cell_of(value).is_scalar
-        return value.dtype.type if is_scalar else np.ndarray
+        return value.dtype.type if is_scalar_array(value) else np.ndarray
     if isinstance(value, TypeTwin):
         return type(value._real)
     return np.ndarray if isinstance(value, Unsized) else value.__class__

@@ -135,12 +135,6 @@ class LazyArrayContext(ArrayContext):
         """``array[...] = value``, for a lazy array or such a one."""
         cast(LazyArray, array)[...] = value
 
-    def _from_dlpack(self, array: object, copy: bool | None) -> object:
-        own = super()._from_dlpack(array, copy)
-        if self._semantics is not None and not (copy or isinstance(array, LazyArray)):
-            self._semantics.protect(cast(LazyArray, own))  # No write would reach the other library.
-        return own
-
     def _compiled(
         self, f: Callable[P, R], signature: Signature, options: CompileOptions
     ) -> TracedFunction[P, R]:

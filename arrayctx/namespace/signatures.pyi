@@ -52,79 +52,87 @@ class UniqueInverseResult(NamedTuple):
     inverse_indices: Array
 
 class BinaryUFunc(Protocol):
-    def __call__(self, x1: Operand, x2: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array: ...
+    def __call__(self, x1: Operand, x2: Operand, /, out: Operand | tuple[Operand | None,
+            ...] | None = None, *, dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array: ...
     def outer(self, A: Operand, B: Operand, /, *, dtype: DTypeLike | None = None) -> Array:
         """The function of each entry of *A* with each entry of *B*."""
     def reduce(self, /, array: Operand, axis: AxesLike = 0, dtype: DTypeLike | None = None,
-            out: None = None, keepdims: bool = False, initial: Operand | None = None,
+            out: Operand | None = None, keepdims: bool = False, initial: Operand | None = None,
             where: Operand | None = None) -> Array:
         """The entries along some axes, combined by the function."""
     def accumulate(self, /, array: Operand, axis: SupportsIndex = 0, dtype: DTypeLike | None = None,
-            out: None = None) -> Array:
+            out: Operand | None = None) -> Array:
         """The results so far of combining the entries along an axis."""
+    def at(self, a: Operand, indices: object, b: Operand, /) -> None: ...
 
 class FFTNamespace(names.FFTNamespace):
     def fft(self, /, a: Operand, n: SupportsIndex | None = None, axis: SupportsIndex = -1,
-            norm: Literal['backward', 'forward', 'ortho'] | None = None, out: None = None) -> Array:
+            norm: Literal['backward', 'forward', 'ortho'] | None = None,
+            out: Operand | None = None) -> Array:
         """The discrete Fourier transform along an axis, which is cropped or padded to *n*
         points."""
     def fft2(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
             axes: Sequence[SupportsIndex] | None = (-2, -1), norm: Literal['backward', 'forward',
-            'ortho'] | None = None, out: None = None) -> Array:
+            'ortho'] | None = None, out: Operand | None = None) -> Array:
         """The transform along several axes, by default the last two, with the lengths *s*."""
     def fftfreq(self, /, n: SupportsIndex, d: Operand | None = None, device: Device = None, *,
             dtype: DTypeLike | None = None) -> Array:
         """The frequencies of the modes of *n* points that are *d* apart, by default 1."""
     def fftn(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
             axes: Sequence[SupportsIndex] | None = None, norm: Literal['backward', 'forward',
-            'ortho'] | None = None, out: None = None) -> Array:
+            'ortho'] | None = None, out: Operand | None = None) -> Array:
         """The transform along several axes, by default all, with the lengths *s*."""
     def fftshift(self, /, x: Operand, axes: AxesLike = None) -> Array:
         """*x* with the zero frequency in the middle of some axes, by default of all."""
     def hfft(self, /, a: Operand, n: SupportsIndex | None = None, axis: SupportsIndex = -1,
-            norm: Literal['backward', 'forward', 'ortho'] | None = None, out: None = None) -> Array:
+            norm: Literal['backward', 'forward', 'ortho'] | None = None,
+            out: Operand | None = None) -> Array:
         """The real spectrum of a Hermitian signal, of which *a* is the first half."""
     def ifft(self, /, a: Operand, n: SupportsIndex | None = None, axis: SupportsIndex = -1,
-            norm: Literal['backward', 'forward', 'ortho'] | None = None, out: None = None) -> Array:
+            norm: Literal['backward', 'forward', 'ortho'] | None = None,
+            out: Operand | None = None) -> Array:
         """The inverse of :func:`fft`."""
     def ifft2(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
             axes: Sequence[SupportsIndex] | None = (-2, -1), norm: Literal['backward', 'forward',
-            'ortho'] | None = None, out: None = None) -> Array:
+            'ortho'] | None = None, out: Operand | None = None) -> Array:
         """The inverse of :func:`fft2`."""
     def ifftn(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
             axes: Sequence[SupportsIndex] | None = None, norm: Literal['backward', 'forward',
-            'ortho'] | None = None, out: None = None) -> Array:
+            'ortho'] | None = None, out: Operand | None = None) -> Array:
         """The inverse of :func:`fftn`."""
     def ifftshift(self, /, x: Operand, axes: AxesLike = None) -> Array:
         """The inverse of :func:`fftshift`."""
     def ihfft(self, /, a: Operand, n: SupportsIndex | None = None, axis: SupportsIndex = -1,
-            norm: Literal['backward', 'forward', 'ortho'] | None = None, out: None = None) -> Array:
+            norm: Literal['backward', 'forward', 'ortho'] | None = None,
+            out: Operand | None = None) -> Array:
         """The inverse of :func:`hfft`."""
     def irfft(self, /, a: Operand, n: SupportsIndex | None = None, axis: SupportsIndex = -1,
-            norm: Literal['backward', 'forward', 'ortho'] | None = None, out: None = None) -> Array:
+            norm: Literal['backward', 'forward', 'ortho'] | None = None,
+            out: Operand | None = None) -> Array:
         """The inverse of :func:`rfft`. Its length is even unless *n* says otherwise."""
     def irfft2(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
             axes: Sequence[SupportsIndex] | None = (-2, -1), norm: Literal['backward', 'forward',
-            'ortho'] | None = None, out: None = None) -> Array:
+            'ortho'] | None = None, out: Operand | None = None) -> Array:
         """The inverse of :func:`rfft2`. The last length is even unless *s* says otherwise."""
     def irfftn(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
             axes: Sequence[SupportsIndex] | None = None, norm: Literal['backward', 'forward',
-            'ortho'] | None = None, out: None = None) -> Array:
+            'ortho'] | None = None, out: Operand | None = None) -> Array:
         """The inverse of :func:`rfftn`. The last length is even unless *s* says otherwise."""
     def rfft(self, /, a: Operand, n: SupportsIndex | None = None, axis: SupportsIndex = -1,
-            norm: Literal['backward', 'forward', 'ortho'] | None = None, out: None = None) -> Array:
+            norm: Literal['backward', 'forward', 'ortho'] | None = None,
+            out: Operand | None = None) -> Array:
         """The modes of a real signal whose frequencies are not negative."""
     def rfft2(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
             axes: Sequence[SupportsIndex] | None = (-2, -1), norm: Literal['backward', 'forward',
-            'ortho'] | None = None, out: None = None) -> Array:
+            'ortho'] | None = None, out: Operand | None = None) -> Array:
         """:func:`fft2` of a real signal, with half of the modes along the last of the axes."""
     def rfftfreq(self, /, n: SupportsIndex, d: Operand | None = None, device: Device = None, *,
             dtype: DTypeLike | None = None) -> Array:
         """The frequencies of the modes that :func:`rfft` gives."""
     def rfftn(self, /, a: Operand, s: Sequence[SupportsIndex | None] | None = None,
             axes: Sequence[SupportsIndex] | None = None, norm: Literal['backward', 'forward',
-            'ortho'] | None = None, out: None = None) -> Array:
+            'ortho'] | None = None, out: Operand | None = None) -> Array:
         """:func:`fftn` of a real signal, with half of the modes along the last of the axes."""
 
 class LinalgNamespace(names.LinalgNamespace):
@@ -154,7 +162,8 @@ class LinalgNamespace(names.LinalgNamespace):
             Array, Array]:
         """The shortest *x* with the least ``norm(a @ x - b)``, the residuals, rank and singular
         values."""
-    def matmul(self, x1: Operand, x2: Operand, /) -> Array:
+    def matmul(self, x1: Operand, x2: Operand, /, out: Operand | tuple[Operand | None,
+            ...] | None = None) -> Array:
         """The matrix product. Leading axes broadcast."""
     def matrix_norm(self, x: Operand, /, *, keepdims: bool = False, ord: float | Literal['fro',
             'nuc'] | None = 'fro') -> Array:
@@ -166,7 +175,7 @@ class LinalgNamespace(names.LinalgNamespace):
         """How many singular values exceed *tol*, or *rtol* times the largest."""
     def matrix_transpose(self, x: Operand, /) -> Array:
         """*x* with its last two axes exchanged."""
-    def multi_dot(self, /, arrays: Iterable[Operand], *, out: None = None) -> Array:
+    def multi_dot(self, /, arrays: Iterable[Operand], *, out: Operand | None = None) -> Array:
         """The product of matrices, in the cheapest order. The first and last may be vectors."""
     def norm(self, /, x: Operand, ord: float | Literal['fro', 'nuc'] | None = None,
             axis: AxesLike = None, keepdims: bool = False) -> Array:
@@ -202,7 +211,8 @@ class LinalgNamespace(names.LinalgNamespace):
         """The *x* for which ``tensordot(a, x, x.ndim) == b``, once *a*'s *axes* are moved last."""
     def trace(self, x: Operand, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
         """The sum along a diagonal of the matrices in the last two axes."""
-    def vecdot(self, x1: Operand, x2: Operand, /, *, axis: SupportsIndex = -1) -> Array:
+    def vecdot(self, x1: Operand, x2: Operand, /, out: Operand | tuple[Operand | None,
+            ...] | None = None, *, axis: SupportsIndex = -1) -> Array:
         """The sum of ``conj(x1) * x2`` along one axis. The other axes broadcast."""
     def vector_norm(self, x: Operand, /, *, axis: AxesLike = None, keepdims: bool = False,
             ord: float = 2) -> Array:
@@ -231,35 +241,41 @@ class RandomNamespace(names.RandomNamespace):
 class Namespace(names.Namespace):
     fft: FFTNamespace
     linalg: LinalgNamespace
-    def abs(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def abs(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``absolute`` of each entry."""
-    def absolute(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def absolute(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``absolute`` of each entry."""
-    def acos(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def acos(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``arccos`` of each entry."""
-    def acosh(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def acosh(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``arccosh`` of each entry."""
     add: BinaryUFunc
-    def all(self, /, a: Operand, axis: AxesLike = None, out: None = None, keepdims: bool = False, *,
-            where: Operand | None = None) -> Array:
+    def all(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
+            keepdims: bool = False, *, where: Operand | None = None) -> Array:
         """Whether no entry along some axes is zero."""
     def allclose(self, /, a: Operand, b: Operand, rtol: Operand | None = None,
             atol: Operand | None = None, equal_nan: bool = False) -> Array:
         """Whether :func:`isclose` holds everywhere, as a 0-d array."""
-    def amax(self, /, a: Operand, axis: AxesLike = None, out: None = None, keepdims: bool = False,
-            initial: Operand | None = None, where: Operand | None = None) -> Array:
+    def amax(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
+            keepdims: bool = False, initial: Operand | None = None,
+            where: Operand | None = None) -> Array:
         """The greatest entry along some axes, or NaN if there is one."""
-    def amin(self, /, a: Operand, axis: AxesLike = None, out: None = None, keepdims: bool = False,
-            initial: Operand | None = None, where: Operand | None = None) -> Array:
+    def amin(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
+            keepdims: bool = False, initial: Operand | None = None,
+            where: Operand | None = None) -> Array:
         """The least entry along some axes, or NaN if there is one."""
     def angle(self, /, z: Operand, deg: bool = False) -> Array:
         """The angle between a complex number and the positive real axis."""
-    def any(self, /, a: Operand, axis: AxesLike = None, out: None = None, keepdims: bool = False, *,
-            where: Operand | None = None) -> Array:
+    def any(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
+            keepdims: bool = False, *, where: Operand | None = None) -> Array:
         """Whether some entry along some axes is not zero."""
     def append(self, /, arr: Operand, values: Operand, axis: SupportsIndex | None = None) -> Array:
         """*values* after *arr* along an axis, or after its flattened entries."""
@@ -267,31 +283,37 @@ class Namespace(names.Namespace):
             step: Scalar | None = None, dtype: DTypeLike | None = None, *,
             device: Device = None) -> Array:
         """Values from *start* up to but without *stop*, *step* apart."""
-    def arccos(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def arccos(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``arccos`` of each entry."""
-    def arccosh(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def arccosh(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``arccosh`` of each entry."""
-    def arcsin(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def arcsin(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``arcsin`` of each entry."""
-    def arcsinh(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def arcsinh(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``arcsinh`` of each entry."""
-    def arctan(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def arctan(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``arctan`` of each entry."""
     arctan2: BinaryUFunc
-    def arctanh(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def arctanh(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``arctanh`` of each entry."""
-    def argmax(self, /, a: Operand, axis: SupportsIndex | None = None, out: None = None, *,
-            keepdims: bool = False) -> Array:
+    def argmax(self, /, a: Operand, axis: SupportsIndex | None = None, out: Operand | None = None,
+            *, keepdims: bool = False) -> Array:
         """The first index of the greatest entry, along an axis or among all. NaN counts as
         greatest."""
-    def argmin(self, /, a: Operand, axis: SupportsIndex | None = None, out: None = None, *,
-            keepdims: bool = False) -> Array:
+    def argmin(self, /, a: Operand, axis: SupportsIndex | None = None, out: Operand | None = None,
+            *, keepdims: bool = False) -> Array:
         """The first index of the least entry, along an axis or among all. NaN counts as least."""
     def argsort(self, /, a: Operand, axis: SupportsIndex | None = -1, kind: str | None = None,
             order: None = None, *, stable: bool | None = None, descending: bool = False) -> Array:
@@ -300,7 +322,8 @@ class Namespace(names.Namespace):
     def argwhere(self, /, a: Operand, *, size: SupportsIndex | None = None,
             fill_value: Operand | None = None) -> Array:
         """A row of indices for each entry that is not zero."""
-    def around(self, /, a: Operand, decimals: SupportsIndex = 0, out: None = None) -> Array:
+    def around(self, /, a: Operand, decimals: SupportsIndex = 0,
+            out: Operand | None = None) -> Array:
         """*a* rounded to *decimals* places, with ties to even."""
     def array(self, /, object: Operand, dtype: DTypeLike | None = None, *, copy: bool | None = True,
             order: Literal['A', 'C', 'F', 'K'] | None = 'K', subok: bool = False,
@@ -316,22 +339,28 @@ class Namespace(names.Namespace):
         """An array of this context from one of its arrays, a NumPy array, a number or nested
         lists."""
     def ascontiguousarray(self, /, a: Operand, dtype: DTypeLike | None = None) -> Array:
-        """A copy in C order, with at least one axis."""
-    def asin(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+        """*a* in C order, with at least one axis. The OpenCL context always copies."""
+    def asfortranarray(self, /, a: Operand, dtype: DTypeLike | None = None) -> Array:
+        """Like :func:`ascontiguousarray`, in Fortran's order."""
+    def asin(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``arcsin`` of each entry."""
-    def asinh(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def asinh(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``arcsinh`` of each entry."""
     def astype(self, x: Operand, dtype: DTypeLike, /, *, copy: bool = True,
             device: Device = None) -> Array:
         """*x* converted to *dtype*."""
-    def atan(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def atan(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``arctan`` of each entry."""
     atan2: BinaryUFunc
-    def atanh(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def atanh(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``arctanh`` of each entry."""
     def atleast_1d(self, /, *arys: Operand) -> Array:
         """Each array with at least one axis."""
@@ -346,12 +375,14 @@ class Namespace(names.Namespace):
             *, length: SupportsIndex | None = None) -> Array:
         """How often each of 0, 1, 2... occurs in *x*, or the sum of its *weights*."""
     bitwise_and: BinaryUFunc
-    def bitwise_invert(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def bitwise_invert(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None,
+            *, dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``invert`` of each entry."""
     bitwise_left_shift: BinaryUFunc
-    def bitwise_not(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def bitwise_not(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``invert`` of each entry."""
     bitwise_or: BinaryUFunc
     bitwise_right_shift: BinaryUFunc
@@ -360,34 +391,40 @@ class Namespace(names.Namespace):
         """The arrays stretched to their common shape."""
     def broadcast_to(self, /, array: Operand, shape: ShapeLike) -> Array:
         """*array* stretched to *shape*."""
-    def cbrt(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def cbrt(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``cbrt`` of each entry."""
-    def ceil(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def ceil(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``ceil`` of each entry."""
     def clip(self, /, a: Operand, a_min: Operand | None = None, a_max: Operand | None = None,
-            out: None = None, *, min: Operand | None = None, max: Operand | None = None,
-            dtype: DTypeLike | None = None, casting: Casting = 'same_kind') -> Array:
+            out: Operand | None = None, *, min: Operand | None = None, max: Operand | None = None,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """*a* moved into an interval. A bound that is None does not apply."""
     def column_stack(self, /, tup: Iterable[Operand]) -> Array:
         """Vectors and matrices joined as columns."""
     def compress(self, /, condition: Operand, a: Operand, axis: SupportsIndex | None = None,
-            out: None = None, *, size: SupportsIndex | None = None,
+            out: Operand | None = None, *, size: SupportsIndex | None = None,
             fill_value: Operand | None = None) -> Array:
         """The slices of *a* along an axis, or its flattened entries, for which a vector is true."""
-    def concat(self, arrays: Iterable[Operand], /, axis: SupportsIndex | None = 0, out: None = None,
-            *, dtype: DTypeLike | None = None, casting: Casting = 'same_kind') -> Array:
+    def concat(self, arrays: Iterable[Operand], /, axis: SupportsIndex | None = 0,
+            out: Operand | None = None, *, dtype: DTypeLike | None = None,
+            casting: Casting = 'same_kind') -> Array:
         """The arrays joined along an existing axis, or flattened and joined if *axis* is None."""
     def concatenate(self, arrays: Iterable[Operand], /, axis: SupportsIndex | None = 0,
-            out: None = None, *, dtype: DTypeLike | None = None,
+            out: Operand | None = None, *, dtype: DTypeLike | None = None,
             casting: Casting = 'same_kind') -> Array:
         """The arrays joined along an existing axis, or flattened and joined if *axis* is None."""
-    def conj(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def conj(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``conjugate`` of each entry."""
-    def conjugate(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def conjugate(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``conjugate`` of each entry."""
     def convolve(self, /, a: Operand, v: Operand, mode: Literal['full', 'same',
             'valid'] = 'full') -> Array:
@@ -395,17 +432,22 @@ class Namespace(names.Namespace):
     def copy(self, /, a: Operand, order: Literal['A', 'C', 'F', 'K'] | None = 'K') -> Array:
         """An array with the entries of *a* that shares no memory with it."""
     copysign: BinaryUFunc
+    def copyto(self, dst: Operand, /, src: Operand, casting: Casting = 'same_kind',
+            where: Operand | None = None) -> None:
+        """Copy *src* into *dst*, wherever *where* is true."""
     def corrcoef(self, /, x: Operand, y: Operand | None = None, rowvar: bool = True, *,
             dtype: DTypeLike | None = None) -> Array:
         """Pearson's correlation coefficients, for the variables of :func:`cov`."""
     def correlate(self, /, a: Operand, v: Operand, mode: Literal['full', 'same',
             'valid'] = 'valid') -> Array:
         """For each shift ``k``, the sum of ``a[n + k] * conj(v[n])``."""
-    def cos(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def cos(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``cos`` of each entry."""
-    def cosh(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def cosh(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``cosh`` of each entry."""
     def count_nonzero(self, /, a: Operand, axis: AxesLike = None, *,
             keepdims: bool = False) -> Array:
@@ -419,20 +461,24 @@ class Namespace(names.Namespace):
             axis: int | None = None) -> Array:
         """The cross product of vectors with three components."""
     def cumprod(self, /, a: Operand, axis: SupportsIndex | None = None,
-            dtype: DTypeLike | None = None, out: None = None) -> Array:
+            dtype: DTypeLike | None = None, out: Operand | None = None) -> Array:
         """The running product along an axis, or along the flattened entries."""
     def cumsum(self, /, a: Operand, axis: SupportsIndex | None = None,
-            dtype: DTypeLike | None = None, out: None = None) -> Array:
+            dtype: DTypeLike | None = None, out: Operand | None = None) -> Array:
         """The running sum along an axis, or along the flattened entries."""
     def cumulative_prod(self, x: Operand, /, *, axis: SupportsIndex | None = None,
-            dtype: DTypeLike | None = None, include_initial: bool = False) -> Array:
+            dtype: DTypeLike | None = None, out: Operand | None = None,
+            include_initial: bool = False) -> Array:
         """The running product along an axis, which may start with one."""
     def cumulative_sum(self, x: Operand, /, *, axis: SupportsIndex | None = None,
-            dtype: DTypeLike | None = None, include_initial: bool = False) -> Array:
+            dtype: DTypeLike | None = None, out: Operand | None = None,
+            include_initial: bool = False) -> Array:
         """The running sum along an axis, which may start with zero."""
-    def deg2rad(self, x: Operand, /) -> Array:
+    def deg2rad(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            where: Operand = True) -> Array:
         """Degrees as radians."""
-    def degrees(self, x: Operand, /) -> Array:
+    def degrees(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            where: Operand = True) -> Array:
         """Radians as degrees."""
     def diag(self, /, v: Operand, k: SupportsIndex = 0) -> Array:
         """The *k*-th diagonal of a matrix, or the matrix that has a vector there."""
@@ -450,9 +496,10 @@ class Namespace(names.Namespace):
         """The bin of each entry, among edges that rise or fall. *right* says which end is
         included."""
     divide: BinaryUFunc
-    def divmod(self, x1: Operand, x2: Operand, /) -> tuple[Array, Array]:
+    def divmod(self, x1: Operand, x2: Operand, /, out: Operand | tuple[Operand | None,
+            ...] | None = None, *, where: Operand = True) -> tuple[Array, Array]:
         """``(x1 // x2, x1 % x2)``."""
-    def dot(self, /, a: Operand, b: Operand, out: None = None) -> Array:
+    def dot(self, /, a: Operand, b: Operand, out: Operand | None = None) -> Array:
         """The sum of products over the last axis of *a* and the last but one of *b*."""
     def dstack(self, /, tup: Iterable[Operand]) -> Array:
         """The arrays joined along a third axis."""
@@ -473,22 +520,27 @@ class Namespace(names.Namespace):
             device: Device = None) -> Array:
         """An array like *a*, to be filled in. It starts as zeros."""
     equal: BinaryUFunc
-    def erf(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def erf(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``erf`` of each entry."""
-    def erfc(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def erfc(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``erfc`` of each entry."""
-    def exp(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def exp(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``exp`` of each entry."""
-    def exp2(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def exp2(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``exp2`` of each entry."""
     def expand_dims(self, /, a: Operand, axis: ShapeLike) -> Array:
         """*a* with new axes of length 1."""
-    def expm1(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def expm1(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``expm1`` of each entry."""
     def extract(self, /, condition: Operand, arr: Operand, *, size: SupportsIndex | None = None,
             fill_value: Operand | None = None) -> Array:
@@ -497,9 +549,12 @@ class Namespace(names.Namespace):
             dtype: DTypeLike | None = None, order: Literal['A', 'C', 'F', 'K'] | None = 'C', *,
             device: Device = None) -> Array:
         """A matrix with ones on its *k*-th diagonal."""
-    def fabs(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def fabs(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``fabs`` of each entry."""
+    def fill_diagonal(self, a: Operand, /, val: Operand, wrap: bool = False) -> None:
+        """Write the entries of *val*, over and over, to the main diagonal of *a*."""
     def flatnonzero(self, /, a: Operand, *, size: SupportsIndex | None = None,
             fill_value: Operand | None = None) -> Array:
         """The positions of the flattened entries that are not zero."""
@@ -510,8 +565,9 @@ class Namespace(names.Namespace):
     def flipud(self, /, m: Operand) -> Array:
         """*m* with its rows reversed."""
     float_power: BinaryUFunc
-    def floor(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def floor(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``floor`` of each entry."""
     floor_divide: BinaryUFunc
     fmax: BinaryUFunc
@@ -557,29 +613,33 @@ class Namespace(names.Namespace):
     def interp(self, /, x: Operand, xp: Operand, fp: Operand, left: Operand | None = None,
             right: Operand | None = None, period: Operand | None = None) -> Array:
         """The piecewise linear function through the points ``(xp, fp)``, at *x*. *xp* ascends."""
-    def invert(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def invert(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``invert`` of each entry."""
     def isclose(self, /, a: Operand, b: Operand, rtol: Operand | None = None,
             atol: Operand | None = None, equal_nan: bool = False) -> Array:
         """Whether ``abs(a - b) <= atol + rtol * abs(b)``. The defaults are 1e-5 and 1e-8."""
     def iscomplex(self, /, x: Operand) -> Array:
         """Where the imaginary part is not zero."""
-    def isfinite(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def isfinite(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``isfinite`` of each entry."""
     def isin(self, /, element: Operand, test_elements: Operand, assume_unique: bool = False,
             invert: bool = False) -> Array:
         """Whether each entry of *element* is among *test_elements*."""
-    def isinf(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def isinf(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``isinf`` of each entry."""
-    def isnan(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def isnan(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``isnan`` of each entry."""
-    def isneginf(self, /, x: Operand) -> Array:
+    def isneginf(self, /, x: Operand, out: Operand | None = None) -> Array:
         """Where *x* is negative infinity."""
-    def isposinf(self, /, x: Operand) -> Array:
+    def isposinf(self, /, x: Operand, out: Operand | None = None) -> Array:
         """Where *x* is positive infinity."""
     def isreal(self, /, x: Operand) -> Array:
         """Where the imaginary part is zero."""
@@ -593,29 +653,35 @@ class Namespace(names.Namespace):
     def lexsort(self, /, keys: Iterable[Operand], axis: SupportsIndex = -1) -> Array:
         """The positions that sort by the last of the *keys*, its ties by the one before, and so
         on."""
-    def lgamma(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def lgamma(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``lgamma`` of each entry."""
     def linspace(self, /, start: Operand, stop: Operand, num: SupportsIndex = 50,
             endpoint: bool = True, retstep: bool = False, dtype: DTypeLike | None = None,
             axis: int = 0, *, device: Device = None) -> Array:
         """*num* evenly spaced values from *start* to *stop*."""
-    def log(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def log(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``log`` of each entry."""
-    def log10(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def log10(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``log10`` of each entry."""
-    def log1p(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def log1p(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``log1p`` of each entry."""
-    def log2(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def log2(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``log2`` of each entry."""
     logaddexp: BinaryUFunc
     logical_and: BinaryUFunc
-    def logical_not(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def logical_not(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``logical_not`` of each entry."""
     logical_or: BinaryUFunc
     logical_xor: BinaryUFunc
@@ -625,25 +691,29 @@ class Namespace(names.Namespace):
         """*num* powers of *base*, by default of 10, with evenly spaced exponents."""
     def logsumexp(self, /, a: Operand, axis: AxesLike = None, *, keepdims: bool = False) -> Array:
         """``log(sum(exp(a)))`` over some axes, without overflow. The sum of nothing is ``-inf``."""
-    def matmul(self, x1: Operand, x2: Operand, /) -> Array:
+    def matmul(self, x1: Operand, x2: Operand, /, out: Operand | tuple[Operand | None,
+            ...] | None = None) -> Array:
         """The matrix product. Leading axes broadcast."""
     def matrix_transpose(self, x: Operand, /) -> Array:
         """*x* with its last two axes exchanged."""
-    def max(self, /, a: Operand, axis: AxesLike = None, out: None = None, keepdims: bool = False,
-            initial: Operand | None = None, where: Operand | None = None) -> Array:
+    def max(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
+            keepdims: bool = False, initial: Operand | None = None,
+            where: Operand | None = None) -> Array:
         """The greatest entry along some axes, or NaN if there is one."""
     maximum: BinaryUFunc
     def mean(self, /, a: Operand, axis: AxesLike = None, dtype: DTypeLike | None = None,
-            out: None = None, keepdims: bool = False, *, where: Operand | None = None) -> Array:
+            out: Operand | None = None, keepdims: bool = False, *,
+            where: Operand | None = None) -> Array:
         """The arithmetic mean along some axes."""
-    def median(self, /, a: Operand, axis: AxesLike = None, out: None = None,
+    def median(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
             overwrite_input: bool = False, keepdims: bool = False) -> Array:
         """The middle entry over some axes, or the mean of the two in the middle."""
     def meshgrid(self, /, *xi: Operand, copy: bool = True, sparse: bool = False,
             indexing: Literal['xy', 'ij'] = 'xy') -> tuple[Array, ...]:
         """Coordinate arrays for the grid that some vectors span."""
-    def min(self, /, a: Operand, axis: AxesLike = None, out: None = None, keepdims: bool = False,
-            initial: Operand | None = None, where: Operand | None = None) -> Array:
+    def min(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
+            keepdims: bool = False, initial: Operand | None = None,
+            where: Operand | None = None) -> Array:
         """The least entry along some axes, or NaN if there is one."""
     minimum: BinaryUFunc
     mod: BinaryUFunc
@@ -654,54 +724,60 @@ class Namespace(names.Namespace):
             posinf: Operand | None = None, neginf: Operand | None = None) -> Array:
         """*x* with numbers for NaN and the infinities: by default 0, and the largest of each
         sign."""
-    def nanargmax(self, /, a: Operand, axis: SupportsIndex | None = None, out: None = None, *,
-            keepdims: bool = False) -> Array:
+    def nanargmax(self, /, a: Operand, axis: SupportsIndex | None = None,
+            out: Operand | None = None, *, keepdims: bool = False) -> Array:
         """The first index of the greatest entry. If all are NaN, that is a ``ValueError``."""
-    def nanargmin(self, /, a: Operand, axis: SupportsIndex | None = None, out: None = None, *,
-            keepdims: bool = False) -> Array:
+    def nanargmin(self, /, a: Operand, axis: SupportsIndex | None = None,
+            out: Operand | None = None, *, keepdims: bool = False) -> Array:
         """The first index of the least entry. If all are NaN, that is a ``ValueError``."""
     def nancumprod(self, /, a: Operand, axis: SupportsIndex | None = None,
-            dtype: DTypeLike | None = None, out: None = None) -> Array:
+            dtype: DTypeLike | None = None, out: Operand | None = None) -> Array:
         """The running product, with NaN as 1."""
     def nancumsum(self, /, a: Operand, axis: SupportsIndex | None = None,
-            dtype: DTypeLike | None = None, out: None = None) -> Array:
+            dtype: DTypeLike | None = None, out: Operand | None = None) -> Array:
         """The running sum, with NaN as 0."""
-    def nanmax(self, /, a: Operand, axis: AxesLike = None, out: None = None, keepdims: bool = False,
-            initial: Operand | None = None, where: Operand | None = None) -> Array:
+    def nanmax(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
+            keepdims: bool = False, initial: Operand | None = None,
+            where: Operand | None = None) -> Array:
         """The greatest entry along some axes. It is NaN only if all are."""
     def nanmean(self, /, a: Operand, axis: AxesLike = None, dtype: DTypeLike | None = None,
-            out: None = None, keepdims: bool = False, *, where: Operand | None = None) -> Array:
+            out: Operand | None = None, keepdims: bool = False, *,
+            where: Operand | None = None) -> Array:
         """The mean of the entries along some axes that are not NaN."""
-    def nanmedian(self, /, a: Operand, axis: AxesLike = None, out: None = None,
+    def nanmedian(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
             overwrite_input: bool = False, keepdims: bool = False) -> Array:
         """The median of the entries that are not NaN."""
-    def nanmin(self, /, a: Operand, axis: AxesLike = None, out: None = None, keepdims: bool = False,
-            initial: Operand | None = None, where: Operand | None = None) -> Array:
+    def nanmin(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
+            keepdims: bool = False, initial: Operand | None = None,
+            where: Operand | None = None) -> Array:
         """The least entry along some axes. It is NaN only if all are."""
-    def nanpercentile(self, /, a: Operand, q: Operand, axis: AxesLike = None, out: None = None,
-            overwrite_input: bool = False, method: str = 'linear', keepdims: bool = False) -> Array:
+    def nanpercentile(self, /, a: Operand, q: Operand, axis: AxesLike = None,
+            out: Operand | None = None, overwrite_input: bool = False, method: str = 'linear',
+            keepdims: bool = False) -> Array:
         """The percentiles of the entries that are not NaN."""
     def nanprod(self, /, a: Operand, axis: AxesLike = None, dtype: DTypeLike | None = None,
-            out: None = None, keepdims: bool = False, initial: Operand | None = None,
+            out: Operand | None = None, keepdims: bool = False, initial: Operand | None = None,
             where: Operand | None = None) -> Array:
         """The product over some axes, with NaN as 1."""
-    def nanquantile(self, /, a: Operand, q: Operand, axis: AxesLike = None, out: None = None,
-            overwrite_input: bool = False, method: str = 'linear', keepdims: bool = False) -> Array:
+    def nanquantile(self, /, a: Operand, q: Operand, axis: AxesLike = None,
+            out: Operand | None = None, overwrite_input: bool = False, method: str = 'linear',
+            keepdims: bool = False) -> Array:
         """The quantiles of the entries that are not NaN."""
     def nanstd(self, /, a: Operand, axis: AxesLike = None, dtype: DTypeLike | None = None,
-            out: None = None, ddof: float = 0, keepdims: bool = False, *,
+            out: Operand | None = None, ddof: float = 0, keepdims: bool = False, *,
             where: Operand | None = None, correction: float | None = None) -> Array:
         """The standard deviation of the entries along some axes that are not NaN."""
     def nansum(self, /, a: Operand, axis: AxesLike = None, dtype: DTypeLike | None = None,
-            out: None = None, keepdims: bool = False, initial: Operand | None = None,
+            out: Operand | None = None, keepdims: bool = False, initial: Operand | None = None,
             where: Operand | None = None) -> Array:
         """The sum over some axes, with NaN as 0."""
     def nanvar(self, /, a: Operand, axis: AxesLike = None, dtype: DTypeLike | None = None,
-            out: None = None, ddof: float = 0, keepdims: bool = False, *,
+            out: Operand | None = None, ddof: float = 0, keepdims: bool = False, *,
             where: Operand | None = None, correction: float | None = None) -> Array:
         """The variance of the entries along some axes that are not NaN."""
-    def negative(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def negative(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``negative`` of each entry."""
     nextafter: BinaryUFunc
     def nonzero(self, /, a: Operand, *, size: SupportsIndex | None = None,
@@ -715,46 +791,56 @@ class Namespace(names.Namespace):
             'K'] | None = 'K', subok: bool = True, shape: ShapeLike | None = None, *,
             device: Device = None) -> Array:
         """Ones, by default of the shape and dtype of *a*."""
-    def outer(self, /, a: Operand, b: Operand, out: None = None) -> Array:
+    def outer(self, /, a: Operand, b: Operand, out: Operand | None = None) -> Array:
         """Every product of an entry of *a* and an entry of *b*, as a matrix."""
     def pad(self, /, array: Operand, pad_width: ArrayLike | dict[int, ArrayLike],
             mode: Literal['constant', 'edge', 'reflect', 'symmetric', 'wrap'] = 'constant', *,
             constant_values: Operand | None = None) -> Array:
         """*array* with entries added before and after it along each axis."""
-    def percentile(self, /, a: Operand, q: Operand, axis: AxesLike = None, out: None = None,
-            overwrite_input: bool = False, method: str = 'linear', keepdims: bool = False) -> Array:
+    def percentile(self, /, a: Operand, q: Operand, axis: AxesLike = None,
+            out: Operand | None = None, overwrite_input: bool = False, method: str = 'linear',
+            keepdims: bool = False) -> Array:
         """:func:`quantile`, with *q* in percent."""
     def permute_dims(self, /, a: Operand, axes: AxesLike = None) -> Array:
         """*a* with its axes in another order, by default reversed."""
     def polyval(self, /, p: Operand, x: Operand) -> Array:
         """The polynomial with the coefficients *p*, from the highest power down, by Horner's
         rule."""
-    def positive(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def positive(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``positive`` of each entry."""
     pow: BinaryUFunc
     power: BinaryUFunc
     def prod(self, /, a: Operand, axis: AxesLike = None, dtype: DTypeLike | None = None,
-            out: None = None, keepdims: bool = False, initial: Operand | None = None,
+            out: Operand | None = None, keepdims: bool = False, initial: Operand | None = None,
             where: Operand | None = None) -> Array:
         """The product over some axes, by default over all."""
-    def ptp(self, /, a: Operand, axis: AxesLike = None, out: None = None,
+    def ptp(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
             keepdims: bool = False) -> Array:
         """The greatest entry less the least, along some axes."""
-    def quantile(self, /, a: Operand, q: Operand, axis: AxesLike = None, out: None = None,
+    def put(self, a: Operand, /, ind: Operand, v: Operand, mode: Literal['raise', 'wrap',
+            'clip'] = 'raise') -> None:
+        """Write the entries of *v*, over and over, at the positions *ind* of the flattened *a*."""
+    def putmask(self, a: Operand, /, mask: Operand, values: Operand) -> None:
+        """Wherever *mask* is true, write to *a* what *values*, repeated to its size, have there."""
+    def quantile(self, /, a: Operand, q: Operand, axis: AxesLike = None, out: Operand | None = None,
             overwrite_input: bool = False, method: str = 'linear', keepdims: bool = False) -> Array:
         """The values below which the fractions *q* of the entries lie. The axes of *q* come
         first."""
-    def rad2deg(self, x: Operand, /) -> Array:
+    def rad2deg(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            where: Operand = True) -> Array:
         """Radians as degrees."""
-    def radians(self, x: Operand, /) -> Array:
+    def radians(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            where: Operand = True) -> Array:
         """Degrees as radians."""
     def ravel(self, /, a: Operand, order: Literal['A', 'C', 'F', 'K'] = 'C') -> Array:
         """The entries of *a* as a vector."""
     def real(self, /, val: Operand) -> Array:
         """The real part."""
-    def reciprocal(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def reciprocal(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``reciprocal`` of each entry."""
     remainder: BinaryUFunc
     def repeat(self, /, a: Operand, repeats: Operand, axis: SupportsIndex | None = None, *,
@@ -764,14 +850,16 @@ class Namespace(names.Namespace):
             copy: bool | None = None) -> Array:
         """The entries of *a* under another shape, in which one length may be -1."""
     right_shift: BinaryUFunc
-    def rint(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def rint(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``rint`` of each entry."""
     def roll(self, /, a: Operand, shift: ShapeLike, axis: AxesLike = None) -> Array:
         """*a* shifted periodically along some axes, or along its flattened entries."""
     def rot90(self, /, m: Operand, k: SupportsIndex = 1, axes: ShapeLike = (0, 1)) -> Array:
         """*m* turned *k* times by a right angle, from the first of two axes towards the second."""
-    def round(self, /, a: Operand, decimals: SupportsIndex = 0, out: None = None) -> Array:
+    def round(self, /, a: Operand, decimals: SupportsIndex = 0,
+            out: Operand | None = None) -> Array:
         """*a* rounded to *decimals* places, with ties to even."""
     def searchsorted(self, /, a: Operand, v: Operand, side: Literal['left', 'right'] = 'left',
             sorter: Operand | None = None) -> Array:
@@ -779,19 +867,23 @@ class Namespace(names.Namespace):
     def select(self, /, condlist: Iterable[Operand], choicelist: Iterable[Operand],
             default: Operand | None = None) -> Array:
         """The entry of the first choice whose condition holds, or else of *default*, which is 0."""
-    def sign(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def sign(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``sign`` of each entry."""
-    def signbit(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def signbit(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``signbit`` of each entry."""
-    def sin(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def sin(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``sin`` of each entry."""
     def sinc(self, /, x: Operand) -> Array:
         """``sin(pi * x) / (pi * x)``, and 1 at zero."""
-    def sinh(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def sinh(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``sinh`` of each entry."""
     def sort(self, /, a: Operand, axis: SupportsIndex | None = -1, kind: str | None = None,
             order: None = None, *, stable: bool | None = None, descending: bool = False) -> Array:
@@ -799,39 +891,44 @@ class Namespace(names.Namespace):
     def split(self, /, ary: Operand, indices_or_sections: ShapeLike,
             axis: SupportsIndex = 0) -> list[Array]:
         """*ary* cut into equal sections, or at the given indices."""
-    def sqrt(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def sqrt(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``sqrt`` of each entry."""
-    def square(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def square(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``square`` of each entry."""
     def squeeze(self, /, a: Operand, axis: AxesLike = None) -> Array:
         """*a* without the given axes of length 1, by default without all of them."""
-    def stack(self, /, arrays: Iterable[Operand], axis: SupportsIndex = 0, out: None = None, *,
-            dtype: DTypeLike | None = None, casting: Casting = 'same_kind') -> Array:
+    def stack(self, /, arrays: Iterable[Operand], axis: SupportsIndex = 0,
+            out: Operand | None = None, *, dtype: DTypeLike | None = None,
+            casting: Casting = 'same_kind') -> Array:
         """Arrays of one shape joined along a new axis."""
     def std(self, /, a: Operand, axis: AxesLike = None, dtype: DTypeLike | None = None,
-            out: None = None, ddof: float = 0, keepdims: bool = False, *,
+            out: Operand | None = None, ddof: float = 0, keepdims: bool = False, *,
             where: Operand | None = None, correction: float | None = None) -> Array:
         """The standard deviation along some axes."""
     subtract: BinaryUFunc
     def sum(self, /, a: Operand, axis: AxesLike = None, dtype: DTypeLike | None = None,
-            out: None = None, keepdims: bool = False, initial: Operand | None = None,
+            out: Operand | None = None, keepdims: bool = False, initial: Operand | None = None,
             where: Operand | None = None) -> Array:
         """The sum over some axes, by default over all."""
     def swapaxes(self, /, a: Operand, axis1: SupportsIndex, axis2: SupportsIndex) -> Array:
         """*a* with two axes exchanged."""
     def take(self, /, a: Operand, indices: Operand, axis: SupportsIndex | None = None,
-            out: None = None, mode: Literal['raise', 'wrap', 'clip'] = 'raise') -> Array:
+            out: Operand | None = None, mode: Literal['raise', 'wrap', 'clip'] = 'raise') -> Array:
         """The entries at *indices* along an axis, or among the flattened entries."""
     def take_along_axis(self, /, arr: Operand, indices: Operand,
             axis: SupportsIndex | None = -1) -> Array:
         """For each line of *arr* along an axis, the entries at the matching line of *indices*."""
-    def tan(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def tan(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``tan`` of each entry."""
-    def tanh(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def tanh(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``tanh`` of each entry."""
     def tensordot(self, /, a: Operand, b: Operand, axes: SupportsIndex | tuple[ShapeLike,
             ShapeLike] = 2) -> Array:
@@ -839,7 +936,7 @@ class Namespace(names.Namespace):
     def tile(self, /, A: Operand, reps: ShapeLike) -> Array:
         """*A* repeated as a whole, *reps* times along each axis."""
     def trace(self, /, a: Operand, offset: int = 0, axis1: int = 0, axis2: int = 1,
-            dtype: DTypeLike | None = None, out: None = None) -> Array:
+            dtype: DTypeLike | None = None, out: Operand | None = None) -> Array:
         """The sum along a diagonal."""
     def transpose(self, /, a: Operand, axes: AxesLike = None) -> Array:
         """*a* with its axes in another order, by default reversed."""
@@ -855,8 +952,9 @@ class Namespace(names.Namespace):
     def triu(self, /, m: Operand, k: SupportsIndex = 0) -> Array:
         """*m* with zeros below its *k*-th diagonal."""
     true_divide: BinaryUFunc
-    def trunc(self, x: Operand, /, *, dtype: DTypeLike | None = None,
-            casting: Casting = 'same_kind') -> Array:
+    def trunc(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> Array:
         """``trunc`` of each entry."""
     def unique(self, /, ar: Operand, return_index: bool = False, return_inverse: bool = False,
             return_counts: bool = False, axis: SupportsIndex | None = None, *,
@@ -885,12 +983,13 @@ class Namespace(names.Namespace):
             increasing: bool = False) -> Array:
         """The Vandermonde matrix, whose *N* columns are powers of the vector *x*."""
     def var(self, /, a: Operand, axis: AxesLike = None, dtype: DTypeLike | None = None,
-            out: None = None, ddof: float = 0, keepdims: bool = False, *,
+            out: Operand | None = None, ddof: float = 0, keepdims: bool = False, *,
             where: Operand | None = None, correction: float | None = None) -> Array:
         """The variance along some axes, with ``count - ddof`` as the divisor."""
     def vdot(self, a: Operand, b: Operand, /) -> Array:
         """The sum of ``conj(a) * b`` over all entries."""
-    def vecdot(self, x1: Operand, x2: Operand, /, *, axis: SupportsIndex = -1) -> Array:
+    def vecdot(self, x1: Operand, x2: Operand, /, out: Operand | tuple[Operand | None,
+            ...] | None = None, *, axis: SupportsIndex = -1) -> Array:
         """The sum of ``conj(x1) * x2`` along one axis. The other axes broadcast."""
     def vsplit(self, /, ary: Operand, indices_or_sections: ShapeLike) -> list[Array]:
         """``split`` between rows."""

@@ -138,6 +138,19 @@ def test_halos_are_a_window_on_the_padded_whole(actx, comm, wrap):
     assert_same(gathered["u"] if gathered else 0, whole if comm.rank == comm.size - 1 else 0, 0)
 
 
+def test_a_halo_is_written_in_place(comm, after, before):
+    actx = arrayctx.create_array_context("lazy-cpu", mutable=True)
+
+    @actx.compile
+    def fill_halo(u):
+        u[0] = sendrecv(actx, u[-1], comm=comm, dest=after, source=before)
+        u[-1] += 10
+
+    u = actx.from_numpy(np.full((2, 3), comm.rank))
+    fill_halo(u)
+    assert actx.to_numpy(u).tolist() == [[before] * 3, [comm.rank + 10] * 3]
+
+
 @pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric"])
 def test_halos_of_every_width_split_and_edge(comm, mode):
     actx, whole = arrayctx.create_array_context("numpy"), random(9, 5, 4)

@@ -234,8 +234,8 @@ def may_overlap(a: LazyArray, b: LazyArray) -> bool:
 def require_writeable(array: LazyArray) -> None:
     if not path_of(array).is_writeable:
         raise ValueError(
-            "assignment destination is read-only, as broadcasts, diagonals, frozen arrays, those "
-            "of other libraries and the arguments of custom rules are. Write to a copy."
+            "assignment destination is read-only, as broadcasts, diagonals, frozen arrays and "
+            "the arguments of custom rules are. Write to a copy."
         )
 
 
