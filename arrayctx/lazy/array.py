@@ -234,6 +234,11 @@ class LazyArray(HasSpec, ArrayMethods):
             return super().__array__(dtype, copy)
         return np.asarray(self._to_host("make a NumPy array of"), dtype)
 
+    def __getitem__(self, index: object) -> Self:
+        semantics = self._context._semantics
+        found = None if semantics is None else semantics.read_quickly(self, index)
+        return super().__getitem__(index) if found is None else cast(Self, found)
+
     def __setitem__(self, index: object, value: object) -> None:
         if (semantics := self._context._semantics) is None:
             raise immutable_error("x[index] = value", "write x = actx.np.at(x)[index].set(value)")

@@ -13,7 +13,7 @@ from arrayctx.core.dtypes import HostArray
 from arrayctx.core.shapes import Shape
 from arrayctx.graph import Einsum, Gather, Node, Pointwise, Reshape, View, build
 from arrayctx.graph.build import pointwise
-from arrayctx.graph.build.gathers import window_start
+from arrayctx.graph.build.gathers import sliding_view, window_start
 from arrayctx.graph.build.views import unit_steps, unviewed
 from arrayctx.namespace.memory import layout_model
 from arrayctx.namespace.overwriting import with_part
@@ -49,13 +49,7 @@ class Window:
     def read(self, parent: Node) -> Node:
         if not any(self.shifts):
             return build.view(parent, self.shape, self.offsets, self.steps)
-        reaches = [
-            [step * (n - 1) for step, n in zip(row, self.shape, strict=True)] for row in self.steps
-        ]
-        below = [-sum(min(each, 0) for each in row) for row in reaches]
-        box = tuple(1 + sum(map(abs, row)) for row in reaches)
-        starts = self._shifted(list(map(operator.sub, self.offsets, below)))
-        return build.view(build.dynamic_slice(parent, starts, box), self.shape, below, self.steps)
+        return sliding_view(parent, self.shape, self._shifted(self.offsets), self.steps)
 
     def write(self, parent: Node, value: Node) -> Node:
         if self._is_diagonal():

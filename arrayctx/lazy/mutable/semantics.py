@@ -16,7 +16,7 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node
 from arrayctx.lazy import tracing
 from arrayctx.lazy.array import DEFERRED, LazyArray
-from arrayctx.lazy.mutable import patching
+from arrayctx.lazy.mutable import patching, shortcuts
 from arrayctx.lazy.mutable.handles import (
     PLAIN,
     SCALAR,
@@ -59,6 +59,8 @@ class Semantics:
 
     def __init__(self, actx: LazyArrayContext) -> None:
         self._actx = actx
+
+    read_quickly = staticmethod(shortcuts.read)
 
     def made(self, array: LazyArray) -> LazyArray:
         """*array* is new. If it is computed and 0-d, it counts as a scalar."""
@@ -127,6 +129,8 @@ class Semantics:
         if is_scalar_array(array):
             raise TypeError(f"this {array.dtype} scalar does not support item assignment")
         require_writeable(array)
+        if shortcuts.assign(array, index, value):
+            return
         if is_array_container(value):
             raise TypeError(f"cannot assign a {type(value).__name__} to the entries of an array")
         entries = index if isinstance(index, tuple) else (index,)
