@@ -9,6 +9,7 @@ from helpers import LAZY, assert_same, random
 
 import arrayctx
 from arrayctx.errors import DonatedArrayError, TracedValueError
+from arrayctx.tags import NameHint
 
 
 def contexts(*names):
@@ -70,6 +71,9 @@ def test_functions_that_write(either):
         xp.copyto(m, v, where=m > 1)
         xp.fill_diagonal(m, 7)
         v.sort()
+        xp.einsum("ij->j", m, out=v)
+        xp.putmask(counts := xp.zeros(3, "f4"), v > 0, [1, 2])
+        xp.clip(counts, 0, 1.5, v)
         made = xp.ndarray((2,), np.int32)
         made.fill(3)
         assert isinstance(made, xp.ndarray)
@@ -234,6 +238,28 @@ def test_a_derivative_writes_to_other_arguments(cpu):
     assert cpu.to_numpy(work).tolist() == [1, 4]
     with pytest.raises(TracedValueError, match="mapped argument"):
         cpu.vmap(loss, (0, None))(x, work)
+
+
+def test_no_write_in_a_derivative_is_lost(traced):
+    captured = traced.np.zeros(2)
+
+    def loss(x, target):
+        traced.np.asarray([1, 2], float)[0] = 1
+        bump(target(x))
+        return x.sum()
+
+    with pytest.raises(ValueError, match="read-only"):
+        traced.grad(loss)(traced.np.ones(2), traced.stop_gradient)
+    for view in (traced.np.asarray, traced.np.flip) if isinstance(captured, np.ndarray) else ():
+        with pytest.raises(ValueError, match="read-only"):
+            traced.grad(loss)(np.ones(2), lambda _, view=view: view(captured))
+
+
+def test_tagged_arrays_are_written_in_place(cpu):
+    x = cpu.from_numpy(np.zeros(3000))
+    tagged, start = cpu.tag(NameHint("u"), x), address(x)
+    cpu.compile(bump)(tagged)
+    assert (address(tagged), float(x.sum())) == (start, 2999)
 
 
 def test_vmap_writes_to_its_arguments(traced):

@@ -34,7 +34,9 @@ def stop_gradient(actx: LazyArrayContext, tree: object) -> object:
     def stopped(leaf: object) -> object:
         if not (isinstance(leaf, LazyArray) and is_inexact(leaf) and leaf.node.trace):
             return leaf
-        return actx._deferred(make_node(StopGradient(), [leaf.node]).with_spec(leaf.spec))
+        result = actx._deferred(make_node(StopGradient(), [leaf.node]).with_spec(leaf.spec))
+        # Without a derivative it is the array itself, which a write would reach.
+        return result if actx._semantics is None else actx._semantics.protect(result)
 
     kind = TreeType(tree, "x", "")
     return kind.build(map(stopped, kind.first))

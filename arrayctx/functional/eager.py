@@ -86,7 +86,7 @@ class EagerTracer(LazyArrayContext):
 
     def _can_write_back(self, array: object) -> bool:
         if isinstance(array, np.ndarray):
-            return array.flags.writeable
+            return array.flags.writeable and self._owner.is_array_type(array)
         return getattr(array, "queue", None) is not None
 
     def _write_back(self, array: object, value: LazyArray) -> None:

@@ -27,6 +27,8 @@ class HostValue:
     """An operand that is rightly on the host: a list of numbers, or a table of indices."""
 
     array: HostArray
+    #: Whether the caller passed this very array, and not a list.
+    is_given: bool = False
 
 
 SLOT = Slot()
@@ -57,7 +59,7 @@ class RoutineCall:
             if isinstance(value, list | tuple | range):
                 value = HostValue(np.array(value)) if only_numbers(value) else stack(value)
             elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
-                value = HostValue(value) if on_host else value
+                value = HostValue(value, True) if on_host else value
             operands.append(value)
             return SLOT
 

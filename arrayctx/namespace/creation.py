@@ -24,7 +24,7 @@ from arrayctx.core.dtypes import (
 from arrayctx.core.shapes import ShapeLike, as_shape, broadcast_shapes
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
-from arrayctx.namespace.call import copy_error, forbids_copy, only_numbers
+from arrayctx.namespace.call import HostValue, copy_error, forbids_copy, only_numbers
 from arrayctx.namespace.routine import Table, routine
 from arrayctx.namespace.shape import broadcast_arrays, moveaxis, ravel
 from arrayctx.namespace.standard import Device
@@ -285,7 +285,7 @@ def _typed_list(args: Sequence[object], kwargs: Mapping[str, object]) -> Sequenc
     dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
     if dtype is None or not (args and isinstance(args[0], list | tuple) and only_numbers(args[0])):
         return args
-    return np.array(args[0], typing.cast(DTypeLike, dtype)), *args[1:]
+    return HostValue(np.array(args[0], typing.cast(DTypeLike, dtype))), *args[1:]
 
 
 @routine(weak=True, views=True, respell=_typed_list)

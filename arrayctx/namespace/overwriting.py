@@ -59,7 +59,11 @@ def fill_diagonal(a: Node, /, val: Node, wrap: bool = False) -> Node:
     return build.reshape(update(ravel(a), (places,), values, None), a.shape)
 
 
-@routine(_on_copy(np.putmask), weak=True, in_place=True)
+def _numpy_putmask(a: HostArray, mask: HostArray, values: HostArray) -> None:
+    np.putmask(a, np.asarray(mask, bool), np.asarray(values, a.dtype))
+
+
+@routine(_on_copy(_numpy_putmask), weak=True, in_place=True)
 def putmask(a: Node, /, mask: Node, values: Node) -> Node:
     """Wherever *mask* is true, write to *a* what *values*, repeated to its size, have there."""
     if mask.size != a.size:

@@ -509,8 +509,9 @@ class Namespace(names.Namespace):
     def dynamic_update_slice(self, /, operand: Operand, update: Operand,
             start_indices: Iterable[Operand]) -> Array:
         """A copy of *operand* with *update* in the window that begins at *start_indices*."""
-    def einsum(self, subscripts: Operand, /, *operands: Operand, dtype: DTypeLike | None = None,
-            casting: Casting = 'safe', optimize: object = None) -> Array:
+    def einsum(self, subscripts: Operand, /, *operands: Operand, out: Operand | None = None,
+            dtype: DTypeLike | None = None, casting: Casting = 'safe',
+            optimize: object = None) -> Array:
         """Products of entries, summed as *subscripts* says. The order is always optimised."""
     def empty(self, /, shape: ShapeLike, dtype: DTypeLike | None = None, order: Literal['A', 'C',
             'F', 'K'] | None = 'C', *, device: Device = None) -> Array:

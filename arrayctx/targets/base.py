@@ -72,6 +72,10 @@ class Target(ABC, Generic[B]):
         """Like :meth:`upload` for each array, which a device may do with a single wait."""
         return [self.upload(each) for each in arrays]
 
+    def peek(self, buffer: B, spec: ArraySpec) -> HostArray:
+        """The entries of *buffer*, to be read at once. On the host they need not be copied."""
+        return self.download(buffer, spec)
+
     def download_all(self, buffers: Sequence[B], specs: Sequence[ArraySpec]) -> Sequence[HostArray]:
         """Like :meth:`download` for each buffer, which a device may do with a single wait."""
         return list(map(self.download, buffers, specs))
@@ -114,4 +118,4 @@ AnyTarget: TypeAlias = Target[Any]
 def read_argument(target: Target[B], node: Node, argument: Argument[B]) -> HostArray:
     """The value on the host of what is passed for the input *node*."""
     by_value = isinstance(node.op, Input) and node.op.by_value
-    return np.asarray(argument) if by_value else target.download(cast(B, argument), node.spec)
+    return np.asarray(argument) if by_value else target.peek(cast(B, argument), node.spec)

@@ -235,7 +235,7 @@ def require_writeable(array: LazyArray) -> None:
     if not path_of(array).is_writeable:
         raise ValueError(
             "assignment destination is read-only, as broadcasts, diagonals, frozen arrays and "
-            "the arguments of custom rules are. Write to a copy."
+            "some arrays in a derivative or vmap are. Write to a copy."
         )
 
 

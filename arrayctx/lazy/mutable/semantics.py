@@ -36,7 +36,7 @@ from arrayctx.lazy.mutable.handles import (
 from arrayctx.lazy.mutable.layouts import LIKE, lies_in, order_of, strides_of
 from arrayctx.lazy.mutable.lenses import Path, lenses_between
 from arrayctx.namespace import updates
-from arrayctx.namespace.call import RoutineCall, copy_error, forbids_copy
+from arrayctx.namespace.call import HostValue, RoutineCall, copy_error, forbids_copy
 from arrayctx.namespace.dispatch import map_results
 from arrayctx.namespace.methods import ArrayMethods
 
@@ -204,7 +204,16 @@ class Semantics:
         elif not node.ndim and name in _ARRAY_MAKERS and not _stays_scalar(name, parent):
             cell_of(array).traits = PLAIN
         is_zero = name == "imag" and isinstance(parent, LazyArray) and parent.dtype.kind != "c"
-        return self.protect(array) if is_zero else array
+        return self.protect(array) if is_zero or self._stands_for_host(call, node) else array
+
+    def _stands_for_host(self, call: RoutineCall, node: Node) -> bool:
+        """Whether the NumPy context, for which this one traces, would return its operand."""
+        if call.routine.name != "asarray" or call.kwargs.get("copy"):
+            return False
+        given = call.operands[0]
+        if not (isinstance(given, HostValue) and given.is_given):
+            return False
+        return given.array.dtype == node.dtype and self._actx._can_write_back(given.array)
 
     def _view(self, call: RoutineCall, parent: LazyArray, node: Node) -> LazyArray | None:
         name = call.routine.name

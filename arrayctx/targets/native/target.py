@@ -57,6 +57,11 @@ class NativeTarget(Target[Memory]):
     def download(self, buffer: Memory, spec: ArraySpec) -> HostArray:
         return as_array(buffer, spec).copy()
 
+    def peek(self, buffer: Memory, spec: ArraySpec) -> HostArray:
+        entries = as_array(buffer, spec).view()
+        entries.flags.writeable = False
+        return entries
+
     def duplicate(self, buffer: Memory, spec: ArraySpec) -> Memory:
         return self.upload(as_array(buffer, spec))
 
