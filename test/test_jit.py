@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 import math
+import operator
 import pickle
 import random
 import threading
@@ -279,6 +280,13 @@ def test_a_named_tuples_methods_are_not_stale(monkeypatch):
     check(f, Pair(X, 1))
 
 
+def test_one_object_passed_twice_is_one_inside():
+    f = jit(lambda a, b: (a is b, copy.deepcopy(a), type(a)(b)))
+    entries = [1, 2]
+    check(f, entries, [1, 2])
+    check(f, entries, entries)
+
+
 def test_a_host_call_draws_in_each_call():
     f = jit(lambda u, rng: u + arrayctx.host_call(rng.normal, u[0], 0, 1, 4))
     own, plain = np.random.default_rng(0), np.random.default_rng(0)
@@ -361,6 +369,8 @@ GENERATOR, QUEUE = np.random.default_rng(0), deque()
         (lambda u: scipy.linalg.expm(u[:, :3]), "scipy.linalg.expm.*arrayctx.host_call"),
         (lambda u: f"{u.sum():.2f}", "as an argument of its own"),
         (lambda u: f"{u.sum()}", "as an argument of its own"),
+        (lambda u: arrayctx.fori_loop(0, 2, lambda *_: HISTORY.append(1), None), "from the body"),
+        (lambda u: operator.setitem(np.poly1d([1.0]).c, 0, u[0, 0]), r"np.array\(x\) in its"),
         (lambda u: len(u[u > 1]), r"write np.where\(mask"),
     ],
 )

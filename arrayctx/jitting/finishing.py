@@ -129,7 +129,7 @@ def finish(session: Session, f: object, result: object, token: Node | None) -> R
     """The script of a function *f* that has returned *result*, and has *token* as its effects."""
     script, lessons, results = session.script, session.lessons, _Results(session)
     returned = results.express(result)
-    stores = [line for write in list(session.write_backs) for line in write(results.express)]
+    stores = session.stores(results.express)
     if counters := session.steady & session.overwritten:
         lessons.varying |= counters
         raise Restart
@@ -150,9 +150,8 @@ def finish(session: Session, f: object, result: object, token: Node | None) -> R
     used = {node.op for node in graph.nodes if isinstance(node.op, Input)}
     others = [x for x in session.arrays if not cell_of(x.twin).version]
     read = [x for x in others if x.node is not None and x.node.op in used]
-    if (written or stores) and len(session.mutable) > 1:
-        identities = ", ".join(f"id({each})" for each in session.mutable)
-        script.require(f"len({{{identities}}}) == {len(session.mutable)}")
+    for variables in session.distinct.values():
+        script.require_distinct(variables)
     if written:
         _require_separate(session, written, [*read, *(x for x in others if x.node is None)])
 

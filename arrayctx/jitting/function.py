@@ -13,7 +13,7 @@ from typing import Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, cas
 import numpy as np
 
 from arrayctx.core.errors import RecompilationWarning, TracedValueError
-from arrayctx.graph.provenance import caller
+from arrayctx.graph.provenance import caller, raised_at
 from arrayctx.jitting.context import JitContext, current, reword
 from arrayctx.jitting.finishing import finish
 from arrayctx.jitting.places import Lessons, Place, Reach, Restart
@@ -110,6 +110,11 @@ class JitFunction(Wrapper, Generic[P, R]):
             except Restart:
                 continue
             except Exception as error:
+                if isinstance(error, ValueError) and isinstance(error.__cause__, TracedValueError):
+                    raise TracedValueError(
+                        "a library has made this array, so it cannot take a traced value. Write "
+                        f"to np.array(x) in its place.\n  at {raised_at(error)}"
+                    ) from error
                 reword(error)
                 raise
         self._put_first(script)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import builtins
 import copy
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import CellType, ModuleType
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -196,11 +196,30 @@ class ListTwin:
 
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, session: Session, real: list[object], place: Place) -> None:
-        self._session, self._real, self._place = session, real, place
-        self._entries: list[object] = []
-        self._first: list[object] | None = None
-        session.write_backs.append(self._write_back)
+    _session: Session
+    _real: list[object]
+    _place: Place
+    _entries: list[object]
+    #: The entries as they were at first, once they have been read.
+    _first: list[object] | None
+
+    @classmethod
+    def of(cls, session: Session, real: list[object], place: Place) -> ListTwin:
+        twin = object.__new__(cls)
+        twin._session, twin._real, twin._place = session, real, place
+        twin._entries, twin._first = [], None
+        session.write_backs.append(twin._write_back)
+        return twin
+
+    def __new__(cls, values: Iterable[object] = ()) -> list[object]:  # type: ignore[misc]
+        """For libraries that make a new list as ``type(x)(values)``."""
+        return list(values)
+
+    def __copy__(self) -> list[object]:
+        return list(self.opened())
+
+    def __deepcopy__(self, memo: dict[int, object]) -> list[object]:
+        return copy.deepcopy(self.opened(), memo)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

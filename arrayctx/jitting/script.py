@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias, cast
 
 from arrayctx.util.caching import exact_key
 
 Runner: TypeAlias = Callable[[tuple[object, ...], Mapping[str, object]], object]
+
+
+#: For more objects than this, a set of their ids is quicker.
+_COMPARED_IN_PAIRS = 10
 
 
 class Outcome(enum.Enum):
@@ -65,6 +69,14 @@ class Script:
         else:
             key, wanted = self.constant(exact_key), self.constant(exact_key(value))
             self.require(f"{variable} is {expected} or {key}({variable}) == {wanted}")
+
+    def require_distinct(self, variables: Sequence[str]) -> None:
+        if len(variables) > _COMPARED_IN_PAIRS:
+            identities = ", ".join(f"id({each})" for each in variables)
+            self.require(f"len({{{identities}}}) == {len(variables)}")
+        elif len(variables) > 1:
+            pairs = itertools.combinations(variables, 2)
+            self.require(" and ".join(f"{a} is not {b}" for a, b in pairs))
 
     def finished(self) -> Runner:
         lines = [

@@ -72,8 +72,8 @@ class Session:
         self.overwritten: set[str] = set()
         #: The script's variable and the original, by the id of a twin.
         self.originals: dict[int, tuple[str, object]] = {}
-        #: The variables for the originals that can be changed, which are all distinct.
-        self.mutable: list[str] = []
+        #: The variables for the originals that can be changed, by type. No two are one object.
+        self.distinct: dict[type, list[str]] = {}
         self._twins: dict[int, object] = {}
         self._library_twins: dict[int, object] = {}
         self._globals: dict[int, holders.Globals] = {}
@@ -113,7 +113,7 @@ class Session:
         if id(value) not in self._twins:
             self._twins[id(value)], self.originals[id(twin)] = twin, (place.variable, value)
             if not isinstance(value, types.FunctionType | types.MethodType):
-                self.mutable.append(place.variable)
+                self.distinct.setdefault(type(value), []).append(place.variable)
 
     def library_twin(self, value: object, name: str) -> object:
         """The twin of a module, a class, or anything in a library. It needs no guard."""
@@ -174,6 +174,10 @@ class Session:
             return real
         return twin
 
+    def stores(self, express: holders.Express) -> list[str]:
+        """The script's lines that repeat the function's assignments so far."""
+        return [line for write in list(self.write_backs) for line in write(express)]
+
     def make_static(self, names: Iterable[str], error: TracedValueError) -> None:
         """Start again with these inputs as constants, if that is sensible for all of them."""
         names = list(names)
@@ -202,7 +206,7 @@ class Session:
             is_plain = kind in (np.ndarray, np.memmap) and _is_supported(value)
             return self._array(value, place) if is_plain else None
         if kind is list:
-            return holders.ListTwin(self, cast("list[object]", value), place)
+            return holders.ListTwin.of(self, cast("list[object]", value), place)
         if kind in _DICTS:
             return holders.dict_twin(self, cast("dict[object, object]", value), place)
         if isinstance(value, set) and is_constant(frozen := frozenset(value)):
