@@ -280,6 +280,20 @@ def test_a_named_tuples_methods_are_not_stale(monkeypatch):
     check(f, Pair(X, 1))
 
 
+@arrayctx.with_container_arithmetic(bcasts_across_obj_array=False, rel_comparison=True)
+@arrayctx.dataclass_array_container
+@dataclasses.dataclass(frozen=True)
+class State:
+    mass: np.ndarray
+    energy: np.ndarray
+    __array_ufunc__ = None
+
+
+def test_array_containers_keep_their_arithmetic():
+    f = jit(lambda s: arrayctx.fori_loop(0, 2, lambda _, t: t * t, s + 2 * s))
+    check(f, State(X, X + 1), calls=2)
+
+
 def test_one_object_passed_twice_is_one_inside():
     f = jit(lambda a, b: (a is b, copy.deepcopy(a), type(a)(b)))
     entries = [1, 2]

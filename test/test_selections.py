@@ -20,7 +20,8 @@ def everyday(xp, x, y):
     x[rows] /= y[:, 2][rows, None]
     x[rows, 1:3] = xp.where(y[rows, :2] > 0, y[rows, 2:], xp.zeros_like(x[rows, :2]))
     x[rows, 0] = xp.linalg.norm(y[rows], axis=1)
-    kept = alias = x[mask]
+    kept = x[mask]
+    alias = xp.asarray(kept)
     x[mask] = 7
     alias += 1
     y[mask] = kept.astype(np.float32)

@@ -7,8 +7,9 @@ import functools
 import sys
 from collections.abc import Callable, Mapping
 from types import MemberDescriptorType, MethodType
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import TYPE_CHECKING, ClassVar, Self, cast
 
+from arrayctx.containers.protocol import is_array_container_type, serialize_container
 from arrayctx.core.errors import TracedValueError
 from arrayctx.jitting.holders import MISSING, Express, Variables
 from arrayctx.jitting.libraries import is_library
@@ -77,11 +78,16 @@ class ClassView:
                 elif name.endswith("__") and name not in _NOT_FORWARDED and callable(value):
                     if not is_library(base.__module__) and not isinstance(value, type):
                         members[name] = _forwarder(name)
-        return type(self.real.__name__, (Instance,), members)
+        base = _Container if is_array_container_type(self.real) else Instance
+        return type(self.real.__name__, (base,), members)
 
 
 def _forwarder(name: str) -> Callable[..., object]:
-    return lambda self, /, *args, **kwargs: getattr(self, name)(*args, **kwargs)
+    def method(self: Instance, /, *args: object, **kwargs: object) -> object:
+        result, view = getattr(self, name)(*args, **kwargs), type(self)._view
+        return view.adopt(result) if type(result) is view.real else result  # A library made it.
+
+    return method
 
 
 class Instance:
@@ -89,6 +95,10 @@ class Instance:
 
     __slots__ = ("__dict__", "__weakref__", "_variables")
     _view: ClassVar[ClassView]
+
+    def __new__(cls, /, *args: object, **kwargs: object) -> Self:
+        """For libraries that make a new instance as ``type(x)(...)``."""
+        return cast(Self, cls._view.construct(*args, **kwargs))
 
     def __getattribute__(self, name: str) -> object:
         view, variables = type(self)._view, _variables_of(self)
@@ -128,6 +138,13 @@ class Instance:
         twin = memo[id(self)] = type(self)._view.blank()
         stored(twin).update(copy.deepcopy(state_of(self), memo))
         return twin
+
+
+class _Container(Instance):
+    """Its type says that it is an array container. Dispatch then goes by ``__class__``."""
+
+
+serialize_container.register(_Container, serialize_container)
 
 
 def _set(instance: Instance, name: str, value: object) -> None:

@@ -139,8 +139,6 @@ def _counterpart(session: Session, real: object) -> object:
         return xp.mgrid if real is np.mgrid else xp.ogrid
     if real is np.r_:
         return _Joiner(session)
-    if real is np.fill_diagonal:
-        return _fill_diagonal
     if real is np.asanyarray:
         return xp.asarray
     if isinstance(real, np.ufunc):  # SciPy has some of the namespace's, such as erf.
@@ -149,13 +147,6 @@ def _counterpart(session: Session, real: object) -> object:
     if module.startswith(("numpy.linalg", "numpy.fft")):
         return getattr(xp.fft if "fft" in module else xp.linalg, name, None)
     return getattr(xp, name, None) if vars(np).get(name) is real else None
-
-
-def _fill_diagonal(a: LazyArray, val: object, wrap: bool = False) -> None:
-    if a.ndim != 2 or wrap or getattr(val, "ndim", 0) > 1:
-        raise NotImplementedError("np.fill_diagonal takes a matrix here, and does not wrap")
-    positions, values = np.arange(min(a.shape)), a._namespace().asarray(val)
-    a[positions, positions] = values[positions % values.size] if values.ndim else values
 
 
 class _Joiner:

@@ -65,6 +65,9 @@ class LazyNumber(LazyArray):
         """Python's numbers have no tags."""
         return self if self.spec.weak else super()._with_spec(spec)
 
+    def __copy__(self) -> Self:
+        return self
+
     def _calculate(self, operation: Operation, *operands: object) -> Self:
         return cast(Self, as_result(self._context, calculate(operation, *operands)))
 

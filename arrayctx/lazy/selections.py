@@ -68,6 +68,10 @@ class MaskedSelection(Unsized):
 
     size = shape
 
+    @property
+    def _is_mutable(self) -> bool:
+        return self._whole._is_mutable
+
     def __setitem__(self, index: object, value: object) -> NoReturn:
         self._refuse()
 
@@ -179,6 +183,8 @@ def apply(actx: LazyArrayContext, call: RoutineCall) -> object:
         or (name == "where" and len(nodes) == 1)
     ):
         first._refuse()
+    if (routine.views or name == "real") and call.run(routine.build, nodes) is nodes[0]:
+        return first
     return map_results(first._like, call.run(routine.build, map(first._harmless, nodes)))
 
 
