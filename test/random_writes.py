@@ -2,11 +2,13 @@
 
 NumPy runs each line as it is drawn. A line that it refuses stays in the program, and must give the
 same kind of error. All entries are small multiples of a power of two, so nothing rounds.
+
+What runs outside ``compile`` is small, and so is evaluated on the host. With ARRAYCTX_HOST_WORK=0
+that is compiled too, which takes several times as long.
 """
 
 import argparse
 import math
-import os
 import random
 import sys
 import time
@@ -355,7 +357,6 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the seed of the first program")
     parser.add_argument("--batch", type=int, default=50, help="programs to check together")
     options = parser.parse_args()
-    os.environ["ARRAYCTX_HOST_WORK"] = "0"
     actx = arrayctx.create_array_context(options.on, mutable=True)
     seeds = range(options.first, options.first + options.count)
     wrong, start = 0, time.perf_counter()
