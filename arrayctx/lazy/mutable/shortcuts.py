@@ -27,7 +27,7 @@ def read(array: LazyArray, index: object) -> LazyArray | None:
             source = actx._thaw(array).node
             return actx._deferred(Node(View(window.offsets, window.steps), [source], spec))
         path = path_of(array).then(window)
-        return path and ArrayView(actx._thaw(base_of(array)), path, spec)
+        return None if path is None else ArrayView(actx._thaw(base_of(array)), path, spec)
 
 
 def assign(array: LazyArray, index: object, value: object) -> bool:
