@@ -246,3 +246,12 @@ def test_short_rows_look_up_their_narrow_indices_ahead(row):
     if instruction_set().vector_bytes > 16:
         (ahead,) = [each for each in loops(plan) if each.scalar]
         assert any(each.lanes and each.variable is ahead.variable for each in loops(plan))
+
+
+@pytest.mark.parametrize("n", [400, 403])
+def test_sums_along_rows_and_down_columns_get_loops_of_their_own(lazy_loops, n):
+    def f(xp, a, x):
+        return x + a @ x - a.max(axis=0), a[1:].min(axis=1), x[:-2] @ a[2:]
+
+    plan = check_schedule(lazy_loops, f, random(n, n), random(n))
+    assert len(plan.kernels) > 3

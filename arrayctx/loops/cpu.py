@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from arrayctx.graph.primitives import Callee
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Expr, subexpressions
+from arrayctx.loopir.expr import Expr, Fold, subexpressions
 from arrayctx.loopir.index import Index
 from arrayctx.loopir.kernel import (
     Assign,
@@ -35,8 +35,9 @@ from arrayctx.loops.transforms import (
     Accumulation,
     collapse,
     split_folds,
+    stored_apart,
     stride_penalty,
-    unroll_and_jam,
+    unrolled,
     whole_loop,
 )
 from arrayctx.loops.vector_math import with_vector_math
@@ -69,8 +70,10 @@ ANY_WORKERS = 1 << 20
 UNROLLED_LANES = 32
 #: Longer rows are cut into tiles of this length.
 TILE_LANES = 2048
-#: So many rows go into a row of accumulators at once, if each takes no more expressions than this.
+#: So many rows are folded at once, if each takes no more expressions than this.
 JAMMED_ROWS, JAMMED_SIZE = 4, 40
+#: A shorter fold stays in the cache, in whichever direction it is read.
+LONG_FOLD = 128
 #: The length of a row's tile where an array is read across it.
 TRANSPOSE_TILE = 32
 #: Vectors this wide have instructions that convert between int64 and float64.
@@ -119,6 +122,8 @@ class CPUSchedule:
         folds = accumulation.steps
         if not folds:
             return [team.kernel(team.pointwise(nest))]
+        if (across := _folds_against_the_rest(nest)) and not self.any_size:
+            return [kernel for part in stored_apart(nest, across) for kernel in self(part)]
         results, terms = ix.iterations(nest.loops), min(map(ix.iterations, folds))
         few_results = team.size > 1 and (results < team.size or 64 * results * team.size <= terms)
         # Workers that shared one row of results would each read a short piece of every row.
@@ -274,6 +279,18 @@ class _Team:
         plain = Accumulation.of(nest)
         if nest.loops and _runs_better_across(nest.loops[-1], plain):
             return self._folds_across(nest, share_folds)
+        is_long = all(ix.extent(loops[-1]) >= LONG_FOLD for loops in plain.steps)
+        is_single = len(nest.folds) == 1 and not any(each.inner for each in nest.assignments)
+        if is_long and is_single and nest.loops and self._may_jam(nest.loops[-1], nest.assignments):
+            *outer, row = nest.loops
+            parts = [
+                Nest((*outer, x), own) for x, own in unrolled(row, nest.assignments, JAMMED_ROWS)
+            ]
+            return [each for part in parts for each in self._folds_along(part, share_folds)]
+        return self._folds_along(nest, share_folds)
+
+    def _folds_along(self, nest: Nest, share_folds: bool) -> Sequence[Statement]:
+        plain = Accumulation.of(nest)
         body: list[Statement] = [*plain.start]
         for loops, steps in plain.steps.items():
             body += self.merged(loops, steps, share_folds)
@@ -300,19 +317,19 @@ class _Team:
         body = [*along_row(rows.start)]
         for loops, steps in rows.steps.items():
             *around, last = loops
-            is_light = len(subexpressions(expressions(steps))) <= JAMMED_SIZE
-            if unroll or not (is_light and self._may_jam(last, steps)):
+            if unroll or len(steps) > 1 or not self._may_jam(last, steps):
                 body += self.merged(loops, along_row(steps), share_folds)
                 continue
-            inner = For(row, first, stop, tuple(steps))
-            for variable, loop in unroll_and_jam(last, inner, JAMMED_ROWS):
-                body += self.merged((*around, variable), self.innermost(loop), share_folds)
+            for variable, jammed in unrolled(last, steps, JAMMED_ROWS):
+                body += self.merged((*around, variable), along_row(jammed), share_folds)
         body += along_row(rows.finish)
         return self._nested(tuple(outer), body, None if share_folds else self._to_share(outer))
 
-    def _may_jam(self, variable: Expr, steps: Sequence[Assign]) -> bool:
+    def _may_jam(self, variable: Expr, body: Sequence[Assign]) -> bool:
+        """Whether to do several trips of an outer loop side by side, each with its own stream."""
+        is_light = len(subexpressions(expressions(body))) <= JAMMED_SIZE
         is_long = ix.extent(variable) >= 4 * JAMMED_ROWS
-        return is_long and bool(self.vector_bytes) and not self.any_size and len(steps) == 1
+        return is_light and is_long and bool(self.vector_bytes) and not self.any_size
 
     def merged(self, loops: Index, body: Sequence[Statement], share: bool) -> Sequence[Statement]:
         loops, body = collapse(loops, body)
@@ -389,6 +406,16 @@ def _runs_better_across(row: Expr, folds: Accumulation) -> bool:
         across += stride_penalty(row, roots)
         along += stride_penalty(loops[-1], roots)
     return across < along
+
+
+def _folds_against_the_rest(nest: Nest) -> list[Expr]:
+    """The long folds that run down columns, if others of *nest* run along rows."""
+    gains = {}
+    for fold in nest.folds if nest.loops else ():
+        assert isinstance(fold.op, Fold)
+        if ix.extent(inner := fold.op.loops[-1]) >= LONG_FOLD:
+            gains[fold] = stride_penalty(inner, [fold]) - stride_penalty(nest.loops[-1], [fold])
+    return [x for x in gains if gains[x] > 0] if min(gains.values(), default=0) < 0 else []
 
 
 class _Stretch(NamedTuple):

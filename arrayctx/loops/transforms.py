@@ -44,16 +44,21 @@ def _run_together(outer: Expr, inner: Expr, roots: list[Expr]) -> bool:
     return True
 
 
-def unroll_and_jam(variable: Expr, inner: For, factor: int) -> list[tuple[Expr, For]]:
-    """A loop around *inner* as one in whose trips that does *factor* of the old, and the rest."""
+def unrolled(
+    variable: Expr, body: Sequence[Assign], factor: int
+) -> list[tuple[Expr, tuple[Assign, ...]]]:
+    """A loop as one whose trips each do *factor* of the old, and one for any that are left."""
     low, high = ix.bounds(variable)
+
+    def at(*trips: Expr) -> tuple[Assign, ...]:
+        copies = (each for trip in trips for each in substitute(body, {variable: trip}))
+        return tuple(each for each in copies if isinstance(each, Assign))
+
     group = ix.loop(ix.name(variable), 0, ix.extent(variable) // factor)
-    trips = [ix.affine([(group, factor)], low + k) for k in range(factor)]
-    body = [each for trip in trips for each in substitute(inner.body, {variable: trip})]
-    loops = [(group, replace(inner, body=tuple(body)))]
+    loops = [(group, at(*(ix.affine([(group, factor)], low + k) for k in range(factor))))]
     if left := ix.extent(variable) % factor:
-        rest = ix.loop(ix.name(variable), high + 1 - left, high + 1)
-        loops.append((rest, replace(inner, body=tuple(substitute(inner.body, {variable: rest})))))
+        rest = ix.loop(ix.name(variable), 0, left)
+        loops.append((rest, at(ix.shifted(rest, high + 1 - left))))
     return loops
 
 
@@ -131,3 +136,12 @@ def split_folds(nest: Nest, part: Expr, parts: int) -> tuple[Nest, Nest]:
     values = ix.substitute([each.value for each in last], totals)
     second = [replace(each, value=value) for each, value in zip(last, values, strict=True)]
     return Nest(nest.loops, tuple(first)), Nest(nest.loops, tuple(second))
+
+
+def stored_apart(nest: Nest, folds: Sequence[Expr]) -> tuple[Nest, Nest]:
+    """Two nests: one stores the results of these *folds*, and one does all else."""
+    position = ix.linear(nest.loops, tuple(map(ix.extent, nest.loops)))
+    stored = {x: load(Buffer(ix.iterations(nest.loops), x.dtype), position) for x in folds}
+    rest = [each for each in substitute(nest.assignments, stored) if isinstance(each, Assign)]
+    first = tuple(Assign(entry, fold) for fold, entry in stored.items())
+    return replace(nest, assignments=first), replace(nest, assignments=tuple(rest))
