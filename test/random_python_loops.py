@@ -53,7 +53,7 @@ STATEMENTS = [
     "z = np.cumsum(z) + t",
     "w = y[S] + 1; w[:1] = K; x[S] -= w",
     "w = A[I] * s; z += w; x -= w[::-1]",
-    "kept.append(x[I] + s)",
+    *["kept.append(x[I] + s)", "kept.append(s)", "rows.append(y + A[I])", "rows.append(z.copy())"],
     "k += 2; y[I] += k",
 ]
 INDICES = ["i", "i", "j", "n - 1 - i", "(i + j) % n", "i * i % n", "i // 2", "0", "-1"]
@@ -85,9 +85,9 @@ def source(rng):
                 yield statement()
 
     lines = [
-        "n, i, j, s, t, kept = len(x), 2, 1, x[0], y[0], []",
+        "n, i, j, s, t, kept, rows = len(x), 2, 1, x[0], y[0], [], []",
         *block(rng.choice(["ij", "ij", "ij_", "_ij"]), 2),
-        "return A, B, C, x, y, z, s, t, *kept[::3]",
+        "return A, B, C, x, y, z, s, t, *kept[::3], np.array([s, *kept]), np.stack([x, *rows], 1)",
     ]
     return "\n    ".join(["def f(k, A, B, C, x, y, z):", *lines])
 

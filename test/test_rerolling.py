@@ -21,6 +21,15 @@ def leapfrog(np, u, v):
     return u
 
 
+def history(np, u, v):
+    peaks, states = [], []
+    for _ in range(80):
+        u = u + 0.1 * (np.roll(u, 1) - u)
+        peaks.append(u.max())
+        states.append(u[::2])
+    return np.stack(states, axis=1) * np.array(peaks) + states[7][0]
+
+
 def running_sum(np, u, v):
     for k in range(20):
         for i in range(1, len(u)):
@@ -46,7 +55,9 @@ def substitution(np, u, v):
 
 
 @pytest.mark.parametrize("name", LAZY)
-@pytest.mark.parametrize("f", [diffusion, leapfrog, running_sum, factorization, substitution])
+@pytest.mark.parametrize(
+    "f", [diffusion, leapfrog, history, running_sum, factorization, substitution]
+)
 def test_a_python_loop_becomes_a_loop(name, f):
     actx, loops = counting_context(name)
     arrays = [random(30), random(30, seed=1)]
@@ -62,9 +73,11 @@ def test_the_program_does_not_grow_with_the_trips():
     actx = arrayctx.create_array_context("lazy-cpu")
 
     def sweep(x):
+        totals = []
         for i in range(1, len(x)):
             x = actx.np.at(x)[i].add(x[i - 1] / i)
-        return x
+            totals.append(x.sum())
+        return actx.np.array(totals)
 
     short, long = (actx.compile(sweep).plan(actx.np.zeros(n)) for n in (200, 800))
     assert len(short.kernels) == len(long.kernels) <= 6

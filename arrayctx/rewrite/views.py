@@ -11,9 +11,10 @@ operations that follow it, so that they work on fewer entries::
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 
 from arrayctx.core.tagsets import asks_for_storage
-from arrayctx.graph import Node, Pointwise, Reshape, Roll, View, build
+from arrayctx.graph import Concatenate, Node, Pointwise, Reshape, Roll, View, build
 from arrayctx.graph.inference import rebuild
 from arrayctx.rewrite.driver import RuleSet
 
@@ -36,6 +37,37 @@ def merge_views(node: Node) -> Node | None:
     offsets = [offset + sum(map(operator.mul, row, node.op.offsets)) for offset, row in rows]
     steps = [[sum(map(operator.mul, row, column)) for column in columns] for row in inner.op.steps]
     return build.view(inner.inputs[0], node.shape, offsets, steps)
+
+
+@RULES.rule(Concatenate)
+def join_rows(node: Node) -> Node | None:
+    """Single rows of one array that follow each other are one view of it."""
+    assert isinstance(node.op, Concatenate)
+    axis, runs = node.op.axis, list[list[Node]]()
+    for part in node.inputs:
+        if runs and _is_next_row(runs[-1][-1], part, axis):
+            runs[-1].append(part)
+        else:
+            runs.append([part])
+    if len(runs) == len(node.inputs):
+        return None
+    return build.concatenate([_joined(run, axis) if run[1:] else run[0] for run in runs], axis)
+
+
+def _is_next_row(a: Node, b: Node, axis: int) -> bool:
+    if not (isinstance(a.op, View) and isinstance(b.op, View) and a.inputs == b.inputs):
+        return False
+    is_alike = a.shape == b.shape and a.shape[axis] == 1 and a.op.steps == b.op.steps
+    moves = list(map(operator.sub, b.op.offsets, a.op.offsets))
+    return is_alike and moves[:1] == [1] and not any(moves[1:]) and may_bypass(a) and may_bypass(b)
+
+
+def _joined(rows: Sequence[Node], axis: int) -> Node:
+    first = rows[0]
+    assert isinstance(first.op, View)
+    steps = [[*row[:axis], int(k == 0), *row[axis + 1 :]] for k, row in enumerate(first.op.steps)]
+    shape = (*first.shape[:axis], len(rows), *first.shape[axis + 1 :])
+    return build.view(first.inputs[0], shape, first.op.offsets, steps)
 
 
 @RULES.rule(Reshape)

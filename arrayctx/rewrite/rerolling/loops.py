@@ -14,6 +14,7 @@ from arrayctx.core.dtypes import INT64
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Graph, Loop, Node, build
 from arrayctx.graph.build.calls import compound
+from arrayctx.graph.build.views import unit_steps
 from arrayctx.graph.node import innermost
 from arrayctx.graph.primitives import Trace
 from arrayctx.graph.provenance import Request, attributed_to
@@ -44,6 +45,17 @@ def rerolled(graph: Graph, requests: Iterable[Request]) -> Graph:
 
 
 @dataclass
+class _Run:
+    """The values of a loop after its trips so far."""
+
+    model: Repeat
+    captured: Sequence[Node]
+    state: Sequence[Node]
+    #: For each place that is collected, its value in each trip.
+    rows: list[list[Node]]
+
+
+@dataclass
 class _Builder:
     nest: Nest
     padding: Padding
@@ -58,63 +70,61 @@ class _Builder:
             with attributed_to(model.origin):
                 return [Generalization(nodes, self.nest, self.padding).of(inputs)]
         runs = [x.trips for x in column if isinstance(x, Repeat)]
-        first, captured = inputs[: len(model.carries)], inputs[len(model.carries) :]
-        last = self._runs(model, runs, first, captured)
-        return [last[model.carries.index(place)] for place in model.results]
+        carries = len(model.carries)
+        run = _Run(model, inputs[carries:], inputs[:carries], [[] for _ in model.collected])
+        self._advance(run, runs)
+        last = [run.state[model.carries.index(place)] for place in model.results]
+        return [*last, *(row for rows in run.rows for row in rows)]
 
-    def _runs(
-        self,
-        model: Repeat,
-        runs: Sequence[costs.Trips],
-        state: Sequence[Node],
-        captured: Sequence[Node],
-        least_saving: float | None = None,
-    ) -> Sequence[Node]:
-        """The carries after a loop. *runs* has its trips, for each trip of the nest around it."""
+    def _advance(
+        self, run: _Run, runs: Sequence[costs.Trips], least_saving: float | None = None
+    ) -> None:
+        """*runs* has the next trips of a loop, for each trip of the nest around it."""
         count, *others = set(map(len, runs))
         if others:
-            return self._loop(model, runs, state, captured)
-        if costs.stays_unrolled(model, count):
+            self._loop(run, runs)
+            return
+        if costs.stays_unrolled(run.model, count):
             for trips in zip(*runs, strict=True):
-                state = self._trip(model, trips, state, captured)
-            return state
-        halves = [[run[: count // 2] for run in runs], [run[count // 2 :] for run in runs]]
+                run.state, kept = self._trip(run, trips, run.state)
+                for rows, row in zip(run.rows, kept, strict=True):
+                    rows.append(row)
+            return
+        halves = [[each[: count // 2] for each in runs], [each[count // 2 :] for each in runs]]
         whole, *parts = (costs.padded_work(_joined(each)) for each in (runs, *halves))
         if whole > sum(parts):
             least_saving = least_saving or costs.least_saving(_joined(runs))
             if whole - sum(parts) > least_saving:
                 for half in halves:
-                    state = self._runs(model, half, state, captured, least_saving)
-                return state
-        return self._loop(model, runs, state, captured)
+                    self._advance(run, half, least_saving)
+                return
+        self._loop(run, runs)
 
-    def _loop(
-        self,
-        model: Repeat,
-        runs: Sequence[costs.Trips],
-        state: Sequence[Node],
-        captured: Sequence[Node],
-    ) -> Sequence[Node]:
+    def _loop(self, run: _Run, runs: Sequence[costs.Trips]) -> None:
         scope = Scope(Trace("a Python loop", outer=self.trace, is_body=True), keeps_known=False)
-        for each in captured:
+        for each in run.captured:
             scope.note_used(each)
         counts = np.array(list(map(len, runs)))
         counter = scope.stand_in("counter", ArraySpec((), INT64))
-        old = [scope.stand_in("carry", ArraySpec(x.shape, x.dtype)) for x in state]
+        old = [scope.stand_in("carry", ArraySpec(x.shape, x.dtype)) for x in run.state]
         inner = replace(self, nest=Within(self.nest, counter, counts), trace=scope.trace)
-        new = inner._trip(model, _joined(runs), old, captured)
+        new, kept = inner._trip(run, _joined(runs), old)
         outside: dict[Node, int] = {}
-        body = scope.close([counter, *old], list(map(_strong, new)), outside)
+        body = scope.close([counter, *old], list(map(_strong, [*new, *kept])), outside)
         count = build.cast(build.constant(self.nest.integer(counts)), INT64)
-        loop = Loop(body, len(state), length=int(counts.max()))
-        with attributed_to(new[0].origin):
-            return compound(loop, [count, *map(_strong, state), *outside])
+        loop = Loop(body, len(old), length=int(counts.max()))
+        with attributed_to(body.outputs[0].origin):
+            results = compound(loop, [count, *map(_strong, run.state), *outside])
+            run.state = results[: len(old)]
+            for rows, stacked in zip(run.rows, results[len(old) :], strict=True):
+                rows += [_row(stacked, k) for k in range(stacked.shape[0])]
 
     def _trip(
-        self, model: Repeat, trips: costs.Trips, state: Sequence[Node], captured: Sequence[Node]
-    ) -> Sequence[Node]:
-        """The carries after one trip."""
-        values, remaining = dict(zip(model.carries, state, strict=True)), iter(captured)
+        self, run: _Run, trips: costs.Trips, state: Sequence[Node]
+    ) -> tuple[Sequence[Node], Sequence[Node]]:
+        """The carries after one trip, and what is collected of it."""
+        model = run.model
+        values, remaining = dict(zip(model.carries, state, strict=True)), iter(run.captured)
         for position, column in enumerate(zip(*trips, strict=True)):
             inputs = []
             for k, wire in enumerate(model.wires[position]):
@@ -124,7 +134,13 @@ class _Builder:
                     inputs.append(next(remaining) if wire == "captured" else values[wire])
             for k, output in enumerate(self.item(column, inputs)):
                 values[Place(position, k, 0)] = output
-        return [values[place._replace(delay=place.delay - 1)] for place in model.carries]
+        carries = [values[place._replace(delay=place.delay - 1)] for place in model.carries]
+        return carries, [values[place] for place in model.collected]
+
+
+def _row(x: Node, position: int) -> Node:
+    steps = unit_steps(range(x.ndim), range(1, x.ndim))
+    return build.view(x, x.shape[1:], [position, *[0] * (x.ndim - 1)], steps)
 
 
 def _joined(runs: Sequence[costs.Trips]) -> costs.Trips:

@@ -21,6 +21,8 @@ MIN_TRIPS = 3
 MAX_DELAY = 3
 #: A period is found if some key occurs at most this often in it.
 _MAX_OCCURRENCES = 4
+#: A loop stacks at most so many values of each trip, with so many bytes in all.
+MAX_COLLECTED, MAX_COLLECTED_BYTES = 8, 1 << 28
 
 
 class Place(NamedTuple):
@@ -45,8 +47,11 @@ class Repeat:
     carries: tuple[Place, ...]
     #: The first value of each carry, and then the value on each wire that is captured.
     inputs: list[Step]
-    #: The carries that are read after the loop, and their last values.
+    #: The carries that are read after the loop.
     results: tuple[Place, ...]
+    #: What is kept of every trip, as by a list.
+    collected: tuple[Place, ...]
+    #: The last value of each result, and then all the values of each place that is collected.
     outputs: list[Step]
     key: int = -1
 
@@ -65,7 +70,9 @@ def with_repeats(items: list[Item], keys: Keys) -> list[Item]:
         old, items, done = items, [], 0
         for start, repeat in found:
             body = tuple(item.key for item in repeat.trips[0])
-            repeat.key = keys[body, repeat.wires, repeat.results]
+            repeat.key = keys[
+                body, repeat.wires, repeat.results, repeat.collected, len(repeat.outputs)
+            ]
             items += [*old[done:start], repeat]
             done = start + len(repeat.trips) * len(body)
         items += old[done:]
@@ -136,21 +143,23 @@ def _repeat(items: Sequence[Item], starts: range) -> Repeat | None:
     if (wires := _wires(trips)) is None:
         return None
     model, first = trips[-1], dict[Place, Step]()
+    collected = _collected(items, starts)
     trips = []
     for number, at in enumerate(starts):
         trips.append(items[at : at + starts.step])
-        if not _follows(trips, wires, model, first):
+        is_alike = all(_at(trips[-1], x).node.shape == _at(model, x).node.shape for x in collected)
+        if not (is_alike and _follows(trips, wires, model, first)):
             trips.pop()
             break
-        if number + MAX_DELAY < len(starts):
-            horizon = items[starts[number + MAX_DELAY] + starts.step - 1].end
-            if any(x.last_use > horizon for item in trips[-1] for x in item.outputs):
-                break
+        if not _escaping(items, starts, number) <= {*collected}:
+            break
 
     delayed = {w for each in wires for w in each if isinstance(w, Place) and w.delay}
     carries = sorted({w._replace(delay=d + 1) for w in delayed for d in range(w.delay)})
     # If more is needed afterwards than is carried, the last trips stay out of the loop.
-    while len(trips) >= MIN_TRIPS and not (results := _read_later(trips)).keys() <= {*carries}:
+    while len(trips) >= MIN_TRIPS:
+        if (results := _read_later(trips, collected)).keys() <= {*carries}:
+            break
         trips.pop()
     if len(trips) < MIN_TRIPS:
         return None
@@ -161,7 +170,35 @@ def _repeat(items: Sequence[Item], starts: range) -> Repeat | None:
         if wire == "captured"
     ]
     inputs = [*(first[each] for each in carries), *captured]
-    return Repeat(trips, wires, tuple(carries), inputs, tuple(results), list(results.values()))
+    outputs = [*results.values(), *(_at(trip, place) for place in collected for trip in trips)]
+    return Repeat(trips, wires, tuple(carries), inputs, tuple(results), collected, outputs)
+
+
+def _at(trip: Sequence[Item], place: Place) -> Step:
+    return trip[place.item].outputs[place.output]
+
+
+def _escaping(items: Sequence[Item], starts: range, number: int) -> set[Place]:
+    """What one trip makes that is read too late to be carried."""
+    if number + MAX_DELAY >= len(starts):
+        return set()
+    horizon = items[starts[number + MAX_DELAY] + starts.step - 1].end
+    trip = items[starts[number] : starts[number] + starts.step]
+    return {
+        Place(position, k, 0)
+        for position, item in enumerate(trip)
+        for k, output in enumerate(item.outputs)
+        if output.last_use > horizon
+    }
+
+
+def _collected(items: Sequence[Item], starts: range) -> tuple[Place, ...]:
+    """What escapes from each of the first trips, if it can be stacked."""
+    places = sorted(set.intersection(*(_escaping(items, starts, k) for k in range(MIN_TRIPS))))
+    nodes = [_at(items[starts[0] : starts[1]], each).node for each in places]
+    fits = len(starts) * sum(x.nbytes for x in nodes) <= MAX_COLLECTED_BYTES
+    are_arrays = not any(x.op.has_several_results for x in nodes)
+    return tuple(places) if fits and are_arrays and len(places) <= MAX_COLLECTED else ()
 
 
 def _wires(trips: Sequence[Sequence[Item]]) -> tuple[tuple[Wire, ...], ...] | None:
@@ -193,7 +230,7 @@ def _follows(
             elif wire.delay and x.node.shape != other.node.shape:
                 is_alike = False
             elif wire.delay < len(trips):
-                is_alike = x is trips[-1 - wire.delay][wire.item].outputs[wire.output]
+                is_alike = x is _at(trips[-1 - wire.delay], wire)
             else:
                 place = wire._replace(delay=wire.delay - len(trips) + 1)
                 is_alike = x is first.setdefault(place, x) and x.end < trips[0][0].end
@@ -210,6 +247,7 @@ def _outputs(trips: Sequence[Sequence[Item]], delay: int) -> Iterator[tuple[Step
                 yield output, Place(position, k, back)
 
 
-def _read_later(trips: Sequence[Sequence[Item]]) -> dict[Place, Step]:
+def _read_later(trips: Sequence[Sequence[Item]], collected: Sequence[Place]) -> dict[Place, Step]:
     end = trips[-1][-1].end
-    return {place: x for x, place in _outputs(trips, 1) if x.last_use > end}
+    later = ((x, place) for x, place in _outputs(trips, 1) if x.last_use > end)
+    return {place: x for x, place in later if place._replace(delay=0) not in collected}
