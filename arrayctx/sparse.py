@@ -51,12 +51,26 @@ class CompressedMatrix(SparseMatrix, Composite):
 
         return cast(T, map_leaves(times, [other]))
 
+    def __rmatmul__(self, other: T) -> T:
+        def times(x: Array) -> Array:
+            if getattr(x, "ndim", 0) not in (1, 2) or x.shape[-1] != self.shape[0]:
+                raise ValueError(
+                    f"only a vector or matrix whose last axis has {self.shape[0]} entries can "
+                    f"multiply a matrix of shape {self.shape} from the left"
+                )
+            return self._transposed_times(x.T).T
+
+        return cast(T, map_leaves(times, [other]))
+
     def _with_children(self, children: Mapping[str, object]) -> Self:
         twin = copy.copy(self)
         vars(twin).update(children)
         return twin
 
     def _times(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    def _transposed_times(self, x: Array) -> Array:
         raise NotImplementedError
 
 
@@ -135,6 +149,9 @@ class CSRMatrix(CompressedMatrix):
     def _times(self, x: Array) -> Array:
         return self._run(compressed.product, x)
 
+    def _transposed_times(self, x: Array) -> Array:
+        return self._run(compressed.transposed_product, x, self.shape[1])
+
     def _run(self, routine: AnyRoutine, *args: object) -> Array:
         return cast(
             Array, invoke(self._context.np._apply, routine, *self._children().values(), *args)
@@ -180,4 +197,7 @@ class CSCMatrix(CompressedMatrix):
         return {}
 
     def _times(self, x: Array) -> Array:
-        return self.T._run(compressed.transposed_product, x, self.shape[0])
+        return self.T._transposed_times(x)
+
+    def _transposed_times(self, x: Array) -> Array:
+        return self.T._times(x)

@@ -55,9 +55,9 @@ empty cell means that the function has nothing to differentiate or to map.
 `issubdtype`, `result_type`, `promote_types` and `can_cast`; `shape`, `ndim`, `size`,
 `broadcast_shapes`, `iscomplexobj` and `isrealobj`, which read no entries;
 [`from_dlpack`](interoperating.md); and the constants `e`, `pi`, `euler_gamma`, `inf`, `nan` and
-`newaxis`. Each ufunc of two operands has `outer`, `reduce` and `accumulate`, of which the table has
-a sample. The functions that write to an array, such as `copyto`, are in
-[Mutable arrays](mutable.md).
+`newaxis`. Each ufunc of two operands has `outer`, `reduce` and `accumulate`, and those that may
+combine in any order have `reduceat`. The table has a sample of them. The functions that write to
+an array, such as `copyto`, are in [Mutable arrays](mutable.md).
 """
 
 

@@ -92,7 +92,7 @@ SECTIONS = {
         around(v); real(m); imag(m); angle(m); angle(y, deg=True); isclose(m, n); isclose(y, y)
         isclose(y, y, equal_nan=True); isclose(v, w, 0.5, 1); isclose(v, 2); isclose(2, v, atol=1)
         isclose(v, w, rtol=0, atol=abs(k)); isclose(v, 2.0); isclose(y, inf); divmod(m, v)
-        divmod(v, 0); divmod(7, v)
+        divmod(v, 0); divmod(7, v); divmod(k, 2, dtype='f4')
     """,
     "Promotion": """
         power(m, 2); power(v, 3); power(v, 0); power(v, -1); power(y, 0.5); power(y, -2)
@@ -157,6 +157,7 @@ SECTIONS = {
     """,
     "Formulas": """
         deg2rad(m); deg2rad(90); radians(v); rad2deg(m); degrees(v); heaviside(m, n)
+        deg2rad(k, dtype='f8'); heaviside(f, 1, dtype='f8'); float_power(f, 2, dtype='f4')
         heaviside(y, 0.5); heaviside(v, k); float_power(abs(v) + 1, k); float_power(f, 2)
         sinc(divide(m, 7)); sinc(f / 99); sinc(divide(v, 999)); digamma(abs(m) + 2); digamma(y)
         digamma(m / 99 - 3.2); isposinf(y); isposinf(v); isneginf(y); isreal(v); iscomplex(v)
@@ -196,7 +197,8 @@ SECTIONS = {
         unwrap(multiply(m, 3.0)); unwrap(j, period=3, axis=0); unwrap(f, 3, period=2.5); unwrap(c)
         digitize(m, [-1, 0, 2]); digitize(y, [2, 1.5, -2], True); digitize(f, ascending.real)
         digitize(f, [0, 2, 1]); digitize(f, []); digitize(f, j); isin(m, v); isin(y, y, invert=True)
-        isin(v, [1, 2]); isin(m, e); isin(2, t)
+        isin(v, [1, 2]); isin(m, e); isin(2, t); unravel_index(abs(k), (2, 4), 'F')
+        unravel_index(argmax(m), m.shape); unravel_index(k, (2, 4))
     """,
     "Methods of ufuncs": """
         add.outer(u, m); subtract.outer(v, 2); less.outer(u, v); power.outer(v, [1, 2])
@@ -209,7 +211,8 @@ SECTIONS = {
         less.reduce(v); add.accumulate(m); add.accumulate(s); multiply.accumulate(m, 1)
         maximum.accumulate(m, -1); minimum.accumulate(y); logical_or.accumulate(m)
         fmax.accumulate(y); logaddexp.accumulate(m, 1); subtract.accumulate(v)
-        divide.accumulate(abs(m) + 1); bitwise_or.accumulate(m, 1)
+        divide.accumulate(abs(m) + 1); bitwise_or.accumulate(m, 1); add.reduceat(v, [0, 4])
+        add.reduceat(ravel(m), abs(k)); maximum.reduceat(m, [0, 3, 1], 1)
     """,
     "Systems and factorisations": """
         linalg.solve(A, u); linalg.solve(A, m); linalg.solve(As, u); linalg.solve(A, t)
@@ -255,6 +258,7 @@ SECTIONS = {
         dot(e.T, e); dot(v, k); vdot(v, w); vdot(m, n.T); vdot(u, v); vdot(e, e); vecdot(m, v)
         vecdot(m, c, axis=0); vecdot(u, v); matmul(m, n.T); matmul(v, w); matmul(t, v); matmul(u, t)
         matmul(t, m.T); matmul(e, m); matmul(t[:, None], t.mT); matmul(s, v); matmul(m, n)
+        matmul(m, f, dtype='c16'); matmul(m, f, casting='no'); vecdot(f, f, dtype='i8')
         matmul(c, m); matmul(m, f); outer(u, v); outer(m, s); outer(k, e); tensordot(t, m)
         tensordot(m, v, 1); tensordot(u, v, 0); tensordot(t, m, ([2, 1], [1, 0]))
         tensordot(t, m, (-2, 0)); tensordot(m, m, 1); tensordot(m, m, [[0], [0]]); cross(m.T, u)
@@ -348,7 +352,7 @@ SECTIONS = {
         unique(e, size=1); unique(y, return_counts=True, equal_nan=False, size=8)
         unique_all(m, size=12); unique_counts(y, size=8); unique_inverse(t, size=4)
         unique_values(m, size=3); repeat(v, abs(k), total_repeat_length=17); histogram(e.real)
-        nanmedian(m, 1)
+        nanmedian(m, 1); partition(m, 2); partition(v, 4); argpartition(m, (0, -1), 0)
         repeat(m, abs(k), 1, total_repeat_length=4); repeat(v, k, total_repeat_length=4)
     """,
 }

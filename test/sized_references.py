@@ -67,9 +67,20 @@ def _sort(a, axis=-1, *args, descending=False, **kwargs):
     return np.take_along_axis(a, _argsort(a, axis, descending=True), axis)
 
 
+def _partition(whole):
+    """Sorting is one way to partition. NumPy's own only says which calls are valid."""
+
+    def reference(a, kth, axis=-1):
+        np.partition(a, kth, axis)
+        return whole(a, axis, stable=True)
+
+    return reference
+
+
 _distinct = functools.partial(_unique, equal_nan=False)
 
 SIZED = {
+    "argpartition": _partition(np.argsort),
     "argsort": _argsort,
     "argwhere": _sized(np.argwhere),
     "bincount": _bincount,
@@ -77,6 +88,7 @@ SIZED = {
     "extract": _sized(np.extract),
     "flatnonzero": _sized(np.flatnonzero),
     "nonzero": _nonzero,
+    "partition": _partition(np.sort),
     "repeat": _repeat,
     "sort": _sort,
     "unique": _unique,

@@ -44,6 +44,18 @@ def test_a_traced_array_has_nothing_to_lend(cpu, take):
         cpu.compile(lambda x: [take(x)])(cpu.np.ones(2))
 
 
+def test_a_namesake_is_not_taken_for_numpys_function(cpu):
+    host = np.array([-4.0, 2.0])
+    x = cpu.from_numpy(host)
+    for function in np.emath.sqrt, np.emath.log, lambda x: special.erf(1j * x):
+        assert_same(function(x), function(host))
+    assert_same(cpu.to_numpy(cpu.grad(lambda x: special.gammaln(x[1]))(x))[1], special.psi(2.0))
+    with pytest.raises(arrayctx.TracedValueError, match=r"j0\(\).*derivative by x would be lost"):
+        cpu.grad(lambda x: special.j0(x).sum())(x)
+    with pytest.raises(ValueError, match="NumPy's may only read"):
+        np.place(x, host > 0, [0])
+
+
 def test_a_faulty_array_is_not_lent(cpu):
     with pytest.raises(IndexError):
         np.asarray(cpu.compile(lambda x, i: x[i])(cpu.np.ones(2), cpu.np.arange(3)))

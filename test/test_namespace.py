@@ -60,7 +60,9 @@ def test_coverage_table_has_every_function(backend):
     covered = {name for section in TABLES for name in all_yes(section, backend)}
     exported |= {f"fft.{name}" for name in np.fft.__all__}
     exported |= {f"linalg.{k}" for k in [*np.linalg.__all__, "solve_tridiagonal"] if k.islower()}
-    methods = {name for name in covered if name.endswith((".outer", ".reduce", ".accumulate"))}
+    methods = {
+        name for name in covered if name.endswith((".outer", ".reduce", ".accumulate", ".reduceat"))
+    }
     assert covered - (methods - exported) == exported | {"mgrid", "ogrid", "at"}
 
 

@@ -24,6 +24,15 @@ def test_product_contracts_the_first_axis_of_each_leaf(actx):
     assert_same(actx.to_numpy(matrix @ actx.from_numpy(random(4))), DENSE @ random(4))
 
 
+def test_a_product_from_the_left():
+    actx = InterpretedContext()
+    matrix, x, y = matrix_on(actx), random(2, 3), random(4)
+    assert_same(actx.to_numpy(actx.from_numpy(x) @ matrix), x @ DENSE)
+    assert_same(actx.to_numpy(actx.from_numpy(y) @ matrix.T), y @ DENSE.T)
+    with pytest.raises(ValueError, match="last axis has 3"):
+        actx.from_numpy(y) @ matrix
+
+
 def test_bad_matrices_and_operands(actx):
     x = actx.from_numpy(random(4))
     with pytest.raises(TypeError, match="make_csr_matrix"):

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from arrayctx.core.dtypes import DType, HostArray, real_dtype
+from arrayctx.core.dtypes import FLOAT32, DType, HostArray, real_dtype
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import pointwise
@@ -143,19 +143,19 @@ def _norm(kind: Kind, scaling: Scaling) -> Norm:
 
 
 def _pocketfft(kind: Kind, axis: int, points: int, scaling: Scaling, precision: DType) -> Work:
-    """Transforms its first argument into its second, by the ufunc behind ``numpy.fft``.
+    """Transforms its first argument into its second.
 
-    The public function is the fallback. Unless it scales, it takes single precision through
-    double, which is ten times as slow.
+    Unless it scales, NumPy takes single precision through double, which is several times as slow.
+    So it scales, and that is undone.
     """
-    name = f"rfft_n_{'odd' if points % 2 else 'even'}" if kind == "rfft" else kind
-    ufunc = getattr(getattr(np.fft, "_pocketfft_umath", None), name, None)
-    factor, axes = np.array(points**-scaling, precision), [(axis,), (), (axis,)]
+    is_undone = precision == FLOAT32 and not scaling
+    function, norm = getattr(np.fft, kind), _norm(kind, 1 if is_undone else scaling)
 
     @np.errstate(all="ignore")
-    def run(source: HostArray, target: HostArray) -> object:
-        if ufunc is None:
-            return getattr(np.fft, kind)(source, points, axis, _norm(kind, scaling), target)
-        return ufunc(source, factor, target, axes=axes)
+    def run(source: HostArray, target: HostArray) -> None:
+        function(source, points, axis, norm, target)
+        if is_undone:
+            parts = target[..., None].view(precision)  # A complex product would spoil infinities.
+            np.multiply(parts, points, out=parts)
 
     return run

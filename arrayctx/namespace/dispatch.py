@@ -90,7 +90,7 @@ class Export(Generic[N_co]):
         return function
 
 
-UFUNC_METHODS = ("outer", "reduce", "accumulate")
+UFUNC_METHODS = ("outer", "reduce", "accumulate", "reduceat")
 
 
 def is_binary_ufunc(routine: AnyRoutine) -> bool:

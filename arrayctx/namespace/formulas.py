@@ -7,12 +7,13 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from arrayctx.core.dtypes import BOOL, FLOAT64, HostArray, inexact_dtype
+from arrayctx.core.dtypes import BOOL, Casting, HostArray, inexact_dtype
 from arrayctx.graph import Node, build, scopes
 from arrayctx.graph.build import cast, pointwise, where
 from arrayctx.graph.build import digamma as gamma
-from arrayctx.namespace.pointwise import imag, power
+from arrayctx.namespace.pointwise import asked, imag, power
 from arrayctx.namespace.routine import routine
 from arrayctx.namespace.shorthand import add, both, divide, equal, less, multiply
 from arrayctx.ops import FUNCTIONS
@@ -20,37 +21,47 @@ from arrayctx.ops import FUNCTIONS
 _pointwise_routine = functools.partial(routine, weak=True, on_scalars=True)
 
 
-def _as_real(x: Node, name: str) -> Node:
+def _as_real(
+    x: Node, name: str, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Node:
     """*x* in the dtype in which a function of real numbers takes it."""
     if x.dtype.kind == "c":
         raise TypeError(f"{name}() takes real numbers, not {x.dtype}")
-    return cast(x, FUNCTIONS["fabs"].resolve([x.dtype])[1])
+    return cast(x, FUNCTIONS["fabs"].resolve([x.dtype], asked(dtype), casting)[1])
 
 
 @_pointwise_routine()
-def deg2rad(x: Node, /) -> Node:
+def deg2rad(x: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind") -> Node:
     """Degrees as radians."""
-    return multiply(_as_real(x, "deg2rad"), math.pi / 180)
+    return multiply(_as_real(x, "deg2rad", dtype, casting), math.pi / 180)
 
 
 @_pointwise_routine()
-def rad2deg(x: Node, /) -> Node:
+def rad2deg(x: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind") -> Node:
     """Radians as degrees."""
-    return multiply(_as_real(x, "rad2deg"), 180 / math.pi)
+    return multiply(_as_real(x, "rad2deg", dtype, casting), 180 / math.pi)
 
 
 @_pointwise_routine()
-def heaviside(x1: Node, x2: Node, /) -> Node:
+def heaviside(
+    x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Node:
     """0 where *x1* is negative, 1 where it is positive, and *x2* where it is zero."""
-    x1, x2 = pointwise("copysign", x1, x2).inputs  # That has the same promotion.
+    # copysign has the same promotion.
+    x1, x2 = pointwise("copysign", x1, x2, dtype=asked(dtype), casting=casting).inputs
     return where(equal(x1, 0), x2, pointwise("maximum", pointwise("sign", x1), 0))
 
 
 @_pointwise_routine()
-def float_power(x1: Node, x2: Node, /) -> Node:
+def float_power(
+    x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Node:
     """``x1 ** x2`` in double precision."""
-    dtype = np.result_type(x1.dtype, x2.dtype, FLOAT64)
-    return power(cast(x1, dtype), cast(x2, dtype))
+    signature = None, None, asked(dtype)
+    *_, wide = np.float_power.resolve_dtypes(
+        (x1.dtype, x2.dtype, None), signature=signature, casting=casting
+    )
+    return power(cast(x1, wide), cast(x2, wide))
 
 
 @routine(on_scalars=True)

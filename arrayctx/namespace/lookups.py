@@ -1,15 +1,20 @@
-"""Finding values in a table, by bisection."""
+"""Finding where values and positions lie."""
 
 from __future__ import annotations
 
-from arrayctx.core.dtypes import BOOL
+import math
+from typing import Literal
+
+from arrayctx.core.dtypes import BOOL, INT64
+from arrayctx.core.shapes import ShapeLike, as_shape
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import pointwise
 from arrayctx.namespace.indexing import searchsorted
 from arrayctx.namespace.reductions import any_
-from arrayctx.namespace.routine import Table, routine
+from arrayctx.namespace.routine import Indices, Table, routine
 from arrayctx.namespace.shape import flip, ravel
-from arrayctx.namespace.shorthand import both, equal, less, subtract
+from arrayctx.namespace.shorthand import both, either, equal, less, subtract
+from arrayctx.namespace.sizes import refuse_if, unraveled
 from arrayctx.namespace.sorting import sort
 
 
@@ -39,3 +44,19 @@ def isin(
     at = searchsorted(build.slice_axis(table, 0, slice(-1)), element)
     found = equal(build.gather(table, [at], in_bounds=True), element)
     return pointwise("logical_not", found) if invert else found
+
+
+@routine()
+def unravel_index(
+    indices: Indices, shape: ShapeLike, order: Literal["C", "F"] = "C"
+) -> tuple[Node, ...]:
+    """The indices along each axis, for positions among the flattened entries of that *shape*."""
+    if indices.dtype.kind not in "iub":
+        raise TypeError(f"unravel_index() takes integers, not {indices.dtype}")
+    if order not in ("C", "F"):
+        raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+    shape, flat, step = as_shape(shape), build.cast(indices, INT64), 1 if order == "C" else -1
+    size = math.prod(shape)
+    outside = either(less(flat, 0), less(size - 1, flat))
+    flat = refuse_if(outside, f"an index is out of bounds for an array of size {size}", flat)
+    return tuple(unraveled(flat, shape[::step])[::step]) if shape else ()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from types import MethodType
 from typing import TYPE_CHECKING, ClassVar, Self, TypeVar, cast
@@ -35,7 +36,14 @@ if TYPE_CHECKING:
 
 ArrayT = TypeVar("ArrayT", bound="ArrayMethods")
 
-_SUBMODULES: dict[str, type] = {"fft": FFTNamespace, "linalg": LinalgNamespace}
+_SUBMODULES: dict[str, type] = {"numpy.fft": FFTNamespace, "numpy.linalg": LinalgNamespace}
+#: The ufuncs of ``scipy.special`` that a function of the namespace equals on real numbers.
+_SPECIAL = {
+    **{name: name for name in ("cbrt", "erf", "erfc", "exp2", "expm1", "log1p", "round")},
+    "gammaln": "lgamma",
+    "psi": "digamma",
+}
+_DESCRIBING = np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.result_type, np.can_cast
 _POWER = Export(pointwise.power_operator)
 
 
@@ -228,6 +236,7 @@ class ArrayMethods:
     repeat, take = _Method(Namespace.repeat), _Method(Namespace.take)
     swapaxes = _Method(Namespace.swapaxes)
     argsort, nonzero = _Method(Namespace.argsort), _Method(Namespace.nonzero)
+    argpartition = _Method(Namespace.argpartition)
 
     def compress(self, condition: object, *args: object, **kwargs: object) -> Self:
         """The slices along an axis for which *condition* is true."""
@@ -393,7 +402,7 @@ class ArrayMethods:
         operands = inputs[::2] if method == "at" else inputs
         if not all(_is_operand(each) or isinstance(each, np.ndarray) for each in operands):
             return NotImplemented
-        name, routine = ufunc.__name__, _routine_named(Namespace, ufunc.__name__)
+        name, routine = ufunc.__name__, _ufunc_routine(ufunc, self.dtype)
         targets = inputs[:1] if method == "at" else cast("tuple[object]", kwargs.get("out", ()))
         if any(isinstance(each, np.ndarray) for each in targets):
             raise TypeError(
@@ -414,7 +423,7 @@ class ArrayMethods:
             )
         if routine:
             return self._call(routine, *inputs, **kwargs)
-        return self._left_to_numpy(getattr(ufunc, method), lacking(Namespace, name), inputs, kwargs)
+        return self._left_to_numpy(getattr(ufunc, method), name, Namespace, inputs, kwargs)
 
     def __array_function__(
         self,
@@ -423,23 +432,25 @@ class ArrayMethods:
         args: tuple[object, ...],
         kwargs: Mapping[str, object],
     ) -> object:
-        if function in (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj):
-            return function(np.broadcast_to(self.dtype.type(0), self.shape), *args[1:], **kwargs)
-        if function in (np.result_type, np.can_cast):
+        if function in _DESCRIBING:
             return getattr(Namespace, function.__name__)(*args, **kwargs)
         if function in (np.shares_memory, np.may_share_memory) and all(
             isinstance(each, ArrayMethods) and each._is_mutable for each in args[:2]
         ):
             return getattr(Namespace, function.__name__)(*args[:2])
-        owner = _SUBMODULES.get(function.__module__.removeprefix("numpy.").split(".")[0], Namespace)
-        if routine := _routine_named(owner, function.__name__):
+        name, module = function.__name__, function.__module__
+        if module != "numpy" and module not in _SUBMODULES:  # np.emath.sqrt is not np.sqrt.
+            return self._left_to_numpy(function, f"{module}.{name}", Namespace, args, kwargs)
+        owner = _SUBMODULES.get(module, Namespace)
+        if routine := _routine_named(owner, name):
             return self._call(routine, *args, **kwargs)
-        return self._left_to_numpy(function, lacking(owner, function.__name__), args, kwargs)
+        return self._left_to_numpy(function, name, owner, args, kwargs)
 
     def _left_to_numpy(
         self,
         function: Callable[..., object],
-        refusal: str,
+        name: str,
+        owner: type,
         args: tuple[object, ...],
         kwargs: Mapping[str, object],
     ) -> object:
@@ -447,16 +458,21 @@ class ArrayMethods:
 
         def lent(value: object) -> object:
             if isinstance(value, ArrayMethods) and value._is_on_host:
-                return value._exported(f"call NumPy's {function.__name__}() on")
+                return value._exported(f"call NumPy's {name}() on")
             if isinstance(value, list | tuple):
                 return (list if isinstance(value, list) else tuple)(map(lent, value))
             return value
 
         if not self._is_on_host:
-            raise TypeError(refusal)
+            raise TypeError(lacking(owner, name))
         # NumPy would ask again if it found this array in another kind of collection.
         implementation = getattr(function, "_implementation", function)
-        return implementation(*map(lent, args), **{name: lent(x) for name, x in kwargs.items()})
+        try:
+            return implementation(*map(lent, args), **{key: lent(x) for key, x in kwargs.items()})
+        except ValueError as error:
+            if "read-only" in str(error):
+                error.add_note(f"actx.np has no {name}, and NumPy's may only read these arrays.")
+            raise
 
     # The Array API standard
 
@@ -506,3 +522,12 @@ class ArrayMethods:
 def _routine_named(owner: type, name: str) -> AnyRoutine | None:
     export = getattr(owner, name, None)
     return export.routine if isinstance(export, Export) else None
+
+
+def _ufunc_routine(ufunc: np.ufunc, dtype: DType) -> AnyRoutine | None:
+    """Another library's ufunc may have the name of one of NumPy's, and another meaning."""
+    name = ufunc.__name__
+    if vars(np).get(name) is ufunc:
+        return _routine_named(Namespace, name)
+    is_special = name in _SPECIAL and getattr(sys.modules.get("scipy.special"), name, None) is ufunc
+    return _routine_named(Namespace, _SPECIAL[name]) if is_special and dtype.kind != "c" else None

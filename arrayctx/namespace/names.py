@@ -510,6 +510,7 @@ class Namespace(_Incomplete):
     searchsorted = Export(indexing.searchsorted)
     digitize = Export(lookups.digitize)
     isin = Export(lookups.isin)
+    unravel_index = Export(lookups.unravel_index)
 
     # Writing in place
     copyto = Export(overwriting.copyto)
@@ -520,6 +521,8 @@ class Namespace(_Incomplete):
     # Sorting and counting
     sort = Export(sorting.sort)
     argsort = Export(sorting.argsort)
+    partition = Export(sorting.partition)
+    argpartition = Export(sorting.argpartition)
     lexsort = Export(sorting.lexsort)
     median = Export(quantiles.median)
     nanmedian = Export(quantiles.nanmedian)

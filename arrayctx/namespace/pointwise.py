@@ -23,7 +23,8 @@ MAX_MULTIPLIED_POWER = 8
 _pointwise_routine = functools.partial(routine, weak=True, on_scalars=True)
 
 
-def _asked(dtype: DTypeLike | None) -> DType | None:
+def asked(dtype: DTypeLike | None) -> DType | None:
+    """The ``dtype=`` of a ufunc."""
     return None if dtype is None else supported_dtype(dtype)
 
 
@@ -34,12 +35,12 @@ def ufunc(name: str) -> Routine[..., Node]:
     def unary(
         x: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
     ) -> Node:
-        return pointwise(name, x, dtype=_asked(dtype), casting=casting)
+        return pointwise(name, x, dtype=asked(dtype), casting=casting)
 
     def binary(
         x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
     ) -> Node:
-        return pointwise(name, x1, x2, dtype=_asked(dtype), casting=casting)
+        return pointwise(name, x1, x2, dtype=asked(dtype), casting=casting)
 
     assert row.promotes_like is not None
     function: Callable[..., Node] = unary if row.promotes_like.nin == 1 else binary
@@ -53,7 +54,7 @@ def power(
     x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
 ) -> Node:
     """``x1 ** x2``. An integer to a negative integer power is an error."""
-    result = pointwise("power", x1, x2, dtype=_asked(dtype), casting=casting)
+    result = pointwise("power", x1, x2, dtype=asked(dtype), casting=casting)
     base, exponent = result.inputs
     known = exponent.op.value if isinstance(exponent.op, Constant) else None
     if result.dtype.kind == "i" and result.size:
@@ -106,9 +107,12 @@ def power_operator(x1: Node, x2: Node, /) -> Node:
 
 
 @_pointwise_routine()
-def divmod_(x1: Node, x2: Node, /) -> tuple[Node, Node]:
+def divmod_(
+    x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> tuple[Node, Node]:
     """``(x1 // x2, x1 % x2)``."""
-    return pointwise("floor_divide", x1, x2), pointwise("remainder", x1, x2)
+    apply = functools.partial(pointwise, dtype=asked(dtype), casting=casting)
+    return apply("floor_divide", x1, x2), apply("remainder", x1, x2)
 
 
 @_pointwise_routine(unless_given(np.where, "size", "fill_value"))
@@ -170,7 +174,7 @@ def clip(
     bounds = {
         name: each for name, each in given.items() if each and not _never_binds(name, each, a)
     }
-    apply = functools.partial(pointwise, dtype=_asked(dtype), casting=casting)
+    apply = functools.partial(pointwise, dtype=asked(dtype), casting=casting)
     result = a if dtype is not None else cast(a, build.common_dtype([a, *bounds.values()]))
     for name, bound in bounds.items():
         result = apply(name, result, _no_looser_than_needed(name, bound, a))

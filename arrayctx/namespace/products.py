@@ -9,15 +9,16 @@ from typing import Literal, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
-from arrayctx.core.dtypes import BOOL, inexact_dtype
+from arrayctx.core.dtypes import BOOL, Casting, inexact_dtype
 from arrayctx.core.shapes import AxesLike, ShapeLike, broadcast_shapes, integers, several_axes
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.joining import stack, unstack
-from arrayctx.namespace.pointwise import at_zero_constant, power
+from arrayctx.namespace.pointwise import asked, at_zero_constant, power
 from arrayctx.namespace.reductions import max_, min_, squared_modulus, sum_
 from arrayctx.namespace.routine import routine
 from arrayctx.namespace.shape import diagonal, moveaxis, ravel, squeeze
+from arrayctx.ops import FUNCTIONS
 
 
 def _require_aligned(
@@ -77,10 +78,24 @@ def vdot(a: Node, b: Node, /) -> Node:
     return _contract("vdot", conjugated(a), range(a.ndim), b, range(b.ndim))
 
 
+def _factors(x1: Node, x2: Node, dtype: DTypeLike | None, casting: Casting) -> tuple[Node, Node]:
+    """The operands of a product that is a ufunc, converted as its keywords say."""
+    _, common = FUNCTIONS["multiply"].resolve([x1.dtype, x2.dtype], asked(dtype), casting)
+    return (x1, x2) if dtype is None else (cast(x1, common), cast(x2, common))
+
+
 @routine()
-def vecdot(x1: Node, x2: Node, /, *, axis: SupportsIndex = -1) -> Node:
+def vecdot(
+    x1: Node,
+    x2: Node,
+    /,
+    *,
+    axis: SupportsIndex = -1,
+    dtype: DTypeLike | None = None,
+    casting: Casting = "same_kind",
+) -> Node:
     """The sum of ``conj(x1) * x2`` along one axis. The other axes broadcast."""
-    x1, x2 = (moveaxis(x, axis, -1) for x in (x1, x2))
+    x1, x2 = (moveaxis(x, axis, -1) for x in _factors(x1, x2, dtype, casting))
     _require_aligned("vecdot", x1, [-1], x2, [-1])
     ndim = len(broadcast_shapes(x1.shape, x2.shape))
     return build.einsum(
@@ -89,7 +104,9 @@ def vecdot(x1: Node, x2: Node, /, *, axis: SupportsIndex = -1) -> Node:
 
 
 @routine()
-def matmul(x1: Node, x2: Node, /) -> Node:
+def matmul(
+    x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Node:
     """The matrix product. Leading axes broadcast."""
     if x1.ndim == 0 or x2.ndim == 0:
         raise ValueError(f"matmul: {x1.spec} and {x2.spec} must both have at least one axis")
@@ -98,7 +115,9 @@ def matmul(x1: Node, x2: Node, /) -> Node:
     rows: list[Hashable] = ["i"] if x1.ndim > 1 else []
     columns: list[Hashable] = ["k"] if x2.ndim > 1 else []
     labels = [[*range(2 - x1.ndim, 0), *rows, "j"], [*range(2 - x2.ndim, 0), "j", *columns]]
-    return build.einsum([x1, x2], labels, [*range(-len(batch), 0), *rows, *columns])
+    return build.einsum(
+        _factors(x1, x2, dtype, casting), labels, [*range(-len(batch), 0), *rows, *columns]
+    )
 
 
 @routine()

@@ -64,6 +64,9 @@ class BinaryUFunc(Protocol):
     def accumulate(self, /, array: Operand, axis: SupportsIndex = 0, dtype: DTypeLike | None = None,
             out: Operand | None = None) -> Array:
         """The results so far of combining the entries along an axis."""
+    def reduceat(self, /, array: Operand, indices: Operand, axis: SupportsIndex = 0,
+            dtype: DTypeLike | None = None, out: Operand | None = None) -> Array:
+        """The entries from each of the *indices* up to the next, or at least one, combined."""
     def at(self, a: Operand, indices: object, b: Operand, /) -> None: ...
 
 class FFTNamespace(names.FFTNamespace):
@@ -163,7 +166,8 @@ class LinalgNamespace(names.LinalgNamespace):
         """The shortest *x* with the least ``norm(a @ x - b)``, the residuals, rank and singular
         values."""
     def matmul(self, x1: Operand, x2: Operand, /, out: Operand | tuple[Operand | None,
-            ...] | None = None) -> Array:
+            ...] | None = None, *, dtype: DTypeLike | None = None,
+            casting: Casting = 'same_kind') -> Array:
         """The matrix product. Leading axes broadcast."""
     def matrix_norm(self, x: Operand, /, *, keepdims: bool = False, ord: float | Literal['fro',
             'nuc'] | None = 'fro') -> Array:
@@ -212,7 +216,8 @@ class LinalgNamespace(names.LinalgNamespace):
     def trace(self, x: Operand, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
         """The sum along a diagonal of the matrices in the last two axes."""
     def vecdot(self, x1: Operand, x2: Operand, /, out: Operand | tuple[Operand | None,
-            ...] | None = None, *, axis: SupportsIndex = -1) -> Array:
+            ...] | None = None, *, axis: SupportsIndex = -1, dtype: DTypeLike | None = None,
+            casting: Casting = 'same_kind') -> Array:
         """The sum of ``conj(x1) * x2`` along one axis. The other axes broadcast."""
     def vector_norm(self, x: Operand, /, *, axis: AxesLike = None, keepdims: bool = False,
             ord: float = 2) -> Array:
@@ -315,6 +320,9 @@ class Namespace(names.Namespace):
     def argmin(self, /, a: Operand, axis: SupportsIndex | None = None, out: Operand | None = None,
             *, keepdims: bool = False) -> Array:
         """The first index of the least entry, along an axis or among all. NaN counts as least."""
+    def argpartition(self, /, a: Operand, kth: ShapeLike, axis: SupportsIndex | None = -1,
+            kind: Literal['introselect'] = 'introselect', order: None = None) -> Array:
+        """The positions that :func:`partition` takes its entries from."""
     def argsort(self, /, a: Operand, axis: SupportsIndex | None = -1, kind: str | None = None,
             order: None = None, *, stable: bool | None = None, descending: bool = False) -> Array:
         """The positions that :func:`sort` takes its entries from. Equal entries keep their
@@ -475,9 +483,11 @@ class Namespace(names.Namespace):
             include_initial: bool = False) -> Array:
         """The running sum along an axis, which may start with zero."""
     def deg2rad(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
             where: Operand = True) -> Array:
         """Degrees as radians."""
     def degrees(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
             where: Operand = True) -> Array:
         """Radians as degrees."""
     def diag(self, /, v: Operand, k: SupportsIndex = 0) -> Array:
@@ -497,7 +507,8 @@ class Namespace(names.Namespace):
         included."""
     divide: BinaryUFunc
     def divmod(self, x1: Operand, x2: Operand, /, out: Operand | tuple[Operand | None,
-            ...] | None = None, *, where: Operand = True) -> tuple[Array, Array]:
+            ...] | None = None, *, dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
+            where: Operand = True) -> tuple[Array, Array]:
         """``(x1 // x2, x1 % x2)``."""
     def dot(self, /, a: Operand, b: Operand, out: Operand | None = None) -> Array:
         """The sum of products over the last axis of *a* and the last but one of *b*."""
@@ -693,7 +704,8 @@ class Namespace(names.Namespace):
     def logsumexp(self, /, a: Operand, axis: AxesLike = None, *, keepdims: bool = False) -> Array:
         """``log(sum(exp(a)))`` over some axes, without overflow. The sum of nothing is ``-inf``."""
     def matmul(self, x1: Operand, x2: Operand, /, out: Operand | tuple[Operand | None,
-            ...] | None = None) -> Array:
+            ...] | None = None, *, dtype: DTypeLike | None = None,
+            casting: Casting = 'same_kind') -> Array:
         """The matrix product. Leading axes broadcast."""
     def matrix_transpose(self, x: Operand, /) -> Array:
         """*x* with its last two axes exchanged."""
@@ -798,6 +810,9 @@ class Namespace(names.Namespace):
             mode: Literal['constant', 'edge', 'reflect', 'symmetric', 'wrap'] = 'constant', *,
             constant_values: Operand | None = None) -> Array:
         """*array* with entries added before and after it along each axis."""
+    def partition(self, /, a: Operand, kth: ShapeLike, axis: SupportsIndex | None = -1,
+            kind: Literal['introselect'] = 'introselect', order: None = None) -> Array:
+        """The entries with the *kth* in its sorted place. All others are too, since this sorts."""
     def percentile(self, /, a: Operand, q: Operand, axis: AxesLike = None,
             out: Operand | None = None, overwrite_input: bool = False, method: str = 'linear',
             keepdims: bool = False) -> Array:
@@ -830,9 +845,11 @@ class Namespace(names.Namespace):
         """The values below which the fractions *q* of the entries lie. The axes of *q* come
         first."""
     def rad2deg(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
             where: Operand = True) -> Array:
         """Radians as degrees."""
     def radians(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
+            dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
             where: Operand = True) -> Array:
         """Degrees as radians."""
     def ravel(self, /, a: Operand, order: Literal['A', 'C', 'F', 'K'] = 'C') -> Array:
@@ -974,6 +991,10 @@ class Namespace(names.Namespace):
     def unique_values(self, x: Operand, /, *, size: SupportsIndex | None = None,
             fill_value: Operand | None = None) -> Array:
         """The distinct entries in order. Each NaN is distinct."""
+    def unravel_index(self, /, indices: Operand, shape: ShapeLike, order: Literal['C',
+            'F'] = 'C') -> tuple[Array, ...]:
+        """The indices along each axis, for positions among the flattened entries of that
+        *shape*."""
     def unstack(self, x: Operand, /, *, axis: SupportsIndex = 0) -> tuple[Array, ...]:
         """The slices of *x* along an axis."""
     def unwrap(self, /, p: Operand, discont: Operand | None = None, axis: SupportsIndex = -1, *,
@@ -990,7 +1011,8 @@ class Namespace(names.Namespace):
     def vdot(self, a: Operand, b: Operand, /) -> Array:
         """The sum of ``conj(a) * b`` over all entries."""
     def vecdot(self, x1: Operand, x2: Operand, /, out: Operand | tuple[Operand | None,
-            ...] | None = None, *, axis: SupportsIndex = -1) -> Array:
+            ...] | None = None, *, axis: SupportsIndex = -1, dtype: DTypeLike | None = None,
+            casting: Casting = 'same_kind') -> Array:
         """The sum of ``conj(x1) * x2`` along one axis. The other axes broadcast."""
     def vsplit(self, /, ary: Operand, indices_or_sections: ShapeLike) -> list[Array]:
         """``split`` between rows."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import SupportsIndex
+from typing import Literal, SupportsIndex
 
-from arrayctx.core.shapes import one_axis
+from arrayctx.core.shapes import ShapeLike, integers, one_axis
 from arrayctx.graph import Node
 from arrayctx.graph.build import pointwise
 from arrayctx.graph.build.gathers import picked
@@ -64,6 +64,40 @@ def argsort(
         a = ravel(a)
     along = one_axis(0 if axis is None else axis, a.ndim)
     return order_along(_mirrored(a) if descending else a, along)
+
+
+def _require_ranks(a: Node, kth: ShapeLike, axis: SupportsIndex | None, kind: str) -> None:
+    if kind != "introselect":
+        raise ValueError(f"kind must be 'introselect', not {kind!r}")
+    length = a.size if axis is None else a.shape[one_axis(axis, a.ndim)]
+    if a.size and not all(-length <= k < length for k in integers(kth)):
+        raise ValueError(f"kth={kth} is out of bounds for {length} entries")
+
+
+@routine(None)
+def partition(
+    a: Node,
+    kth: ShapeLike,
+    axis: SupportsIndex | None = -1,
+    kind: Literal["introselect"] = "introselect",
+    order: None = None,
+) -> Node:
+    """The entries with the *kth* in its sorted place. All others are too, since this sorts."""
+    _require_ranks(a, kth, axis, kind)
+    return sort(a, axis, None, order)
+
+
+@routine(None)
+def argpartition(
+    a: Node,
+    kth: ShapeLike,
+    axis: SupportsIndex | None = -1,
+    kind: Literal["introselect"] = "introselect",
+    order: None = None,
+) -> Node:
+    """The positions that :func:`partition` takes its entries from."""
+    _require_ranks(a if a.ndim else ravel(a), kth, axis, kind)
+    return argsort(a, axis, None, order)
 
 
 @routine()

@@ -1,4 +1,4 @@
-"""``outer``, ``reduce`` and ``accumulate``, for the functions of two operands."""
+"""``outer``, ``reduce``, ``accumulate`` and ``reduceat``, for the functions of two operands."""
 
 from __future__ import annotations
 
@@ -11,16 +11,18 @@ from typing import SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
-from arrayctx.core.dtypes import BOOL, DType, sum_dtype, supported_dtype
+from arrayctx.core.dtypes import BOOL, INT64, DType, sum_dtype, supported_dtype
 from arrayctx.core.shapes import AxesLike, one_axis, removed_axes
 from arrayctx.core.tags import CommonSubexpressionTag
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace import reductions, skipping_nan
 from arrayctx.namespace.joining import unstack
-from arrayctx.namespace.routine import Routine
+from arrayctx.namespace.routine import Indices, Routine
 from arrayctx.namespace.semirings import logsumexp
 from arrayctx.namespace.shape import expand_dims, moveaxis, squeeze
+from arrayctx.namespace.shorthand import add, both, either, equal, less, subtract
+from arrayctx.namespace.sizes import refuse_if
 
 #: The functions that a primitive folds, with the name that it knows them by.
 _PRIMITIVE = {
@@ -69,10 +71,28 @@ def method(function: Routine[..., Node], name: str) -> Routine[..., Node]:
         x = cast(array, _folded_dtype(ufunc, array, dtype))
         return _accumulate(function, x, one_axis(axis, x.ndim))
 
+    def reduceat(
+        array: Node,
+        indices: Indices,
+        axis: SupportsIndex = 0,
+        dtype: DTypeLike | None = None,
+        out: None = None,
+    ) -> Node:
+        """The entries from each of the *indices* up to the next, or at least one, combined."""
+        if function.name not in {*_PRIMITIVE, *_ASSOCIATIVE}:
+            raise TypeError(f"{function.name} depends on the order, and has no reduceat()")
+        if array.ndim == 0 or indices.dtype.kind not in "iub":
+            raise TypeError("reduceat() needs an array with an axis, and integer indices")
+        if indices.ndim != 1:
+            raise ValueError(f"reduceat() needs a vector of indices, not the shape {indices.shape}")
+        rows = moveaxis(cast(array, _folded_dtype(ufunc, array, dtype)), axis, 0)
+        return moveaxis(_reduce_at(function, rows, cast(indices, INT64)), 0, axis)
+
     builds: dict[str, Callable[..., Node]] = {
         "outer": outer,
         "reduce": reduce,
         "accumulate": accumulate,
+        "reduceat": reduceat,
     }
     return Routine(f"{function.name}.{name}", builds[name], getattr(ufunc, name))
 
@@ -175,3 +195,32 @@ def _accumulate(function: Routine[..., Node], x: Node, axis: int) -> Node:
         return x
     results = itertools.accumulate(_in_order(name, x, axis), function)
     return build.concatenate([expand_dims(each, axis) for each in results], axis)
+
+
+def _reduce_at(function: Routine[..., Node], rows: Node, starts: Node) -> Node:
+    """Stretches may overlap, so each takes at most two rows from each level of a tree of pairs."""
+    count, shape = rows.shape[0], (starts.size, *rows.shape[1:])
+    outside = either(less(starts, 0), less(count - 1, starts))
+    problem = f"an index of reduceat() is out of bounds for an axis of size {count}"
+    starts = refuse_if(outside, problem, starts, IndexError)
+    if count == 0 or 0 in shape:
+        return build.fail_if(outside, IndexError, problem, build.full(shape, 0, rows.dtype))
+
+    def taken(level: Node, positions: Node) -> Node:
+        inside = pointwise("minimum", pointwise("maximum", positions, 0), level.shape[0] - 1)
+        return build.gather(level, [inside], in_bounds=True)
+
+    ends = [build.slice_axis(starts, 0, slice(1, None)), build.full((1,), count, INT64)]
+    result, stops = taken(rows, starts), _stored(build.concatenate(ends, 0))
+    for depth in range(count.bit_length() - 1):
+        if depth:
+            even, odd = (build.slice_axis(rows, 0, slice(k, k - 1 or None, 2)) for k in range(2))
+            rows = _stored(function(even, odd))
+        # What is left of the stretch after its first row, in the rows of this level.
+        low = add(pointwise("right_shift", starts, depth), 1)
+        high = pointwise("right_shift", stops, depth)
+        for end, position in (low, low), (high, subtract(high, 1)):
+            is_single = both(less(low, high), equal(pointwise("bitwise_and", end, 1), 1))
+            is_single = expand_dims(is_single, range(1, rows.ndim))
+            result = build.where(is_single, function(result, taken(rows, position)), result)
+    return result

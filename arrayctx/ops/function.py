@@ -56,7 +56,8 @@ def _resolve(
             (*operands, None), signature=signature, casting=casting
         )
     except TypeError as error:
-        raise TypeError(f"{what} is not defined: {error}") from None
+        reason = str(error).replace(repr(function.promotes_like.__name__), repr(function.name))
+        raise TypeError(f"{what} is not defined: {reason}") from None
     result = supported_dtype(output, what)
     # NumPy inspects small integers as float16. float32 holds them just as exactly.
     casts = (FLOAT32 if t == np.float16 else supported_dtype(t, what) for t in inputs)
