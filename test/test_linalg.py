@@ -97,6 +97,18 @@ def test_rounding_and_range_of_pivots(actx, n):
 
 
 @pytest.mark.parametrize("backend", ["lazy-cpu"])
+@pytest.mark.parametrize("n", [4, 8])
+def test_rounding_does_not_hide_the_usual_singular_matrices(actx, n):
+    unit, twice = np.eye(n), random(n, n)
+    twice[:, -1] = twice[:, 0]
+    periodic = 2 * unit - np.roll(unit, 1, 0) - np.roll(unit, -1, 0)
+    graded = regular(1, n)[0] * np.geomspace(1e-100, 1e100, n)[:, None]
+    a = np.stack([np.arange(1.0, n * n + 1).reshape(n, n), twice, periodic, graded])
+    determinants = actx.to_numpy(actx.compile(actx.np.linalg.det)(actx.from_numpy(a)))
+    np.testing.assert_allclose(determinants, [0, 0, 0, np.linalg.det(graded)], rtol=1e-9)
+
+
+@pytest.mark.parametrize("backend", ["lazy-cpu"])
 def test_threads_share_a_long_stack(actx):
     a = random(7, 101, 5, 5)
     check(actx, lambda linalg, a: [*linalg.eigh(a), linalg.pinv(a, rtol=None)], a)

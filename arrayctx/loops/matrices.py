@@ -8,14 +8,14 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from arrayctx.core.dtypes import BOOL, INT64, real_dtype
 from arrayctx.core.shapes import contiguous_strides
 from arrayctx.graph.primitives import Callee
 from arrayctx.library.linalg import systems, tridiagonal
 from arrayctx.library.linalg.decompositions import Cholesky
-from arrayctx.library.linalg.matrices import epsilon
+from arrayctx.library.linalg.elimination import noise
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr
 from arrayctx.loopir.kernel import Kernel, Statement
@@ -81,7 +81,12 @@ def _elimination(
         body.append(m.everywhere(n, k, *tile.together(m(row, column).set(unit))))
     elif k:
         body += m.read(operands[1], n, k)
-    body.append(over(m.step, 0, n - 1, *_pivot(m, parity), _eliminate_column(m)))
+    origins = tile.array(n, INT64)
+    body += [
+        over(row, 0, n, *tile.one_by_one(origins(row).set(Value(row).cast(INT64)))),
+        over(m.step, 0, n - 1, *_pivot(m, parity, origins), _eliminate_column(m)),
+        *(tile.one_by_one(*(_clear_noise(m, operands[0], i, origins(i)) for i in range(1, n)))),
+    ]
 
     pivots = [m(i, i) for i in range(n)]
     singular = functools.reduce(lambda x, y: x.apply("logical_or", y), [p.is_zero for p in pivots])
@@ -121,8 +126,8 @@ def _unless_in_range(target: Value, plain: Value, safe: Value) -> Statement:
     return over(ix.loop("again", 0, 1), 0, trips, target.set(safe))
 
 
-def _pivot(m: _Matrices, parity: Value) -> Body:
-    """Bring the largest entry of the step's column to the diagonal."""
+def _pivot(m: _Matrices, parity: Value, origins: Callable[[Place], Value]) -> Body:
+    """Bring the largest entry of the step's column to the diagonal. The *origins* follow rows."""
     tile, step, real = m.tile, m.step, real_dtype(m.dtype)
     # The row's number is kept as a real one, so that all arrays fill their vectors alike.
     largest, best = tile.array(1, real)(0), tile.array(1, real)(0)
@@ -131,31 +136,42 @@ def _pivot(m: _Matrices, parity: Value) -> Body:
         best.set((size > largest).choose(Value(m.row).cast(real), best)),
         largest.set((size > largest).choose(size, largest)),
     )
-    held, chosen = (entry(Buffer(1, dtype, "private")) for dtype in (m.dtype, INT64))
-    here, there = m(step, m.column), m(ix.lookup(chosen.expr, m.n, True), m.column)
+    chosen = entry(Buffer(1, INT64, "private"))
+    other = ix.lookup(chosen.expr, m.n, True)
     return [
         *tile.together(largest.set(m(step, step).size), best.set(own)),
         over(m.row, ix.shifted(step, 1), m.n, *search),
         *tile.together(parity.set((best > own).choose(parity.apply("negative"), parity))),
         *tile.one_by_one(
             chosen.set(best.cast(INT64)),
-            over(m.column, step, m.n + m.k, held.set(there), there.set(here), here.set(held)),
+            *_exchange(origins(step), origins(other)),
+            over(m.column, step, m.n + m.k, *_exchange(m(step, m.column), m(other, m.column))),
         ),
     ]
 
 
+def _exchange(here: Value, there: Value) -> Body:
+    held = entry(Buffer(1, here.expr.dtype, "private"))
+    return held.set(there), there.set(here), here.set(held)
+
+
+def _clear_noise(m: _Matrices, given: Buffer, step: int, origin: Value) -> Statement:
+    """Make the step's pivot zero if it is only the rounding error of the entry that was *given*."""
+    pivot, row = m(step, step), ix.lookup(origin.expr, m.n, True)
+    first = entry(given, (m.tile.problem, m.n * m.n), (row, m.n), (step, 1))
+    is_noise = first.size * Value.of(noise(m.dtype, step), real_dtype(m.dtype)) > pivot.size
+    return pivot.set(is_noise.choose(Value.of(0, m.dtype), pivot))
+
+
 def _eliminate_column(m: _Matrices) -> Statement:
     factor, below, x = m.tile.array(1, m.dtype)(0), ix.shifted(m.step, 1), m(m.row, m.column)
-    first, part = m(m.row, below), factor * m(m.step, below)
-    is_noise = part.size * Value.of(epsilon(m.dtype), real_dtype(m.dtype)) > (first - part).size
     update = m.tile.together(x.set(x - factor * m(m.step, m.column)))
     return over(
         m.row,
         below,
         m.n,
         *m.tile.together(factor.set(m(m.row, m.step) / m(m.step, m.step))),
-        *m.tile.together(first.set(is_noise.choose(Value.of(0, m.dtype), first - part))),
-        over(m.column, ix.shifted(below, 1), m.n + m.k, *update),
+        over(m.column, below, m.n + m.k, *update),
     )
 
 

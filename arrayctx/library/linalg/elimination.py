@@ -13,9 +13,9 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from arrayctx.core.dtypes import real_dtype
+from arrayctx.core.dtypes import DType, real_dtype
 from arrayctx.core.tags import Boundary
 from arrayctx.graph import Node, Pointwise, build
 from arrayctx.graph.build.views import unit_steps
@@ -39,6 +39,8 @@ class Elimination:
     #: -1 if rows have changed places an odd number of times, and else 1. Here and below, a real
     #: number serves as a flag, since a loop that computes on bytes needs far longer vectors.
     parity: Term
+    #: 0 if a pivot counts as zero, and else 1.
+    regular: Term
 
     def solution(self) -> tuple[Term, Term]:
         """The stack of solutions, and whether each matrix is singular."""
@@ -48,7 +50,7 @@ class Elimination:
             for factor, known in reversed(list(zip(factors, solved, strict=True))):
                 sides = [side - factor * x for side, x in zip(sides, known, strict=True)]
             solved.insert(0, [side / pivot for side in sides])
-        entries, regular = [x.node for row in solved for x in row], self._regular.node
+        entries, regular = [x.node for row in solved for x in row], self.regular.node
         batch, count = entries[0].shape, len(entries)
         if rides_along := batch == regular.shape:
             # In one array with the solution, it is sure to come from the same loop.
@@ -74,22 +76,14 @@ class Elimination:
 
     def _product(self) -> Term:
         product = functools.reduce(operator.mul, [row[0] for row in self.rows])
-        return where(self._regular.is_zero, 0, where(self.parity > 0, product, -product))
+        return where(self.regular.is_zero, 0, where(self.parity > 0, product, -product))
 
     def log_determinant(self) -> tuple[Term, Term]:
         """The determinant's sign, and the logarithm of its modulus."""
-        signs = Elimination([[row[0].apply("sign")] for row in self.rows], self.parity)
+        signs = replace(self, rows=[[row[0].apply("sign")] for row in self.rows])
         logs = [row[0].apply("absolute").apply("log") for row in self.rows]
         total = functools.reduce(operator.add, logs)
-        return signs._product(), where(self._regular.is_zero, -math.inf, total)
-
-    @property
-    def _regular(self) -> Term:
-        """0 if a pivot is, and else 1."""
-        flag = Term(build.full((), 1, self.parity.node.dtype))
-        for pivot, *_ in self.rows:
-            flag = where(pivot.is_zero, 0, flag)
-        return flag
+        return signs._product(), where(self.regular.is_zero, -math.inf, total)
 
 
 def eliminate(a: Node, b: Node | None, room: Room) -> Elimination | None:
@@ -101,26 +95,47 @@ def eliminate(a: Node, b: Node | None, room: Room) -> Elimination | None:
     if _operations(n, k) * (2 if a.dtype.kind == "c" else 1) > limit:
         return None
     rows = [_entries(a, i) + ([] if b is None else _entries(b, i)) for i in range(n)]
-    done, parity = [], Term(build.full((), 1, real_dtype(a.dtype)))
+    real, given = real_dtype(a.dtype), [row[:n] for row in rows]
+    rows = [[*row, Term(build.full((), i, real))] for i, row in enumerate(rows)]
+    done: list[list[Term]] = []
+    parity = regular = Term(build.full((), 1, real))
     while rows:
         top, *rows = rows
         for i, row in enumerate(rows):
             parity = where(row[0].size > top[0].size, -parity, parity)
             top, rows[i] = _pivoting(top, row)
         rows = [_reduced(row, top) for row in rows]
-        done.append(top)
-    return Elimination(done, parity)
+        pivot, *rest, origin = top
+        regular = where(pivot.is_zero, 0, regular)
+        if step := len(done):
+            entry = _chosen([row[step] for row in given], origin)
+            regular = where(entry.size * noise(a.dtype, step) > pivot.size, 0, regular)
+        done.append([pivot, *rest])
+    return Elimination(done, parity, regular)
 
 
 def _reduced(row: Sequence[Term], top: Sequence[Term]) -> list[Term]:
-    """*row* without its first unknown.
+    """*row* without its first unknown. Rows end in the number that they had at first.
 
-    A product with the pivot's reciprocal would not always cancel two equal rows. The next pivot is
-    zero if it is only the rounding error of what is taken off, so that more singular matrices show.
+    A product with the pivot's reciprocal would not always cancel two equal rows.
     """
-    parts = [row[0] / top[0] * above for above in top[1:]]
-    first, *rest = [x - part for x, part in zip(row[1:], parts, strict=True)]
-    return [where(parts[0].size * epsilon(first.node.dtype) > first.size, 0, first), *rest]
+    factor, pairs = row[0] / top[0], zip(row[1:-1], top[1:-1], strict=True)
+    return [*(x - factor * above for x, above in pairs), row[-1]]
+
+
+def _chosen(column: Sequence[Term], row: Term) -> Term:
+    entry = column[0]
+    for i, other in enumerate(column[1:], 1):
+        entry = where(row.apply("equal", i), other, entry)
+    return entry
+
+
+def noise(dtype: DType, steps: int) -> float:
+    """The share of an entry below which its pivot counts as zero, after so many *steps*.
+
+    It is just too small for ``[[1, 1], [1, 1 + eps]]``, whose pivot is exact.
+    """
+    return 0.99 * math.sqrt(steps) * epsilon(dtype)
 
 
 def _pivoting(a: Sequence[Term], b: Sequence[Term]) -> tuple[list[Term], list[Term]]:
