@@ -25,6 +25,7 @@ from arrayctx.rewrite import RuleSet, approximations
 from arrayctx.rewrite.folding import ConstantFolding
 from arrayctx.rewrite.markers import without_markers
 from arrayctx.rewrite.passes import Pass, default_passes, run_passes, transform_all
+from arrayctx.rewrite.rerolling import Rerolling
 from arrayctx.rewrite.scatters import ScatterSorting
 from arrayctx.targets.base import BuildOptions, Observer
 from arrayctx.util.diskcache import DiskCache
@@ -72,11 +73,12 @@ class Compiler:
         """Start computing a graph without inputs, and return the buffers of its outputs."""
         observe = self._observer("freeze", "freeze", "debug")
         replay = Replay(self.pipeline.target, (), ())
-        # All of it is constant, so there is nothing to gain from folding.
+        # All of it is constant, so there is nothing to gain from folding. Rerolling would go over
+        # the whole of a trace in progress, for each piece of it that is evaluated.
         passes = {
             name: each
             for name, each in self.passes.items()
-            if not isinstance(each, ConstantFolding | ScatterSorting)
+            if not isinstance(each, ConstantFolding | ScatterSorting | Rerolling)
         }
         transformed = self._transformed(graph, transform, observe)
 
