@@ -17,7 +17,9 @@ from arrayctx.core.tagsets import Tags
 from arrayctx.driver.faults import Verdict, split, subject_to
 from arrayctx.graph import Graph, Input, Node, Reshape, View, scopes
 from arrayctx.graph.node import require_active
+from arrayctx.graph.provenance import attributed_to, caller
 from arrayctx.lazy.lost_updates import note_update
+from arrayctx.lazy.subscripts import plain_view
 from arrayctx.namespace.call import AnyRoutine
 from arrayctx.namespace.methods import ArrayMethods, immutable_error
 from arrayctx.namespace.names import Namespace
@@ -75,6 +77,12 @@ class _Donated(NamedTuple):
     function: str
 
 
+class OnHost(NamedTuple):
+    """In place of the buffer of an array whose entries go to the device only if needed."""
+
+    entries: HostArray
+
+
 class Unsized(ArrayMethods):
     """An array whose shape a trace cannot know: see :mod:`arrayctx.lazy.selections`."""
 
@@ -123,6 +131,8 @@ class LazyArray(HasSpec, ArrayMethods):
                 f"this {self.spec} array was donated to {self._buffer.function}(), and its memory "
                 "is gone. Use that call's result, or leave the parameter out of donate_argnames."
             )
+        if isinstance(held := self._buffer, OnHost):
+            self._buffer = self._context._pipeline.target.upload(held.entries)
         return self._buffer
 
     def _donate(self, function: str) -> object:
@@ -170,7 +180,7 @@ class LazyArray(HasSpec, ArrayMethods):
         return self._context.np
 
     def _to_host(self, purpose: str) -> HostArray:
-        return self._context._to_numpy([self._untraced(purpose)])[0]
+        return self._context._entries_of(self._untraced(purpose))
 
     def _untraced(self, purpose: str) -> LazyArray:
         """This array, or one with its value that no trace has. That is needed for *purpose*."""
@@ -236,8 +246,18 @@ class LazyArray(HasSpec, ArrayMethods):
 
     def __getitem__(self, index: object) -> Self:
         semantics = self._context._semantics
-        found = None if semantics is None else semantics.read_quickly(self, index)
+        found = self._part(index) if semantics is None else semantics.read_quickly(self, index)
         return super().__getitem__(index) if found is None else cast(Self, found)
+
+    def _part(self, index: object) -> LazyArray | None:
+        """A plain subscript of an immutable array, or None if it must take the general way."""
+        found = plain_view(self.spec.shape, index) if type(self) is LazyArray else None
+        if found is None or found[0] == self.spec.shape or (found[0] and self.spec.axis_tags):
+            return None
+        with attributed_to(caller()):
+            node = Node(found[1], [self.node], ArraySpec(found[0], self.spec.dtype))
+        self._note_view(part := self._context._deferred(node))
+        return part
 
     def __setitem__(self, index: object, value: object) -> None:
         if (semantics := self._context._semantics) is None:

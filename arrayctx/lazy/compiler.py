@@ -65,6 +65,11 @@ class Compiler:
     def copy(self) -> Compiler:
         return replace(self, passes={name: copy.copy(each) for name, each in self.passes.items()})
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether somebody wants to see each graph go through every stage."""
+        return self.callback is not None or self.options["check_passes"]
+
     @latest_lines()
     @rare_collections()
     def evaluate(
@@ -85,10 +90,8 @@ class Compiler:
         def compile() -> Program[object]:
             return self._for_one_run(self._rewritten(transformed, passes, replay, observe), observe)
 
-        is_watched = self.callback is not None or self.options["check_passes"]
-        buffers = (
-            compile()(()) if is_watched else self._evaluations.run(transformed, passes, compile)
-        )
+        run = self._evaluations.run
+        buffers = compile()(()) if self.is_watched else run(transformed, passes, compile)
         if self.options["check_nans"] and not allow_nans:
             require_no_nans(transformed, buffers, self.pipeline.target, replay)
         return buffers

@@ -18,12 +18,12 @@ from arrayctx.driver.checking import with_nan_on_record
 from arrayctx.driver.faults import verified
 from arrayctx.driver.options import LazyOptions, complete
 from arrayctx.driver.pipeline import Pipeline
-from arrayctx.graph import Data, Graph, Node, scopes
+from arrayctx.graph import Data, Graph, Node, View, scopes
 from arrayctx.graph.build.leaves import MERGED_BY_VALUE
 from arrayctx.graph.primitives import IN_TRANSIT
 from arrayctx.graph.provenance import attributed_to, caller
-from arrayctx.lazy import tracing
-from arrayctx.lazy.array import DEFERRED, LazyArray, Unsized
+from arrayctx.lazy import entries, tracing
+from arrayctx.lazy.array import DEFERRED, LazyArray, OnHost, Unsized
 from arrayctx.lazy.compile import TracedFunction
 from arrayctx.lazy.compiler import Compiler, TraceCallback
 from arrayctx.lazy.history import History
@@ -254,7 +254,24 @@ class LazyArrayContext(ArrayContext):
 
     def _to_numpy(self, arrays: list[object]) -> list[HostArray]:
         download = self._pipeline.target.download
-        return [download(verified(each._value()), each.spec) for each in self._ready(arrays)]
+        return [
+            held.entries.copy()
+            if isinstance(held := each._buffer, OnHost)
+            else download(verified(each._value()), each.spec)
+            for each in self._ready(arrays, entries.MAX_BYTES_FOR_HOST)
+        ]
+
+    def _entries_of(self, array: LazyArray) -> HostArray:
+        """``to_numpy`` for one of its own arrays, by a short way for ``float(u[i, j])``."""
+        if array._buffer is DEFERRED and not array.spec.shape and self._reads_parts:
+            if (found := entries.read_entry(self._pipeline, self._thaw(array).node)) is not None:
+                array._evaluated(OnHost(found))
+                return found.copy()
+        return self._to_numpy([array])[0]
+
+    @property
+    def _reads_parts(self) -> bool:
+        return not (self._compiler.is_watched or self._compiler.options["check_nans"])
 
     def _lent(self, array: LazyArray, writeable: bool) -> HostArray:
         """The entries of *array* for another library, which keeps their memory from other use."""
@@ -296,14 +313,34 @@ class LazyArrayContext(ArrayContext):
             own._with_spec(spec) if self._semantics is None else self._semantics.retagged(own, spec)
         )
 
-    def _ready(self, arrays: Iterable[object]) -> list[LazyArray]:
-        """*arrays*, evaluated and computed."""
+    def _ready(self, arrays: Iterable[object], limit: int = entries.MAX_BYTES) -> list[LazyArray]:
+        """*arrays*, evaluated and computed. Parts of up to *limit* bytes need no program."""
         own = [self._thaw(x)._untraced("evaluate") for x in self._converted(list(arrays))]
-        self._evaluate(own)
-        self._pipeline.wait([each._value() for each in own])
+        if reads_parts := self._reads_parts:
+            self._read_parts([each for each in own if each._buffer is DEFERRED], limit)
+        if rest := [each for each in own if not isinstance(each._buffer, OnHost)]:
+            self._evaluate(rest, reads_parts)
+        if rest or not own:
+            self._pipeline.wait([each._value() for each in rest])
         return own
 
-    def _evaluate(self, arrays: Iterable[LazyArray]) -> None:
+    def _read_parts(self, arrays: Sequence[LazyArray], limit: int) -> None:
+        """Evaluate those of *arrays* that only select from a value that is known, or to be kept."""
+        history = self._history
+        found = [(x, entries.part_of(x.node, history.has_value)) for x in arrays]
+        parts = [(x, part) for x, part in found if part and x.nbytes <= limit]
+        missing = {part.source for _, part in parts if not history.has_value(part.source)}
+        if missing and len(parts) == len(arrays):  # Or else they may share work with the others.
+            kept = [x for x in history.intermediates(arrays) if not isinstance(x.node.op, View)]
+            if missing <= {each.node for each in kept}:
+                self._compute(kept)
+        for array, part in parts:
+            if history.has_value(part.source):
+                values = entries.read(self._pipeline, part, history.value(part.source))
+                if values is not None:
+                    array._evaluated(OnHost(values))
+
+    def _evaluate(self, arrays: Iterable[LazyArray], reads_parts: bool = False) -> None:
         """Start computing those of *arrays* that are deferred, in one program."""
         deferred = [each for each in arrays if each._buffer is DEFERRED]
         if not deferred:
@@ -314,12 +351,16 @@ class LazyArrayContext(ArrayContext):
         if kept and self._compiler.options["check_nans"]:
             self._compute(kept, allow_nans=True)
             kept = []
-        self._compute([*deferred, *kept])
+        self._compute([*deferred, *kept], reads_parts=reads_parts)
 
-    def _compute(self, arrays: Sequence[LazyArray], allow_nans: bool = False) -> None:
+    def _compute(
+        self, arrays: Sequence[LazyArray], allow_nans: bool = False, reads_parts: bool = False
+    ) -> None:
         """Give *arrays* their values. One with an allowed NaN can still name its source."""
         nodes = [each.node for each in arrays]
         graph, target = self._history.graph(nodes), self._pipeline.target
+        if reads_parts:
+            graph = entries.with_parts_copied(self._pipeline, graph)
         buffers = self._compiler.evaluate(graph, self._transform, allow_nans)
         for each, node, output, buffer in zip(arrays, nodes, graph.outputs, buffers, strict=True):
             if allow_nans and self._compiler.options["check_nans"]:

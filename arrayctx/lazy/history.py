@@ -63,6 +63,14 @@ class History(threading.local):
             self._values[node] = buffer
             self.new_bytes += node.nbytes
 
+    def has_value(self, node: Node) -> bool:
+        """Whether *node* is data, or has been evaluated."""
+        return isinstance(node.op, Data) or node in self._values
+
+    def value(self, node: Node) -> object:
+        """The buffer of such a node."""
+        return node.op.buffer if isinstance(node.op, Data) else self._values[node]
+
     def graph(self, nodes: Sequence[Node]) -> Graph:
         """The graph of *nodes*, starting from the values that are known."""
         known = {

@@ -14,6 +14,7 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Graph, Input, Node
 from arrayctx.rewrite import Pass
 from arrayctx.targets.report import ProgramPlan
+from arrayctx.targets.strided import Strided
 from arrayctx.util.diskcache import DiskCache
 from arrayctx.util.records import record
 
@@ -75,6 +76,10 @@ class Target(ABC, Generic[B]):
     def peek(self, buffer: B, spec: ArraySpec) -> HostArray:
         """The entries of *buffer*, to be read at once. On the host they need not be copied."""
         return self.download(buffer, spec)
+
+    def download_part(self, buffer: B, spec: ArraySpec, part: Strided) -> HostArray:
+        """A new NumPy array with some entries of *buffer*, which has been waited for."""
+        return part.copied_from(self.peek(buffer, spec))
 
     def download_all(self, buffers: Sequence[B], specs: Sequence[ArraySpec]) -> Sequence[HostArray]:
         """Like :meth:`download` for each buffer, which a device may do with a single wait."""

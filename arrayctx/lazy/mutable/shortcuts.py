@@ -1,20 +1,15 @@
-"""A quick way for subscripts of Python's own integers and slices, which fill a long trace."""
+"""A quick way to read and write a mutable array at integers and slices."""
 
 from __future__ import annotations
 
-import functools
-
-from arrayctx.core.shapes import Shape
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node, View
-from arrayctx.graph.build.views import unit_steps
 from arrayctx.graph.provenance import attributed_to, caller
 from arrayctx.lazy import tracing
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.mutable.handles import ArrayView, base_of, path_of, write
 from arrayctx.lazy.mutable.lenses import Window
-
-_BOUNDS = {int, type(None)}
+from arrayctx.lazy.subscripts import plain_view
 
 
 def read(array: LazyArray, index: object) -> LazyArray | None:
@@ -32,7 +27,7 @@ def read(array: LazyArray, index: object) -> LazyArray | None:
 
 def assign(array: LazyArray, index: object, value: object) -> bool:
     """``array[index] = value``. False if it must take the general way."""
-    if type(array) is not LazyArray or not isinstance(value, LazyArray):
+    if type(array) is not LazyArray or not (isinstance(value, LazyArray) and tracing.current.trace):
         return False
     window = _window(array, index)
     if window is None or type(value) not in (LazyArray, ArrayView):
@@ -47,30 +42,11 @@ def assign(array: LazyArray, index: object, value: object) -> bool:
 
 
 def _window(array: LazyArray, index: object) -> Window | None:
-    shape, entries = array.spec.shape, index if type(index) is tuple else (index,)
-    is_plain = type(array) in (LazyArray, ArrayView) and not array.spec.axis_tags
-    if not (is_plain and tracing.current.trace and 0 < len(entries) <= len(shape)):
+    if type(array) not in (LazyArray, ArrayView) or array.spec.axis_tags:
         return None
-    offsets, steps, lengths = [], [], []
-    for entry, length in zip((*entries, *[slice(None)] * len(shape)), shape, strict=False):
-        if type(entry) is int and -length <= entry < length:
-            offsets.append(entry % length)
-            steps.append(0)
-        elif type(entry) is slice and _is_plain(entry) and (taken := range(length)[entry]):
-            offsets.append(taken.start)
-            steps.append(taken.step)
-            lengths.append(len(taken))
-        else:
-            return None
-    return Window(tuple(lengths), tuple(offsets), _matrix(tuple(steps)), (None,) * len(shape))
-
-
-def _is_plain(entry: slice) -> bool:
-    return {type(entry.start), type(entry.stop), type(entry.step)} <= _BOUNDS
-
-
-@functools.lru_cache(maxsize=256)
-def _matrix(steps: Shape) -> tuple[tuple[int, ...], ...]:
-    """The steps of a view that keeps the axes whose step is not 0."""
-    rows = unit_steps(range(len(steps)), [axis for axis, step in enumerate(steps) if step])
-    return tuple(tuple(step * x for x in row) for step, row in zip(steps, rows, strict=True))
+    if (found := plain_view(array.shape, index)) is None:
+        return None
+    shape, view = found
+    if shape == array.shape and not tracing.current.trace:  # A whole view shares the buffer.
+        return None
+    return Window(shape, view.offsets, view.steps, (None,) * array.ndim)

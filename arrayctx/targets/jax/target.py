@@ -21,6 +21,7 @@ from arrayctx.targets.jax.fuel import UNSUPERVISED, has_long_loops
 from arrayctx.targets.jax.interpreter import JAXInterpreter
 from arrayctx.targets.jax.supervision import supervise
 from arrayctx.targets.report import KernelPlan, ProgramPlan
+from arrayctx.targets.strided import Strided
 from arrayctx.util import forks
 
 _FREE_INSTRUCTIONS = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast"}
@@ -49,6 +50,12 @@ class JAXTarget(Target[jax.Array]):
 
     def download(self, buffer: jax.Array, spec: ArraySpec) -> HostArray:
         return np.array(buffer).reshape(spec.shape)
+
+    def download_part(self, buffer: jax.Array, spec: ArraySpec, part: Strided) -> HostArray:
+        if _is_on_host(buffer):
+            return part.copied_from(np.ascontiguousarray(buffer))
+        with jax.enable_x64(True), jax.ensure_compile_time_eval():
+            return np.array(_take(buffer, part.positions()))
 
     def wait(self, buffers: Iterable[jax.Array]) -> None:
         buffers = list(buffers)
@@ -152,6 +159,15 @@ class _JAXExecutable(Executable[jax.Array]):
         ]
         temporary_bytes = getattr(compiled.memory_analysis(), "temp_size_in_bytes", 0)
         return ProgramPlan(describe_device(), tuple(kernels), temporary_bytes, source)
+
+
+def _is_on_host(buffer: jax.Array) -> bool:
+    return all(device.platform == "cpu" for device in buffer.devices())
+
+
+@jax.jit
+def _take(buffer: jax.Array, positions: jax.Array) -> jax.Array:
+    return buffer.reshape(-1)[positions]
 
 
 def default_device() -> object:

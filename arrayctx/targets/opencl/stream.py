@@ -13,7 +13,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.tools
 
-from arrayctx.core.dtypes import HostArray
+from arrayctx.core.dtypes import DType, HostArray
 from arrayctx.core.spec import ArraySpec
 from arrayctx.targets.opencl.devices import describe, require_driver
 from arrayctx.targets.opencl.huge_pages import MIN_BYTES, HugePages
@@ -21,6 +21,7 @@ from arrayctx.targets.opencl.pocl import prepare
 from arrayctx.targets.opencl.pool import BoundedPool, buffer_flags
 from arrayctx.targets.profiling import Profiler
 from arrayctx.targets.report import KernelPlan
+from arrayctx.targets.strided import Rows
 from arrayctx.util import forks
 from arrayctx.util.memory import RESERVE, has_room_for
 from arrayctx.util.tables import format_bytes
@@ -131,6 +132,28 @@ class Stream:
         array = np.empty(spec.shape, spec.dtype)
         if array.size:
             self.start_transfer(array, source, array.nbytes).wait()
+        return array
+
+    def read_rows(self, source: Memory, dtype: DType, rows: Rows) -> HostArray:
+        """Wait for *source*, and copy some of it to the host."""
+        forks.OPENCL.require()
+        array, size = np.empty((rows.number, rows.length), dtype), dtype.itemsize
+        if isinstance(source, cl.SVMPointer):
+            source = source.as_buffer(self.queue.context)
+        buffer = cast(cl.Buffer, source)
+        if rows.number == 1:
+            cl.enqueue_copy(self.queue, array, buffer, src_offset=size * rows.start)
+        else:
+            cl.enqueue_copy(  # type: ignore[call-overload]  # Its stub misnames buffer_origin.
+                self.queue,
+                array,
+                buffer,
+                buffer_origin=(size * rows.start, 0),
+                host_origin=(0, 0),
+                region=(size * rows.length, rows.number),
+                buffer_pitches=(size * rows.pitch,),
+                host_pitches=(size * rows.length,),
+            )
         return array
 
     def write(self, to: Memory, array: HostArray) -> None:

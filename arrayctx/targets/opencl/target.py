@@ -38,6 +38,7 @@ from arrayctx.targets.opencl.precision import (
 from arrayctx.targets.opencl.stream import Memory, Stream
 from arrayctx.targets.persistence import persistent
 from arrayctx.targets.single_precision import DoublesOnHost, is_double
+from arrayctx.targets.strided import Strided
 
 ScheduleName: TypeAlias = Literal["cpu", "gpu"]
 
@@ -86,6 +87,11 @@ class OpenCLTarget(Target[Memory | None]):
 
     def download(self, buffer: Memory | None, spec: ArraySpec) -> HostArray:
         return self.download_all([buffer], [spec])[0]
+
+    def download_part(self, buffer: Memory | None, spec: ArraySpec, part: Strided) -> HostArray:
+        assert buffer is not None
+        rows, packed = part.packed()
+        return packed.copied_from(self.stream.read_rows(buffer, spec.dtype, rows))
 
     def upload_all(self, arrays: Sequence[HostArray]) -> list[Memory | None]:
         buffers = [self.stream.allocate(each.nbytes) for each in arrays]
