@@ -60,7 +60,7 @@ class LazyCPUArrayContext(LazyArrayContext):
 
     def profile(self, *, reset: bool = False) -> Profile:
         """The time that each kernel has taken so far. Print it for a table."""
-        return report_of(self._target.profiler, reset)
+        return report_of(self._target.profiler, reset, self._target.roofline)
 
     def _borrowed(self, array: HostArray) -> LazyArray | None:
         memory = borrowed(array)

@@ -74,7 +74,7 @@ class LazyOpenCLArrayContext(LazyArrayContext):
 
     def profile(self, *, reset: bool = False) -> Profile:
         """The time that each kernel has taken so far. Print it for a table."""
-        return report_of(self._stream.profiler, reset)
+        return report_of(self._stream.profiler, reset, self._pipeline.target.roofline)
 
     def _is_clone(self, other: LazyArrayContext) -> bool:
         return super()._is_clone(other) and getattr(other, "queue", None) is self.queue

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import field
+from functools import cached_property
 from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -14,6 +15,7 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Graph, Input, Node
 from arrayctx.rewrite import Pass
 from arrayctx.targets.report import ProgramPlan
+from arrayctx.targets.roofline import Probes, Roofline
 from arrayctx.targets.strided import Strided
 from arrayctx.util.diskcache import DiskCache
 from arrayctx.util.records import record
@@ -108,6 +110,15 @@ class Target(ABC, Generic[B]):
     def can_read(self, buffer: B) -> bool:
         """Whether *buffer* will have entries, which it does not inside a user's own ``jax.jit``."""
         return True
+
+    def probes(self) -> Probes:
+        """What measures the limits of the device."""
+        raise NotImplementedError(f"a {type(self).__name__} cannot measure its device")
+
+    @cached_property
+    def roofline(self) -> Roofline:
+        """The limits of the device, each of which is measured once."""
+        return Roofline(self.probes())
 
     @abstractmethod
     def build(

@@ -1,12 +1,15 @@
-"""The time that kernels take on the device."""
+"""The time that kernels take on the device, and how near its limits they come."""
 
 from __future__ import annotations
 
+import contextlib
 import math
 import threading
 from collections.abc import Callable
 
+from arrayctx.core.dtypes import FLOAT32, FLOAT64
 from arrayctx.targets.report import KernelPlan
+from arrayctx.targets.roofline import Roofline
 from arrayctx.util.records import record
 from arrayctx.util.tables import format_table
 
@@ -19,6 +22,10 @@ class KernelProfile:
     kernel: KernelPlan
     calls: int
     seconds: float
+    #: What the device reaches on data of this kernel's size, if that is known.
+    peak_gigabytes_per_second: float | None = None
+    #: The same for multiplications and additions in its precision.
+    peak_gigaflops_per_second: float | None = None
 
     @property
     def gigabytes_per_second(self) -> float:
@@ -28,6 +35,15 @@ class KernelProfile:
     @property
     def gigaflops_per_second(self) -> float:
         return self._billions_per_second(self.kernel.flops)
+
+    @property
+    def bandwidth_share(self) -> float:
+        """Its share of the peak, which is 1 at the limit. NaN if the peak is not known."""
+        return self.gigabytes_per_second / (self.peak_gigabytes_per_second or math.nan)
+
+    @property
+    def arithmetic_share(self) -> float:
+        return self.gigaflops_per_second / (self.peak_gigaflops_per_second or math.nan)
 
     def _billions_per_second(self, each_call: int) -> float:
         return 1e-9 * each_call * self.calls / self.seconds if self.seconds else math.nan
@@ -46,12 +62,19 @@ class Profile:
                 each.calls,
                 f"{1e3 * each.seconds:.3f}",
                 f"{1e3 * each.seconds / each.calls:.3f}",
+                _share(each.bandwidth_share, each.peak_gigabytes_per_second, "GB/s"),
+                _share(each.arithmetic_share, each.peak_gigaflops_per_second, "GFLOP/s"),
                 f"{each.gigabytes_per_second:.1f}",
                 f"{each.gigaflops_per_second:.1f}",
             ]
             for each in self.kernels
         )
-        return format_table(["kernel", "calls", "total ms", "each ms", "GB/s", "GFLOP/s"], rows)
+        times, shares = ["calls", "total ms", "each ms"], ["bandwidth", "arithmetic"]
+        return format_table(["kernel", *times, *shares, "GB/s", "GFLOP/s"], rows)
+
+
+def _share(share: float, peak: float | None, unit: str) -> str:
+    return "" if math.isnan(share) else f"{share:4.0%} of {peak:.0f} {unit}"
 
 
 class Profiler:
@@ -81,8 +104,19 @@ class Profiler:
             return profile
 
 
-def report_of(profiler: Profiler | None, reset: bool) -> Profile:
+def report_of(profiler: Profiler | None, reset: bool, roofline: Roofline) -> Profile:
     """What ``actx.profile()`` gives."""
     if profiler is None:
         raise RuntimeError("profile() needs a context that was made with profile_kernels=True")
-    return profiler.report(reset)
+    return Profile(tuple(_with_peaks(each, roofline) for each in profiler.report(reset).kernels))
+
+
+def _with_peaks(profile: KernelProfile, roofline: Roofline) -> KernelProfile:
+    kernel, bandwidth, arithmetic = profile.kernel, None, None
+    if kernel.nbytes:
+        with contextlib.suppress(MemoryError):  # The times are worth having without it.
+            bandwidth = 1e-9 * roofline.bandwidth(kernel.nbytes)
+    if kernel.flops:
+        is_double = any(b.dtype in ("float64", "complex128") for b in kernel.reads + kernel.writes)
+        arithmetic = 1e-9 * roofline.arithmetic(FLOAT64 if is_double else FLOAT32)
+    return KernelProfile(kernel, profile.calls, profile.seconds, bandwidth, arithmetic)

@@ -19,6 +19,7 @@ from arrayctx.targets.native.memory import Memory, Pool, Scratch, as_array
 from arrayctx.targets.native.runtime import find_runtime
 from arrayctx.targets.persistence import persistent
 from arrayctx.targets.profiling import Profiler
+from arrayctx.targets.roofline import Probes
 from arrayctx.util.diskcache import DiskCache
 
 
@@ -84,6 +85,11 @@ class NativeTarget(Target[Memory]):
 
     def launch(self, kernel: int, tasks: int, buffers: tuple[object, ...]) -> None:
         self._runtime.launch(kernel, tasks, self.threads, buffers)
+
+    def probes(self) -> Probes:
+        from arrayctx.targets.native.probes import NativeProbes
+
+        return NativeProbes(self)
 
     def _implementation(self, callee: Callee) -> Callee:
         if not callee.is_library:

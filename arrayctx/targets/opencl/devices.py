@@ -31,6 +31,11 @@ def limits_of(device: cl.Device) -> Limits:
     )
 
 
+def vector_bytes_of(device: cl.Device) -> int:
+    """The size of a CPU's vector registers."""
+    return min(max(4 * device.native_vector_width_float, 16), 64)
+
+
 def default_queue(profiling: bool = False, turn: int = 0) -> cl.CommandQueue:
     """A new queue on the device that ``PYOPENCL_CTX`` names, or else on the most promising one.
 

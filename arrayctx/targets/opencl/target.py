@@ -27,7 +27,7 @@ from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
 from arrayctx.targets.blueprint import Blueprint, callees
 from arrayctx.targets.expansion import Expansion
 from arrayctx.targets.opencl.builder import builder_for
-from arrayctx.targets.opencl.devices import has_float64, limits_of
+from arrayctx.targets.opencl.devices import has_float64, limits_of, vector_bytes_of
 from arrayctx.targets.opencl.executable import OpenCLExecutable
 from arrayctx.targets.opencl.launches import Launch, build_blueprint
 from arrayctx.targets.opencl.precision import (
@@ -35,8 +35,10 @@ from arrayctx.targets.opencl.precision import (
     rounds_correctly,
     warn_of_rounding,
 )
+from arrayctx.targets.opencl.probes import OpenCLProbes
 from arrayctx.targets.opencl.stream import Memory, Stream
 from arrayctx.targets.persistence import persistent
+from arrayctx.targets.roofline import Probes
 from arrayctx.targets.single_precision import DoublesOnHost, is_double
 from arrayctx.targets.strided import Strided
 
@@ -66,7 +68,7 @@ class OpenCLTarget(Target[Memory | None]):
             self._arrange = gpu = GPUSchedule(limits_of(device), any_size)
             self._options = replace(self._options, max_arguments=gpu.max_arguments)
         else:
-            vector_bytes = min(max(4 * device.native_vector_width_float, 16), 64)
+            vector_bytes = vector_bytes_of(device)
             self._arrange = CPUSchedule(device.max_compute_units, any_size, vector_bytes)
             self._options = replace(self._options, stages_operands=not any_size)
 
@@ -158,6 +160,9 @@ class OpenCLTarget(Target[Memory | None]):
         blueprint = persistent(options.disk, key, make)
         observe("source", blueprint.source)
         return OpenCLExecutable(blueprint, self._builder, self.stream, callees(graph.all_nodes))
+
+    def probes(self) -> Probes:
+        return OpenCLProbes(self.stream, self._builder)
 
     def build_copy(
         self, shape: Shape, dtype: DType, to: Layout, source: Layout
