@@ -26,6 +26,18 @@ ARRAYS = {
     "order": lambda rng: rng.permutation(700),
     "triangles": lambda rng: rng.integers(0, 150_000, (100_000, 3)),
     "grid": lambda rng: np.linspace(0, 2, 1000),
+    **dict.fromkeys(["f", "g"], lambda rng: rng.random(N, np.float32) + 0.5),
+    "z32": lambda rng: (rng.random((500, 500)) + 1j * rng.random((500, 500))).astype(np.complex64),
+    "spinors": lambda rng: rng.random((30_000, 2, 2)) + 1j * rng.random((30_000, 2, 2)),
+    "counts": lambda rng: rng.integers(0, 100, (400, 400), np.int32),
+    "samples": lambda rng: rng.integers(-3000, 3000, N, np.int16),
+    "flags": lambda rng: rng.random(N) < 0.01,
+    "tall": lambda rng: rng.random((10_000, 100)),
+    "wide": lambda rng: rng.random((8, 60_000)),
+    "blocks": lambda rng: rng.random((500, 16, 16)) + 16 * np.eye(16),
+    "slabs": lambda rng: rng.random((40, 64, 64)),
+    "few": lambda rng: rng.random((8, 10_000), np.float32),
+    "many": lambda rng: rng.random((10_000, 1000), np.float32),
 }
 
 IDIOMS = """
@@ -239,4 +251,319 @@ c = a.copy(); c[::2, ::2] += 1; c
 c = np.empty_like(p); c[:, 0], c[:, 1], c[:, 2] = q[:, 1], q[:, 2], q[:, 0]; c
 c = np.zeros((1400, 1400)); c[350:1050, 350:1050] = a; c
 c = u.copy(); c[:, :, 0] = c[:, :, -2]; c[:, :, -1] = c[:, :, 1]; c
+f * g + 1
+np.exp(f)
+np.log(f)
+np.sin(f)
+np.tan(f)
+np.tanh(f)
+np.sqrt(f)
+np.arctan2(f, g)
+f**g
+np.exp(x)
+np.log(x)
+np.tanh(x)
+np.cbrt(x)
+np.arcsinh(x)
+np.sinc(x)
+np.logaddexp(x, y)
+np.hypot(x, y)
+np.maximum(x, y)
+np.fmax(f, g)
+np.rint(f)
+np.signbit(x - 1)
+np.isfinite(f)
+f > 1
+f.astype(np.int32)
+f.astype(float)
+x.astype(np.int64)
+x.astype(np.uint8)
+n.astype(float)
+n.astype(np.int32)
+n.astype(np.float32)
+n == 7
+n * n
+abs(n - 500)
+n // 1000
+n // -3
+n / small
+n << 3
+n**3
+np.divmod(n, 60)[0]
+np.minimum(n, 500)
+np.clip(small, 10, 900)
+small % (small // 2 + 1)
+small.astype(np.uint32) // 10
+samples // 10
+samples % 10
+samples >> 2
+samples * samples
+abs(samples).max()
+samples.sum()
+samples.argmax()
+samples.astype(np.float32) / 32768
+image // 3
+image > 128
+image.argmax()
+image.max(axis=0)
+image.max(axis=2)
+image.sum()
+np.where(image > 128, image, 0)
+image @ np.array([0.3, 0.6, 0.1])
+image[..., 0].copy()
+image[..., ::-1].copy()
+np.bincount(image.ravel(), minlength=256)
+~mask
+mask ^ mask.T
+mask.any()
+mask.all()
+flags.any()
+flags.argmax()
+mask.argmax(axis=1)
+mask.argmax(axis=0)
+np.count_nonzero(flags)
+np.count_nonzero(mask, axis=1)
+mask.mean()
+np.cumsum(flags)
+np.where(mask, a, b)
+np.where(flags, f, 0)
+a[mask].sum()
+a.sum(where=mask)
+np.isnan(x).any()
+np.isfinite(f).all()
+x.min()
+f.max()
+np.ptp(x)
+f.argmin()
+n.argmax()
+abs(x - 1).argmin()
+np.nanargmax(x)
+np.nanmin(a, axis=1)
+np.nanmax(single, axis=0)
+np.nansum(x)
+np.nanstd(x)
+single.argmax(axis=1)
+single.argmax(axis=0)
+tall.argmax(axis=1)
+tall.argmin(axis=0)
+wide.argmax(axis=0)
+wide.argmax(axis=1)
+u.argmax(axis=1)
+np.unravel_index(a.argmax(), a.shape)[0]
+tall.max(axis=1)
+tall.std(axis=0)
+wide.sum(axis=0)
+wide.max(axis=1)
+counts.sum(axis=0)
+counts.max(axis=1)
+np.average(a, axis=0, weights=v)
+np.linalg.norm(a)
+np.linalg.norm(f)
+np.linalg.norm(z)
+np.linalg.norm(a, 1)
+f @ g
+n @ n
+np.vdot(a, b)
+np.vdot(z32, z32)
+np.einsum("ij,ij->i", a, b)
+np.einsum("ij,ji->", a, b)
+np.einsum("ij,ij->j", z, zz)
+np.einsum("i,ij,j->", v, a, w)
+np.einsum("nij,njk,nlk->nil", tensors, tensors, tensors)
+np.einsum("ijk,j->ik", u, v[:80])
+np.einsum("ijk,kl->ijl", u, a[:80, :80])
+np.tensordot(u, u, ((1, 2), (1, 2)))
+np.tensordot(u, a[:80, :80], (1, 0))
+few @ many
+few[0] @ many
+many @ many[0]
+many @ many[:4].T
+many[:, :8].T @ many[:, 8:16]
+few @ few.T
+wide @ wide.T
+wide.T @ a[:8, :8]
+a[:8, :8] @ wide
+a[:32, :8] @ wide
+tall.T @ tall
+tall @ a[:100, :100]
+tall @ a[:100, :10]
+tall @ a[:100, :2]
+tall[:, :50] @ a[:50, :200]
+tall.T @ x[:10_000]
+tall.T @ tall[:, :3]
+a[:, :40] @ b[:40]
+a[:, :64] @ b[:, :64].T
+a[:4] @ b
+a[:4] @ b.T
+a[:20] @ b
+a @ b[:, :16]
+a @ a.T
+single @ single
+single[:, :32] @ single[:32]
+blocks @ blocks
+blocks @ blocks.mT
+blocks.mT @ blocks
+slabs @ slabs
+slabs @ slabs.mT
+slabs @ a[:64, :64]
+counts[:200] @ counts
+mask[:200] @ mask
+z @ zz
+z[0] @ z
+z[:, :8] @ zz[:8]
+z @ v[:500]
+z32 @ z32[0]
+spinors @ spinors
+z + zz
+z * 2.5
+z * a[:500, :500]
+z / a[:500, :500]
+z.conj()
+z**2
+z**3
+1 / z
+z == zz
+abs(z)
+abs(z32)
+z32 * z32
+z32 / (z32 + 1)
+z.astype(np.complex64)
+np.where(z.real > 0.5, z, zz)
+np.exp(z)
+np.exp(z32)
+np.log(z)
+np.sqrt(z)
+np.cos(z)
+np.tanh(z)
+np.sinh(z32)
+np.arcsin(z)
+np.sign(z)
+z**zz
+z.sum()
+z32.sum()
+z.mean(axis=1)
+z.var()
+np.cumsum(z)
+np.outer(z[0], zz[0])
+np.roll(z, 1, 1) - z
+np.fft.fft(x)
+np.fft.fft(z, axis=0)
+np.fft.ifft2(z32)
+np.fft.rfft2(a)
+np.fft.rfftn(u)
+np.fft.fft(a[:, :699])
+np.fft.rfft(elements)
+np.linalg.solve(a, v)
+np.linalg.solve(blocks, blocks)
+np.linalg.solve(tensors, p[:50_000, :, None])
+np.linalg.inv(blocks)
+np.linalg.det(blocks)
+np.linalg.cholesky(blocks @ blocks.mT)
+np.linalg.eigvalsh(tensors[:12_000] + tensors[:12_000].mT)
+abs(np.linalg.qr(elements)[1])
+np.linalg.svdvals(elements)
+np.linalg.matrix_power(tensors, 5)
+np.corrcoef(a)
+np.sort(f)
+np.sort(small)
+np.sort(samples)
+np.sort(image, axis=None)
+np.sort(a, axis=1)
+np.sort(elements, axis=1)
+np.argsort(index)
+np.argsort(n, kind="stable")
+np.argsort(a, axis=1)
+np.argsort(p, axis=1)
+np.lexsort((n, small))
+np.partition(x, 1000)[1000]
+np.partition(a, 5, axis=1)[:, 5]
+np.sort(np.argpartition(x, 10)[:10])
+np.median(a, axis=0)
+np.median(a, axis=1)
+np.median(f)
+np.median(n)
+np.percentile(x, 90)
+np.quantile(a, np.array([0.25, 0.75]), axis=1)
+np.nanmedian(x)
+np.isin(n, order[:50])
+np.isin(index, n)
+np.searchsorted(np.cumsum(x), 400_000 * y)
+np.searchsorted(grid, np.linspace(0, 2, 500_000) * v[0])
+np.interp(np.linspace(0, 2, 500_000) * v[0], grid, grid**2)
+np.interp(np.cumsum(y), np.cumsum(x), y)
+np.histogram(x, grid)[0]
+np.histogram(f, 100)[0]
+np.bincount(n, minlength=1000)
+np.convolve(f, g[:5], "valid")
+np.convolve(x, v[:31], "same")
+np.correlate(x[:100_000], y[:2000])
+np.correlate(x[:100_000], y[:99_900])
+np.convolve(z.ravel(), zz[0, :40])
+np.cumsum(f)
+np.cumsum(small)
+np.cumsum(single, axis=1)
+np.cumsum(u, axis=1)
+np.cumsum(p, axis=0)
+np.cumprod(1 + a / 700, axis=1)
+np.minimum.accumulate(a, axis=1)
+np.add.reduceat(x, np.arange(0, 500_000, 50))
+np.unwrap(10 * x)
+np.diff(a, 2, axis=0)
+np.gradient(u, axis=2)
+np.vander(x[:50_000], 6)
+single[:, order]
+u[:, order[:60] % 80]
+u[..., order[:60] % 80]
+p[index[:150_000] % 150_000]
+p[:, [2, 0, 1]]
+a[n % 700, small % 700]
+a[np.arange(700), order] * a
+f[index]
+image[order % 500]
+grid[small]
+grid[image]
+np.take(x, index + 5, mode="wrap")
+np.take_along_axis(a, np.argsort(b, axis=1), 1)
+np.vstack([a, b])
+np.dstack([single, single, single])
+np.concatenate([p, q], axis=1)
+np.concatenate([image, image], axis=1)
+np.concatenate([x[k::10] for k in range(10)])
+np.stack([f, g])
+np.append(x, 1.0)
+np.tile(a, (2, 2))
+np.tile(p, 2)
+np.repeat(p, 4, axis=0)
+np.repeat(v, 700)
+np.repeat(image, 2, axis=1)
+np.pad(image, ((2, 2), (2, 2), (0, 0)))
+np.pad(single, 3, "edge")
+np.roll(image, 7, axis=1)
+np.roll(a, 1)
+np.flip(single).copy()
+np.rot90(a).copy()
+a.T + 1
+a.T.ravel()
+a.T.reshape(350, -1) * 2
+counts.T.copy()
+tall.T.copy()
+wide.T.copy()
+np.moveaxis(u, 0, -1).copy()
+slabs.mT.copy()
+a.reshape(70, 10, 70, 10).swapaxes(1, 2).reshape(-1, 100)
+a[:, 1:].ravel()
+a[:, None, :20] * b[:, :20, None]
+np.tril(single, -1)
+np.zeros((700, 700)) + v[0]
+np.full(500_000, v[0])
+np.arange(500_000) * v[0]
+v[:, None] < w
+c = x.copy(); np.add.at(c, index, y); c
+c = np.zeros(1000); np.maximum.at(c, n, x); c
+c = np.zeros_like(p); np.add.at(c, triangles[:, 0], q[:100_000]); c
+c = a.copy(); c[:, order] = b; c
+c = a.copy(); c[mask] = b[mask]; c
+c = a.copy(); np.fill_diagonal(c, 0); c
+c = image.copy(); c[..., 1] = 0; c
+c = np.zeros((500_000, 4)); c[np.arange(500_000), n % 4] = 1; c
 """.strip().splitlines()

@@ -1,10 +1,14 @@
-"""Time everyday NumPy idioms under ``compile`` beside NumPy, to find those that lose."""
+"""Time everyday NumPy idioms, or random programs, under ``compile`` beside NumPy."""
 
 import argparse
 import functools
+import random
 import re
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from idiom_cases import ARRAYS, IDIOMS
@@ -12,6 +16,61 @@ from idiom_cases import ARRAYS, IDIOMS
 import arrayctx
 
 Clock = Callable[[], float]
+#: The least entries of the first array of a random program.
+LARGE = 100_000
+
+
+class Program(NamedTuple):
+    """Statements and a result, separated by semicolons, in the names of some arrays."""
+
+    source: str
+    arrays: Mapping[str, np.ndarray]
+    label: str
+
+    def function(self, names: Mapping[str, object]) -> Callable[..., np.ndarray]:
+        *steps, result = self.source.split("; ")
+        lines = [f"def function({', '.join(self.arrays)}):", *steps, f"return {result}"]
+        scope = {**names}
+        exec("\n    ".join(lines), scope)
+        return eval("function", scope)
+
+
+def idioms() -> Iterator[Program]:
+    for source in IDIOMS:
+        names = sorted(ARRAYS.keys() & re.findall(r"\w+", source))
+        yield Program(source, {name: array_named(name) for name in names}, source)
+
+
+@functools.cache
+def array_named(name: str) -> np.ndarray:
+    return ARRAYS[name](np.random.default_rng(list(name.encode())))
+
+
+def random_programs(seeds: range) -> Iterator[Program]:
+    """Those of the tests, with the last value as their result, and without the unused steps."""
+    from random_programs import random_program
+
+    for seed in seeds:
+        case = random_program(random.Random(seed), large=1)
+        *steps, results = case.source.split("; ")
+        kept = [results.split(", ")[0]]
+        for step in reversed(steps):
+            if step.split(" = ")[0] in re.findall(r"\w+", " ".join(kept)):
+                kept.insert(0, step)
+        source = "; ".join(kept)
+        arrays = {name: x for name, x in case.arrays.items() if name in re.findall(r"\w+", source)}
+        if any(x.size >= LARGE for x in arrays.values()):
+            specs = ", ".join(f"{name}: {x.dtype}{list(x.shape)}" for name, x in arrays.items())
+            yield Program(source, arrays, f"seed {seed}: {source} with {specs}")
+
+
+def await_idle_threads() -> None:
+    """Those of BLAS spin for a while after a call, and would take a core from the next timing."""
+    for _ in range(200):
+        spent = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - spent < 0.001:
+            return
 
 
 def best_time(call: Callable[[], object], clock: Clock, seconds: float) -> float:
@@ -24,52 +83,63 @@ def best_time(call: Callable[[], object], clock: Clock, seconds: float) -> float
 
 
 def compare(
-    actx: arrayctx.ArrayContext, source: str, clock: Clock, seconds: float
+    actx: arrayctx.ArrayContext,
+    program: Program,
+    scopes: tuple[Mapping[str, object], Mapping[str, object]],
+    timer: Callable[[Callable[[], object]], float],
 ) -> tuple[float, float, float]:
-    """The seconds of NumPy, of the compiled idiom, and of its first call."""
-    names = sorted(ARRAYS.keys() & re.findall(r"\w+", source))
-    *steps, result = source.split("; ")
-    text = "\n    ".join([f"def f({', '.join(names)}):", *steps, f"return {result}"])
-    plain, ported = {"np": np}, {"np": actx.np}
-    exec(text, plain)
-    exec(text, ported)
-    host = list(map(array_named, names))
-    given, compiled = actx.from_numpy(host), actx.compile(ported["f"])
+    """The seconds of NumPy, of the compiled program, and of its first call."""
+    plain, ported = map(program.function, scopes)
+    host = list(program.arrays.values())
+    given, compiled = actx.from_numpy(host), actx.compile(ported)
     start = time.perf_counter()
     found = actx.to_numpy(compiled(*given))
     first = time.perf_counter() - start
-    np.testing.assert_allclose(found, plain["f"](*host), rtol=1e-3, atol=1e-6)
-    theirs = best_time(lambda: plain["f"](*host), clock, seconds)
-    return theirs, best_time(lambda: actx.wait(compiled(*given)), clock, seconds), first
-
-
-@functools.cache
-def array_named(name: str) -> np.ndarray:
-    return ARRAYS[name](np.random.default_rng(list(name.encode())))
+    await_idle_threads()
+    ours = timer(lambda: actx.wait(compiled(*given)))
+    expected = plain(*host)
+    np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4, err_msg=program.label)
+    # A compiled function returns an array of its own, so NumPy must copy a view too.
+    is_view = np.ndim(expected) and not (expected.flags.forc and expected.flags.writeable)
+    is_view = is_view or any(np.may_share_memory(expected, x) for x in host)
+    return timer(lambda: plain(*host).copy() if is_view else plain(*host)), ours, first
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--on", default="lazy-cpu", help="a lazy context")
-    parser.add_argument("--only", default="", help="the idioms that match this regular expression")
+    parser.add_argument("--random", action="store_true", help="in place of the idioms")
+    parser.add_argument("--first", type=int, default=0, help="the number of the first program")
+    parser.add_argument("--count", type=int, default=len(IDIOMS))
+    parser.add_argument("--only", default="", help="those that match this regular expression")
     parser.add_argument("--below", type=float, default=np.inf, help="show only lower ratios")
     parser.add_argument("--seconds", type=float, default=0.05, help="for each timing")
     parser.add_argument("--cpu-time", action="store_true", help="in place of the time that passes")
+    parser.add_argument("--cache", help="a folder for the compiled programs")
     options = parser.parse_args()
-    actx = arrayctx.create_array_context(options.on, mutable=True, cache_dir=None)
+    actx = arrayctx.create_array_context(options.on, mutable=True, cache_dir=options.cache)
     clock = time.process_time if options.cpu_time else time.perf_counter
+    timer = functools.partial(best_time, clock=clock, seconds=options.seconds)
+    numbers = range(options.first, options.first + options.count)
+    scopes: tuple[Mapping[str, object], Mapping[str, object]] = {"np": np}, {"np": actx.np}
+    programs = (each for number, each in enumerate(idioms()) if number in numbers)
+    if options.random:
+        sys.path.append(str(Path(__file__).parents[1] / "test"))
+        from oracle import NAMES, REFERENCE
+
+        scopes = {"np": np, **REFERENCE}, {"np": np, **{x: getattr(actx.np, x) for x in NAMES}}
+        programs = random_programs(numbers)
     ratios, firsts = [], []
-    for source in filter(re.compile(options.only).search, IDIOMS):
-        theirs, ours, first = compare(actx, source, clock, options.seconds)
+    for program in (each for each in programs if re.search(options.only, each.label)):
+        with np.errstate(all="ignore"):
+            theirs, ours, first = compare(actx, program, scopes, timer)
         ratios.append(theirs / ours)
         firsts.append(first)
         if ratios[-1] < options.below:
-            print(
-                f"{ratios[-1]:6.2f} {1e3 * ours:8.3f} ms, first call {first:.1f} s: {source}",
-                flush=True,
-            )
+            times = f"{1e3 * ours:8.3f} ms, first call {first:.1f} s"
+            print(f"{ratios[-1]:6.2f} {times}: {program.label}", flush=True)
     print(
-        f"{len(ratios)} idioms, as multiples of NumPy's speed: geometric mean "
+        f"{len(ratios)} programs, as multiples of NumPy's speed: geometric mean "
         f"{np.exp(np.log(ratios).mean()):.1f}, least {min(ratios):.2f}, "
         f"{np.less(ratios, 0.8).sum()} below 0.8. The longest first call took {max(firsts):.1f} s."
     )
