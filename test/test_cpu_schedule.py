@@ -15,6 +15,7 @@ from schedules import (
 import arrayctx
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.intrinsics import INLINE, LIBRARY_CALLS
+from arrayctx.loopir.kernel import assignments
 from arrayctx.loops.cpu import TRANSPOSE_TILE
 from arrayctx.ops import FUNCTIONS
 from arrayctx.schedule import effort
@@ -229,7 +230,11 @@ def test_a_loop_that_does_little_but_gather_stays_scalar(lazy_loops, function, s
     plan = check_schedule(
         lazy_loops, lambda xp, x, i: getattr(xp, function)(x[i]), random(500), table
     )
-    assert any(loop.scalar for loop in loops(plan)) == scalar
+    # The others find the range of the indices.
+    storing = (
+        x for x in loops(plan) if any(x.variable in a.target.loops for a in assignments([x]))
+    )
+    assert any(loop.scalar for loop in storing) == scalar
 
 
 @pytest.mark.parametrize("row", [4, 7])

@@ -8,6 +8,7 @@ for all dtypes of a kind, in this notation:
 ``R``                   the type of their real part
 ``I``, ``U``            integers as wide as ``R``: signed, and unsigned of 32 bits or more
 ``BITS``                the width of ``R``
+``BYTES``               the size of ``T``
 ``name_T``, ``name_R``  another function, for operands of that type
 ``builtin_name``        a math function, as the compiler builtin where only that vectorises
 ======================  ==============================================================
@@ -26,7 +27,7 @@ import numpy as np
 from arrayctx.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, SUPPORTED, DType, real_dtype
 from arrayctx.graph.walk import postorder
 from arrayctx.loopir.expr import vector_of
-from arrayctx.loopir.intrinsics import FROM_RANK
+from arrayctx.loopir.intrinsics import FROM_PARTS, FROM_RANK
 from arrayctx.ops import CAST, FUNCTIONS, WHERE, Function
 
 Dialect: TypeAlias = Literal["c", "opencl"]
@@ -82,7 +83,7 @@ class Snippet(NamedTuple):
 @cache
 def function_snippet(function: Function, operands: tuple[DType, ...], result: DType) -> Snippet:
     """How to apply *function*."""
-    dtype = result if function is FROM_RANK else operands[-1]
+    dtype = result if function in (FROM_RANK, FROM_PARTS) else operands[-1]
     if dtype.shape:
         return _call_snippet(Helper(f"vector_{function.name}", dtype), len(operands), result)
     helper = Helper(function.name, dtype, result if function is CAST else None)
@@ -209,6 +210,7 @@ def _source(helper: Helper, dialect: Dialect) -> str:
         "I": signed,
         "U": f"u{signed}",
         "BITS": str(8 * real.itemsize),
+        "BYTES": str(dtype.itemsize),
     }
     builtin = r"__builtin_\1" + "f" * (real.itemsize == 4)
     text = _REFERENCE.sub(
@@ -222,5 +224,5 @@ def _source(helper: Helper, dialect: Dialect) -> str:
     if dialect == "c":
         text = _OVERLOADED.sub(r"builtin_\1(", text)
     text = re.sub(r"\bbuiltin_(\w+)", builtin, text)
-    text = re.sub(r"\b(as_)?(T|R|I|U|BITS)\b", lambda m: (m[1] or "") + words[m[2]], text)
+    text = re.sub(r"\b(as_)?(T|R|I|U|BITS|BYTES)\b", lambda m: (m[1] or "") + words[m[2]], text)
     return f"INLINE {text}"

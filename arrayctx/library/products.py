@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from arrayctx.core.dtypes import HostArray
@@ -30,9 +28,10 @@ class Layout:
     offset: int
 
     def of(self, array: HostArray) -> NDArray[np.float64]:
-        strides = [each * array.itemsize for each in self.strides]
-        view = as_strided(array.reshape(-1)[self.offset :], self.shape, strides, writeable=False)
-        return cast("NDArray[np.float64]", view)
+        size = array.itemsize
+        strides = [each * size for each in self.strides]
+        contiguous = np.ascontiguousarray(array)
+        return np.ndarray(self.shape, array.dtype, contiguous, self.offset * size, strides)
 
 
 @dataclass(frozen=True, repr=False)

@@ -31,6 +31,8 @@ FROM_FMOD = {
 RANKS = {
     name: Function(f"rank_for_{name}", np.asarray, None, {}) for name in ("maximum", "minimum")
 }
+#: A complex number of two real ones.
+FROM_PARTS = Function("complex", lambda x, y: x + 1j * y, None, {}, cost=0)
 FROM_RANK = Function("from_rank", np.asarray, None, {})
 
 #: The functions of real numbers that need a math library for some arguments. No compiler vectorises

@@ -25,6 +25,7 @@ from arrayctx.loopir.kernel import (
     substitute,
 )
 from arrayctx.loops import seams
+from arrayctx.loops.accumulators import with_vector_accumulators
 from arrayctx.loops.contractions import BlockedContraction, products_of
 from arrayctx.loops.grid import in_order
 from arrayctx.loops.scans import Scan
@@ -293,7 +294,10 @@ class _Team:
         plain = Accumulation.of(nest)
         body: list[Statement] = [*plain.start]
         for loops, steps in plain.steps.items():
-            body += self.merged(loops, steps, share_folds)
+            body += with_vector_accumulators(
+                self.merged(loops, steps, share_folds),
+                self.vector_bytes and self.whole_vector_bytes,
+            )
         return self.merged(nest.loops, [*body, *plain.finish], not share_folds)
 
     def _folds_across(self, nest: Nest, share_folds: bool) -> Sequence[Statement]:

@@ -30,6 +30,7 @@ from arrayctx.loopir.index import Index
 from arrayctx.loopir.intrinsics import (
     EXP_FROM_ANGLE,
     FROM_FMOD,
+    FROM_PARTS,
     FROM_RANK,
     INLINE,
     INLINE_SQRT,
@@ -131,6 +132,10 @@ def _choice(condition: Expr, yes: Expr, no: Expr) -> Expr:
     return ix.select(condition, yes, no)
 
 
+def _parts(a: Expr) -> list[Expr]:
+    return [call(FUNCTIONS[part], a, dtype=real_dtype(a.dtype)) for part in ("real", "imag")]
+
+
 def _vectorizable(expr: Expr) -> Expr:
     function = expr.op.function if isinstance(expr.op, Pointwise) else None
     if function is WHERE:
@@ -138,9 +143,10 @@ def _vectorizable(expr: Expr) -> Expr:
     if function is CAST and expr.args[0].dtype.kind == "b" and expr.dtype.kind == "f":
         return _choice(expr.args[0], number(1, expr.dtype), number(0, expr.dtype))
     if function is not None and expr.args[0].dtype.kind == "c" and function.name in _BY_PARTS:
-        (a,) = expr.args
-        x, y = (call(FUNCTIONS[part], a, dtype=real_dtype(a.dtype)) for part in ("real", "imag"))
-        return _BY_PARTS[function.name](a, x, y)
+        return _BY_PARTS[function.name](*expr.args, *_parts(*expr.args))
+    if isinstance(expr.op, Fold) and expr.dtype.kind == "c" and expr.op.function.name == "add":
+        sums = (Expr(expr.op, [part], part.dtype) for part in _parts(*expr.args))
+        return call(FROM_PARTS, *sums, dtype=expr.dtype)
     if expr.dtype.kind in "iu":
         return _without_division(expr)
     if expr.dtype.kind != "f" or not isinstance(expr.op, Pointwise | Fold):
@@ -225,12 +231,17 @@ def overlapping_lanes(variable: Expr, body: Sequence[Statement], vector_bytes: i
     written = {each.op for each in targets}
     if any(variable not in x.loops for x in targets) or any(x.op in written for x in read):
         return 0
-    varying = [x for x in (*read, *targets) if variable in x.loops]
+    return lanes_for(variable, body, vector_bytes)
+
+
+def lanes_for(variable: Expr, body: Sequence[Statement], vector_bytes: int) -> int:
+    """How many trips of an innermost loop fill a vector, or 0 if it would not be vectorised."""
+    varying = [x for x in subexpressions(expressions(body)) if variable in x.loops]
     if any(map(_is_scalar_work, varying)) or is_mostly_gathers(variable, body):
         return 0
     # A comparison gives a mask, which is as wide as what it compares.
     data = (x for x in varying if isinstance(x.op, Load) or x.dtype.kind != "b")
-    lanes = vector_bytes // min(x.dtype.itemsize for x in data)
+    lanes = vector_bytes // min((real_dtype(x.dtype).itemsize for x in data), default=vector_bytes)
     lanes = min(lanes, 1 << (ix.extent(variable).bit_length() - 1))
     return lanes if lanes >= MIN_LANES else 0
 

@@ -6,16 +6,21 @@ import functools
 import math
 from typing import SupportsIndex
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from arrayctx.core.dtypes import BOOL, INT64, DType, inexact_dtype, sum_dtype, supported_dtype
 from arrayctx.core.shapes import AxesLike, one_axis, removed_axes, several_axes
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
+from arrayctx.graph.build.gathers import picked, positions_along
 from arrayctx.namespace.pointwise import both_nan, imag, isclose, real
 from arrayctx.namespace.routine import routine
 from arrayctx.namespace.shape import expand_dims, ravel
 from arrayctx.ops import FUNCTIONS, identity_element
+
+#: From this length on, the place of an extreme is found without a second pass over all entries.
+MIN_BLOCKED_SEARCH = 1 << 14
 
 _reduction = functools.partial(routine, weak=True, on_scalars=True, collapse="flatten")
 
@@ -240,10 +245,37 @@ def _first_index_of(extremum: str, a: Node, axis: SupportsIndex | None, keepdims
     length = a.shape[along]
     if length == 0:
         raise ValueError(f"an empty axis of an array of shape {a.shape} has no {extremum}")
-    hit = pointwise("equal", a, fold(extremum, a, along, keepdims=True))
-    positions = build.reshape(build.iota(length), (length, *[1] * (a.ndim - along - 1)))
+    if length >= MIN_BLOCKED_SEARCH and math.prod(a.shape[along + 1 :]) == 1:
+        found = _search_by_blocks(extremum, build.reshape(a, a.shape[: along + 1]))
+    else:
+        found = _search(extremum, a, along)
+    kept = (*a.shape[:along], *[1] * keepdims, *a.shape[along + 1 :])
+    return build.reshape(found, kept)
+
+
+def _search(extremum: str, a: Node, axis: int) -> Node:
+    """One pass finds the extreme, and one its place, in integers that fill a vector as *a* does."""
+    length = a.shape[axis]
+    dtype = np.promote_types(np.min_scalar_type(-length - 1), f"i{min(a.itemsize, 4)}")
+    hit = pointwise("equal", a, fold(extremum, a, axis, keepdims=True))
+    positions = cast(positions_along(a, axis), dtype)
     candidates = build.where(pointwise("logical_or", hit, pointwise("isnan", a)), positions, length)
-    return fold("minimum", candidates, along, keepdims)
+    return cast(fold("minimum", candidates, axis, keepdims=True), INT64)
+
+
+def _search_by_blocks(extremum: str, a: Node) -> Node:
+    """One pass finds the extreme of each block of the last axis. Only the best is read again."""
+    *outer, length = a.shape
+    axis, width = len(outer), 2 << (length.bit_length() // 2)
+    whole = build.slice_axis(a, axis, slice(length - length % width))
+    blocks = [build.reshape(whole, (*outer, length // width, width))]
+    if length % width:  # The last block overlaps the one before.
+        blocks.append(expand_dims(build.slice_axis(a, axis, slice(-width, None)), axis))
+    extremes = build.concatenate([fold(extremum, x, -1, keepdims=False) for x in blocks], axis)
+    start = pointwise("multiply", _search(extremum, extremes, axis), width)
+    start = pointwise("minimum", start, length - width)
+    best = picked(a, pointwise("add", start, build.iota(width)), axis)
+    return pointwise("add", start, _search(extremum, best, axis))
 
 
 @routine()

@@ -18,20 +18,26 @@ T multiply_add_T(T a, T b, T c)
 }
 
 // GCC can fuse operations on vectors only in all of a function, which would change pointwise ones.
+// Inline assembly would do, but then it keeps the sums in memory.
 T vector_multiply_add_T(T a, R b, T c)
 {
     ANY_ORDER
     T factor = SPLAT(T, b);
-#if !defined(__clang__) && defined(__FMA__)
-    if (sizeof(T) >= 16) {
-        if (BITS == 64)
-            __asm__("vfmadd231pd %2, %1, %0" : "+v"(c) : "v"(a), "v"(factor));
-        else
-            __asm__("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(factor));
-        return c;
-    }
-#endif
+#if defined(__clang__) || !defined(__FMA__) || BYTES < 16
     return a * factor + c;
+#elif BYTES == 16 && BITS == 32
+    return __builtin_ia32_vfmaddps(a, factor, c);
+#elif BYTES == 16
+    return __builtin_ia32_vfmaddpd(a, factor, c);
+#elif BYTES == 32 && BITS == 32
+    return __builtin_ia32_vfmaddps256(a, factor, c);
+#elif BYTES == 32
+    return __builtin_ia32_vfmaddpd256(a, factor, c);
+#elif BITS == 32 // All lanes, and the usual rounding.
+    return __builtin_ia32_vfmaddps512_mask(a, factor, c, -1, 4);
+#else
+    return __builtin_ia32_vfmaddpd512_mask(a, factor, c, -1, 4);
+#endif
 }
 
 // The library is called only for the lanes that need it, so no result depends on its neighbours.

@@ -1,0 +1,162 @@
+"""Gives a long fold several vectors of accumulators, so that no step waits for the one before.
+
+A C compiler uses one vector at most, and none for a maximum that must notice NaN::
+
+    for i: total += x[i]
+    # becomes
+    for block: for lane: a[lane] += x[8 * block + lane]; b[lane] += x[8 * block + 4 + lane]
+    for lane: total += a[lane] + b[lane]
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from arrayctx.core.dtypes import DType
+from arrayctx.graph import Pointwise
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import (
+    Buffer,
+    Expr,
+    call,
+    convert,
+    load,
+    number,
+    operation_cost,
+    subexpressions,
+)
+from arrayctx.loopir.intrinsics import ADD_ANY_ORDER, MULTIPLY_ADD, RANKS
+from arrayctx.loopir.kernel import Assign, For, Statement, expressions, substitute
+from arrayctx.loops.vectorizing import has_irregular_index, lanes_for
+from arrayctx.ops import CAST, FUNCTIONS, Function, identity_element
+
+#: So many vectors of accumulators hide the latency of a step.
+VECTORS = 4
+#: A step that costs more, in additions, hides it by itself.
+LIGHT_STEP = 12
+#: A loop must fill the accumulators this often to repay combining them.
+MIN_BLOCKS = 16
+
+
+#: The steps of folds of booleans, on integers.
+_BITWISE = {
+    **dict.fromkeys(("add", "maximum"), FUNCTIONS["bitwise_or"]),
+    **dict.fromkeys(("multiply", "minimum"), FUNCTIONS["bitwise_and"]),
+}
+
+
+class _Total(NamedTuple):
+    """An accumulator, and the steps of the lanes that stand in for it."""
+
+    entry: Expr
+    #: Combines two accumulators.
+    function: Function
+    #: The function of a lane's step, and its arguments, among which *entry* stands for the lane.
+    step: Function
+    args: tuple[Expr, ...]
+    #: Makes an accumulator of a lane, if that has another dtype.
+    conversion: Function | None = None
+
+    @classmethod
+    def of(cls, step: Assign, lane_bytes: int) -> _Total:
+        op = step.value.op
+        assert isinstance(op, Pointwise)
+        entry, function, args = step.target, op.function, step.value.args
+        if (ranking := RANKS.get(function.name)) and args[1].op == Pointwise(ranking):
+            return cls(entry, function, function, (entry, *args[1].args), ranking)
+        if entry.dtype.kind == "b":  # A comparison's mask is as wide as what it compares.
+            mask = convert(args[1], np.dtype(f"u{lane_bytes}"))
+            return cls(entry, function, _BITWISE[function.name], (entry, mask), CAST)
+        is_sum = function in (ADD_ANY_ORDER, MULTIPLY_ADD)
+        return cls(entry, FUNCTIONS["add"] if is_sum else function, function, args)
+
+    @property
+    def dtype(self) -> DType:
+        """That of a lane."""
+        return self.args[-1].dtype
+
+    @property
+    def identity(self) -> Expr:
+        dtype = self.entry.dtype if self.conversion is CAST else self.dtype
+        return number(identity_element(self.function, dtype), self.dtype)
+
+    def taking(self, lanes: Sequence[Expr]) -> Assign:
+        """The step that takes in some *lanes*."""
+        function = self.step if self.conversion else self.function
+        value = functools.reduce(functools.partial(call, function), lanes)
+        if self.conversion:
+            value = call(self.conversion, value, dtype=self.entry.dtype)
+        return Assign(self.entry, call(self.function, self.entry, value))
+
+
+def with_vector_accumulators(body: Sequence[Statement], vector_bytes: int) -> Sequence[Statement]:
+    """*body*, the loops of some folds, with an accumulator for each lane where that pays."""
+    before: list[Statement] = []
+    after: list[Statement] = []
+
+    def visit(statements: Sequence[Statement]) -> Iterator[Statement]:
+        for each in statements:
+            if not isinstance(each, For):
+                yield each
+            elif not all(isinstance(x, Assign) for x in each.body):
+                yield replace(each, body=tuple(visit(each.body)))
+            elif parts := _in_lanes(each, vector_bytes):
+                before.append(parts[0])
+                yield from parts[1:-1]
+                after.append(parts[-1])
+            else:
+                yield each
+
+    inside = list(visit(body) if vector_bytes else body)
+    return [*before, *inside, *after]
+
+
+def _in_lanes(loop: For, vector_bytes: int) -> list[For]:
+    """What clears the lanes, runs whole blocks, runs the other trips, and combines the lanes."""
+    variable, assigned = loop.variable, [each for each in loop.body if isinstance(each, Assign)]
+    lanes = lanes_for(variable, assigned, vector_bytes)
+    if not lanes or loop.scalar or has_irregular_index(variable, assigned):
+        return []
+    folding = (each for each in assigned if variable not in each.target.loops)
+    if not (totals := [_Total.of(each, min(vector_bytes // lanes, 8)) for each in folding]):
+        return []
+    vectors = sum(-(-lanes * each.dtype.itemsize // vector_bytes) for each in totals)
+    cost = sum(map(operation_cost, subexpressions(expressions(assigned))))
+    copies = max(VECTORS // vectors, 1)
+    is_better = copies > 1 or any(each.conversion for each in totals)
+    width = copies * lanes
+    if not is_better or cost > LIGHT_STEP * len(totals) or ix.extent(variable) < MIN_BLOCKS * width:
+        return []
+
+    lane, block = ix.loop("lane", 0, lanes), ix.loop("lanes", 0, ix.extent(variable) // width + 1)
+    length = ix.affine([(loop.stop, 1), (loop.start, -1)])
+    blocks = ix.divide(ix.clamp(length, 0, ix.extent(variable)), width)[0]
+    stores = [each for each in assigned if variable in each.target.loops]
+    clear, steps = list[Statement](), list[Statement]()
+    entries: dict[_Total, list[Expr]] = {each: [] for each in totals}
+    for copy in range(copies):
+        own = []
+        for total in totals:
+            entry = load(Buffer(lanes, total.dtype, "private"), lane)
+            clear.append(Assign(entry, total.identity))
+            args = (entry if x is total.entry else x for x in total.args)
+            own.append(Assign(entry, call(total.step, *args)))
+            entries[total].append(entry)
+        trip = ix.affine([(loop.start, 1), (block, width), (lane, 1)], copy * lanes)
+        steps += substitute([*own, *stores], {variable: trip})
+
+    def over_lanes(body: Sequence[Statement]) -> For:
+        return For(lane, ix.fixed(0), ix.fixed(lanes), tuple(body), lanes=lanes)
+
+    rest = ix.affine([(loop.start, 1), (blocks, width)])
+    return [
+        over_lanes(clear),
+        For(block, ix.fixed(0), blocks, (over_lanes(steps),)),
+        replace(loop, start=rest, scalar=True),
+        replace(over_lanes([each.taking(entries[each]) for each in totals]), lanes=0),
+    ]

@@ -1,0 +1,47 @@
+"""Folds that are long enough for vectors of accumulators, or for a search by blocks."""
+
+import numpy as np
+import pytest
+from helpers import check, random
+from oracle import InterpretedContext
+from schedules import applications, check_schedule
+
+import arrayctx
+from arrayctx.namespace.reductions import MIN_BLOCKED_SEARCH
+
+
+@pytest.fixture(scope="module")
+def cpu():
+    return arrayctx.create_array_context("lazy-cpu")
+
+
+def test_a_dot_product_has_several_accumulators(cpu):
+    plan = check_schedule(cpu, lambda xp, x, y: x @ y, random(20_003), random(20_003, seed=1))
+    assert len(applications(plan, "multiply_add")) >= 4
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i2", "i8", "f4", "f8", "c8", "c16"])
+def test_every_entry_counts_once(cpu, dtype):
+    """Row k has its only entry that is not 1 at a place of its own, or at one of the ends."""
+    x = np.ones((6, 5003), dtype)
+    x[range(5), [0, 1, 2500, 4991, -1]] = 0
+
+    def f(xp, x):
+        rows = [fold(x, 1) for fold in (xp.sum, xp.min, xp.all, xp.prod)]
+        return *rows, xp.any(x == 0, 1), xp.sum(x[1:, 3:]), xp.vdot(x, x), xp.min(x[-2:])
+
+    check(cpu, f, x, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "f4", "c16"])
+@pytest.mark.parametrize("length", [127, 128, MIN_BLOCKED_SEARCH, MIN_BLOCKED_SEARCH + 77])
+def test_the_first_extreme_is_found(dtype, length):
+    x = np.zeros((5, length), dtype)
+    x[0, -1] = x[1, [-90, -1]] = x[2, [120, length // 2, -3]] = x[3, 5] = 1
+    x[3, [100, -2]] = np.nan if x.dtype.kind in "fc" else 0
+
+    def f(xp, x):
+        along = xp.argmax(x, 1), xp.argmin(x == 0, -1, keepdims=True), xp.argmax(x.T, 0)
+        return *along, xp.argmax(x), xp.argmin(x[1:, :, None], 1), xp.argmax(x[:3], keepdims=True)
+
+    check(InterpretedContext(), f, x)
