@@ -18,6 +18,8 @@ import arrayctx
 Clock = Callable[[], float]
 #: The least entries of the first array of a random program.
 LARGE = 100_000
+#: In a program that takes fewer seconds, the fixed cost of a call shows.
+BRIEF = 50e-6
 
 
 class Program(NamedTuple):
@@ -73,12 +75,18 @@ def await_idle_threads() -> None:
             return
 
 
-def best_time(call: Callable[[], object], clock: Clock, seconds: float) -> float:
-    times, deadline = [], time.perf_counter() + seconds
+def best_time(
+    call: Callable[[], object], wait: Callable[[object], object], clock: Clock, seconds: float
+) -> float:
+    """The least time for a call, in batches of a millisecond or so."""
+    times, calls, deadline = [], 1, time.perf_counter() + seconds
     while len(times) < 3 or time.perf_counter() < deadline:
         start = clock()
-        call()
-        times.append(clock() - start)
+        for _ in range(calls - 1):
+            call()
+        wait(call())
+        times.append((clock() - start) / calls)
+        calls = 1 + int(1e-3 / max(times[-1], 1e-5))
     return min(times)
 
 
@@ -86,7 +94,7 @@ def compare(
     actx: arrayctx.ArrayContext,
     program: Program,
     scopes: tuple[Mapping[str, object], Mapping[str, object]],
-    timer: Callable[[Callable[[], object]], float],
+    timer: Callable[..., float],
 ) -> tuple[float, float, float]:
     """The seconds of NumPy, of the compiled program, and of its first call."""
     plain, ported = map(program.function, scopes)
@@ -96,13 +104,13 @@ def compare(
     found = actx.to_numpy(compiled(*given))
     first = time.perf_counter() - start
     await_idle_threads()
-    ours = timer(lambda: actx.wait(compiled(*given)))
+    ours = timer(lambda: compiled(*given), actx.wait)
     expected = plain(*host)
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4, err_msg=program.label)
     # A compiled function returns an array of its own, so NumPy must copy a view too.
     is_view = np.ndim(expected) and not (expected.flags.forc and expected.flags.writeable)
     is_view = is_view or any(np.may_share_memory(expected, x) for x in host)
-    return timer(lambda: plain(*host).copy() if is_view else plain(*host)), ours, first
+    return timer(lambda: plain(*host).copy() if is_view else plain(*host), id), ours, first
 
 
 def main() -> None:
@@ -117,7 +125,9 @@ def main() -> None:
     parser.add_argument("--cpu-time", action="store_true", help="in place of the time that passes")
     parser.add_argument("--cache", help="a folder for the compiled programs")
     options = parser.parse_args()
-    actx = arrayctx.create_array_context(options.on, mutable=True, cache_dir=options.cache)
+    actx = arrayctx.create_array_context(
+        options.on, mutable=not options.random, cache_dir=options.cache
+    )
     clock = time.process_time if options.cpu_time else time.perf_counter
     timer = functools.partial(best_time, clock=clock, seconds=options.seconds)
     numbers = range(options.first, options.first + options.count)
@@ -129,19 +139,21 @@ def main() -> None:
 
         scopes = {"np": np, **REFERENCE}, {"np": np, **{x: getattr(actx.np, x) for x in NAMES}}
         programs = random_programs(numbers)
-    ratios, firsts = [], []
+    ratios, firsts, briefs = [], [], 0
     for program in (each for each in programs if re.search(options.only, each.label)):
         with np.errstate(all="ignore"):
             theirs, ours, first = compare(actx, program, scopes, timer)
         ratios.append(theirs / ours)
         firsts.append(first)
+        briefs += ratios[-1] < 0.8 and theirs < BRIEF
         if ratios[-1] < options.below:
             times = f"{1e3 * ours:8.3f} ms, first call {first:.1f} s"
             print(f"{ratios[-1]:6.2f} {times}: {program.label}", flush=True)
     print(
         f"{len(ratios)} programs, as multiples of NumPy's speed: geometric mean "
         f"{np.exp(np.log(ratios).mean()):.1f}, least {min(ratios):.2f}, "
-        f"{np.less(ratios, 0.8).sum()} below 0.8. The longest first call took {max(firsts):.1f} s."
+        f"{np.less(ratios, 0.8).sum()} below 0.8, of which NumPy does {briefs} in under "
+        f"{1e6 * BRIEF:.0f} µs. The longest first call took {max(firsts):.1f} s."
     )
 
 

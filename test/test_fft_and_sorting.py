@@ -219,3 +219,16 @@ def test_a_mutable_array_sorts_in_place(backend):
 def test_an_immutable_array_points_to_the_function(interpreter):
     with pytest.raises(TypeError, match=r"actx\.np\.sort"):
         interpreter.from_numpy(COUNTS).sort()
+
+
+@pytest.mark.parametrize("kth", [0, 70, -2])
+def test_a_long_partition_puts_one_rank_in_its_place(quick, kth):
+    x, xp = np.random.default_rng(0).permutation(1200).reshape(400, 3) / 2, quick.np
+    given = quick.from_numpy(x)
+    order = quick.to_numpy(xp.argpartition(given, kth, 0))
+    for got in quick.to_numpy(xp.partition(given, kth, 0)), np.take_along_axis(x, order, 0):
+        assert_same(np.sort(got, 0), np.sort(x, 0))
+        assert (got[:kth] < got[kth]).all()
+        assert (got[kth:] >= got[kth]).all()
+    value, tangent = quick.jvp(lambda x: xp.partition(x, kth, 0), (given,), (2 * given,))
+    assert_same(quick.to_numpy(tangent), 2 * quick.to_numpy(value))

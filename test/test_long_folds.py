@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import check, random
+from helpers import assert_same, check, random
 from oracle import InterpretedContext
 from schedules import applications, check_schedule
 
@@ -45,3 +45,19 @@ def test_the_first_extreme_is_found(dtype, length):
         return *along, xp.argmax(x), xp.argmin(x[1:, :, None], 1), xp.argmax(x[:3], keepdims=True)
 
     check(InterpretedContext(), f, x)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "f4", "c16"])
+def test_sums_between_known_rising_starts(cpu, dtype):
+    x = (9 * random(500, 2)).astype(dtype)
+    check(
+        cpu, lambda xp, x: [xp.add.reduceat(y, np.array([3, 4, 90, 499])) for y in (x, x[:, 1])], x
+    )
+
+
+def test_entries_far_apart_are_written_to_a_copy(lazy_loops):
+    x = random(200, 201)
+    update = lazy_loops.compile(lambda x: lazy_loops.np.at(2 * x)[1:, 2::7].add(x[:-1, ::7]) + x)
+    want = 2 * x
+    want[1:, 2::7] += x[:-1, ::7]
+    assert_same(lazy_loops.to_numpy(update(lazy_loops.from_numpy(x))), want + x, rtol=0)

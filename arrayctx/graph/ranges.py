@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from arrayctx.core.dtypes import integer_range
 from arrayctx.graph.node import Node
-from arrayctx.graph.primitives import Constant, Data, Gather, Input, Iota, Pointwise, View
+from arrayctx.graph.primitives import Constant, Data, Gather, Input, Iota, Pointwise, Reduce, View
 from arrayctx.graph.walk import postorder
 from arrayctx.ops import CAST
 
@@ -71,7 +71,9 @@ def may_wrap(node: Node) -> bool:
 
 
 def _integer_operands(node: Node) -> Sequence[Node]:
-    is_known = node.op.is_reindexing or isinstance(node.op, Pointwise)
+    if _only_selects(node):
+        return node.inputs[:1] if isinstance(node.op, Gather) else node.inputs
+    is_known = isinstance(node.op, Pointwise)
     return node.inputs if is_known and all(x.dtype.kind in "iub" for x in node.inputs) else ()
 
 
@@ -86,7 +88,15 @@ def _exact(node: Node, operands: Sequence[Bounds]) -> Bounds | None:
             return node.op.bounds
         case Pointwise(function) if operands and node.dtype.kind in "iu":
             return _of_function(function.name, operands)
-    return operands[0] if node.op.is_reindexing else None
+    if _only_selects(node):
+        return min(low for low, _ in operands), max(high for _, high in operands)
+    return None
+
+
+def _only_selects(node: Node) -> bool:
+    """Whether each entry is one of an input."""
+    is_extreme = isinstance(node.op, Reduce) and node.op.function.name in ("minimum", "maximum")
+    return node.op.moves_entries or isinstance(node.op, Gather) or is_extreme
 
 
 def _of_function(name: str, operands: Sequence[Bounds]) -> Bounds | None:
@@ -94,6 +104,12 @@ def _of_function(name: str, operands: Sequence[Bounds]) -> Bounds | None:
     function = _MONOTONIC.get(name)
     if name == "remainder" and least > 0:
         return 0, greatest - 1
+    if name == "bitwise_and" and (masks := [high for low, high in operands if low >= 0]):
+        return 0, min(masks)
+    if name == "absolute":
+        return max(least, -greatest, 0), max(-least, greatest)
+    if name == "right_shift" and least >= 0:
+        function = operator.rshift
     if name == "where":
         return min(least, operands[1][0]), max(greatest, operands[1][1])
     if name == "floor_divide" and least > 0:

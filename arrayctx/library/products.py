@@ -84,7 +84,8 @@ def _as_matrices(x: Node, groups: Sequence[Sequence[int]]) -> tuple[Node, Layout
         strides = tuple((outer @ np.reshape(x.op.steps, (-1, x.ndim)).astype(np.int64)).tolist())
     merged = [_merged([(x.shape[axis], strides[axis]) for axis in group]) for group in groups]
     *_, down, across = merged
-    if all(each > 0 for each in merged) and 1 in (down, across) and source.size <= 2 * x.size:
+    is_needed = source.op.is_given or source.size <= 2 * x.size
+    if all(each > 0 for each in merged) and 1 in (down, across) and is_needed:
         return source, Layout(shape, tuple(merged), offset)
     copy = build.copy(build.transpose(x, [axis for group in groups for axis in group]))
     return copy, Layout(shape, contiguous_strides(shape), 0)

@@ -19,27 +19,33 @@ from arrayctx.library.lines import LineFunction, Task, by_blocks
 
 #: From this length on, packing keys with their positions is quicker than NumPy's stable argsort.
 MIN_PACKED_LENGTH = 64
+#: A shorter line is sorted in about the time that a partition takes.
+MIN_PARTITIONED_LENGTH = 64
 
 
-def sorted_along(x: Node, axis: int) -> Node:
-    """The entries of each line in ascending order."""
+def sorted_along(x: Node, axis: int, rank: int | None = None) -> Node:
+    """The entries of each line in ascending order. With a *rank*, a partition at that will do."""
     if x.size == 0 or x.shape[axis] == 1:
         return x
     spec = ArraySpec(x.shape, x.dtype)
-    return call(Sort((spec,), axis % x.ndim - x.ndim, results=(spec,)), [x])[0]
+    rank = rank if x.shape[axis] >= MIN_PARTITIONED_LENGTH else None
+    return call(Sort((spec,), axis % x.ndim - x.ndim, rank, results=(spec,)), [x])[0]
 
 
-def order_along(x: Node, axis: int) -> Node:
+def order_along(x: Node, axis: int, rank: int | None = None) -> Node:
     """The positions that the sorted entries come from."""
     if x.size == 0 or x.shape[axis] == 1:
         return build.full(x.shape, 0, INT64)
     operand, result = ArraySpec(x.shape, x.dtype), ArraySpec(x.shape, INT64)
-    return call(ArgSort((operand,), axis % x.ndim - x.ndim, results=(result,)), [x])[0]
+    rank = rank if x.shape[axis] >= MIN_PARTITIONED_LENGTH else None
+    return call(ArgSort((operand,), axis % x.ndim - x.ndim, rank, results=(result,)), [x])[0]
 
 
 @dataclass(frozen=True, repr=False)
 class _Sorting(LineFunction):
     axis: int
+    #: If there is one, only the entry of this rank must be in its place, with no greater before it.
+    rank: int | None = None
 
     @abstractmethod
     def fill(self, source: HostArray, target: HostArray) -> None:
@@ -63,11 +69,17 @@ class Sort(_Sorting):
         self, operands: Sequence[Node], results: Sequence[Node], tangents: Sequence[Node | None]
     ) -> Sequence[Node | None]:
         order = order_along(operands[0], self.axis)
+        if self.rank is not None:
+            ranks = order_along(order_along(results[0], self.axis), self.axis)
+            order = picked(order, ranks, self.axis)
         return [tangent and picked(tangent, order, self.axis) for tangent in tangents]
 
     def fill(self, source: HostArray, target: HostArray) -> None:
         target[...] = source
-        target.sort(self.axis, stable=_has_unlike_ties(source))
+        if self.rank is None:
+            target.sort(self.axis, stable=_has_unlike_ties(source))
+        else:
+            target.partition(self.rank, self.axis)
 
 
 def _has_unlike_ties(x: HostArray) -> bool:
@@ -93,7 +105,9 @@ class ArgSort(_Sorting):
 
     def fill(self, source: HostArray, target: HostArray) -> None:
         lines, order = source.swapaxes(self.axis, -1), target.swapaxes(self.axis, -1)
-        if lines.shape[-1] < MIN_PACKED_LENGTH or lines.dtype.kind == "c" or lines.itemsize <= 2:
+        if self.rank is not None:
+            order[...] = lines.argpartition(self.rank)
+        elif lines.shape[-1] < MIN_PACKED_LENGTH or lines.dtype.kind == "c" or lines.itemsize <= 2:
             order[...] = lines.argsort(stable=True)
         else:
             _order_by_packing(lines, order.view(np.uint64))

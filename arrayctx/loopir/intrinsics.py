@@ -28,6 +28,13 @@ FROM_FMOD = {
     name: Function(f"{name}_from_fmod", FUNCTIONS[name].numpy, None, {}, cost=8)
     for name in ("remainder", "floor_divide")
 }
+BY_POSITIVE = {
+    name: Function(f"{name}_by_positive", FUNCTIONS[name].numpy, None, {}, cost=6)
+    for name in ("remainder", "floor_divide")
+}
+#: Conversions from and to int64, for vectors that have no instruction for them.
+DOUBLE_BY_HALVES = Function("double_by_halves", np.asarray, None, {}, cost=2)
+LONG_BY_HALVES = Function("long_by_halves", np.asarray, None, {}, cost=2)
 RANKS = {
     name: Function(f"rank_for_{name}", np.asarray, None, {}) for name in ("maximum", "minimum")
 }

@@ -107,6 +107,9 @@ class BlockedContraction:
         self._block, self._member, self._members = 1, ix.fixed(0), None
         if outer and not any(outer[-1] in each.matrix.loops for each in products):
             fitting = [n for n in (4, 8, 16, 32) if n * _staged_bytes(products) <= MAX_STAGED_BYTES]
+            # Each member is one more row to write at a time, which only a long sum repays.
+            terms = sum(ix.iterations(each.loops) for each in products)
+            fitting = [n for n in fitting if n <= max(terms // 2, 8)]
             self._block = (
                 max(fitting, default=1) if self._width < length else min(fitting, default=1)
             )

@@ -28,6 +28,7 @@ from arrayctx.loops import seams
 from arrayctx.loops.accumulators import with_vector_accumulators
 from arrayctx.loops.contractions import BlockedContraction, products_of
 from arrayctx.loops.grid import in_order
+from arrayctx.loops.integers import with_vector_integers
 from arrayctx.loops.scans import Scan
 from arrayctx.loops.scatters import Scatter
 from arrayctx.loops.segments import Segments
@@ -52,7 +53,6 @@ from arrayctx.loops.vectorizing import (
     transposed_loop,
     with_branching_lookups,
     with_indices_ahead,
-    with_remainders_in_floats,
 )
 
 #: The least work, in additions, for which it pays to wake another core.
@@ -77,8 +77,6 @@ JAMMED_ROWS, JAMMED_SIZE = 4, 40
 LONG_FOLD = 128
 #: The length of a row's tile where an array is read across it.
 TRANSPOSE_TILE = 32
-#: Vectors this wide have instructions that convert between int64 and float64.
-WIDE_VECTOR_BYTES = 64
 #: A shorter running fold is not cut into blocks, which takes a second pass.
 LONG_SCAN = 1 << 16
 #: Running folds that lie side by side have accumulators if they are no more than this.
@@ -109,8 +107,8 @@ class CPUSchedule:
     def __call__(self, nest: Nest) -> list[Kernel]:
         team = self._team(nest)
         nest = in_vectorizable_terms(nest) if nest.worth_tuning else nest
-        if self.whole_vectors and team.vector_bytes >= WIDE_VECTOR_BYTES:
-            nest = with_remainders_in_floats(nest)
+        if self.whole_vectors:
+            nest = with_vector_integers(nest, team.vector_bytes)
         if scan := Scan.of(nest):
             return self._scan(scan)
         if scatter := Scatter.of(nest):

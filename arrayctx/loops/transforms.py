@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from arrayctx.graph import Constant, Pointwise
@@ -18,6 +18,15 @@ def whole_loop(variable: Expr, body: Sequence[Statement], unroll: bool = False) 
     """A loop over all of *variable*'s range."""
     low, high = ix.bounds(variable)
     return For(variable, ix.fixed(low), ix.fixed(high + 1), tuple(body), unroll)
+
+
+def mapped(nest: Nest, change: Callable[[Expr], Expr]) -> Nest:
+    """*nest* with a *change* made to each expression, after its arguments."""
+    new: dict[Expr, Expr] = {}
+    for expr in nest.subexpressions:
+        new[expr] = change(ix.rebuild(expr, [new[arg] for arg in expr.args]))
+    changed = [replace(a, target=new[a.target], value=new[a.value]) for a in nest.assignments]
+    return replace(nest, assignments=tuple(changed))
 
 
 def collapse(loops: Index, body: Sequence[Statement]) -> tuple[Index, Sequence[Statement]]:

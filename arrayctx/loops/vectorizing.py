@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from arrayctx.core.dtypes import FLOAT64, INT64, real_dtype
-from arrayctx.graph import Constant, Pointwise
+from arrayctx.core.dtypes import INT64, real_dtype
+from arrayctx.graph import Pointwise
 from arrayctx.graph.walk import postorder
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import (
@@ -38,7 +38,8 @@ from arrayctx.loopir.intrinsics import (
     USUAL_INDEX,
 )
 from arrayctx.loopir.kernel import Assign, For, Nest, Statement, expressions, substitute
-from arrayctx.loops.transforms import stride_penalty
+from arrayctx.loops.integers import by_constant_divisor
+from arrayctx.loops.transforms import mapped, stride_penalty
 from arrayctx.ops import CAST, FUNCTIONS, WHERE
 from arrayctx.ops.table import TRANSCENDENTAL
 
@@ -52,8 +53,6 @@ MAX_STREAMS, MAX_OPERATIONS = 10, 60
 MIN_LANES = 4
 #: What a gather instruction costs for each entry beyond a plain load, in additions.
 WORK_PER_GATHER = 6
-#: This times 2**31 is small enough for float64 to find the quotient exactly.
-MAX_FLOAT_DIVISOR = 1 << 18
 #: A condition with more terms is not taken apart.
 MAX_TERMS = 8
 
@@ -75,30 +74,7 @@ _BY_PARTS: dict[str, Callable[[Expr, Expr, Expr], Expr]] = {
 
 def in_vectorizable_terms(nest: Nest) -> Nest:
     """*nest* with inline math functions, and with extremes searched among integer ranks."""
-    return _mapped(nest, _vectorizable)
-
-
-def _mapped(nest: Nest, change: Callable[[Expr], Expr]) -> Nest:
-    new: dict[Expr, Expr] = {}
-    for expr in nest.subexpressions:
-        new[expr] = change(ix.rebuild(expr, [new[arg] for arg in expr.args]))
-    changed = [replace(a, target=new[a.target], value=new[a.value]) for a in nest.assignments]
-    return replace(nest, assignments=tuple(changed))
-
-
-def _without_division(expr: Expr) -> Expr:
-    """An integer's quotient or remainder by a power of two, as a shift or a mask."""
-    name = expr.op.function.name if isinstance(expr.op, Pointwise) else None
-    if name not in ("remainder", "floor_divide") or not isinstance(op := expr.args[1].op, Constant):
-        return expr
-    divisor = int(op.value.real)
-    if divisor <= 0 or divisor.bit_count() > 1:
-        return expr
-    if name == "remainder":
-        return call(FUNCTIONS["bitwise_and"], expr.args[0], number(divisor - 1, expr.dtype))
-    return call(
-        FUNCTIONS["right_shift"], expr.args[0], number(divisor.bit_length() - 1, expr.dtype)
-    )
+    return mapped(nest, _vectorizable)
 
 
 def _nested_choices(condition: Expr, yes: Expr, no: Expr) -> Expr:
@@ -148,7 +124,7 @@ def _vectorizable(expr: Expr) -> Expr:
         sums = (Expr(expr.op, [part], part.dtype) for part in _parts(*expr.args))
         return call(FROM_PARTS, *sums, dtype=expr.dtype)
     if expr.dtype.kind in "iu":
-        return _without_division(expr)
+        return by_constant_divisor(expr)
     if expr.dtype.kind != "f" or not isinstance(expr.op, Pointwise | Fold):
         return expr
     name = expr.op.function.name
@@ -161,32 +137,6 @@ def _vectorizable(expr: Expr) -> Expr:
     return call(INLINE[name], *expr.args) if name in INLINE else expr
 
 
-def with_remainders_in_floats(nest: Nest) -> Nest:
-    """*nest* for a CPU whose vectors convert between int64 and float64, but cannot divide."""
-    return _mapped(nest, _remainder_in_floats)
-
-
-def _remainder_in_floats(expr: Expr) -> Expr:
-    """An int64's remainder by a small constant. Each step but the estimated quotient is exact."""
-    if expr.op != Pointwise(FUNCTIONS["remainder"]) or expr.dtype != INT64:
-        return expr
-    x, op = expr.args[0], expr.args[1].op
-    if not (isinstance(op, Constant) and 0 < (divisor := int(op.value.real)) <= MAX_FLOAT_DIVISOR):
-        return expr
-
-    def apply(name: str, a: Expr, b: Expr | float) -> Expr:
-        return call(FUNCTIONS[name], a, b if isinstance(b, Expr) else number(b, a.dtype))
-
-    high = convert(apply("right_shift", x, 32), FLOAT64)
-    low = convert(apply("bitwise_and", x, 2**32 - 1), FLOAT64)
-    congruent = apply("add", apply("multiply", high, 2**32 % divisor), low)
-    # The half keeps the quotient further from a whole number than rounding can move it.
-    quotient = call(
-        FUNCTIONS["floor"], apply("multiply", apply("add", congruent, 0.5), 1 / divisor)
-    )
-    return convert(apply("subtract", congruent, apply("multiply", quotient, divisor)), INT64)
-
-
 def with_branching_lookups(nest: Nest) -> Nest:
     """*nest* for loops that stay scalar, where a branch makes an index safe in less time."""
 
@@ -196,7 +146,7 @@ def with_branching_lookups(nest: Nest) -> Nest:
         safe = call(USUAL_INDEX, convert(expr.args[0], INT64), ix.fixed(op.length))
         return ix.lookup(safe, op.length, True)
 
-    return _mapped(nest, branching)
+    return mapped(nest, branching)
 
 
 def is_mostly_gathers(variable: Expr, body: Sequence[Statement]) -> bool:

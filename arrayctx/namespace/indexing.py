@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import math
+from collections.abc import Callable, Sequence
 from typing import Literal, SupportsIndex
 
 from arrayctx.core.dtypes import INT64
@@ -104,12 +106,27 @@ def searchsorted(
         a = take(a, sorter)
     dtype = build.common_dtype([a, v])
     a, v = cast(a, dtype), cast(v, dtype)
-    passed = build.full(v.shape, 0, INT64)
-    for bit in reversed(range(a.size.bit_length())):
-        further = pointwise("minimum", pointwise("add", passed, 1 << bit), a.size)
-        entry = build.gather(a, [pointwise("subtract", further, 1)], in_bounds=True)
+    if a.size == 0:
+        return build.full(v.shape, 0, INT64)
+    if dtype.kind == "c":
         if side == "left":
-            passed = build.where(sorts_before(entry, v), further, passed)
-        else:
-            passed = build.where(sorts_before(v, entry), passed, further)
+            return _count_leading(a, v, sorts_before)
+        return _count_leading(a, v, lambda x, y: pointwise("logical_not", sorts_before(y, x)))
+    test = functools.partial(pointwise, "less" if side == "left" else "less_equal")
+    found = _count_leading(a, v, test)
+    if dtype.kind != "f":
+        return found
+    last = _count_leading(a, build.constant(math.inf), functools.partial(pointwise, "less_equal"))
+    return build.where(pointwise("isnan", v), last if side == "left" else a.size, found)
+
+
+def _count_leading(a: Node, v: Node, test: Callable[[Node, Node], Node]) -> Node:
+    """How many entries of *a* pass a *test* against each of *v*. Those that do come first."""
+    passed, candidates = build.full(v.shape, 0, INT64), a.size + 1
+    while half := candidates // 2:
+        entry = build.gather(
+            build.slice_axis(a, 0, slice(half - 1, None)), [passed], in_bounds=True
+        )
+        passed = pointwise("add", passed, pointwise("multiply", test(entry, v), half))
+        candidates -= half
     return passed

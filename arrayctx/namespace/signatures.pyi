@@ -812,7 +812,7 @@ class Namespace(names.Namespace):
         """*array* with entries added before and after it along each axis."""
     def partition(self, /, a: Operand, kth: ShapeLike, axis: SupportsIndex | None = -1,
             kind: Literal['introselect'] = 'introselect', order: None = None) -> Array:
-        """The entries with the *kth* in its sorted place. All others are too, since this sorts."""
+        """The entries with the *kth* in its sorted place, and none that is greater before it."""
     def percentile(self, /, a: Operand, q: Operand, axis: AxesLike = None,
             out: Operand | None = None, overwrite_input: bool = False, method: str = 'linear',
             keepdims: bool = False) -> Array:

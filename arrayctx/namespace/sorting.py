@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, SupportsIndex
 
 from arrayctx.core.shapes import ShapeLike, integers, one_axis
@@ -66,12 +66,25 @@ def argsort(
     return order_along(_mirrored(a) if descending else a, along)
 
 
-def _require_ranks(a: Node, kth: ShapeLike, axis: SupportsIndex | None, kind: str) -> None:
+def _partitioned(
+    arrange: Callable[[Node, int, int | None], Node],
+    a: Node,
+    kth: ShapeLike,
+    axis: SupportsIndex | None,
+    kind: str,
+    order: None,
+) -> Node:
+    _require_kind(None, order, None)
     if kind != "introselect":
         raise ValueError(f"kind must be 'introselect', not {kind!r}")
-    length = a.size if axis is None else a.shape[one_axis(axis, a.ndim)]
-    if a.size and not all(-length <= k < length for k in integers(kth)):
+    if axis is None:
+        a, axis = ravel(a), 0
+    along, ranks = one_axis(axis, a.ndim), integers(kth)
+    length = a.shape[along]
+    if a.size and not all(-length <= k < length for k in ranks):
         raise ValueError(f"kth={kth} is out of bounds for {length} entries")
+    # NumPy's sort is vectorised, but its selection of several ranks is not.
+    return arrange(a, along, ranks[0] if len(ranks) == 1 else None)
 
 
 @routine(None)
@@ -82,9 +95,8 @@ def partition(
     kind: Literal["introselect"] = "introselect",
     order: None = None,
 ) -> Node:
-    """The entries with the *kth* in its sorted place. All others are too, since this sorts."""
-    _require_ranks(a, kth, axis, kind)
-    return sort(a, axis, None, order)
+    """The entries with the *kth* in its sorted place, and none that is greater before it."""
+    return _partitioned(sorted_along, a, kth, axis, kind, order)
 
 
 @routine(None)
@@ -96,8 +108,7 @@ def argpartition(
     order: None = None,
 ) -> Node:
     """The positions that :func:`partition` takes its entries from."""
-    _require_ranks(a if a.ndim else ravel(a), kth, axis, kind)
-    return argsort(a, axis, None, order)
+    return _partitioned(order_along, a if a.ndim else ravel(a), kth, axis, kind, order)
 
 
 @routine()

@@ -11,18 +11,19 @@ from typing import SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
-from arrayctx.core.dtypes import BOOL, INT64, DType, sum_dtype, supported_dtype
+from arrayctx.core.dtypes import BOOL, FLOAT64, INT64, DType, sum_dtype, supported_dtype
 from arrayctx.core.shapes import AxesLike, one_axis, removed_axes
 from arrayctx.core.tags import CommonSubexpressionTag
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
+from arrayctx.graph.build.segments import segment_sum
 from arrayctx.namespace import reductions, skipping_nan
 from arrayctx.namespace.joining import unstack
 from arrayctx.namespace.routine import Indices, Routine
 from arrayctx.namespace.semirings import logsumexp
 from arrayctx.namespace.shape import expand_dims, moveaxis, squeeze
 from arrayctx.namespace.shorthand import add, both, either, equal, less, subtract
-from arrayctx.namespace.sizes import refuse_if
+from arrayctx.namespace.sizes import known_value, refuse_if
 
 #: The functions that a primitive folds, with the name that it knows them by.
 _PRIMITIVE = {
@@ -205,6 +206,12 @@ def _reduce_at(function: Routine[..., Node], rows: Node, starts: Node) -> Node:
     starts = refuse_if(outside, problem, starts, IndexError)
     if count == 0 or 0 in shape:
         return build.fail_if(outside, IndexError, problem, build.full(shape, 0, rows.dtype))
+    known = known_value(starts) if function.name == "add" and rows.dtype.kind != "b" else None
+    if known is not None and np.less(known[:-1], known[1:]).all():
+        terms = build.slice_axis(rows, 0, slice(int(known[0]), None))
+        wide = np.promote_types(rows.dtype, FLOAT64) if rows.dtype.kind in "fc" else rows.dtype
+        bounds = build.from_host(np.append(known, count) - known[0])
+        return cast(segment_sum(cast(terms, wide), bounds), rows.dtype)
 
     def taken(level: Node, positions: Node) -> Node:
         inside = pointwise("minimum", pointwise("maximum", positions, 0), level.shape[0] - 1)

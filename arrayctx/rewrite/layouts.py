@@ -15,7 +15,7 @@ import math
 import numpy as np
 
 from arrayctx.core.tagsets import asks_for_storage
-from arrayctx.graph import Data, Einsum, Gather, Node, View, build
+from arrayctx.graph import Data, DynamicUpdate, Einsum, Gather, Node, Update, View, build
 from arrayctx.rewrite.driver import RuleSet
 
 RULES = RuleSet()
@@ -24,6 +24,8 @@ RULES = RuleSet()
 MIN_REUSE = 16
 #: A kernel lays out a matrix of up to this many entries for itself, in each of its work-items.
 SMALL_MATRIX = 2048
+#: An update with such a step along the last axis, of so many entries, is not worth fusing.
+SPARSE_STEP, MIN_PATCHED = 3, 1 << 14
 
 
 def row_operand(node: Node) -> int | None:
@@ -70,6 +72,15 @@ def transpose_matrix(node: Node) -> Node | None:
     inputs[position] = build.copy(build.transpose(x, order)).tagged(CommonSubexpressionTag())
     operands[position] = tuple(labels[axis] for axis in order)
     return Node(Einsum(tuple(operands), node.op.output), inputs, node.spec)
+
+
+@RULES.rule(Update)
+def patch_sparsely(node: Node) -> Node | None:
+    """Entries that lie far apart in a row are written to a copy, not sought at each position."""
+    op = node.op
+    if isinstance(op, Update) and op.steps[-1] >= SPARSE_STEP and node.size >= MIN_PATCHED:
+        return Node(DynamicUpdate(op.starts, op.steps), node.inputs, node.spec)
+    return None
 
 
 @RULES.rule(Gather)

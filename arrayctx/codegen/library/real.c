@@ -45,6 +45,14 @@ T nextafter_T(T a, T b)
     return (a != a) | (b != b) ? a + b : a == b ? b : next;
 }
 
+// A conversion for vectors that have none. Adding the shift leaves a half in the low bits.
+long long_by_halves_T(T a)
+{
+    const double shift = 0x1.8p52, whole = trunc_T(a), high = trunc_T(a * 0x1p-32f);
+    ulong low = as_ulong((whole - high * 0x1p32) + shift) - as_ulong(shift);
+    return fabs_T(a) < 0x1p63f ? (as_ulong(high + shift) << 32) + low : LONG_MIN;
+}
+
 // Integers that are ordered as the numbers are, with NaN at the winning end. The compiler
 // vectorises a search for the greatest integer, but not one that must notice NaN.
 I rank_for_maximum_T(T a)

@@ -14,6 +14,26 @@ T remainder_T(T a, T b)
     return r != 0 && (r < 0) != (b < 0) ? r + b : r;
 }
 
+// For a positive divisor. Inverting the bits of a negative number makes C's division round down.
+T floor_divide_by_positive_T(T a, T b)
+{
+    T sign = a < 0 ? -1 : 0, size = a ^ sign, quotient = size / b;
+    return quotient ^ sign;
+}
+
+T remainder_by_positive_T(T a, T b)
+{
+    return (U)a - (U)floor_divide_by_positive_T(a, b) * (U)b;
+}
+
+// A conversion for vectors that have none. Each half becomes the low bits of a number, and only the
+// last sum rounds.
+double double_by_halves_T(T a)
+{
+    double high = as_double((((U)a >> 32) ^ 0x80000000ul) | 0x4530000000000000ul);
+    return (high - 0x1.00000801p84) + as_double(((U)a & 0xfffffffful) | 0x4330000000000000ul);
+}
+
 // The rest is index arithmetic.
 
 T clamp_index_T(T i, T low, T high)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection, Sequence
 
-from arrayctx.graph import Einsum, Node
+from arrayctx.graph import Einsum, Node, View
 from arrayctx.graph.inference import label_lengths
 from arrayctx.rewrite import RuleSet
 
@@ -16,6 +17,10 @@ MIN_WORK, MIN_COMPLEX_WORK = 1 << 22, 1 << 17
 MIN_TERMS, MIN_COMPLEX_TERMS = 96, 16
 #: Up to so many results for each row of a matrix, a kernel keeps them in registers.
 FEW_COLUMNS = 16
+#: Shorter sums pay as well if the result has so many rows and columns, which a kernel cuts up.
+MIN_WIDE_TERMS, MIN_WIDE = 32, 65
+#: The least multiplications if a kernel would have to sum across the rows of its first operand.
+MIN_STRIDED_WORK = 1 << 19
 
 
 @RULES.rule(Einsum)
@@ -37,10 +42,19 @@ def large_product(node: Node) -> Node | None:
     if node.dtype.kind == "c":
         pays = work >= MIN_COMPLEX_WORK and terms >= MIN_COMPLEX_TERMS and rows * columns > 1
     else:
-        is_thin = columns <= FEW_COLUMNS < rows and left[-1] in summed
-        pays = work >= MIN_WORK and terms >= MIN_TERMS and min(rows, columns) > 1 and not is_thin
+        along_rows = _is_contiguous(node.inputs[0], left, summed)
+        is_thin = columns <= FEW_COLUMNS < rows and along_rows
+        is_long = terms >= MIN_TERMS and min(rows, columns) > 1 and not is_thin
+        is_wide = terms >= MIN_WIDE_TERMS and min(rows, columns) >= MIN_WIDE
+        pays = (is_long or is_wide) and work >= (MIN_WORK if along_rows else MIN_STRIDED_WORK)
     if not pays:
         return None
     from arrayctx.library.products import as_call
 
     return as_call(node, [k for k in op.output if k in left and k in right], *own)
+
+
+def _is_contiguous(x: Node, labels: Sequence[int], summed: Collection[int]) -> bool:
+    """Whether one of the *summed* axes of *x* runs along the last axis in memory."""
+    steps = x.op.steps[-1] if isinstance(x.op, View) and x.op.steps else [*[0] * (x.ndim - 1), 1]
+    return any(step and label in summed for step, label in zip(steps, labels, strict=False))
