@@ -26,7 +26,7 @@ dist: install
 	$(BIN)/python -m hatchling build
 
 bench: install
-	$(BIN)/python benchmarks/run.py --write doc
+	$(BIN)/python benchmarks/run.py --write
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""What compiling costs: large graphs, first calls, start-up, large sizes, and memory.
+"""What compiling costs: large graphs, first calls, start-up, and memory.
 
 Each time for compiling comes from a process of its own. A cold one starts with every cache empty.
 The context is lazy-cpu, or the one in $ARRAYCTX_BACKEND.
@@ -10,13 +10,10 @@ import random
 import resource
 import subprocess
 import sys
-import tempfile
 import time
-import timeit
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
+from harness.measuring import empty_caches
 from workloads import WORKLOADS, Workload
 
 import arrayctx
@@ -78,27 +75,6 @@ def growth() -> float:
     return peaks[1] - peaks[0]
 
 
-def scaling(name: str) -> np.ndarray:
-    """By what factor ten times the work raises the time of a call, and the memory of its plan."""
-    actx, figures = arrayctx.create_array_context(BACKEND), []
-    for scale in (1, 10**0.5 if name == "nbody" else 10):
-        step, args = WORKLOADS[name](actx, scale)
-        run = actx.compile(step)
-        seconds = min(timeit.repeat(lambda: actx.wait(run(*args)), number=1, repeat=10))  # noqa: B023
-        figures.append(
-            (seconds, sum({b.allocation: b.nbytes for b in run.plan(*args).buffers}.values()))
-        )
-    return np.divide(*figures[::-1])
-
-
-@contextmanager
-def empty_caches() -> Iterator[dict[str, str]]:
-    """The environment for processes that share new caches."""
-    with tempfile.TemporaryDirectory() as folder:
-        names = ["XDG_CACHE_HOME", "POCL_CACHE_DIR", "ARRAYCTX_CACHE_DIR"]
-        yield os.environ | dict.fromkeys(names, folder)
-
-
 def start_up() -> np.ndarray:
     """The seconds for ``python -c`` to import NumPy, and to run a small function that is cached."""
 
@@ -132,9 +108,6 @@ def main() -> None:
     bare, cached = start_up()
     print(f"\nFrom `python -c` to a cached small function's result takes {cached:.2f} s,")
     print(f"{cached / bare:.1f} times as long as `import numpy`.", flush=True)
-    print("\n| Ten times the work multiplies | Time by | Memory by |\n|---|---|---|")
-    for name in WORKLOADS:
-        print("| {} | {:.1f} | {:.1f} |".format(name, *scaling(name)), flush=True)
     print(f"\n100,000 calls add {in_new_processes(1, 'growth')[0]:.1f} MB of resident memory.")
 
 

@@ -1,4 +1,4 @@
-"""Solvers of the same kinds as those in workloads.py, in other spellings, sizes and dtypes."""
+"""Steps of the same kinds as those in workloads.py, in other spellings, sizes and dtypes."""
 
 import numpy as np
 from workloads import Arrays, Workload

@@ -1,13 +1,15 @@
-"""The benchmarks' solvers, against NumPy."""
+"""The benchmarks' solvers against NumPy, and their harness."""
 
+import chains
 import more_workloads
 import numpy as np
 import pytest
 import workloads
+from harness import reporting
+from harness.catalogue import WORKLOADS
+from harness.measuring import Row, measure, require_close
 
 import arrayctx
-
-WORKLOADS = workloads.WORKLOADS | more_workloads.WORKLOADS
 
 
 @pytest.mark.parametrize("name", workloads.WORKLOADS)
@@ -18,6 +20,34 @@ def test_workload(actx, name):
 @pytest.mark.parametrize("name", more_workloads.WORKLOADS)
 def test_other_spellings(lazy_cl, name):
     compare_with_numpy(lazy_cl, name)
+
+
+@pytest.mark.parametrize("name", chains.WORKLOADS)
+def test_chain(name):
+    compare_with_numpy(arrayctx.create_array_context("lazy-cpu"), name)
+
+
+def test_the_harness_times_contenders_that_agree():
+    ((name, row),) = measure(["lorenz96"], ["C", "NumPy"], rounds=1, grows=True)
+    assert (name, list(row.seconds), row.failed) == ("lorenz96", ["lazy-cpu", "NumPy"], [])
+    assert row.growth[0] == pytest.approx(10, rel=0.01)
+    with pytest.raises(ValueError, match="differs"):
+        require_close(name, [np.array([1, np.nan])], [np.ones(2)])
+
+
+def test_a_mean_covers_all_the_workloads_of_its_row(tmp_path):
+    rows = {name: Row(0.5, {"lazy-cpu": 1.0, "NumPy": 4.0}) for name in WORKLOADS}
+    rows["heat3d"].seconds |= {"C": 1.0, "NumPy": 512.0}
+    rows["cg"].seconds |= {"C": 4.0, "numba": 3.0}
+    (tmp_path / "doc").mkdir()
+    (readme := tmp_path / "README.md").write_text("Start\n\n## Speed\n\nOld\nfigures\n\nEnd\n")
+    reporting.write(tmp_path, rows, ["C", "numba", "NumPy"], 4, "Here.")
+    page = (tmp_path / "doc/benchmarks.md").read_text()
+    assert "| Mean of all 7 |  |  |  |  | (8.00) |" in page
+    assert "| Mean of the 2 in C |  |  | (2.00) |  | (45.25) |" in page
+    start, heading, figures, end = readme.read_text().split("\n\n")
+    assert (start, heading, end) == ("Start", "## Speed", "End\n")
+    assert "2.00 times that of hand-written C" in figures.replace("\n", " ")
 
 
 def compare_with_numpy(actx, name):

@@ -1,6 +1,7 @@
-"""Bind handwritten.c to the inputs of a workload built on NumPy at scale 1."""
+"""Binds the C files here to the inputs of a workload that was built on NumPy at scale 1."""
 
 import ctypes
+import functools
 import inspect
 import subprocess
 import tempfile
@@ -9,7 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-NAMES = ("heat3d", "euler2d", "dg_wave", "cg", "kinetics", "nbody")
+_FILES = {
+    "workloads.c": "heat3d euler2d dg_wave cg kinetics nbody",
+    "chains.c": "lattice_boltzmann spectral_element moist_physics",
+    "solvers.c": "acoustic3d cg_solve orbit columns adjoint_wave newton_cells particle_mesh",
+}
+#: The file that has each workload.
+NAMES = {name: file for file, names in _FILES.items() for name in names.split()}
 FLAGS = [
     "-O3",
     "-march=native",
@@ -51,21 +58,39 @@ def bind(
     elif name == "kinetics":
         out = np.empty((9, *shape))
         operands = [args[0], np.array(args[1:]), out]
-    else:
+    elif name == "nbody":
         out = np.empty((3, *shape))
         operands = [*args, out]
+    elif name == "adjoint_wave":
+        out = [np.empty(()), np.empty(shape)]
+        tape = np.empty((len(captured["observed"]), *shape))
+        operands = [*args, captured["observed"], tape, *out]
+    else:
+        shapes = {
+            "acoustic3d": [shape, shape],
+            "orbit": [shape, shape, (20_000, 3)],
+            "particle_mesh": [(128, 128), shape],
+            "moist_physics": [shape, shape, shape[:1]],
+        }
+        out = [np.empty(each, args[0].dtype) for each in shapes.get(name, [shape])]
+        operands = [*args, *(captured[k] for k in ("d", "g", "pressure") if k in captured), *out]
 
-    with tempfile.TemporaryDirectory() as folder:
-        library, source = Path(folder, "loops.so"), Path(__file__).with_suffix(".c")
-        subprocess.run(
-            ["gcc", *FLAGS, f"-DREACTIONS={reactions}", source, "-o", library, "-lmvec", "-lm"],
-            check=True,
-        )
-        function = getattr(ctypes.CDLL(str(library)), name)
-    pointers = [np.ascontiguousarray(a).ctypes.data_as(ctypes.c_void_p) for a in operands]
+    function = getattr(_library(NAMES[name], reactions), name)
+    pointers = [np.asarray(a, order="C").ctypes.data_as(ctypes.c_void_p) for a in operands]
 
     def run(*_: object) -> Sequence[np.ndarray]:
         function(*pointers)
         return out
 
     return run
+
+
+@functools.cache
+def _library(file: str, reactions: str) -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory() as folder:
+        library, source = Path(folder, "loops.so"), Path(__file__).with_name(file)
+        subprocess.run(
+            ["gcc", *FLAGS, f"-DREACTIONS={reactions}", source, "-o", library, "-lmvec", "-lm"],
+            check=True,
+        )
+        return ctypes.CDLL(str(library))

@@ -1,0 +1,1 @@
+"""The workloads as C and as numba loops."""
