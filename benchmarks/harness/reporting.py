@@ -95,7 +95,7 @@ def _times(rows: Rows, others: Sequence[str]) -> str:
         return [label, "", "", *cells]
 
     lines = [line(*each) for each in rows.items()]
-    if len(rows) > 1:
+    if len(rows) > 1 and any(len(each) == len(rows) for each in ratios.values()):
         lines.append(means(f"Mean of all {len(rows)}", list(rows)))
     if 1 < len(in_c := list(ratios.get("C", ()))) < len(rows):
         lines.append(means(f"Mean of the {len(in_c)} in C", in_c))
