@@ -33,6 +33,7 @@ from arrayctx.loops.scans import Scan
 from arrayctx.loops.scatters import Scatter
 from arrayctx.loops.segments import Segments
 from arrayctx.loops.tasks import Split, Tasks
+from arrayctx.loops.tiled import tiled_kernel
 from arrayctx.loops.transforms import (
     Accumulation,
     collapse,
@@ -54,6 +55,7 @@ from arrayctx.loops.vectorizing import (
     with_branching_lookups,
     with_indices_ahead,
 )
+from arrayctx.schedule.tiles import Tiles
 
 #: The least work, in additions, for which it pays to wake another core.
 WORK_PER_WORKER = 60_000
@@ -103,6 +105,8 @@ class CPUSchedule:
     #: The body is then compiled once and not three times, and short rows run faster.
     whole_vectors: bool = False
     workers_per_core: int = WORKERS_PER_CORE
+    #: Whether the nests are parts of one worker's tile.
+    is_within_tile: bool = False
 
     def __call__(self, nest: Nest) -> list[Kernel]:
         team = self._team(nest)
@@ -178,6 +182,14 @@ class CPUSchedule:
         team = self._team(nest)
         return team.kernel(team.merged(tasks.loops, tasks.body, share=True))
 
+    def for_tiles(self, tiles: Tiles) -> Kernel:
+        """One kernel for several nests."""
+        nests, alone = tiles.nests, replace(self, cores=1, is_within_tile=True)
+        work = sum(each.work for each in nests)
+        kernel = tiled_kernel(tiles, self._workers(work), alone)
+        nodes = tuple(dict.fromkeys(node for each in nests for node in each.nodes))
+        return replace(kernel, nodes=nodes, flops=sum(each.flops for each in nests), work=work)
+
     def for_call(self, callee: Callee, step: Invocation) -> Kernel | None:
         """A kernel that does what *callee* would, if there is one. None serves every size."""
         from arrayctx.loops.matrices import kernel_for
@@ -187,6 +199,8 @@ class CPUSchedule:
         return None if self.any_size else kernel_for(callee, step.operands, step.results, device)
 
     def _workers(self, work: int) -> int:
+        if self.is_within_tile:
+            return 1
         brief = min(work // MAX_WORK_PER_WORKER, MAX_WORKERS)
         size = min(work // self.work_per_worker, max(self.workers_per_core * self.cores, brief))
         return size - size % self.cores if size > self.cores else max(size, 1)

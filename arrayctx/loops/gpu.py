@@ -33,6 +33,7 @@ from arrayctx.loops.segments import Segments
 from arrayctx.loops.tasks import Split, Tasks
 from arrayctx.loops.transforms import Accumulation, split_folds, stride_penalty
 from arrayctx.schedule.options import SPARE_ARGUMENTS, ScheduleOptions
+from arrayctx.schedule.tiles import Tiles
 
 #: The size of a work-group, where the device allows it. All such sizes are powers of two.
 GROUP_SIZE = 256
@@ -95,6 +96,9 @@ class GPUSchedule:
         part = ix.loop("part", 0, parts)
         first, second = split_folds(nest, part, parts)
         return [self._folds(first, team, part), self._folds(second, self._team(second))]
+
+    def for_tiles(self, tiles: Tiles) -> Kernel:
+        raise AssertionError("the options for a GPU name no cache")
 
     def for_call(self, callee: Callee, step: Invocation) -> Kernel | None:
         """A kernel that does what *callee* would, if there is one. None serves every size."""

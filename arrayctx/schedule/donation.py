@@ -12,20 +12,24 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, Load, load, subexpressions
 from arrayctx.loopir.kernel import Assign, Invocation, Nest, substitute
+from arrayctx.schedule.tiles import Tiles
+from arrayctx.schedule.tiling import Work
 
 NestOrCall = Nest | Invocation
+AnyStep = TypeVar("AnyStep", bound=NestOrCall)
 
 
 def donate_buffers(
-    steps: Sequence[NestOrCall],
+    steps: Sequence[Work],
     fixed: Collection[Buffer],
     donated: Sequence[Buffer],
     outputs: Sequence[Buffer],
-) -> tuple[list[NestOrCall], list[Buffer]]:
+) -> tuple[list[Work], list[Buffer]]:
     """*steps* and *outputs*, with donated buffers for outputs where that is safe.
 
     The *fixed* buffers come from outside. An output first tries the one at its own position.
@@ -35,6 +39,7 @@ def donate_buffers(
     last_read = {buffer: k for k, step in enumerate(steps) for buffer in step.buffers}
     first_write = {b: k for k, step in reversed(list(enumerate(steps))) for b in step.written}
     available = [each for each in donated if each not in outputs and each.space == "global"]
+    tiled = {x for step in steps if isinstance(step, Tiles) for x in step.written}
     reused: dict[Buffer, Buffer] = {}
     for output in sorted(
         (first_write.keys() & outputs) - set(fixed),
@@ -45,15 +50,35 @@ def donate_buffers(
         for candidate in sorted(available, key=lambda each: each not in own):
             end = last_read.get(candidate, -1)
             fits = (candidate.size, candidate.dtype) == (output.size, output.dtype)
+            fits &= output not in tiled or candidate.shape == output.shape
             if fits and (
-                end < start or (end == start and is_in_place_safe(steps[end], candidate, output))
+                end < start or (end == start and _may_overwrite(steps[end], candidate, output))
             ):
                 reused[output] = candidate
                 available.remove(candidate)
                 break
-    return [with_buffers_replaced(step, reused) for step in steps], [
-        reused.get(x, x) for x in outputs
-    ]
+    return [_replaced(step, reused) for step in steps], [reused.get(x, x) for x in outputs]
+
+
+def _may_overwrite(step: Work, source: Buffer, target: Buffer) -> bool:
+    """Whether *step*, which is the last to read *source*, can write *target* in its place."""
+    if not isinstance(step, Tiles):
+        return is_in_place_safe(step, source, target)
+    read = max(k for k, each in enumerate(step.nests) if source in each.buffers)
+    written = min(k for k, each in enumerate(step.nests) if target in each.written)
+    if read > written or (
+        read == written and not is_in_place_safe(step.nests[read], source, target)
+    ):
+        return False
+    return step.with_nests(
+        [with_buffers_replaced(x, {target: source}) for x in step.nests]
+    ).is_sound
+
+
+def _replaced(step: Work, reused: dict[Buffer, Buffer]) -> Work:
+    if isinstance(step, Tiles):
+        return step.with_nests([with_buffers_replaced(each, reused) for each in step.nests])
+    return with_buffers_replaced(step, reused)
 
 
 def is_in_place_safe(step: NestOrCall, source: Buffer, target: Buffer) -> bool:
@@ -70,7 +95,7 @@ def _is_indirect(address: Expr) -> bool:
     return any(isinstance(expr.op, Load) and expr.loops for expr in subexpressions([address]))
 
 
-def with_buffers_replaced(step: NestOrCall, reused: dict[Buffer, Buffer]) -> NestOrCall:
+def with_buffers_replaced(step: AnyStep, reused: dict[Buffer, Buffer]) -> AnyStep:
     """*step* on other buffers. It may then read what it overwrites."""
     if reused.keys().isdisjoint(step.buffers):
         return step

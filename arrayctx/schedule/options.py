@@ -32,5 +32,8 @@ class ScheduleOptions:
     fuse_siblings: bool = True
     #: The share of a program's work that may be left to nests which are not tuned.
     negligible_work: float = 0
+    #: The size of the cache that each core has to itself, or 0 if nests are not to share tiles.
+    cache_bytes: int = 0
+    cores: int = 1
     #: The positions of the inputs whose memory outputs may take.
     donated: tuple[int, ...] = ()

@@ -38,6 +38,8 @@ from arrayctx.schedule.nests import nest_of
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.stack import within_stack
 from arrayctx.schedule.storage import Buffers, storage_of, with_stored_operands
+from arrayctx.schedule.tiles import Tiles
+from arrayctx.schedule.tiling import Work, tile
 
 
 class LoopSchedule(Protocol):
@@ -45,6 +47,9 @@ class LoopSchedule(Protocol):
 
     def __call__(self, nest: Nest) -> list[Kernel]:
         """Arrange the loops of *nest*."""
+
+    def for_tiles(self, tiles: Tiles) -> Kernel:
+        """One kernel for several nests. It is asked for only if the options name a cache."""
 
     def for_call(self, callee: Callee, step: Invocation) -> Kernel | None:
         """A kernel that does what *callee* would, if there is one."""
@@ -90,16 +95,17 @@ class RegionScheduler:
         graph, buffers = Graph.of(*map(storage_of, graph.outputs)), Buffers()
         buffers.update(given)
         results = [buffers[node] for node in graph.outputs]
-        work: list[NestOrCall] = [
+        nests: list[NestOrCall] = [
             _invocation(g.call, buffers) if g.call else nest_of(g, buffers)
             for g in fuse(graph, self._options)
         ]
         if rows:
             places = dict(zip(results[-len(rows) :], rows, strict=True))
-            work, results = [_in_rows(each, places) for each in work], results[: -len(rows)]
+            nests, results = [_in_rows(each, places) for each in nests], results[: -len(rows)]
         fixed = {*given.values(), *donated, *(buffer for buffer, _ in rows)}
-        work = order_for_low_peak(work, {*fixed, *results})
-        work, results = elide_copies(work, fixed, donated, results)
+        nests = order_for_low_peak(nests, {*fixed, *results})
+        nests, results = elide_copies(nests, fixed, donated, results)
+        work = tile(nests, {*fixed, *results}, self._options)
         work, results = donate_buffers(work, fixed, donated, results)
         operations = sum(bool(node.inputs) for node in graph.nodes)
         steps = self._kernels(work, operations, runs)
@@ -107,13 +113,16 @@ class RegionScheduler:
             steps = merge_serial(steps, {*fixed, *results}, self._options)
         return tuple(self._item(within_stack(step), runs) for step in steps), results
 
-    def _kernels(self, work: Sequence[NestOrCall], operations: int, runs: int) -> list[Step]:
-        nests = [each for each in work if isinstance(each, Nest)]
+    def _kernels(self, work: Sequence[Work], operations: int, runs: int) -> list[Step]:
+        nests = [nest for each in work for nest in _nests_in(each)]
         verdicts = iter(worth_tuning(nests, operations, self._options.negligible_work))
         steps: list[Step] = []
         for each in work:
-            if isinstance(each, Nest):
-                kernels = self._arrange(replace(each, worth_tuning=next(verdicts), runs=runs))
+            own = [replace(x, worth_tuning=next(verdicts), runs=runs) for x in _nests_in(each)]
+            if isinstance(each, Tiles):
+                steps.append(self._arrange.for_tiles(each.with_nests(own)))
+            elif isinstance(each, Nest):
+                kernels = self._arrange(*own)
                 read = set(each.buffers) - each.written
                 main = next((k for k in kernels if not read.isdisjoint(k.buffers)), kernels[0])
                 steps += [
@@ -193,6 +202,10 @@ class RegionScheduler:
             for step in self.steps[first:]
         ]
         return (*block, *_exchanges(results, homes))
+
+
+def _nests_in(step: Work) -> list[Nest]:
+    return step.nests if isinstance(step, Tiles) else [step] if isinstance(step, Nest) else []
 
 
 def _stand_in(position: int, spec: ArraySpec, buffer: Buffer) -> Node:

@@ -56,6 +56,8 @@ def build(
         large_nest_allowance=4,
         uncached_penalty=3,
         negligible_work=NEGLIGIBLE_WORK,
+        cache_bytes=machine.cache_bytes(),
+        cores=machine.host_cores(),
         donated=options.donated,
     )
     plan = make_plan(graph, inputs, loops, scheduling, options.memory_limit)

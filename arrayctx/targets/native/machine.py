@@ -13,6 +13,7 @@ from arrayctx.util.environment import count_from_environment
 
 #: As many as ``pool.c`` has room for.
 MAX_THREADS = 1024
+USUAL_CACHE_BYTES = 1 << 20
 #: Where the launchers of MPI jobs say how many ranks share this host.
 _LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_LOCAL_SIZE")
 #: The files with a control group's share of CPU time and its period, in versions 2 and 1.
@@ -57,6 +58,13 @@ def instruction_set() -> InstructionSet:
 def host_cores() -> int:
     """All the host's hardware threads, whether or not this process may use them."""
     return os.cpu_count() or 1
+
+
+@cache
+def cache_bytes() -> int:
+    """The size of a core's second-level cache, where Linux tells it, and else a usual size."""
+    words = _words("/sys/devices/system/cpu/cpu0/cache/index2/size")
+    return int(words[0].removesuffix("K")) << 10 if words else USUAL_CACHE_BYTES
 
 
 def usable_cores() -> int:

@@ -1,0 +1,180 @@
+"""The loops of nests that run together on tiles, as :mod:`arrayctx.schedule.tiles` describes.
+
+Each worker goes through its share of the tiles. A stage becomes a nest for one tile, which the CPU
+schedule arranges as it does any other, and an array that only the stages use becomes a private one.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Below, Buffer, Clamp, Expr, Load, Op, Quotient, Remainder, load
+from arrayctx.loopir.kernel import Assign, For, Kernel, Nest, Statement, substitute
+from arrayctx.loops.transforms import whole_loop
+from arrayctx.schedule.rows import Span, Stage
+from arrayctx.schedule.tiles import ROLLING_RUN, Tiles
+
+#: A worker whose rows roll has so many of them for each row of halo, if the cores allow.
+ROWS_PER_HALO_ROW = 32
+#: The rows of a private array start at multiples of this many bytes.
+CACHE_LINE = 64
+
+#: Gives the kernels, of one worker each, for a nest.
+Arranger = Callable[[Nest], Sequence[Kernel]]
+#: Gives the place of a row in the private array for a buffer, from its position.
+Slot = Callable[[Buffer, Expr], Expr]
+
+
+def tiled_kernel(tiles: Tiles, workers: int, arrange: Arranger) -> Kernel:
+    """A kernel for *tiles*, with at most so many *workers*."""
+    loops = (_Rolling if tiles.rolls else _Blocks)(tiles, arrange)
+    count, cores = -(-len(tiles.positions) // tiles.rows), tiles.options.cores
+    if tiles.rolls:
+        workers = min(workers, max(count // (ROWS_PER_HALO_ROW * tiles.halo * cores), 1) * cores)
+    share = -(-count // workers)
+    workers = -(-count // share)
+    worker = ix.loop("worker", 0, workers) if workers > 1 else ix.fixed(0)
+    start = ix.affine([(worker, share)])
+    body = loops.over(start, ix.clamp(ix.shifted(start, share), 0, count), share, count)
+    return Kernel((body,), workers, worker if workers > 1 else None)
+
+
+class _TileLoops(ABC):
+    """Positions are numbered as the trips of the last stage are, but go on beyond its ends."""
+
+    def __init__(self, tiles: Tiles, arrange: Arranger) -> None:
+        self._tiles, self._arrange = tiles, arrange
+        self._private: dict[Buffer, Buffer] = {}
+
+    @abstractmethod
+    def over(self, start: Expr, stop: Expr, share: int, count: int) -> For:
+        """The loop over a worker's tiles, which are at most a *share* of all *count*."""
+
+    @abstractmethod
+    def _rows_kept(self, buffer: Buffer) -> int:
+        """How many rows the private array in place of *buffer* has."""
+
+    def _pitch(self, buffer: Buffer, stride: int) -> int:
+        """The distance from one of those rows to the next."""
+        return stride
+
+    def _body(
+        self, stage: Stage, position: Expr, loop: Expr | None, slot: Slot
+    ) -> tuple[Statement, ...]:
+        """*stage* at a *position*, with *loop* in place of the one that is cut."""
+        tiles, nest, variable = self._tiles, stage.nest, stage.variable
+        if tiles.period:
+            trip = ix.divide(position, tiles.period)[1]
+        else:
+            trip = position = ix.clamp(position, 0, stage.trips - 1)
+        scratch = {a.entry: (x, a) for x in tiles.scratch for a in stage.accesses.get(x, ())}
+        moved = {variable: trip}
+        # An address may hold a read of another such array, so the innermost are moved first.
+        for buffer, access in (scratch[x] for x in nest.subexpressions if x in scratch):
+            outer, row, inner = ix.substitute([access.outer, access.row, access.inner], moved)
+            if access.wraps:
+                row = ix.shifted(trip, access.distance.low)
+            place = slot(buffer, ix.affine([(position, 1), (row, 1), (trip, -1)]))
+            rows, pitch = self._rows_kept(buffer), self._pitch(buffer, access.stride)
+            size = buffer.size // (access.rows * access.stride) * rows * pitch
+            home = self._private.setdefault(buffer, Buffer(size, buffer.dtype, "private"))
+            address = ix.affine([(outer, rows * pitch), (place, pitch), (inner, 1)])
+            moved[access.entry] = load(home, address)
+        assignments = (x for x in substitute(nest.assignments, moved) if isinstance(x, Assign))
+        loops = filter(None, (loop if each is variable else each for each in nest.loops))
+        return self._arranged(replace(nest, loops=tuple(loops), assignments=tuple(assignments)))
+
+    def _arranged(self, nest: Nest) -> tuple[Statement, ...]:
+        """Each worker needs its own of any array that the schedule adds."""
+        kernel = Kernel(tuple(each for part in self._arrange(nest) for each in part.body))
+        added = (x for x in kernel.buffers if x.space == "global" and x not in nest.buffers)
+        private: dict[Op, Op] = {Load(x): Load(replace(x, space="private")) for x in added}
+        return substitute(kernel.body, {}, private) if private else kernel.body
+
+
+class _Rolling(_TileLoops):
+    def over(self, start: Expr, stop: Expr, share: int, count: int) -> For:
+        """Each step does a row of each stage. In the first few, only those with a halo work."""
+        tiles = self._tiles
+        step = ix.loop("step", 0, share + tiles.halo)
+        position = ix.affine([(start, 1), (step, 1)], tiles.positions.start - tiles.halo)
+        body = []
+        for stage in tiles.stages:
+            span = tiles.spans[stage]
+            low, high = (span.low, stage.trips + span.high) if tiles.period else (0, stage.trips)
+            row, first = ix.loop("position", low, high), ix.shifted(position, span.high)
+            has_begun = ix.clamp(ix.shifted(step, 1 + span.width - tiles.halo), 0, 1)
+            ends = (
+                ix.clamp(x, low, high) for x in (first, ix.affine([(first, 1), (has_begun, 1)]))
+            )
+            body.append(For(row, *ends, self._body(stage, row, None, self._slot)))
+        steps = ix.affine([(stop, 1), (start, -1)], tiles.halo)
+        return For(step, ix.fixed(0), steps, tuple(body))
+
+    def _rows_kept(self, buffer: Buffer) -> int:
+        reach = self._tiles.reach(buffer)
+        return 1 + Span.around(a.distance.plus(Span(s.high, s.high)) for s, a in reach).width
+
+    def _slot(self, buffer: Buffer, position: Expr) -> Expr:
+        return ix.divide(position, self._rows_kept(buffer))[1]
+
+    def _pitch(self, buffer: Buffer, stride: int) -> int:
+        """An odd number of cache lines, so that the rows do not compete for the cache's sets."""
+        line = CACHE_LINE // buffer.dtype.itemsize
+        return (-(-stride // line) | 1) * line if stride >= ROLLING_RUN else stride
+
+
+class _Blocks(_TileLoops):
+    def over(self, start: Expr, stop: Expr, share: int, count: int) -> For:
+        """Where rows are short and have seams, the blocks at the ends get code of their own."""
+        tiles, block = self._tiles, ix.loop("block_of_rows", 0, count)
+        has_seams = tiles.halo or any(map(_has_seams, tiles.stages))
+        if not (has_seams and tiles.run < ROLLING_RUN and count > 3):
+            return For(block, start, stop, self._block(block))
+        inner, edge = ix.loop("inner_block", 1, count - 2), ix.loop("edge_block", 0, 3)
+        past = ix.clamp(ix.shifted(block, 3 - count), 0, 2)
+        before = ix.affine(
+            [(ix.clamp(block, 0, 1), 1), (ix.clamp(ix.shifted(block, 2 - count), 0, 1), 1)]
+        )
+        at_edge = ix.affine([(edge, 1), (ix.clamp(edge, 0, 1), count - 3)])
+        first, last = (ix.clamp(ix.shifted(block, k), 1, count - 2) for k in range(2))
+        body = (
+            For(inner, first, last, self._block(inner)),
+            For(edge, before, ix.shifted(past, 1), self._block(at_edge, is_edge=True)),
+        )
+        return For(block, start, stop, body)
+
+    def _block(self, number: Expr, is_edge: bool = False) -> tuple[Statement, ...]:
+        tiles = self._tiles
+        first = ix.affine([(number, tiles.rows)], tiles.positions.start)
+        first = ix.clamp(first, tiles.positions.start, tiles.positions.stop - tiles.rows)
+
+        def slot(buffer: Buffer, position: Expr) -> Expr:
+            return ix.affine([(position, 1), (first, -1)], -self._span(buffer).low)
+
+        body: list[Statement] = []
+        for stage in tiles.stages:
+            span = tiles.spans[stage]
+            rows = tiles.rows + span.width
+            row = ix.loop(ix.name(stage.variable), 0, rows) if rows > 1 else None
+            position = ix.affine([(first, 1), (row or ix.fixed(0), 1)], span.low)
+            own = self._body(stage, position, row, slot)
+            # A loop of one trip keeps its statements apart from those of the next stage.
+            body += own if row else [whole_loop(ix.loop("stage", 0, 1), own)]
+        return tuple(body)
+
+    def _span(self, buffer: Buffer) -> Span:
+        return Span.around(span.plus(each.distance) for span, each in self._tiles.reach(buffer))
+
+    def _rows_kept(self, buffer: Buffer) -> int:
+        return self._tiles.rows + self._span(buffer).width
+
+
+def _has_seams(stage: Stage) -> bool:
+    return any(
+        isinstance(x.op, Quotient | Remainder | Clamp | Below) and x.loops == {stage.variable}
+        for x in stage.nest.subexpressions
+    )

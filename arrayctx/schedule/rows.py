@@ -1,0 +1,114 @@
+"""Which rows of which arrays a nest touches in one trip of one of its loops.
+
+A *row* is all the entries that have one index along some axis, whichever axis that is::
+
+    for i, j: out[i, j] = u[(i + 1) % n, j] - u[i, j]
+    # in trip i, writes row i of out, and reads rows i and i + 1 of u
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from arrayctx.core.shapes import contiguous_strides
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Affine, Buffer, Clamp, Expr, Load, Remainder, subexpressions
+from arrayctx.loopir.kernel import Nest
+
+
+class Span(NamedTuple):
+    """The least and the greatest of some distances, in rows."""
+
+    low: int = 0
+    high: int = 0
+
+    @classmethod
+    def around(cls, spans: Iterable[Span]) -> Span:
+        lows, highs = zip(*(list(spans) or [cls()]), strict=True)
+        return cls(min(lows), max(highs))
+
+    @property
+    def width(self) -> int:
+        return self.high - self.low
+
+    def plus(self, other: Span) -> Span:
+        return Span(self.low + other.low, self.high + other.high)
+
+
+class Access(NamedTuple):
+    """A read or a write of *entry*, whose address is ``(outer * rows + row) * stride + inner``."""
+
+    entry: Expr
+    is_write: bool
+    outer: Expr
+    row: Expr
+    inner: Expr
+    rows: int
+    stride: int
+    #: How far the row is from the number of the trip.
+    distance: Span
+    #: Whether that is counted around the ends of the axis.
+    wraps: bool
+
+
+class Stage:
+    """A nest, and the one of its loops that is cut into tiles."""
+
+    def __init__(self, nest: Nest, variable: Expr) -> None:
+        self.nest, self.variable, self.trips = nest, variable, ix.extent(variable)
+
+    @cached_property
+    def accesses(self) -> dict[Buffer, list[Access]]:
+        """For each array whose rows it touches in step with its loop, all the places that do."""
+        assigned = self.nest.assignments
+        read = subexpressions(x for each in assigned for x in (each.value, *each.target.args))
+        found: dict[Buffer, list[Access | None]] = {}
+        for entry, is_write in [*((x, False) for x in read), *((a.target, True) for a in assigned)]:
+            if isinstance(entry.op, Load) and entry.op.buffer.space == "global":
+                access = _access(entry, entry.op.buffer, is_write, self.variable)
+                found.setdefault(entry.op.buffer, []).append(access)
+        return {
+            buffer: list(filter(None, own))
+            for buffer, own in found.items()
+            if all(own) and len({each.stride for each in own if each}) == 1
+        }
+
+
+def _access(entry: Expr, buffer: Buffer, is_write: bool, variable: Expr) -> Access | None:
+    (address,) = entry.args
+    steps = [step for atom, step in ix.terms_of(address)[0] if variable in atom.loops]
+    shape = buffer.shape or (buffer.size,)
+    axes = zip(shape, contiguous_strides(shape), strict=True)
+    axis = next(((n, stride) for n, stride in axes if n > 1 and [stride] == steps), None)
+    if axis is None:
+        return None
+    rows, stride = axis
+    rest, inner = ix.divide(address, stride)
+    outer, row = ix.divide(rest, rows)
+    if row.loops != {variable} or variable in outer.loops | inner.loops:
+        return None
+    wraps = isinstance(row.op, Remainder) and row.op.divisor == rows == ix.extent(variable)
+    distance = _distance(row.args[0] if wraps else row, variable)
+    if distance is None or ((wraps or is_write) and distance.width) or (wraps and is_write):
+        return None
+    if wraps:
+        nearest = (distance.low + rows // 2) % rows - rows // 2
+        distance = Span(nearest, nearest)
+    return Access(entry, is_write, outer, row, inner, rows, stride, distance, wraps)
+
+
+def _distance(row: Expr, variable: Expr) -> Span | None:
+    """The range of ``row - variable``, if *row* comes of shifts and clamps. That never rises."""
+    part = row
+    while part is not variable:
+        is_shift = isinstance(part.op, Affine) and part.op.coefficients == (1,)
+        if not (is_shift or isinstance(part.op, Clamp)):
+            return None
+        (part,) = part.args
+    first, last = (
+        ix.bounds(ix.substitute([row], {variable: ix.fixed(end)})[0])[0] - end
+        for end in ix.bounds(variable)
+    )
+    return Span(last, first)

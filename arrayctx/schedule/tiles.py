@@ -1,0 +1,186 @@
+"""Nests that run together on one tile of their rows after another, as in Halide's ``compute_at``.
+
+What passes between them is still in the cache, and if nothing else needs it, it has no more memory
+than a tile. Where a later nest reads neighbours, an earlier one covers more rows: its *halo*.
+
+Long rows *roll*. Each nest does one row at a time, as far ahead of the last nest as that needs::
+
+    for i: t[i + 1] = f(u[i + 1]); out[i] = t[i - 1] + t[i + 1]     # t keeps three rows
+
+Short rows go in *blocks*, each of which computes its own halo::
+
+    for block: {for i in block and halo: t[i] = f(u[i]); for i in block: out[i] = ...}
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Buffer
+from arrayctx.loopir.kernel import Nest
+from arrayctx.schedule.expand import unravel
+from arrayctx.schedule.options import ScheduleOptions
+from arrayctx.schedule.rows import Access, Span, Stage
+
+#: Rows roll if their entries lie together in runs of this many.
+ROLLING_RUN = 96
+#: A block's entries lie together in runs of at least this many, so that they are prefetched.
+BLOCK_RUN = 256
+#: A block of all the arrays takes this share of a core's cache.
+CACHE_SHARE = 1 / 8
+#: A block has at least so many rows for each one of its halo, and so has a core's share of rows.
+ROWS_PER_HALO_ROW = 8
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """*stages* in an arrangement that gives the results which they give one after another."""
+
+    stages: tuple[Stage, ...]
+    #: Says which buffers no other step needs, given the stages.
+    is_own: Callable[[Buffer, Sequence[Stage]], bool]
+    options: ScheduleOptions
+    #: What :attr:`rows` is, once that is settled.
+    settled_rows: int = 0
+
+    @cached_property
+    def buffers(self) -> list[Buffer]:
+        return list(dict.fromkeys(x for each in self.stages for x in each.nest.buffers))
+
+    @cached_property
+    def written(self) -> set[Buffer]:
+        return {x for each in self.stages for x in each.nest.written if x.space == "global"}
+
+    @property
+    def nests(self) -> list[Nest]:
+        return [each.nest for each in self.stages]
+
+    def with_nests(self, nests: Sequence[Nest]) -> Tiles:
+        """The same with other *nests*, which have the same loops."""
+        stages = (Stage(nest, old.variable) for nest, old in zip(nests, self.stages, strict=True))
+        return Tiles(tuple(stages), self.is_own, self.options, self.rows)
+
+    @cached_property
+    def scratch(self) -> list[Buffer]:
+        """The arrays of which only a tile is kept."""
+        return [x for x in self.buffers if x in self.written and self.is_own(x, self.stages)]
+
+    @cached_property
+    def spans(self) -> dict[Stage, Span]:
+        """For each stage, how far its first and its last trip lie from those of a tile."""
+        needs: dict[Buffer, Span] = {}
+        spans = {}
+        for stage in reversed(self.stages):
+            own = [(x, a) for x, each in stage.accesses.items() if x in self.written for a in each]
+            spans[stage] = span = Span.around(
+                needs[x].plus(Span(-a.distance.low, -a.distance.low))
+                for x, a in own
+                if a.is_write and x in needs
+            )
+            for x, access in own:
+                rows = span.plus(access.distance)
+                needs[x] = Span.around([needs.get(x, rows), rows])
+        return spans
+
+    def reach(self, buffer: Buffer) -> list[tuple[Span, Access]]:
+        """Each access of *buffer* in order, with the span of its stage."""
+        return [(self.spans[s], a) for s in self.stages for a in s.accesses.get(buffer, ())]
+
+    @cached_property
+    def halo(self) -> int:
+        return max(span.width for span in self.spans.values())
+
+    @cached_property
+    def period(self) -> int | None:
+        """The number of rows, if a halo wraps around their ends."""
+        return next((a.rows for a in self._accesses if a.wraps), None)
+
+    @cached_property
+    def positions(self) -> range:
+        """What the tiles must cover, for all to be computed that is kept."""
+        if self.period:
+            return range(self.period)
+        kept = [s for s in self.stages if not s.nest.written <= set(self.scratch)]
+        start = min(-self.spans[each].low for each in kept)
+        return range(start, max(each.trips - self.spans[each].high for each in kept))
+
+    @cached_property
+    def run(self) -> int:
+        """How many entries of a row lie together, at the least, in the arrays that matter most."""
+        large = max(x.size for x in self.written)
+        own = (a for x in self.written if 4 * x.size >= large for _, a in self.reach(x))
+        return min(each.stride for each in own)
+
+    @property
+    def rolls(self) -> bool:
+        return self.halo > 0 and self.run >= ROLLING_RUN
+
+    @cached_property
+    def rows(self) -> int:
+        """How many rows a tile has. Unless they divide the positions, the last two overlap."""
+        if self.settled_rows or self.rolls:
+            return self.settled_rows or 1
+        count = len(self.positions)
+        regular = {x for each in self.stages for x in each.accesses}
+        row_bytes = sum(x.nbytes for x in regular) / count
+        far = max(max(map(abs, (*span, s.trips - count))) for s, span in self.spans.items())
+        least = max(-(-BLOCK_RUN // self.run), ROWS_PER_HALO_ROW * far)
+        best = max(int(CACHE_SHARE * self.options.cache_bytes / row_bytes), least)
+        divisors = [n for n in range(max(best // 2, least), 2 * best + 1) if count % n == 0]
+        return min(divisors, key=lambda n: abs(n - best), default=best)
+
+    @cached_property
+    def is_sound(self) -> bool:
+        """Whether each stage finds the rows that it reads as it would without tiles."""
+        for buffer in self.written:
+            users = [each for each in self.stages if buffer in each.nest.buffers]
+            if not all(buffer in each.accesses for each in users):
+                return False
+            if len({each.accesses[buffer][0].stride for each in users}) > 1:
+                return False
+        if self.period and not (
+            all(each.trips == self.period for each in self.stages)
+            and all(a.distance == Span() for a in self._accesses if a.is_write)
+            and all(a.rows == self.period for a in self._accesses)
+        ):
+            return False
+        if len(self.positions) < self.options.cores * max(
+            2 * self.rows, ROWS_PER_HALO_ROW * self.halo
+        ):
+            return False
+        return all(map(self._has_each_row_once, filter(self._is_overwritten, self.written)))
+
+    @cached_property
+    def _accesses(self) -> list[Access]:
+        return [access for buffer in self.written for _, access in self.reach(buffer)]
+
+    def _is_overwritten(self, buffer: Buffer) -> bool:
+        """Whether an entry changes after it is used, so that a second pass over it would differ."""
+        accesses = [access for _, access in self.reach(buffer)]
+        writes = list(itertools.takewhile(lambda each: each.is_write, accesses))
+        if any(each.is_write for each in accesses[len(writes) :]):
+            return True
+        boxes = [_box(each, buffer) for each in writes if buffer not in self.scratch]
+        return any(
+            all(a[0] <= b[1] and b[0] <= a[1] for a, b in zip(*pair, strict=True))
+            for pair in itertools.combinations(boxes, 2)
+        )
+
+    def _has_each_row_once(self, buffer: Buffer) -> bool:
+        """Whether only one tile touches each row of *buffer*."""
+        reach = self.reach(buffer)
+        (span, distance), *others = {(span, access.distance) for span, access in reach}
+        if others or span != Span() or distance.width:
+            return False
+        users = (each for each in self.stages if buffer in each.accesses)
+        is_covered = all(range(each.trips) == self.positions for each in users)
+        return self.rolls or (is_covered and len(self.positions) % self.rows == 0)
+
+
+def _box(access: Access, buffer: Buffer) -> list[tuple[int, int]]:
+    """The bounds of the index on each axis."""
+    return list(map(ix.bounds, unravel(access.entry.args[0], buffer.shape or (buffer.size,))))
