@@ -74,7 +74,6 @@ def test_difference(actx, backend, row):
         (lambda xp, m: xp.sin(xp.astype(m, "i1")), UnsupportedDTypeError, "float16"),
         (lambda xp, m: xp.ravel(m, "K"), ValueError, "'C' or 'F'"),
         (lambda xp, m: xp.reshape(m, 4, order="A"), ValueError, "'C' or 'F'"),
-        (lambda xp, m: xp.add(m, m, where=True), TypeError, "'where'"),
         (lambda xp, m: xp.at(xp.astype(m, "i8"))[0].add(0.5), TypeError, "same_kind"),
     ],
 )

@@ -35,6 +35,8 @@ class Buffer:
     name: str | None = None
     #: The shape of the array that it holds, if it holds one.
     shape: tuple[int, ...] | None = None
+    #: Why that array is stored, for people to read.
+    reason: str | None = None
 
     @property
     def nbytes(self) -> int:

@@ -36,6 +36,7 @@ from arrayctx.schedule.groups import Group, Grouping, Use, Write, element
 from arrayctx.schedule.in_place import EarlyRead
 from arrayctx.schedule.options import LARGE_NEST, ScheduleOptions
 from arrayctx.schedule.partition import MAX_UNSTACKED, Box, Partitioner
+from arrayctx.schedule.reasons import Reason
 from arrayctx.schedule.stores import STORE
 
 #: A concatenation is stored when one index could fall into more parts than this.
@@ -84,12 +85,10 @@ class _Fusion(Grouping):
                     self.add_uses(producer, uses)
             elif node.size == 0:
                 continue
-            elif (
-                node in outputs
-                or node.op.has_several_results
-                or (uses and self._is_stored(node, uses))
-            ):
-                self._store(node, uses)
+            elif node in outputs or node.op.has_several_results:
+                self._store(node, uses, Reason.RESULT)
+            elif uses and (reason := self._reason_to_store(node, uses)):
+                self._store(node, uses, reason)
             else:
                 for use in uses:
                     use.group.arguments.discard(node)
@@ -97,23 +96,27 @@ class _Fusion(Grouping):
 
     # Whether to store
 
-    def _is_stored(self, node: Node, uses: Collection[Use]) -> bool:
+    def _reason_to_store(self, node: Node, uses: Collection[Use]) -> Reason | None:
         if any(use.group.call for use in uses):
-            return True
+            return Reason.OPERAND
         if node.op.is_generated:
-            return False
-        if node.op.must_be_stored or asks_for_storage(node.tags):
-            return True
+            return None
+        if node.op.must_be_stored:
+            return Reason.IN_ORDER
+        if asks_for_storage(node.tags):
+            return Reason.TAGGED
         if node.op.moves_entries and any(_is_too_intricate(node, use.element.args) for use in uses):
-            return True
+            return Reason.INDEX
         if node.op.is_reindexing:
-            return False
+            return None
         if not all(self._within_limits(use.group, node) for use in uses) or _fans_out(node, uses):
-            return True
+            return Reason.KERNEL_SIZE
         reuse = _reuse(node, uses)
         if needs_loop(node, self._options):
-            return reuse.repeats > 0 or not all(map(_admits_fold, uses))
-        return (reuse.repeats > 0 or reuse.hoisted) and self._worth_storing(node, reuse)
+            fits = all(map(_admits_fold, uses))
+            return Reason.REUSE if reuse.repeats else None if fits else Reason.FOLD
+        is_reused = reuse.repeats > 0 or reuse.hoisted
+        return Reason.REUSE if is_reused and self._worth_storing(node, reuse) else None
 
     def _within_limits(self, group: Group, node: Node) -> bool:
         inputs = MAX_SELECTED_PARTS if isinstance(node.op, Concatenate) else len(node.inputs)
@@ -126,7 +129,7 @@ class _Fusion(Grouping):
 
     # Where to store
 
-    def _store(self, node: Node, uses: Collection[Use]) -> None:
+    def _store(self, node: Node, uses: Collection[Use], reason: Reason) -> None:
         level = max((use.group.level for use in uses), default=-1)
         if node.op.must_be_stored:
             STORE[node.op](node.op, node, self, level + 1)
@@ -139,7 +142,7 @@ class _Fusion(Grouping):
             if use is None:
                 group = self._shared_group(level if fused else level + 1, box.lengths, node)
                 use = Use(group, element(node, box.at(group.loops)), ())
-            use.group.write(Write(node, use.element.args, use.element, use.inner))
+            use.group.write(Write(node, use.element.args, use.element, use.inner, reason))
             self._expand(node, use)
 
     def _fused_stores(self, node: Node, boxes: list[Box], first_uses: list[Use]) -> dict[Box, Use]:

@@ -12,6 +12,7 @@ from arrayctx.graph import Node
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Element, Expr
 from arrayctx.loopir.index import Index
+from arrayctx.schedule.reasons import Reason
 
 
 class Write(NamedTuple):
@@ -21,6 +22,7 @@ class Write(NamedTuple):
     at: Index
     value: Expr
     inner: Index = ()
+    reason: Reason = Reason.IN_ORDER
 
 
 @dataclass(eq=False)

@@ -129,7 +129,7 @@ class OverMemoryLimitError(MemoryError):
 def _plan(
     graph: Graph, inputs: Sequence[Node], arrange: LoopSchedule, options: ScheduleOptions
 ) -> Plan:
-    buffers, scheduler = Buffers(), RegionScheduler(arrange, options)
+    buffers, scheduler = Buffers({}), RegionScheduler(arrange, options)
     given = {node: buffers[node] for node in inputs}
     donated = [given[inputs[position]] for position in options.donated]
     control, outputs = scheduler.schedule(graph.outputs, given, donated)

@@ -92,12 +92,13 @@ class RegionScheduler:
         graph = prepare_updates(graph, [x for x, at in given.items() if at in donated])
         if any(node.op.has_several_results for node in graph.nodes):
             graph = graph.map_nodes(with_stored_operands)
-        graph, buffers = Graph.of(*map(storage_of, graph.outputs)), Buffers()
+        graph = Graph.of(*map(storage_of, graph.outputs))
+        groups = fuse(graph, self._options)
+        buffers = Buffers({write.node: write.reason for each in groups for write in each.writes})
         buffers.update(given)
         results = [buffers[node] for node in graph.outputs]
         nests: list[NestOrCall] = [
-            _invocation(g.call, buffers) if g.call else nest_of(g, buffers)
-            for g in fuse(graph, self._options)
+            _invocation(g.call, buffers) if g.call else nest_of(g, buffers) for g in groups
         ]
         if rows:
             places = dict(zip(results[-len(rows) :], rows, strict=True))

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 from arrayctx.core.tagsets import name_hint
 from arrayctx.graph import Call, Input, Node, Reshape, Result, View, build
 from arrayctx.loopir.expr import Buffer, Space
+from arrayctx.schedule.reasons import Reason
 
 
 class Buffers(dict[Node, Buffer]):
     """Makes a buffer for each node that is asked for."""
 
-    def __init__(self) -> None:
+    def __init__(self, reasons: Mapping[Node, Reason]) -> None:
+        self._reasons = reasons
         self._results: dict[Hashable, Buffer] = {}
 
     def __missing__(self, node: Node) -> Buffer:
         space: Space = "value" if _is_passed_by_value(node) else "global"
-        buffer = Buffer(node.size, node.dtype, space, name_hint(node.tags), node.shape)
+        reason = Reason.WRITTEN_WHOLE if isinstance(node.op, Result) else self._reasons.get(node)
+        buffer = Buffer(node.size, node.dtype, space, name_hint(node.tags), node.shape, reason)
         if isinstance(node.op, Result):  # Under whatever tags, it is one array.
             buffer = self._results.setdefault((node.op, node.inputs), buffer)
         return self.setdefault(node, buffer)

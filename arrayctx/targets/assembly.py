@@ -10,6 +10,7 @@ from arrayctx.loopir.control import renamed
 from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Invocation, Step
 from arrayctx.schedule.plan import Plan
+from arrayctx.schedule.reasons import Reason
 from arrayctx.targets.blueprint import Blueprint, Invoke, Launch, callees
 from arrayctx.targets.report import BufferPlan, KernelPlan, Role
 
@@ -85,7 +86,9 @@ def _describe_buffers(plan: Plan, slot_of: Mapping[Buffer, int]) -> dict[Buffer,
         name, counts[role] = buffer.name or f"{role}{counts[role]}", counts[role] + 1
         if buffer.space == "global":
             shape = (buffer.size,) if buffer.shape is None else buffer.shape
+            reason = str(buffer.reason or Reason.WORKSPACE) if role == "temporary" else ""
+            dtype, lifetime = str(buffer.dtype), lifetimes.get(buffer)
             described[buffer] = BufferPlan(
-                name, role, shape, str(buffer.dtype), buffer.nbytes, slot, lifetimes.get(buffer)
+                name, role, shape, dtype, buffer.nbytes, slot, lifetime, reason
             )
     return described

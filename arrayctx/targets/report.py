@@ -30,6 +30,8 @@ class BufferPlan:
     allocation: int
     #: The positions of the first and the last kernel that use it.
     lifetime: tuple[int, int] | None
+    #: Why a temporary is stored, and not computed where it is used.
+    reason: str = ""
 
 
 @record
@@ -58,15 +60,14 @@ class KernelPlan:
             if self.writes
             else ""
         )
-        details = {
-            "reads": _listed(self.reads),
-            "writes": _listed(self.writes),
-            "from": _lines(self.source_lines),
-        }
+        details = [
+            ("reads", _listed(self.reads)),
+            ("writes", _listed(self.writes)),
+            *(("stores", text) for text in _reasons(self.writes)),
+            ("from", _lines(self.source_lines)),
+        ]
         lines = [f"{self.name}: {', '.join(filter(None, [sizes, self.note]))}"]
-        return "\n".join(
-            lines + [f"       {label:6} {text}" for label, text in details.items() if text]
-        )
+        return "\n".join(lines + [f"       {label:6} {text}" for label, text in details if text])
 
 
 @record
@@ -170,6 +171,13 @@ def joined_plan(pieces: Sequence[ProgramPlan | str], temporary_bytes: int) -> Pr
 def _listed(buffers: Sequence[BufferPlan]) -> str:
     types = itertools.groupby(buffers, lambda b: f"{b.dtype}[{', '.join(map(str, b.shape))}]")
     return "; ".join(f"{', '.join(b.name for b in alike)}: {kind}" for kind, alike in types)
+
+
+def _reasons(buffers: Sequence[BufferPlan]) -> list[str]:
+    return [
+        f"{', '.join(b.name for b in buffers if b.reason == reason)}: {reason}"
+        for reason in dict.fromkeys(each.reason for each in buffers if each.reason)
+    ]
 
 
 def _lines(origins: Sequence[Origin]) -> str:
