@@ -86,9 +86,12 @@ class _Printer:
         head = [*self._hints(loop), f"for (long {name} = {start}; {name} < {stop}; {name}++) {{"]
         if lanes:
             at, last = f"{name}_vector", f"{stop} - {lanes}"
+            first = f"{at} < {last} ? {at} : {last}"
             head = [
                 f"for (long {at} = {start}; {at} < {stop}; {at} += {lanes})",
-                f"FOR_LANES({name}, {at} < {last} ? {at} : {last}, {lanes}) {{",
+                f"FOR_LANES({name}, {first}, {lanes}) {{"
+                if loop.vectors == 1
+                else f"FOR_VECTORS({name}, {first}, {lanes}, {loop.vectors}) {{",
             ]
         body = self.block(loop.body, indent + "  ")
         return [*(indent + each for each in head), *body, f"{indent}}}"]

@@ -98,6 +98,7 @@ class Repeat(NamedTuple):
     accumulators: tuple[tuple[str, Function], ...]
     #: As in :class:`~arrayctx.loopir.kernel.For`.
     lanes: int
+    vectors: int
 
 
 Line: TypeAlias = Set | Let | Repeat | Barrier
@@ -228,7 +229,8 @@ class _Lister:
         if loop.scalar:
             body = (Set(None, Apply(Snippet("scalar", "STAY_SCALAR", BOOL), ())), *body)
         accumulators = () if loop.scalar else self._accumulators(loop)
-        return [*lines, Repeat(name, start, stop, loop.unroll, body, accumulators, loop.lanes)]
+        form = loop.lanes, loop.vectors
+        return [*lines, Repeat(name, start, stop, loop.unroll, body, accumulators, *form)]
 
     def _accumulators(self, loop: For) -> tuple[tuple[str, Function], ...]:
         """Nothing, unless *loop* is innermost, and all that its trips share is accumulators."""

@@ -118,6 +118,8 @@ class For:
     #: Unless it is 0, the trips run in vectors of this many, and the last vector may repeat some
     #: trips of the one before. Then there are no trips, or at least this many.
     lanes: int = 0
+    #: How many of the processor's vectors those lanes fill, which go through each step together.
+    vectors: int = 1
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from arrayctx.graph import Pointwise
 from arrayctx.graph.primitives import Callee
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Expr, Fold, subexpressions
+from arrayctx.loopir.expr import Expr, Fold, Load, subexpressions
 from arrayctx.loopir.index import Index
 from arrayctx.loopir.kernel import (
     Assign,
@@ -29,6 +30,7 @@ from arrayctx.loops.accumulators import with_vector_accumulators
 from arrayctx.loops.contractions import BlockedContraction, products_of
 from arrayctx.loops.grid import in_order
 from arrayctx.loops.integers import with_vector_integers
+from arrayctx.loops.interleaving import interleaved_lanes
 from arrayctx.loops.scans import Scan
 from arrayctx.loops.scatters import Scatter
 from arrayctx.loops.segments import Segments
@@ -42,6 +44,7 @@ from arrayctx.loops.transforms import (
     stride_penalty,
     unrolled,
     whole_loop,
+    written_out,
 )
 from arrayctx.loops.vector_math import with_vector_math
 from arrayctx.loops.vectorizing import (
@@ -75,6 +78,8 @@ UNROLLED_LANES = 32
 TILE_LANES = 2048
 #: So many rows are folded at once, if each takes no more expressions than this.
 JAMMED_ROWS, JAMMED_SIZE = 4, 40
+#: Folds of up to this many terms are spelled out, unless that takes more operations than this.
+SHORT_FOLD, MAX_WRITTEN_OUT = 12, 400
 #: A shorter fold stays in the cache, in whichever direction it is read.
 LONG_FOLD = 128
 #: The length of a row's tile where an array is read across it.
@@ -121,6 +126,8 @@ class CPUSchedule:
         if segments := Segments.of(with_branching_lookups(nest) if is_scalar else nest):
             parts = min(self._workers(nest.work), ix.extent(segments.row))
             return [self._kernel(segments.by_rows(parts), nest)]
+        if team.vector_bytes and not self.any_size and _has_short_folds(nest):
+            nest = written_out(nest)
         accumulation = Accumulation.of(nest)
         folds = accumulation.steps
         if not folds:
@@ -382,7 +389,9 @@ class _Team:
             if is_edge or (not self.splits and has_irregular_index(variable, body)):
                 return [replace(self._loop(variable, body, shared), scalar=True)]
             if lanes := overlapping_lanes(variable, body, self.whole_vector_bytes):
-                loop = replace(self._loop(variable, body, shared, lanes), lanes=lanes)
+                trips = interleaved_lanes(variable, body, lanes) if self.vector_bytes else lanes
+                loop = self._loop(variable, body, shared, trips)
+                loop = replace(loop, lanes=trips, vectors=trips // lanes)
                 return with_indices_ahead(loop, self.whole_vector_bytes)
         return self.innermost(self._loop(variable, body, shared))
 
@@ -422,6 +431,20 @@ def _runs_better_across(row: Expr, folds: Accumulation) -> bool:
         across += stride_penalty(row, roots)
         along += stride_penalty(loops[-1], roots)
     return across < along
+
+
+def _has_short_folds(nest: Nest) -> bool:
+    """Whether the folds are better spelled out, in a loop that runs on vectors of results."""
+    if not nest.folds or not nest.loops or any(each.inner for each in nest.assignments):
+        return False
+    size = 0
+    for fold in nest.folds:
+        assert isinstance(fold.op, Fold)
+        terms = ix.iterations(fold.op.loops)
+        if terms > SHORT_FOLD:
+            return False
+        size += terms * sum(isinstance(x.op, Pointwise | Load) for x in subexpressions(fold.args))
+    return size <= MAX_WRITTEN_OUT
 
 
 def _folds_against_the_rest(nest: Nest) -> list[Expr]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -30,7 +32,7 @@ def mapped(nest: Nest, change: Callable[[Expr], Expr]) -> Nest:
 
 
 def collapse(loops: Index, body: Sequence[Statement]) -> tuple[Index, Sequence[Statement]]:
-    """Merge neighbouring *loops* that *body* uses only as one contiguous position."""
+    """Merge neighbouring *loops* that *body* uses only as one position."""
     merged = list(loops)
     for position in reversed(range(len(loops) - 1)):
         outer, inner = merged[position : position + 2]
@@ -47,8 +49,7 @@ def _run_together(outer: Expr, inner: Expr, roots: list[Expr]) -> bool:
     for expr in subexpressions(roots):
         if outer in expr.args or inner in expr.args:
             steps = dict(ix.terms_of(expr)[0]) if isinstance(expr.op, Affine) else {outer: 1}
-            step = steps.get(inner, 0)
-            if abs(step) > 1 or steps.get(outer, 0) != step * ix.extent(inner):
+            if steps.get(outer, 0) != steps.get(inner, 0) * ix.extent(inner):
                 return False
     return True
 
@@ -123,6 +124,19 @@ def _step(fold: Fold, total: Expr, term: Expr) -> Expr:
     if fold.contracts and term.op == Pointwise(FUNCTIONS["multiply"]):
         return call(MULTIPLY_ADD, *term.args, total)
     return call(ADD_ANY_ORDER, total, term)
+
+
+def written_out(nest: Nest) -> Nest:
+    """*nest* with each term of its folds spelled out, so that it has no inner loops."""
+    values = {}
+    for fold in nest.folds:
+        assert isinstance(fold.op, Fold)
+        loops = fold.op.loops
+        points = itertools.product(*(map(ix.fixed, range(ix.extent(each))) for each in loops))
+        terms = (ix.substitute(fold.args, dict(zip(loops, at, strict=True)))[0] for at in points)
+        values[fold] = functools.reduce(functools.partial(_step, fold.op), terms)
+    assignments = (x for x in substitute(nest.assignments, values) if isinstance(x, Assign))
+    return replace(nest, assignments=tuple(assignments))
 
 
 def split_folds(nest: Nest, part: Expr, parts: int) -> tuple[Nest, Nest]:

@@ -35,11 +35,22 @@ DEFINE_LANES(double, 2) DEFINE_LANES(double, 4) DEFINE_LANES(double, 8)
 #define ANY_ORDER PRAGMA(clang fp reassociate(on) contract(fast))
 #define REDUCTIONS(clauses)
 #define ONE_VECTOR(lanes) PRAGMA(clang loop unroll(disable) vectorize_width(lanes) interleave_count(1))
+#define FOR_VECTORS(i, first, lanes, vectors) \
+  PRAGMA(clang loop unroll(disable) vectorize_width(lanes / vectors) interleave_count(vectors)) \
+  for (long i = (first), i##_stop = i + lanes; i < i##_stop; i++)
 #else
 // GCC reorders the terms of a sum only in a loop that is marked.
 #define ANY_ORDER
 #define REDUCTIONS(clauses) PRAGMA(omp simd clauses)
 #define ONE_VECTOR(lanes) PRAGMA(GCC ivdep) PRAGMA(GCC unroll 1)
+// GCC does as many trips at once as fill a vector of the narrowest type in the loop. So each trip
+// stores a number that is narrow enough, and the empty assembly keeps those stores alive.
+#define NARROW(bytes) __typeof__(__builtin_choose_expr(bytes >= 4, (int)0, \
+  __builtin_choose_expr(bytes == 2, (short)0, (char)0)))
+#define FOR_VECTORS(i, first, lanes, vectors) \
+  for (NARROW(__BIGGEST_ALIGNMENT__ / lanes) i##_pace[lanes], i##_once = 1; i##_once; \
+       i##_once = 0, ({ __asm__ volatile("" : : "m"(i##_pace)); })) \
+  FOR_LANES(i, first, lanes) if (i##_pace[i + lanes - i##_stop] = 0, 1)
 #endif
 #define FOR_LANES(i, first, lanes) \
   ONE_VECTOR(lanes) for (long i = (first), i##_stop = i + lanes; i < i##_stop; i++)

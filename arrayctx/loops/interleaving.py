@@ -1,0 +1,38 @@
+"""How many vectors of a loop to work on side by side.
+
+A processor overlaps the trips of a loop only if a few of them fit into its window of instructions.
+A long chain of dependent operations, such as ``tanh(exp(x))``, then waits at each link. Several
+vectors that go through each operation together fill those waits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from arrayctx.graph import Pointwise
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Expr, subexpressions
+from arrayctx.loopir.kernel import Statement, expressions
+
+#: A shorter chain, in additions, overlaps with those of the next trips.
+LONG_CHAIN = 20
+#: So many operations side by side keep a core busy. More would only run out of registers.
+BUSY = 8
+#: How many trips may be done twice, because the last vectors overlap, for each that is needed.
+MAX_WASTE = 0.15
+
+
+def interleaved_lanes(variable: Expr, body: Sequence[Statement], lanes: int) -> int:
+    """How many trips of an innermost loop to do at once, if *lanes* of them fill a vector."""
+    chains: dict[Expr, int] = {}
+    work = 0
+    for expr in subexpressions(expressions(body)):
+        op = expr.op
+        cost = op.function.cost if isinstance(op, Pointwise) and variable in expr.loops else 0
+        chains[expr], work = cost + max((chains[x] for x in expr.args), default=0), work + cost
+    chain, trips = max(chains.values()), ix.extent(variable)
+    for factor in (4, 2) if chain >= LONG_CHAIN else ():
+        wide = factor * lanes
+        if factor * work <= BUSY * chain and wide <= trips and -trips % wide <= MAX_WASTE * trips:
+            return wide
+    return lanes
