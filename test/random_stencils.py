@@ -13,7 +13,7 @@ import numpy as np
 from schedules import watched
 
 import arrayctx
-from arrayctx.schedule import regions, tiles
+from arrayctx.schedule import ordering, tiles
 from arrayctx.tags import CommonSubexpressionTag
 from arrayctx.targets.native import machine
 
@@ -35,7 +35,7 @@ def tiny_cache(size=8192):
     """Yields a list of the tiles that are made meanwhile."""
     made = []
 
-    def tile(*args, tile=regions.tile):
+    def tile(*args, tile=ordering.tile):
         steps = tile(*args)
         made.extend(each for each in steps if isinstance(each, tiles.Tiles))
         return steps
@@ -44,7 +44,7 @@ def tiny_cache(size=8192):
         mock.patch.object(machine, "cache_bytes", return_value=size),
         mock.patch.object(machine, "host_cores", return_value=3),
         mock.patch.object(tiles, "BLOCK_RUN", 32),
-        mock.patch.object(regions, "tile", tile),
+        mock.patch.object(ordering, "tile", tile),
     ):
         yield made
 

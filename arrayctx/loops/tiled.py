@@ -107,10 +107,9 @@ class _Rolling(_TileLoops):
             low, high = (span.low, stage.trips + span.high) if tiles.period else (0, stage.trips)
             row, first = ix.loop("position", low, high), ix.shifted(position, span.high)
             has_begun = ix.clamp(ix.shifted(step, 1 + span.width - tiles.halo), 0, 1)
-            ends = (
-                ix.clamp(x, low, high) for x in (first, ix.affine([(first, 1), (has_begun, 1)]))
-            )
-            body.append(For(row, *ends, self._body(stage, row, None, self._slot)))
+            last = ix.clamp(ix.affine([(first, 1), (has_begun, 1)]), low, high)
+            own = self._body(stage, row, None, self._slot)
+            body.append(For(row, ix.clamp(first, low, high), last, own))
         steps = ix.affine([(stop, 1), (start, -1)], tiles.halo)
         return For(step, ix.fixed(0), steps, tuple(body))
 

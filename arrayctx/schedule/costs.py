@@ -11,7 +11,7 @@ entry. What may be fused at all is decided in :mod:`.fusion`::
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from typing import NamedTuple
 
 from arrayctx.graph import (
@@ -47,6 +47,8 @@ from arrayctx.schedule.options import UNCACHED_SIZE, ScheduleOptions
 STORE_COST = 24
 #: Reading an entry of one more array from memory.
 STREAM_COST = 10
+#: How many times dearer that is, if it passes between nests that share tiles.
+TILE_PENALTY = 0.3
 #: Nothing that costs more is recomputed, even where it is hoisted out of a loop.
 CHEAP = 40
 #: A table of all pairs needs memory out of proportion to its sources, so storing one is dearer.
@@ -84,7 +86,9 @@ class CostModel:
         reuse: Mapping[Node, Reuse],
         stored: Collection[Node],
         options: ScheduleOptions,
+        in_tiles: Container[Node],
     ) -> None:
+        self._in_tiles = in_tiles
         self._options, reuse = options, {**_shared_operands(reuse), **reuse}
         # For each cheap node: all that goes into it, with its cost. A stored array costs nothing.
         self._cones: dict[Node, dict[Node, float]] = {}
@@ -110,11 +114,12 @@ class CostModel:
 
     def _store_penalty_for(
         self, node: Node, cone: Collection[Node], contracted: bool = False
-    ) -> int:
+    ) -> float:
         is_uncached = node.size >= UNCACHED_SIZE and not contracted
         uncached = self._options.uncached_penalty if is_uncached else 1
-        pairs = PAIRS_PENALTY if self._is_pairs(node, cone) else 1
-        return self._options.store_penalty * uncached * pairs
+        if self._is_pairs(node, cone):
+            return self._options.store_penalty * uncached * PAIRS_PENALTY
+        return self._options.store_penalty * (TILE_PENALTY if node in self._in_tiles else uncached)
 
     def _is_pairs(self, node: Node, cone: Collection[Node]) -> bool:
         largest = max([each.size for each in self._stored.intersection(cone)], default=0)

@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Container
 
 from arrayctx.core.shapes import Shape
 from arrayctx.core.tags import Boundary
@@ -47,8 +47,11 @@ MAX_INDEX_NESTING = 4
 MAX_COPIES = 64
 
 
-def fuse(graph: Graph, options: ScheduleOptions) -> list[Group]:
-    """The groups that compute the outputs of *graph*, in an order in which they can run."""
+def fuse(graph: Graph, options: ScheduleOptions, in_tiles: Container[Node] = ()) -> list[Group]:
+    """The groups that compute the outputs of *graph*, in an order in which they can run.
+
+    The nodes *in_tiles* are expected to stay in the cache if they are stored.
+    """
     partitioner = Partitioner(graph.nodes, options)
     reused: dict[Node, Reuse] = {}
 
@@ -59,7 +62,7 @@ def fuse(graph: Graph, options: ScheduleOptions) -> list[Group]:
     fusion = _Fusion(graph, options, partitioner, record_reuse)
     if reused:
         stored = {write.node for group in fusion.groups for write in group.writes}
-        model = CostModel(graph.nodes, reused, stored - reused.keys(), options)
+        model = CostModel(graph.nodes, reused, stored - reused.keys(), options, in_tiles)
         if not all(itertools.starmap(model.worth_storing, reused.items())):
             fusion = _Fusion(graph, options, partitioner, model.worth_storing)
     return sorted(fusion.groups, key=lambda group: group.level)[::-1]

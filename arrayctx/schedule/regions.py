@@ -1,6 +1,6 @@
 """Schedules a graph, and the bodies within it, each as a region of straight-line kernels.
 
-A region runs fusion, copy elision, donation, the target's loop schedule and merging. A loop gives
+A region runs :mod:`.ordering`, the target's loop schedule and merging. A loop gives
 its body the carries to overwrite, as a caller gives donated arguments::
 
     loop(u, v) {return v, v + 2 * u}
@@ -20,26 +20,20 @@ from arrayctx.core.dtypes import INT64
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Call, Graph, Input, Loop, Node, Switch, build
 from arrayctx.graph.bodies import Body
-from arrayctx.graph.build.calls import ENDLESS, known_count, results_of
-from arrayctx.graph.primitives import Callee, Compound
+from arrayctx.graph.build.calls import ENDLESS, known_count
+from arrayctx.graph.primitives import Callee
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.control import Block, Choose, Exchange, Item, Repeat, Run
-from arrayctx.loopir.expr import Buffer, Expr, Load, load
-from arrayctx.loopir.kernel import Assign, Invocation, Kernel, Nest, Step, substitute
-from arrayctx.schedule.chains import join_scatters
-from arrayctx.schedule.copies import elide_copies
-from arrayctx.schedule.donation import NestOrCall, donate_buffers
+from arrayctx.loopir.expr import Buffer, load
+from arrayctx.loopir.kernel import Invocation, Kernel, Nest, Step
 from arrayctx.schedule.effort import worth_tuning
-from arrayctx.schedule.fusion import fuse
-from arrayctx.schedule.in_place import overwritten_inputs, prepare_updates
-from arrayctx.schedule.memory import order_for_low_peak
 from arrayctx.schedule.merging import merge_serial
-from arrayctx.schedule.nests import nest_of
 from arrayctx.schedule.options import ScheduleOptions
+from arrayctx.schedule.ordering import UNUSED, Rows, in_order
 from arrayctx.schedule.stack import within_stack
-from arrayctx.schedule.storage import Buffers, storage_of, with_stored_operands
+from arrayctx.schedule.storage import storage_of
 from arrayctx.schedule.tiles import Tiles
-from arrayctx.schedule.tiling import Work, tile
+from arrayctx.schedule.tiling import Work
 
 
 class LoopSchedule(Protocol):
@@ -57,8 +51,6 @@ class LoopSchedule(Protocol):
 
 #: How many trips a loop is taken to make, if that is not known.
 USUAL_TRIPS = 100
-#: In place of the buffer of a count that is known.
-_UNUSED = Buffer(0, INT64, "value")
 
 
 @dataclass(frozen=True)
@@ -81,34 +73,14 @@ class RegionScheduler:
         given: Mapping[Node, Buffer],
         donated: Sequence[Buffer],
         runs: int = 1,
-        rows: Sequence[tuple[Buffer, Expr]] = (),
+        rows: Rows = (),
     ) -> tuple[Block[Buffer], list[Buffer]]:
         """The control flow that computes *outputs*, and their buffers.
 
         The last outputs go to the *rows*, each a buffer and an address in it. The region *runs*
         about so often.
         """
-        graph = join_scatters(Graph.of(*outputs))
-        graph = prepare_updates(graph, [x for x, at in given.items() if at in donated])
-        if any(node.op.has_several_results for node in graph.nodes):
-            graph = graph.map_nodes(with_stored_operands)
-        graph = Graph.of(*map(storage_of, graph.outputs))
-        groups = fuse(graph, self._options)
-        buffers = Buffers({write.node: write.reason for each in groups for write in each.writes})
-        buffers.update(given)
-        results = [buffers[node] for node in graph.outputs]
-        nests: list[NestOrCall] = [
-            _invocation(g.call, buffers) if g.call else nest_of(g, buffers) for g in groups
-        ]
-        if rows:
-            places = dict(zip(results[-len(rows) :], rows, strict=True))
-            nests, results = [_in_rows(each, places) for each in nests], results[: -len(rows)]
-        fixed = {*given.values(), *donated, *(buffer for buffer, _ in rows)}
-        nests = order_for_low_peak(nests, {*fixed, *results})
-        nests, results = elide_copies(nests, fixed, donated, results)
-        work = tile(nests, {*fixed, *results}, self._options)
-        work, results = donate_buffers(work, fixed, donated, results)
-        operations = sum(bool(node.inputs) for node in graph.nodes)
+        work, results, fixed, operations = in_order(outputs, given, donated, rows, self._options)
         steps = self._kernels(work, operations, runs)
         if not self._options.any_size:
             steps = merge_serial(steps, {*fixed, *results}, self._options)
@@ -164,7 +136,7 @@ class RegionScheduler:
         body = self._body(op.body, nodes, given, carries, runs, rows)
         count = step.operands[0] if trips is None else None
         flag = None if op.flag is None else carries[op.flag]
-        shared = tuple(each for each in step.buffers if each is not _UNUSED)
+        shared = tuple(each for each in step.buffers if each is not UNUSED)
         return Repeat(body, counter, trips, count, flag, op.reverse, shared)
 
     def _switch(self, op: Switch, step: Invocation, runs: int) -> Choose[Buffer]:
@@ -184,7 +156,7 @@ class RegionScheduler:
         given: Mapping[Node, Buffer],
         homes: Sequence[Buffer],
         runs: int,
-        rows: Sequence[tuple[Buffer, Expr]] = (),
+        rows: Rows = (),
     ) -> Block[Buffer]:
         """The steps that leave the first outputs of *body* in *homes*, which it may overwrite."""
         bound = {x: parameters[at] for x, at in body.parameters.items()}
@@ -211,30 +183,6 @@ def _nests_in(step: Work) -> list[Nest]:
 
 def _stand_in(position: int, spec: ArraySpec, buffer: Buffer) -> Node:
     return Node(Input(f"in{position}", by_value=buffer.space == "value"), (), spec)
-
-
-def _invocation(node: Node, buffers: Mapping[Node, Buffer]) -> Invocation:
-    assert isinstance(node.op, Compound)
-    results = [buffers[each] for each in results_of(node)]
-    operands = [buffers[each] for each in node.inputs]
-    for k, position in overwritten_inputs(node.op).items():
-        operands[position] = results[k]
-    if isinstance(node.op, Loop) and known_count(node) is not None:
-        operands[0] = _UNUSED
-    return Invocation(node.op, tuple(operands), tuple(results), (node,))
-
-
-def _in_rows(step: NestOrCall, places: Mapping[Buffer, tuple[Buffer, Expr]]) -> NestOrCall:
-    """*step*, writing some of its buffers as rows of larger ones."""
-    if isinstance(step, Invocation) or step.written.isdisjoint(places):
-        return step
-    moved = {}
-    for each in step.assignments:
-        if isinstance(op := each.target.op, Load) and op.buffer in places:
-            whole, start = places[op.buffer]
-            moved[each.target] = load(whole, ix.affine([(start, 1), (each.target.args[0], 1)]))
-    assignments = substitute(step.assignments, moved)
-    return replace(step, assignments=tuple(x for x in assignments if isinstance(x, Assign)))
 
 
 def _exchanges(values: Sequence[Buffer], homes: Sequence[Buffer]) -> list[Exchange[Buffer]]:

@@ -55,11 +55,16 @@ def tile(
             for seed in stages.get(id(pending[-1]), ())
         )
         best = max(choices, key=lambda each: each.saving, default=None)
-        if best and best.saving >= options.cores * options.cache_bytes:
+        if best and is_worth_a_tile(best.saving // 2, options):
             pending[-best.replaces :] = best.steps
         else:
             done.append(pending.pop())
     return done[::-1]
+
+
+def is_worth_a_tile(nbytes: int, options: ScheduleOptions) -> bool:
+    """Whether keeping an array of this size within tiles saves enough to make them."""
+    return 0 < options.cores * options.cache_bytes <= 2 * nbytes
 
 
 def _stages(step: Work, options: ScheduleOptions) -> Iterator[Stage]:

@@ -1,0 +1,113 @@
+"""Takes a graph without regard to the bodies in it, and gives its nests and calls in order.
+
+It runs fusion, copy elision, tiling and donation. Fusion stores more readily what will stay within
+tiles, and only tiling can tell what does. So fusion first hopes for the best, and then tries again
+if some of that had to go through memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+from arrayctx.core.dtypes import INT64
+from arrayctx.graph import Graph, Loop, Node
+from arrayctx.graph.build.calls import known_count, results_of
+from arrayctx.graph.primitives import Compound
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Buffer, Expr, Load, load
+from arrayctx.loopir.kernel import Assign, Invocation, substitute
+from arrayctx.schedule.chains import join_scatters
+from arrayctx.schedule.copies import elide_copies
+from arrayctx.schedule.donation import NestOrCall, donate_buffers
+from arrayctx.schedule.effort import ALWAYS_TUNED
+from arrayctx.schedule.fusion import fuse
+from arrayctx.schedule.in_place import overwritten_inputs, prepare_updates
+from arrayctx.schedule.memory import order_for_low_peak
+from arrayctx.schedule.nests import nest_of
+from arrayctx.schedule.options import ScheduleOptions
+from arrayctx.schedule.reasons import Reason
+from arrayctx.schedule.storage import Buffers, storage_of, with_stored_operands
+from arrayctx.schedule.tiles import Tiles
+from arrayctx.schedule.tiling import Work, is_worth_a_tile, tile
+
+#: Where some outputs go: for each a buffer, and an address in it.
+Rows: TypeAlias = Sequence[tuple[Buffer, Expr]]
+
+#: In place of the buffer of a count that is known.
+UNUSED = Buffer(0, INT64, "value")
+
+
+class Ordered(NamedTuple):
+    work: list[Work]
+    results: list[Buffer]
+    #: The buffers that came from outside.
+    fixed: set[Buffer]
+    operations: int
+
+
+def in_order(
+    outputs: Sequence[Node],
+    given: Mapping[Node, Buffer],
+    donated: Sequence[Buffer],
+    rows: Rows,
+    options: ScheduleOptions,
+) -> Ordered:
+    """The work that computes *outputs*, of which the last go to the *rows*."""
+    graph = join_scatters(Graph.of(*outputs))
+    graph = prepare_updates(graph, [x for x, at in given.items() if at in donated])
+    if any(node.op.has_several_results for node in graph.nodes):
+        graph = graph.map_nodes(with_stored_operands)
+    graph = Graph.of(*map(storage_of, graph.outputs))
+    operations = sum(bool(node.inputs) for node in graph.nodes)
+    fixed = {*given.values(), *donated, *(buffer for buffer, _ in rows)}
+
+    def attempt(in_tiles: Container[Node]) -> tuple[list[Work], list[Buffer], Buffers]:
+        groups = fuse(graph, options, in_tiles)
+        buffers = Buffers({write.node: write.reason for each in groups for write in each.writes})
+        buffers.update(given)
+        results = [buffers[node] for node in graph.outputs]
+        nests: list[NestOrCall] = [
+            _invocation(g.call, buffers) if g.call else nest_of(g, buffers) for g in groups
+        ]
+        if rows:
+            places = dict(zip(results[-len(rows) :], rows, strict=True))
+            nests, results = [_in_rows(each, places) for each in nests], results[: -len(rows)]
+        nests = order_for_low_peak(nests, {*fixed, *results})
+        nests, results = elide_copies(nests, fixed, donated, results)
+        return tile(nests, {*fixed, *results}, options), results, buffers
+
+    is_small = operations <= ALWAYS_TUNED
+    hoped = {x for x in graph.nodes if is_small and is_worth_a_tile(x.nbytes, options)}
+    work, results, buffers = attempt(hoped)
+    scratch = {buffer for each in work if isinstance(each, Tiles) for buffer in each.scratch}
+    if any(
+        x in hoped and b.reason == Reason.REUSE and b not in scratch for x, b in buffers.items()
+    ):
+        work, results, _ = attempt({x for x, buffer in buffers.items() if buffer in scratch})
+    return Ordered(*donate_buffers(work, fixed, donated, results), fixed, operations)
+
+
+def _invocation(node: Node, buffers: Mapping[Node, Buffer]) -> Invocation:
+    assert isinstance(node.op, Compound)
+    results = [buffers[each] for each in results_of(node)]
+    operands = [buffers[each] for each in node.inputs]
+    for k, position in overwritten_inputs(node.op).items():
+        operands[position] = results[k]
+    if isinstance(node.op, Loop) and known_count(node) is not None:
+        operands[0] = UNUSED
+    return Invocation(node.op, tuple(operands), tuple(results), (node,))
+
+
+def _in_rows(step: NestOrCall, places: Mapping[Buffer, tuple[Buffer, Expr]]) -> NestOrCall:
+    """*step*, writing some of its buffers as rows of larger ones."""
+    if isinstance(step, Invocation) or step.written.isdisjoint(places):
+        return step
+    moved = {}
+    for each in step.assignments:
+        if isinstance(op := each.target.op, Load) and op.buffer in places:
+            whole, start = places[op.buffer]
+            moved[each.target] = load(whole, ix.affine([(start, 1), (each.target.args[0], 1)]))
+    assignments = substitute(step.assignments, moved)
+    return replace(step, assignments=tuple(x for x in assignments if isinstance(x, Assign)))
