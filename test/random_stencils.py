@@ -60,7 +60,7 @@ class Builder:
     def source(self):
         steps = [getattr(self, name) for name in dir(self) if name.startswith("step_")]
         steps += [self.step_stencil] * 3
-        for _ in range(self.rng.randint(2, 6)):
+        for _ in range(self.rng.choice([1, 2, 2, 3, 4, 6])):
             x = self.names[-1] if self.rng.random() < 0.8 else self.other()
             value = self.rng.choice(steps)(x, self.rng.randrange(len(self.shape)))
             self.names.append(name := f"t{len(self.names)}")
@@ -120,16 +120,36 @@ class Builder:
         return f"xp.sum({both}, {both[-4:-2].strip()})"
 
 
-def run(actx, source, arrays, trips):
+def run(actx, source, arrays, trips, form):
     """The step itself, or a loop of it, in which it may overwrite its arguments."""
     scope = {"np": np, "xp": actx.np, "actx": actx}
     scope["stored"] = lambda x: actx.tag(CommonSubexpressionTag(), x)
     exec(source, scope)
+    step = scope["step"]
 
-    def loop(*start):
-        return actx.fori_loop(0, trips, lambda _, state: scope["step"](*state), start)
+    def counted(a, b, count):
+        return actx.fori_loop(0, count, lambda i, state: step(state[0] + i, state[1]), (a, b))
 
-    return actx.to_numpy(actx.compile(loop if trips else scope["step"])(*actx.from_numpy(arrays)))
+    def timed(_, state):
+        a, b, time = state
+        return *step(a + scope["stored"](time * 3), b), time + 2
+
+    def scanned(state, row):
+        a, b = step(state[0] + row, state[1])
+        return (a, b), a - b
+
+    def swept(a, b, _):
+        state, rows = actx.scan(scanned, (a, b), actx.np.stack([a, b] * trips), reverse=trips == 2)
+        return state[1], actx.scan(scanned, state, rows)[1]
+
+    forms = {
+        "known": lambda a, b, _: counted(a, b, trips),
+        "traced": counted,
+        "timed": lambda a, b, _: actx.fori_loop(0, trips, timed, (a, b, np.int64(1)))[:2],
+        "swept": swept,
+    }
+    function = actx.compile(forms[form] if trips else lambda a, b, _: step(a, b))
+    return actx.to_numpy(function(*actx.from_numpy(arrays), trips))
 
 
 def check_seeds(actx, seeds):
@@ -137,14 +157,15 @@ def check_seeds(actx, seeds):
     actx, plain = watched(actx)[0], arrayctx.create_array_context("numpy")
     for seed in seeds:
         builder = Builder(rng := random.Random(seed))
-        source, trips = builder.source(), rng.choice([0, 0, 2, 5])
+        source, trips = builder.source(), rng.choice([0, 0, 0, 2, 5, 8])
+        form = rng.choice(["known", "traced", "timed", "swept"])
         dtype = "i8" if trips or source.count("sum") > 2 else rng.choice(["i8", "f8", "f8"])
         arrays = tuple(
             np.random.default_rng(seed).integers(-3, 4, (2, *builder.shape)).astype(dtype)
         )
-        got, want = (run(each, source, arrays, trips) for each in (actx, plain))
+        got, want = (run(each, source, arrays, trips, form) for each in (actx, plain))
         if not all(map(np.array_equal, got, want)):
-            yield f"seed {seed}, {dtype}{list(builder.shape)}, {trips} trips:\n{source}"
+            yield f"seed {seed}, {dtype}{list(builder.shape)}, {trips} trips, {form}:\n{source}"
 
 
 def main():
@@ -159,7 +180,8 @@ def main():
             print(report, flush=True)
             wrong += 1
     rolling = sum(each.rolls for each in made)
-    print(f"{len(made)} kernels in tiles, of which {rolling} roll: {wrong} mismatches")
+    looping = sum(any(stage.trip for stage in each.stages) for each in made)
+    print(f"{len(made)} tilings, {rolling} that roll, {looping} with loops: {wrong} mismatches")
     sys.exit(wrong > 0)
 
 

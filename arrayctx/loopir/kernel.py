@@ -68,6 +68,11 @@ class Nest(_Code):
     def statements(self) -> Sequence[Statement]:
         return self.assignments
 
+    def substituted(self, values: Mapping[Expr, Expr], ops: Mapping[Op, Op] | None = None) -> Nest:
+        """The same, with each expression in *values* and each operation in *ops* replaced."""
+        changed = substitute(self.assignments, values, ops)
+        return replace(self, assignments=tuple(x for x in changed if isinstance(x, Assign)))
+
     @cached_property
     def folds(self) -> list[Expr]:
         """The reductions in the assigned values. None depends on another."""

@@ -6,13 +6,14 @@ schedule arranges as it does any other, and an array that only the stages use be
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Below, Buffer, Clamp, Expr, Load, Op, Quotient, Remainder, load
-from arrayctx.loopir.kernel import Assign, For, Kernel, Nest, Statement, substitute
+from arrayctx.loopir.kernel import For, Kernel, Nest, Statement, substitute
 from arrayctx.loops.transforms import whole_loop
 from arrayctx.schedule.rows import Span, Stage
 from arrayctx.schedule.tiles import ROLLING_RUN, Tiles
@@ -83,9 +84,17 @@ class _TileLoops(ABC):
             home = self._private.setdefault(buffer, Buffer(size, buffer.dtype, "private"))
             address = ix.affine([(outer, rows * pitch), (place, pitch), (inner, 1)])
             moved[access.entry] = load(home, address)
-        assignments = (x for x in substitute(nest.assignments, moved) if isinstance(x, Assign))
         loops = filter(None, (loop if each is variable else each for each in nest.loops))
-        return self._arranged(replace(nest, loops=tuple(loops), assignments=tuple(assignments)))
+        return self._arranged(replace(nest.substituted(moved), loops=tuple(loops)))
+
+    def _in_loops(self, bodies: Sequence[Sequence[Statement]]) -> tuple[Statement, ...]:
+        """The *bodies* of the stages, with a loop around those that are in one."""
+        statements: list[Statement] = []
+        pairs = zip(self._tiles.stages, bodies, strict=True)
+        for (trip, _), own in itertools.groupby(pairs, lambda x: (x[0].trip, id(x[0].step))):
+            inside = [each for _, body in own for each in body]
+            statements += [whole_loop(trip, inside)] if trip else inside
+        return tuple(statements)
 
     def _arranged(self, nest: Nest) -> tuple[Statement, ...]:
         """Each worker needs its own of any array that the schedule adds."""
@@ -109,9 +118,9 @@ class _Rolling(_TileLoops):
             has_begun = ix.clamp(ix.shifted(step, 1 + span.width - tiles.halo), 0, 1)
             last = ix.clamp(ix.affine([(first, 1), (has_begun, 1)]), low, high)
             own = self._body(stage, row, None, self._slot)
-            body.append(For(row, ix.clamp(first, low, high), last, own))
+            body.append([For(row, ix.clamp(first, low, high), last, own)])
         steps = ix.affine([(stop, 1), (start, -1)], tiles.halo)
-        return For(step, ix.fixed(0), steps, tuple(body))
+        return For(step, ix.fixed(0), steps, self._in_loops(body))
 
     def _rows_kept(self, buffer: Buffer) -> int:
         reach = self._tiles.reach(buffer)
@@ -128,42 +137,55 @@ class _Rolling(_TileLoops):
 
 class _Blocks(_TileLoops):
     def over(self, start: Expr, stop: Expr, share: int, count: int) -> For:
-        """Where rows are short and have seams, the blocks at the ends get code of their own."""
+        """The last block overlaps the one before. If that would do harm, it is shorter."""
         tiles, block = self._tiles, ix.loop("block_of_rows", 0, count)
-        has_seams = tiles.halo or any(map(_has_seams, tiles.stages))
-        if not (has_seams and tiles.run < ROLLING_RUN and count > 3):
-            return For(block, start, stop, self._block(block))
-        inner, edge = ix.loop("inner_block", 1, count - 2), ix.loop("edge_block", 0, 3)
-        past = ix.clamp(ix.shifted(block, 3 - count), 0, 2)
-        before = ix.affine(
-            [(ix.clamp(block, 0, 1), 1), (ix.clamp(ix.shifted(block, 2 - count), 0, 1), 1)]
-        )
-        at_edge = ix.affine([(edge, 1), (ix.clamp(edge, 0, 1), count - 3)])
-        first, last = (ix.clamp(ix.shifted(block, k), 1, count - 2) for k in range(2))
-        body = (
-            For(inner, first, last, self._block(inner)),
-            For(edge, before, ix.shifted(past, 1), self._block(at_edge, is_edge=True)),
-        )
+        left = len(tiles.positions) % tiles.rows if tiles.overwritten else 0
+        body = self._whole_blocks(block, count - bool(left))
+        if left:
+            first = ix.fixed(tiles.positions.stop - left)
+            is_last = ix.clamp(ix.shifted(block, 2 - count), 0, 1)
+            body += (For(ix.loop("last", 0, 1), ix.fixed(0), is_last, self._block(first, left)),)
         return For(block, start, stop, body)
 
-    def _block(self, number: Expr, is_edge: bool = False) -> tuple[Statement, ...]:
+    def _whole_blocks(self, block: Expr, count: int) -> tuple[Statement, ...]:
+        """Where rows are short and have seams, the three blocks at the ends get their own code."""
         tiles = self._tiles
-        first = ix.affine([(number, tiles.rows)], tiles.positions.start)
-        first = ix.clamp(first, tiles.positions.start, tiles.positions.stop - tiles.rows)
 
+        def at(number: Expr) -> tuple[Statement, ...]:
+            first = ix.affine([(number, tiles.rows)], tiles.positions.start)
+            first = ix.clamp(first, tiles.positions.start, tiles.positions.stop - tiles.rows)
+            return self._block(first, tiles.rows)
+
+        def between(low: int, high: int) -> For:
+            own, ends = ix.loop("inner_block", low, high), (block, ix.shifted(block, 1))
+            return For(own, ix.clamp(ends[0], low, high), ix.clamp(ends[1], low, high), at(own))
+
+        has_seams = tiles.halo or any(map(_has_seams, tiles.stages))
+        if not (has_seams and tiles.run < ROLLING_RUN and count > 3):
+            return at(block) if count == ix.extent(block) else (between(0, count),)
+
+        def edges_before(number: Expr) -> Expr:
+            at_end = ix.clamp(ix.shifted(number, 2 - count), 0, 2)
+            return ix.affine([(ix.clamp(number, 0, 1), 1), (at_end, 1)])
+
+        edge = ix.loop("edge_block", 0, 3)
+        at_edge = at(ix.affine([(edge, 1), (ix.clamp(edge, 0, 1), count - 3)]))
+        edges = For(edge, edges_before(block), edges_before(ix.shifted(block, 1)), at_edge)
+        return between(1, count - 2), edges
+
+    def _block(self, first: Expr, rows: int) -> tuple[Statement, ...]:
         def slot(buffer: Buffer, position: Expr) -> Expr:
             return ix.affine([(position, 1), (first, -1)], -self._span(buffer).low)
 
-        body: list[Statement] = []
-        for stage in tiles.stages:
-            span = tiles.spans[stage]
-            rows = tiles.rows + span.width
-            row = ix.loop(ix.name(stage.variable), 0, rows) if rows > 1 else None
+        bodies: list[Sequence[Statement]] = []
+        for stage, span in ((each, self._tiles.spans[each]) for each in self._tiles.stages):
+            trips = rows + span.width
+            row = ix.loop(ix.name(stage.variable), 0, trips) if trips > 1 else None
             position = ix.affine([(first, 1), (row or ix.fixed(0), 1)], span.low)
             own = self._body(stage, position, row, slot)
             # A loop of one trip keeps its statements apart from those of the next stage.
-            body += own if row else [whole_loop(ix.loop("stage", 0, 1), own)]
-        return tuple(body)
+            bodies.append(own if row else [whole_loop(ix.loop("stage", 0, 1), own)])
+        return self._in_loops(bodies)
 
     def _span(self, buffer: Buffer) -> Span:
         return Span.around(span.plus(each.distance) for span, each in self._tiles.reach(buffer))

@@ -135,8 +135,7 @@ def written_out(nest: Nest) -> Nest:
         points = itertools.product(*(map(ix.fixed, range(ix.extent(each))) for each in loops))
         terms = (ix.substitute(fold.args, dict(zip(loops, at, strict=True)))[0] for at in points)
         values[fold] = functools.reduce(functools.partial(_step, fold.op), terms)
-    assignments = (x for x in substitute(nest.assignments, values) if isinstance(x, Assign))
-    return replace(nest, assignments=tuple(assignments))
+    return nest.substituted(values)
 
 
 def split_folds(nest: Nest, part: Expr, parts: int) -> tuple[Nest, Nest]:
@@ -165,6 +164,5 @@ def stored_apart(nest: Nest, folds: Sequence[Expr]) -> tuple[Nest, Nest]:
     """Two nests: one stores the results of these *folds*, and one does all else."""
     position = ix.linear(nest.loops, tuple(map(ix.extent, nest.loops)))
     stored = {x: load(Buffer(ix.iterations(nest.loops), x.dtype), position) for x in folds}
-    rest = [each for each in substitute(nest.assignments, stored) if isinstance(each, Assign)]
     first = tuple(Assign(entry, fold) for fold, entry in stored.items())
-    return replace(nest, assignments=first), replace(nest, assignments=tuple(rest))
+    return replace(nest, assignments=first), nest.substituted(stored)

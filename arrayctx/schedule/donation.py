@@ -15,8 +15,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Buffer, Expr, Load, load, subexpressions
-from arrayctx.loopir.kernel import Assign, Invocation, Nest, substitute
+from arrayctx.loopir.expr import Buffer, Expr, Load, Op, load, subexpressions
+from arrayctx.loopir.kernel import Assign, Invocation, Nest
 from arrayctx.schedule.tiles import Tiles
 from arrayctx.schedule.tiling import Work
 
@@ -112,5 +112,5 @@ def with_buffers_replaced(step: AnyStep, reused: dict[Buffer, Buffer]) -> AnySte
             *map(Assign, held, [a.value for a in body]),
             *map(Assign, [a.target for a in body], held),
         ]
-    moved = substitute(body, {}, {Load(x): Load(reused[x]) for x in step.buffers if x in reused})
-    return replace(step, assignments=tuple(each for each in moved if isinstance(each, Assign)))
+    moved: dict[Op, Op] = {Load(x): Load(reused[x]) for x in step.buffers if x in reused}
+    return replace(step, assignments=tuple(body)).substituted({}, moved)

@@ -7,9 +7,9 @@ if some of that had to go through memory.
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Mapping
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from arrayctx.core.dtypes import INT64
 from arrayctx.graph import Graph, Loop, Node
@@ -17,7 +17,8 @@ from arrayctx.graph.build.calls import known_count, results_of
 from arrayctx.graph.primitives import Compound
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, Load, load
-from arrayctx.loopir.kernel import Assign, Invocation, substitute
+from arrayctx.loopir.kernel import Invocation, Nest
+from arrayctx.schedule.bodies import Region
 from arrayctx.schedule.chains import join_scatters
 from arrayctx.schedule.copies import elide_copies
 from arrayctx.schedule.donation import NestOrCall, donate_buffers
@@ -32,9 +33,6 @@ from arrayctx.schedule.storage import Buffers, storage_of, with_stored_operands
 from arrayctx.schedule.tiles import Tiles
 from arrayctx.schedule.tiling import Work, is_worth_a_tile, tile
 
-#: Where some outputs go: for each a buffer, and an address in it.
-Rows: TypeAlias = Sequence[tuple[Buffer, Expr]]
-
 #: In place of the buffer of a count that is known.
 UNUSED = Buffer(0, INT64, "value")
 
@@ -47,21 +45,20 @@ class Ordered(NamedTuple):
     operations: int
 
 
-def in_order(
-    outputs: Sequence[Node],
-    given: Mapping[Node, Buffer],
-    donated: Sequence[Buffer],
-    rows: Rows,
-    options: ScheduleOptions,
-) -> Ordered:
-    """The work that computes *outputs*, of which the last go to the *rows*."""
-    graph = join_scatters(Graph.of(*outputs))
+def in_order(region: Region, options: ScheduleOptions) -> Ordered:
+    """The work that computes the outputs of *region*."""
+    given, donated, rows = region.given, region.homes, region.rows
+    graph = join_scatters(Graph.of(*region.outputs))
     graph = prepare_updates(graph, [x for x, at in given.items() if at in donated])
     if any(node.op.has_several_results for node in graph.nodes):
         graph = graph.map_nodes(with_stored_operands)
     graph = Graph.of(*map(storage_of, graph.outputs))
     operations = sum(bool(node.inputs) for node in graph.nodes)
     fixed = {*given.values(), *donated, *(buffer for buffer, _ in rows)}
+
+    def plan_body(body: Region) -> tuple[list[Nest], list[Buffer]]:
+        work, results, *_ = in_order(body, replace(options, cache_bytes=0, uncached_penalty=1))
+        return [each for each in work if isinstance(each, Nest)], results
 
     def attempt(in_tiles: Container[Node]) -> tuple[list[Work], list[Buffer], Buffers]:
         groups = fuse(graph, options, in_tiles)
@@ -76,7 +73,7 @@ def in_order(
             nests, results = [_in_rows(each, places) for each in nests], results[: -len(rows)]
         nests = order_for_low_peak(nests, {*fixed, *results})
         nests, results = elide_copies(nests, fixed, donated, results)
-        return tile(nests, {*fixed, *results}, options), results, buffers
+        return tile(nests, {*fixed, *results}, options, plan_body), results, buffers
 
     is_small = operations <= ALWAYS_TUNED
     hoped = {x for x in graph.nodes if is_small and is_worth_a_tile(x.nbytes, options)}
@@ -109,5 +106,4 @@ def _in_rows(step: NestOrCall, places: Mapping[Buffer, tuple[Buffer, Expr]]) -> 
         if isinstance(op := each.target.op, Load) and op.buffer in places:
             whole, start = places[op.buffer]
             moved[each.target] = load(whole, ix.affine([(start, 1), (each.target.args[0], 1)]))
-    assignments = substitute(step.assignments, moved)
-    return replace(step, assignments=tuple(x for x in assignments if isinstance(x, Assign)))
+    return step.substituted(moved)

@@ -18,6 +18,7 @@ from arrayctx.graph import Graph, Node
 from arrayctx.loopir.control import Block, Exchange, Repeat, Run, blocks_of, walk
 from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Step
+from arrayctx.schedule.bodies import Region
 from arrayctx.schedule.memory import assign_blocks, total_bytes
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.regions import LoopSchedule, RegionScheduler
@@ -132,5 +133,5 @@ def _plan(
     buffers, scheduler = Buffers({}), RegionScheduler(arrange, options)
     given = {node: buffers[node] for node in inputs}
     donated = [given[inputs[position]] for position in options.donated]
-    control, outputs = scheduler.schedule(graph.outputs, given, donated)
+    control, outputs = scheduler.schedule(Region(graph.outputs, given, donated))
     return Plan.of(scheduler.steps, [given[node] for node in inputs], outputs, control)

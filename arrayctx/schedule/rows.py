@@ -9,13 +9,25 @@ A *row* is all the entries that have one index along some axis, whichever axis t
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from arrayctx.core.shapes import contiguous_strides
+from arrayctx.core.tags import Boundary
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Affine, Buffer, Clamp, Expr, Load, Remainder, subexpressions
-from arrayctx.loopir.kernel import Nest
+from arrayctx.loopir.expr import (
+    Affine,
+    Buffer,
+    Clamp,
+    Expr,
+    Load,
+    Remainder,
+    Scattered,
+    Segment,
+    subexpressions,
+)
+from arrayctx.loopir.kernel import Invocation, Nest
 
 
 class Span(NamedTuple):
@@ -53,11 +65,21 @@ class Access(NamedTuple):
     wraps: bool
 
 
+@dataclass(frozen=True, eq=False)
 class Stage:
     """A nest, and the one of its loops that is cut into tiles."""
 
-    def __init__(self, nest: Nest, variable: Expr) -> None:
-        self.nest, self.variable, self.trips = nest, variable, ix.extent(variable)
+    nest: Nest
+    #: If the nest has no such loop, each tile does all of it.
+    variable: Expr
+    #: The step that it stands for: the nest as it first was, or the loop that it is in.
+    step: Nest | Invocation
+    #: The variable of that loop.
+    trip: Expr | None = None
+
+    @property
+    def trips(self) -> int:
+        return ix.extent(self.variable)
 
     @cached_property
     def accesses(self) -> dict[Buffer, list[Access]]:
@@ -74,6 +96,13 @@ class Stage:
             for buffer, own in found.items()
             if all(own) and len({each.stride for each in own if each}) == 1
         }
+
+
+def may_be_cut(nest: Nest) -> bool:
+    """Whether the trips of *nest* are independent but for running folds, and no tag forbids it."""
+    if any(isinstance(each.value.op, Scattered | Segment) for each in nest.assignments):
+        return False
+    return not any(node.tags_of_type(Boundary) for node in nest.nodes)
 
 
 def _access(entry: Expr, buffer: Buffer, is_write: bool, variable: Expr) -> Access | None:

@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from arrayctx.loopir import index as ix
@@ -61,7 +61,7 @@ class Tiles:
 
     def with_nests(self, nests: Sequence[Nest]) -> Tiles:
         """The same with other *nests*, which have the same loops."""
-        stages = (Stage(nest, old.variable) for nest, old in zip(nests, self.stages, strict=True))
+        stages = (replace(old, nest=nest) for nest, old in zip(nests, self.stages, strict=True))
         return Tiles(tuple(stages), self.is_own, self.options, self.rows)
 
     @cached_property
@@ -121,7 +121,7 @@ class Tiles:
 
     @cached_property
     def rows(self) -> int:
-        """How many rows a tile has. Unless they divide the positions, the last two overlap."""
+        """How many rows a tile has. It divides the positions, if a near number does."""
         if self.settled_rows or self.rolls:
             return self.settled_rows or 1
         count = len(self.positions)
@@ -129,9 +129,10 @@ class Tiles:
         row_bytes = sum(x.nbytes for x in regular) / count
         far = max(max(map(abs, (*span, s.trips - count))) for s, span in self.spans.items())
         least = max(-(-BLOCK_RUN // self.run), ROWS_PER_HALO_ROW * far)
-        best = max(int(CACHE_SHARE * self.options.cache_bytes / row_bytes), least)
-        divisors = [n for n in range(max(best // 2, least), 2 * best + 1) if count % n == 0]
-        return min(divisors, key=lambda n: abs(n - best), default=best)
+        most = count // (2 * self.options.cores)
+        best = max(min(int(CACHE_SHARE * self.options.cache_bytes / row_bytes), most), least)
+        near = range(max(best // 2, least), min(2 * best, most) + 1)
+        return min((n for n in near if count % n == 0), key=lambda n: abs(n - best), default=best)
 
     @cached_property
     def is_sound(self) -> bool:
@@ -152,14 +153,24 @@ class Tiles:
             2 * self.rows, ROWS_PER_HALO_ROW * self.halo
         ):
             return False
-        return all(map(self._has_each_row_once, filter(self._is_overwritten, self.written)))
+        for stage in (each for each in self.stages if each.trip):
+            own = (
+                a for x, accesses in stage.accesses.items() if x in self.written for a in accesses
+            )
+            if self.spans[stage] != Span() or any(each.distance != Span() for each in own):
+                return False
+        return all(map(self._has_each_row_once, self.overwritten))
+
+    @cached_property
+    def overwritten(self) -> list[Buffer]:
+        """The arrays that change after they are used. Tiles that overlap would spoil them."""
+        return list(filter(self._is_overwritten, self.written))
 
     @cached_property
     def _accesses(self) -> list[Access]:
         return [access for buffer in self.written for _, access in self.reach(buffer)]
 
     def _is_overwritten(self, buffer: Buffer) -> bool:
-        """Whether an entry changes after it is used, so that a second pass over it would differ."""
         accesses = [access for _, access in self.reach(buffer)]
         writes = list(itertools.takewhile(lambda each: each.is_write, accesses))
         if any(each.is_write for each in accesses[len(writes) :]):
@@ -178,7 +189,7 @@ class Tiles:
             return False
         users = (each for each in self.stages if buffer in each.accesses)
         is_covered = all(range(each.trips) == self.positions for each in users)
-        return self.rolls or (is_covered and len(self.positions) % self.rows == 0)
+        return self.rolls or (is_covered and not (self.halo and len(self.positions) % self.rows))
 
 
 def _box(access: Access, buffer: Buffer) -> list[tuple[int, int]]:

@@ -11,15 +11,17 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from arrayctx.core.tags import Boundary
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Buffer, Scattered, Segment
+from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Invocation, Nest
 from arrayctx.schedule.options import ScheduleOptions
-from arrayctx.schedule.rows import Stage
+from arrayctx.schedule.rows import Stage, may_be_cut
+from arrayctx.schedule.sweeps import Planner, sweeps
 from arrayctx.schedule.tiles import Tiles
 
 Work: TypeAlias = Nest | Invocation | Tiles
+#: For the identity of each step, the ways in which it can be cut into tiles.
+Cuts: TypeAlias = dict[int, list[list[Stage]]]
 
 #: How many steps before a nest may join it.
 LOOK_BACK = 48
@@ -36,24 +38,30 @@ class _Choice(NamedTuple):
 
 
 def tile(
-    steps: Sequence[Work], external: Collection[Buffer], options: ScheduleOptions
+    steps: Sequence[Nest | Invocation],
+    external: Collection[Buffer],
+    options: ScheduleOptions,
+    plan: Planner,
 ) -> list[Work]:
-    """*steps* with tiles. Others need the *external* buffers whole."""
+    """*steps* with tiles. Others need the *external* buffers whole, and *plan* is for bodies."""
     if not options.cache_bytes:
         return list(steps)
     users = Counter(buffer for step in steps for buffer in step.buffers)
 
     def is_own(buffer: Buffer, stages: Sequence[Stage]) -> bool:
-        inside = sum(buffer in each.nest.buffers for each in stages)
-        return buffer not in external and inside == users[buffer]
+        inside = {id(each.step) for each in stages if buffer in each.step.buffers}
+        return buffer not in external and len(inside) == users[buffer]
 
-    stages = {id(step): list(_stages(step, options)) for step in steps}
-    pending, done = list(steps), list[Work]()
+    cuts: Cuts = {}
+    needed = set(external)
+    for step in reversed(steps):
+        own = _cuts(step, options) if isinstance(step, Nest) else sweeps(step, needed, plan)
+        cuts[id(step)] = list(own)
+        needed.update(step.buffers)
+    pending, done = list[Work](steps), list[Work]()
     while pending:
-        choices = (
-            _grown(Tiles((seed,), is_own, options), pending[-LOOK_BACK:-1], stages)
-            for seed in stages.get(id(pending[-1]), ())
-        )
+        seeds = (Tiles(tuple(each), is_own, options) for each in cuts.get(id(pending[-1]), ()))
+        choices = (_grown(each, pending[-LOOK_BACK:-1], cuts) for each in seeds if each.is_sound)
         best = max(choices, key=lambda each: each.saving, default=None)
         if best and is_worth_a_tile(best.saving // 2, options):
             pending[-best.replaces :] = best.steps
@@ -67,26 +75,21 @@ def is_worth_a_tile(nbytes: int, options: ScheduleOptions) -> bool:
     return 0 < options.cores * options.cache_bytes <= 2 * nbytes
 
 
-def _stages(step: Work, options: ScheduleOptions) -> Iterator[Stage]:
-    """The ways in which *step* can be cut into tiles, from its outermost loop inwards."""
-    if not isinstance(step, Nest) or 4 * sum(x.nbytes for x in step.buffers) < options.cache_bytes:
-        return
-    if any(isinstance(each.value.op, Scattered | Segment) for each in step.assignments):
-        return
-    if any(node.tags_of_type(Boundary) for node in step.nodes):
-        return
-    for variable in step.loops:
-        if variable not in step.ordered and ix.extent(variable) >= MIN_TRIPS:
-            yield Stage(step, variable)
+def _cuts(nest: Nest, options: ScheduleOptions) -> Iterator[list[Stage]]:
+    """From the outermost loop inwards."""
+    if 4 * sum(x.nbytes for x in nest.buffers) >= options.cache_bytes and may_be_cut(nest):
+        for variable in nest.loops:
+            if variable not in nest.ordered and ix.extent(variable) >= MIN_TRIPS:
+                yield [Stage(nest, variable, nest)]
 
 
-def _grown(tiles: Tiles, earlier: Sequence[Work], stages: dict[int, list[Stage]]) -> _Choice:
+def _grown(tiles: Tiles, earlier: Sequence[Work], cuts: Cuts) -> _Choice:
     """Take in what fits of the *earlier* steps. The others run before the tiles, or after them."""
-    best = _Choice(0, 1, ())
+    best = _Choice(_saving(tiles), 1, [tiles])
     before, after = _Steps(), list[Work]()
     for count, step in enumerate(reversed(earlier), 2):
         is_free = not before.conflicts(step)
-        joined = (_joined(each, tiles) for each in stages.get(id(step), ()) if is_free)
+        joined = (_joined(each, tiles) for each in cuts.get(id(step), ()) if is_free)
         if larger := next(filter(None, joined), None):
             tiles = larger
             best = _Choice(_saving(tiles), count, [*before.steps[::-1], tiles, *after[::-1]])
@@ -97,15 +100,16 @@ def _grown(tiles: Tiles, earlier: Sequence[Work], stages: dict[int, list[Stage]]
     return best
 
 
-def _joined(stage: Stage, tiles: Tiles) -> Tiles | None:
+def _joined(stages: Sequence[Stage], tiles: Tiles) -> Tiles | None:
     if not any(
         accesses[0].stride == other.accesses[buffer][0].stride
+        for stage in stages
         for buffer, accesses in stage.accesses.items()
         for other in tiles.stages
         if buffer in other.accesses
     ):
         return None
-    larger, options = Tiles((stage, *tiles.stages), tiles.is_own, tiles.options), tiles.options
+    larger, options = Tiles((*stages, *tiles.stages), tiles.is_own, tiles.options), tiles.options
     scale = options.large_nest_allowance
     size = sum(len(each.subexpressions) for each in larger.nests)
     fits = len(larger.buffers) <= scale * options.max_arguments
@@ -115,9 +119,14 @@ def _joined(stage: Stage, tiles: Tiles) -> Tiles | None:
 
 
 def _saving(tiles: Tiles) -> int:
-    passes = Counter(buffer for each in tiles.stages for buffer in each.accesses)
-    again = sum((count - 1) * buffer.nbytes for buffer, count in passes.items())
-    return again + sum(each.nbytes for each in tiles.scratch)
+    """All the passes over an array but one, and that one too if the array is only scratch."""
+    moved = 0
+    for stage in tiles.stages:
+        for buffer, (first, *_) in stage.accesses.items():
+            repeats = stage.trip and stage.trip not in first.entry.loops
+            moved += buffer.nbytes * (ix.extent(stage.trip) if stage.trip and repeats else 1)
+    kept = {x for each in tiles.stages for x in each.accesses}.difference(tiles.scratch)
+    return moved - sum(each.nbytes for each in kept)
 
 
 class _Steps:
