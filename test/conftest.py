@@ -9,6 +9,7 @@ from helpers import ALL, LAZY
 from oracle import InterpretedContext
 
 import arrayctx
+from arrayctx.targets.native import machine
 
 collect_ignore = ["on_ranks"]
 
@@ -62,6 +63,12 @@ def _is_of_cpu(item):
 @pytest.fixture(autouse=True, scope="session")
 def _empty_disk_cache(tmp_path_factory):
     os.environ["ARRAYCTX_CACHE_DIR"] = str(tmp_path_factory.mktemp("programs"))
+
+
+@pytest.fixture
+def untiled(monkeypatch):
+    """Whatever the caches of this machine, each nest is a kernel, and what it stores is whole."""
+    monkeypatch.setattr(machine, "cache_bytes", lambda: 0)
 
 
 @pytest.fixture(params=ALL)

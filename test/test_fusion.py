@@ -8,6 +8,8 @@ from schedules import Scheduling, applications, check_schedule, loops, watched
 import arrayctx
 from arrayctx.schedule.memory import total_bytes
 
+pytestmark = pytest.mark.usefixtures("untiled")
+
 N = 400
 FIELD = 8 * N * N
 

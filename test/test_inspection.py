@@ -9,6 +9,8 @@ from helpers import LAZY, assert_same, random
 
 import arrayctx
 
+pytestmark = pytest.mark.usefixtures("untiled")
+
 N = 100_000
 
 

@@ -11,6 +11,8 @@ from workloads import heat3d
 
 import arrayctx
 
+pytestmark = pytest.mark.usefixtures("untiled")
+
 N = 200_000
 FIELD = 8 * N
 

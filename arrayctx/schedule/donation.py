@@ -12,7 +12,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, Load, Op, load, subexpressions
@@ -21,7 +20,6 @@ from arrayctx.schedule.tiles import Tiles
 from arrayctx.schedule.tiling import Work
 
 NestOrCall = Nest | Invocation
-AnyStep = TypeVar("AnyStep", bound=NestOrCall)
 
 
 def donate_buffers(
@@ -70,14 +68,12 @@ def _may_overwrite(step: Work, source: Buffer, target: Buffer) -> bool:
         read == written and not is_in_place_safe(step.nests[read], source, target)
     ):
         return False
-    return step.with_nests(
-        [with_buffers_replaced(x, {target: source}) for x in step.nests]
-    ).is_sound
+    return step.with_nests([_on_other_buffers(x, {target: source}) for x in step.nests]).is_sound
 
 
 def _replaced(step: Work, reused: dict[Buffer, Buffer]) -> Work:
     if isinstance(step, Tiles):
-        return step.with_nests([with_buffers_replaced(each, reused) for each in step.nests])
+        return step.with_nests([_on_other_buffers(each, reused) for each in step.nests])
     return with_buffers_replaced(step, reused)
 
 
@@ -95,15 +91,19 @@ def _is_indirect(address: Expr) -> bool:
     return any(isinstance(expr.op, Load) and expr.loops for expr in subexpressions([address]))
 
 
-def with_buffers_replaced(step: AnyStep, reused: dict[Buffer, Buffer]) -> AnyStep:
+def with_buffers_replaced(step: NestOrCall, reused: dict[Buffer, Buffer]) -> NestOrCall:
     """*step* on other buffers. It may then read what it overwrites."""
+    if isinstance(step, Nest):
+        return _on_other_buffers(step, reused)
+    operands, results = (
+        tuple(reused.get(b, b) for b in each) for each in (step.operands, step.results)
+    )
+    return replace(step, operands=operands, results=results)
+
+
+def _on_other_buffers(step: Nest, reused: dict[Buffer, Buffer]) -> Nest:
     if reused.keys().isdisjoint(step.buffers):
         return step
-    if isinstance(step, Invocation):
-        operands, results = (
-            tuple(reused.get(b, b) for b in each) for each in (step.operands, step.results)
-        )
-        return replace(step, operands=operands, results=results)
     body = list(step.assignments)
     if len(body) > 1 and any(reused.get(each) in step.buffers for each in step.written):
         # Compute every value before overwriting anything.

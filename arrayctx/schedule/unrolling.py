@@ -24,6 +24,8 @@ from arrayctx.schedule.tiling import is_worth_a_tile
 #: The most nodes that the trips may have together. Longer bodies have enough to do for each entry.
 MAX_NODES = 200
 MAX_TRIPS = 4
+#: The carries must be this many times as large as for other tiles, or a shared cache holds them.
+LARGE = 16
 #: Trips are done together if that leaves no more than this share of their traffic.
 MAX_TRAFFIC = 0.55
 
@@ -34,7 +36,7 @@ def trips_at_once(step: Invocation, options: ScheduleOptions) -> int:
     assert isinstance(op, Loop)
     if op.flag is not None or op.reverse or len(step.results) > op.carries:
         return 1
-    if not is_worth_a_tile(sum(each.nbytes for each in step.results) // 4, options):
+    if not is_worth_a_tile(sum(each.nbytes for each in step.results) // LARGE, options):
         return 1
     if any(each.op.has_several_results for each in op.body.nodes):
         return 1

@@ -118,8 +118,9 @@ class NativeTarget(Target[Memory]):
             graph = grouped(graph)
 
         def key() -> object:
-            settings = options.donated, options.memory_limit, self._fast_math, machine.host_cores()
-            return digest(graph, inputs), settings, runtime.compiler.identity()
+            settings = options.donated, options.memory_limit, self._fast_math
+            host = machine.host_cores(), machine.cache_bytes()
+            return digest(graph, inputs), settings, host, runtime.compiler.identity()
 
         def make() -> tuple[Blueprint[Label], bytes]:
             from arrayctx.targets.native.builder import build  # A cached program needs none of it.

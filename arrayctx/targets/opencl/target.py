@@ -26,6 +26,7 @@ from arrayctx.schedule.regions import LoopSchedule
 from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
 from arrayctx.targets.blueprint import Blueprint, callees
 from arrayctx.targets.expansion import Expansion
+from arrayctx.targets.native import machine
 from arrayctx.targets.opencl.builder import builder_for
 from arrayctx.targets.opencl.devices import has_float64, limits_of, vector_bytes_of
 from arrayctx.targets.opencl.executable import OpenCLExecutable
@@ -70,7 +71,11 @@ class OpenCLTarget(Target[Memory | None]):
         else:
             vector_bytes = vector_bytes_of(device)
             self._arrange = CPUSchedule(device.max_compute_units, any_size, vector_bytes)
-            self._options = replace(self._options, stages_operands=not any_size)
+            if not any_size:
+                cores, cache = device.max_compute_units, machine.cache_bytes()
+                self._options = replace(
+                    self._options, stages_operands=True, cache_bytes=cache, cores=cores
+                )
 
     @property
     def sums_by_rows(self) -> bool:
