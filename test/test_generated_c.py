@@ -164,7 +164,9 @@ def test_gcc_vectorises_choices_and_functions_with_an_operand_from_outside_the_l
     report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     vectorised = set(map(int, re.findall(r"program.c:(\d+):.*loop vectorized", report.stderr)))
     loops = {
-        k for k, line in enumerate(source.splitlines(), 1) if re.match(r" +FOR_LANES\(i", line)
+        k
+        for k, line in enumerate(source.splitlines(), 1)
+        if re.match(r" +FOR_(LANES|VECTORS)\(i\d", line)
     }
     assert len(loops) >= len(sources)
     assert loops <= vectorised
