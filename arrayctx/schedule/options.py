@@ -17,6 +17,8 @@ class ScheduleOptions:
     has_float64: bool = True
     #: Whether the loops of an einsum compute each number that meets a row only once.
     stages_operands: bool = False
+    #: Whether one trip of a loop computes all the entries along a short last axis.
+    unstacks_components: bool = False
     #: The most arrays and numbers that one kernel takes.
     max_arguments: int = 112
     #: The most scalar operations in one kernel. Compile time grows faster than their number.

@@ -28,6 +28,7 @@ from arrayctx.schedule.in_place import overwritten_inputs, prepare_updates
 from arrayctx.schedule.memory import order_for_low_peak
 from arrayctx.schedule.nests import nest_of
 from arrayctx.schedule.options import ScheduleOptions
+from arrayctx.schedule.planes import in_planes
 from arrayctx.schedule.reasons import Reason
 from arrayctx.schedule.storage import Buffers, storage_of, with_stored_operands
 from arrayctx.schedule.tiles import Tiles
@@ -73,6 +74,9 @@ def in_order(region: Region, options: ScheduleOptions) -> Ordered:
             nests, results = [_in_rows(each, places) for each in nests], results[: -len(rows)]
         nests = order_for_low_peak(nests, {*fixed, *results})
         nests, results = elide_copies(nests, fixed, donated, results)
+        if options.unstacks_components:
+            nests, planar = in_planes(nests, {*fixed, *results})
+            buffers.update({x: planar[at] for x, at in buffers.items() if at in planar})
         return tile(nests, {*fixed, *results}, options, plan_body), results, buffers
 
     is_small = operations <= ALWAYS_TUNED

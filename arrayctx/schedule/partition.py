@@ -18,19 +18,25 @@ from typing import NamedTuple
 from arrayctx.core.shapes import Shape
 from arrayctx.graph import (
     Concatenate,
+    Einsum,
     Gather,
     Node,
+    Pointwise,
+    Reduce,
     Reshape,
     Roll,
+    Update,
 )
 from arrayctx.graph.inference import paired_axes
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.index import Index
 from arrayctx.schedule.expand import parts_of
-from arrayctx.schedule.options import ScheduleOptions
+from arrayctx.schedule.options import LARGE_NEST, ScheduleOptions
 
 #: The most boxes that unstacking makes of one array.
 MAX_UNSTACKED = 16
+#: A last axis up to this length holds the components of a vector or a tensor.
+MAX_COMPONENTS = 4
 
 
 class Box(NamedTuple):
@@ -81,9 +87,29 @@ class Partitioner:
     def _stacked_axes(self, node: Node) -> set[int]:
         """The axes along which parts were joined, in *node* or on the way to it."""
         found = {node.op.axis} if isinstance(node.op, Concatenate) else set()
+        if self._options.unstacks_components:
+            found |= _mixed_components(node)
         if node.op.must_be_stored or isinstance(node.op, Reshape | Gather):
             return found
         for position, x in enumerate(node.inputs):
             if stacked := self._stacked.get(x):
                 found.update(k for source, k in paired_axes(node)(position) if source in stacked)
         return found
+
+
+def _mixed_components(node: Node) -> set[int]:
+    """The short last axes of a large *node*, unless one flat loop can compute it.
+
+    A loop along such an axis would leave vectors nearly empty.
+    """
+    short = itertools.takewhile(lambda k: node.shape[k] <= MAX_COMPONENTS, range(node.ndim)[::-1])
+    axes = set(short)
+    if not axes or node.op.must_be_stored or node.size < LARGE_NEST:
+        return set()
+    if isinstance(node.op, Pointwise):
+        is_flat = all(x.shape == node.shape or x.size == 1 for x in node.inputs)
+    elif isinstance(node.op, Roll):
+        is_flat = node.op.axis not in axes
+    else:
+        is_flat = not isinstance(node.op, Gather | Einsum | Reduce | Update)
+    return set() if is_flat else axes

@@ -1,0 +1,67 @@
+"""Stores a temporary's short last axes first, as a structure of arrays, if its loops allow that.
+
+A loop that names each component, and runs along the other axes, then reads whole vectors::
+
+    for i: v[i, 0] = x[i]; v[i, 1] = y[i]
+    # becomes
+    for i: v[0, i] = x[i]; v[1, i] = y[i]
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Buffer, Expr, Load, Lookup, load, subexpressions
+from arrayctx.loopir.kernel import Invocation, Nest
+from arrayctx.schedule.options import LARGE_NEST
+from arrayctx.schedule.partition import MAX_UNSTACKED
+
+
+def in_planes(
+    steps: Sequence[Nest | Invocation], external: Collection[Buffer]
+) -> tuple[list[Nest | Invocation], dict[Buffer, Buffer]]:
+    """*steps* with such temporaries, and the buffer that stands in place of each."""
+    whole = {x for step in steps if isinstance(step, Invocation) for x in step.buffers}
+    entries: defaultdict[Buffer, set[Expr]] = defaultdict(set)
+    for step in steps:
+        if isinstance(step, Nest) and any(map(_has_components, step.buffers)):
+            for expr in step.subexpressions:
+                if isinstance(expr.op, Load) and _has_components(expr.op.buffer):
+                    entries[expr.op.buffer].add(expr)
+    moved: dict[Expr, Expr] = {}
+    planar = {}
+    for buffer, own in entries.items():
+        if buffer not in external and buffer not in whole and (axes := _named_axes(buffer, own)):
+            shape = buffer.shape or ()
+            planar[buffer] = new = replace(buffer, shape=(*shape[-axes:], *shape[:-axes]))
+            count = math.prod(shape[-axes:])
+            for entry in own:
+                place, plane = ix.divide(entry.args[0], count)
+                moved[entry] = load(new, ix.affine([(plane, buffer.size // count), (place, 1)]))
+    changed = [
+        x.substituted(moved) if isinstance(x, Nest) and planar.keys() & x.buffers else x
+        for x in steps
+    ]
+    return changed, planar
+
+
+def _has_components(buffer: Buffer) -> bool:
+    shape = buffer.shape or ()
+    return buffer.size >= LARGE_NEST and len(shape) > 1 and shape[-1] <= MAX_UNSTACKED
+
+
+def _named_axes(buffer: Buffer, entries: Collection[Expr]) -> int:
+    """How many of the last axes have a fixed index in all *entries*. A gather wants them close."""
+    addresses = [each.args[0] for each in entries]
+    if any(isinstance(each.op, Lookup) for each in subexpressions(addresses)):
+        return 0
+    shape = buffer.shape or ()
+    for axes in range(len(shape) - 1, 0, -1):
+        count = math.prod(shape[-axes:])
+        if 1 < count <= MAX_UNSTACKED and not any(ix.divide(x, count)[1].loops for x in addresses):
+            return axes
+    return 0
