@@ -27,6 +27,13 @@ def test_each_kernel_has_its_shares(name):
     assert pickle.loads(pickle.dumps(profile)) == actx.profile()  # No probe has entered it.
 
 
+def test_the_probes_for_a_gpu_count_what_they_do(lazy_cl):
+    probes = lazy_cl._pipeline.target.probes()
+    probes._is_cpu, probes._vector_bytes, probes._group, probes._items = False, 16, 4, 8
+    assert [run(2) for run in probes.sweeps(48 * 101)] == [48 * 101] * 2
+    assert probes.multiply_add(np.dtype(np.float32))(2) == 8 * 4 * roofline.FLOPS_PER_TRIP
+
+
 def test_a_peak_is_the_best_rate_for_its_size_and_is_measured_once(monkeypatch):
     clock, sizes = SimpleNamespace(now=0.0), []
     monkeypatch.setattr(roofline, "time", SimpleNamespace(perf_counter=lambda: clock.now))
