@@ -260,3 +260,48 @@ def test_sums_along_rows_and_down_columns_get_loops_of_their_own(lazy_loops, n):
 
     plan = check_schedule(lazy_loops, f, random(n, n), random(n))
     assert len(plan.kernels) > 3
+
+
+@pytest.fixture
+def cpu():
+    return arrayctx.create_array_context("lazy-cpu")
+
+
+@pytest.mark.parametrize(("length", "dtype"), [(20_011, "f8"), (70, "f8"), (5_003, "f4")])
+def test_many_calls_of_a_function_are_one_loop_with_the_same_results(cpu, length, dtype):
+    def rates(xp, x, y):
+        first = [xp.exp(k * x / 8) for k in range(1, 8)]
+        return [each + (each + y) ** x for each in first]
+
+    x, y = (each.astype(dtype) for each in random(2, 30, length))
+    plan = check_schedule(cpu, lambda xp, x, y: rates(xp, x, y[:, :1]), x, y)
+    assert [len(applications(plan, f"inline_{name}")) for name in ("exp", "power")] == [1, 1]
+    x, y = cpu.from_numpy((x, y[:, :1]))
+    together, alone = (cpu.compile(lambda x, y, n=n: rates(cpu.np, x, y)[:n])(x, y) for n in (7, 1))
+    assert_same(cpu.to_numpy(together[0]), cpu.to_numpy(alone[0]), rtol=0)
+
+
+def test_a_long_chain_runs_on_several_vectors_and_a_short_one_does_not(cpu):
+    def widths(function):
+        return {each.vectors for each in loops(check_schedule(cpu, function, random(50_001)))}
+
+    assert widths(lambda xp, x: xp.tanh(xp.exp(-x))) == {4}
+    assert widths(lambda xp, x: x * x + 1) == {1}
+
+
+def test_components_are_computed_side_by_side_and_stored_in_planes(cpu, untiled):
+    def precess(xp, m):
+        unit = m / xp.sqrt(xp.sum(m * m, axis=-1, keepdims=True))
+        return xp.cross(unit, xp.roll(unit, 1, 0) + xp.roll(unit, -1, 1))
+
+    plan = check_schedule(cpu, precess, random(120, 130, 3), rtol=1e-9)
+    assert {each.shape for block in plan.blocks for each in block} == {(3, 120, 130)}
+    assert 3 not in {ix.extent(each.variable) for each in loops(plan)}
+
+
+def test_many_streams_into_a_product_are_prefetched(cpu):
+    def lift(xp, matrix, flux, scale):
+        return xp.einsum("ifj,fej->ei", matrix, flux * scale)
+
+    arrays = random(20, 12, 4), random(12, 20_001, 4), random(12, 20_001, 1)
+    assert applications(check_schedule(cpu, lift, *arrays), "prefetch")

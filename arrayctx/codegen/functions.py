@@ -27,7 +27,7 @@ import numpy as np
 from arrayctx.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, SUPPORTED, DType, real_dtype
 from arrayctx.graph.walk import postorder
 from arrayctx.loopir.expr import vector_of
-from arrayctx.loopir.intrinsics import FROM_PARTS, FROM_RANK
+from arrayctx.loopir.intrinsics import FROM_PARTS, FROM_RANK, PREFETCH
 from arrayctx.ops import CAST, FUNCTIONS, WHERE, Function
 
 Dialect: TypeAlias = Literal["c", "opencl"]
@@ -83,6 +83,8 @@ class Snippet(NamedTuple):
 @cache
 def function_snippet(function: Function, operands: tuple[DType, ...], result: DType) -> Snippet:
     """How to apply *function*."""
+    if function is PREFETCH:
+        return Snippet("prefetch", "(__builtin_prefetch(&{}), 0)", result)
     dtype = result if function in (FROM_RANK, FROM_PARTS) else operands[-1]
     if dtype.shape:
         return _call_snippet(Helper(f"vector_{function.name}", dtype), len(operands), result)

@@ -10,6 +10,9 @@ from arrayctx.ops import FUNCTIONS, Function
 ADD_ANY_ORDER = Function("add_any_order", np.add, None, {})
 MULTIPLY_ADD = Function("multiply_add", lambda a, b, c: a * b + c, None, {})
 
+#: Starts to fetch the entry that its argument names, which need not exist. Its value means nothing.
+PREFETCH = Function("prefetch", np.isnan, None, {})
+
 #: An index made safe for a length, by a branch that is seldom taken.
 USUAL_INDEX = Function("usual_index", np.mod, None, {})
 

@@ -104,23 +104,21 @@ class BlockedContraction:
         self._width = length if length <= MAX_WHOLE_ROW else ACCUMULATORS // 4 * self._lanes
 
         # Results along the next loop share the matrices, unless those vary with it.
-        self._block, self._member, self._members = 1, ix.fixed(0), None
+        self.block, self._member, self.members = 1, ix.fixed(0), None
         if outer and not any(outer[-1] in each.matrix.loops for each in products):
             fitting = [n for n in (4, 8, 16, 32) if n * _staged_bytes(products) <= MAX_STAGED_BYTES]
             # Each member is one more row to write at a time, which only a long sum repays.
             terms = sum(ix.iterations(each.loops) for each in products)
             fitting = [n for n in fitting if n <= max(terms // 2, 8)]
-            self._block = (
+            self.block = (
                 max(fitting, default=1) if self._width < length else min(fitting, default=1)
             )
-        if self._block > 1:
+        if self.block > 1:
             across, count = outer[-1], ix.extent(outer[-1])
-            self._block = min(self._block, -(-count // 4) * 4)
-            outer[-1] = ix.loop("block", 0, -(-count // self._block))
-            first = ix.affine([(outer[-1], self._block)])
-            self._members = For(
-                across, first, ix.clamp(ix.shifted(first, self._block), 0, count), ()
-            )
+            self.block = min(self.block, -(-count // 4) * 4)
+            outer[-1] = ix.loop("block", 0, -(-count // self.block))
+            first = ix.affine([(outer[-1], self.block)])
+            self.members = For(across, first, ix.clamp(ix.shifted(first, self.block), 0, count), ())
             self._member = ix.affine([(across, 1), (first, -1)])
         self.outer: Index = tuple(outer)
         #: The loop over the tiles of a row, inside the outer ones.
@@ -145,14 +143,14 @@ class BlockedContraction:
         totals: dict[Expr, Expr] = {}
         for (loops, matrix), products in by_matrix.items():
             numbers = tuple(each.number for each in products)
-            rows = len(numbers) * self._block
+            rows = len(numbers) * self.block
             staged = Buffer(max(rows * ix.iterations(loops), 2), self._dtype, "private")
             stage = stages.setdefault((loops, numbers), _Stage(loops, numbers, staged))
             sums = Buffer(rows * width, self._dtype, "private")
             multiply += self._multiply(matrix, stage, sums, start)
             for k, each in enumerate(products):
                 place = [(self._member, width), (self._row, 1), (start, -1)]
-                totals[each.fold] = load(sums, ix.affine(place, k * self._block * width))
+                totals[each.fold] = load(sums, ix.affine(place, k * self.block * width))
 
         values = ix.substitute([each.value for each in self._nest.assignments], totals)
         rest = tuple(
@@ -180,19 +178,19 @@ class BlockedContraction:
         return product._replace(matrix=self._copies[loops, product.matrix])
 
     def _for_members(self, body: Sequence[Statement]) -> Sequence[Statement]:
-        return [replace(self._members, body=tuple(body))] if self._members else body
+        return [replace(self.members, body=tuple(body))] if self.members else body
 
     def _stage(self, stages: Sequence[_Stage]) -> Sequence[Statement]:
         """Numbers with the same loops are computed together, since they often share work."""
         assignments: dict[Index, list[Assign]] = {}
         for stage in stages:
             for k, number in enumerate(stage.numbers):
-                entry = _staged(stage, ix.shifted(self._member, k * self._block))
+                entry = _staged(stage, ix.shifted(self._member, k * self.block))
                 assignments.setdefault(stage.loops, []).append(Assign(entry, number))
         return self._for_members([s for each in assignments.items() for s in self._nested(*each)])
 
     def _multiply(self, matrix: Expr, stage: _Stage, sums: Buffer, start: Expr) -> list[Statement]:
-        lanes, width, rows = self._lanes, self._width, len(stage.numbers) * self._block
+        lanes, width, rows = self._lanes, self._width, len(stage.numbers) * self.block
         vector = vector_of(self._dtype, lanes)
         offsets = [min(at, width - lanes) for at in range(0, width, lanes)]
         columns = {
@@ -200,7 +198,7 @@ class BlockedContraction:
         }
         columns = {at: Expr(each.op, each.args, vector) for at, each in columns.items()}
         body: list[Statement] = []
-        if self._block > 4:
+        if self.block > 4:
             columns, body = self._packed(columns, stage.loops)
 
         height = 2 if ACCUMULATORS // 4 < len(offsets) <= ACCUMULATORS // 2 else 4

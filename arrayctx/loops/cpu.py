@@ -6,6 +6,7 @@ so that the compiler vectorises it.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -27,10 +28,12 @@ from arrayctx.loopir.kernel import (
 )
 from arrayctx.loops import seams
 from arrayctx.loops.accumulators import with_vector_accumulators
+from arrayctx.loops.batched_math import with_batched_math
 from arrayctx.loops.contractions import BlockedContraction, products_of
 from arrayctx.loops.grid import in_order
 from arrayctx.loops.integers import with_vector_integers
-from arrayctx.loops.interleaving import interleaved_lanes
+from arrayctx.loops.interleaving import interleaved
+from arrayctx.loops.prefetching import prefetches
 from arrayctx.loops.scans import Scan
 from arrayctx.loops.scatters import Scatter
 from arrayctx.loops.segments import Segments
@@ -293,6 +296,8 @@ class _Team:
             self.innermost,
             lambda inside: self._loop(blocked.tile, inside, blocked.tile is shared),
         )
+        if self.whole_vector_bytes and (members := blocked.members):
+            body[:0] = prefetches(nest, members.variable, members.start, blocked.block)
         return [*blocked.prologue, *self._nested(blocked.outer, body, shared)]
 
     def folds(self, nest: Nest, share_folds: bool = False) -> Sequence[Statement]:
@@ -389,9 +394,13 @@ class _Team:
             if is_edge or (not self.splits and has_irregular_index(variable, body)):
                 return [replace(self._loop(variable, body, shared), scalar=True)]
             if lanes := overlapping_lanes(variable, body, self.whole_vector_bytes):
-                trips = interleaved_lanes(variable, body, lanes) if self.vector_bytes else lanes
-                loop = self._loop(variable, body, shared, trips)
-                loop = replace(loop, lanes=trips, vectors=trips // lanes)
+                in_lanes = functools.partial(self._loop, variable, body, shared)
+                loop = replace(in_lanes(lanes), lanes=lanes)
+                if self.vector_bytes:
+                    if batched := with_batched_math(variable, body, lanes, in_lanes):
+                        return [batched]
+                    wide = interleaved(loop, ix.extent(variable))
+                    loop = replace(in_lanes(wide.lanes), lanes=wide.lanes, vectors=wide.vectors)
                 return with_indices_ahead(loop, self.whole_vector_bytes)
         return self.innermost(self._loop(variable, body, shared))
 

@@ -7,12 +7,11 @@ vectors that go through each operation together fill those waits.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 from arrayctx.graph import Pointwise
-from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr, subexpressions
-from arrayctx.loopir.kernel import Statement, expressions
+from arrayctx.loopir.kernel import For, expressions
 
 #: A shorter chain, in additions, overlaps with those of the next trips.
 LONG_CHAIN = 20
@@ -22,17 +21,18 @@ BUSY = 8
 MAX_WASTE = 0.15
 
 
-def interleaved_lanes(variable: Expr, body: Sequence[Statement], lanes: int) -> int:
-    """How many trips of an innermost loop to do at once, if *lanes* of them fill a vector."""
+def interleaved(loop: For, trips: int) -> For:
+    """An innermost *loop* with lanes, of so many *trips*, on as many vectors as suit it."""
+    variable, body, lanes = loop.variable, loop.body, loop.lanes
     chains: dict[Expr, int] = {}
     work = 0
     for expr in subexpressions(expressions(body)):
         op = expr.op
         cost = op.function.cost if isinstance(op, Pointwise) and variable in expr.loops else 0
         chains[expr], work = cost + max((chains[x] for x in expr.args), default=0), work + cost
-    chain, trips = max(chains.values()), ix.extent(variable)
+    chain = max(chains.values())
     for factor in (4, 2) if chain >= LONG_CHAIN else ():
         wide = factor * lanes
         if factor * work <= BUSY * chain and wide <= trips and -trips % wide <= MAX_WASTE * trips:
-            return wide
-    return lanes
+            return replace(loop, lanes=wide, vectors=factor)
+    return loop

@@ -15,13 +15,12 @@ from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Below, Buffer, Clamp, Expr, Load, Op, Quotient, Remainder, load
 from arrayctx.loopir.kernel import For, Kernel, Nest, Statement, substitute
 from arrayctx.loops.transforms import whole_loop
+from arrayctx.schedule.options import CACHE_LINE
 from arrayctx.schedule.rows import Span, Stage
 from arrayctx.schedule.tiles import ROLLING_RUN, Tiles
 
 #: A worker whose rows roll has so many of them for each row of halo, if the cores allow.
 ROWS_PER_HALO_ROW = 32
-#: The rows of a private array start at multiples of this many bytes.
-CACHE_LINE = 64
 
 #: Gives the kernels, of one worker each, for a nest.
 Arranger = Callable[[Nest], Sequence[Kernel]]

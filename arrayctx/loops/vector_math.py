@@ -22,7 +22,7 @@ TILE = 128
 MAX_LEVELS = 6
 #: The most private memory for one loop's arrays.
 MAX_BYTES = 1 << 18
-_UNBOUNDED = 1 << 48
+UNBOUNDED = 1 << 48
 
 
 def with_vector_math(loop: For, vector_bytes: int) -> Sequence[Statement]:
@@ -30,7 +30,7 @@ def with_vector_math(loop: For, vector_bytes: int) -> Sequence[Statement]:
     levels = _levels(loop)
     if not levels or len(levels) > MAX_LEVELS:
         return [loop]
-    tile = ix.loop("tile_of_calls", 0, _UNBOUNDED)
+    tile = ix.loop("tile_of_calls", 0, UNBOUNDED)
     first = ix.affine([(loop.start, 1), (tile, TILE)])
     count = ix.clamp(ix.affine([(loop.stop, 1), (first, -1)]), 0, TILE, always=True)
     stop, lane = ix.affine([(first, 1), (count, 1)]), ix.affine([(loop.variable, 1), (first, -1)])
@@ -51,7 +51,7 @@ def with_vector_math(loop: For, vector_bytes: int) -> Sequence[Statement]:
         ]
         kept = {
             x: load(array_for(x), lane)
-            for x in _needed_again(loop.variable, arguments, later, {*known, *calls})
+            for x in needed_again(loop.variable, arguments, later, {*known, *calls})
         }
         staged = {each: [array_for(arg) for arg in each.args] for each in calls}
         fill = [
@@ -64,7 +64,7 @@ def with_vector_math(loop: For, vector_bytes: int) -> Sequence[Statement]:
     if sum(each.nbytes for each in arrays) > MAX_BYTES:
         return [loop]
     body.append(For(loop.variable, first, stop, substitute(loop.body, known)))
-    tiles = _rounded_up(ix.affine([(loop.stop, 1), (loop.start, -1)]), TILE)
+    tiles = rounded_up(ix.affine([(loop.stop, 1), (loop.start, -1)]), TILE)
     return [For(tile, ix.fixed(0), tiles, tuple(body))]
 
 
@@ -87,7 +87,7 @@ def _levels(loop: For) -> list[list[Expr]]:
     return levels
 
 
-def _needed_again(
+def needed_again(
     variable: Expr, now: list[Expr], later: list[Expr], known: Collection[Expr]
 ) -> list[Expr]:
     """The outermost values that are computed for *now* and wanted for *later* too."""
@@ -107,7 +107,7 @@ def _vector_calls(
     clear, apply = [], []
     for dtype in dict.fromkeys(each.dtype for each in staged):
         lanes = vector_bytes // dtype.itemsize
-        vector, vectors = vector_of(dtype, lanes), _rounded_up(count, lanes)
+        vector, vectors = vector_of(dtype, lanes), rounded_up(count, lanes)
         counter = ix.loop("vector", 0, TILE // lanes)
         at, last = ix.affine([(counter, lanes)]), ix.affine([(vectors, lanes)], -lanes)
         own = {each: arrays for each, arrays in staged.items() if each.dtype == dtype}
@@ -124,7 +124,7 @@ def _vector_calls(
     return clear, apply
 
 
-def _rounded_up(x: Expr, divisor: int) -> Expr:
+def rounded_up(x: Expr, divisor: int) -> Expr:
     """``ceil(max(x, 0) / divisor)``, in a form that does not depend on the range of *x*."""
-    positive = ix.clamp(x, 0, _UNBOUNDED, always=bool(x.loops))
+    positive = ix.clamp(x, 0, UNBOUNDED, always=bool(x.loops))
     return ix.divide(ix.shifted(positive, divisor - 1), divisor)[0]

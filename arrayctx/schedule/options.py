@@ -5,6 +5,7 @@ from dataclasses import dataclass
 #: How many arguments a kernel may take beyond those that fusion may give it.
 SPARE_ARGUMENTS = 8
 LARGE_NEST = 1 << 15
+CACHE_LINE = 64
 #: A few arrays with this many entries fill a core's own caches.
 UNCACHED_SIZE = 1 << 18
 

@@ -1,0 +1,102 @@
+"""One tight loop for the many calls that a loop makes of one function, as for reaction rates.
+
+Inlined side by side, the calls would fight for registers, and each would be compiled anew::
+
+    for i: y[i] = exp(a * x[i]) + exp(b * x[i]) + ...
+    # becomes, for each tile
+    for i: t[0, i] = a * x[i]; t[1, i] = b * x[i]; ...
+    for k: t[k] = exp(t[k])
+    for i: y[i] = t[0, i] + t[1, i] + ...
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from arrayctx.graph import Pointwise
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Buffer, Expr, load, subexpressions
+from arrayctx.loopir.intrinsics import INLINE
+from arrayctx.loopir.kernel import Assign, For, Statement, expressions, substitute
+from arrayctx.loops.interleaving import interleaved
+from arrayctx.loops.transforms import whole_loop
+from arrayctx.loops.vector_math import UNBOUNDED, needed_again, rounded_up
+
+#: Fewer calls stay where they are.
+MIN_CALLS = 6
+#: The arguments of a tile's calls take about so many bytes. It has a power of two of trips.
+TILE_BYTES, TILE_TRIPS = 1 << 14, range(16, 129)
+
+_FUNCTIONS = frozenset(INLINE.values())
+
+
+def with_batched_math(
+    variable: Expr, body: Sequence[Statement], lanes: int, loop_in: Callable[[int], For]
+) -> For | None:
+    """A loop whose trips may be repeated, in tiles. None if it has too few calls or trips.
+
+    ``loop_in(n)`` gives the loop, of which each worker has no trips or at least *n*.
+    """
+    levels = _levels(variable, body)
+    nbytes = sum(x.dtype.itemsize for level in levels for calls in level for x in calls)
+    room = min(max(TILE_BYTES // max(nbytes, 1), TILE_TRIPS[0]), TILE_TRIPS[-1])
+    trips = 1 << (min(room, ix.extent(variable) // 4 or 1).bit_length() - 1)
+    if not levels or trips not in TILE_TRIPS or trips < lanes:
+        return None
+    loop, tile = loop_in(trips), ix.loop("tile_of_calls", 0, UNBOUNDED)
+    length = ix.affine([(loop.stop, 1), (loop.start, -1)])
+    beyond = ix.clamp(ix.affine([(length, 1), (tile, -trips)], -trips), 0, UNBOUNDED)
+    first = ix.affine([(loop.stop, 1), (beyond, -1)], -trips)
+    lane = ix.affine([(variable, 1), (first, -1)])
+
+    def over_tile(statements: Sequence[Statement]) -> For:
+        own = For(variable, first, ix.shifted(first, trips), substitute(statements, known))
+        return interleaved(replace(own, lanes=lanes), trips)
+
+    known: dict[Expr, Expr] = {}
+    steps: list[For] = []
+    for position, level in enumerate(levels):
+        now = [x for calls in level for x in calls]
+        later = [x for each in levels[position + 1 :] for calls in each for x in calls]
+        again = needed_again(
+            variable,
+            [arg for x in now for arg in x.args],
+            [*(arg for x in later for arg in x.args), *expressions(body)],
+            {*known, *now},
+        )
+        found = {x: load(Buffer(trips, x.dtype, "private"), lane) for x in again}
+        fill, apply = [Assign(entry, x) for x, entry in found.items()], []
+        for calls in level:
+            count, like = len(calls) * trips, calls[0]
+            arrays, at = (
+                [Buffer(count, x.dtype, "private") for x in like.args],
+                ix.loop("k", 0, count),
+            )
+            for k, each in enumerate(calls):
+                entries = [load(array, ix.shifted(lane, k * trips)) for array in arrays]
+                fill += map(Assign, entries, each.args)
+                found[each] = entries[0]
+            operands = [load(array, at) for array in arrays]
+            call = Assign(operands[0], Expr(like.op, operands, like.dtype))
+            apply.append(interleaved(replace(whole_loop(at, [call]), lanes=lanes), trips))
+        steps += [over_tile(fill), *apply]
+        known |= found
+    return For(tile, ix.fixed(0), rounded_up(length, trips), (*steps, over_tile(body)))
+
+
+def _levels(variable: Expr, body: Sequence[Statement]) -> list[list[list[Expr]]]:
+    """The calls by function, in levels that each need only the levels before."""
+    depths: dict[Expr, int] = {}
+    alike: dict[tuple[int, Pointwise, str], list[Expr]] = {}
+    for expr in subexpressions(expressions(body)):
+        depths[expr] = depth = max((depths[arg] for arg in expr.args), default=0)
+        op = expr.op
+        if isinstance(op, Pointwise) and op.function in _FUNCTIONS and variable in expr.loops:
+            depths[expr] += 1
+            alike.setdefault((depth, op, expr.dtype.str), []).append(expr)
+    levels: dict[int, list[list[Expr]]] = {}
+    for (depth, *_), calls in alike.items():
+        if len(calls) >= MIN_CALLS and calls[0].dtype.kind == "f":
+            levels.setdefault(depth, []).append(calls)
+    return [levels[depth] for depth in sorted(levels)]
