@@ -44,6 +44,12 @@ def test_a_product_that_memory_limits_stays_fused(cpu, shapes):
     assert "BLAS" not in str(plan)
 
 
+def test_a_smaller_product_goes_to_blas_if_its_sums_cross_rows(cpu):
+    a = random(1000, 40)
+    assert "BLAS" in str(check(cpu, lambda xp, a: a.T @ a[:, :20], a))
+    assert "BLAS" not in str(check(cpu, lambda xp, a: a @ a[:20].T, a.T.copy()))
+
+
 def test_it_has_derivatives_and_runs_in_loops(cpu):
     a, x = random(170, 170) / 170, random(170, 170, seed=1)
 

@@ -17,10 +17,8 @@ MIN_WORK, MIN_COMPLEX_WORK = 1 << 22, 1 << 17
 MIN_TERMS, MIN_COMPLEX_TERMS = 96, 16
 #: Up to so many results for each row of a matrix, a kernel keeps them in registers.
 FEW_COLUMNS = 16
-#: Shorter sums pay as well if the result has so many rows and columns, which a kernel cuts up.
-MIN_WIDE_TERMS, MIN_WIDE = 32, 65
-#: The least multiplications if a kernel would have to sum across the rows of its first operand.
-MIN_STRIDED_WORK = 1 << 19
+#: Less pays if a kernel would have to sum across the rows of its first operand.
+MIN_STRIDED_WORK, MIN_STRIDED_TERMS = 1 << 19, 32
 
 
 @RULES.rule(Einsum)
@@ -42,11 +40,13 @@ def large_product(node: Node) -> Node | None:
     if node.dtype.kind == "c":
         pays = work >= MIN_COMPLEX_WORK and terms >= MIN_COMPLEX_TERMS and rows * columns > 1
     else:
-        along_rows = _is_contiguous(node.inputs[0], left, summed)
-        is_thin = columns <= FEW_COLUMNS < rows and along_rows
-        is_long = terms >= MIN_TERMS and min(rows, columns) > 1 and not is_thin
-        is_wide = terms >= MIN_WIDE_TERMS and min(rows, columns) >= MIN_WIDE
-        pays = (is_long or is_wide) and work >= (MIN_WORK if along_rows else MIN_STRIDED_WORK)
+        is_strided = not _is_contiguous(node.inputs[0], left, summed)
+        is_long = terms >= (
+            MIN_STRIDED_TERMS if is_strided and rows > columns > FEW_COLUMNS else MIN_TERMS
+        )
+        is_thin = columns <= FEW_COLUMNS < rows and not is_strided
+        is_large = work >= (MIN_STRIDED_WORK if is_strided else MIN_WORK)
+        pays = is_large and is_long and min(rows, columns) > 1 and not is_thin
     if not pays:
         return None
     from arrayctx.library.products import as_call
