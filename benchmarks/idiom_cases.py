@@ -36,6 +36,10 @@ ARRAYS = {
     "wide": lambda rng: rng.random((8, 60_000)),
     "blocks": lambda rng: rng.random((500, 16, 16)) + 16 * np.eye(16),
     "slabs": lambda rng: rng.random((40, 64, 64)),
+    "square": lambda rng: rng.random((1024, 1024)),
+    "cube": lambda rng: rng.random((64, 64, 128), np.float32),
+    "fields": lambda rng: rng.random((12, 10, 50, 6, 20)),
+    "photo": lambda rng: rng.integers(0, 256, (1200, 1600), np.uint8),
     "few": lambda rng: rng.random((8, 10_000), np.float32),
     "many": lambda rng: rng.random((10_000, 1000), np.float32),
 }
@@ -566,4 +570,164 @@ c = a.copy(); c[mask] = b[mask]; c
 c = a.copy(); np.fill_diagonal(c, 0); c
 c = image.copy(); c[..., 1] = 0; c
 c = np.zeros((500_000, 4)); c[np.arange(500_000), n % 4] = 1; c
+square.T.copy()
+square + square.T
+square.sum(axis=0)
+square[:, ::64].sum(axis=0) + square[::-1].sum(axis=1)[:16]
+np.cumsum(square, axis=0)
+np.sort(square, axis=0)
+np.fft.fft2(square)
+square[:, :64] @ square[:64]
+square[:64].T @ square[:64]
+np.roll(square, 3) - square
+np.rot90(square) * square
+cube.T.copy()
+cube.swapaxes(1, 2) * 2
+cube.max(axis=1)
+cube.argmin(axis=2)
+cube.argmin(axis=0)
+cube.std(axis=(0, 2))
+np.cumsum(cube, axis=2)
+np.einsum("ijk,ijl->kl", cube, cube)
+np.einsum("ijk,ljk->il", cube, cube)
+np.einsum("ijk,ilk->ijl", cube, cube)
+np.einsum("ijk,ijk->j", cube, cube)
+cube[::2, ::2, ::2] + cube[1::2, 1::2, 1::2]
+cube.reshape(-1, 128, order="F") + 1
+fields.transpose(4, 2, 0, 3, 1).copy()
+fields.sum(axis=(1, 3))
+fields.max(axis=(0, 2, 4))
+fields.mean(axis=2)
+fields.argmax(axis=3)
+fields.argmax(axis=4)
+fields[:, 1:, ::2, :-1] * 2
+np.roll(fields, 1, 3)
+np.flip(fields, (1, 3)) + fields
+np.pad(fields, 1)
+np.einsum("abcde,fd->abcfe", fields, a[:6, :6])
+np.einsum("abcde,abcdf->ef", fields, fields)
+np.einsum("abcde,cf->abfde", fields, a[:50, :50])
+photo.T.copy()
+photo[::2, ::2].copy()
+photo[:, ::-1].copy()
+photo.max(axis=0)
+photo.argmax(axis=1)
+photo.argmax(axis=0)
+photo.mean()
+photo // 3
+photo > 100
+np.count_nonzero(photo > 100)
+(photo > 100).sum(axis=0)
+np.maximum(photo[1:], photo[:-1])
+np.clip(photo * 1.2, 0, 255).astype(np.uint8)
+np.roll(photo, 1)
+np.pad(photo, 1, "edge")
+np.repeat(photo, 3, axis=1)
+np.stack([photo, photo, photo], -1)
+np.histogram(photo, 256, (0, 256))[0]
+np.cumsum(photo, axis=1)
+np.sort(photo, axis=1)
+np.median(photo)
+photo.reshape(300, 4, 400, 4).max(axis=(1, 3))
+np.concatenate([a, b]).reshape(-1, 70, order="F").astype(np.int32)
+np.concatenate([a.ravel(), x, v])
+np.concatenate([a, b], axis=1).ravel() * 2
+np.concatenate([a[:, -1:], a, a[:, :1]], axis=1).sum(axis=0)
+np.tile(x, 3)
+np.repeat(x[:250_000], 2) * y
+np.repeat(x[:100_000], 5) * y
+np.tile(v[:100], 5000) + y
+p.T.ravel() * 2
+cells[..., :4].ravel() + 1
+a.T.ravel() - b.ravel()
+(a[1:].T.ravel() * b[:-1].ravel()).sum()
+np.tile(v[:7], 100_000)
+np.repeat(x[:100_000], 7)
+np.repeat(x[:100_000], np.arange(100_000) % 5)
+np.kron(a[:100, :100], np.ones((8, 8)))
+np.diag(a) * a
+np.triu(a, 1).sum()
+np.where(np.eye(700, dtype=bool), 0, 1 / a)
+np.stack(np.meshgrid(v, w), -1)
+np.indices((700, 700)).sum(axis=0) * a
+np.add.outer(v, w).max()
+np.subtract.outer(x[:2000], y[:500]).argmin(axis=0)
+np.logaddexp.reduce(a, axis=0)
+np.bitwise_xor.reduce(n)
+np.bitwise_or.reduce(counts, axis=1)
+np.logical_and.accumulate(mask, axis=1)
+np.fmax.accumulate(x)
+np.maximum.reduceat(x, np.arange(0, 500_000, 50))
+np.add.reduceat(x, np.cumsum(n[:10_000] % 40 + 1))
+np.add.reduceat(a, np.arange(0, 700, 7), axis=1)
+np.cumsum(z, axis=0)
+np.cumprod(np.exp(1j * x))
+np.cumsum(x[::-1])[::-1] * 1
+np.nancumsum(a, axis=1)
+np.prod(z / abs(z), axis=1)
+np.max(abs(z), axis=0)
+z.real.copy()
+z.T @ z[:, :4]
+z.T.copy()
+np.einsum("nij,nj->ni", spinors, spinors[:, 0])
+np.linalg.inv(spinors)
+np.linalg.norm(spinors, axis=(1, 2))
+np.polyval(zz[0, :8], z)
+np.fft.fft(z)[:, ::2] * 2
+np.fft.ifft(np.fft.fft(z.ravel()) * zz.ravel())
+np.fft.rfft(a, axis=0)
+np.fft.fft(p, axis=1)
+np.fft.fftn(cube)
+np.sort(z.ravel())
+np.argsort(y)[-10:]
+np.argsort(samples, kind="stable")
+np.argsort(a, axis=0)
+np.sort(x)[::-1] * 1
+np.sort(cells, axis=-1)
+np.median(u, axis=0)
+np.median(image, axis=2)
+np.percentile(f, np.array([5, 50, 95]))
+np.isin(small, small[:300])
+np.searchsorted(np.arange(0, 1000, 10), n)
+np.digitize(f, np.array([0.7, 1, 1.2]))
+np.take(a, order, axis=1)
+a[order[:, None], order]
+a.T[order]
+a[::-1, order]
+x[n] * y[n + 1]
+z.ravel()[index % 250_000]
+flags[index]
+samples[index]
+u[n % 80, small % 80, index % 80]
+elements[n[:100_000]].sum(axis=1)
+c = z.ravel().copy(); c[index[:250_000] % 250_000] = 0; c
+c = np.zeros((100, 100)); np.add.at(c, (n % 100, small % 100), x); c
+c = np.zeros((1000, 20)); np.add.at(c, n[:20_000], elements); c
+c = a.copy(); c[order] = b; c
+c = a.copy(); c[:, ::2] = b[:, 1::2]; c
+c = a.copy(); c[mask] *= 2; c
+c = a.copy(); c[np.arange(700), order] = v; c
+c = a.copy(); c[1:] += c[:-1]; c
+c = np.zeros((1400, 1400)); c[::2, ::2] = a; c[1::2, 1::2] = b; c
+c = np.empty(1_000_000); c[::2] = x; c[1::2] = y; c
+c = z.copy(); c.real = a[:500, :500]; c
+c = photo.copy(); c[c < 20] = 20; c
+n % small
+n.astype(np.uint64) * 2654435761 >> 7
+n.astype(np.uint64) / 3
+np.sqrt(n)
+small**small
+np.sign(n - 500)
+np.round(f * 100).astype(np.int16)
+np.float_power(f, 2.2)
+10**f
+f % 0.25
+np.exp(-700 * x)
+np.exp(-90 * f) * g
+np.log(x - 1)
+np.sin(1e12 * x)
+np.sin(1e5 * f)
+np.cos(np.pi * np.round(10 * x) / 2)
+np.sin(np.where(x > 1, np.nan, y))
+np.fmod(1e20 * x, y)
 """.strip().splitlines()

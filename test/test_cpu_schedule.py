@@ -14,6 +14,7 @@ from schedules import (
 
 import arrayctx
 from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Quotient
 from arrayctx.loopir.intrinsics import INLINE, LIBRARY_CALLS
 from arrayctx.loopir.kernel import assignments
 from arrayctx.loops.cpu import TRANSPOSE_TILE
@@ -305,3 +306,17 @@ def test_many_streams_into_a_product_are_prefetched(cpu):
 
     arrays = random(20, 12, 4), random(12, 20_001, 4), random(12, 20_001, 1)
     assert applications(check_schedule(cpu, lift, *arrays), "prefetch")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "xp.roll(u, 2, 1) - xp.roll(u, -1, 1) * xp.roll(u, 1, 0)",
+        "u[:, 1:].ravel() * xp.tile(xp.repeat(u[0, 1:, 0], 3), 50)",
+        "u.max(axis=0)",
+    ],
+)
+def test_inner_loops_are_long_and_do_not_divide(lazy_loops, source):
+    plan = check_schedule(lazy_loops, eval(f"lambda xp, u: {source}"), random(50, 101, 3), rtol=0)
+    assert not any(isinstance(x.op, Quotient) for k in plan.kernels for x in k.subexpressions)
+    assert "ravel" in source or max(ix.extent(each.variable) for each in loops(plan)) > 250

@@ -7,6 +7,7 @@ from oracle import InterpretedContext
 from schedules import applications, check_schedule
 
 import arrayctx
+from arrayctx.core.dtypes import integer_range
 from arrayctx.namespace.reductions import MIN_BLOCKED_SEARCH
 
 
@@ -61,3 +62,21 @@ def test_entries_far_apart_are_written_to_a_copy(lazy_loops):
     want = 2 * x
     want[1:, 2::7] += x[:-1, ::7]
     assert_same(lazy_loops.to_numpy(update(lazy_loops.from_numpy(x))), want + x, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i1", "i2"])
+def test_narrow_accumulators_never_overflow(cpu, dtype):
+    x = np.full(2_200_000, max(integer_range(np.dtype(dtype)), key=abs), dtype)
+    check(cpu, lambda xp, x: [y.sum() for y in (x, x[:8192], x[:8160])] + [x.mean()], x, rtol=0)
+
+
+def test_folds_with_other_functions(quick):
+    x, n = random(203, 3), (1000 * random(203, 3)).astype("i4")
+    x[:4, 0] = x[50:60] = x[:, 2] = np.nan
+
+    def f(xp, x, n):
+        even = [xp.maximum.reduceat(n, np.arange(start, 203, 10)) for start in (0, 3)]
+        running = xp.fmax.accumulate(x), xp.fmin.accumulate(n, 1)
+        return *even, *running, *(xp.bitwise_xor.reduce(n[:k]) for k in (7, 16, 203))
+
+    check(quick, f, x, n, rtol=0)

@@ -19,6 +19,8 @@ from arrayctx.library.lines import LineFunction, Task, by_blocks
 
 #: From this length on, packing keys with their positions is quicker than NumPy's stable argsort.
 MIN_PACKED_LENGTH = 64
+#: From this length on, the stable sort of narrow integers, which counts, is the quicker one.
+MIN_RADIX_LENGTH = 64
 #: A shorter line is sorted in about the time that a partition takes.
 MIN_PARTITIONED_LENGTH = 64
 
@@ -77,7 +79,8 @@ class Sort(_Sorting):
     def fill(self, source: HostArray, target: HostArray) -> None:
         target[...] = source
         if self.rank is None:
-            target.sort(self.axis, stable=_has_unlike_ties(source))
+            by_radix = source.itemsize <= 2 and source.shape[self.axis] >= MIN_RADIX_LENGTH
+            target.sort(self.axis, stable=by_radix or _has_unlike_ties(source))
         else:
             target.partition(self.rank, self.axis)
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arrayctx.core.dtypes import DType
+from arrayctx.core.dtypes import DType, integer_range
 from arrayctx.graph import Pointwise
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import (
@@ -43,6 +43,7 @@ LIGHT_STEP = 12
 MIN_BLOCKS = 16
 
 
+_ADD = FUNCTIONS["add"]
 #: The steps of folds of booleans, on integers.
 _BITWISE = {
     **dict.fromkeys(("add", "maximum"), FUNCTIONS["bitwise_or"]),
@@ -63,7 +64,8 @@ class _Total(NamedTuple):
     conversion: Function | None = None
 
     @classmethod
-    def of(cls, step: Assign, lane_bytes: int) -> _Total:
+    def of(cls, step: Assign, lane_bytes: int, terms: int) -> _Total:
+        """The lanes in one place take no more than so many *terms*."""
         op = step.value.op
         assert isinstance(op, Pointwise)
         entry, function, args = step.target, op.function, step.value.args
@@ -72,8 +74,10 @@ class _Total(NamedTuple):
         if entry.dtype.kind == "b":  # A comparison's mask is as wide as what it compares.
             mask = convert(args[1], np.dtype(f"u{lane_bytes}"))
             return cls(entry, function, _BITWISE[function.name], (entry, mask), CAST)
+        if function in (ADD_ANY_ORDER, _ADD) and (narrow := _narrowed(args[1], terms)):
+            return cls(entry, _ADD, _ADD, (entry, narrow), CAST)
         is_sum = function in (ADD_ANY_ORDER, MULTIPLY_ADD)
-        return cls(entry, FUNCTIONS["add"] if is_sum else function, function, args)
+        return cls(entry, _ADD if is_sum else function, function, args)
 
     @property
     def dtype(self) -> DType:
@@ -94,36 +98,49 @@ class _Total(NamedTuple):
         return Assign(self.entry, call(self.function, self.entry, value))
 
 
+def _narrowed(term: Expr, count: int) -> Expr | None:
+    """A widened integer in a narrower dtype, if one holds a sum of *count* of them."""
+    source = term
+    while source.op == Pointwise(CAST) and np.can_cast(source.args[0].dtype, source.dtype):
+        (source,) = source.args
+    if source.dtype.kind not in "biu" or source.dtype.itemsize > 2:
+        return None
+    extreme = max(integer_range(source.dtype), key=abs)
+    dtype = np.promote_types(np.min_scalar_type(count * extreme), source.dtype)
+    return convert(source, dtype) if dtype.itemsize < term.dtype.itemsize else None
+
+
 def with_vector_accumulators(body: Sequence[Statement], vector_bytes: int) -> Sequence[Statement]:
     """*body*, the loops of some folds, with an accumulator for each lane where that pays."""
     before: list[Statement] = []
     after: list[Statement] = []
 
-    def visit(statements: Sequence[Statement]) -> Iterator[Statement]:
+    def visit(statements: Sequence[Statement], runs: int) -> Iterator[Statement]:
         for each in statements:
             if not isinstance(each, For):
                 yield each
             elif not all(isinstance(x, Assign) for x in each.body):
-                yield replace(each, body=tuple(visit(each.body)))
-            elif parts := _in_lanes(each, vector_bytes):
+                yield replace(each, body=tuple(visit(each.body, runs * ix.extent(each.variable))))
+            elif parts := _in_lanes(each, runs, vector_bytes):
                 before.append(parts[0])
                 yield from parts[1:-1]
                 after.append(parts[-1])
             else:
                 yield each
 
-    inside = list(visit(body) if vector_bytes else body)
+    inside = list(visit(body, 1) if vector_bytes else body)
     return [*before, *inside, *after]
 
 
-def _in_lanes(loop: For, vector_bytes: int) -> list[For]:
+def _in_lanes(loop: For, runs: int, vector_bytes: int) -> list[For]:
     """What clears the lanes, runs whole blocks, runs the other trips, and combines the lanes."""
     variable, assigned = loop.variable, [each for each in loop.body if isinstance(each, Assign)]
     lanes = lanes_for(variable, assigned, vector_bytes)
     if not lanes or loop.scalar or has_irregular_index(variable, assigned):
         return []
     folding = (each for each in assigned if variable not in each.target.loops)
-    if not (totals := [_Total.of(each, min(vector_bytes // lanes, 8)) for each in folding]):
+    lane_bytes, terms = min(vector_bytes // lanes, 8), runs * ix.extent(variable) // lanes
+    if not (totals := [_Total.of(each, lane_bytes, terms) for each in folding]):
         return []
     vectors = sum(-(-lanes * each.dtype.itemsize // vector_bytes) for each in totals)
     cost = sum(map(operation_cost, subexpressions(expressions(assigned))))

@@ -34,6 +34,7 @@ from arrayctx.loops.grid import in_order
 from arrayctx.loops.integers import with_vector_integers
 from arrayctx.loops.interleaving import interleaved
 from arrayctx.loops.prefetching import prefetches
+from arrayctx.loops.reshaping import reshaped
 from arrayctx.loops.scans import Scan
 from arrayctx.loops.scatters import Scatter
 from arrayctx.loops.segments import Segments
@@ -119,6 +120,7 @@ class CPUSchedule:
     def __call__(self, nest: Nest) -> list[Kernel]:
         team = self._team(nest)
         nest = in_vectorizable_terms(nest) if nest.worth_tuning else nest
+        nest = reshaped(nest) if team.vector_bytes and not self.any_size else nest
         if self.whole_vectors:
             nest = with_vector_integers(nest, team.vector_bytes)
         if scan := Scan.of(nest):

@@ -11,7 +11,7 @@ from typing import SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
-from arrayctx.core.dtypes import BOOL, FLOAT64, INT64, DType, sum_dtype, supported_dtype
+from arrayctx.core.dtypes import BOOL, FLOAT64, INT64, DType, HostArray, sum_dtype, supported_dtype
 from arrayctx.core.shapes import AxesLike, one_axis, removed_axes
 from arrayctx.core.tags import CommonSubexpressionTag
 from arrayctx.graph import Node, build
@@ -22,8 +22,9 @@ from arrayctx.namespace.joining import unstack
 from arrayctx.namespace.routine import Indices, Routine
 from arrayctx.namespace.semirings import logsumexp
 from arrayctx.namespace.shape import expand_dims, moveaxis, squeeze
-from arrayctx.namespace.shorthand import add, both, either, equal, less, subtract
+from arrayctx.namespace.shorthand import add, both, either, equal, isnan, less, subtract
 from arrayctx.namespace.sizes import known_value, refuse_if
+from arrayctx.ops import FUNCTIONS, identity_element
 
 #: The functions that a primitive folds, with the name that it knows them by.
 _PRIMITIVE = {
@@ -37,6 +38,8 @@ _ASSOCIATIVE = {
 }  # fmt: skip
 #: The rest takes one operation for each entry along the axis.
 MAX_IN_ORDER = 1000
+#: Each of those steps combines about so many entries.
+BRANCHES = 8
 
 
 @functools.cache
@@ -138,7 +141,7 @@ def _reduce(
         elif name == "logical_xor":
             total = cast(pointwise("bitwise_and", reductions.count_nonzero(x, axes), 1), BOOL)
         else:
-            total = _in_pairs(function, in_rows(x), identity)
+            total = _in_a_tree(function, in_rows(x), identity)
         return function(initial or identity, total)
     if initial is None and (where or count == 0):
         raise ValueError(f"{name} has no identity to reduce a mask or no entries to: pass initial=")
@@ -151,16 +154,15 @@ def _reduce(
     return result
 
 
-def _in_pairs(function: Routine[..., Node], rows: Node, identity: Node) -> Node:
+def _in_a_tree(function: Routine[..., Node], rows: Node, identity: Node) -> Node:
     if rows.shape[0] == 0:
         return build.broadcast_to(identity, rows.shape[1:])
     while (count := rows.shape[0]) > 1:
-        half = count // 2
-        first, second, rest = (
-            build.slice_axis(rows, 0, slice(k * half, (k + 1) * half if k < 2 else None))
-            for k in range(3)
-        )
-        rows = _stored(build.concatenate([function(first, second), rest], 0))
+        width = max(count // BRANCHES, 1)
+        end = count - count % width
+        parts = [build.slice_axis(rows, 0, slice(k, k + width)) for k in range(0, end, width)]
+        rest = build.slice_axis(rows, 0, slice(end, None))
+        rows = _stored(build.concatenate([functools.reduce(function, parts), rest], 0))
     return squeeze(rows, 0)
 
 
@@ -189,6 +191,11 @@ def _accumulate(function: Routine[..., Node], x: Node, axis: int) -> Node:
     if name == "subtract":
         terms = [part(0, 1), pointwise("negative", part(1, None))]
         return build.scan("add", build.concatenate(terms, axis), axis)
+    if name in ("fmax", "fmin") and x.dtype.kind != "c":
+        extremum, missing = "maximum" if name == "fmax" else "minimum", isnan(x)
+        filled = build.where(missing, identity_element(FUNCTIONS[extremum], x.dtype), x)
+        found = build.scan(extremum, filled, axis)
+        return build.where(build.scan("multiply", missing, axis), x, found)
     if name in _ASSOCIATIVE:
         for reach in (1 << k for k in range((length - 1).bit_length())):
             later = function(part(None, -reach), part(reach, None))
@@ -206,12 +213,9 @@ def _reduce_at(function: Routine[..., Node], rows: Node, starts: Node) -> Node:
     starts = refuse_if(outside, problem, starts, IndexError)
     if count == 0 or 0 in shape:
         return build.fail_if(outside, IndexError, problem, build.full(shape, 0, rows.dtype))
-    known = known_value(starts) if function.name == "add" and rows.dtype.kind != "b" else None
-    if known is not None and np.less(known[:-1], known[1:]).all():
-        terms = build.slice_axis(rows, 0, slice(int(known[0]), None))
-        wide = np.promote_types(rows.dtype, FLOAT64) if rows.dtype.kind in "fc" else rows.dtype
-        bounds = build.from_host(np.append(known, count) - known[0])
-        return cast(segment_sum(cast(terms, wide), bounds), rows.dtype)
+    known = known_value(starts)
+    if known is not None and (found := _reduce_between(function, rows, known)):
+        return found
 
     def taken(level: Node, positions: Node) -> Node:
         inside = pointwise("minimum", pointwise("maximum", positions, 0), level.shape[0] - 1)
@@ -231,3 +235,25 @@ def _reduce_at(function: Routine[..., Node], rows: Node, starts: Node) -> Node:
             is_single = expand_dims(is_single, range(1, rows.ndim))
             result = build.where(is_single, function(result, taken(rows, position)), result)
     return result
+
+
+def _reduce_between(function: Routine[..., Node], rows: Node, starts: HostArray) -> Node | None:
+    """The same in one pass, if known *starts* rise evenly, or at least rise and are for sums."""
+    edges = np.append(starts, rows.shape[0]).astype(np.int64)
+    lengths, terms = np.diff(edges), build.slice_axis(rows, 0, slice(int(edges[0]), None))
+    if lengths.min() <= 0:
+        return None
+    if function.name in _PRIMITIVE and len(set(lengths[:-1].tolist())) == 1:
+        count, length = len(lengths) - int(lengths[-1] != lengths[0]), int(lengths[0])
+        even, last = (
+            build.slice_axis(terms, 0, part)
+            for part in (slice(count * length), slice(count * length, None))
+        )
+        groups = [build.reshape(even, (count, length, *rows.shape[1:]))]
+        groups += [expand_dims(last, 0)] if last.size else []
+        folded = [build.reduce(_PRIMITIVE[function.name], each, [1]) for each in groups]
+        return build.concatenate(folded, 0)
+    if function.name != "add" or rows.dtype.kind == "b":
+        return None
+    wide = np.promote_types(rows.dtype, FLOAT64) if rows.dtype.kind in "fc" else rows.dtype
+    return cast(segment_sum(cast(terms, wide), build.from_host(edges - edges[0])), rows.dtype)
