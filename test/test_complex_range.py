@@ -46,5 +46,11 @@ def test_the_vector_forms_agree_with_numpy_at_special_values(lazy_loops, dtype):
     parts = np.outer([1, -1], [0, 1e-30, 0.6, 0.8, 1, 3, 1000, np.inf, np.nan] * 5).ravel()
     z = np.empty((parts.size, parts.size), dtype)
     z.real, z.imag = parts[:, None], parts
-    cases = [Case(f"{f}(z)", {"z": z.ravel()}) for f in ("sqrt", "exp", "log", "abs")]
+    names = ["sqrt", "exp", "log", "abs", "sin", "cos", "tan", "sinh", "cosh", "tanh", "reciprocal"]
+    sources = [*(f"{f}(z)" for f in names), "z / w", "z / (2 - 3j)", "z / 0"]
+    sources += [f"power(z, {exponent})" for exponent in (0.3, -0.25 + 0.1j)]
+    arrays = {"z": z.ravel(), "w": np.random.default_rng(0).permutation(z.ravel())}
+    cases = [Case(source, arrays) for source in sources]
+    arrays = {"z": z[(abs(z) < 9) & (abs(z.real) != 1e-30) & (abs(z.imag) != 1e-30)].repeat(9)}
+    cases += [Case(f"power(z, {exponent})", arrays) for exponent in (1, 3, 6, -5)]
     assert report(disagreements(lazy_loops, cases)) == ""

@@ -25,8 +25,19 @@ INLINE = {
         "erf", "erfc", "logaddexp",
     )
 }  # fmt: skip
-INLINE_SQRT = Function("inline_sqrt", np.sqrt, None, {}, cost=30)
-EXP_FROM_ANGLE = Function("exp_from_angle", lambda c, s, a: np.exp(a), None, {}, cost=20)
+INLINE_COMPLEX = {
+    "log": INLINE["log"],
+    **{
+        name: Function(f"inline_{name}", FUNCTIONS[name].numpy, None, {}, cost)
+        for name, cost in [("sqrt", 30), ("divide", 12), ("reciprocal", 12)]
+    },
+}
+#: Functions of a complex number, which are also given the cosine and the sine of one of its parts.
+FROM_ANGLE = {
+    name: Function(f"{name}_from_angle", FUNCTIONS[name].numpy, None, {}, cost=20)
+    for name in ("exp", "sin", "cos", "tan", "sinh", "cosh", "tanh")
+}
+TIMES_LOGARITHM = Function("times_logarithm", np.multiply, None, {}, cost=2)
 FROM_FMOD = {
     name: Function(f"{name}_from_fmod", FUNCTIONS[name].numpy, None, {}, cost=8)
     for name in ("remainder", "floor_divide")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,16 +28,14 @@ from arrayctx.loopir.expr import (
 )
 from arrayctx.loopir.index import Index
 from arrayctx.loopir.intrinsics import (
-    EXP_FROM_ANGLE,
     FROM_FMOD,
-    FROM_PARTS,
     FROM_RANK,
     INLINE,
-    INLINE_SQRT,
     RANKS,
     USUAL_INDEX,
 )
 from arrayctx.loopir.kernel import Assign, For, Nest, Statement, expressions, substitute
+from arrayctx.loops.complex_numbers import by_parts
 from arrayctx.loops.integers import by_constant_divisor
 from arrayctx.loops.transforms import mapped, stride_penalty
 from arrayctx.ops import CAST, FUNCTIONS, WHERE
@@ -60,15 +58,6 @@ _LOGIC = {
     **dict.fromkeys(("logical_and", "bitwise_and", "multiply"), "and"),
     **dict.fromkeys(("logical_or", "bitwise_or", "add"), "or"),
     **dict.fromkeys(("logical_not", "invert"), "not"),
-}
-#: Functions of a complex number ``a = x + i y``, in terms of real ones that vectorise.
-_BY_PARTS: dict[str, Callable[[Expr, Expr, Expr], Expr]] = {
-    "absolute": lambda a, x, y: call(INLINE["hypot"], x, y),
-    "exp": lambda a, x, y: call(
-        EXP_FROM_ANGLE, call(FUNCTIONS["cos"], y), call(FUNCTIONS["sin"], y), a
-    ),
-    "log": lambda a, x, y: call(INLINE["log"], a),
-    "sqrt": lambda a, x, y: call(INLINE_SQRT, a),
 }
 
 
@@ -108,21 +97,14 @@ def _choice(condition: Expr, yes: Expr, no: Expr) -> Expr:
     return ix.select(condition, yes, no)
 
 
-def _parts(a: Expr) -> list[Expr]:
-    return [call(FUNCTIONS[part], a, dtype=real_dtype(a.dtype)) for part in ("real", "imag")]
-
-
 def _vectorizable(expr: Expr) -> Expr:
     function = expr.op.function if isinstance(expr.op, Pointwise) else None
     if function is WHERE:
         return _choice(*expr.args)
     if function is CAST and expr.args[0].dtype.kind == "b" and expr.dtype.kind == "f":
         return _choice(expr.args[0], number(1, expr.dtype), number(0, expr.dtype))
-    if function is not None and expr.args[0].dtype.kind == "c" and function.name in _BY_PARTS:
-        return _BY_PARTS[function.name](*expr.args, *_parts(*expr.args))
-    if isinstance(expr.op, Fold) and expr.dtype.kind == "c" and expr.op.function.name == "add":
-        sums = (Expr(expr.op, [part], part.dtype) for part in _parts(*expr.args))
-        return call(FROM_PARTS, *sums, dtype=expr.dtype)
+    if expr.args and expr.args[0].dtype.kind == "c":
+        return by_parts(expr)
     if expr.dtype.kind in "iu":
         return by_constant_divisor(expr)
     if expr.dtype.kind != "f" or not isinstance(expr.op, Pointwise | Fold):

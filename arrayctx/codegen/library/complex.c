@@ -325,3 +325,80 @@ T inline_sqrt_T(T a)
     R x = a.x >= 0 ? large : small, y = copysign_R(a.x >= 0 ? small : large, a.y);
     return complex_T(q == INFINITY ? q : x, q == INFINITY ? a.y : y);
 }
+
+// The same arithmetic as in divide, with choices in place of its branches.
+T inline_divide_T(T a, T b)
+{
+    R p = fabs_R(b.x), q = fabs_R(b.y), large = p >= q ? b.x : b.y, small = p >= q ? b.y : b.x;
+    R u = p >= q ? a.x : a.y, v = p >= q ? a.y : a.x, ratio = small / large;
+    R x = u + v * ratio, y = p >= q ? v - u * ratio : u * ratio - v;
+    R scale = p + q == 0 ? INFINITY : 1 / (large + small * ratio);
+    return complex_T((p + q == 0 ? a.x : x) * scale, (p + q == 0 ? a.y : y) * scale);
+}
+
+T inline_reciprocal_T(T a)
+{
+    R p = fabs_R(a.x), q = fabs_R(a.y), large = p >= q ? a.x : a.y, small = p >= q ? a.y : a.x;
+    R ratio = small / large, size = large + small * ratio;
+    return complex_T((p >= q ? 1 : ratio) / size, -(p >= q ? ratio : 1) / size);
+}
+
+// sinh(x) u + i cosh(x) v, whose parts may be finite although those functions are not.
+T hyperbolic_T(R x, R u, R v)
+{
+    const R limit = BITS == 64 ? 700 : 80;
+    R part = fabs_R(x) < limit ? x : x / 4, odd = inline_sinh_R(part), even = inline_cosh_R(part);
+    R again = fabs_R(x) < limit ? 1 : 2 * even;
+    return complex_T(u * again * again * again * odd, v * again * again * again * even);
+}
+
+// These are given the cosine and the sine of the imaginary part, which are NaN if it is not finite.
+
+T sinh_from_angle_T(R c, R s, T a)
+{
+    T value = hyperbolic_T(a.x, c, s);
+    R p = fabs_R(a.x), lost = (p == 0) | (p == INFINITY) ? p : NAN;
+    return complex_T(c == c ? value.x : lost, a.y == 0 ? a.y : value.y);
+}
+
+T cosh_from_angle_T(R c, R s, T a)
+{
+    T value = hyperbolic_T(a.x, s, c);
+    R lost_x = fabs_R(a.x) == INFINITY ? INFINITY : NAN, lost_y = a.x == 0 ? 0 : NAN;
+    R y = a.y == 0 ? copysign_R(0, a.x) * a.y : value.x;
+    return complex_T(c == c ? value.y : lost_x, c == c ? y : lost_y);
+}
+
+T tanh_from_angle_T(R c, R s, T a)
+{
+    R p = fabs_R(a.x), h = inline_sinh_R(a.x), size = h * h + c * c;
+    R x = p > 20 ? copysign_R(1, a.x) : h * inline_cosh_R(a.x) / size;
+    R y = p > 20 ? 4 * s * c * inline_exp_R(-2 * p) : s * c / size;
+    R lost_x = p == INFINITY ? x : p == 0 ? a.x : NAN, lost_y = p == INFINITY ? 0 : NAN;
+    return complex_T(c == c ? x : lost_x, a.y == 0 ? a.y : c == c ? y : lost_y);
+}
+
+// And these, those of the real part.
+
+T sin_from_angle_T(R c, R s, T a)
+{
+    T value = over_i_T(sinh_from_angle_T(c, s, times_i_T(a)));
+    return complex_T(value.x, c == c ? value.y : fabs_R(a.y) == INFINITY ? INFINITY : value.y);
+}
+
+T cos_from_angle_T(R c, R s, T a)
+{
+    return cosh_from_angle_T(c, s, times_i_T(a));
+}
+
+T tan_from_angle_T(R c, R s, T a)
+{
+    return over_i_T(tanh_from_angle_T(c, s, times_i_T(a)));
+}
+
+// b log(a) as C's cpow has it, for a finite b. An infinite length prevails over a lost angle.
+T times_logarithm_T(T logarithm, T b)
+{
+    R x = logarithm.x, y = logarithm.y;
+    return multiply_T(b, complex_T(x, (fabs_R(x) == INFINITY) & (y != y) ? 0 : y));
+}
