@@ -112,6 +112,16 @@ class Builder:
     def step_patch(self, x, axis):
         return f"xp.at({x}){self.cut(axis, 0, 1)}.add({self.other()}{self.cut(axis, -1, 0)})"
 
+    def step_strided(self, x, axis):
+        step = self.rng.choice([2, 2, 3])
+        if (count := (self.shape[axis] - 2) // step) < 1:
+            return f"{x} * 2"
+        at, one, two = (
+            f"[{':, ' * axis}{start}:{start + step * (count - 1) + 1}:{step}]"
+            for start in self.rng.choices(range(step + 2), k=3)
+        )
+        return f"xp.at({x}){at}.set({x}{one} - {self.other()}{two})"
+
     def step_transposed(self, x, axis):
         return f"stored(xp.swapaxes({x}, 0, {axis}) + 1).swapaxes(0, {axis}) + {x}"
 

@@ -320,3 +320,21 @@ def test_inner_loops_are_long_and_do_not_divide(lazy_loops, source):
     plan = check_schedule(lazy_loops, eval(f"lambda xp, u: {source}"), random(50, 101, 3), rtol=0)
     assert not any(isinstance(x.op, Quotient) for k in plan.kernels for x in k.subexpressions)
     assert "ravel" in source or max(ix.extent(each.variable) for each in loops(plan)) > 250
+
+
+def test_updates_of_one_colour_from_the_other_are_done_in_place(cpu):
+    def relax(at, u):
+        u = u + 1
+        for i, j in (1, 1), (2, 2), (1, 2):
+            around = u[i - 1 : -2 : 2, j:-1:2] + u[i:-1:2, j + 1 :: 2]
+            u = at(u)[i:-1:2, j:-1:2].set(around / 4)
+        return u
+
+    def shift(at, u):
+        return at(u := relax(at, u))[2::2].set(u[:-2:2])
+
+    plain, u = arrayctx.create_array_context("numpy").np, random(65, 65)
+    for function, in_place in (relax, True), (shift, False):
+        compiled = cpu.compile(lambda u, function=function: function(cpu.np.at, u))
+        assert_same(cpu.to_numpy(compiled(cpu.from_numpy(u))), function(plain.at, u), rtol=0)
+        assert (compiled.plan(cpu.from_numpy(u)).temporary_bytes == 0) == in_place

@@ -130,6 +130,15 @@ def linear(index: Sequence[Expr], shape: Shape) -> Expr:
     return affine(zip(index, contiguous_strides(shape), strict=True))
 
 
+def unravel(position: Expr, shape: Shape) -> Index:
+    """The index of the entry at *position* in C order."""
+    digits = []
+    for length in reversed(shape):
+        position, digit = divide(position, length)
+        digits.append(digit)
+    return tuple(reversed(digits))
+
+
 @_memoized
 def divide(x: Expr, divisor: int) -> tuple[Expr, Expr]:
     """``divmod(x, divisor)``."""

@@ -175,6 +175,8 @@ def lanes_for(variable: Expr, body: Sequence[Statement], vector_bytes: int) -> i
     data = (x for x in varying if isinstance(x.op, Load) or x.dtype.kind != "b")
     lanes = vector_bytes // min((real_dtype(x.dtype).itemsize for x in data), default=vector_bytes)
     lanes = min(lanes, 1 << (ix.extent(variable).bit_length() - 1))
+    while lanes > MIN_LANES and 3 * (-ix.extent(variable) % lanes) > ix.extent(variable):
+        lanes //= 2  # Too many trips would be done twice.
     return lanes if lanes >= MIN_LANES else 0
 
 

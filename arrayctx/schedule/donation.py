@@ -16,6 +16,7 @@ from dataclasses import replace
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, Load, Op, load, subexpressions
 from arrayctx.loopir.kernel import Assign, Invocation, Nest
+from arrayctx.loopir.overlap import are_disjoint
 from arrayctx.schedule.tiles import Tiles
 from arrayctx.schedule.tiling import Work
 
@@ -78,13 +79,16 @@ def _replaced(step: Work, reused: dict[Buffer, Buffer]) -> Work:
 
 
 def is_in_place_safe(step: NestOrCall, source: Buffer, target: Buffer) -> bool:
-    """Whether each iteration reads only those entries of *source* that it writes of *target*."""
+    """Whether no trip reads an entry of *source* that another trip writes of *target*."""
     if isinstance(step, Invocation) or step.folds or step.ordered:
         return False
     written = {each.target.args[0] for each in step.assignments if each.target.op == Load(target)}
     read = subexpressions(x for each in step.assignments for x in (each.value, *each.target.args))
-    regular = not any(map(_is_indirect, written))
-    return regular and all(expr.args[0] in written for expr in read if expr.op == Load(source))
+    if any(map(_is_indirect, written)):
+        return False
+    shape = target.shape or (target.size,)
+    others = {expr.args[0] for expr in read if expr.op == Load(source)} - written
+    return all(are_disjoint(x, y, shape) for x in others for y in written)
 
 
 def _is_indirect(address: Expr) -> bool:

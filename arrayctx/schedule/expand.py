@@ -138,7 +138,7 @@ def _view(op: View, node: Node, index: Index, read: Reader, options: ScheduleOpt
 @EXPAND.rule(Reshape)
 def _reshape(op: Reshape, node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
     (x,) = node.inputs
-    return read(x, unravel(ix.linear(index, node.shape), x.shape), ())
+    return read(x, ix.unravel(ix.linear(index, node.shape), x.shape), ())
 
 
 @EXPAND.rule(Roll)
@@ -240,15 +240,6 @@ def _broadcast(index: Index, shape: Shape, operand: Node) -> Index:
         return index
     own = index[len(shape) - operand.ndim :]
     return tuple(ix.fixed(0) if n == 1 else i for i, n in zip(own, operand.shape, strict=True))
-
-
-def unravel(position: Expr, shape: Shape) -> Index:
-    """The index of the entry at *position* in C order."""
-    digits = []
-    for length in reversed(shape):
-        position, digit = ix.divide(position, length)
-        digits.append(digit)
-    return tuple(reversed(digits))
 
 
 def _fold(

@@ -8,6 +8,7 @@ reads of the old array are made beforehand. :mod:`.copies` can then drop the cop
     row = old[3]; new = copy(old); new[4] = 2 * row
 
 If much of the old array is read anyway, the update stays a choice between two values, and fuses.
+That does not hold for an update with steps, since a loop that chooses by parity is not vectorised.
 """
 
 from __future__ import annotations
@@ -45,7 +46,7 @@ class EarlyRead(Boundary):
     """Marks a read that gets a nest of its own, so that it can run before its source changes."""
 
 
-def prepare_updates(graph: Graph, donated: Collection[Node]) -> Graph:
+def prepare_updates(graph: Graph, donated: Collection[Node], any_size: bool) -> Graph:
     """*graph*, in which the memory of the inputs that are *donated* may be overwritten."""
     overwriters = {
         node: bases
@@ -60,6 +61,9 @@ def prepare_updates(graph: Graph, donated: Collection[Node]) -> Graph:
             readers[x].append(node)
     kept, owned, early = set(graph.outputs), set(donated), set[Node]()
     for node, bases in overwriters.items():
+        if isinstance(node.op, Update) and max(node.op.steps) > 1 and not any_size:
+            owned.add(node)
+            continue
         for base in map(without_aliases, bases):
             is_stored = base in owned or base.op.must_be_stored or isinstance(base.op, Result)
             if is_stored and (reads := _small_reads(base, node, readers, kept)) is not None:

@@ -50,7 +50,9 @@ def in_order(region: Region, options: ScheduleOptions) -> Ordered:
     """The work that computes the outputs of *region*."""
     given, donated, rows = region.given, region.homes, region.rows
     graph = join_scatters(Graph.of(*region.outputs))
-    graph = prepare_updates(graph, [x for x, at in given.items() if at in donated])
+    graph = prepare_updates(
+        graph, [x for x, at in given.items() if at in donated], options.any_size
+    )
     if any(node.op.has_several_results for node in graph.nodes):
         graph = graph.map_nodes(with_stored_operands)
     graph = Graph.of(*map(storage_of, graph.outputs))

@@ -15,7 +15,7 @@ from arrayctx.graph.primitives import Compound
 from arrayctx.graph.tables import RuleTable
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr, Running, Scattered, Segment, call
-from arrayctx.schedule.expand import unravel, window
+from arrayctx.schedule.expand import window
 from arrayctx.schedule.groups import Grouping, Write, element
 from arrayctx.schedule.in_place import overwritten_inputs
 
@@ -101,7 +101,7 @@ def _copy(node: Node, source: Node, grouping: Grouping, level: int) -> None:
         group = grouping.new_group(level, source.shape)
         index = ix.spread(group.loops, source.shape)
         at = (
-            unravel(ix.linear(index, source.shape), node.shape)
+            ix.unravel(ix.linear(index, source.shape), node.shape)
             if node.shape != source.shape
             else index
         )

@@ -19,10 +19,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Nest
-from arrayctx.schedule.expand import unravel
+from arrayctx.loopir.overlap import are_disjoint
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.rows import Access, Span, Stage
 
@@ -175,11 +174,9 @@ class Tiles:
         writes = list(itertools.takewhile(lambda each: each.is_write, accesses))
         if any(each.is_write for each in accesses[len(writes) :]):
             return True
-        boxes = [_box(each, buffer) for each in writes if buffer not in self.scratch]
-        return any(
-            all(a[0] <= b[1] and b[0] <= a[1] for a, b in zip(*pair, strict=True))
-            for pair in itertools.combinations(boxes, 2)
-        )
+        places = [each.entry.args[0] for each in writes if buffer not in self.scratch]
+        shape = buffer.shape or (buffer.size,)
+        return not all(are_disjoint(*pair, shape) for pair in itertools.combinations(places, 2))
 
     def _has_each_row_once(self, buffer: Buffer) -> bool:
         """Whether only one tile touches each row of *buffer*."""
@@ -190,8 +187,3 @@ class Tiles:
         users = (each for each in self.stages if buffer in each.accesses)
         is_covered = all(range(each.trips) == self.positions for each in users)
         return self.rolls or (is_covered and not (self.halo and len(self.positions) % self.rows))
-
-
-def _box(access: Access, buffer: Buffer) -> list[tuple[int, int]]:
-    """The bounds of the index on each axis."""
-    return list(map(ix.bounds, unravel(access.entry.args[0], buffer.shape or (buffer.size,))))

@@ -1,0 +1,24 @@
+"""Whether two accesses of an array can meet."""
+
+from __future__ import annotations
+
+import math
+
+from arrayctx.core.shapes import Shape
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Expr
+
+
+def are_disjoint(first: Expr, second: Expr, shape: Shape) -> bool:
+    """Whether two addresses in an array of *shape* differ, in whichever trips they are taken.
+
+    They do if on some axis their ranges lie apart, or their steps pass each other.
+    """
+    for a, b in zip(ix.unravel(first, shape), ix.unravel(second, shape), strict=True):
+        (a_terms, a_start), (b_terms, b_start) = ix.terms_of(a), ix.terms_of(b)
+        step = math.gcd(*(coefficient for _, coefficient in (*a_terms, *b_terms)))
+        if ix.bounds(a)[1] < ix.bounds(b)[0] or ix.bounds(b)[1] < ix.bounds(a)[0]:
+            return True
+        if step and (a_start - b_start) % step:
+            return True
+    return False
