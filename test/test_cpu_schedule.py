@@ -338,3 +338,26 @@ def test_updates_of_one_colour_from_the_other_are_done_in_place(cpu):
         compiled = cpu.compile(lambda u, function=function: function(cpu.np.at, u))
         assert_same(cpu.to_numpy(compiled(cpu.from_numpy(u))), function(plain.at, u), rtol=0)
         assert (compiled.plan(cpu.from_numpy(u)).temporary_bytes == 0) == in_place
+
+
+def test_interior_rows_do_not_pay_for_the_boundary(cpu, untiled):
+    def relax(xp, u):
+        u = xp.at(u)[1:-1, 1:-1].set((u[2:, 1:-1] + u[:-2, 1:-1]) * u[1:-1, 2:] - u[1:-1, :-2])
+        u = xp.at(u)[0].set(u[1])
+        return xp.at(u)[-1].set(-u[-2])
+
+    u, (actx, plans) = random(90, 90, 90), watched(cpu)
+    got = actx.compile(lambda u: relax(actx.np, u))(actx.from_numpy(u))
+    assert_same(actx.to_numpy(got), relax(arrayctx.create_array_context("numpy").np, u), rtol=0)
+    assert any(ix.name(each.variable).endswith("_inside") for each in loops(plans[-1]))
+
+
+@pytest.mark.parametrize("length", [4096, 50_003])
+def test_a_loop_in_place_does_each_trip_once(cpu, length):
+    def step(xp, x, y):
+        return xp.tanh(xp.exp(-y)) + x, sum(xp.exp(x / k) for k in range(1, 8)) - y
+
+    host = random(2, length)
+    for results in (1, 2):
+        f = cpu.compile(lambda x, y, n=results: step(cpu.np, x, y)[:n], donate_argnames=("x", "y"))
+        assert_same(cpu.to_numpy(f(*map(cpu.from_numpy, host))), step(np, *host)[:results])

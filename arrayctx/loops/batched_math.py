@@ -11,7 +11,7 @@ Inlined side by side, the calls would fight for registers, and each would be com
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from arrayctx.graph import Pointwise
@@ -19,7 +19,7 @@ from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, load, subexpressions
 from arrayctx.loopir.intrinsics import INLINE
 from arrayctx.loopir.kernel import Assign, For, Statement, expressions, substitute
-from arrayctx.loops.interleaving import interleaved
+from arrayctx.loops.interleaving import interleaved_vectors
 from arrayctx.loops.transforms import whole_loop
 from arrayctx.loops.vector_math import UNBOUNDED, needed_again, rounded_up
 
@@ -31,28 +31,31 @@ TILE_BYTES, TILE_TRIPS = 1 << 14, range(16, 129)
 _FUNCTIONS = frozenset(INLINE.values())
 
 
-def with_batched_math(
-    variable: Expr, body: Sequence[Statement], lanes: int, loop_in: Callable[[int], For]
-) -> For | None:
-    """A loop whose trips may be repeated, in tiles. None if it has too few calls or trips.
-
-    ``loop_in(n)`` gives the loop, of which each worker has no trips or at least *n*.
-    """
+def batched_trips(variable: Expr, body: Sequence[Statement], lanes: int) -> int:
+    """How many trips of an innermost loop make a tile, or 0 if it has too few calls or trips."""
     levels = _levels(variable, body)
     nbytes = sum(x.dtype.itemsize for level in levels for calls in level for x in calls)
     room = min(max(TILE_BYTES // max(nbytes, 1), TILE_TRIPS[0]), TILE_TRIPS[-1])
     trips = 1 << (min(room, ix.extent(variable) // 4 or 1).bit_length() - 1)
-    if not levels or trips not in TILE_TRIPS or trips < lanes:
-        return None
-    loop, tile = loop_in(trips), ix.loop("tile_of_calls", 0, UNBOUNDED)
+    return trips if levels and trips in TILE_TRIPS and trips >= lanes else 0
+
+
+def with_batched_math(loop: For, lanes: int, trips: int) -> For:
+    """*loop* in tiles of so many *trips*, of which the last may overlap the one before."""
+    variable, body, tile = loop.variable, loop.body, ix.loop("tile_of_calls", 0, UNBOUNDED)
+    levels = _levels(variable, body)
     length = ix.affine([(loop.stop, 1), (loop.start, -1)])
     beyond = ix.clamp(ix.affine([(length, 1), (tile, -trips)], -trips), 0, UNBOUNDED)
     first = ix.affine([(loop.stop, 1), (beyond, -1)], -trips)
     lane = ix.affine([(variable, 1), (first, -1)])
 
+    def in_vectors(own: For) -> For:
+        vectors = interleaved_vectors(own.variable, own.body, lanes, trips)
+        return replace(own, lanes=vectors * lanes, vectors=vectors)
+
     def over_tile(statements: Sequence[Statement]) -> For:
-        own = For(variable, first, ix.shifted(first, trips), substitute(statements, known))
-        return interleaved(replace(own, lanes=lanes), trips)
+        stop = ix.shifted(first, trips)
+        return in_vectors(For(variable, first, stop, substitute(statements, known)))
 
     known: dict[Expr, Expr] = {}
     steps: list[For] = []
@@ -79,7 +82,7 @@ def with_batched_math(
                 found[each] = entries[0]
             operands = [load(array, at) for array in arrays]
             call = Assign(operands[0], Expr(like.op, operands, like.dtype))
-            apply.append(interleaved(replace(whole_loop(at, [call]), lanes=lanes), trips))
+            apply.append(in_vectors(whole_loop(at, [call])))
         steps += [over_tile(fill), *apply]
         known |= found
     return For(tile, ix.fixed(0), rounded_up(length, trips), (*steps, over_tile(body)))

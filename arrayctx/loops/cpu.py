@@ -6,7 +6,6 @@ so that the compiler vectorises it.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -28,11 +27,11 @@ from arrayctx.loopir.kernel import (
 )
 from arrayctx.loops import seams
 from arrayctx.loops.accumulators import with_vector_accumulators
-from arrayctx.loops.batched_math import with_batched_math
 from arrayctx.loops.contractions import BlockedContraction, products_of
 from arrayctx.loops.grid import in_order
 from arrayctx.loops.integers import with_vector_integers
-from arrayctx.loops.interleaving import interleaved
+from arrayctx.loops.interiors import with_interiors
+from arrayctx.loops.lanes import in_whole_vectors
 from arrayctx.loops.prefetching import prefetches
 from arrayctx.loops.reshaping import reshaped
 from arrayctx.loops.scans import Scan
@@ -57,10 +56,8 @@ from arrayctx.loops.vectorizing import (
     in_vectorizable_terms,
     independent_parts,
     is_mostly_gathers,
-    overlapping_lanes,
     transposed_loop,
     with_branching_lookups,
-    with_indices_ahead,
 )
 from arrayctx.schedule.tiles import Tiles
 
@@ -136,7 +133,9 @@ class CPUSchedule:
         accumulation = Accumulation.of(nest)
         folds = accumulation.steps
         if not folds:
-            return [team.kernel(team.pointwise(nest))]
+            body = team.pointwise(nest)
+            splits = team.vector_bytes and not (self.any_size or self.is_within_tile)
+            return [team.kernel(with_interiors(body) if splits else body)]
         if (across := _folds_against_the_rest(nest)) and not self.any_size:
             return [kernel for part in stored_apart(nest, across) for kernel in self(part)]
         results, terms = ix.iterations(nest.loops), min(map(ix.iterations, folds))
@@ -199,6 +198,8 @@ class CPUSchedule:
         nests, alone = tiles.nests, replace(self, cores=1, is_within_tile=True)
         work = sum(each.work for each in nests)
         kernel = tiled_kernel(tiles, self._workers(work), alone)
+        if all(each.worth_tuning for each in nests):
+            kernel = replace(kernel, body=with_interiors(kernel.body))
         nodes = tuple(dict.fromkeys(node for each in nests for node in each.nodes))
         return replace(kernel, nodes=nodes, flops=sum(each.flops for each in nests), work=work)
 
@@ -395,15 +396,15 @@ class _Team:
             # Vectors that are put together entry by entry take long to compile, and gain little.
             if is_edge or (not self.splits and has_irregular_index(variable, body)):
                 return [replace(self._loop(variable, body, shared), scalar=True)]
-            if lanes := overlapping_lanes(variable, body, self.whole_vector_bytes):
-                in_lanes = functools.partial(self._loop, variable, body, shared)
-                loop = replace(in_lanes(lanes), lanes=lanes)
-                if self.vector_bytes:
-                    if batched := with_batched_math(variable, body, lanes, in_lanes):
-                        return [batched]
-                    wide = interleaved(loop, ix.extent(variable))
-                    loop = replace(in_lanes(wide.lanes), lanes=wide.lanes, vectors=wide.vectors)
-                return with_indices_ahead(loop, self.whole_vector_bytes)
+            width, tunes = self.whole_vector_bytes, bool(self.vector_bytes)
+            if loops := in_whole_vectors(
+                variable,
+                body,
+                width,
+                tunes,
+                lambda x, own, least: self._loop(x, own, shared, least),
+            ):
+                return loops
         return self.innermost(self._loop(variable, body, shared))
 
     def innermost(self, loop: For) -> Sequence[Statement]:

@@ -7,11 +7,11 @@ vectors that go through each operation together fill those waits.
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 from arrayctx.graph import Pointwise
 from arrayctx.loopir.expr import Expr, subexpressions
-from arrayctx.loopir.kernel import For, expressions
+from arrayctx.loopir.kernel import Statement, expressions
 
 #: A shorter chain, in additions, overlaps with those of the next trips.
 LONG_CHAIN = 20
@@ -21,9 +21,8 @@ BUSY = 8
 MAX_WASTE = 0.15
 
 
-def interleaved(loop: For, trips: int) -> For:
-    """An innermost *loop* with lanes, of so many *trips*, on as many vectors as suit it."""
-    variable, body, lanes = loop.variable, loop.body, loop.lanes
+def interleaved_vectors(variable: Expr, body: Sequence[Statement], lanes: int, trips: int) -> int:
+    """For an innermost loop of so many *trips*, of which *lanes* fill a vector."""
     chains: dict[Expr, int] = {}
     work = 0
     for expr in subexpressions(expressions(body)):
@@ -34,5 +33,5 @@ def interleaved(loop: For, trips: int) -> For:
     for factor in (4, 2) if chain >= LONG_CHAIN else ():
         wide = factor * lanes
         if factor * work <= BUSY * chain and wide <= trips and -trips % wide <= MAX_WASTE * trips:
-            return replace(loop, lanes=wide, vectors=factor)
-    return loop
+            return factor
+    return 1

@@ -17,10 +17,13 @@ from arrayctx.loopir.kernel import For, Kernel, Nest, Statement, substitute
 from arrayctx.loops.transforms import whole_loop
 from arrayctx.schedule.options import CACHE_LINE
 from arrayctx.schedule.rows import Span, Stage
+from arrayctx.schedule.stack import STACK_BYTES
 from arrayctx.schedule.tiles import ROLLING_RUN, Tiles
 
 #: A worker whose rows roll has so many of them for each row of halo, if the cores allow.
 ROWS_PER_HALO_ROW = 32
+#: A worker has so many tiles, if they are too large for its stack, and so add to the temporaries.
+SPILLED_TILES = 16
 
 #: Gives the kernels, of one worker each, for a nest.
 Arranger = Callable[[Nest], Sequence[Kernel]]
@@ -34,6 +37,8 @@ def tiled_kernel(tiles: Tiles, workers: int, arrange: Arranger) -> Kernel:
     count, cores = -(-len(tiles.positions) // tiles.rows), tiles.options.cores
     if tiles.rolls:
         workers = min(workers, max(count // (ROWS_PER_HALO_ROW * tiles.halo * cores), 1) * cores)
+    elif tiles.rows * sum(x.nbytes for x in tiles.scratch) > STACK_BYTES * len(tiles.positions):
+        workers = min(workers, max(count // (SPILLED_TILES * cores), 1) * cores)
     share = -(-count // workers)
     workers = -(-count // share)
     worker = ix.loop("worker", 0, workers) if workers > 1 else ix.fixed(0)

@@ -152,20 +152,6 @@ def has_irregular_index(variable: Expr, body: Sequence[Statement]) -> bool:
     )
 
 
-def overlapping_lanes(variable: Expr, body: Sequence[Statement], vector_bytes: int) -> int:
-    """How many trips of an innermost loop fill a vector, or 0 if its vectors may not overlap.
-
-    They may if repeating a trip changes nothing, and it pays if the compiler can vectorise all.
-    """
-    assigned = [each for each in body if isinstance(each, Assign)]
-    targets = [each.target for each in assigned]
-    read = subexpressions(x for each in assigned for x in (each.value, *each.target.args))
-    written = {each.op for each in targets}
-    if any(variable not in x.loops for x in targets) or any(x.op in written for x in read):
-        return 0
-    return lanes_for(variable, body, vector_bytes)
-
-
 def lanes_for(variable: Expr, body: Sequence[Statement], vector_bytes: int) -> int:
     """How many trips of an innermost loop fill a vector, or 0 if it would not be vectorised."""
     varying = [x for x in subexpressions(expressions(body)) if variable in x.loops]

@@ -31,8 +31,8 @@ ROLLING_RUN = 96
 BLOCK_RUN = 256
 #: A block of all the arrays takes this share of a core's cache.
 CACHE_SHARE = 1 / 8
-#: A block has at least so many rows for each one of its halo, and so has a core's share of rows.
-ROWS_PER_HALO_ROW = 8
+#: For each row of halo, a block has at least so many rows, and a core's share of them so many.
+BLOCK_PER_HALO_ROW, SHARE_PER_HALO_ROW = 8, 3
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ class Tiles:
         regular = {x for each in self.stages for x in each.accesses}
         row_bytes = sum(x.nbytes for x in regular) / count
         far = max(max(map(abs, (*span, s.trips - count))) for s, span in self.spans.items())
-        least = max(-(-BLOCK_RUN // self.run), ROWS_PER_HALO_ROW * far)
+        least = max(-(-BLOCK_RUN // self.run), BLOCK_PER_HALO_ROW * far)
         most = count // (2 * self.options.cores)
         best = max(min(int(CACHE_SHARE * self.options.cache_bytes / row_bytes), most), least)
         near = range(max(best // 2, least), min(2 * best, most) + 1)
@@ -149,7 +149,7 @@ class Tiles:
         ):
             return False
         if len(self.positions) < self.options.cores * max(
-            2 * self.rows, ROWS_PER_HALO_ROW * self.halo
+            2 * self.rows, SHARE_PER_HALO_ROW * self.halo
         ):
             return False
         for stage in (each for each in self.stages if each.trip):

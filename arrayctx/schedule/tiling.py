@@ -21,7 +21,7 @@ from arrayctx.schedule.tiles import Tiles
 
 Work: TypeAlias = Nest | Invocation | Tiles
 #: For the identity of each step, the ways in which it can be cut into tiles.
-Cuts: TypeAlias = dict[int, list[list[Stage]]]
+Cuts: TypeAlias = dict[int, Sequence[Sequence[Stage]]]
 
 #: How many steps before a nest may join it.
 LOOK_BACK = 48
@@ -89,7 +89,8 @@ def _grown(tiles: Tiles, earlier: Sequence[Work], cuts: Cuts) -> _Choice:
     before, after = _Steps(), list[Work]()
     for count, step in enumerate(reversed(earlier), 2):
         is_free = not before.conflicts(step)
-        joined = (_joined(each, tiles) for each in cuts.get(id(step), ()) if is_free)
+        ways = [step.stages] if isinstance(step, Tiles) else cuts[id(step)]
+        joined = (_joined(each, tiles) for each in ways if is_free)
         if larger := next(filter(None, joined), None):
             tiles = larger
             best = _Choice(_saving(tiles), count, [*before.steps[::-1], tiles, *after[::-1]])

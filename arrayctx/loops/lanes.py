@@ -1,0 +1,63 @@
+"""Runs an innermost loop in whole vectors, so that its body is compiled only once.
+
+The last vector overlaps the one before. A loop that works in place cannot repeat a trip, so there
+a second loop does what is left over.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Expr, subexpressions
+from arrayctx.loopir.kernel import Assign, For, Statement, substitute
+from arrayctx.loops.batched_math import batched_trips, with_batched_math
+from arrayctx.loops.interleaving import interleaved_vectors
+from arrayctx.loops.vectorizing import lanes_for, with_indices_ahead
+
+#: Gives a worker's share of a loop: no trips, or at least so many.
+Sharer = Callable[[Expr, Sequence[Statement], int], For]
+
+
+def in_whole_vectors(
+    variable: Expr, body: Sequence[Statement], vector_bytes: int, tunes: bool, share: Sharer
+) -> list[For]:
+    """The loops for a *body* of assignments, or none if it is better left to the compiler."""
+    assigned = [each for each in body if isinstance(each, Assign)]
+    lanes = lanes_for(variable, body, vector_bytes)
+    if not lanes or _accumulates(variable, assigned):
+        return []
+    batch = batched_trips(variable, body, lanes) if tunes else 0
+    vectors = interleaved_vectors(variable, body, lanes, ix.extent(variable)) if tunes else 1
+    step, rest = batch or vectors * lanes, list[For]()
+    if _works_in_place(assigned) and (left := ix.extent(variable) % step):
+        if step == lanes:
+            return []
+        low, high = ix.bounds(variable)
+        last = ix.loop(ix.name(variable), high + 1 - left, high + 1)
+        rest.append(share(last, substitute(body, {variable: last}), left))
+        whole = ix.loop(ix.name(variable), low, high + 1 - left)
+        variable, body = whole, substitute(body, {variable: whole})
+    loop = share(variable, body, step)
+    if batch:
+        return [with_batched_math(loop, lanes, batch), *rest]
+    return [*with_indices_ahead(replace(loop, lanes=step, vectors=vectors), vector_bytes), *rest]
+
+
+def _reads(assignments: Sequence[Assign]) -> list[Expr]:
+    return subexpressions(x for each in assignments for x in (each.value, *each.target.args))
+
+
+def _works_in_place(assignments: Sequence[Assign]) -> bool:
+    written = {each.target.op for each in assignments}
+    return any(expr.op in written for expr in _reads(assignments))
+
+
+def _accumulates(variable: Expr, assignments: Sequence[Assign]) -> bool:
+    """Whether a trip leaves something for the next. It may hold a value for its own use."""
+    return any(
+        variable not in each.target.loops
+        and (each.target not in _reads(assignments) or each.target in _reads(assignments[: k + 1]))
+        for k, each in enumerate(assignments)
+    )
