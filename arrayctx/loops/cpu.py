@@ -59,6 +59,7 @@ from arrayctx.loops.vectorizing import (
     transposed_loop,
     with_branching_lookups,
 )
+from arrayctx.schedule.options import SHORT_FOLD
 from arrayctx.schedule.tiles import Tiles
 
 #: The least work, in additions, for which it pays to wake another core.
@@ -79,8 +80,8 @@ UNROLLED_LANES = 32
 TILE_LANES = 2048
 #: So many rows are folded at once, if each takes no more expressions than this.
 JAMMED_ROWS, JAMMED_SIZE = 4, 40
-#: Folds of up to this many terms are spelled out, unless that takes more operations than this.
-SHORT_FOLD, MAX_WRITTEN_OUT = 12, 400
+#: Short folds keep their loops if they would take more operations than this.
+MAX_WRITTEN_OUT = 400
 #: A shorter fold stays in the cache, in whichever direction it is read.
 LONG_FOLD = 128
 #: The length of a row's tile where an array is read across it.
