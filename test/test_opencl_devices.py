@@ -1,6 +1,7 @@
 """Devices, drivers and allocators unlike the default ones, mocked on top of the real device."""
 
 import sys
+import threading
 import warnings
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ import pytest
 from helpers import assert_same, check, random
 
 import arrayctx
+from arrayctx.core.spec import ArraySpec
 from arrayctx.targets.opencl import devices
 from arrayctx.targets.opencl.declarations import START_OF_SOURCE, with_declarations
 
@@ -148,6 +150,21 @@ def test_a_driver_that_refuses_builtins_is_asked_once(driver):
     check(actx, lambda xp, x: xp.sqrt(xp.floor(9 * x)), random(9).astype(np.float32), rtol=0)
     check(actx, lambda xp, x: xp.fmod(x, 0.3), random(9), rtol=0)
     assert not any("__builtin_" in source for source in driver.sources[1:])
+
+
+def test_a_copy_on_its_way_to_shared_virtual_memory_outlives_the_transfer():
+    queue = devices.default_queue()
+    memory = pyopencl.tools.SVMAllocator(queue.context)(8 * 64)
+    actx = arrayctx.create_array_context("lazy-opencl", queue=queue)
+    gate, stream, x = cl.UserEvent(queue.context), actx._stream, np.arange(64.0)
+    x.flags.writeable = False
+    cl.enqueue_barrier(queue, wait_for=[gate])
+    threading.Timer(0.05, gate.set_status, [cl.command_execution_status.COMPLETE]).start()
+    event = stream.start_transfer(memory, x, x.nbytes)
+    litter = [np.full(64, -1.0) for _ in range(16)]  # These take any memory that was freed.
+    event.wait()
+    assert_same(stream.read(memory, ArraySpec(x.shape, x.dtype)), x)
+    del litter
 
 
 @pytest.mark.parametrize("name", OPENCL)

@@ -120,11 +120,15 @@ class Stream:
     ) -> cl.Event:
         """Copy between the host and the device, whose memory may have room to spare."""
         forks.OPENCL.require()
+        given = source
         if isinstance(source, np.ndarray):
             source = _as_source(source, to)
         pair, queue = cast("tuple[cl.SVMPointer, cl.SVMPointer]", (to, source)), self.queue
         if isinstance(to, cl.SVMPointer) or isinstance(source, cl.SVMPointer):
-            return cl.enqueue_copy(queue, *pair, is_blocking=False, byte_count=nbytes)
+            event = cl.enqueue_copy(queue, *pair, is_blocking=False, byte_count=nbytes)
+            if source is not given:  # This event does not keep the copy alive.
+                event.wait()
+            return event
         return cl.enqueue_copy(queue, *pair, is_blocking=False)
 
     def read(self, source: Memory, spec: ArraySpec) -> HostArray:
