@@ -126,7 +126,7 @@ def test_compile_internals(alias, name):
     assert program.input_id_to_name_in_program == names
 
 
-def test_a_partitioning_context_works_on_one_rank_only(alias, lazy_cl):
+def test_a_partitioning_context_gets_the_ordinary_program(alias, lazy_cl):
     class Partitioning(alias.impl.pytato.compile.LazilyPyOpenCLCompilingFunctionCaller):
         def _dag_to_compiled_func(self, *args):
             raise AssertionError
@@ -135,25 +135,15 @@ def test_a_partitioning_context_works_on_one_rank_only(alias, lazy_cl):
         pass
 
     class Context(Distributed, alias.PytatoPyOpenCLArrayContext):
-        mpi_base_tag: int
-
-        def __init__(self, ranks, **attributes):
+        def __init__(self, communicator):
             super().__init__(lazy_cl.queue, None, compile_trace_callback=None)
-            self.mpi_communicator = SimpleNamespace(Get_size=lambda: ranks)
-            for name, value in attributes.items():
-                setattr(self, name, value)
+            self.mpi_communicator, self.mpi_base_tag = communicator, 7
 
         def compile(self, f):
             return Partitioning(self, f)
 
-    alone = Context(1, mpi_base_tag=7)
-    assert float(alone.compile(lambda t: 2 * t)(1.5)) == 3
-    assert (alone.clone().mpi_base_tag, hasattr(lazy_cl, "mpi_base_tag")) == (7, False)
-    with pytest.raises(NotImplementedError, match="cannot run on 2 ranks"):
-        Context(2, mpi_base_tag=7)
+    assert float(Context(SimpleNamespace(size=2)).compile(lambda t: 2 * t)(1.5)) == 3
     assert not isinstance(lazy_cl.compile(abs), Partitioning)
-    with pytest.raises(NotImplementedError, match=r"use .* MPIPyOpenCLArrayContext"):
-        Context(2).compile(abs)
     with pytest.raises(NotImplementedError, match="override transform_dag"):
         Partitioning(lazy_cl, abs)
 

@@ -60,6 +60,10 @@ def test_refusals_on_one_rank(ranks, backends):
     run_tests(ranks, "refusals.py", backends)
 
 
+def test_pytatos_send_and_receive_nodes():
+    run_tests(3, "pytato_messages.py", "lazy-cpu")
+
+
 def test_long_packets():
     run_tests(2, "long_packets.py", "numpy")
 

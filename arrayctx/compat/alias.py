@@ -12,7 +12,8 @@ import numpy as np
 
 import arrayctx
 from arrayctx import testing
-from arrayctx.compat import compile_internals, partitioning, spellings
+from arrayctx.compat import compile_internals, messages, spellings
+from arrayctx.containers.traversal import KEYED_MAP_HOOKS
 from arrayctx.context import ArrayContext
 from arrayctx.core.errors import BackendUnavailableError
 from arrayctx.namespace.dispatch import REDUCTION_HOOKS
@@ -72,7 +73,7 @@ def install() -> None:
             "and its objects do not mix with arrayctx's. Call arrayctx.compat.install() before "
             "anything imports it, or start with `python -m arrayctx.compat script.py`."
         )
-    partitioning.guard_construction()
+    KEYED_MAP_HOOKS.add(messages.with_messages_exchanged)
     REDUCTION_HOOKS.add(_as_numpy_scalar)
     for name in (PACKAGE, *(f"{PACKAGE}.{each}" for each in SUBMODULES)):
         module = sys.modules[name] = _Alias(name, "An alias of arrayctx.")

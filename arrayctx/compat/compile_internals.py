@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NoReturn, ParamSpec, TypeVar
 
-from arrayctx.compat import partitioning
 from arrayctx.lazy.compile import TracedFunction, TracedProgram
 from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.util.signatures import Names, Signature
@@ -43,13 +42,13 @@ class _Caller(TracedFunction[P, R], metaclass=_ByContext):
     def __init__(
         self, actx: LazyArrayContext, f: Callable[P, R], static_argnames: Names = ()
     ) -> None:
-        if overridden := [name for name in _CODE_GENERATION if hasattr(self, name)]:
-            if not hasattr(actx, "mpi_communicator"):
-                raise NotImplementedError(
-                    f"{type(self).__name__} overrides {overridden[0]}, which arrayctx never calls. "
-                    "To change a program, override transform_dag of the context."
-                )
-            partitioning.require_one_rank(actx)
+        overridden = [name for name in _CODE_GENERATION if hasattr(self, name)]
+        # On an MPI context the override cuts the graph at its messages, as arrayctx does itself.
+        if overridden and not hasattr(actx, "mpi_communicator"):
+            raise NotImplementedError(
+                f"{type(self).__name__} overrides {overridden[0]}, which arrayctx never calls. "
+                "To change a program, override transform_dag of the context."
+            )
         super().__init__(actx, f, Signature(f, static_argnames))
 
 
@@ -66,4 +65,6 @@ class LazilyJAXCompilingFunctionCaller(_Caller[P, R]):
 
 
 def _args_to_device_buffers(*args: object, **kwargs: object) -> NoReturn:
-    raise NotImplementedError(partitioning.REMEDY)
+    raise NotImplementedError(
+        "arrayctx generates its own code, and cannot run pytato's. Call what actx.compile returns."
+    )

@@ -66,7 +66,14 @@ def keyed_map_array_container(f: Function, ary: T) -> T:
 
 def rec_keyed_map_array_container(f: Function, ary: T) -> T:
     """A container like *ary* of ``f(keys, leaf)``, where the tuple *keys* leads to the leaf."""
-    return _map_with_keys(f, (), ary)
+    result: object = _map_with_keys(f, (), ary)
+    for hook in KEYED_MAP_HOOKS:
+        result = hook(result)
+    return cast(T, result)
+
+
+#: Each may convert the result of :func:`rec_keyed_map_array_container`. The alias adds one.
+KEYED_MAP_HOOKS: set[Callable[[object], object]] = set()
 
 
 def _map_with_keys(f: Function, keys: tuple[Hashable, ...], ary: T) -> T:

@@ -233,5 +233,5 @@ def _reversed_axes(x: Node) -> Node:
 
 def _unsupported(vertex: pt.Array) -> NotImplementedError:
     distributed = versions.kind_of(vertex).startswith("distributed")
-    remedy = " Exchange data between ranks outside the graph." if distributed else ""
+    remedy = " Use arrayctx.distributed." if distributed else ""
     return NotImplementedError(f"cannot convert pytato's {type(vertex).__name__}.{remedy}")
