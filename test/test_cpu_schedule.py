@@ -14,9 +14,9 @@ from schedules import (
 
 import arrayctx
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Quotient
+from arrayctx.loopir.expr import Quotient, subexpressions
 from arrayctx.loopir.intrinsics import INLINE, LIBRARY_CALLS
-from arrayctx.loopir.kernel import assignments
+from arrayctx.loopir.kernel import assignments, expressions
 from arrayctx.loops.cpu import TRANSPOSE_TILE
 from arrayctx.ops import FUNCTIONS
 from arrayctx.schedule import effort
@@ -361,3 +361,19 @@ def test_a_loop_in_place_does_each_trip_once(cpu, length):
     for results in (1, 2):
         f = cpu.compile(lambda x, y, n=results: step(cpu.np, x, y)[:n], donate_argnames=("x", "y"))
         assert_same(cpu.to_numpy(f(*map(cpu.from_numpy, host))), step(np, *host)[:results])
+
+
+@pytest.mark.parametrize("length", [200, 201])
+def test_an_update_of_every_other_entry_needs_no_division_along_rows(lazy_loops, length):
+    u = random(80, length)
+
+    def relax(u):
+        return actx.np.at(u)[1::2, 1:-1:2].set(u[::2, 2::2] + u[1::2, :-2:2]) * 2
+
+    actx, plans = watched(lazy_loops)
+    want = u.copy()
+    want[1::2, 1:-1:2] = u[::2, 2::2] + u[1::2, :-2:2]
+    assert_same(actx.to_numpy(actx.compile(relax)(actx.from_numpy(u))), 2 * want, rtol=0)
+    (row,) = (each for each in loops(plans[-1]) if 90 < ix.extent(each.variable) <= 100)
+    varying = (x for x in subexpressions(expressions(row.body)) if row.variable in x.loops)
+    assert not any(isinstance(x.op, Quotient) for x in varying)

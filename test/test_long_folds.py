@@ -70,6 +70,10 @@ def test_narrow_accumulators_never_overflow(cpu, dtype):
     check(cpu, lambda xp, x: [y.sum() for y in (x, x[:8192], x[:8160])] + [x.mean()], x, rtol=0)
 
 
+def test_equal_steps_of_one_trip_each_count(cpu):
+    check(cpu, lambda xp, n: xp.repeat(n, 2).sum(), np.full(30_001, 255, "u1"))
+
+
 def test_folds_with_other_functions(quick):
     x, n = random(203, 3), (1000 * random(203, 3)).astype("i4")
     x[:4, 0] = x[50:60] = x[:, 2] = np.nan

@@ -155,15 +155,15 @@ def _in_lanes(loop: For, runs: int, vector_bytes: int) -> list[For]:
     blocks = ix.divide(ix.clamp(length, 0, ix.extent(variable)), width)[0]
     stores = [each for each in assigned if variable in each.target.loops]
     clear, steps = list[Statement](), list[Statement]()
-    entries: dict[_Total, list[Expr]] = {each: [] for each in totals}
+    entries: list[list[Expr]] = [[] for _ in totals]
     for copy in range(copies):
         own = []
-        for total in totals:
+        for total, its_entries in zip(totals, entries, strict=True):
             entry = load(Buffer(lanes, total.dtype, "private"), lane)
             clear.append(Assign(entry, total.identity))
             args = (entry if x is total.entry else x for x in total.args)
             own.append(Assign(entry, call(total.step, *args)))
-            entries[total].append(entry)
+            its_entries.append(entry)
         trip = ix.affine([(loop.start, 1), (block, width), (lane, 1)], copy * lanes)
         steps += substitute([*own, *stores], {variable: trip})
 
@@ -175,5 +175,5 @@ def _in_lanes(loop: For, runs: int, vector_bytes: int) -> list[For]:
         over_lanes(clear),
         For(block, ix.fixed(0), blocks, (over_lanes(steps),)),
         replace(loop, start=rest, scalar=True),
-        replace(over_lanes([each.taking(entries[each]) for each in totals]), lanes=0),
+        replace(over_lanes(list(map(_Total.taking, totals, entries))), lanes=0),
     ]

@@ -33,7 +33,7 @@ from arrayctx.loops.integers import with_vector_integers
 from arrayctx.loops.interiors import with_interiors
 from arrayctx.loops.lanes import in_whole_vectors
 from arrayctx.loops.prefetching import prefetches
-from arrayctx.loops.reshaping import reshaped
+from arrayctx.loops.reshaping import by_phases, reshaped
 from arrayctx.loops.scans import Scan
 from arrayctx.loops.scatters import Scatter
 from arrayctx.loops.segments import Segments
@@ -384,9 +384,10 @@ class _Team:
             parts = [_Stretch(variable, body)]
             if self.splits and not self.any_size and _is_straight(body):
                 parts = [
-                    each
+                    _Stretch(*each, stretch.is_edge)
                     for part in independent_parts(variable, body, len(loops) > 1)
-                    for each in _split_at_seams(variable, part)
+                    for stretch in _split_at_seams(variable, part)
+                    for each in by_phases(stretch.variable, stretch.body)
                 ]
             body = [s for part in parts for s in self._over(part, variable is shared)]
         return body

@@ -8,12 +8,14 @@ from dataclasses import replace
 
 from arrayctx.core.dtypes import INT64
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Expr, Quotient, Remainder
-from arrayctx.loopir.kernel import Assign, Nest, Statement, substitute
-from arrayctx.loops.transforms import collapse
+from arrayctx.loopir.expr import Expr, Quotient, Remainder, subexpressions
+from arrayctx.loopir.kernel import Assign, Nest, Statement, expressions, substitute
+from arrayctx.loops.transforms import collapse, unrolled
 
 #: A longer row is worth a loop of its own.
 SHORT_ROW = 64
+#: The longest period for which a body is written out, and how many of them a loop must have.
+MAX_PERIOD, MIN_PERIODS = 4, 16
 
 
 def reshaped(nest: Nest) -> Nest:
@@ -23,6 +25,21 @@ def reshaped(nest: Nest) -> Nest:
     if not nest.folds:
         return _with_rolled_rows(_split_at_divisions(nest))
     return _with_loops(nest, *collapse(nest.loops, nest.assignments))
+
+
+def by_phases(variable: Expr, body: Sequence[Statement]) -> list[tuple[Expr, Sequence[Statement]]]:
+    """An innermost loop as one whose trips each do a short period, and one for any that are left.
+
+    An update of every other entry then needs neither a division nor a choice.
+    """
+    period = 1
+    for expr in subexpressions(expressions(body)):
+        if isinstance(expr.op, Quotient | Remainder):
+            if ix.terms_of(expr.args[0])[0] == [(variable, 1)]:
+                period = math.lcm(period, expr.op.divisor)
+    if not 1 < period <= min(MAX_PERIOD, ix.extent(variable) // MIN_PERIODS):
+        return [(variable, body)]
+    return [*unrolled(variable, [each for each in body if isinstance(each, Assign)], period)]
 
 
 def _with_loops(nest: Nest, loops: Sequence[Expr], body: Iterable[Statement]) -> Nest:

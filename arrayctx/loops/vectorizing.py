@@ -51,6 +51,8 @@ MAX_STREAMS, MAX_OPERATIONS = 10, 60
 MIN_LANES = 4
 #: What a gather instruction costs for each entry beyond a plain load, in additions.
 WORK_PER_GATHER = 6
+#: So many gathers that wait for each other, as in a bisection, gain from running side by side.
+LONG_SERIES = 6
 #: A condition with more terms is not taken apart.
 MAX_TERMS = 8
 
@@ -140,7 +142,15 @@ def is_mostly_gathers(variable: Expr, body: Sequence[Statement]) -> bool:
         for terms in addresses
     )
     work = sum(x.op.function.cost for x in varying if isinstance(x.op, Pointwise))
-    return work < WORK_PER_GATHER * gathers
+    return work < WORK_PER_GATHER * gathers and _lookups_in_series(varying) < LONG_SERIES
+
+
+def _lookups_in_series(exprs: Sequence[Expr]) -> int:
+    """The most lookups among *exprs*, arguments first, of which each needs the one before."""
+    depths: dict[Expr, int] = {}
+    for x in exprs:
+        depths[x] = isinstance(x.op, Lookup) + max((depths.get(y, 0) for y in x.args), default=0)
+    return max(depths.values(), default=0)
 
 
 def has_irregular_index(variable: Expr, body: Sequence[Statement]) -> bool:

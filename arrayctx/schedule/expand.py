@@ -173,8 +173,10 @@ def _update(op: Update, node: Node, index: Index, read: Reader, options: Schedul
     tests: list[tuple[Expr, bool]] = []  # Each with the outcome that it has inside the patch.
     for i, start, step, length in zip(index, op.starts, op.steps, patch.shape, strict=True):
         last = (length - 1) * step
-        position, between = ix.divide(ix.clamp(ix.shifted(i, -start), 0, last), step)
-        own.append(position)
+        position, between = ix.divide(ix.shifted(i, -start), step)
+        if between.loops:  # Seams are found only where the clamp comes before the division.
+            position, between = ix.divide(ix.clamp(ix.shifted(i, -start), 0, last), step)
+        own.append(ix.clamp(position, 0, length - 1))
         tests += [(ix.below(i, start), False), (ix.below(i, start + last + 1), True)]
         tests.append((ix.below(between, 1), True))
     if any(isinstance(test.op, Constant) and test.op.value != inside for test, inside in tests):
