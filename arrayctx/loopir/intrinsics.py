@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from arrayctx.core.dtypes import INT64
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Expr, Lookup, call, convert
 from arrayctx.ops import FUNCTIONS, Function
 
 #: Steps of sums and contractions, which the compiler may reorder and fuse.
@@ -15,6 +18,11 @@ PREFETCH = Function("prefetch", np.isnan, None, {})
 
 #: An index made safe for a length, by a branch that is seldom taken.
 USUAL_INDEX = Function("usual_index", np.mod, None, {})
+#: Steps of a search for an extreme, which by such a branch skip an index that suits a length.
+IF_OUTSIDE = {
+    name: Function(f"{name}_if_outside", FUNCTIONS[name].numpy, None, {})
+    for name in ("minimum", "maximum")
+}
 
 #: Forms of functions, and of the search for an extreme, that a CPU's compiler vectorises.
 INLINE = {
@@ -59,3 +67,11 @@ FROM_RANK = Function("from_rank", np.asarray, None, {})
 #: The functions of real numbers that need a math library for some arguments. No compiler vectorises
 #: a loop around such a call, but each has a form that takes vectors.
 LIBRARY_CALLS = frozenset(FUNCTIONS[name] for name in ("sin", "cos", "tan", "fmod"))
+
+
+def branching(expr: Expr) -> Expr:
+    """A lookup that makes its index safe by a branch. Any other *expr* stays as it is."""
+    if not isinstance(op := expr.op, Lookup) or op.in_bounds:
+        return expr
+    safe = call(USUAL_INDEX, convert(expr.args[0], INT64), ix.fixed(op.length))
+    return ix.lookup(safe, op.length, True)

@@ -21,7 +21,6 @@ from arrayctx.loopir.expr import (
     Quotient,
     Remainder,
     call,
-    convert,
     load,
     number,
     subexpressions,
@@ -32,7 +31,7 @@ from arrayctx.loopir.intrinsics import (
     FROM_RANK,
     INLINE,
     RANKS,
-    USUAL_INDEX,
+    branching,
 )
 from arrayctx.loopir.kernel import Assign, For, Nest, Statement, expressions, substitute
 from arrayctx.loops.complex_numbers import by_parts
@@ -123,13 +122,6 @@ def _vectorizable(expr: Expr) -> Expr:
 
 def with_branching_lookups(nest: Nest) -> Nest:
     """*nest* for loops that stay scalar, where a branch makes an index safe in less time."""
-
-    def branching(expr: Expr) -> Expr:
-        if not isinstance(op := expr.op, Lookup) or op.in_bounds:
-            return expr
-        safe = call(USUAL_INDEX, convert(expr.args[0], INT64), ix.fixed(op.length))
-        return ix.lookup(safe, op.length, True)
-
     return mapped(nest, branching)
 
 

@@ -22,6 +22,8 @@ class ScheduleOptions:
     stages_operands: bool = False
     #: Whether one trip of a loop computes all the entries along a short last axis.
     unstacks_components: bool = False
+    #: Whether a kernel checks the bounds of its indices as it reads them.
+    fuses_checks: bool = False
     #: The most arrays and numbers that one kernel takes.
     max_arguments: int = 112
     #: The most scalar operations in one kernel. Compile time grows faster than their number.

@@ -22,6 +22,7 @@ from arrayctx.loopir.control import Block, Choose, Repeat, Run
 from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Invocation, Kernel, Nest, Step
 from arrayctx.schedule.bodies import INDEX, Numbers, Region, branch_region, loop_region, stand_in
+from arrayctx.schedule.bounds_checks import fused, hosts
 from arrayctx.schedule.effort import worth_tuning
 from arrayctx.schedule.merging import merge_serial
 from arrayctx.schedule.options import ScheduleOptions
@@ -67,15 +68,22 @@ class RegionScheduler:
     def _kernels(self, work: Sequence[Work], operations: int, runs: int) -> list[Step]:
         nests = [nest for each in work for nest in _nests_in(each)]
         verdicts = iter(worth_tuning(nests, operations, self._options.negligible_work))
+        tuned = [
+            [replace(x, worth_tuning=next(verdicts), runs=runs) for x in _nests_in(each)]
+            for each in work
+        ]
+        arranged: dict[int, list[Kernel]] = {}
+        for host, check in hosts(work).items() if self._options.fuses_checks else ():
+            if kernels := fused(tuned[host][0], tuned[check][0], self._arrange):
+                arranged[host], arranged[check] = kernels, []
         steps: list[Step] = []
-        for each in work:
-            own = [replace(x, worth_tuning=next(verdicts), runs=runs) for x in _nests_in(each)]
+        for position, (each, own) in enumerate(zip(work, tuned, strict=True)):
             if isinstance(each, Tiles):
                 steps.append(self._arrange.for_tiles(each.with_nests(own)))
             elif isinstance(each, Nest):
-                kernels = self._arrange(*own)
+                kernels = arranged[position] if position in arranged else self._arrange(*own)
                 read = set(each.buffers) - each.written
-                main = next((k for k in kernels if not read.isdisjoint(k.buffers)), kernels[0])
+                main = min(kernels, key=lambda k: read.isdisjoint(k.buffers), default=None)
                 steps += [
                     replace(k, nodes=each.nodes, flops=each.flops * (k is main), work=each.work)
                     for k in kernels

@@ -62,3 +62,19 @@ T usual_index_T(T i, T n)
     STAY_SCALAR;
     return safe_index_T(i, n);
 }
+
+T minimum_if_outside_T(T least, T i, T n)
+{
+    if (USUALLY((U)i < (U)n))
+        return least;
+    STAY_SCALAR;
+    return minimum_T(least, i);
+}
+
+T maximum_if_outside_T(T greatest, T i, T n)
+{
+    if (USUALLY((U)i < (U)n))
+        return greatest;
+    STAY_SCALAR;
+    return maximum_T(greatest, i);
+}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from arrayctx.core.dtypes import INT64
+from arrayctx.core.dtypes import INT64, integer_range
 from arrayctx.core.shapes import Shape, broadcast_shapes
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import scopes
@@ -172,6 +172,9 @@ def _checked_index(index: Node, length: int, axis: int) -> tuple[Node, bool]:
         raise IndexError(f"an entry of the index array {index.spec} {problem}")
     # The two extremes take less time to find than a condition on each entry.
     low, high = (reduce(name, index, range(index.ndim)) for name in ("minimum", "maximum"))
+    if index.ndim and length:  # Then no valid index counts, and the check can join its gather.
+        last = min(length - 1, integer_range(index.dtype)[1])
+        low, high = pointwise("minimum", low, 0), pointwise("maximum", high, last)
     is_above = pointwise("greater_equal", high, length)
     condition = pointwise("logical_or", pointwise("less", low, -length), is_above)
     culprit = where(is_above, high, low) if index.ndim else index

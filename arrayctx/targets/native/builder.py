@@ -53,6 +53,7 @@ def build(
     loops = CPUSchedule(machine.host_cores(), False, vector_bytes, WORK_PER_TASK, True)
     scheduling = ScheduleOptions(
         stages_operands=True,
+        fuses_checks=True,
         unstacks_components=True,
         large_nest_allowance=4,
         uncached_penalty=3,

@@ -1,0 +1,180 @@
+"""Fuses a bounds check with its gather or scatter, so that the indices are read only once.
+
+A check is a nest that finds the extremes of the indices and of their valid range. Only an index
+outside that range can change those, and a loop that stays scalar has a branch for it anyway::
+
+    for i: y[i] = x[at[i]];  for i: low = min(low, at[i])
+    # becomes
+    for i: y[i] = x[at[i]]; if at[i] not in range(n): low = min(low, at[i])
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from arrayctx.core.dtypes import INT64
+from arrayctx.graph import Constant, Pointwise
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import (
+    Below,
+    Buffer,
+    Expr,
+    Fold,
+    Lookup,
+    Op,
+    call,
+    convert,
+    load,
+    number,
+    subexpressions,
+)
+from arrayctx.loopir.intrinsics import IF_OUTSIDE, USUAL_INDEX, branching
+from arrayctx.loopir.kernel import Assign, For, Kernel, Nest, Statement, expressions, substitute
+from arrayctx.ops import Function
+from arrayctx.schedule.options import LARGE_NEST
+from arrayctx.schedule.tiling import Work
+
+#: How many steps may lie between a check and the nest that takes it over.
+MAX_DISTANCE = 8
+
+
+class _Extreme(NamedTuple):
+    """A fold of a check, of which only the extreme with one end of the valid range is used."""
+
+    fold: Expr
+    op: Fold
+    end: int
+
+
+class _Step(NamedTuple):
+    """Takes an index into *total*, if it lies outside ``range(length)``."""
+
+    function: Function
+    total: Expr
+    length: int
+
+
+def hosts(work: Sequence[Work]) -> dict[int, int]:
+    """The position of a check for each nest that reads all its indices, and can take its place."""
+    found: dict[int, int] = {}
+    for at, check in enumerate(work):
+        if not (isinstance(check, Nest) and _extremes(check)):
+            continue
+        read = set(check.buffers) - check.written
+        for k in range(max(at - MAX_DISTANCE, 0), min(at + MAX_DISTANCE + 1, len(work))):
+            passed = [work[j] for j in range(min(k, at), max(k, at) + 1) if j != at]
+            is_free = all(
+                read.isdisjoint(x.written) and check.written.isdisjoint(x.buffers) for x in passed
+            )
+            host = work[k]
+            if is_free and k not in found and isinstance(host, Nest) and _lookups(host, check):
+                found[k] = at
+                break
+    return found
+
+
+def fused(host: Nest, check: Nest, arrange: Callable[[Nest], list[Kernel]]) -> list[Kernel] | None:
+    """The kernels of *host* and then of *check*. None if a loop on vectors reads the indices."""
+    lookups = _lookups(host, check)
+    indices = dict.fromkeys(index for index, _ in lookups.values())
+    # A mark leaves an index as it is, and stays on it through all that a schedule does.
+    marks = {x: Function(f"mark{k}", np.asarray, None, {}, 0) for k, x in enumerate(indices)}
+    kernels = arrange(host.substituted({x: call(mark, x) for x, mark in marks.items()}))
+    steps: dict[Op, list[_Step]] = {Pointwise(mark): [] for mark in marks.values()}
+    reading = [k for k, x in enumerate(kernels) if any(e.op in steps for e in x.subexpressions)]
+    if len(reading) != 1 or not _stays_scalar((kernel := kernels[reading[0]]).body, steps):
+        return None
+
+    start, finish, results = [], [], {}
+    again = ix.loop("r0", 0, kernel.workers)
+    for (fold, op, end), (index, length) in lookups.items():
+        total, partial = (
+            load(Buffer(1, INT64, "private"), ix.fixed(0)),
+            Buffer(kernel.workers, INT64),
+        )
+        steps[Pointwise(marks[index])].append(_Step(IF_OUTSIDE[op.function.name], total, length))
+        start.append(Assign(total, number(end, INT64)))
+        finish.append(Assign(load(partial, kernel.worker or ix.fixed(0)), total))
+        whole = Expr(Fold(op.function, (again,)), [load(partial, again)], INT64)
+        results[fold] = convert(whole, fold.dtype)
+    body = tuple(_with_steps(kernel.body, steps))
+    new: dict[Expr, Expr] = {}
+    for x in subexpressions(expressions(body)):
+        args = [new[arg] for arg in x.args]
+        new[x] = args[0] if x.op in steps else ix.rebuild(x, args)
+        new[x] = branching(new[x]) if x.args and x.args[0].op in steps else new[x]
+    kernels[reading[0]] = replace(kernel, body=(*start, *substitute(body, new), *finish))
+    return [*kernels, *arrange(check.substituted(results))]
+
+
+def _extremes(nest: Nest) -> list[_Extreme]:
+    """The folds of *nest*, if it is a check of large arrays."""
+    if nest.loops or any(x.inner for x in nest.assignments) or nest.iterations < LARGE_NEST:
+        return []
+    found = []
+    for fold in nest.folds:
+        op, users = fold.op, [x for x in nest.subexpressions if fold in x.args]
+        assert isinstance(op, Fold)
+        is_stored = any(each.value is fold for each in nest.assignments)
+        fits = fold.dtype.kind in "iu" and np.can_cast(fold.dtype, INT64)
+        if is_stored or not fits or op.function.name not in IF_OUTSIDE or len(users) > 1:
+            return []
+        end = users[0].args[-1].op
+        if users[0].op != Pointwise(op.function) or not isinstance(end, Constant):
+            return []
+        found.append(_Extreme(fold, op, int(end.value.real)))
+    return found
+
+
+def _lookups(host: Nest, check: Nest) -> dict[_Extreme, tuple[Expr, int]]:
+    """For each fold, its term in *host* and the length that it indexes. Nothing unless all are."""
+    # The branch of a choice by position is dropped from the loops in which it is not taken.
+    if any(isinstance(x.op, Below) for x in host.subexpressions):
+        return {}
+    found, extremes = {}, _extremes(check)
+    lookups = ((x.args[0], x.op.length) for x in host.subexpressions if isinstance(x.op, Lookup))
+    for index, length in (each for each in lookups if each[0].bounds is None):
+        loops = sorted(index.loops, key=ix.name)
+        for each in extremes:
+            covers = each.end <= 0 if each.op.function.name == "minimum" else each.end >= length - 1
+            if covers and list(map(ix.bounds, each.op.loops)) == list(map(ix.bounds, loops)):
+                renamed = dict(zip(each.op.loops, loops, strict=True))
+                if ix.substitute(each.fold.args, renamed) == [index]:
+                    found[each] = index, length
+    indices = {index for index, _ in found.values()}
+    is_nested = not indices.isdisjoint(subexpressions(y for x in indices for y in x.args))
+    return found if len(found) == len(extremes) and not is_nested else {}
+
+
+def _own(body: Sequence[Statement]) -> list[Expr]:
+    """The expressions of *body* that lie in none of its loops."""
+    return subexpressions(expressions(each for each in body if isinstance(each, Assign)))
+
+
+def _stays_scalar(body: Sequence[Statement], marks: Mapping[Op, object]) -> bool:
+    """Whether all marked indices are in assignments that would not be vectorised."""
+    for loop in (each for each in body if isinstance(each, For)):
+        if any(x.op in marks for x in subexpressions([loop.start, loop.stop])):
+            return False
+        ops = {x.op for x in _own(loop.body)}
+        is_outer = any(isinstance(each, For) for each in loop.body)
+        is_scalar = loop.scalar or is_outer or Pointwise(USUAL_INDEX) in ops
+        if not ((is_scalar or ops.isdisjoint(marks)) and _stays_scalar(loop.body, marks)):
+            return False
+    return True
+
+
+def _with_steps(body: Sequence[Statement], steps: Mapping[Op, list[_Step]]) -> Iterator[Statement]:
+    """*body*, and after it the *steps* for each marked index in its own assignments."""
+    for each in body:
+        if isinstance(each, For):
+            yield replace(each, body=tuple(_with_steps(each.body, steps)))
+        else:
+            yield each
+    for index in _own(body):
+        for function, total, length in steps.get(index.op, ()):
+            yield Assign(total, call(function, total, convert(index, INT64), ix.fixed(length)))
