@@ -346,6 +346,8 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
 
     def _transfer(self, transfer: Transfer, operands: Sequence[Array]) -> Sequence[Array]:
         """The results of a communication. By default it runs at once."""
+        if self._active is not self:
+            return self._active._transfer(transfer, operands)
         with transfer.open() as delivery:
             delivery.start(list(self._to_numpy(list(operands))))
             arrays = map(self._from_numpy, delivery.finish())

@@ -19,8 +19,9 @@ comm = MPI.COMM_WORLD
 """
 
 
-def run_tests(ranks, name, backends):
-    options = ["-q", "-x", "--tb=short", "-p", "no:cacheprovider", HERE / "on_ranks" / name]
+def run_tests(ranks, names, backends, *options):
+    options += "-q", "-x", "--tb=short", "-p", "no:cacheprovider"
+    options += tuple(HERE / "on_ranks" / name for name in names.split())
     environment = {"BACKENDS": backends, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     done = run_on_ranks(ranks, "-m", "mpi4py", "-m", "pytest", *options, **environment)
     assert (done.returncode, done.stdout.count(" passed")) == (0, ranks), done.stdout + done.stderr
@@ -44,6 +45,18 @@ def run_job(ranks, code, **environment):
 def test_results(ranks, backends):
     """Who sends what to whom does not depend on the context, so each has one number of ranks."""
     run_tests(ranks, "results.py", backends)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "names", "backends", "chosen"),
+    [
+        (2, "solvers.py", "lazy-cpu", "not direct and not None and not reduced"),
+        (3, "solvers.py derivatives.py", "numpy", "not compiled"),
+        (4, "solvers.py derivatives.py", "numpy", "not compiled and not second and not nested"),
+    ],
+)
+def test_loops_and_derivatives(ranks, names, backends, chosen):
+    run_tests(ranks, names, backends, "-k", chosen)
 
 
 def test_scheduling():

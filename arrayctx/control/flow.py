@@ -13,6 +13,7 @@ from arrayctx.control.host import HostFunction
 from arrayctx.control.tree_types import TreeType, describe, spec_of
 from arrayctx.core.dtypes import PYTHON_TYPES, is_scalar
 from arrayctx.core.spec import ArraySpec
+from arrayctx.core.transfers import RunningLoop
 from arrayctx.graph.build.calls import ENDLESS
 from arrayctx.typing import Array
 from arrayctx.util.records import record
@@ -160,16 +161,18 @@ class EagerControlFlow:
                 lambda lazy: lazy._control._loop(call)[1]
             )
         state, stacked = carry.build(map(self._unshared, carry.first)), _Rows(self._actx)
-        for counter in _counters(call):
-            if call.test and not call.test(state):
-                break
-            row = sliced and sliced.build(
-                self._unshared(cast(Array, x)[counter]) for x in sliced.first
-            )
-            state, y = call.step(counter, state, row)
-            state = carry.build(map(self._as_type, self._admit(carry, state), carry.specs))
-            if sliced:
-                stacked.append(y, self._unshared)
+        with RunningLoop(call.name) as loop:
+            for counter in _counters(call):
+                if call.test and not call.test(state):
+                    break
+                row = sliced and sliced.build(
+                    self._unshared(cast(Array, x)[counter]) for x in sliced.first
+                )
+                state, y = call.step(counter, state, row)
+                state = carry.build(map(self._as_type, self._admit(carry, state), carry.specs))
+                if sliced:
+                    stacked.append(y, self._unshared)
+                loop.trips += 1
         return state, stacked.result(call.reverse) if sliced else None
 
     def _branch(

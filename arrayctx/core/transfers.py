@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Self
 
 from arrayctx.core.dtypes import HostArray
@@ -16,10 +17,35 @@ class Transfer(ABC):
     #: What it does, for people to read.
     name: str
     results: Sequence[ArraySpec]
+    #: If several processes all get the same results: what stands for that group.
+    group: Hashable = None
 
     @abstractmethod
     def open(self) -> Delivery:
         """Begin a run, and listen for its messages. Runs are matched in the order of this call."""
+
+    @abstractmethod
+    def join(self, loop: RunningLoop) -> None:
+        """Have *loop* end together with those of the processes that take part in this."""
+
+    @abstractmethod
+    def transposed(self) -> Transfer | None:
+        """The transpose of a linear transfer, or None if no process gets a derivative from it."""
+
+    @abstractmethod
+    def as_sum(self) -> Transfer | None:
+        """If this picks the least or greatest of the processes' operands, what adds them."""
+
+    @abstractmethod
+    def election(self, is_shared: Sequence[bool]) -> Transfer:
+        """Says of some values whether this process is to count them, so that each counts once.
+
+        One that all of the :attr:`group` take for shared counts on one process, and any other on
+        each. The operand has a checksum of each value, on which those that share it must agree.
+        """
+
+    def __repr__(self) -> str:
+        return self.name
 
 
 class Delivery(ABC):
@@ -55,3 +81,37 @@ class Delivery(ABC):
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is not None:
             self.abandon(error)
+
+
+class Companions(ABC):
+    """The processes with which one run of a loop communicates."""
+
+    @abstractmethod
+    def leave(self, loop: RunningLoop, error: BaseException | None) -> None:
+        """Tell them that it has ended. Unless with an *error*, raise one if they disagree."""
+
+
+class RunningLoop:
+    """The context in which the host runs a loop. Transfers that are opened in it join it."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.trips = name, 0
+        self.companions: Companions | None = None
+
+    def __enter__(self) -> Self:
+        running.loops.append(self)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        running.loops.pop()
+        if self.companions is not None:
+            self.companions.leave(self, error)
+
+
+class _Running(threading.local):
+    def __init__(self) -> None:
+        #: This thread's, from the outermost on.
+        self.loops: list[RunningLoop] = []
+
+
+running = _Running()

@@ -11,14 +11,14 @@ import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.errors import CommunicationError, CommunicationTimeoutError, MessageMismatchError
 from arrayctx.core.spec import ArraySpec
-from arrayctx.core.transfers import Delivery, Transfer
+from arrayctx.core.transfers import Delivery, Transfer, running
 from arrayctx.distributed.interrupts import uninterrupted
-from arrayctx.distributed.mailboxes import Mailbox
+from arrayctx.distributed.mailboxes import END_OF_LOOP, Mailbox
 from arrayctx.distributed.mpi import MPI, require_communicator
 from arrayctx.distributed.packets import SHORT, Manifest, Message, nbytes_of
 from arrayctx.graph.provenance import Origin
@@ -57,8 +57,8 @@ def set_timeout(seconds: float | None) -> None:
     _timeout = seconds
 
 
-@dataclass(eq=False)
-class Pattern(Transfer):
+@dataclass(eq=False, repr=False)
+class Route(Transfer):
     """A transfer over MPI. It has at most one message to each rank, and one from each."""
 
     comm: MPI.Comm
@@ -76,6 +76,8 @@ class Pattern(Transfer):
 
     def open(self) -> Delivery:
         require_communicator(self.comm)
+        for loop in running.loops if self.label != END_OF_LOOP else ():
+            self.join(loop)
         with uninterrupted():
             return _Delivery(self)
 
@@ -87,11 +89,11 @@ class Pattern(Transfer):
 
 
 class _Delivery(Delivery):
-    def __init__(self, pattern: Pattern) -> None:
+    def __init__(self, pattern: Route) -> None:
         self.pattern, self._rank = pattern, pattern.comm.rank
-        self._mailboxes = _mailboxes_of(pattern.comm)
-        for peer in {*pattern.outgoing, *pattern.incoming} - self._mailboxes.keys():
-            self._mailboxes[peer] = Mailbox(pattern.comm, peer)
+        peers = {*pattern.outgoing, *pattern.incoming}
+        self._mailboxes = {peer: mailbox_for(pattern.comm, peer) for peer in peers}
+        self._loop = running.loops[-1] if running.loops and pattern.label != END_OF_LOOP else None
         self._unsent = {k: self._mailboxes[k].reserve(pattern.label) for k in pattern.outgoing}
         self._unread = {k: self._mailboxes[k].expect(pattern.label) for k in pattern.incoming}
         _busy.update((self._mailboxes[peer], None) for peer in self._unread)
@@ -147,6 +149,8 @@ class _Delivery(Delivery):
                     text = f"the communicator was freed before {self._described()} was evaluated"
                     self._fail(CommunicationError(text))
                     del _unsettled[self]
+                elif self._loop and (end := self._mailboxes[peer].end_of_loop()):
+                    self._fail(end.fault or self._left_behind(peer, end, self._loop.trips))
                 return
             del self._unread[peer]
             if fault := message.fault or self._mismatch(peer, message):
@@ -160,6 +164,8 @@ class _Delivery(Delivery):
             self._awaited = next(self._steps) if arrays is None else self._steps.send(arrays)
         except StopIteration as end:
             self._awaited, self._results = None, end.value
+        except CommunicationError as fault:
+            self._fail(fault)
 
     def _send(self, peer: int, arrays: Arrays, fault: CommunicationError | None = None) -> None:
         manifest = () if fault else self.pattern.outgoing[peer]
@@ -212,6 +218,13 @@ class _Delivery(Delivery):
         return MessageMismatchError(
             f"rank {peer} sent {sent}, but rank {self._rank} expects {expected}, in its "
             f"{self._described()}"
+        )
+
+    def _left_behind(self, peer: int, end: Message, trips: int) -> CommunicationError:
+        return MessageMismatchError(
+            f"rank {peer} has come to {end.purpose}, but rank {self._rank} waits for it in trip "
+            f"{trips + 1}, in its {self._described()}. Ranks that communicate in a loop must leave "
+            "it together: take its condition from allreduce or broadcast."
         )
 
     def _timed_out(self, seconds: float) -> CommunicationError:
@@ -271,8 +284,12 @@ def _attribute() -> int:
     return MPI.Comm.Create_keyval()
 
 
-def _mailboxes_of(comm: MPI.Comm) -> dict[int, Mailbox]:
-    mailboxes = comm.Get_attr(_attribute())
-    if not isinstance(mailboxes, dict):
+def mailbox_for(comm: MPI.Comm, peer: int) -> Mailbox:
+    mailboxes: dict[int, Mailbox] | None = cast(
+        "dict[int, Mailbox] | None", comm.Get_attr(_attribute())
+    )
+    if mailboxes is None:
         comm.Set_attr(_attribute(), mailboxes := {})
-    return mailboxes
+    if peer not in mailboxes:
+        mailboxes[peer] = Mailbox(comm, peer)
+    return mailboxes[peer]

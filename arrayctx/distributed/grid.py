@@ -6,7 +6,7 @@ import math
 import operator
 import pickle
 from collections.abc import Mapping, Sequence
-from typing import Literal, SupportsIndex, TypeAlias, TypeVar, cast, get_args, overload
+from typing import Literal, NamedTuple, SupportsIndex, TypeAlias, TypeVar, cast, get_args, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,23 @@ from arrayctx.util.caching import Handle
 
 T = TypeVar("T")
 EdgeMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric"]
+
+
+class _Halos(NamedTuple):
+    """The geometry of one kind of halo, for this rank."""
+
+    #: The boxes that tile the block and its halo, each with its owner's rank.
+    pieces: list[tuple[Piece, int]]
+    #: How many of them lie along each axis, and the padding around them.
+    counts: list[int]
+    padding: list[Width]
+    #: By rank: what it gets from this one, and what this one gets from it.
+    lent: dict[int, list[Piece]]
+    foreign: dict[int, list[Piece]]
+    #: What is wanted of the result, or None if there is no halo.
+    crop: tuple[slice, ...] | None
+    #: Whether messages lead from each rank to all others.
+    links_all: bool
 
 
 class CartesianGrid(Handle):
@@ -67,6 +84,7 @@ class CartesianGrid(Handle):
         #: This rank's block is ``whole[slices]``.
         self.slices = self._block(self.coords)
         self.local_shape: Shape = _shape_of(self.slices)
+        self._halos: dict[tuple[tuple[Width, ...], bool], _Halos] = {}
 
     @overload
     def split(
@@ -105,25 +123,11 @@ class CartesianGrid(Handle):
                 f"mode must be one of {get_args(EdgeMode)}, not {mode!r}. To wrap around, make "
                 "the grid periodic."
             )
-        wanted_widths = self._widths(width)
-        # The cells that a mirror shows may lie as far out on the other side of the block.
-        mirrors = [mode in ("reflect", "symmetric") and not wraps for wraps in self.periodic]
-        widths = [(max(w), max(w)) if m else w for w, m in zip(wanted_widths, mirrors, strict=True)]
-        crop = tuple(
-            slice(taken[0] - before, taken[0] + length + after)
-            for taken, (before, after), length in zip(
-                widths, wanted_widths, self.local_shape, strict=True
-            )
-        )
-        axes = list(zip(self._splits, self.coords, widths, strict=True))
-        windows = [split.window(at, own) for split, at, own in axes]
-        pieces = pieces_of(windows)
-        lent = {
-            self._rank_at(k): each for k, each in wanted_from(self._splits, self.coords, widths)
-        }
-        foreign: dict[int, list[Piece]] = {}
-        for piece in (each for each in pieces if each.owner != self.coords):
-            foreign.setdefault(self._rank_at(piece.owner), []).append(piece)
+        key = tuple(self._widths(width)), mode in ("reflect", "symmetric")
+        if key not in self._halos:
+            self._halos[key] = self._plan_halos(*key)
+        halos, rank = self._halos[key], self.comm.rank
+        lent, foreign = halos.lent, halos.foreign
 
         with refusal_sent_in_exchange(self.comm, "with_halos", "halos", lent, foreign):
             parcel = Parcel(actx, x)
@@ -145,26 +149,26 @@ class CartesianGrid(Handle):
             }
             for owner, wanted in foreign.items()
         }
-        received = exchange_leaves(actx, self.comm, "with_halos", "halos", sends, receives)
+        received = exchange_leaves(
+            actx, self.comm, "with_halos", "halos", sends, receives, halos.links_all
+        )
 
         def grown(array: Array) -> Array:
             parts = [
-                array[p.slices]
-                if p.owner == self.coords
-                else next(received[self._rank_at(p.owner)])
-                for p in pieces
+                array[piece.slices] if owner == rank else next(received[owner])
+                for piece, owner in halos.pieces
             ]
-            for axis, count in reversed(list(enumerate(map(len, windows)))):
+            for axis, count in reversed(list(enumerate(halos.counts))):
                 rows = (parts[k : k + count] for k in range(0, len(parts), count))
                 parts = [actx.np.concatenate(row, axis) if count > 1 else row[0] for row in rows]
             (whole,) = parts
-            for axis, (split, at, own) in enumerate(axes):
-                if any(padding := split.padding(at, own)):
+            for axis, padding in enumerate(halos.padding):
+                if any(padding):
                     sides = [padding if k == axis else (0, 0) for k in range(array.ndim)]
-                    how = "wrap" if split.periodic else mode
+                    how = "wrap" if self.periodic[axis] else mode
                     value = {"constant_values": constant_values} if how == "constant" else {}
                     whole = actx.np.pad(whole, sides, how, **value)
-            return whole[crop] if any(map(any, widths)) else actx.np.copy(whole)
+            return actx.np.copy(whole) if halos.crop is None else whole[halos.crop]
 
         return parcel.refilled(map(grown, arrays.values()))
 
@@ -201,6 +205,33 @@ class CartesianGrid(Handle):
     @property
     def _layout(self) -> str:
         return f"{self.shape} cells in {self.dims} blocks"
+
+    def _plan_halos(self, wanted: Sequence[Width], is_mirrored: bool) -> _Halos:
+        # The cells that a mirror shows may lie as far out on the other side of the block.
+        widths = [
+            (max(each), max(each)) if is_mirrored and not wraps else each
+            for each, wraps in zip(wanted, self.periodic, strict=True)
+        ]
+        crop = tuple(
+            slice(taken[0] - before, taken[0] + length + after)
+            for taken, (before, after), length in zip(widths, wanted, self.local_shape, strict=True)
+        )
+        axes = list(zip(self._splits, self.coords, widths, strict=True))
+        windows = [split.window(at, own) for split, at, own in axes]
+        pieces = [(each, self._rank_at(each.owner)) for each in pieces_of(windows)]
+        foreign: dict[int, list[Piece]] = {}
+        for piece, owner in pieces:
+            if owner != self.comm.rank:
+                foreign.setdefault(owner, []).append(piece)
+        return _Halos(
+            pieces,
+            list(map(len, windows)),
+            [split.padding(at, own) for split, at, own in axes],
+            {self._rank_at(k): each for k, each in wanted_from(self._splits, self.coords, widths)},
+            foreign,
+            crop if any(map(any, widths)) else None,
+            all(any(own) or split.count == 1 for split, _, own in axes),
+        )
 
     def _send_blocks(self, x: object) -> object:
         """Give this rank's block. The others are pickled, since no rank knows what to expect."""

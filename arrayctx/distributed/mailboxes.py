@@ -11,6 +11,11 @@ from collections import Counter
 from arrayctx.distributed.mpi import MPI
 from arrayctx.distributed.packets import Key, Link, Message
 
+#: The label under which a rank says that it has left a loop.
+END_OF_LOOP = "end of loop"
+#: Each time that two ranks start afresh, the numbers of their messages go up by this much.
+_EPOCH = 1 << 48
+
 
 class Mailbox:
     """What this rank has to say to one other, and to hear from it, on one communicator."""
@@ -20,6 +25,7 @@ class Mailbox:
         self.arrived: dict[Key, Message] = {}
         self._sends: Counter[str] = Counter()
         self._receives: Counter[str] = Counter()
+        self._first = 0
         #: For each message that is still to come, whether anything will take it.
         self._expected: dict[Key, bool] = {}
 
@@ -30,12 +36,12 @@ class Mailbox:
     def reserve(self, label: str) -> Key:
         """The key for a message that will be sent."""
         self._sends[label] += 1
-        return label, self._sends[label]
+        return label, self._first + self._sends[label]
 
     def expect(self, label: str) -> Key:
         """The key of a message that will be received. A receive is posted for it."""
         self._receives[label] += 1
-        key = label, self._receives[label]
+        key = label, self._first + self._receives[label]
         if key not in self.arrived:
             self._expected[key] = True
             self.collect()
@@ -46,10 +52,34 @@ class Mailbox:
         if self.arrived.pop(key, None) is None:
             self._expected[key] = False
 
+    def start_afresh(self) -> None:
+        """Forget how many messages there have been, and drop those that nothing awaits.
+
+        The other rank does the same, after a loop in which they have not sent what they expected.
+        """
+        self._first += _EPOCH
+        self._sends.clear()
+        self._receives.clear()
+        self.arrived = {key: each for key, each in self.arrived.items() if key[1] > self._first}
+        # Its last message is still taken, and with that all before it.
+        self._expected = {k: v for k, v in self._expected.items() if v or k[0] == END_OF_LOOP}
+
+    def end_of_loop(self) -> Message | None:
+        """What the other rank has said on leaving a loop that this one has not left."""
+        return self.arrived.get((END_OF_LOOP, self._first + self._receives[END_OF_LOOP] + 1))
+
     def collect(self) -> None:
         while self._expected and (messages := self.link.take()) is not None:
-            self.arrived.update((m.key, m) for m in messages if self._expected.pop(m.key, True))
+            self.arrived.update(
+                (m.key, m) for m in messages if self._expected.pop(m.key, m.key[1] > self._first)
+            )
 
     def unclaimed(self) -> list[str]:
         """The labels of the messages here for which no receive has been made."""
-        return sorted({label for label, number in self.arrived if number > self._receives[label]})
+        return sorted(
+            {
+                label
+                for label, number in self.arrived
+                if number > self._first + self._receives[label]
+            }
+        )

@@ -35,7 +35,9 @@ class Parcel(Generic[T]):
         """The leaves, which must be the context's own."""
         actx = self._actx
         return {
-            path: actx.np.asarray(leaf) if is_scalar(leaf) else cast(Array, actx._thaw(leaf))
+            path: actx.np.asarray(leaf)
+            if is_scalar(leaf)
+            else cast(Array, actx._active._thaw(leaf))
             for path, leaf in self._named.items()
         }
 
@@ -85,11 +87,13 @@ def exchange_leaves(
     label: str,
     sends: Mapping[int, Mapping[str, Array]],
     receives: Mapping[int, patterns.Contents],
+    is_collective: bool = False,
 ) -> dict[int, Iterator[Array]]:
     """Send named arrays to some ranks, and give those that others send."""
     if not (sends or receives):
         return {}
     sent = {peer: specs_of(arrays) for peer, arrays in sends.items()}
     operands = [array for arrays in sends.values() for array in arrays.values()]
-    results = iter(actx._transfer(patterns.exchange(comm, kind, label, sent, receives), operands))
+    pattern = patterns.exchange(comm, kind, label, sent, receives, is_collective)
+    results = iter(actx._transfer(pattern, operands))
     return {peer: iter([next(results) for _ in contents]) for peer, contents in receives.items()}

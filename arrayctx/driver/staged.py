@@ -2,36 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Generic, cast
 
 from arrayctx.core.spec import ArraySpec
-from arrayctx.core.transfers import Delivery
+from arrayctx.core.transfers import Delivery, Transfer
 from arrayctx.driver.faults import MaybeUnverified, split
 from arrayctx.driver.pipeline import Pipeline, Program, Value
-from arrayctx.graph import Graph, Input
-from arrayctx.graph.crossing import Crossing
+from arrayctx.driver.staged_control import StagedLoop, StagedSwitch
+from arrayctx.graph import Graph, Input, Loop, Node, Switch
+from arrayctx.graph.crossing import Crossing, cut_out
+from arrayctx.graph.primitives import Trace
 from arrayctx.schedule.plan import OverMemoryLimitError
-from arrayctx.schedule.stages import Compute, Phase, Receive, Send, split_into_stages
+from arrayctx.schedule.stages import Compute, Follow, Phase, Receive, Send, split_into_stages
 from arrayctx.targets.base import B, BuildOptions, Observer
 from arrayctx.targets.report import ProgramPlan, joined_plan
 
 
+@dataclass(frozen=True)
+class Staging(Generic[B]):
+    """How the parts of a program are compiled."""
+
+    pipeline: Pipeline[B]
+    #: Runs the passes on the body of a loop or branch.
+    rewrite: Callable[[Graph], Graph]
+    observe: Observer
+    #: Says which constants are not to be built in.
+    varies: Callable[[Node], bool] = lambda _: False
+
+
 class StagedProgram(Generic[B]):
-    """Takes a value for each input. It gives the results, and then all that it has received."""
+    """Takes a value for each input. It gives the results, and then all that it has received.
+
+    Whichever part reads an *owned* input may overwrite it.
+    """
 
     def __init__(
         self,
-        pipeline: Pipeline[B],
+        staging: Staging[B],
         graph: Graph,
         inputs: Sequence[Input],
         crossings: Sequence[Crossing],
-        observe: Observer,
         options: BuildOptions,
+        owned: Collection[Input] = (),
     ) -> None:
-        self._pipeline, self._inputs, self._crossings = pipeline, inputs, crossings
+        self._staging, self._pipeline = staging, staging.pipeline
+        self._inputs, self._crossings = inputs, crossings
         self._steps = split_into_stages(graph, crossings)
         self._sent = [[Input(name) for name in each.sent] for each in crossings]
         sent = {op for each in self._sent for op in each}
@@ -41,20 +60,24 @@ class StagedProgram(Generic[B]):
         self._specs = {op: spec for each in self._writes for op, spec in each}
         self._expired = self._last_uses()
         self._held = self._bytes_between_parts(set(results))
-        self._programs = self._compile(observe, options)
+        self._programs: dict[int, Program[B] | StagedLoop[B] | StagedSwitch[B]] = {}
+        self._compile(options, owned)
 
     def __call__(self, values: Sequence[Value[B]]) -> Sequence[Value[B]]:
         known = dict(zip(self._inputs, values, strict=True))
         with ExitStack() as stack:
-            deliveries = [stack.enter_context(each.transfer.open()) for each in self._crossings]
+            deliveries = self._open(0, stack)
             for k, step in enumerate(self._steps):
-                if isinstance(step, Compute):
-                    new = self._programs[k]([known[op] for op in step.inputs])
-                elif isinstance(step, Send):
+                new: Sequence[Value[B]]
+                if isinstance(step, Send):
                     new = self._send(step, deliveries, known)
-                else:
+                elif isinstance(step, Receive):
                     arrays = [x for at in step.positions for x in deliveries[at].finish()]
                     new = self._pipeline.target.upload_all(arrays)
+                else:
+                    new = self._programs[k]([known[op] for op in self._read(step)])
+                if isinstance(step, Follow):
+                    deliveries = self._open(step.position + 1, stack)
                 known.update(zip([op for op, _ in self._writes[k]], new, strict=True))
                 for op in self._expired[k]:
                     del known[op]
@@ -62,15 +85,28 @@ class StagedProgram(Generic[B]):
 
     def plan(self) -> ProgramPlan:
         pieces: list[ProgramPlan | str] = []
-        peak = max(self._held)
+        peak = max(self._held, default=0)
         for k, step in enumerate(self._steps):
-            if isinstance(step, Compute):
-                pieces.append(plan := self._programs[k].plan())
-                peak = max(peak, self._held[k] + plan.temporary_bytes)
-            else:
+            if isinstance(step, Send | Receive):
                 verb = "start" if isinstance(step, Send) else "await"
-                pieces += [f"{verb} {self._crossings[at].transfer.name}" for at in step.positions]
+                pieces += [f"{verb} {self._crossings[at].name}" for at in step.positions]
+                continue
+            program = self._programs[k]
+            for piece in [program.plan()] if isinstance(program, Program) else program.pieces():
+                pieces.append(piece)
+                if isinstance(piece, ProgramPlan):
+                    peak = max(peak, self._held[k] + piece.temporary_bytes)
         return joined_plan(pieces, peak)
+
+    def _open(self, first: int, stack: ExitStack) -> dict[int, Delivery]:
+        """Listen for all messages from the crossing at *first* up to the next loop or branch."""
+        deliveries = {}
+        for at in itertools.count(first):
+            action = self._crossings[at].action if at < len(self._crossings) else None
+            if not isinstance(action, Transfer):
+                break
+            deliveries[at] = stack.enter_context(action.open())
+        return deliveries
 
     def _last_uses(self) -> list[list[Input]]:
         """For each step, the values that nothing needs after it."""
@@ -89,39 +125,60 @@ class StagedProgram(Generic[B]):
             alive -= sum(self._specs[op].nbytes for op in expired)
         return held
 
-    def _compile(self, observe: Observer, options: BuildOptions) -> dict[int, Program[B]]:
-        parts = {k: step for k, step in enumerate(self._steps) if isinstance(step, Compute)}
+    def _compile(self, options: BuildOptions, owned: Collection[Input]) -> None:
         given_up, limit = {self._inputs[k] for k in options.donated}, options.memory_limit
-        programs, needs = {}, []
-        for k, part in parts.items():
-            is_last = k == max(parts) and not any(isinstance(s, Send) for s in self._steps[k:])
-            donated = [at for at, op in enumerate(part.inputs) if is_last and op in given_up]
-            own = replace(
-                options,
-                memory_limit=None if limit is None else limit - self._held[k],
-                donated=tuple(donated),
-            )
+        needs = []
+        for k, step in enumerate(self._steps):
+            room = None if limit is None else limit - self._held[k]
+            own = replace(options, memory_limit=room, donated=())
             try:
-                programs[k] = self._pipeline.program(
-                    part.graph, part.inputs, observe=observe, options=own
-                )
+                if isinstance(step, Compute):
+                    # A message may be leaving from an argument's memory until the last step.
+                    free = {*owned, *(given_up if k == len(self._steps) - 1 else ())}
+                    self._programs[k] = self._part(step, own, free)
+                elif isinstance(step, Follow):
+                    self._programs[k] = self._control_flow(step, own)
             except OverMemoryLimitError as error:
                 needs.append(error.least + self._held[k])
-        if limit is not None and (least := max([*needs, *self._held])) > limit:
+        if limit is not None and (least := max([0, *needs, *self._held])) > limit:
             raise OverMemoryLimitError(limit, least)
-        return programs
+
+    def _part(self, part: Compute, options: BuildOptions, free: Collection[Input]) -> Program[B]:
+        donated = tuple(at for at, op in enumerate(part.inputs) if op in free)
+        return self._pipeline.program(
+            part.graph,
+            part.inputs,
+            varies=self._staging.varies,
+            observe=self._staging.observe,
+            options=replace(options, donated=donated),
+        )
+
+    def _control_flow(self, step: Follow, options: BuildOptions) -> StagedLoop[B] | StagedSwitch[B]:
+        def compile(
+            body: Graph, inputs: Sequence[Input], trace: Trace, owned: Collection[Input]
+        ) -> StagedProgram[B]:
+            graph, crossings = cut_out(body, trace)
+            graph = self._staging.rewrite(graph)
+            return StagedProgram(self._staging, graph, inputs, crossings, options, owned)
+
+        op, name, *_ = self._crossings[step.position]
+        operands = [self._specs[each] for each in self._read(step)]
+        if isinstance(op, Loop):
+            return StagedLoop(self._pipeline, name, op, operands, compile)
+        assert isinstance(op, Switch)
+        return StagedSwitch(self._pipeline, name, op, operands, compile)
 
     def _send(
-        self, step: Send, deliveries: Sequence[Delivery], known: dict[Input, Value[B]]
+        self, step: Send, deliveries: dict[int, Delivery], known: dict[Input, Value[B]]
     ) -> Sequence[B]:
         sent = list(self._read(step))
         buffers = cast("list[MaybeUnverified[B]]", [known[op] for op in sent])
         own = [split(each)[0] for each in buffers]
-        arrays = iter(self._pipeline.target.download_all(own, [self._specs[op] for op in sent]))
+        arrays = iter(self._pipeline.target.lend_all(own, [self._specs[op] for op in sent]))
         self._pipeline.wait(buffers)  # What a failed check has spoilt must not leave.
         for at in step.positions:
             deliveries[at].start([next(arrays) for _ in self._sent[at]])
-        deliveries[0].flush()
+        deliveries[step.positions[0]].flush()
         return ()
 
     def _read(self, step: Phase) -> Iterator[Input]:
@@ -129,6 +186,8 @@ class StagedProgram(Generic[B]):
             yield from step.inputs
         elif isinstance(step, Send):
             yield from (op for at in step.positions for op in self._sent[at])
+        elif isinstance(step, Follow):
+            yield from self._sent[step.position]
 
     def _written(self, step: Phase) -> Iterator[tuple[Input, ArraySpec]]:
         if isinstance(step, Compute):
@@ -136,3 +195,5 @@ class StagedProgram(Generic[B]):
         elif isinstance(step, Receive):
             for at in step.positions:
                 yield from self._crossings[at].received.items()
+        elif isinstance(step, Follow):
+            yield from self._crossings[step.position].received.items()

@@ -20,8 +20,10 @@ from arrayctx.graph import Graph, Node, Pointwise, build
 from arrayctx.graph.bodies import Body, parameter
 from arrayctx.graph.build import pointwise
 from arrayctx.graph.build.calls import compound
+from arrayctx.graph.crossing import first_baton
 from arrayctx.graph.inference import make_node
 from arrayctx.graph.primitives import CustomDerivative, StopGradient
+from arrayctx.lazy import tracing
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.tracing import Effects
 from arrayctx.transforms.basics import cut, downstream, is_inexact, strong, zeros
@@ -80,15 +82,35 @@ def with_vjp(
         assert isinstance(own, tuple)
         value, residuals = _pair(name, "fwd", forward(own))
         result = Tree(actx, value, "result")
-        found = backward(residuals, result.build(unknowns.like(result.nodes)))
+        cotangent = result.build(unknowns.like(result.nodes))
+        found, batons = _backward(lambda: backward(residuals, cotangent), unknowns)
         if not (isinstance(found, tuple | list) and len(found) == len(own)):
             raise DerivativeError(
                 f"the bwd rule of {name}() must return a tuple with a cotangent for each of its "
                 f"{len(own)} arguments, not {describe(found)}"
             )
-        return result, _derivatives(actx, Tree(actx, own, "args"), own, found, name)
+        return result, [*_derivatives(actx, Tree(actx, own, "args"), own, found, name), *batons]
 
     return _with_rule(actx, name, True, apply, args)
+
+
+def _backward(run: Callable[[], object], unknowns: Unknowns) -> tuple[object, list[Node]]:
+    """What a backward rule returns, and if either half communicates, the baton's cotangent.
+
+    The baton then is one more argument and value, and the rule's messages follow its cotangent.
+    """
+    assert tracing.current.effects is not None
+    messages = tracing.current.effects.messages
+    assert messages is not None
+    forward, (given,) = messages.token(), unknowns.like([first_baton()])
+    messages.advance(start := pointwise("add", given, forward))
+    found, last = run(), messages.token()
+    if forward is messages.first and last is start:
+        messages.first = messages.last = None
+        del unknowns[given]
+        return found, []
+    messages.advance(forward)
+    return found, [last]
 
 
 def _read_only(actx: LazyArrayContext, arguments: Tree, nodes: Sequence[Node]) -> object:
@@ -134,7 +156,9 @@ def _with_rule(
     given = [
         (path, x, x.spec) for path, x in zip(arguments.type.paths, arguments.nodes, strict=True)
     ]
-    traced = trace(actx, name, DIFFERENTIATING, call, given, -1, _UnorderedEffects, asked)
+    traced = trace(
+        actx, name, DIFFERENTIATING, call, given, -1, _UnorderedEffects, asked, is_reverse
+    )
     result, unknowns = applied[0][0], list(asked.values())
     outputs = list(traced.body(traced.arguments))
     linear = downstream(unknowns, outputs, set(traced.arguments) - set(unknowns))
@@ -142,23 +166,31 @@ def _with_rule(
     if traced.has_effects:
         outputs[-1], late = _split_tokens(outputs[-1], linear)
     nodes, count = traced.finish(actx, outputs), len(result.nodes)
-    values, derived = nodes[:count], nodes[count:]
+    values, derived, operands = nodes[:count], nodes[count:], list(arguments.nodes)
+    if traced.baton is not None:
+        values.append(outputs[traced.baton[1]])
+        operands.append(traced.arguments[traced.baton[0]])
     # A value may share a loop with its tangent.
     values = list(Graph.of(*values).substitute({x: zeros(x) for x in unknowns}).outputs)
     if late.inputs:  # They happen when the derivative is computed.
         derived = [build.where(late, zeros(x), x) for x in derived]
     linear = downstream(unknowns, derived, set(traced.arguments) - set(unknowns))
     used = [
-        x for x in traced.arguments[len(given) :] if x.trace and is_inexact(x) and x not in linear
+        x
+        for x in traced.arguments[len(given) :]
+        if x.trace and is_inexact(x) and x not in linear and x not in operands[len(given) :]
     ]
-    inputs = [*values, *arguments.nodes, *used]
+    inputs = [*values, *operands, *used]
     places = {x: k for k, x in enumerate(unknowns, 0 if is_reverse else count)}
     places |= {x: k for k, x in enumerate(cut(derived, linear), len(inputs))}
     inputs += list(places)[len(unknowns) :]
     rule = Body(Graph.of(*derived).substitute({x: parameter(k, x.spec) for x, k in places.items()}))
     specs = tuple(x.spec for x in values)
-    op = CustomDerivative(name, rule, is_reverse, specs, len(given), len(used))
-    return result.build(compound(op, inputs))
+    op = CustomDerivative(name, rule, is_reverse, specs, len(operands), len(used))
+    results = compound(op, inputs)
+    if traced.baton is not None:
+        tracing.pass_baton(results[count])
+    return result.build(results[:count])
 
 
 def _split_tokens(joined: Node, linear: dict[Node, None]) -> tuple[Node, Node]:

@@ -5,18 +5,25 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, SupportsIndex, TypeAlias
+from typing import TYPE_CHECKING, SupportsIndex, TypeAlias, cast
 
 from arrayctx.control.tree_types import TreeType, describe
+from arrayctx.core.dtypes import FLOAT32
 from arrayctx.core.errors import DerivativeError
 from arrayctx.functional.tracing import DIFFERENTIATING, Traced, Tree, name_of, trace
 from arrayctx.graph import Node, build, scopes
+from arrayctx.graph.crossing import first_baton, transfers_in
+from arrayctx.graph.inference import make_node
+from arrayctx.graph.primitives import StopGradient
+from arrayctx.lazy import tracing
 from arrayctx.lazy.mutable.transformed import Writes
-from arrayctx.transforms.basics import is_inexact, or_zeros, placeholder, strong
+from arrayctx.transforms.basics import is_inexact, or_zeros, placeholder, strong, zeros
 from arrayctx.transforms.forward import Dual, push_forward, scattered
 from arrayctx.transforms.jacobians import matrices
 from arrayctx.transforms.reverse import linearize
+from arrayctx.transforms.sharing import sharing_groups
 from arrayctx.transforms.tangents import Tangents
+from arrayctx.typing import Array
 from arrayctx.util.signatures import Signature
 
 if TYPE_CHECKING:
@@ -85,7 +92,9 @@ class _Differentiable:
             return *pair, written
 
         given = [(path, x, x.spec) for path, x in zip(paths, self.inputs, strict=True)]
-        self.traced: Traced = trace(actx, name_of(request.f), DIFFERENTIATING, call, given, 1)
+        self.traced: Traced = trace(
+            actx, name_of(request.f), DIFFERENTIATING, call, given, 1, may_communicate=True
+        )
         self.outputs = range(len(self.value.specs))
 
     def trees(self, nodes: Sequence[Node]) -> list[object]:
@@ -113,23 +122,65 @@ class _Differentiable:
     def forward(self, tangents: Tangents) -> tuple[Sequence[Node], list[Node]]:
         """The body's outputs, and the value's tangents."""
         arguments = self.traced.arguments
-        given = Dual(arguments, [*tangents, *[None] * (len(arguments) - len(tangents))])
-        outputs, derived = push_forward(self.traced.body, given, self.outputs)
+        given, wanted = [*tangents, *[None] * (len(arguments) - len(tangents))], [*self.outputs]
+        if (baton := self.traced.baton) is not None:
+            given[baton[0]] = first_baton()
+            wanted.append(baton[1])
+        outputs, derived = push_forward(self.traced.body, Dual(arguments, given), wanted)
         return outputs, [or_zeros(derived[k], outputs[k]) for k in self.outputs]
 
     def reverse(self) -> tuple[list[Node], object, Callable[[Tangents], list[Node]]]:
         """The value, the auxiliary tree, and what takes the value's cotangents to the inputs'."""
-        body = self.traced.body
-        outputs, transposed = linearize(body, self.traced.arguments, self.active, self.outputs)
+        body, baton = self.traced.body, self.traced.baton
+        active, wanted = [*self.active, *(baton or ())[:1]], [*self.outputs, *(baton or ())[1:]]
+        outputs, transposed = linearize(body, self.traced.arguments, active, wanted)
+        values, aux = self.results(outputs)
+        counted = self._counted_here(values) if baton else []
 
         def pullback(cotangents: Tangents) -> list[Node]:
             if (scope := scopes.current.scope) is not None:
                 for node in transposed.residuals:  # A loop must not compute them again.
                     scope.note_used(node)
-            found = transposed(scattered(cotangents, self.outputs, len(body)))
-            return self.traced.after_effects(list(map(or_zeros, found, self.inputs)))
+            given = list(cotangents)
+            for k, flag in counted:
+                given[k] = (c := given[k]) and build.where(flag, c, zeros(c))
+            if baton:
+                given.append(tracing.baton(f"the derivative of {name_of(self.request.f)}()"))
+            found = transposed(scattered(given, wanted, len(body)))
+            gradient = list(map(or_zeros, found, self.inputs))
+            if not baton:
+                return self.traced.after_effects(gradient)
+            last = or_zeros(found[baton[0]], first_baton())
+            *gradient, last = self.traced.after_effects([*gradient, last])
+            return gradient if tracing.pass_baton(last) else self.actx._communicated(gradient, last)
 
-        return *self.results(outputs), pullback
+        return values, aux, pullback
+
+    def require_no_messages(self) -> None:
+        if self.traced.baton is not None:
+            raise self.request.fail(
+                "it communicates, so no process has its whole Jacobian. Use jvp, vjp or grad."
+            )
+
+    def _counted_here(self, values: Sequence[Node]) -> list[tuple[int, Node]]:
+        """Positions of values, each with a condition without which this process leaves it out."""
+        actx, body = self.actx, self.traced.body
+        places = [k for k, x in enumerate(values) if is_inexact(x)]
+        by_group = {x.group: x for x in transfers_in(body) if x.group is not None}
+        if not (places and by_group):
+            return []
+        groups, counted = sharing_groups(body), list[tuple[int, Node]]()
+        for group, transfer in by_group.items():
+            is_shared = [group in groups[k] for k in places]
+            sums = [
+                _checksum(values[k] if yes else first_baton())
+                for k, yes in zip(places, is_shared, strict=True)
+            ]
+            checksums = cast(Array, actx._deferred(build.concatenate(sums, 0)))
+            (flags,) = actx._transfer(transfer.election(is_shared), [checksums])
+            node = actx._thaw(flags).node
+            counted += [(k, build.view(node, (), [at], [()])) for at, k in enumerate(places)]
+        return counted
 
     def require_outputs(self, kinds: str) -> None:
         for path, spec in zip(self.value.paths, self.value.specs, strict=True):
@@ -155,6 +206,11 @@ _KINDS = {
     "f": "real. For a complex-differentiable function pass holomorphic=True, or else use vjp",
     "c": "complex, since holomorphic=True",
 }
+
+
+def _checksum(x: Node) -> Node:
+    sizes = build.pointwise("absolute", make_node(StopGradient(), [x]))
+    return build.reshape(build.cast(build.reduce("add", sizes, range(x.ndim)), FLOAT32), (1,))
 
 
 def _positions(request: Request) -> list[int]:
@@ -211,6 +267,7 @@ def vjp(
 def jacfwd(actx: LazyArrayContext, request: Request) -> tuple[object, object]:
     """The Jacobian and the auxiliary tree."""
     call = _Differentiable(actx, request)
+    call.require_no_messages()
     if request.holomorphic:
         call.require_outputs("c")
     elif any(node.dtype.kind == "c" for node in call.inputs):
@@ -230,6 +287,7 @@ def jacfwd(actx: LazyArrayContext, request: Request) -> tuple[object, object]:
 def jacrev(actx: LazyArrayContext, request: Request) -> tuple[object, object]:
     """The same, by the reverse mode."""
     call = _Differentiable(actx, request)
+    call.require_no_messages()
     call.require_outputs("c" if request.holomorphic else "f")
     values, aux, pullback = call.reverse()
     unknown, parts = _joined(values)

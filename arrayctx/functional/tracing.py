@@ -16,7 +16,8 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Graph, Input, Node, build, scopes
 from arrayctx.graph.bodies import Body
 from arrayctx.graph.build.calls import results_of
-from arrayctx.graph.scopes import TransformedScope
+from arrayctx.graph.crossing import BATON
+from arrayctx.graph.scopes import TransformedScope, happens_once
 from arrayctx.lazy import tracing
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.control import as_node
@@ -54,31 +55,40 @@ class Tree:
 
 @dataclass(frozen=True)
 class Traced:
-    """A function as a body. If it has effects, the last output is a token."""
+    """A function as a body. Its last outputs are any baton, and then any token."""
 
     body: Body
     #: What its parameters stand for: the given arrays, any unknowns and token, and its captures.
     arguments: list[Node]
     result: Tree
     has_effects: bool
+    #: If it communicates, the positions of the baton among its parameters and its outputs.
+    baton: tuple[int, int] | None
     #: The results of effects that have happened already.
     _known: dict[Node, Node] = field(default_factory=dict)
 
     def finish(self, actx: LazyArrayContext, outputs: Sequence[Node]) -> list[Node]:
-        """The *outputs* of the transformed body, without the token. That goes to the caller.
+        """The *outputs* of the transformed body, without baton and token. They go to the caller.
 
-        If there is no caller's trace, the effects happen now.
+        If there is no caller's trace, the effects and communications happen now.
         """
-        if not self.has_effects:
+        count = len(outputs) - self.has_effects - (self.baton is not None)
+        if count == len(outputs):
             return list(outputs)
         if tracing.current.effects is not None:
-            tracing.current.effects.advance(outputs[-1])
-            return list(outputs[:-1])
-        effects = [x for x in Graph.of(outputs[-1]).nodes if x.op.token is not None]
+            if self.has_effects:
+                tracing.current.effects.advance(outputs[-1])
+            if self.baton is not None:
+                tracing.pass_baton(outputs[count])
+            return list(outputs[:count])
+        effects = filter(happens_once, Graph.of(*outputs[count:]).nodes)
         results = [each for node in effects for each in results_of(node)]
-        arrays = actx._ready([LazyArray(actx, x.spec, x) for x in results])
-        self._known.update(zip(results, [each.node for each in arrays], strict=True))
-        return self.after_effects(outputs[:-1])
+        if self.baton is None:
+            values = [x.node for x in actx._ready([LazyArray(actx, x.spec, x) for x in results])]
+        else:
+            values = actx._communicated(results, outputs[count])
+        self._known.update(zip(results, values, strict=True))
+        return self.after_effects(outputs[:count])
 
     def after_effects(self, nodes: Sequence[Node]) -> list[Node]:
         """*nodes*, such that evaluating them repeats no effect."""
@@ -123,6 +133,7 @@ def trace(
     derivatives: int = 0,
     effects: type[Effects] = Effects,
     unknowns: Unknowns | None = None,
+    may_communicate: bool = False,
 ) -> Traced:
     """Run *call* on a stand-in for each *given* array, which comes with its name and type.
 
@@ -135,12 +146,20 @@ def trace(
         arguments = [node for _, node, _ in given]
         if activity == DIFFERENTIATING:
             own.actual = {x.op: node for x, node in zip(stand_ins, arguments, strict=True)}
-        order = effects(lambda: scope.stand_in("an effect", TOKEN))
+        messages = Effects(lambda: scope.stand_in("a message", BATON))
+        order = effects(
+            lambda: scope.stand_in("an effect", TOKEN), messages if may_communicate else None
+        )
         with order.recording():
             result = Tree(actx, call(stand_ins), "result")
         outputs = list(result.nodes)
         if unknowns is not None:
             stand_ins, arguments = [*stand_ins, *unknowns], [*arguments, *unknowns.values()]
+        baton = None
+        if messages.first is not None and messages.last is not None:
+            baton = len(stand_ins), len(outputs)
+            stand_ins, outputs = [*stand_ins, messages.first], [*outputs, messages.last]
+            arguments.append(tracing.baton(f"{name}()"))
         if order.first is not None and order.last is not None:
             stand_ins, outputs = [*stand_ins, order.first], [*outputs, order.last]
             arguments.append(build.constant(np.False_) if outer is None else outer.token())
@@ -148,7 +167,7 @@ def trace(
         captured: dict[Node, int] = {}
         body = scope.close(stand_ins, outputs, captured)
         own.actual = {}
-    return Traced(body, [*arguments, *captured], result, order.last is not None)
+    return Traced(body, [*arguments, *captured], result, order.last is not None, baton)
 
 
 @contextmanager

@@ -1,20 +1,118 @@
-"""How a graph communicates: what it sends is an output, and what it receives is an input."""
+"""How a graph communicates.
+
+While it is traced and differentiated, a communication is a node. Each takes the *baton* from the
+one before, which keeps them in the order of the program. Before any pass runs they are cut out:
+what one sends becomes an output, and what it receives an input.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from arrayctx.core.dtypes import FLOAT32
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.transfers import Transfer
-from arrayctx.graph.primitives import Input
+from arrayctx.graph import build
+from arrayctx.graph.bodies import Body
+from arrayctx.graph.graph import Graph
+from arrayctx.graph.node import Node
+from arrayctx.graph.primitives import Compound, Input, Loop, Result, Switch, Trace
+from arrayctx.util.records import record
+
+#: Its value means nothing. It is real, so that it has a cotangent: that runs through every
+#: communication backwards, also on a process whose own result does not depend on one.
+BATON = ArraySpec((), FLOAT32)
+
+
+@record
+class Communication(Compound):
+    """One run of a transfer. Its first input and its first result are the baton."""
+
+    transfer: Transfer
+
+    @property
+    def results(self) -> tuple[ArraySpec, ...]:
+        return BATON, *self.transfer.results
 
 
 class Crossing(NamedTuple):
-    """A transfer, and where it meets a graph."""
+    """A transfer, or a loop or branch with transfers in it, and where it meets a graph."""
 
-    transfer: Transfer
+    action: Transfer | Loop | Switch
+    #: What it does, for people to read.
+    name: str
     #: The names of the outputs that it takes.
     sent: Sequence[str]
     #: The inputs that it gives.
     received: Mapping[Input, ArraySpec]
+
+    @property
+    def has_bodies(self) -> bool:
+        return not isinstance(self.action, Transfer)
+
+
+def first_baton() -> Node:
+    return build.full((), 0, BATON.dtype)
+
+
+def transfers_in(body: Body) -> list[Transfer]:
+    """Those of *body*, at any depth."""
+    if "transfers" not in body.analyses:
+        found = [x.op.transfer for x in body.all_nodes if isinstance(x.op, Communication)]
+        body.analyses["transfers"] = found
+    return cast("list[Transfer]", body.analyses["transfers"])
+
+
+def communicates(node: Node) -> bool:
+    """Whether *node* is a communication, or a loop or branch with one in it."""
+    if isinstance(node.op, Loop | Switch):
+        return any(map(transfers_in, node.op.bodies))
+    return isinstance(node.op, Communication)
+
+
+def cut_out(graph: Graph, trace: Trace) -> tuple[Graph, list[Crossing]]:
+    """*graph* without what communicates, and those crossings in order. *trace* is its inputs'."""
+    crossings: list[Crossing] = []
+    sent: dict[str, Node] = {}
+    results: dict[Node, list[Node]] = {}
+    new: dict[Node, Node] = {}
+    #: How many crossings each node comes after.
+    after: dict[Node, int] = {}
+    for node in graph.nodes:
+        after[node] = max([after[x] for x in node.inputs], default=0)
+        if isinstance(node.op, Result) and node.inputs[0] in results:
+            new[node] = results[node.inputs[0]][node.op.position].with_spec(node.spec)
+        elif not communicates(node):
+            new[node] = node.with_inputs([new[x] for x in node.inputs])
+        else:
+            crossings.append(crossing := _crossing(node, len(crossings), trace))
+            after[node] += 1
+            if after[node] < len(crossings):
+                raise NotImplementedError(
+                    f"this derivative leaves the order of {crossing.name} open, so that processes "
+                    "might disagree on it. Leave out checkpoints=, or take jvp of grad."
+                )
+            batons = [first_baton()] * (not crossing.has_bodies)
+            sent.update(
+                zip(crossing.sent, [new[x] for x in node.inputs[len(batons) :]], strict=True)
+            )
+            results[node] = [*batons, *(Node(op, (), x) for op, x in crossing.received.items())]
+    return Graph({name: new[node] for name, node in graph.items()} | sent), crossings
+
+
+def _crossing(node: Node, position: int, trace: Trace) -> Crossing:
+    action: Transfer | Loop | Switch
+    if isinstance(node.op, Communication):
+        action, operands = node.op.transfer, len(node.inputs) - 1
+        name = action.name
+    else:
+        assert isinstance(node.op, Loop | Switch)
+        action, operands = node.op, len(node.inputs)
+        name = f"the {'loop' if isinstance(action, Loop) else 'branch'} at {node.origin}"
+    sent = [f"operand {k} of {name} #{position}" for k in range(operands)]
+    received = {
+        Input(f"result {k} of {name} #{position}", trace=trace): spec
+        for k, spec in enumerate(action.results)
+    }
+    return Crossing(action, name, sent, received)

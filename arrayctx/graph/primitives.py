@@ -438,6 +438,9 @@ class Loop(ControlFlow):
     flag: int | None = None
     #: About how many carries its reverse derivative may keep. None leaves that to the library.
     checkpoints: int | None = None
+    #: Whether it is the stretch between two checkpoints of a loop that communicates. All processes
+    #: run that again, whatever each would rather keep.
+    is_segment: bool = field(default=False, kw_only=True, repr=False)
 
     @property
     def bodies(self) -> tuple[Body, ...]:

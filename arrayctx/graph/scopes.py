@@ -18,6 +18,7 @@ from contextlib import contextmanager
 
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.bodies import Body, parameter
+from arrayctx.graph.crossing import communicates
 from arrayctx.graph.graph import Graph
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Input, Result, Trace
@@ -87,7 +88,7 @@ class Scope:
             if _value(node) in self._outside:
                 self._outside.setdefault(_value(node.inputs[0]), node.inputs[0])
             return None
-        has_effects = isinstance(node.op, Result) and node.inputs[0].op.token is not None
+        has_effects = isinstance(node.op, Result) and happens_once(node.inputs[0])
         return self._outside.get(_value(node), node if node.op.is_external or has_effects else None)
 
 
@@ -97,6 +98,11 @@ class TransformedScope(Scope):
     def _source(self, node: Node) -> Node | None:
         is_own = node.trace is self.trace or node.op.is_generated or node.op.has_several_results
         return None if is_own else node
+
+
+def happens_once(node: Node) -> bool:
+    """Whether *node* has effects or communicates, so that it must not be computed again."""
+    return node.op.token is not None or communicates(node)
 
 
 def _value(node: Node) -> Hashable:

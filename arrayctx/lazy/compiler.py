@@ -7,20 +7,21 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
 from arrayctx.core.errors import GraphTooLargeError
 from arrayctx.driver.checking import PassChecker, Replay, require_no_nans
 from arrayctx.driver.evaluations import Evaluations, varies
-from arrayctx.driver.faults import verified
+from arrayctx.driver.faults import MaybeUnverified, verified
 from arrayctx.driver.options import LazyOptions, disk_cache
 from arrayctx.driver.pipeline import AnyPipeline, Program
 from arrayctx.graph import Data, Graph, Input, Node, build
 from arrayctx.graph.build.leaves import MERGED_BY_VALUE
+from arrayctx.graph.primitives import Trace
 from arrayctx.graph.provenance import latest_lines
-from arrayctx.lazy.tracing import Recording
+from arrayctx.lazy.tracing import Recording, with_crossings
 from arrayctx.rewrite import RuleSet, approximations
 from arrayctx.rewrite.folding import ConstantFolding
 from arrayctx.rewrite.markers import without_markers
@@ -78,13 +79,7 @@ class Compiler:
         """Start computing a graph without inputs, and return the buffers of its outputs."""
         observe = self._observer("freeze", "freeze", "debug")
         replay = Replay(self.pipeline.target, (), ())
-        # All of it is constant, so there is nothing to gain from folding. Rerolling would go over
-        # the whole of a trace in progress, for each piece of it that is evaluated.
-        passes = {
-            name: each
-            for name, each in self.passes.items()
-            if not isinstance(each, ConstantFolding | ScatterSorting | Rerolling)
-        }
+        passes = self._passes_for_one_run()
         transformed = self._transformed(graph, transform, observe)
 
         def compile() -> Program[object]:
@@ -95,6 +90,26 @@ class Compiler:
         if self.options["check_nans"] and not allow_nans:
             require_no_nans(transformed, buffers, self.pipeline.target, replay)
         return buffers
+
+    @latest_lines()
+    @rare_collections()
+    def communicate(
+        self, graph: Graph, baton: Node, transform: Transform
+    ) -> Sequence[MaybeUnverified[object]]:
+        """Like :meth:`evaluate`, for a graph that communicates up to *baton*."""
+        from arrayctx.driver.staged import StagedProgram, Staging  # It imports the scheduler.
+
+        observe, passes = self._observer("freeze", "freeze", "debug"), self._passes_for_one_run()
+
+        def rewrite(part: Graph) -> Graph:
+            return run_passes(self._transformed(part, transform, observe), passes, None)
+
+        cut, crossings = with_crossings(graph, baton, Trace("freeze"))
+        staging = Staging(self.pipeline, rewrite, observe, varies)
+        program = StagedProgram(
+            staging, rewrite(cut), (), crossings, BuildOptions(disk=self._disk())
+        )
+        return cast("Sequence[MaybeUnverified[object]]", program(())[: len(graph)])
 
     def compile(
         self,
@@ -117,10 +132,13 @@ class Compiler:
         rewritten = self._rewritten(transformed, self.passes, replay, observe)
         options = replace(options, disk=self._disk(), afresh=self.callback is not None)
         if crossings:
-            from arrayctx.driver.staged import StagedProgram  # It imports the scheduler.
+            from arrayctx.driver.staged import StagedProgram, Staging  # It imports the scheduler.
 
-            staged = StagedProgram(self.pipeline, rewritten, inputs, crossings, observe, options)
-            return staged, transformed
+            def rewrite(body: Graph) -> Graph:
+                return run_passes(self._transformed(body, transform, observe), self.passes, None)
+
+            staging = Staging(self.pipeline, rewrite, observe)
+            return StagedProgram(staging, rewritten, inputs, crossings, options), transformed
         program = self.pipeline.program(rewritten, inputs, observe=observe, options=options)
         return program, transformed
 
@@ -163,6 +181,17 @@ class Compiler:
         rewritten = run_passes(graph, passes, checker)
         observe("rewritten", rewritten)
         return rewritten
+
+    def _passes_for_one_run(self) -> dict[str, Pass]:
+        """All is constant, so there is nothing to gain from folding.
+
+        Rerolling would go over the whole of a trace in progress, for each piece that is evaluated.
+        """
+        return {
+            name: each
+            for name, each in self.passes.items()
+            if not isinstance(each, ConstantFolding | ScatterSorting | Rerolling)
+        }
 
     @cached_property
     def _evaluations(self) -> Evaluations:

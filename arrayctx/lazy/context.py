@@ -19,7 +19,9 @@ from arrayctx.driver.faults import verified
 from arrayctx.driver.options import LazyOptions, complete
 from arrayctx.driver.pipeline import Pipeline
 from arrayctx.graph import Data, Graph, Node, View, scopes
+from arrayctx.graph.build.calls import compound
 from arrayctx.graph.build.leaves import MERGED_BY_VALUE
+from arrayctx.graph.crossing import Communication
 from arrayctx.graph.primitives import IN_TRANSIT
 from arrayctx.graph.provenance import attributed_to, caller
 from arrayctx.lazy import entries, tracing
@@ -197,15 +199,11 @@ class LazyArrayContext(ArrayContext):
 
     def _transfer(self, transfer: Transfer, operands: Sequence[Array]) -> Sequence[Array]:
         """A trace records it. Otherwise it starts now, since its results may never be evaluated."""
-        if scopes.current.transformations:
-            raise NotImplementedError(f"{transfer.name} has no derivative, and cannot be mapped")
-        if scopes.current.scope is not None:
-            raise NotImplementedError(
-                f"{transfer.name} cannot be in the body of a loop or branch on a lazy context. "
-                "Write that loop in Python, around a compiled step."
-            )
         if tracing.current.trace is not None:
-            nodes = tracing.record_transfer(transfer, [self._thaw(x).node for x in operands])
+            inputs = [tracing.baton(transfer.name), *(self._thaw(x).node for x in operands)]
+            with attributed_to(caller()):
+                baton, *nodes = compound(Communication(transfer), inputs)
+            tracing.pass_baton(baton)
             return [cast(Array, self._deferred(node)) for node in nodes]
         with transfer.open() as delivery:
             delivery.start(self._to_numpy(list(operands)))
@@ -220,6 +218,13 @@ class LazyArrayContext(ArrayContext):
             )
             for k, spec in enumerate(transfer.results)
         ]
+
+    def _communicated(self, nodes: Sequence[Node], baton: Node) -> list[Node]:
+        """Outside a trace: data for *nodes*, after all has been communicated up to *baton*."""
+        *own, last = self._history.graph([*nodes, baton]).outputs
+        buffers = self._compiler.communicate(Graph.of(*own), last, self._transform)
+        self._pipeline.wait(buffers)
+        return list(map(self._pipeline.data_node, buffers, [x.spec for x in nodes]))
 
     def _deferred(self, node: Node, spec: ArraySpec | None = None) -> LazyArray:
         array = array_for(self, node, node.spec if spec is None else spec)

@@ -16,6 +16,7 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Graph, Loop, Node, Switch, build
 from arrayctx.graph.bodies import Body
 from arrayctx.graph.build.calls import ENDLESS, compound
+from arrayctx.graph.crossing import BATON
 from arrayctx.graph.primitives import TRIAL, Call, Compound
 from arrayctx.graph.provenance import attributed_to, caller
 from arrayctx.graph.scopes import Scope
@@ -37,6 +38,7 @@ class _Tracing(NamedTuple):
 
     scope: Scope
     effects: Effects
+    messages: Effects
     updates: Updates
 
     def close(
@@ -60,6 +62,8 @@ class _Trip(NamedTuple):
     body: Body
     captured: list[Node]
     has_effects: bool
+    #: Whether it carries the baton, after all else.
+    communicates: bool
     stacked: TreeType
 
 
@@ -81,8 +85,11 @@ class TracedControlFlow(EagerControlFlow):
             initial = list(map(node_of, carry.first, carry.specs))
             if call.test:
                 initial.append(node_of(call.test(self._tree(carry, initial)), TOKEN))
+            flag = trip.has_effects + len(initial) - 1 if call.test else None
+            baton = len(initial) if trip.communicates else None
+            if trip.communicates:
+                initial.append(tracing.baton(f"this {call.name}"))
             carries = trip.has_effects + len(initial)
-            flag = carries - 1 if call.test else None
             op = Loop(
                 trip.body,
                 carries,
@@ -94,7 +101,7 @@ class TracedControlFlow(EagerControlFlow):
                 has_effects=trip.has_effects,
             )
             rows = map(node_of, sliced.first, sliced.specs)
-            results = self._run(op, [count, *initial, *rows, *trip.captured])
+            results = self._run(op, [count, *initial, *rows, *trip.captured], baton)
         return carry.build(results[: len(carry.specs)]), trip.stacked.build(results[len(initial) :])
 
     def _trace_trip(self, call: LoopCall, sliced: TreeType, length: int | None) -> _Trip | None:
@@ -118,12 +125,13 @@ class TracedControlFlow(EagerControlFlow):
             new = list(map(node_of, values, specs))
             flags = [node_of(call.test(self._tree(carry, new)), TOKEN)] if call.test else []
             stacked = self._own(y, "y")
-            outputs = [*new, *flags, *map(node_of, stacked.first, map(_strong, stacked.specs))]
+            ys = list(map(node_of, stacked.first, map(_strong, stacked.specs)))
             captured: dict[Node, int] = {}
-            has_effects = run.effects.last is not None
-            stand_ins = [counter, *old, *[None] * len(flags), *rows]
-            body = run.close(stand_ins, outputs, captured, has_effects)
-        return _Trip(body, list(captured), has_effects, stacked)
+            has_effects, last = run.effects.last is not None, run.messages.last
+            taken, passed = ([], []) if last is None else ([run.messages.first], [last])
+            stand_ins = [counter, *old, *[None] * len(flags), *taken, *rows]
+            body = run.close(stand_ins, [*new, *flags, *passed, *ys], captured, has_effects)
+        return _Trip(body, list(captured), has_effects, last is not None, stacked)
 
     def _branch(
         self,
@@ -147,18 +155,24 @@ class TracedControlFlow(EagerControlFlow):
             assert kind is not None
             captured: dict[Node, int] = {}
             has_effects = any(run.effects.last is not None for run, _ in runs)
+            batons = int(any(run.messages.last is not None for run, _ in runs))
             bodies = []
             for run, nodes in runs:
                 with run.scope.trace.resumed():
                     outputs = list(map(_converted, nodes, kind.specs))
-                    bodies.append(run.close([None], outputs, captured, has_effects))
+                    outputs += [run.messages.token() for _ in range(batons)]
+                    stand_ins = [None, *[run.messages.first] * batons]
+                    bodies.append(run.close(stand_ins, outputs, captured, has_effects))
             chosen = node_of(index, ArraySpec((), INT64))
             if name == "switch":
                 chosen = build.pointwise(
                     "minimum", build.pointwise("maximum", chosen, 0), len(runs) - 1
                 )
             op = Switch(tuple(bodies), has_effects=has_effects)
-            return kind.build(self._run(op, [chosen, *captured]))
+            taken = [tracing.baton(f"this {name}") for _ in range(batons)]
+            count = len(kind.specs)
+            results = self._run(op, [chosen, *taken, *captured], count if batons else None)
+            return kind.build(results[:count])
 
     def _call(self, function: HostFunction, values: Sequence[object]) -> Sequence[object]:
         if tracing.current.effects is None:
@@ -185,22 +199,25 @@ class TracedControlFlow(EagerControlFlow):
         with tracing.nested(name) as trace:
             trace.is_body = True
             scope = Scope(trace, keeps_known)
-            effects = Effects(lambda: scope.stand_in("an effect", TOKEN))
+            messages = Effects(lambda: scope.stand_in("a message", BATON))
+            effects = Effects(lambda: scope.stand_in("an effect", TOKEN), messages)
             with scope.entered(), effects.recording(), recording_updates() as updates:
-                yield _Tracing(scope, effects, updates)
+                yield _Tracing(scope, effects, messages, updates)
 
-    def _run(self, op: Compound, inputs: list[Node]) -> list[LazyArray]:
-        """The results of *op*. Any token is passed to it, and not returned."""
+    def _run(self, op: Compound, inputs: list[Node], baton: int | None = None) -> list[LazyArray]:
+        """The results of *op*, with any *baton* at that place. A token is neither in nor out."""
         actx, effects = self._actx, tracing.current.effects
-        if op.token is None:
-            return list(map(actx._deferred, compound(op, inputs)))
-        inputs.insert(op.token, build.constant(np.False_) if effects is None else effects.token())
-        token, *results = compound(op, inputs)
-        arrays = list(map(actx._deferred, results))
-        if effects is None:
-            actx._ready([actx._deferred(token), *arrays])
-        else:
-            effects.advance(token)
+        if op.token is not None:
+            token = build.constant(np.False_) if effects is None else effects.token()
+            inputs.insert(op.token, token)
+        nodes, tokens = list(compound(op, inputs)), int(op.token is not None)
+        if baton is not None and not tracing.pass_baton(nodes[tokens + baton]):
+            nodes = actx._communicated(nodes, nodes[tokens + baton])
+        arrays = list(map(actx._deferred, nodes[tokens:]))
+        if tokens and effects is None:
+            actx._ready([actx._deferred(nodes[0]), *arrays])
+        elif tokens and effects is not None:
+            effects.advance(nodes[0])
         return arrays
 
     def _tree(self, kind: TreeType, nodes: Sequence[Node]) -> object:

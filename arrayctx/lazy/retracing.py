@@ -11,6 +11,7 @@ import numpy as np
 from arrayctx.containers.trees import structure_key
 from arrayctx.core.errors import StaleTraceError
 from arrayctx.graph import Constant, Data, Input, Node
+from arrayctx.graph.crossing import Communication
 from arrayctx.graph.primitives import IN_TRANSIT, Call, ControlFlow
 from arrayctx.graph.printing import operation_name, parameters
 from arrayctx.graph.provenance import Origin
@@ -77,7 +78,7 @@ def _graph_differences(old: Recording, new: Recording) -> Iterator[str]:
     if list(old.graph) != list(new.graph):
         yield f"the outputs {list(old.graph)} are now {list(new.graph)}"
         return
-    pending = [(a, b, b.origin) for a, b in zip(old.graph.outputs, new.graph.outputs, strict=True)]
+    pending = [(a, b, b.origin) for a, b in zip(_roots(old), _roots(new), strict=False)]
     seen: set[tuple[Node, Node]] = set()
     while pending:
         a, b, user = pending.pop()
@@ -90,6 +91,12 @@ def _graph_differences(old: Recording, new: Recording) -> Iterator[str]:
             yield difference + _at(origin)
         else:
             pending += [(x, y, origin) for x, y in zip(_below(a), _below(b), strict=True)]
+
+
+def _roots(recording: Recording) -> list[Node]:
+    actions = [each.action for each in recording.crossings]
+    bodies = [body for op in actions if isinstance(op, ControlFlow) for body in op.bodies]
+    return [x for graph in (recording.graph, *bodies) for x in graph.outputs]
 
 
 def _below(node: Node) -> list[Node]:
@@ -108,6 +115,8 @@ def _node_difference(a: Node, b: Node) -> str | None:
             same = type(a.op) is type(b.op) and parameters(a) == parameters(b)
         case Call(old), Call(new) if old.has_effects:  # Each trace may make its own function.
             same = (old.name, old.results) == (new.name, new.results)
+        case Communication(before), Communication(after):
+            same = before.name == after.name
         case _:
             same = a.op == b.op
     if same and a.spec == b.spec and len(_below(a)) == len(_below(b)):

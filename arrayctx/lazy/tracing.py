@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,9 +14,8 @@ import numpy as np
 from arrayctx.containers.trees import flatten_tree, leaf_paths, structure_key
 from arrayctx.core.errors import TracedValueError
 from arrayctx.core.spec import ArraySpec
-from arrayctx.core.transfers import Transfer
 from arrayctx.graph import Graph, Input, Node, provenance
-from arrayctx.graph.crossing import Crossing
+from arrayctx.graph.crossing import BATON, Crossing, cut_out, first_baton
 from arrayctx.graph.node import require_active
 from arrayctx.graph.primitives import Trace
 from arrayctx.graph.provenance import raised_at
@@ -29,6 +28,8 @@ from arrayctx.lazy.objects import static_key
 from arrayctx.lazy.programs import Prologue
 from arrayctx.lazy.results import ResultForm, held_by
 from arrayctx.lazy.watching import Watcher
+from arrayctx.rewrite.liveness import prune
+from arrayctx.rewrite.markers import without_markers
 from arrayctx.util.caching import is_constant
 from arrayctx.util.garbage import rare_collections
 
@@ -39,13 +40,17 @@ if TYPE_CHECKING:
 
 #: The name of the output that is the token after a function's last effect.
 EFFECTS = "effects"
+_MESSAGES = "messages"
 
 
 class Effects:
-    """The order of one function's or one body's effects. *start* makes the first token."""
+    """The order of one function's or one body's effects. *start* makes the first token.
 
-    def __init__(self, start: Callable[[], Node]) -> None:
-        self._start = start
+    If it may communicate, *messages* keeps the order of that in the same way, with the baton.
+    """
+
+    def __init__(self, start: Callable[[], Node], messages: Effects | None = None) -> None:
+        self._start, self.messages = start, messages
         self.first: Node | None = None
         self.last: Node | None = None
 
@@ -74,10 +79,6 @@ class _Current(threading.local):
     afresh = False
     #: Whether the outermost trace is that of a compiled function.
     is_compiling = False
-
-    def __init__(self) -> None:
-        #: The transfers so far of the function that is being recorded, each with what it sends.
-        self.crossings: list[tuple[Crossing, Sequence[Node]]] = []
 
 
 #: The trace that this thread is making, if any.
@@ -149,16 +150,30 @@ class Recording(NamedTuple):
         return Graph({name: node for name, node in graph.items() if name not in sent})
 
 
-def record_transfer(transfer: Transfer, operands: Sequence[Node]) -> list[Node]:
-    """Have the function run *transfer* at each call, whether or not it uses the results."""
-    name = f"{transfer.name} #{len(current.crossings)}"
-    sent = [f"operand {k} of {name}" for k in range(len(operands))]
-    received = {
-        Input(f"result {k} of {name}", trace=current.trace): spec
-        for k, spec in enumerate(transfer.results)
-    }
-    current.crossings.append((Crossing(transfer, sent, received), operands))
-    return [Node(op, (), spec) for op, spec in received.items()]
+def baton(what: str) -> Node:
+    """What the next communication takes. Its own goes to :func:`pass_baton`."""
+    if current.effects is None:
+        return first_baton()
+    if current.effects.messages is None:
+        raise NotImplementedError(
+            f"{what} communicates, which it cannot under vmap or jit, or in a custom_jvp. Send a "
+            "whole batch as one array, use actx.compile, or define a custom_vjp."
+        )
+    return current.effects.messages.token()
+
+
+def pass_baton(node: Node) -> bool:
+    """Have the function communicate at each call, even in vain. False if none is being traced."""
+    if current.effects is None or current.effects.messages is None:
+        return False
+    current.effects.messages.advance(node)
+    return True
+
+
+def with_crossings(graph: Graph, last: Node, trace: Trace) -> tuple[Graph, list[Crossing]]:
+    """*graph*, with all that communicates up to the baton *last* cut out."""
+    graph, crossings = cut_out(prune(without_markers(Graph({_MESSAGES: last, **graph}))), trace)
+    return Graph({name: node for name, node in graph.items() if name != _MESSAGES}), crossings
 
 
 def record(
@@ -204,17 +219,11 @@ def _record(
     earlier: Iterable[ResultForm],
 ) -> Recording:
     args, kwargs, given = arguments.stand_ins(tape)
-    outer, current.crossings = current.crossings, []
-    effects = Effects(lambda: tape.constant(EFFECTS, np.False_).node)
-    try:
-        with (
-            Watcher(arguments.statics) as watcher,
-            recording_updates() as updates,
-            effects.recording(),
-        ):
-            result = f(*args, **kwargs)
-    finally:
-        crossings, current.crossings = current.crossings, outer
+    start = Input("the first baton", trace=tape.trace)
+    messages = Effects(lambda: Node(start, (), BATON))
+    effects = Effects(lambda: tape.constant(EFFECTS, np.False_).node, messages)
+    with Watcher(arguments.statics) as watcher, recording_updates() as updates, effects.recording():
+        result = f(*args, **kwargs)
     guards = Guards(arguments.statics, watcher)
     if isinstance(result, WithFootprint):
         outputs, form = _take_apart(actx, result.result, tape, guards)
@@ -225,15 +234,23 @@ def _record(
     guards.add_results([each for each in form.kept if id(each) not in captured])
     if effects.last is not None:
         outputs[EFFECTS] = effects.last
-    for crossing, operands in crossings:
-        outputs.update(zip(crossing.sent, operands, strict=True))
-    updates.warn_of_unused(Graph(outputs))
-    graph, fed, arithmetic = tape.finish(Graph(outputs))
+    graph, crossings = Graph(outputs), list[Crossing]()
+    updates.warn_of_unused(Graph.of(*graph.outputs, *filter(None, [messages.last])))
+    if messages.first is not None and messages.last is not None:
+        *nodes, last = (
+            Graph.of(*graph.outputs, messages.last)
+            .substitute({messages.first: first_baton()})
+            .outputs
+        )
+        graph, crossings = with_crossings(
+            Graph(dict(zip(graph, nodes, strict=True))), last, tape.trace
+        )
+    graph, fed, arithmetic = tape.finish(graph)
     return Recording(
         graph,
         [*(op for op in given if not op.by_value), *fed],
         form,
-        [crossing for crossing, _ in crossings],
+        crossings,
         Prologue(guards, arithmetic),
         tape.values,
         [op.name for op in given],

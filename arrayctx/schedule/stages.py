@@ -50,7 +50,13 @@ class Receive(NamedTuple):
     positions: Sequence[int]
 
 
-Phase: TypeAlias = Compute | Send | Receive
+class Follow(NamedTuple):
+    """Run the loop or branch at this position. No message is on its way meanwhile."""
+
+    position: int
+
+
+Phase: TypeAlias = Compute | Send | Receive | Follow
 
 
 def split_into_stages(graph: Graph, crossings: Sequence[Crossing]) -> list[Phase]:
@@ -61,8 +67,11 @@ def split_into_stages(graph: Graph, crossings: Sequence[Crossing]) -> list[Phase
     for position, (crossing, stage) in enumerate(zip(crossings, send_stages, strict=True)):
         sends[2 * stage].append(position)
         due.update(dict.fromkeys(crossing.sent, 2 * stage))
-    last = max(sends) + 2
+    last = max(sends, default=-2) + 2
     slots = _slots(graph, stages, {name: due.get(name, last) for name in graph})
+    # Nothing travels in the stage of a loop, so its work is not split.
+    idle = {slot + 1 for slot, at in sends.items() if crossings[at[0]].has_bodies}
+    slots = {node: slot + 1 if slot in idle else slot for node, slot in slots.items()}
     for name, node in graph.items():
         # The last part may overwrite an argument, so no earlier one returns that argument's memory.
         due.setdefault(name, slots[node] if _without_aliases(node).inputs else last)
@@ -70,17 +79,27 @@ def split_into_stages(graph: Graph, crossings: Sequence[Crossing]) -> list[Phase
 
     steps: list[Phase] = []
     sources = {op: k for k, crossing in enumerate(crossings) for op in crossing.received}
-    pending = set(range(len(crossings)))
+    pending: set[int] = set()
+
+    def receive(positions: set[int]) -> None:
+        if positions:
+            steps.append(Receive(sorted(positions)))
+            pending.difference_update(positions)
+
     for slot, part in enumerate(parts):
         inputs = list(dict.fromkeys(n.op for n in part.nodes if isinstance(n.op, Input)))
-        if needed := pending.intersection(sources[op] for op in inputs if op in sources):
-            steps.append(Receive(sorted(needed)))
-            pending -= needed
+        needed = {sources[op] for op in inputs if op in sources}
+        receive(pending & needed if slot < last else set(pending))
         if part:
             steps.append(Compute(part, inputs))
-        if slot in sends:
+        if slot + 1 in idle:
+            receive(set(pending))
+            steps.append(Follow(*sends[slot]))
+        elif slot in sends:
             steps.append(Send(sends[slot]))
-    return [*steps, Receive(sorted(pending))] if pending else steps
+            pending.update(sends[slot])
+    receive(set(pending))
+    return steps
 
 
 def _stages(graph: Graph, crossings: Sequence[Crossing]) -> tuple[dict[Node, int], list[int]]:
@@ -89,6 +108,7 @@ def _stages(graph: Graph, crossings: Sequence[Crossing]) -> tuple[dict[Node, int
     Another process may answer a message only once it has all that the program sent before. So
     nothing counts as received until every earlier crossing has started. A program that runs
     eagerly without deadlock then does so in stages too, however the other processes cut theirs.
+    A loop or branch has a stage to itself.
     """
     stages: dict[Node, int] = {}
     receive_stages: dict[Primitive, int] = {}
@@ -99,11 +119,14 @@ def _stages(graph: Graph, crossings: Sequence[Crossing]) -> tuple[dict[Node, int
                 [stages[x] for x in node.inputs], default=receive_stages.get(node.op, 0)
             )
 
-    send_stages, latest = [], 0
+    send_stages: list[int] = []
+    earliest, latest = 0, -1
     for crossing in crossings:
         assign_stages(sent := [graph[name] for name in crossing.sent])
-        send_stages.append(max([stages[node] for node in sent], default=0))
+        least = latest + 1 if crossing.has_bodies else earliest
+        send_stages.append(max([least, *(stages[node] for node in sent)]))
         latest = max(latest, send_stages[-1])
+        earliest = latest + 1 if crossing.has_bodies else earliest
         receive_stages.update(dict.fromkeys(crossing.received, latest + 1))
     assign_stages(graph.outputs)
     return stages, send_stages

@@ -87,6 +87,10 @@ class Target(ABC, Generic[B]):
         """Like :meth:`download` for each buffer, which a device may do with a single wait."""
         return list(map(self.download, buffers, specs))
 
+    def lend_all(self, buffers: Sequence[B], specs: Sequence[ArraySpec]) -> Sequence[HostArray]:
+        """The entries of *buffers*, to be read for any length of time, if possible in place."""
+        return self.download_all(buffers, specs)
+
     @property
     def sums_by_rows(self) -> bool:
         """Whether it takes less time for a sum over segments than for a scatter."""

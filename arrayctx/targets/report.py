@@ -147,6 +147,7 @@ def joined_plan(pieces: Sequence[ProgramPlan | str], temporary_bytes: int) -> Pr
             for b in piece.buffers
         }
         buffers += moved.values()
+        communications += [(len(kernels) + n, text) for n, text in piece.communications]
         blocks += [(len(kernels) + n, text) for n, text in piece.blocks]
         kernels += [
             dataclasses.replace(

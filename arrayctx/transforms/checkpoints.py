@@ -23,6 +23,7 @@ from arrayctx.graph import Loop, Node, build
 from arrayctx.graph.bodies import Body, loop_parameters, parameters_for
 from arrayctx.graph.build import pointwise
 from arrayctx.graph.build.calls import compound
+from arrayctx.graph.crossing import transfers_in
 from arrayctx.schedule.plan import OverMemoryLimitError
 from arrayctx.transforms.basics import zeros
 
@@ -68,7 +69,7 @@ def segment_lengths(op: Loop, residual_bytes: int) -> list[int]:
         # A trip's residuals count as one state. The last level may keep as many as the others.
         allowed = 2 * op.checkpoints if op.checkpoints < op.length else op.length
         carry_bytes = residual_bytes = 1
-    elif _budget.nbytes is not None:
+    elif _budget.nbytes is not None and not transfers_in(op.body):  # Processes must cut alike.
         allowed, _budget.was_used = _budget.nbytes, True
     else:
         return [op.length]
@@ -119,7 +120,8 @@ def _level(
     carry, (total, first, *captured) = parameters[: len(state)], parameters[len(state) :]
     trip = pointwise("add", first, pointwise("multiply", counter, stride))
     if lengths[1:]:
-        outputs = _level(op, lengths[1:], carry, [total, trip, *captured])
+        inner = replace(op, is_segment=bool(transfers_in(op.body)))
+        outputs = _level(inner, lengths[1:], carry, [total, trip, *captured])
     else:
         index = pointwise("subtract", pointwise("subtract", total, 1), trip) if op.reverse else trip
         outputs = _trip(op, index, carry, captured)

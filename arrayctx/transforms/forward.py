@@ -18,6 +18,7 @@ from arrayctx.core.errors import DerivativeError
 from arrayctx.graph import Call, Loop, Node, Result, Switch
 from arrayctx.graph.bodies import Body, loop_parameters, parameters_for
 from arrayctx.graph.build.calls import compound, results_of
+from arrayctx.graph.crossing import Communication
 from arrayctx.graph.primitives import CustomDerivative
 from arrayctx.graph.provenance import attributed_to
 from arrayctx.graph.tables import RuleTable
@@ -25,6 +26,7 @@ from arrayctx.graph.walk import postorder
 from arrayctx.library.function import LibraryFunction
 from arrayctx.transforms.basics import or_zeros, strong
 from arrayctx.transforms.dependence import bits, operands_of, positions, result_sources, union
+from arrayctx.transforms.messages import Linearized
 from arrayctx.transforms.tangents import TANGENT, Tangents
 
 
@@ -190,6 +192,16 @@ def _custom(op: CustomDerivative, node: Node, tangents: Tangents, wanted: Collec
     return Dual(
         node.inputs[: len(derived)], [t if k in wanted else None for k, t in enumerate(derived)]
     )
+
+
+@FORWARD.rule(Communication)
+def _communication(
+    op: Communication, node: Node, tangents: Tangents, wanted: Collection[int]
+) -> Dual:
+    linear = Linearized(op, node)
+    if not linear.has_derivative:
+        return Dual(linear.values, scattered(tangents[:1], [0], len(linear.values)))
+    return Dual(*linear.forward(tangents))
 
 
 @FORWARD.rule(Call)

@@ -14,7 +14,8 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
 
-from arrayctx.graph import Graph, Node, Result
+from arrayctx.graph import Graph, Loop, Node, Result
+from arrayctx.graph.scopes import happens_once
 from arrayctx.graph.walk import postorder
 from arrayctx.transforms.basics import downstream
 
@@ -29,7 +30,9 @@ def effect_results(outputs: Sequence[Node], unknown: Collection[Node]) -> list[N
     late = downstream(unknown, outputs)
 
     def has_happened(x: Node) -> bool:
-        return isinstance(x.op, Result) and x.inputs[0].op.token is not None and x not in late
+        if not isinstance(x.op, Result) or x in late:
+            return False
+        return happens_once(x.inputs[0]) and not _is_of_segment(x)
 
     reached = postorder(outputs, lambda node: () if has_happened(node) else node.inputs)
     return list(filter(has_happened, reached))
@@ -52,9 +55,10 @@ def choose_residuals(
             varying[node] = len(varying)
 
     # A node is an edge from vertex 2k to 2k + 1, so that cutting the edge is keeping the node.
-    network = _Network()
+    network, repeated = _Network(), downstream(filter(_is_of_segment, varying), backward.outputs)
     for node, k in varying.items():
-        network.connect(2 * k, 2 * k + 1, math.inf if node.op.has_several_results else node.nbytes)
+        can_keep = not (node.op.has_several_results or node in repeated)
+        network.connect(2 * k, 2 * k + 1, node.nbytes if can_keep else math.inf)
         if node in lost:
             network.connect(_SOURCE, 2 * k)
         else:
@@ -64,6 +68,11 @@ def choose_residuals(
             network.connect(2 * k + 1, _SINK)
     beyond = network.sink_side()
     return [node for node, k in varying.items() if 2 * k + 1 in beyond and 2 * k not in beyond]
+
+
+def _is_of_segment(node: Node) -> bool:
+    producer = node.inputs[0].op if isinstance(node.op, Result) else None
+    return isinstance(producer, Loop) and producer.is_segment
 
 
 class _Network:

@@ -22,11 +22,12 @@ from arrayctx.graph import Call, Graph, Loop, Node, Switch, View, build
 from arrayctx.graph.bodies import Body, loop_parameters, parameter, parameters_for
 from arrayctx.graph.build import pointwise
 from arrayctx.graph.build.calls import compound
+from arrayctx.graph.crossing import Communication, transfers_in
 from arrayctx.graph.primitives import CustomDerivative
 from arrayctx.graph.tables import RuleTable
 from arrayctx.rewrite.liveness import prune
 from arrayctx.transforms import checkpoints
-from arrayctx.transforms.basics import or_zeros, placeholder, strong, zeros
+from arrayctx.transforms.basics import is_inexact, or_zeros, placeholder, strong, zeros
 from arrayctx.transforms.forward import (
     Activity,
     CompoundRules,
@@ -36,6 +37,7 @@ from arrayctx.transforms.forward import (
     scattered,
     through_call,
 )
+from arrayctx.transforms.messages import Linearized
 from arrayctx.transforms.residuals import choose_residuals, effect_results
 from arrayctx.transforms.tangents import Tangents
 from arrayctx.transforms.transpose import LinearMap, Pullback, Transposition
@@ -93,11 +95,18 @@ class _Backward(NamedTuple):
         found = pullback(scattered(given, active.outputs, len(values)), sums)
         order = [*active.carried, *active.captured, *active.sliced]
         # A loop within it must not seem to need more than it does.
-        graph = prune(Graph.of(*(or_zeros(found[k], parameters[k]) for k in order)))
+        graph = Graph.of(*(or_zeros(found[k], parameters[k]) for k in order))
+        graph = _pruned(graph, [*given, *sums.values()])
         carries = {x for x, at in Body(graph).parameters.items() if 0 < at <= op.carries}
         residuals = choose_residuals(graph, carries, [*given, *sums.values()])
         count = len(active.carried)
         return cls(values, graph, [*given[:count], *sums.values()], given[count:], residuals)
+
+
+def _pruned(backward: Graph, unknown: Collection[Node]) -> Graph:
+    """What has had effects stays as it is. A pruned copy of it would have them again."""
+    kept = {x: placeholder(x).with_spec(x.spec) for x in effect_results(backward.outputs, unknown)}
+    return prune(backward.substitute(kept)).substitute({new: old for old, new in kept.items()})
 
 
 @LINEARIZE.rule(Loop)
@@ -111,6 +120,11 @@ def _loop(op: Loop, node: Node, tangents: Tangents, wanted: Collection[int]) -> 
                 f"the reverse derivative of the loop at {node.origin} keeps something of each "
                 "trip, so it must know how many there can be. Pass max_steps= to while_loop, or "
                 "give fori_loop static bounds. jvp and jacfwd need neither."
+            )
+        if len(lengths) > 1 and op.has_effects and transfers_in(op.body):
+            raise DerivativeError(
+                f"the loop at {node.origin} communicates and has checkpoints, so all processes run "
+                "its trips again. Its host calls would be repeated: leave them out."
             )
         if len(lengths) > 1:
             nest = checkpoints.nested(op, inputs, lengths)
@@ -204,6 +218,22 @@ def _switch(op: Switch, node: Node, tangents: Tangents, wanted: Collection[int])
         return compound(reverse, [*inputs, *map(or_zeros, cotangents, given), *results[count:]])
 
     return _opaque(results[:count], tangents, active, outputs, pullback, [*inputs, *results])
+
+
+@LINEARIZE.rule(Communication)
+def _communication(
+    op: Communication, node: Node, tangents: Tangents, wanted: Collection[int]
+) -> Dual:
+    linear = Linearized(op, node)
+    values, count = linear.values, len(linear.values)
+    if not linear.has_derivative:
+        return Dual(values, scattered(tangents[:1], [0], count))
+    outputs = [k for k, x in enumerate(values) if is_inexact(x)]
+
+    def pullback(cotangents: Tangents) -> Tangents:
+        return linear.backward(scattered(cotangents, outputs, count))
+
+    return _opaque(values, tangents, range(len(node.inputs)), outputs, pullback, linear.residuals)
 
 
 @LINEARIZE.rule(CustomDerivative)

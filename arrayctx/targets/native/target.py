@@ -15,7 +15,7 @@ from arrayctx.targets.blueprint import Blueprint, Label, callees
 from arrayctx.targets.expansion import Expansion
 from arrayctx.targets.native import blas, machine
 from arrayctx.targets.native.executable import NativeExecutable
-from arrayctx.targets.native.memory import Memory, Pool, Scratch, as_array
+from arrayctx.targets.native.memory import Memory, Pool, Scratch, as_array, lent
 from arrayctx.targets.native.runtime import find_runtime
 from arrayctx.targets.persistence import persistent
 from arrayctx.targets.profiling import Profiler
@@ -62,6 +62,9 @@ class NativeTarget(Target[Memory]):
         entries = as_array(buffer, spec).view()
         entries.flags.writeable = False
         return entries
+
+    def lend_all(self, buffers: Sequence[Memory], specs: Sequence[ArraySpec]) -> list[HostArray]:
+        return [lent(x, spec, False) for x, spec in zip(buffers, specs, strict=True)]
 
     def duplicate(self, buffer: Memory, spec: ArraySpec) -> Memory:
         return self.upload(as_array(buffer, spec))
