@@ -11,13 +11,16 @@ from tqdm import tqdm
 import arrayctx
 
 
-def make_parser(description: str, picture: str) -> argparse.ArgumentParser:
+def make_parser(
+    description: str, picture: str, has_context: bool = True
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=description.splitlines()[0],
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
     names = "numpy, opencl, jax, lazy-cpu, lazy-opencl, lazy-jax, ...; None takes the fastest"
-    parser.add_argument("--backend", help=names)
+    if has_context:
+        parser.add_argument("--backend", help=names)
     parser.add_argument("--output", type=picture_path, default=picture, help="the picture to write")
     return parser
 

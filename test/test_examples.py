@@ -1,14 +1,20 @@
 """The examples, each against a truth from outside arrayctx."""
 
+import re
 import sys
 
+import cavity
 import dg_wave
 import kelvin_helmholtz
 import numpy as np
 import own_tag
 import poisson_cg
 import pytest
+import robertson
 import sod
+import taylor_green
+import two_stream
+import waveform_inversion
 
 import arrayctx
 
@@ -65,6 +71,30 @@ def test_the_hook_removes_the_sine_and_keeps_the_kink(lazy):
     assert (own_tag.calls_sine(before), own_tag.calls_sine(after)) == (True, False)
     assert 0 < abs(fitted - plain).max() < 1e-9
     assert abs(fitted - own_tag.kink(600, own_tag.T_END)).max() < 0.011
+
+
+@pytest.mark.parametrize(
+    ("example", "options", "bounds"),
+    [
+        (waveform_inversion, "--cells 40 --iterations 12", {"lens": (0, 8), "misfit": (0, 1e-3)}),
+        (taylor_green, "--cells 16 --time 0.5", {"series": (0, 1e-5)}),
+        (robertson, "--reactors 20", {"t = 40": (0, 3e-5), "total": (0, 1e-12)}),
+        (two_stream, "--particles 4000", {"growth rate": (0.345, 0.36)}),
+        (cavity, "--cells 48", {"table": (0, 0.01)}),
+    ],
+    ids=lambda each: getattr(each, "__name__", ""),
+)
+def test_whole_solvers(example, options, bounds, tmp_path, monkeypatch, capsys):
+    """Each prints how far it is from its reference."""
+    picture = tmp_path / "picture.png"
+    monkeypatch.setenv("ARRAYCTX_BACKEND", "lazy-cpu")
+    monkeypatch.setattr(sys, "argv", ["example", *options.split(), "--output", str(picture)])
+    example.main()
+    printed = capsys.readouterr()
+    for words, (low, high) in bounds.items():
+        assert low <= float(re.search(rf"{words}: ([-+.\de]+)", printed.out)[1]) <= high, words
+    assert "100%" in printed.err
+    assert picture.read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(
