@@ -52,6 +52,6 @@ def test_the_pytest_samples(script):
     assert "2 passed" in run_python(code, ARRAYCONTEXT_TEST="numpy")
 
 
-def test_the_readme_links_every_page():
-    linked = set(re.findall(r"\]\(doc/(\w+\.md)\)", PAGES["README.md"]))
+def test_the_index_links_every_page():
+    linked = set(re.findall(r"\]\((\w+\.md)\)", PAGES["index.md"]))
     assert linked == PAGES.keys() - {"README.md", "index.md"}
