@@ -52,7 +52,12 @@ def test_results(ranks, backends):
     [
         (2, "solvers.py", "lazy-cpu", "not direct and not None and not reduced"),
         (3, "solvers.py derivatives.py", "numpy", "not compiled"),
-        (4, "solvers.py derivatives.py", "numpy", "not compiled and not second and not nested"),
+        (
+            4,
+            "solvers.py derivatives.py interiors.py",
+            "numpy",
+            "not compiled and not second and not nested",
+        ),
     ],
 )
 def test_loops_and_derivatives(ranks, names, backends, chosen):

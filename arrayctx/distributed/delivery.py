@@ -17,7 +17,7 @@ from arrayctx.core.dtypes import HostArray
 from arrayctx.core.errors import CommunicationError, CommunicationTimeoutError, MessageMismatchError
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.transfers import Delivery, Transfer, running
-from arrayctx.distributed.interrupts import uninterrupted
+from arrayctx.distributed.interrupts import Uninterrupted
 from arrayctx.distributed.mailboxes import END_OF_LOOP, Mailbox
 from arrayctx.distributed.mpi import MPI, require_communicator
 from arrayctx.distributed.packets import SHORT, Manifest, Message, nbytes_of
@@ -78,7 +78,7 @@ class Route(Transfer):
         require_communicator(self.comm)
         for loop in running.loops if self.label != END_OF_LOOP else ():
             self.join(loop)
-        with uninterrupted():
+        with Uninterrupted():
             return _Delivery(self)
 
     def run(self, operands: Arrays) -> Arrays:
@@ -105,7 +105,7 @@ class _Delivery(Delivery):
         self._fault: CommunicationError | None = None
 
     def start(self, operands: Arrays) -> None:
-        with uninterrupted():
+        with Uninterrupted():
             self._steps = self.pattern.steps(operands, self._send)
             _unsettled[self] = None
             self._step(None)
@@ -129,7 +129,7 @@ class _Delivery(Delivery):
         return self._results
 
     def abandon(self, cause: BaseException) -> None:
-        with uninterrupted():
+        with Uninterrupted():
             if self._results is None and self._fault is None:
                 text = f"rank {self._rank} gave up on {self._described()}, after {cause!r}"
                 self._fail(
@@ -184,19 +184,27 @@ class _Delivery(Delivery):
 
     def _wait(self, is_done: Callable[[], bool], report: bool = True) -> None:
         """Without *report*, a fault is left for whoever asks for the results."""
-        seconds = _timeout or seconds_from_environment("ARRAYCTX_MPI_TIMEOUT", DEFAULT_TIMEOUT)
-        start = time.monotonic()
-        _progress()
-        while not (self._fault or is_done()):
-            if time.monotonic() - start > seconds:
-                with uninterrupted():
-                    self._fail(self._timed_out(seconds))
-                report = True
-            _yield_core()
+        if not (self._fault or self.is_complete()):
             _progress()
+        if not (self._fault or is_done()):
+            report |= self._poll(is_done)
         if self._fault and report:
             _unsettled.pop(self, None)
             raise self._fault
+
+    def _poll(self, is_done: Callable[[], bool]) -> bool:
+        """Whether the time ran out first."""
+        seconds = _timeout or seconds_from_environment("ARRAYCTX_MPI_TIMEOUT", DEFAULT_TIMEOUT)
+        start = time.monotonic()
+        while not (self._fault or is_done()):
+            if time.monotonic() - start > seconds:
+                with Uninterrupted():
+                    self._fail(self._timed_out(seconds))
+                _progress()
+                return True
+            _yield_core()
+            _progress()
+        return False
 
     def _untaken(self) -> list[int]:
         return [k for k, count in self._packets.items() if self._mailboxes[k].link.gone < count]
@@ -251,7 +259,7 @@ def _listed(manifest: Manifest | None) -> str:
 
 
 def _progress() -> None:
-    with uninterrupted():
+    with Uninterrupted():
         for mailbox in _busy:
             mailbox.collect()
         for delivery in list(_unsettled):

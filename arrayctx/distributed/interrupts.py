@@ -4,34 +4,45 @@ from __future__ import annotations
 
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import FrameType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import signal as _signal
+else:
+    import _signal  # The same functions, without conversions to enums that take ten times as long.
 
 _lock = threading.RLock()
 #: The signals by which people, timers and batch systems interrupt a program.
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGALRM", "SIGUSR1", "SIGUSR2", "SIGXCPU")
-_SIGNALS = [each for each in signal.Signals if each.name in _NAMES]
+_SIGNALS = [each.value for each in signal.Signals if each.name in _NAMES]
 
 
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Signal handlers run only after the block, which must not wait.
+class Uninterrupted:
+    """Signal handlers run only after its block, which must not wait.
 
     An exception between an MPI call and the storing of its request would free a buffer that MPI
     still uses.
     """
-    is_main = threading.current_thread() is threading.main_thread()
-    handlers = {k: each for k in _SIGNALS if is_main and callable(each := signal.getsignal(k))}
-    caught: dict[int, FrameType | None] = {}
-    try:
-        for number in handlers:
-            signal.signal(number, caught.__setitem__)
-        with _lock:
-            yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        for number, handler in handlers.items():
-            if number in caught:
-                handler(number, caught[number])
+
+    def __enter__(self) -> None:
+        numbers = _SIGNALS if threading.current_thread() is threading.main_thread() else ()
+        self._handlers = {k: each for k in numbers if callable(each := _signal.getsignal(k))}
+        self._caught: dict[int, FrameType | None] = {}
+        try:
+            for number in self._handlers:
+                _signal.signal(number, self._caught.__setitem__)
+        except BaseException:
+            self._restore()
+            raise
+        _lock.acquire()
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        _lock.release()
+        self._restore()
+
+    def _restore(self) -> None:
+        for number, handler in self._handlers.items():
+            _signal.signal(number, handler)
+        for number, frame in self._caught.items():
+            self._handlers[number](number, frame)

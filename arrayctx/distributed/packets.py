@@ -2,6 +2,7 @@
 
 A packet describes itself, so ranks need not agree on what is packed together. It has a signature,
 its length, the length of its header, the pickled header, and then the entries of each array.
+A long array is not packed. It follows in MPI messages of its own, straight from its memory.
 
 A receive is posted before the next packet's length is known, with room for the longest of the last
 few. The sender knows that room too, and sends what exceeds it in further MPI messages. So a steady
@@ -14,7 +15,7 @@ import math
 import pickle
 import struct
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -33,6 +34,8 @@ MIN_ROOM = 4096
 MAX_PIECE = 1 << 30
 #: MPI buffers a message of up to this many bytes, so that neither end need attend to it.
 SHORT = 2048
+#: An array of this many bytes is not copied into its packet.
+LONG = 1 << 16
 #: How many packets' lengths set the room for the next.
 REMEMBERED = 32
 
@@ -61,30 +64,43 @@ def nbytes_of(manifest: Manifest) -> int:
     return sum(math.prod(shape) * np.dtype(dtype).itemsize for _, shape, dtype in manifest)
 
 
-def pack(messages: Sequence[Message]) -> Packet:
+def pack(messages: Sequence[Message]) -> tuple[Packet, list[Packet]]:
+    """The packet, and the bytes of the long arrays that follow it."""
     header = pickle.dumps([message[:-1] for message in messages])
     arrays = [array for message in messages for array in message.arrays]
+    short = [array for array in arrays if array.nbytes < LONG]
     at = _aligned(_PREFIX.size + len(header))
-    packet = np.zeros(at + sum(_aligned(array.nbytes) for array in arrays), np.uint8)
+    packet = np.zeros(at + sum(_aligned(array.nbytes) for array in short), np.uint8)
     head = _PREFIX.pack(_SIGNATURE, len(packet), len(header)) + header
-    packet[: len(head)] = np.frombuffer(head, np.uint8)
-    for array in arrays:
-        packet[at : at + array.nbytes].view(array.dtype).reshape(array.shape)[...] = array
+    packet.data[: len(head)] = head
+    for array in short:
+        np.ndarray(array.shape, array.dtype, packet.data, at)[...] = array
         at += _aligned(array.nbytes)
-    return packet
+    return packet, [_bytes_of(array) for array in arrays if array.nbytes >= LONG]
 
 
-def unpack(packet: Packet) -> list[Message]:
-    """The messages in *packet*, whose arrays are views of it."""
+def unpack(packet: Packet) -> tuple[list[Message], list[Packet]]:
+    """The messages in *packet*, and the bytes of their long arrays, which are still to be filled.
+
+    The other arrays are views of it.
+    """
     end = _PREFIX.size + _PREFIX.unpack_from(packet.data)[2]
-    messages, at = [], _aligned(end)
+    messages, long, at = [], [], _aligned(end)
     for key, purpose, manifest, fault in pickle.loads(packet.data[_PREFIX.size : end]):
-        arrays = []
+        arrays: list[HostArray] = []
         for _, shape, dtype in manifest:
-            arrays.append(np.frombuffer(packet.data, dtype, math.prod(shape), at).reshape(shape))
-            at += _aligned(arrays[-1].nbytes)
+            if (nbytes := math.prod(shape) * np.dtype(dtype).itemsize) >= LONG:
+                arrays.append(np.empty(shape, dtype))
+                long.append(_bytes_of(arrays[-1]))
+            else:
+                arrays.append(np.ndarray(shape, dtype, packet.data, at))
+                at += _aligned(nbytes)
         messages.append(Message(key, purpose, manifest, fault, arrays))
-    return messages
+    return messages, long
+
+
+def _bytes_of(array: HostArray) -> Packet:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
 def _aligned(nbytes: int) -> int:
@@ -106,9 +122,8 @@ def _piece(packet: Packet, start: int) -> Packet:
     return packet[start : start + MAX_PIECE]
 
 
-def _pieces(packet: Packet, room: int) -> list[Packet]:
-    first = _piece(packet[:room], 0)
-    return [first, *(_piece(packet, at) for at in range(len(first), len(packet), MAX_PIECE))]
+def _pieces(packets: Iterable[Packet]) -> list[Packet]:
+    return [_piece(each, at) for each in packets for at in range(0, len(each), MAX_PIECE)]
 
 
 class Link:
@@ -121,6 +136,8 @@ class Link:
         self._leaving: deque[list[MPI.Request]] = deque()
         #: The posted receive, its packet, and where in that its room ends.
         self._arriving: tuple[MPI.Request, Packet, int] | None = None
+        #: The receives of a packet's long arrays, and its messages.
+        self._filling: tuple[list[MPI.Request], list[Message]] | None = None
         #: How many packets have been sent, and need no more attention.
         self.gone = 0
 
@@ -131,7 +148,7 @@ class Link:
     @property
     def is_cut_off(self) -> bool:
         """Whether nothing more can arrive, since the user has freed the communicator."""
-        return self._arriving is None and not self._comm
+        return self._arriving is None and self._filling is None and not self._comm
 
     def queue(self, message: Message) -> int:
         """Add to the next packet, and give the value of :attr:`gone` once that has gone."""
@@ -141,8 +158,9 @@ class Link:
     def flush(self) -> None:
         """Send what is queued, and see to earlier packets."""
         if self._queued and self._comm:
-            packet, room = pack(self._queued), self._room_there.for_next()
-            pieces = _pieces(packet, room)
+            packet, long = pack(self._queued)
+            first = _piece(packet[: self._room_there.for_next()], 0)
+            pieces = _pieces([first, packet[len(first) :], *long])
             self._leaving.append([self._comm.Isend(each, self._peer, TAG) for each in pieces])
             self._room_there.append(len(packet))
         self._queued = []
@@ -152,6 +170,12 @@ class Link:
 
     def take(self) -> list[Message] | None:
         """The messages of the next packet. If that is not here yet, a receive stays posted."""
+        if self._filling is not None:
+            requests, messages = self._filling
+            if not MPI.Request.Testall(requests):
+                return None
+            self._filling = None
+            return messages
         if self._arriving is None:
             self._listen(np.empty(self._room_here.for_next(), np.uint8), 0)
         if self._arriving is None:
@@ -174,7 +198,12 @@ class Link:
             self._listen(whole, end)
             return self.take()
         self._room_here.append(length)
-        return unpack(packet)
+        messages, long = unpack(packet)
+        if not long:
+            return messages
+        if self._comm:
+            self._filling = [self._comm.Irecv(x, self._peer, TAG) for x in _pieces(long)], messages
+        return self.take()
 
     def close(self) -> None:
         """Withdraw the posted receive, if there is one."""
@@ -182,6 +211,10 @@ class Link:
             self._arriving[0].Cancel()
             self._arriving[0].Wait()
             self._arriving = None
+        for request in filter(None, self._filling[0] if self._filling else ()):
+            request.Cancel()
+            request.Wait()
+        self._filling = None
 
     def _listen(self, packet: Packet, start: int) -> None:
         packet[start : len(_SIGNATURE)] = 0

@@ -51,7 +51,7 @@ class StagedProgram(Generic[B]):
     ) -> None:
         self._staging, self._pipeline = staging, staging.pipeline
         self._inputs, self._crossings = inputs, crossings
-        self._steps = split_into_stages(graph, crossings)
+        self._steps = split_into_stages(graph, crossings, self._pipeline.target.splits_stencils)
         self._sent = [[Input(name) for name in each.sent] for each in crossings]
         sent = {op for each in self._sent for op in each}
         results = [op for op in map(Input, graph) if op not in sent]
@@ -135,6 +135,7 @@ class StagedProgram(Generic[B]):
                 if isinstance(step, Compute):
                     # A message may be leaving from an argument's memory until the last step.
                     free = {*owned, *(given_up if k == len(self._steps) - 1 else ())}
+                    free.update(op for op in self._expired[k] if op in step.patched)
                     self._programs[k] = self._part(step, own, free)
                 elif isinstance(step, Follow):
                     self._programs[k] = self._control_flow(step, own)

@@ -11,7 +11,7 @@ recompute. Any choice is correct, but a cheap value is better fused into each pa
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from arrayctx.graph import (
     Graph,
@@ -25,7 +25,9 @@ from arrayctx.schedule.costs import CHEAP, own_cost
 MAX_INFLATION = 16
 
 
-def live_across_stages(graph: Graph, slots: Mapping[Node, int]) -> dict[Node, int]:
+def live_across_stages(
+    graph: Graph, slots: Mapping[Node, int], stored: Collection[Node]
+) -> dict[Node, int]:
     """The slot of each node that later parts read. They recompute the others, which stay fused."""
     live: dict[Node, int] = {}
     costs: dict[Node, float] = {}
@@ -35,7 +37,7 @@ def live_across_stages(graph: Graph, slots: Mapping[Node, int]) -> dict[Node, in
         fused = [x for x in set(node.inputs) if x not in live or live[x] == slots[node]]
         costs[node] = float(own) + sum(costs[x] for x in fused)
         inflated = node.size > MAX_INFLATION * distinct[node]
-        if _may_be_live(node.op) and costs[node] > CHEAP and not inflated:
+        if node in stored or (_may_be_live(node.op) and costs[node] > CHEAP and not inflated):
             live[node] = slots[node]
     return live
 

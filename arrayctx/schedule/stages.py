@@ -16,7 +16,7 @@ travel. Those two parts of stage ``s`` have the *slots* ``2 * s`` and ``2 * s + 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from arrayctx.graph import (
@@ -28,6 +28,7 @@ from arrayctx.graph import (
 )
 from arrayctx.graph.crossing import Crossing
 from arrayctx.graph.walk import postorder
+from arrayctx.schedule.interiors import split_stencils
 from arrayctx.schedule.liveness import live_across_stages
 
 
@@ -36,6 +37,8 @@ class Compute(NamedTuple):
 
     graph: Graph
     inputs: Sequence[Input]
+    #: The inputs that it only patches, and may overwrite if no later part reads them.
+    patched: Collection[Input]
 
 
 class Send(NamedTuple):
@@ -59,9 +62,16 @@ class Follow(NamedTuple):
 Phase: TypeAlias = Compute | Send | Receive | Follow
 
 
-def split_into_stages(graph: Graph, crossings: Sequence[Crossing]) -> list[Phase]:
+def split_into_stages(
+    graph: Graph, crossings: Sequence[Crossing], splits_stencils: bool
+) -> list[Phase]:
     """The steps that compute *graph*, whose *crossings* are in the order of the user's program."""
     stages, send_stages = _stages(graph, crossings)
+    early: dict[Node, Node] = {}
+    if splits_stencils:
+        starts = zip(crossings, send_stages, strict=True)
+        graph, early = split_stencils(graph, stages, {s + 1 for x, s in starts if not x.has_bodies})
+        stages, send_stages = _stages(graph, crossings)
     sends: dict[int, list[int]] = defaultdict(list)
     due: dict[str, int] = {}
     for position, (crossing, stage) in enumerate(zip(crossings, send_stages, strict=True)):
@@ -75,7 +85,14 @@ def split_into_stages(graph: Graph, crossings: Sequence[Crossing]) -> list[Phase
     for name, node in graph.items():
         # The last part may overwrite an argument, so no earlier one returns that argument's memory.
         due.setdefault(name, slots[node] if _without_aliases(node).inputs else last)
-    parts = _parts(graph, due, live_across_stages(graph, slots), last)
+    stored = {*early, *early.values()}
+    parts, names = _parts(graph, due, live_across_stages(graph, slots, stored), last)
+    returned = set(map(_without_aliases, graph.outputs))
+    patched = {
+        Input(names[x])
+        for x in early.values()
+        if x in names and x not in returned and not x.op.may_alias and x.inputs
+    }
 
     steps: list[Phase] = []
     sources = {op: k for k, crossing in enumerate(crossings) for op in crossing.received}
@@ -91,7 +108,7 @@ def split_into_stages(graph: Graph, crossings: Sequence[Crossing]) -> list[Phase
         needed = {sources[op] for op in inputs if op in sources}
         receive(pending & needed if slot < last else set(pending))
         if part:
-            steps.append(Compute(part, inputs))
+            steps.append(Compute(part, inputs, patched.intersection(inputs)))
         if slot + 1 in idle:
             receive(set(pending))
             steps.append(Follow(*sends[slot]))
@@ -145,8 +162,8 @@ def _slots(graph: Graph, stages: Mapping[Node, int], due: Mapping[str, int]) -> 
 
 def _parts(
     graph: Graph, due: Mapping[str, int], live: Mapping[Node, int], last: int
-) -> list[Graph]:
-    """A graph for each slot. A later one says what the earlier ones must keep for it."""
+) -> tuple[list[Graph], dict[Node, str]]:
+    """A graph for each slot, and the names of what the earlier ones keep for the later."""
     outputs: list[dict[str, Node]] = [{} for _ in range(last + 1)]
     for name, node in graph.items():
         outputs[due[name]][name] = node
@@ -164,7 +181,7 @@ def _parts(
             read[node] = Node(Input(name), (), node.spec)
         return Graph(outputs[slot]).substitute(read)
 
-    return [part_for(slot) for slot in range(last, -1, -1)][::-1]
+    return [part_for(slot) for slot in range(last, -1, -1)][::-1], names
 
 
 def _without_aliases(node: Node) -> Node:

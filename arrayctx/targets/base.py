@@ -96,6 +96,11 @@ class Target(ABC, Generic[B]):
         """Whether it takes less time for a sum over segments than for a scatter."""
         return False
 
+    @property
+    def splits_stencils(self) -> bool:
+        """Whether a stencil's interior should get kernels of its own, to run while halos travel."""
+        return False
+
     def passes(self) -> dict[str, Pass]:
         """New passes that suit a graph to this target."""
         return {}

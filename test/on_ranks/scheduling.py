@@ -9,7 +9,7 @@ from mpi4py import MPI
 from pytools.tag import Tag
 
 import arrayctx
-from arrayctx.distributed import allreduce, broadcast, exchange, sendrecv
+from arrayctx.distributed import CartesianGrid, allreduce, broadcast, exchange, sendrecv
 
 
 class Recording(MPI.Intracomm):
@@ -17,6 +17,7 @@ class Recording(MPI.Intracomm):
 
     def Isend(self, *args):
         self.calls.append("send")
+        self.last_sent = args[0]
         return super().Isend(*args)
 
     def Irecv(self, *args):
@@ -67,6 +68,29 @@ def test_independent_work_runs_while_messages_travel(actx, swap, comm, after):
     assert_same(
         actx.to_numpy(f(*args)), random(64, 64) @ random(64, 64) + 3 * random(64, seed=after)
     )
+
+
+def test_an_interior_is_computed_while_the_halos_travel(actx, backend, comm):
+    if backend != "lazy-cpu":
+        return
+    grid, whole = CartesianGrid((128, 64), comm=comm, dims=(2, 1)), random(128, 64)
+
+    def step(v):
+        return v[2:, 1:-1] + v[:-2, 1:-1] - 2 * v[1:-1, 2:]
+
+    f, u = actx.compile(lambda u: step(grid.with_halos(actx, u, 1))), grid.split(actx, whole)
+    plan = f.plan(u)
+    assert events(plan) == ["compute", "start", "compute", "await", "compute"]
+    assert sum(k.flops for k in plan.kernels[plan.communications[1][0] :]) <= 3 * 64
+    assert_same(actx.to_numpy(f(u)), step(np.pad(whole, 1))[grid.slices], rtol=0)
+
+
+def test_a_long_array_leaves_from_its_own_memory(actx, backend, recording, swap, after):
+    if backend != "lazy-cpu":
+        return
+    x = actx.from_numpy(random(10**4, seed=recording.rank))
+    assert_same(actx.to_numpy(actx.compile(swap)(x)), random(10**4, seed=after), rtol=0)
+    assert np.shares_memory(recording.last_sent, np.from_dlpack(x))
 
 
 def test_cheap_work_and_tables_of_pairs_stay_fused(actx, swap):

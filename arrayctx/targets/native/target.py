@@ -43,6 +43,10 @@ class NativeTarget(Target[Memory]):
     def sums_by_rows(self) -> bool:
         return True
 
+    @property
+    def splits_stencils(self) -> bool:
+        return True
+
     def passes(self) -> dict[str, Pass]:
         return {
             "expand": Expansion(has_large_nests=True),
