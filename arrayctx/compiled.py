@@ -38,11 +38,19 @@ class CompileOptions:
 
     memory_limit: int | None = None
     check_traces: int | None = None
+    offload: bool = False
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if value is not None:
+        for name in ("memory_limit", "check_traces"):
+            if (value := getattr(self, name)) is not None:
                 require_count(name, value)
+        if not isinstance(self.offload, bool):
+            raise TypeError(f"offload must be True or False, not {self.offload!r}")
+        if self.offload and self.memory_limit is None:
+            raise ValueError(
+                "offload=True moves only what does not fit on the device, so it needs a "
+                "memory_limit, in bytes"
+            )
 
 
 class CompiledFunction(Generic[P, R]):

@@ -184,6 +184,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         static_argnames: Names = (),
         donate_argnames: Names = (),
         memory_limit: int | None = None,
+        offload: bool = False,
         check_traces: int | None = None,
     ) -> CompiledFunction[P, R]: ...
     @overload
@@ -193,6 +194,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         static_argnames: Names = (),
         donate_argnames: Names = (),
         memory_limit: int | None = None,
+        offload: bool = False,
         check_traces: int | None = None,
     ) -> Decorator: ...
     def compile(
@@ -202,6 +204,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         static_argnames: Names = (),
         donate_argnames: Names = (),
         memory_limit: int | None = None,
+        offload: bool = False,
         check_traces: int | None = None,
     ) -> CompiledFunction[P, R] | Decorator:
         """*f* as a program, which a lazy context builds once for each kind of arguments.
@@ -213,10 +216,12 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         :param donate_argnames: parameters whose arrays the caller gives up, so that results can
             take their memory.
         :param memory_limit: the most bytes for temporaries. Values are recomputed to fit.
+        :param offload: whether an OpenCL device may also keep temporaries in the host's memory,
+            to fit *memory_limit*. Other contexts ignore it.
         :param check_traces: how many of each program's first calls trace *f* again, and raise
             :class:`StaleTraceError` if it has changed. The default is the context's option.
         """
-        options = CompileOptions(memory_limit, check_traces)
+        options = CompileOptions(memory_limit, check_traces, offload)
         static, donated = as_names(static_argnames), as_names(donate_argnames)
 
         def decorate(f: Callable[Q, T], /) -> CompiledFunction[Q, T]:

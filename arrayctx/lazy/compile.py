@@ -200,7 +200,10 @@ class TracedFunction(CompiledFunction[P, R]):
             return self._compile_once(arguments)
         from arrayctx.transforms.checkpoints import within_memory  # Few programs get here.
 
-        return within_memory(self._options.memory_limit, lambda: self._compile_once(arguments))
+        offloads = self._options.offload and self.actx._pipeline.target.can_offload
+        return within_memory(
+            self._options.memory_limit, lambda: self._compile_once(arguments), offloads
+        )
 
     def _compile_once(self, arguments: Arguments) -> Match:
         actx, name = self.actx, self._signature.name
@@ -221,7 +224,9 @@ class TracedFunction(CompiledFunction[P, R]):
             values += [numbers[place] for place in prologue.arithmetic.fed]
             # The search for a NaN needs the arguments as they were.
             donated = () if checks_nans else self._donated(arguments, form)
-            options = BuildOptions(self._options.memory_limit, donated)
+            options = BuildOptions(
+                self._options.memory_limit, donated, offload=self._options.offload
+            )
             program, transformed = actx._compiler.compile(
                 self.f, name, recording, values, actx._transform, options
             )

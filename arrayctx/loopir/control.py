@@ -54,7 +54,42 @@ class Choose(Generic[V]):
     shared: tuple[V, ...]
 
 
-Item: TypeAlias = Run | Exchange[V] | Repeat[V] | Choose[V]
+@record
+class HostCopy:
+    """Memory of the host that holds an offloaded temporary, in rows that move one at a time."""
+
+    number: int
+    rows: int
+    row_bytes: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows * self.row_bytes
+
+
+@record
+class Move(Generic[V]):
+    """Starts to copy *buffer* to a row on the *host*, or back. The steps after it do not wait.
+
+    The row's number is *offset* plus what *base* holds. If there is no such row, nothing moves.
+    """
+
+    buffer: V
+    host: HostCopy
+    to_host: bool
+    base: V | None = None
+    offset: int = 0
+
+
+@record
+class Await(Generic[V]):
+    """The steps after it wait for the last move between *buffer* and the *host*, if any."""
+
+    buffer: V
+    host: HostCopy
+
+
+Item: TypeAlias = Run | Exchange[V] | Repeat[V] | Choose[V] | Move[V] | Await[V]
 Block: TypeAlias = tuple[Item[V], ...]
 
 
@@ -85,6 +120,11 @@ def renamed(block: Block[V], name: Callable[[V], W]) -> Block[W]:
             return item
         if isinstance(item, Exchange):
             return Exchange(name(item.first), name(item.second))
+        if isinstance(item, Await):
+            return Await(name(item.buffer), item.host)
+        if isinstance(item, Move):
+            base = None if item.base is None else name(item.base)
+            return Move(name(item.buffer), item.host, item.to_host, base, item.offset)
         bodies = tuple(renamed(each, name) for each in blocks_of(item))
         shared = tuple(map(name, item.shared))
         if isinstance(item, Choose):

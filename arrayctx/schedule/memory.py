@@ -11,11 +11,13 @@ one block of memory::
 from __future__ import annotations
 
 import bisect
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
 from arrayctx.graph.walk import postorder
+from arrayctx.loopir.control import Await, Block, Exchange, Move, Run, blocks_of
 from arrayctx.loopir.expr import Buffer
+from arrayctx.loopir.kernel import Step
 
 
 class AccessesBuffers(Protocol):
@@ -86,3 +88,21 @@ def assign_blocks(
             if last_use[buffer] == step:
                 bisect.insort(free, taken[buffer])
     return blocks
+
+
+def buffers_in_use(block: Block[Buffer], kernels: Sequence[Step]) -> Iterator[Sequence[Buffer]]:
+    """The buffers that are in use at each point. What a loop shares is so until its end."""
+    for item in block:
+        if isinstance(item, Run):
+            yield kernels[item.step].buffers
+        elif isinstance(item, Exchange):
+            yield item.first, item.second
+        elif isinstance(item, Await):
+            yield (item.buffer,)
+        elif isinstance(item, Move):
+            yield (item.buffer,) if item.base is None else (item.buffer, item.base)
+        else:
+            yield item.shared
+            for inner in blocks_of(item):
+                yield from buffers_in_use(inner, kernels)
+            yield item.shared

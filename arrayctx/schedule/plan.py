@@ -11,15 +11,16 @@ it repeats that with ever more rematerialisation, until the plan fits::
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from arrayctx.graph import Graph, Node
-from arrayctx.loopir.control import Block, Exchange, Repeat, Run, blocks_of, walk
+from arrayctx.loopir.control import Block, Exchange, Repeat, Run, walk
 from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Step
 from arrayctx.schedule.bodies import Region
-from arrayctx.schedule.memory import assign_blocks, total_bytes
+from arrayctx.schedule.memory import assign_blocks, buffers_in_use, total_bytes
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.regions import LoopSchedule, RegionScheduler
 from arrayctx.schedule.storage import Buffers
@@ -27,6 +28,8 @@ from arrayctx.util.tables import format_bytes
 
 #: Under a memory limit, how many times dearer storing is made, until the plan fits.
 STORE_PENALTIES = (1, 4, 16, 64)
+#: How many times dearer it is taken to be to keep an array on the host than on the device.
+OFFLOAD_PENALTY = 16
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Plan:
         external, items = {*inputs, *outputs}, list(walk(control))
         pairs = [(each.first, each.second) for each in items if isinstance(each, Exchange)]
         movable = {buffer for pair in pairs for buffer in pair} - external
-        uses = list(_uses(control, kernels))
+        uses = list(buffers_in_use(control, kernels))
         blocks = assign_blocks(uses, external | movable)
         own = [[each.counter] for each in items if isinstance(each, Repeat)]
         for size in sorted({each.nbytes for each in movable}):
@@ -75,43 +78,40 @@ class Plan:
         return total_bytes([*self.blocks, *self.movable_blocks])
 
 
-def _uses(block: Block[Buffer], kernels: Sequence[Step]) -> Iterator[Sequence[Buffer]]:
-    """The buffers that are in use at each point. What a loop shares is so until its end."""
-    for item in block:
-        if isinstance(item, Run):
-            yield kernels[item.step].buffers
-        elif isinstance(item, Exchange):
-            yield item.first, item.second
-        else:
-            yield item.shared
-            for inner in blocks_of(item):
-                yield from _uses(inner, kernels)
-            yield item.shared
-
-
 def make_plan(
     graph: Graph,
     inputs: Sequence[Node],
     arrange: LoopSchedule,
     options: ScheduleOptions,
     memory_limit: int | None = None,
+    offload: Callable[[Plan, int], Plan] | None = None,
 ) -> Plan:
     """Plan *graph*, whose only leaves are constants and *inputs*.
 
     Intermediates are recomputed as far as it takes to keep temporaries within *memory_limit*.
+    Once that costs more than moving them to the host, a plan is given to *offload* with the limit.
     """
+    if memory_limit is None:
+        return _plan(graph, inputs, arrange, options)
+
+    @cache
+    def planned(own: ScheduleOptions) -> Plan:
+        return _plan(graph, inputs, arrange, own)
+
+    attempts = [(penalty, False) for penalty in STORE_PENALTIES]
+    if offload:
+        attempts += [(penalty, True) for penalty in STORE_PENALTIES]
+        attempts.sort(key=lambda attempt: (attempt[0] > OFFLOAD_PENALTY, attempt[1]))
     least = []
-    for store_penalty, siblings in itertools.product(STORE_PENALTIES, (True, False)):
-        plan = _plan(
-            graph,
-            inputs,
-            arrange,
-            replace(options, store_penalty=store_penalty, fuse_siblings=siblings),
-        )
+    for (penalty, offloads), siblings in itertools.product(attempts, (True, False)):
+        own = replace(options, store_penalty=penalty, fuse_siblings=siblings)
+        if offload and offloads:  # Tiles would join the trips between which rows must move.
+            plan = offload(planned(replace(own, cache_bytes=0)), memory_limit)
+        else:
+            plan = planned(own)
         least.append(plan.temporary_bytes)
-        if memory_limit is None or least[-1] <= memory_limit:
+        if least[-1] <= memory_limit:
             return plan
-    assert memory_limit is not None
     raise OverMemoryLimitError(memory_limit, min(least))
 
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from arrayctx.graph import Call, Node
-from arrayctx.loopir.control import renamed
+from arrayctx.loopir.control import Move, Repeat, renamed, walk
 from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Invocation, Step
 from arrayctx.schedule.plan import Plan
 from arrayctx.schedule.reasons import Reason
 from arrayctx.targets.blueprint import Blueprint, Invoke, Launch, callees
-from arrayctx.targets.report import BufferPlan, KernelPlan, Role
+from arrayctx.targets.report import BufferPlan, KernelPlan, MovePlan, Role
 
 
 class Slots(dict[Buffer, int]):
@@ -61,6 +61,8 @@ def assemble(
     outputs = [slots[each] for each in plan.outputs]
     sizes = slots.own_sizes, slots.scratch_sizes
     control = renamed(plan.control, slots.__getitem__)
+    moves = [each for each in walk(plan.control) if isinstance(each, Move)]
+    counters = {each.counter for each in walk(plan.control) if isinstance(each, Repeat)}
     return Blueprint(
         steps,
         control,
@@ -70,7 +72,20 @@ def assemble(
         tuple(buffers.values()),
         source,
         plan.temporary_bytes,
+        tuple(_describe_move(each, counters, buffers) for each in moves),
+        sum(host.nbytes for host in {each.host for each in moves}),
     )
+
+
+def _describe_move(
+    move: Move[Buffer], counters: Collection[Buffer], buffers: Mapping[Buffer, BufferPlan]
+) -> MovePlan:
+    row = str(move.offset)
+    if move.base is not None:
+        row = "trip" if move.base in counters else "trips"
+        row += f" {'-+'[move.offset > 0]} {abs(move.offset)}" * bool(move.offset)
+    place = f"host{move.host.number}" + f"[{row}]" * (move.host.rows > 1)
+    return MovePlan("offload" if move.to_host else "fetch", buffers[move.buffer], place)
 
 
 def _describe_buffers(plan: Plan, slot_of: Mapping[Buffer, int]) -> dict[Buffer, BufferPlan]:

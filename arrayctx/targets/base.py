@@ -42,6 +42,8 @@ class BuildOptions:
     disk: DiskCache | None = field(default=None, compare=False)
     #: Whether every stage must run, even if its result is cached.
     afresh: bool = field(default=False, compare=False)
+    #: Whether temporaries may wait in the host's memory, to keep within the limit.
+    offload: bool = False
 
 
 class Executable(ABC, Generic[B]):
@@ -99,6 +101,11 @@ class Target(ABC, Generic[B]):
     @property
     def splits_stencils(self) -> bool:
         """Whether a stencil's interior should get kernels of its own, to run while halos travel."""
+        return False
+
+    @property
+    def can_offload(self) -> bool:
+        """Whether it heeds :attr:`BuildOptions.offload`."""
         return False
 
     def passes(self) -> dict[str, Pass]:

@@ -7,8 +7,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from arrayctx.graph import Call, Node
 from arrayctx.graph.primitives import Callee
-from arrayctx.loopir.control import Block, Repeat, Run, blocks_of
-from arrayctx.targets.report import BufferPlan, KernelPlan, ProgramPlan
+from arrayctx.loopir.control import Block, Move, Repeat, Run, blocks_of
+from arrayctx.targets.report import BufferPlan, KernelPlan, MovePlan, ProgramPlan, move_line
 from arrayctx.util.records import record
 
 
@@ -48,25 +48,39 @@ class Blueprint(Generic[Launch]):
     buffers: tuple[BufferPlan, ...]
     source: str
     temporary_bytes: int
+    moves: tuple[MovePlan, ...]
+    host_bytes: int
 
     def report(self, device: str, more_sources: Iterable[str] = ()) -> ProgramPlan:
         source = "\n\n".join([self.source, *more_sources])
-        blocks = tuple(_describe(self.control, [0]))
+        blocks = tuple(_describe(self.control, [0], iter(self.moves)))
         return ProgramPlan(
-            device, self.kernels, self.temporary_bytes, source, self.buffers, (), blocks
+            device,
+            self.kernels,
+            self.temporary_bytes,
+            source,
+            self.buffers,
+            (),
+            blocks,
+            moves=self.moves,
+            host_bytes=self.host_bytes,
         )
 
 
-def _describe(block: Block[int], kernels: list[int]) -> Iterator[tuple[int, str]]:
-    """The lines that open and close the nested blocks. *kernels* has the number of steps so far."""
+def _describe(
+    block: Block[int], kernels: list[int], moves: Iterator[MovePlan]
+) -> Iterator[tuple[int, str]]:
+    """The lines for nested blocks and for moves. *kernels* has the number of steps so far."""
     for item in block:
         kernels[0] += isinstance(item, Run)
+        if isinstance(item, Move):
+            yield kernels[0], move_line(next(moves))
         for position, inner in enumerate(blocks_of(item)):
             yield (
                 kernels[0],
                 f"{_heading(item) if isinstance(item, Repeat) else f'branch {position}'} {{",
             )
-            yield from _describe(inner, kernels)
+            yield from _describe(inner, kernels, moves)
             yield kernels[0], "}"
 
 

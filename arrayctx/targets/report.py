@@ -71,6 +71,22 @@ class KernelPlan:
 
 
 @record
+class MovePlan:
+    """A copy of a temporary to the host or back, which runs beside the kernels."""
+
+    direction: Literal["offload", "fetch"]
+    buffer: BufferPlan
+    #: What it is called on the host, with the row if it is one row of an array there.
+    place: str
+
+    def __str__(self) -> str:
+        name, size = self.buffer.name, format_bytes(self.buffer.nbytes)
+        if self.direction == "offload":
+            return f"offload {name} to {self.place}: {size}"
+        return f"fetch {name} from {self.place}: {size}"
+
+
+@record
 class ProgramPlan:
     """The result of ``f.plan(*args)``. Print it for a summary."""
 
@@ -84,10 +100,15 @@ class ProgramPlan:
     buffers: tuple[BufferPlan, ...] = field(default=(), repr=False)
     #: Each start of a communication and each wait for one, with the number of kernels before it.
     communications: tuple[tuple[int, str], ...] = ()
-    #: The same for the start of each loop or branch, which ends in "{", and for its end, "}".
+    #: The same for the start of each loop or branch, which ends in "{", for its end, "}", and for
+    #: each of the :attr:`moves`.
     blocks: tuple[tuple[int, str], ...] = ()
-    #: How much of the temporaries is what loops keep for their reverse derivatives.
+    #: How much loops keep for their reverse derivatives, on the device or on the host.
     tape_bytes: int = 0
+    #: What ``offload=True`` copies, in order. Those in a loop count once.
+    moves: tuple[MovePlan, ...] = ()
+    #: The host memory that a call needs for that.
+    host_bytes: int = 0
 
     @property
     def kernel_count(self) -> int:
@@ -114,6 +135,9 @@ class ProgramPlan:
         tape = f" ({format_bytes(self.tape_bytes)} of tape)" * bool(self.tape_bytes)
         temporaries = f"{format_bytes(self.temporary_bytes)} of temporaries{tape}"
         summary = f"{kernels} and {temporaries} on {self.device}"
+        if self.moves:
+            summary = summary.replace(tape, "", 1)
+            summary += f", and {format_bytes(self.host_bytes)} on the host"
         lines = [(n, f"  -- {text}") for n, text in self.communications]
         lines += self.blocks
         lines += [(n, f"{n:3}. {kernel}") for n, kernel in enumerate(self.kernels)]
@@ -121,7 +145,7 @@ class ProgramPlan:
         for line in sorted(lines, key=lambda line: line[0]):
             depth -= line in self.blocks and line[1] == "}"
             texts.append(textwrap.indent(line[1], "  " * depth))
-            depth += line in self.blocks and line[1] != "}"
+            depth += line in self.blocks and line[1].endswith("{")
         return "\n".join(texts)
 
 
@@ -130,6 +154,7 @@ def joined_plan(pieces: Sequence[ProgramPlan | str], temporary_bytes: int) -> Pr
     parts = [each for each in pieces if isinstance(each, ProgramPlan)]
     kernels: list[KernelPlan] = []
     buffers: list[BufferPlan] = []
+    moves: list[MovePlan] = []
     communications, blocks, numbers = [], [], itertools.count()
     for piece in pieces:
         if isinstance(piece, str):
@@ -148,7 +173,10 @@ def joined_plan(pieces: Sequence[ProgramPlan | str], temporary_bytes: int) -> Pr
         }
         buffers += moved.values()
         communications += [(len(kernels) + n, text) for n, text in piece.communications]
-        blocks += [(len(kernels) + n, text) for n, text in piece.blocks]
+        own = [dataclasses.replace(each, buffer=moved[each.buffer]) for each in piece.moves]
+        texts = {move_line(old): move_line(new) for old, new in zip(piece.moves, own, strict=True)}
+        moves += own
+        blocks += [(len(kernels) + n, texts.get(text, text)) for n, text in piece.blocks]
         kernels += [
             dataclasses.replace(
                 k, reads=tuple(moved[b] for b in k.reads), writes=tuple(moved[b] for b in k.writes)
@@ -166,7 +194,14 @@ def joined_plan(pieces: Sequence[ProgramPlan | str], temporary_bytes: int) -> Pr
         tuple(communications),
         tuple(blocks),
         sum(each.tape_bytes for each in parts),
+        tuple(moves),
+        max((each.host_bytes for each in parts), default=0),
     )
+
+
+def move_line(move: MovePlan) -> str:
+    """How a plan prints *move* among its kernels."""
+    return f"  -- {move}"
 
 
 def _listed(buffers: Sequence[BufferPlan]) -> str:

@@ -13,6 +13,7 @@ Each level of nesting costs one more run of the original loop.
 from __future__ import annotations
 
 import math
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -45,16 +46,20 @@ class _Budget(threading.local):
 _budget = _Budget()
 
 
-def within_memory(limit: int, build: Callable[[], T]) -> T:
-    """``build()``, which traces and compiles, with ever smaller tapes until it fits the *limit*."""
-    shares, outer = list(TAPE_SHARES), _budget.nbytes
+def within_memory(limit: int, build: Callable[[], T], offloads: bool = False) -> T:
+    """``build()``, which traces and compiles, with ever smaller tapes until it fits the *limit*.
+
+    If it *offloads* tapes to the host, it first keeps them whole.
+    """
+    budgets = [sys.maxsize] * offloads + [int(limit * share) for share in TAPE_SHARES]
+    outer = _budget.nbytes
     try:
         while True:
-            _budget.nbytes, _budget.was_used = int(limit * shares.pop(0)), False
+            _budget.nbytes, _budget.was_used = budgets.pop(0), False
             try:
                 return build()
             except OverMemoryLimitError:
-                if not (shares and _budget.was_used):
+                if not (budgets and _budget.was_used):
                     raise
     finally:
         _budget.nbytes = outer

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from arrayctx.codegen import c_kernel
 from arrayctx.codegen.functions import C_TYPES, preamble
 from arrayctx.codegen.listing import Listing, list_kernel
-from arrayctx.loopir.control import Block, Exchange, Repeat, Run, walk
+from arrayctx.loopir.control import Block, Choose, Exchange, Repeat, Run, walk
 from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Kernel
 from arrayctx.schedule.options import ScheduleOptions
@@ -54,6 +54,7 @@ class Program:
             elif isinstance(item, Repeat):
                 lines += self._loop(item)
             else:
+                assert isinstance(item, Choose), "nothing is offloaded from the host"
                 lines.append(f"switch ({self._scalar(item.index)}) {{")
                 for case, branch in enumerate(item.branches):
                     lines += [

@@ -16,12 +16,13 @@ import pyopencl as cl
 from arrayctx.core.dtypes import BOOL, INT64, DType
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.primitives import Callee
-from arrayctx.loopir.control import Block, Exchange, Repeat, Run
+from arrayctx.loopir.control import Await, Block, Exchange, Move, Repeat, Run
 from arrayctx.targets.base import Argument, Executable
 from arrayctx.targets.blueprint import Blueprint, Invoke
 from arrayctx.targets.opencl.builder import Builder
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.launches import Launch
+from arrayctx.targets.opencl.moves import Mover
 from arrayctx.targets.opencl.stream import Memory, Stream
 from arrayctx.targets.report import ProgramPlan
 
@@ -75,12 +76,20 @@ class OpenCLExecutable(Executable[Memory | None]):
             scratch = map(stream.allocate, sizes) if self._calls_python else stream.scratch(sizes)
             slots = cast("list[cl.Buffer]", [*arguments, *own, *scratch])
             if not self._calls_python:
-                self._run(blueprint.control, slots)
+                self._run_all(slots)
         if self._calls_python:  # Without the lock, for it may wait for a thread that needs that.
-            self._run(blueprint.control, slots)
+            self._run_all(slots)
         return [slots[slot] for slot in blueprint.outputs]
 
-    def _run(self, block: Block[int], slots: list[cl.Buffer]) -> None:
+    def _run_all(self, slots: list[cl.Buffer]) -> None:
+        mover = Mover(self._stream) if self._blueprint.moves else None
+        try:
+            self._run(self._blueprint.control, slots, mover)
+        finally:
+            if mover:
+                mover.finish()
+
+    def _run(self, block: Block[int], slots: list[cl.Buffer], mover: Mover | None) -> None:
         for item in block:
             if isinstance(item, Run):
                 plan, start = self._steps[item.step]
@@ -90,18 +99,25 @@ class OpenCLExecutable(Executable[Memory | None]):
             elif isinstance(item, Exchange):
                 slots[item.first], slots[item.second] = slots[item.second], slots[item.first]
             elif isinstance(item, Repeat):
-                self._repeat(item, slots)
+                self._repeat(item, slots, mover)
+            elif isinstance(item, Move):
+                assert mover is not None
+                base = 0 if item.base is None else self._read(slots[item.base], INT64)
+                mover.start(item, slots[item.buffer], base + item.offset)
+            elif isinstance(item, Await):
+                assert mover is not None
+                mover.wait(item.host)
             else:
                 index = self._read(slots[item.index], INT64) if item.branches[1:] else 0
-                self._run(item.branches[index], slots)
+                self._run(item.branches[index], slots, mover)
 
-    def _repeat(self, loop: Repeat[int], slots: list[cl.Buffer]) -> None:
+    def _repeat(self, loop: Repeat[int], slots: list[cl.Buffer], mover: Mover | None) -> None:
         trips = loop.trips if loop.count is None else self._read(slots[loop.count], INT64)
         for counter in range(trips or 0)[:: -1 if loop.reverse else 1]:
             if loop.flag is not None and not self._read(slots[loop.flag], BOOL):
                 break
             slots[loop.counter] = cast(cl.Buffer, np.int64(counter))
-            self._run(loop.body, slots)
+            self._run(loop.body, slots, mover)
 
     def _read(self, source: Memory | np.generic, dtype: DType) -> int:
         number = (

@@ -6,7 +6,7 @@ import gc
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -64,6 +64,11 @@ class Stream:
         self._is_cpu, self._unchecked = bool(queue.device.type & cl.device_type.CPU), 0
         self._flags = buffer_flags(queue.device)
 
+    @cached_property
+    def side_queue(self) -> cl.CommandQueue:
+        """For the transfers that overlap kernels."""
+        return cl.CommandQueue(self.queue.context, self.queue.device)
+
     def start_profiling(self) -> None:
         if not self.queue.properties & cl.command_queue_properties.PROFILING_ENABLE:
             raise ValueError(
@@ -116,20 +121,30 @@ class Stream:
             self.copy(to, source.as_buffer(self.queue.context), nbytes)
 
     def start_transfer(
-        self, to: Memory | HostArray, source: Memory | HostArray, nbytes: int
+        self,
+        to: Memory | HostArray,
+        source: Memory | HostArray,
+        nbytes: int,
+        after: cl.Event | None = None,
     ) -> cl.Event:
-        """Copy between the host and the device, whose memory may have room to spare."""
+        """Copy between the host and the device, whose memory may have room to spare.
+
+        A copy *after* some event waits for only that, on the :attr:`side_queue`.
+        """
         forks.OPENCL.require()
         given = source
         if isinstance(source, np.ndarray):
             source = _as_source(source, to)
-        pair, queue = cast("tuple[cl.SVMPointer, cl.SVMPointer]", (to, source)), self.queue
+        pair = cast("tuple[cl.SVMPointer, cl.SVMPointer]", (to, source))
+        queue, events = (self.queue, None) if after is None else (self.side_queue, [after])
         if isinstance(to, cl.SVMPointer) or isinstance(source, cl.SVMPointer):
-            event = cl.enqueue_copy(queue, *pair, is_blocking=False, byte_count=nbytes)
+            event = cl.enqueue_copy(
+                queue, *pair, wait_for=events, is_blocking=False, byte_count=nbytes
+            )
             if source is not given:  # This event does not keep the copy alive.
                 event.wait()
             return event
-        return cl.enqueue_copy(queue, *pair, is_blocking=False)
+        return cl.enqueue_copy(queue, *pair, wait_for=events, is_blocking=False)
 
     def read(self, source: Memory, spec: ArraySpec) -> HostArray:
         """Wait for *source*, and copy it to the host."""

@@ -20,6 +20,7 @@ from arrayctx.loops.cpu import CPUSchedule
 from arrayctx.loops.gpu import GPUSchedule
 from arrayctx.rewrite import Pass, RuleSet, layouts
 from arrayctx.schedule.layouts import Layout, copy_nest
+from arrayctx.schedule.offloading import offloaded
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.plan import Plan, make_plan
 from arrayctx.schedule.regions import LoopSchedule
@@ -79,6 +80,10 @@ class OpenCLTarget(Target[Memory | None]):
 
     @property
     def sums_by_rows(self) -> bool:
+        return True
+
+    @property
+    def can_offload(self) -> bool:
         return True
 
     def passes(self) -> dict[str, Pass]:
@@ -152,12 +157,16 @@ class OpenCLTarget(Target[Memory | None]):
         scheduling = replace(self._options, donated=options.donated)
 
         def make() -> Blueprint[Launch]:
-            plan = make_plan(graph, inputs, self._arrange, scheduling, options.memory_limit)
+            offload = offloaded if options.offload else None
+            plan = make_plan(
+                graph, inputs, self._arrange, scheduling, options.memory_limit, offload
+            )
             observe("scheduled", plan)
             return build_blueprint(plan, graph.all_nodes, self._builder, scheduling, observe)
 
         def key() -> object:
-            settings = scheduling, self._arrange, options.memory_limit, self._builder.fast_math
+            memory = options.memory_limit, options.offload
+            settings = scheduling, self._arrange, memory, self._builder.fast_math
             return digest(graph, inputs), settings, _identity(self.stream.queue.device)
 
         # The machine code is left to the driver's cache or PyOpenCL's, which know it by its source.
