@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 from helpers import assert_same, random
 
+from arrayctx import create_array_context
 from arrayctx.namespace import compressed
 from arrayctx.namespace.dispatch import invoke
 
@@ -32,6 +33,18 @@ def stored_in_passing(xp, x):
 
 def contraction(xp, matrix, x):
     return xp.einsum("ij,ej->ei", matrix, x)
+
+
+def product(xp, a, b):
+    return xp.sqrt(a) @ b + 1
+
+
+def product_of_transposes(xp, a, b):
+    return xp.einsum("bki,bjk->bij", a, b)
+
+
+def transposes(xp, x, y):
+    return xp.transpose(x, (0, 2, 1)) + 2 * y, xp.transpose(x, (2, 0, 1)) > 1
 
 
 def scans(xp, x):
@@ -75,12 +88,62 @@ CASES = {
     "stored in passing": (stored_in_passing, random(67, 71)),
     "contraction": (contraction, random(6, 9), random(101, 9)),
     "long contraction": (contraction, random(3, 41), random(13, 41)),
+    "product": (product, random(65, 17), random(17, 66)),
+    "batched product": (product_of_transposes, random(2, 21, 9), random(2, 11, 21)),
+    "long product": (product, random(9, 261), random(261, 10)),
+    "transposes": (transposes, random(2, 35, 41), random(41, 35)),
     "scans": (scans, random(5, 263)),
     "scatter": (scatter, random(17), np.arange(300) % 13),
     "long scan": (long_scan, random(2051)),
     "long scatters": (long_scatters, random(4099), np.arange(4099) ** 2 % 5003),
     "segment sums": (segment_sums, random(41, 3), np.array([0, 0, 7, 8, 8, 41, 41])),
+    "long segments": (segment_sums, random(701, 2), np.array([0, 0, 7, 690, 701])),
 }
+
+
+def _dynamic_update(actx, x, start):
+    return actx.np.at(x)[start].set(2 * x[start + 1])
+
+
+def _sparse_products(actx, values, columns, starts, x):
+    matrix = actx.make_csr_matrix((3, len(x)), values, columns, starts)
+    return matrix.T @ (matrix @ x)
+
+
+def _linalg(actx, a):
+    return actx.np.linalg.inv(a), actx.np.linalg.cholesky(a)
+
+
+_AT = np.arange(301) ** 2 % 211
+#: Functions of a context, whose results the NumPy context gives.
+NEWER = {
+    "loop": (
+        lambda a, x: a.scan(lambda u, row: (a.np.roll(u, 1) * row, u), x[0], x),
+        random(3, 301),
+    ),
+    "fft": (lambda a, x: a.np.fft.rfft(x).real + 999, random(24)),
+    "sort": (lambda a, x: a.np.argsort(x), random(37)),
+    "linalg": (_linalg, random(35, 9, 9) + 20 * np.eye(9)),
+    "tridiagonal": (lambda a, b: a.np.linalg.solve_tridiagonal(-1, 3, -1, b), random(35, 7)),
+    "scan": (lambda a, x: a.np.cumsum(x), random(301)),
+    "scatter": (lambda a, x, at: a.np.at(x)[at].set(x), random(301), _AT),
+    "histogram": (lambda a, x: a.np.histogram(x, 7, (0.5, 1.5))[0], random(601)),
+    "random": (lambda a, key: a.random.uniform(key, (301,)), np.array([1, 2], "u4")),
+    "dynamic update": (_dynamic_update, random(5, 301), np.array(2)),
+    "sparse": (
+        _sparse_products,
+        random(602),
+        np.tile(_AT, 2),
+        np.array([0, 9, 9, 602]),
+        random(211),
+    ),
+}
+
+
+def check_newer(actx, name):
+    function, *arrays = NEWER[name]
+    got = actx.compile(lambda *args: function(actx, *args))(*actx.from_numpy(arrays))
+    assert_same(actx.to_numpy(got), function(create_array_context("numpy"), *arrays), 1e-10)
 
 
 def check_case(actx, name):

@@ -1,6 +1,7 @@
 """The loop schedule for GPUs, run on whatever device there is."""
 
 import inspect
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from helpers import assert_same, check, random
 from oracle import report
 from random_programs import check_seeds
-from schedule_cases import CASES, check_case, column_sums, contraction, row_sums
+from schedule_cases import CASES, NEWER, check_case, column_sums, contraction, row_sums
 from schedules import check_schedule, schedule, statements
 from workloads import WORKLOADS
 
@@ -105,11 +106,70 @@ def test_a_long_sum_takes_two_stages_and_repeats_its_bits(limited):
     assert len({float(total(y)) for _ in range(5)}) == 1
 
 
-def test_only_small_matrices_go_to_local_memory():
+def test_a_small_matrix_goes_to_local_memory_whole():
     small = plan_of(contraction, random(35, 35), random(999, 35), compute_units=1)
     assert local_bytes(small) == [35 * 35 * 8]
-    large = plan_of(contraction, random(999, 20), random(999, 20), compute_units=1)
-    assert not any(local_bytes(large))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "grid", "slabs"),
+    [
+        ((1500, 70), (70, 1000), (24 * 16, 256), 2 * 16 * 65),
+        ((100, 70), (70, 100), (7 * 7, 256), 2 * 16 * 17),
+        ((400, 33, 20), (400, 20, 40), (400 * 2 * 2, 256), 2 * 16 * 33),
+        ((50, 9, 9), (50, 9, 9), (50 * 2 * 2, 64), 2 * 16 * 9),
+    ],
+)
+def test_products_are_tiled(a, b, grid, slabs):
+    plan = plan_of(lambda xp, a, b: a @ b, random(*a), random(*b))
+    assert (grids(plan), local_bytes(plan)) == ([grid], [8 * slabs])
+
+
+def test_a_long_product_with_few_tiles_is_shared_among_groups():
+    plan = plan_of(lambda xp, a, b: a @ b, random(16, 12800), random(12800, 16))
+    assert grids(plan)[0] == (100, 256)
+
+
+def test_only_a_transposed_operand_goes_through_local_memory():
+    plan = plan_of(lambda xp, x, y: x.T + y, random(100, 70), random(70, 100))
+    assert (grids(plan), local_bytes(plan)) == ([(4 * 3, 256)], [32 * 33 * 8])
+    assert not any(local_bytes(plan_of(lambda xp, x: x.T * 2, random(1000, 3))))
+
+
+def test_tiles_of_other_folds_and_dtypes():
+    def program(xp, a, b, at):
+        left, right = a[:, :, None], b[None]
+        return (
+            xp.min(left + right, axis=1),
+            xp.any(left > 1.4 * right + 0.7, axis=1),
+            xp.sum(xp.where(xp.arange(21)[:, None] < xp.arange(70), left * right, 0), axis=1),
+            (a[at] * 1j) @ b.astype("f4"),
+            (9 * a).astype("i1") @ (9 * b).astype("i1"),
+        )
+
+    plan = check_schedule(
+        on_gpu(), program, random(67, 21), random(21, 70), np.arange(65) ** 2 % 67
+    )
+    assert all(
+        size for size, k in zip(local_bytes(plan), plan.kernels, strict=True) if k.flops > 9999
+    )
+
+
+@pytest.mark.parametrize("name", NEWER)
+def test_no_loop_is_left_to_one_work_item(name):
+    function, *arrays = NEWER[name]
+    actx, plans = on_gpu(), []
+    actx._compiler.callback = partial(stop_when_scheduled, plans)
+    with pytest.raises(InterruptedError):
+        actx.compile(partial(function, actx)).plan(*actx.from_numpy(arrays))
+    for kernel in plans[-1].kernels:  # A few numbers, such as those of a check, need no more.
+        assert kernel.item or kernel.work < 50
+
+
+def stop_when_scheduled(plans, what, stage, ir):
+    if stage == "scheduled":
+        plans.append(ir)
+        raise InterruptedError
 
 
 def test_small_parallel_kernels_are_not_merged():
@@ -123,7 +183,7 @@ def test_a_new_shape_builds_nothing():
 
     actx = on_gpu("opencl")
     builder, builds = actx._pipeline.target._builder, []
-    for k, shape in enumerate([(43, 45), (47, 54), (53, 61)], 2):
+    for k, shape in enumerate([(43, 45), (47, 55), (53, 61)], 2):
         results = program(actx.np, actx.from_numpy(random(*shape)), k)
         assert_same(actx.to_numpy(results), program(np, random(*shape), k))
         builds.append(builder.builds)

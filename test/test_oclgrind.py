@@ -12,16 +12,18 @@ from unittest import mock
 import pyopencl as cl
 import pytest
 import random_loops
-from helpers import run_python
-from schedule_cases import CASES, check_case
+import test_offloading
+from helpers import random, run_python
+from schedule_cases import CASES, NEWER, check_case, check_newer
 
 import arrayctx
 from arrayctx.loops import cpu
 from arrayctx.targets.opencl.builder import Builder
 from arrayctx.targets.opencl.devices import default_queue
 
-#: All but the cases with the most kernels.
-QUICK = [name for name in CASES if name not in ("long scan", "long scatters")]
+#: All but the cases with the most kernels, and those for forms that only a GPU has.
+FOR_GPUS = ["product", "batched product", "long product", "transposes", "long segments"]
+QUICK = [name for name in CASES if name not in ("long scan", "long scatters", *FOR_GPUS)]
 
 
 @pytest.fixture
@@ -72,13 +74,22 @@ def run_cases(backend, schedule, names, size_of=lambda nbytes: nbytes):
     with mock.patch.object(cpu, "WORK_PER_WORKER", 100):
         for name in names:
             options = {"queue": queue, "allocator": allocator, "schedule": schedule}
-            check_case(arrayctx.create_array_context(backend, **options), name)
+            check = check_case if name in CASES else check_newer
+            check(arrayctx.create_array_context(backend, **options), name)
 
 
 def run_loops(schedule, seeds):
     actx = arrayctx.create_array_context("lazy-opencl", schedule=schedule)
     assert actx.queue.device.platform.name == "Oclgrind"
     assert list(random_loops.check_seeds(actx, seeds, large=0)) == []
+
+
+def run_newer():
+    run_cases("lazy-opencl", "gpu", NEWER)
+    actx, u = arrayctx.create_array_context("lazy-opencl", schedule="gpu"), random(35)
+    limit = test_offloading.TRIPS * u.nbytes // 4
+    gradient, want = test_offloading.gradient_of_loop(actx), test_offloading.gradient_by_hand(u)
+    assert test_offloading.check(actx, gradient, want, u, limit=limit).moves
 
 
 def run_without_barriers():
@@ -100,10 +111,14 @@ def run_with_a_short_result(schedule):
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])
 @pytest.mark.parametrize("backend", ["lazy-opencl", "opencl"])
 def test_no_race_and_no_access_out_of_bounds(simulate, backend, schedule):
-    assert (
-        simulate(run_cases, backend, schedule, list(CASES) if backend == "lazy-opencl" else QUICK)
-        == ""
-    )
+    names = [name for name in CASES if schedule == "gpu" or name not in FOR_GPUS]
+    if backend == "opencl":
+        names = QUICK + ["batched product", "transposes"] * (schedule == "gpu")
+    assert simulate(run_cases, backend, schedule, names) == ""
+
+
+def test_the_newer_operations_and_an_offloaded_tape(simulate):
+    assert simulate(run_newer) == ""
 
 
 def test_loops_and_updates_in_place(simulate):
@@ -112,7 +127,7 @@ def test_loops_and_updates_in_place(simulate):
 
 def test_a_small_device(simulate):
     limits = {"OCLGRIND_MAX_WGSIZE": "24", "OCLGRIND_LOCAL_MEM_SIZE": "256"}
-    assert simulate(run_cases, "lazy-opencl", "gpu", QUICK, **limits) == ""
+    assert simulate(run_cases, "lazy-opencl", "gpu", [*QUICK, "batched product"], **limits) == ""
 
 
 def test_a_race_is_noticed(simulate):

@@ -212,7 +212,8 @@ class _Lister:
 
         def bound(expr: Expr, stem: str) -> int | str:
             if isinstance(expr.op, Affine) and not expr.args:
-                return self._size(ix.bounds(expr)[0]) if ix.bounds(expr)[0] else 0
+                value = ix.bounds(expr)[0]
+                return self._size(value) if value and not ix.is_rigid(loop.variable) else value
             terms = self._terms([expr], lines)
             return self._let(stem, INT64, terms[expr], lines)
 
@@ -276,23 +277,22 @@ class _Lister:
         return terms
 
     def _term(self, expr: Expr, args: list[Term]) -> Term:
+        size = int if self._any_size and ix.is_rigid(expr) else self._size
         match expr.op:
             case Loop():
                 return self._loops[expr]
             case Affine(coefficients, constant):
-                steps = [1 if c == 1 else self._size(c) for c in coefficients]
-                offset = [(self._size(constant), 1)] if constant else []
+                steps = [1 if c == 1 else size(c) for c in coefficients]
+                offset = [(size(constant), 1)] if constant else []
                 return Linear((*zip(steps, args, strict=True), *offset))
             case Quotient(divisor):
-                return Apply(
-                    Snippet("quotient", "(({}) / {})", INT64), (*args, self._size(divisor))
-                )
+                return Apply(Snippet("quotient", "(({}) / {})", INT64), (*args, size(divisor)))
             case Remainder(divisor) if (
                 ix.bounds(expr.args[0])[1] < 2 * divisor and not self._any_size
             ):
                 return Apply(index_snippet("wrap_index", 2), (*args, divisor))
             case Remainder(divisor):
-                return Apply(Snippet("modulo", "(({}) % {})", INT64), (*args, self._size(divisor)))
+                return Apply(Snippet("modulo", "(({}) % {})", INT64), (*args, size(divisor)))
             case Clamp(low, high):
                 return Apply(
                     index_snippet("clamp_index", 3), (*args, self._size(low), self._size(high))

@@ -50,6 +50,8 @@ class Loop:
     name: str
     start: int
     stop: int
+    #: Whether its range is part of the kernel's form, and so no argument of one for any size.
+    is_rigid: bool = False
 
 
 @dataclass(frozen=True)

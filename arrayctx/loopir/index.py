@@ -47,6 +47,16 @@ def loop(name: str, start: int, stop: int) -> Expr:
     return Expr(Loop(name, start, stop), (), INT64)
 
 
+def rigid_loop(name: str, stop: int) -> Expr:
+    """A loop variable whose range does not depend on the size of any array."""
+    return Expr(Loop(name, 0, stop, is_rigid=True), (), INT64)
+
+
+def is_rigid(x: Expr) -> bool:
+    """Whether the index *x* is made of :func:`rigid_loop` variables."""
+    return bool(x.loops) and all(isinstance(k.op, Loop) and k.op.is_rigid for k in x.loops)
+
+
 def name(variable: Expr) -> str:
     """The name of a loop variable."""
     assert isinstance(variable.op, Loop)

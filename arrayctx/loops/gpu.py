@@ -2,6 +2,7 @@
 
 Each entry of a result has a work-item, and neighbouring work-items touch neighbouring memory.
 For a long fold it has several, its *lanes*, which combine their shares in a tree in local memory.
+Matrix products and transposes go through local memory in tiles.
 No atomic operation is used, so a result is the same on every run.
 """
 
@@ -15,7 +16,7 @@ from typing import NamedTuple
 from arrayctx.core.dtypes import COMPLEX128
 from arrayctx.graph.primitives import Callee
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, Op, call, load, subexpressions
+from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, Op, call, load, number, subexpressions
 from arrayctx.loopir.kernel import (
     Assign,
     Barrier,
@@ -26,12 +27,15 @@ from arrayctx.loopir.kernel import (
     expressions,
     substitute,
 )
+from arrayctx.loops.gpu_products import Product
+from arrayctx.loops.gpu_transposes import Transpose
 from arrayctx.loops.grid import Body, Grid, in_order, unravel
 from arrayctx.loops.scans import Scan
 from arrayctx.loops.scatters import Scatter
 from arrayctx.loops.segments import Segments
-from arrayctx.loops.tasks import Split, Tasks
+from arrayctx.loops.tasks import Split, Tasks, entry_for
 from arrayctx.loops.transforms import Accumulation, split_folds, stride_penalty
+from arrayctx.ops import FUNCTIONS
 from arrayctx.schedule.options import SPARE_ARGUMENTS, ScheduleOptions
 from arrayctx.schedule.tiles import Tiles
 
@@ -51,8 +55,10 @@ RADIX = 4
 LOCAL_BYTES = 32 * 1024
 #: The entries that are set aside for a matrix in a kernel that serves any size.
 ANY_MATRIX = 1024
+#: A product with a small matrix keeps all of that in local memory, unless its sides are this long.
+LONG_SIDE = 64
 #: A running fold or a scatter with fewer steps is left to one work-item.
-LONG_SEQUENCE = 2048
+LONG_SEQUENCE = 128
 #: A scatter has copies of its target if these need no more than so many entries for each update.
 ENTRIES_PER_UPDATE = 4
 
@@ -86,11 +92,13 @@ class GPUSchedule:
         if scatter := Scatter.of(nest):
             return self._scatter(scatter)
         if segments := Segments.of(nest):
-            return [self._kernel(segments.by_entries())]
+            return [self._segments(segments)]
         if not Accumulation.of(nest).steps:
             return [self._pointwise(nest)]
+        if (product := Product.of(nest)) and (kernels := self._product(product)):
+            return kernels
         team = self._team(nest)
-        parts = self._parts(nest, team)
+        parts = self._parts(nest, team.tiles(nest), max(team.lanes, WARP))
         if parts == 1:
             return [self._folds(nest, team)]
         part = ix.loop("part", 0, parts)
@@ -122,9 +130,52 @@ class GPUSchedule:
         return GROUPS_PER_UNIT * self.limits.compute_units
 
     def _pointwise(self, nest: Nest) -> Kernel:
+        room = self._group_size, self._local_bytes, Grid(self.any_size)
+        if (transpose := Transpose.of(nest)) and (kernel := transpose.kernel(*room)):
+            return kernel
         free = tuple(each for each in nest.loops if each not in nest.ordered)
         body = in_order([each for each in nest.loops if each in nest.ordered], nest.assignments)
         return self._kernel(Tasks(free, body))
+
+    def _product(self, product: Product) -> list[Kernel]:
+        """None, if tiles do not suit it."""
+        nest, grid = product.nest, Grid(self.any_size)
+        tiling = product.tiling(self._group_size, self._local_bytes, self._enough_groups)
+        if tiling is None or (product.shortest_side < LONG_SIDE and self._has_one_small(product)):
+            return []
+        parts = self._parts(nest, product.tiles(tiling), tiling.depth)
+        if parts == 1:
+            return [product.kernel(nest, tiling, grid)]
+        part = ix.loop("part", 0, parts)
+        first, second = split_folds(nest, part, parts)
+        return [product.kernel(first, tiling, grid, part), self._folds(second, self._team(second))]
+
+    def _has_one_small(self, product: Product) -> bool:
+        """Whether one small matrix meets many vectors, as on the elements of a mesh."""
+        longest = max(ix.iterations(product.rows), ix.iterations(product.columns))
+        return longest >= LONG_SIDE and bool(self._matrices(product.nest)) and not product.batch
+
+    def _segments(self, segments: Segments) -> Kernel:
+        """Lanes share each sum if the segments are long on average."""
+        results = (segments.row, *segments.columns)
+        terms, dtype = ix.extent(segments.along) // ix.extent(segments.row), segments.term.dtype
+        size = min(self._group_size, _power_of_two(max(self._local_bytes // dtype.itemsize, 1)))
+        busy = ix.iterations(results) >= self._enough_groups * self._group_size
+        if terms < LONG_SEQUENCE or size == 1 or (busy and segments.columns):
+            return self._kernel(segments.by_entries())
+        lanes = size if terms >= TERMS_PER_LANE * size and not busy else min(size, WARP)
+        team, grid = _Team(size // lanes, lanes, True), Grid(self.any_size)
+        total = entry_for((), dtype, is_private=True)
+        add = FUNCTIONS["add"]
+        tree, fetch = team.tree([Expr(Fold(add, ()), [segments.term], dtype)], [total], grid)
+        step = Assign(total, call(add, total, segments.term))
+        steps = grid.between(segments.along, segments.start, segments.stop, team.lane, [step])
+        worker = ix.loop("worker", 0, -(-ix.iterations(results) // team.results))
+        result = ix.affine([(worker, team.results), (team.slot, 1)])
+        finish = grid.at(result, results, [*fetch, Assign(segments.target, total)])
+        body = [Assign(total, number(0, dtype)), *grid.at(result, results, steps), *tree]
+        body += grid.only_below(team.lane, 1, finish)
+        return Kernel(tuple(team.placed(body)), ix.extent(worker), worker, item=team.item)
 
     def _scan(self, scan: Scan) -> list[Kernel]:
         if not scan.has_neutral:
@@ -133,7 +184,7 @@ class GPUSchedule:
         if scan.may_split and length >= LONG_SEQUENCE:
             wanted = self._enough_groups * self._group_size // ix.iterations(scan.lines)
             blocks = max(min(wanted, math.isqrt(2 * length)), 1)
-        return list(map(self._kernel, scan.tasks(Split(blocks, self.any_size))))
+        return list(map(self._kernel, scan.tasks(Split(blocks, self.any_size), own_offsets=True)))
 
     def _scatter(self, scatter: Scatter) -> list[Kernel]:
         """With buckets, a work-item makes about the root of the updates' number in steps."""
@@ -148,7 +199,9 @@ class GPUSchedule:
         if scatter.may_copy and 4 * copies >= root:
             clear, updates, merge = scatter.with_copies(Split(copies, self.any_size))
             return [*self(clear), self._kernel(updates), *self(merge)]
-        return list(map(self._kernel, scatter.in_buckets(Split(root, self.any_size))))
+        return list(
+            map(self._kernel, scatter.in_buckets(Split(root, self.any_size), own_offsets=True))
+        )
 
     def _kernel(self, tasks: Tasks) -> Kernel:
         """Parts are few and long, so they have small work-groups."""
@@ -179,12 +232,15 @@ class GPUSchedule:
             lanes = size
         return _Team(size // lanes, lanes, along)
 
-    def _parts(self, nest: Nest, team: _Team) -> int:
-        """Among how many work-groups to divide each fold. A second kernel combines the parts."""
+    def _parts(self, nest: Nest, tiles: int, at_once: int) -> int:
+        """Among how many work-groups to divide each fold. A second kernel combines the parts.
+
+        The results are in so many *tiles*, and a group takes some terms of each *at_once*.
+        """
         if not nest.folds or len(nest.buffers) + len(nest.folds) > self.max_arguments:
             return 1
-        wanted = self._enough_groups // team.tiles(nest)
-        return max(min(wanted, _terms(nest) // (TERMS_PER_LANE * max(team.lanes, WARP))), 1)
+        wanted = self._enough_groups // tiles
+        return max(min(wanted, _terms(nest) // (TERMS_PER_LANE * at_once)), 1)
 
     def _folds(self, nest: Nest, team: _Team, part: Expr | None = None) -> Kernel:
         """A work-group computes one tile of the results, or one *part* of their folds."""

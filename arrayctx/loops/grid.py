@@ -9,7 +9,7 @@ from arrayctx.core.dtypes import INT64
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr, Quotient, Remainder
 from arrayctx.loopir.index import Index
-from arrayctx.loopir.kernel import For, Statement
+from arrayctx.loopir.kernel import For, Statement, expressions
 from arrayctx.loops.transforms import collapse, whole_loop
 
 Body = Sequence[Statement]
@@ -26,8 +26,36 @@ class Grid:
         """*body* at the point of *loops* that has this *position*, if there is one."""
         loops, body = collapse(loops, body)
         point = _point_of(loops)
-        stop = ix.clamp(ix.shifted(position, 1), 0, ix.extent(point), always=self.any_size)
+        stop = self.clamp(ix.shifted(position, 1), 0, ix.extent(point))
         return [For(point, position, stop, tuple(unravel(point, loops, body)))]
+
+    def nearest(self, position: Expr, loops: Index, body: Body) -> Body:
+        """The same, but at the last point for any position beyond that."""
+        if not any(each.loops.intersection(loops) for each in expressions(body)):
+            return body
+        loops, body = collapse(loops, body)
+        point = _point_of(loops)
+        return _let(
+            point, self.clamp(position, 0, ix.extent(point) - 1, True), unravel(point, loops, body)
+        )
+
+    def clamp(self, x: Expr, low: int, high: int, always: bool = False) -> Expr:
+        return ix.clamp(x, low, high, always or self.any_size)
+
+    def shared_out(self, item: Expr, loops: Index, body: Body) -> Body:
+        """*body* at all points of *loops*, which the work-items of a group take in turn.
+
+        All are rigid, and their extents are powers of two.
+        """
+        size, count = ix.extent(item), ix.iterations(loops)
+        point, turn = (
+            ix.rigid_loop("point", max(count, size)),
+            ix.rigid_loop("turn", -(-count // size)),
+        )
+        body = unravel(point, loops, body)
+        if count < size:
+            return [For(point, item, ix.clamp(ix.shifted(item, 1), 0, count), tuple(body))]
+        return [whole_loop(turn, _let(point, ix.affine([(item, 1), (turn, size)]), body), True)]
 
     def only_below(self, number: Expr, count: int, body: Body) -> Body:
         """*body*, for the work-items whose *number* is less than *count*."""
@@ -43,6 +71,15 @@ class Grid:
         trips = Expr(Quotient(stride), [ix.affine([(first, -1)], count + stride - 1)], INT64)
         body = _let(point, ix.affine([(first, 1), (trip, stride)]), unravel(point, loops, body))
         return [For(trip, ix.fixed(0), trips, tuple(body))]
+
+    def between(self, variable: Expr, start: Expr, stop: Expr, lane: Expr, body: Body) -> Body:
+        """*body* for the values from *start* to *stop* that fall to *lane*, as lanes take turns."""
+        lanes, count = ix.extent(lane), ix.extent(variable)
+        trip = ix.loop("trip", 0, -(-count // lanes))
+        left = ix.affine([(stop, 1), (start, -1), (lane, -1)], lanes - 1)
+        trips = Expr(Quotient(lanes), [self.clamp(left, 0, count + lanes)], INT64)
+        value = ix.affine([(start, 1), (lane, 1), (trip, lanes)])
+        return [For(trip, ix.fixed(0), trips, tuple(_let(variable, value, body)))]
 
 
 def in_order(loops: Sequence[Expr], body: Body) -> Body:

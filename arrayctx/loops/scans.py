@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr, Running, call, operation_cost, subexpressions
 from arrayctx.loopir.index import Index
-from arrayctx.loopir.kernel import Assign, Nest, Statement
+from arrayctx.loopir.kernel import Assign, For, Nest, Statement
 from arrayctx.loops.grid import Body, in_order
 from arrayctx.loops.tasks import Split, Tasks, entry_for, neutral
 from arrayctx.loops.transforms import whole_loop
@@ -68,8 +68,11 @@ class Scan:
         value = ix.select(ix.below(self.along, 1), self.term, running)
         return replace(self.nest, assignments=(Assign(self.target, value),))
 
-    def tasks(self, split: Split, lanes: Index = ()) -> list[Tasks]:
-        """The passes. Each task keeps an accumulator for each point of *lanes*, among the lines."""
+    def tasks(self, split: Split, lanes: Index = (), own_offsets: bool = False) -> list[Tasks]:
+        """The passes. Each task keeps an accumulator for each point of *lanes*, among the lines.
+
+        With *own_offsets*, each block finds what comes before it, and no pass is a single task.
+        """
         function, dtype, along = self.function, self.term.dtype, self.along
         lines = tuple(each for each in self.lines if each not in lanes)
         total = entry_for(lanes, dtype, is_private=True)
@@ -86,14 +89,20 @@ class Scan:
             return [Tasks(lines, [*start, whole_loop(along, steps)])]
 
         own, before = (entry_for([split.part, *self.lines], dtype) for _ in range(2))
+        if own_offsets:
+            before = entry_for(lanes, dtype, is_private=True)
         term, first = self.term, [step(self.term)]
         if sum(map(operation_cost, subexpressions([term]))) > CHEAP_TERM:
             term, first = self.target, [Assign(self.target, term), step(self.target)]
         totals = [*start, split.block(along, across(*first)), *across(Assign(own, total))]
         offsets = [*start, whole_loop(split.part, across(Assign(before, total), step(own)))]
         steps = across(step(term), Assign(self.target, call(function, before, total)))
-        return [
-            Tasks(lines, totals, split.part),
-            Tasks(lines, offsets),
-            Tasks(lines, [*start, split.block(along, steps)], split.part),
-        ]
+        entries = [*start, split.block(along, steps)]
+        if not own_offsets:
+            passes = [Tasks(lines, offsets), Tasks(lines, entries, split.part)]
+            return [Tasks(lines, totals, split.part), *passes]
+        earlier = ix.loop("earlier", 0, split.blocks)
+        sums = across(step(*ix.substitute([own], {split.part: earlier})))
+        offsets = [*start, For(earlier, ix.fixed(0), split.part, tuple(sums))]
+        entries = [*offsets, *across(Assign(before, total)), *entries]
+        return [Tasks(lines, totals, split.part), Tasks(lines, entries, split.part)]

@@ -110,8 +110,11 @@ class Scatter:
         merged = self._applied(Update(place, Expr(Fold(self.combine, (copy,)), [entry], dtype)))
         return clear, Tasks((), body, split.part), Nest((place,), (merged,))
 
-    def in_buckets(self, split: Split) -> list[Tasks]:
-        """A counting sort into as many buckets as there are blocks, and then the updates."""
+    def in_buckets(self, split: Split, own_offsets: bool = False) -> list[Tasks]:
+        """A counting sort into as many buckets as there are blocks, and then the updates.
+
+        With *own_offsets*, each bucket finds its own start, and no pass is a single task.
+        """
         count, block, loops = self.count, split.part, self.nest.loops
         width = -(-self.target.size // split.blocks)
         bucket = ix.loop("bucket", 0, split.blocks)
@@ -149,8 +152,15 @@ class Scatter:
             return [Assign(total, ix.fixed(0)), whole_loop(variable, steps)]
 
         clear = whole_loop(bucket, [Assign(tally(bucket), ix.fixed(0))])
-        sizes = [*exclusive_sums(block, tally(bucket)), Assign(load(starts, bucket), total)]
+        lengths = Buffer(split.blocks, INT64) if own_offsets else starts
+        sizes = [*exclusive_sums(block, tally(bucket)), Assign(load(lengths, bucket), total)]
         end = Assign(load(starts, ix.fixed(split.blocks)), total)
+        offsets = Tasks((), [*exclusive_sums(bucket, load(starts, bucket)), end])
+        if own_offsets:
+            edge = ix.loop("edge", 0, starts.size)
+            earlier = For(bucket, ix.fixed(0), edge, (add(total, load(lengths, bucket)),))
+            sums: Body = [Assign(total, ix.fixed(0)), earlier, Assign(load(starts, edge), total)]
+            offsets = Tasks((), sums, edge)
         turn = ix.loop("turn", 0, count)
         first, last = (
             ix.lookup(load(starts, ix.shifted(bucket, k)), count + 1, True) for k in range(2)
@@ -160,7 +170,7 @@ class Scatter:
         return [
             Tasks((), [clear, own_updates(counted)], block),
             Tasks((), sizes, bucket),
-            Tasks((), [*exclusive_sums(bucket, load(starts, bucket)), end]),
+            offsets,
             Tasks((), [own_updates(filed)], block),
             Tasks((), [applied], bucket),
         ]

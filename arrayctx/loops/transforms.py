@@ -75,14 +75,15 @@ def unrolled(
 def stride_penalty(variable: Expr, roots: Sequence[Expr]) -> int:
     """How many of the loads in *roots* would jump through memory as *variable* advances."""
     addresses = (expr.args[0] for expr in subexpressions(roots) if isinstance(expr.op, Load))
-    return sum(not _is_contiguous(address, variable) for address in addresses)
+    return sum(not is_contiguous(address, variable) for address in addresses)
 
 
-def _is_contiguous(address: Expr, variable: Expr) -> bool:
+def is_contiguous(address: Expr, variable: Expr) -> bool:
+    """Whether *address* moves by at most one entry as *variable* advances."""
     terms = [(atom, c) for atom, c in ix.terms_of(address)[0] if variable in atom.loops]
     return all(
         abs(c) == 1
-        and (atom is variable or (ix.nesting(atom) and _is_contiguous(atom.args[0], variable)))
+        and (atom is variable or (ix.nesting(atom) and is_contiguous(atom.args[0], variable)))
         for atom, c in terms
     )
 
