@@ -1,4 +1,4 @@
-"""``python -m arrayctx``: what works on this machine, and the disk cache."""
+"""``python -m arrayctx``: what works on this machine, the self-test, and the disk cache."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from arrayctx.util.diskcache import DiskCache, default_folder, default_limit
 from arrayctx.util.tables import format_bytes
 
 _INDENT = 26
+_LONGEST_TIMEOUT = 86_400
 
 
 def main() -> None:
@@ -33,7 +34,12 @@ def main() -> None:
     commands.add_parser("cache", help=about, description=about).add_argument(
         "--clear", action="store_true", help="remove its programs"
     )
+    about = "check a context against NumPy on its device, and time a few kernels"
+    selftest = commands.add_parser("selftest", help=about, description=about)
+    _add_selftest_arguments(selftest)
     options = parser.parse_args()
+    if options.command == "selftest":
+        sys.exit(0 if _selftest(selftest, options) else 1)
     try:
         cache = DiskCache(default_folder(), default_limit())
         if options.command == "cache" and options.clear:
@@ -44,6 +50,37 @@ def main() -> None:
     usage = f"{_programs(cache.sizes())}, of at most {format_bytes(cache.limit)}"
     print(f"The disk cache in {cache.folder} has {usage}.")
     sys.exit(0 if is_sound else 1)
+
+
+def _add_selftest_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "context", nargs="?", choices=list(BACKENDS), help="the default is create_array_context()'s"
+    )
+    parser.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="run the cases whose names have this text. It may be repeated",
+    )
+    parser.add_argument("--schedule", choices=["cpu", "gpu"], help="OpenCL's loop schedule")
+    parser.add_argument(
+        "--timeout", type=float, default=60, metavar="SECONDS", help="for each case (default: 60)"
+    )
+
+
+def _selftest(parser: argparse.ArgumentParser, options: argparse.Namespace) -> bool:
+    from arrayctx.selftest.supervisor import select, selftest
+
+    if not 0 < options.timeout <= _LONGEST_TIMEOUT:
+        parser.error(f"--timeout must be above 0, and at most {_LONGEST_TIMEOUT}")
+    if options.schedule and options.context and BACKENDS[options.context].runtime != "opencl":
+        parser.error(f"only an OpenCL context has a --schedule, and {options.context} is none")
+    try:
+        names = select(options.only)
+    except ValueError as error:
+        parser.error(str(error))
+    return selftest(options.context, options.schedule, names, options.timeout)
 
 
 def _survey() -> bool:

@@ -90,6 +90,12 @@ def test_without_extras_numpy_works_and_the_rest_says_what_to_install(run):
     assert "The default is numpy." in printed
 
 
+def test_the_selftest_needs_no_extra_and_no_pytest(run):
+    only = ["--only", "empty", "--only", "while_loop"]
+    printed = run("-m", "arrayctx", "selftest", "lazy-cpu", *only, hidden=[*EXTRAS, "pytest"])
+    assert "PASSED: 2 ok" in printed
+
+
 def test_a_typed_program_passes_mypy(run):
     assert "Success" in run("-m", "mypy", "--strict", "typed_program.py")
 
