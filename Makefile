@@ -1,7 +1,7 @@
 PYTHON ?= python3
 NEWER_PYTHON ?= $$(.ci/newer-python)
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 NEWEST_JAX := build/newest-jax
 
 .PHONY: demo test test-newest-jax doc dist bench lint install clean
@@ -9,8 +9,9 @@ NEWEST_JAX := build/newest-jax
 demo: .venv/installed-for-demo
 	$(BIN)/python examples/kelvin_helmholtz.py --backend lazy-cpu
 
+# XLA then compiles a quarter faster. test-newest-jax checks its numerics with the usual settings.
 test: lint
-	$(BIN)/pytest -n auto --dist worksteal
+	XLA_FLAGS=--xla_llvm_disable_expensive_passes=true $(BIN)/pytest -n auto --dist worksteal
 
 # The tests that bear on XLA's numerics and fusion, without the pins of constraints.txt.
 test-newest-jax:
