@@ -7,11 +7,16 @@ from collections.abc import Callable, Mapping
 import pytato as pt
 
 from arrayctx.core.spec import ArraySpec
+from arrayctx.driver.evaluations import Hook
 from arrayctx.graph import Graph
 from arrayctx.interop.pytato.reading import read, translate_hints
 from arrayctx.interop.pytato.writing import placeholders, to_pytato
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.context import LazyArrayContext
+
+#: A hook that has left so many deferred graphs of one structure as they were gets no more of them.
+#: The way through pytato takes far longer than evaluating a small graph.
+TRIALS = 3
 
 
 class PytatoArrayContext(LazyArrayContext):
@@ -24,6 +29,13 @@ class PytatoArrayContext(LazyArrayContext):
         """
         return dag
 
+    @property
+    def _hook(self) -> Hook:
+        hook = super()._hook
+        if hook.function is PytatoArrayContext.transform_dag:
+            return hook._replace(trials=0)
+        return hook._replace(trials=TRIALS) if self._compiler.options["host_work"] else hook
+
     def _transform(self, graph: Graph) -> Graph:
         if getattr(self.transform_dag, "__func__", None) is not PytatoArrayContext.transform_dag:
             dag = to_pytato(graph, self)
@@ -33,7 +45,7 @@ class PytatoArrayContext(LazyArrayContext):
                     "transform_dag must return a pytato.DictOfNamedArrays, not "
                     f"{type(result).__name__}"
                 )
-            if result is not dag:
+            if not _has_same_arrays(result, dag):
                 graph = read(result, self, placeholders(graph))
         return translate_hints(graph)
 
@@ -50,3 +62,11 @@ class PytatoArrayContext(LazyArrayContext):
             return leaves
         own = {name: LazyArray(self, x.spec, x) for name, x in read(foreign, self, {}).items()}
         return [own.get(str(k), each) for k, each in enumerate(leaves)]
+
+
+def _has_same_arrays(result: Mapping[str, pt.Array], dag: pt.DictOfNamedArrays) -> bool:
+    return result is dag or (
+        isinstance(result, pt.DictOfNamedArrays)
+        and set(result) == set(dag)
+        and all(result[name].expr is dag[name].expr for name in dag)
+    )

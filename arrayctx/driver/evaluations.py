@@ -7,7 +7,10 @@ library's own rules look at neither, so with those alone the rewritten graph wou
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
+from arrayctx.driver.host_evaluation import MAX_BYTES_KEPT, OnHost
 from arrayctx.driver.pipeline import AnyPipeline, Program, value_of
 from arrayctx.graph import Constant, Graph, Node
 from arrayctx.rewrite import Pass, RuleSet
@@ -22,36 +25,102 @@ def varies(node: Node) -> bool:
     return node.op.is_external or (isinstance(node.op, Constant) and node.dtype.kind in "fc")
 
 
-class Evaluations:
-    """One context's programs, each with the positions of its arguments among a graph's leaves."""
+class Hook(NamedTuple):
+    """A ``transform_dag``, and how many graphs of a structure it must leave before it gets none."""
 
-    def __init__(self, pipeline: AnyPipeline) -> None:
-        self._pipeline = pipeline
-        self._known: LRUCache[Hashable, tuple[Program[object], list[int]]] = LRUCache(256)
+    function: object
+    trials: float
+
+
+class Walk(NamedTuple):
+    """A deferred graph that has not been built as one."""
+
+    #: Each after its inputs, except that the *known* have none.
+    nodes: Sequence[Node]
+    outputs: Sequence[Node]
+    #: The data that stands for each node that has been evaluated.
+    known: Mapping[Node, Node]
+
+
+@dataclass
+class _Entry:
+    program: Program[object]
+    #: The positions of its arguments among a graph's leaves.
+    places: list[int]
+    #: The latest hook, and how many graphs of this structure that has left as they were.
+    hook: object = None
+    left_alone: int = 0
+
+
+class Evaluations:
+    """One context's programs, by the structure of their graphs.
+
+    With *may_stay*, small results that NumPy has computed are :class:`OnHost`.
+    """
+
+    def __init__(self, pipeline: AnyPipeline, may_stay: bool) -> None:
+        self._pipeline, self._may_stay = pipeline, may_stay
+        self._known: LRUCache[Hashable, _Entry] = LRUCache(256)
         self._rules: list[object] = []
         self._applies = False
 
     def run(
-        self, graph: Graph, passes: Mapping[str, Pass], compile: Callable[[], Program[object]]
+        self,
+        graph: Graph,
+        passes: Mapping[str, Pass],
+        compile: Callable[[], Program[object]],
+        left_by: Hook | None,
     ) -> Sequence[object]:
-        """Start the program that *compile* makes of *graph* with these *passes*."""
+        """Start the program that *compile* makes of *graph* with these *passes*.
+
+        *left_by* is the hook that has had this very graph, and changed nothing.
+        """
         if len(graph.nodes) > MAX_NODES or graph.has_bodies or not self._suits(passes):
             return compile()(())
-        key, leaves = _structure(graph)
-        if (known := self._known.find(key)) is not None:
-            nodes, target = list(leaves.values()), self._pipeline.target
-            return known[0]([value_of(nodes[k], target) for k in known[1]])
-        program = compile()
-        positions = {value: position for position, value in enumerate(leaves)}
-        places = [positions.get(_value(node), -1) for node in program.bound]
-        if not program.has_checks and -1 not in places:  # A fault names this graph's lines.
-            self._known[key] = program.unbound(), places
-        return program(())
+        key, leaves = _structure(Walk(graph.nodes, graph.outputs, {}))
+        if (entry := self._known.find(key)) is None:
+            program = compile()
+            positions = {value: position for position, value in enumerate(leaves)}
+            places = [positions.get(_value(node), -1) for node in program.bound]
+            if program.has_checks or -1 in places:  # A fault names this graph's lines.
+                return program(())
+            entry = self._known[key] = _Entry(program.unbound(), places)
+        if left_by is not None:
+            entry.left_alone = 1 + (entry.left_alone if entry.hook is left_by.function else 0)
+            entry.hook = left_by.function
+        return self._start(entry, list(leaves.values()))
+
+    def run_again(
+        self, walk: Walk, passes: Mapping[str, Pass], hook: Hook
+    ) -> Sequence[object] | None:
+        """Start the program for a graph that need not go through *hook*, if there is one."""
+        if len(walk.nodes) > MAX_NODES or not self._suits(passes):
+            return None
+        key, leaves = _structure(walk)
+        entry = self._known.find(key)
+        if entry is None or entry.hook is not hook.function or entry.left_alone < hook.trials:
+            return None
+        return self._start(entry, list(leaves.values()))
+
+    def _start(self, entry: _Entry, leaves: Sequence[Node]) -> Sequence[object]:
+        target, arguments = self._pipeline.target, [leaves[k] for k in entry.places]
+        if self._may_stay and (results := entry.program.on_host(arguments)) is not None:
+            # A view would keep all of its base alive.
+            return [
+                OnHost(x if x.base is None else x.copy())
+                if x.nbytes <= MAX_BYTES_KEPT
+                else target.upload(x)
+                for x in results
+            ]
+        return entry.program([value_of(node, target) for node in arguments])
 
     def _suits(self, passes: Mapping[str, Pass]) -> bool:
         enabled = [each for each in passes.values() if each.enabled]
         sets = [each for each in enabled if type(each) is RuleSet]
-        if (rules := [*enabled, *(rule for each in sets for rule in each)]) != self._rules:
+        rules: list[object] = [*enabled]
+        for each in sets:
+            rules += each
+        if rules != self._rules:
             self._known, self._rules = LRUCache(self._known.capacity), rules
             modules = [getattr(rule.rewrite, "__module__", "") for each in sets for rule in each]
             modules += [type(each).__module__ for each in enabled]
@@ -60,18 +129,21 @@ class Evaluations:
 
 
 def _value(node: Node) -> Hashable:
-    return node.op, node.shape, node.dtype
+    return node.op, node.spec.shape, node.spec.dtype
 
 
-def _structure(graph: Graph) -> tuple[Hashable, dict[Hashable, Node]]:
+def _structure(walk: Walk) -> tuple[Hashable, dict[Hashable, Node]]:
     """What is equal for graphs that differ only in the leaves that vary, and those leaves."""
     numbers: dict[Node, int] = {}
+    firsts: dict[Hashable, int] = {}
     leaves: dict[Hashable, Node] = {}
     lines: list[tuple[object, ...]] = []
-    for node in graph.nodes:
-        numbers[node] = len(lines)
+    for number, each in enumerate(walk.nodes):
+        numbers[each], node = number, walk.known.get(each, each)
         if node.inputs or not varies(node):
-            lines.append((node.op, node.spec, *[numbers[x] for x in node.inputs]))
-        else:
-            lines.append((type(node.op), node.spec, numbers[leaves.setdefault(_value(node), node)]))
-    return (*lines, *[numbers[node] for node in graph.outputs]), leaves
+            lines.append((node.op, node.spec, *map(numbers.__getitem__, node.inputs)))
+            continue
+        if (first := firsts.setdefault(value := _value(node), number)) == number:
+            leaves[value] = node
+        lines.append((type(node.op), node.spec, first))
+    return (*lines, *map(numbers.__getitem__, walk.outputs)), leaves

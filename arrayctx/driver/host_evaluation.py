@@ -4,17 +4,50 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias, cast
 
-from arrayctx.graph import Call, Einsum, Graph, Loop, Node, Pointwise
+import numpy as np
+
+from arrayctx.core.dtypes import HostArray
+from arrayctx.graph import Call, Einsum, Graph, Input, Loop, Node, Pointwise
 from arrayctx.graph.build.calls import is_open_ended, known_count
 from arrayctx.graph.inference import folded_shape
 from arrayctx.targets.base import Argument, B, Executable, Target, read_argument
-from arrayctx.targets.interpreter import Interpreter
+from arrayctx.targets.interpreter import EVALUATE, Interpreter
 from arrayctx.targets.report import ProgramPlan
 
 #: What Python spends on a node, in entries.
 WORK_PER_NODE = 5000
+#: A larger result goes to the device at once, so that it never takes its memory twice.
+MAX_BYTES_KEPT = 1 << 20
+
+#: What computes a node, and the positions of its inputs among the arguments and earlier nodes.
+_Step: TypeAlias = tuple[Callable[[Sequence[HostArray]], object], list[int]]
+
+
+class OnHost:
+    """In place of a buffer: entries, never written to, that go to the device only if needed."""
+
+    __slots__ = ("_uploaded", "entries")
+
+    def __init__(self, entries: HostArray) -> None:
+        self.entries = entries
+        self._uploaded: list[object] = []
+
+    def buffer(self, target: Target[B]) -> B:
+        """The entries on the device."""
+        if not self._uploaded:
+            self._uploaded = [target.upload(self.entries)]
+        return cast(B, self._uploaded[0])
+
+    @staticmethod
+    def upload_all(held: Iterable[OnHost], target: Target[B]) -> None:
+        """Get the buffers of several ready, with a single wait."""
+        if missing := [each for each in held if not each._uploaded]:
+            buffers = target.upload_all([each.entries for each in missing])
+            for each, buffer in zip(missing, buffers, strict=True):
+                each._uploaded = [buffer]
 
 
 class HostEvaluation(Executable[B]):
@@ -33,14 +66,43 @@ class HostEvaluation(Executable[B]):
         self._build = functools.cache(build)
 
     def __call__(self, arguments: Sequence[Argument[B]]) -> Sequence[B]:
-        if self._calls_left < 1:
+        if not self.has_budget:
             return self._build()(arguments)
+        pairs = zip(self._inputs, arguments, strict=True)
+        results = self.interpret([read_argument(self._target, node, x) for node, x in pairs])
+        return self._target.upload_all(results)
+
+    @property
+    def has_budget(self) -> bool:
+        """Whether the next call is still interpreted."""
+        return self._calls_left >= 1
+
+    def interpret(self, arguments: Sequence[HostArray]) -> list[HostArray]:
+        """A call from NumPy arrays to NumPy arrays, which may share their memory."""
         self._calls_left -= 1
-        values = {
-            node: read_argument(self._target, node, x)
-            for node, x in zip(self._inputs, arguments, strict=True)
-        }
-        return [self._target.upload(each) for each in Interpreter().run(self._graph, values)]
+        if (steps := self._steps) is None:
+            return Interpreter().run(self._graph, dict(zip(self._inputs, arguments, strict=True)))
+        values, (program, outputs) = list(arguments), steps
+        with np.errstate(all="ignore"):
+            for evaluate, positions in program:
+                values.append(np.asarray(evaluate([values[k] for k in positions])))
+        return [values[k] for k in outputs]
+
+    @functools.cached_property
+    def _steps(self) -> tuple[list[_Step], list[int]] | None:
+        """The rules to call and the outputs' positions, if all values may be kept to the end."""
+        nodes = [node for node in self._graph.nodes if not isinstance(node.op, Input)]
+        if sum(x.nbytes for x in nodes) > MAX_BYTES_KEPT or any(
+            x.op.has_several_results for x in nodes
+        ):
+            return None
+        places = {node: k for k, node in enumerate([*self._inputs, *nodes])}
+        on = Interpreter()
+        steps: list[_Step] = [
+            (functools.partial(EVALUATE[x.op], x.op, on, x), [places[y] for y in x.inputs])
+            for x in nodes
+        ]
+        return steps, [places[node] for node in self._graph.outputs]
 
     def plan(self) -> ProgramPlan:
         return self._build().plan()

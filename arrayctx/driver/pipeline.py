@@ -24,7 +24,7 @@ from arrayctx.driver.faults import (
     subject_to,
     verified,
 )
-from arrayctx.driver.host_evaluation import HostEvaluation
+from arrayctx.driver.host_evaluation import HostEvaluation, OnHost
 from arrayctx.graph import Constant, Data, Graph, Input, Node
 from arrayctx.graph.build.calls import is_open_ended
 from arrayctx.graph.primitives import IN_TRANSIT
@@ -138,6 +138,14 @@ class Program(Generic[B]):
             return self._call_checked(arguments, origin)
         return self._executable(cast("list[Argument[B]]", arguments))
 
+    def on_host(self, leaves: Sequence[Node]) -> list[HostArray] | None:
+        """The outputs of an unbound program for these data and constants, if NumPy is to run it."""
+        hosted = self._executable
+        if not (isinstance(hosted, HostEvaluation) and hosted.has_budget) or self._checks:
+            return None
+        entries = _entries_of([leaves[k] for k in self._order], self._pipeline.target)
+        return None if entries is None else hosted.interpret(entries)
+
     def _call_checked(
         self, arguments: Sequence[Value[B]], origin: Origin | None
     ) -> list[MaybeUnverified[B]]:
@@ -197,8 +205,11 @@ class Pipeline(Generic[B]):
             self._compiled[key] = compiled
         return Program(self, compiled, function.arguments, inputs, graph)
 
-    def data_node(self, buffer: MaybeUnverified[B], spec: ArraySpec) -> Node:
+    def data_node(self, buffer: MaybeUnverified[B] | OnHost, spec: ArraySpec) -> Node:
         """The leaf that stands for *buffer*."""
+        if isinstance(buffer, OnHost):
+            key = id(buffer) if spec.shape else (self, buffer.entries.tobytes())
+            return Node(Data(buffer, buffer.entries.copy, key), (), spec)
         return Node(Data(buffer, functools.partial(self.read, buffer, spec), id(buffer)), (), spec)
 
     def small_data_node(self, buffer: B, entries: HostArray) -> Node:
@@ -222,6 +233,11 @@ class Pipeline(Generic[B]):
         """One verdict for all of these."""
         distinct = [each for each in dict.fromkeys(verdicts) if each is not None]
         return self._defer(Verdict(distinct)) if len(distinct) > 1 else next(iter(distinct), None)
+
+    @property
+    def has_pending_checks(self) -> bool:
+        """Whether :meth:`wait` may have a fault to raise, whatever it waits for."""
+        return bool(self._pending.verdicts)
 
     def wait(self, buffers: Iterable[MaybeUnverified[B]]) -> None:
         """Block until *buffers* are computed, and raise any fault that spoils one of them.
@@ -264,4 +280,29 @@ def value_of(node: Node, target: Target[B]) -> Value[B]:
         return target.upload(node.op.read())
     if isinstance(node.op.buffer, np.ndarray):
         return target.upload(node.op.buffer)
+    if isinstance(node.op.buffer, OnHost):
+        return node.op.buffer.buffer(target)
     return cast("MaybeUnverified[B]", node.op.buffer)  # A graph knows no target.
+
+
+def _entries_of(leaves: Sequence[Node], target: Target[B]) -> list[HostArray] | None:
+    """The values of data and constants, with a single wait. None if a check may spoil any."""
+    entries: dict[Node, HostArray] = {}
+    remote: dict[Node, B] = {}
+    for node in leaves:
+        if isinstance(op := node.op, Constant):
+            entries[node] = np.asarray(as_scalar(op.value, node.dtype))
+            continue
+        assert isinstance(op, Data)
+        if isinstance(op.buffer, OnHost):
+            entries[node] = op.buffer.entries
+        elif isinstance(op.buffer, np.ndarray) or op.buffer is IN_TRANSIT:
+            entries[node] = op.read()
+        else:
+            remote[node], verdict = split(cast("MaybeUnverified[B]", op.buffer))
+            if verdict is not None:
+                return None
+    if remote:
+        fetched = target.download_all(list(remote.values()), [node.spec for node in remote])
+        entries.update(zip(remote, fetched, strict=True))
+    return [entries[node] for node in leaves]

@@ -46,8 +46,13 @@ class Node(HasSpec):
             if node is None:
                 node = object.__new__(cls)
                 node.op, node.inputs, node.spec = op, inputs, spec
-                node.trace = op.trace if isinstance(op, Input) else _common_trace(inputs)
-                node.depth, node._origin = 1 + max([x.depth for x in inputs], default=-1), origin
+                trace, depth = op.trace if isinstance(op, Input) else None, 0
+                for each in inputs:
+                    if each.depth >= depth:
+                        depth = each.depth + 1
+                    if each.trace is not None and each.trace is not trace:
+                        trace = each.trace if trace is None else _common_trace(inputs)
+                node.trace, node.depth, node._origin = trace, depth, origin
                 if node.trace is not None and inputs:
                     node.trace.operations += 1
                 _interned[key] = node

@@ -93,8 +93,8 @@ class attributed_to:
 def caller() -> Origin:
     """The innermost line that is running outside this package."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame = frame.f_back
+    while frame.f_code.co_filename.startswith(_PACKAGE) and (outer := frame.f_back):
+        frame = outer
     return Origin(frame.f_code.co_filename, frame.f_lineno)
 
 

@@ -15,6 +15,7 @@ from arrayctx.core.shapes import Shape
 from arrayctx.core.spec import ArraySpec, HasSpec
 from arrayctx.core.tagsets import Tags
 from arrayctx.driver.faults import Verdict, split, subject_to
+from arrayctx.driver.host_evaluation import OnHost
 from arrayctx.graph import Graph, Input, Node, Reshape, View, scopes
 from arrayctx.graph.node import require_active
 from arrayctx.graph.provenance import attributed_to, caller
@@ -77,12 +78,6 @@ class _Donated(NamedTuple):
     function: str
 
 
-class OnHost(NamedTuple):
-    """In place of the buffer of an array whose entries go to the device only if needed."""
-
-    entries: HostArray
-
-
 class Unsized(ArrayMethods):
     """An array whose shape a trace cannot know: see :mod:`arrayctx.lazy.selections`."""
 
@@ -117,7 +112,7 @@ class LazyArray(HasSpec, ArrayMethods):
         """The graph node that stands for this array."""
         node = self._node
         if node is None:
-            node = self._node = self._context._pipeline.data_node(self._value(), self.spec)
+            node = self._node = self._context._pipeline.data_node(self._held(), self.spec)
             self._context._history.add(self, node)
         require_active(node.trace)
         if (scope := scopes.current.scope) is not None:
@@ -132,8 +127,13 @@ class LazyArray(HasSpec, ArrayMethods):
                 "is gone. Use that call's result, or leave the parameter out of donate_argnames."
             )
         if isinstance(held := self._buffer, OnHost):
-            self._buffer = self._context._pipeline.target.upload(held.entries)
+            self._buffer = held.buffer(self._context._pipeline.target)
         return self._buffer
+
+    def _held(self) -> object:
+        """Like :meth:`_value`, but what is on the host stays there if the context lets it."""
+        stays = isinstance(self._buffer, OnHost) and self._context._compiler.keeps_on_host
+        return self._buffer if stays else self._value()
 
     def _donate(self, function: str) -> object:
         """Give up the buffer. If anything else refers to it, give a copy."""
@@ -152,7 +152,7 @@ class LazyArray(HasSpec, ArrayMethods):
     def _with_spec(self, spec: ArraySpec) -> LazyArray:
         if self._buffer is DEFERRED:
             return self._context._deferred(self.node.with_spec(spec))
-        return LazyArray(self._context, spec, None, self._value())
+        return LazyArray(self._context, spec, None, self._held())
 
     def _note_view(self, result: LazyArray) -> None:
         """Remember this array as the base of *result*, if NumPy would make that a view."""
@@ -178,6 +178,11 @@ class LazyArray(HasSpec, ArrayMethods):
 
     def _namespace(self) -> Namespace:
         return self._context.np
+
+    def _call(self, routine: AnyRoutine, /, *args: object, **kwargs: object) -> Self:
+        if not kwargs and (result := self._context._shortcut(routine, args)) is not None:
+            return cast(Self, result)
+        return super()._call(routine, *args, **kwargs)
 
     def _to_host(self, purpose: str) -> HostArray:
         return self._context._entries_of(self._untraced(purpose))

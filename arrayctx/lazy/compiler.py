@@ -13,7 +13,7 @@ import numpy as np
 
 from arrayctx.core.errors import GraphTooLargeError
 from arrayctx.driver.checking import PassChecker, Replay, require_no_nans
-from arrayctx.driver.evaluations import Evaluations, varies
+from arrayctx.driver.evaluations import Evaluations, Hook, Walk, varies
 from arrayctx.driver.faults import MaybeUnverified, verified
 from arrayctx.driver.options import LazyOptions, disk_cache
 from arrayctx.driver.pipeline import AnyPipeline, Program
@@ -50,6 +50,8 @@ class Compiler:
     options: LazyOptions
     callback: TraceCallback | None
     passes: dict[str, Pass]
+    #: Whether the device's memory is the host's.
+    is_on_host: bool = False
 
     @classmethod
     def of(
@@ -71,12 +73,22 @@ class Compiler:
         """Whether somebody wants to see each graph go through every stage."""
         return self.callback is not None or self.options["check_passes"]
 
+    @property
+    def keeps_on_host(self) -> bool:
+        """Whether small values stay on the host until a program on the device needs them."""
+        options = self.options
+        is_plain = not (self.is_on_host or options["mutable"] or options["check_nans"])
+        return is_plain and options["host_work"] > 0
+
     @latest_lines()
     @rare_collections()
     def evaluate(
-        self, graph: Graph, transform: Transform, allow_nans: bool = False
+        self, graph: Graph, transform: Transform, hook: Hook, allow_nans: bool = False
     ) -> Sequence[object]:
-        """Start computing a graph without inputs, and return the buffers of its outputs."""
+        """Start computing a graph without inputs, and return the buffers of its outputs.
+
+        If it :attr:`keeps_on_host`, some may be :class:`~arrayctx.driver.host_evaluation.OnHost`.
+        """
         observe = self._observer("freeze", "freeze", "debug")
         replay = Replay(self.pipeline.target, (), ())
         passes = self._passes_for_one_run()
@@ -85,8 +97,8 @@ class Compiler:
         def compile() -> Program[object]:
             return self._for_one_run(self._rewritten(transformed, passes, replay, observe), observe)
 
-        run = self._evaluations.run
-        buffers = compile()(()) if self.is_watched else run(transformed, passes, compile)
+        run, left_by = self._evaluations.run, hook if transformed == graph else None
+        buffers = compile()(()) if self.is_watched else run(transformed, passes, compile, left_by)
         if self.options["check_nans"] and not allow_nans:
             require_no_nans(transformed, buffers, self.pipeline.target, replay)
         return buffers
@@ -110,6 +122,12 @@ class Compiler:
             staging, rewrite(cut), (), crossings, BuildOptions(disk=self._disk())
         )
         return cast("Sequence[MaybeUnverified[object]]", program(())[: len(graph)])
+
+    def evaluate_again(self, walk: Walk, hook: Hook) -> Sequence[object] | None:
+        """The short way of :meth:`evaluate`, for a graph whose like it has often had."""
+        if self.is_watched or self.options["check_nans"]:
+            return None
+        return self._evaluations.run_again(walk, self._passes_for_one_run(), hook)
 
     def compile(
         self,
@@ -195,7 +213,7 @@ class Compiler:
 
     @cached_property
     def _evaluations(self) -> Evaluations:
-        return Evaluations(self.pipeline)
+        return Evaluations(self.pipeline, self.keeps_on_host)
 
     def _for_one_run(self, graph: Graph, observe: Observer = lambda *_: None) -> Program[object]:
         options = BuildOptions(disk=self._disk(), host_work=self.options["host_work"])

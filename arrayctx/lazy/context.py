@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, ParamSpec, Self, TypeVar, cast
+
+import numpy as np
 
 from arrayctx.compiled import CompileOptions
 from arrayctx.containers.trees import flatten_tree, leaf_paths
@@ -15,22 +18,24 @@ from arrayctx.core.errors import TracedValueError
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.transfers import Transfer
 from arrayctx.driver.checking import with_nan_on_record
+from arrayctx.driver.evaluations import Hook, Walk
 from arrayctx.driver.faults import verified
+from arrayctx.driver.host_evaluation import OnHost
 from arrayctx.driver.options import LazyOptions, complete
 from arrayctx.driver.pipeline import Pipeline
-from arrayctx.graph import Data, Graph, Node, View, scopes
+from arrayctx.graph import Data, Graph, Node, Reshape, View, scopes
 from arrayctx.graph.build.calls import compound
 from arrayctx.graph.build.leaves import MERGED_BY_VALUE
 from arrayctx.graph.crossing import Communication
 from arrayctx.graph.primitives import IN_TRANSIT
 from arrayctx.graph.provenance import attributed_to, caller
-from arrayctx.lazy import entries, tracing
-from arrayctx.lazy.array import DEFERRED, LazyArray, OnHost, Unsized
+from arrayctx.lazy import entries, recipes, tracing
+from arrayctx.lazy.array import DEFERRED, LazyArray, Unsized
 from arrayctx.lazy.compile import TracedFunction
 from arrayctx.lazy.compiler import Compiler, TraceCallback
 from arrayctx.lazy.history import History
 from arrayctx.lazy.numbers import KnownNumber, array_for
-from arrayctx.namespace.call import HostValue, RoutineCall
+from arrayctx.namespace.call import SLOT, AnyRoutine, HostValue, RoutineCall
 from arrayctx.namespace.dispatch import map_results
 from arrayctx.namespace.subscripts import CountsNeeded
 from arrayctx.rewrite import Pass
@@ -64,6 +69,7 @@ class LazyArrayContext(ArrayContext):
         self._pipeline = Pipeline(target)
         options = complete(options, watched=compile_trace_callback is not None)
         self._compiler = Compiler.of(self._pipeline, options, compile_trace_callback)
+        self._compiler.is_on_host = self._is_on_host
 
     @property
     def permits_inplace_modification(self) -> bool:
@@ -120,6 +126,12 @@ class LazyArrayContext(ArrayContext):
         """Call :meth:`transform_dag`, with the kind of graph that it takes in this context."""
         return self.transform_dag(graph)
 
+    @property
+    def _hook(self) -> Hook:
+        """An override of :meth:`transform_dag` gets every graph."""
+        function = getattr(self.transform_dag, "__func__", self.transform_dag)
+        return Hook(function, 0 if function is LazyArrayContext.transform_dag else math.inf)
+
     def _missing_value(
         self, array: LazyArray, purpose: str, error: TracedValueError | None = None
     ) -> None:
@@ -167,6 +179,32 @@ class LazyArrayContext(ArrayContext):
             return run(self)
 
     def _apply(self, call: RoutineCall) -> object:
+        if call.kwargs or tracing.current.trace is not None or self._semantics is not None:
+            return self._record(call)
+        if call.routine.name == "einsum":  # It is often given frozen arrays.
+            call = call.on([self._thaw(x) if self.is_array_type(x) else x for x in call.operands])
+        operands = iter(call.operands)
+        args = [next(operands) if each is SLOT else each for each in call.args]
+        if (quick := self._shortcut(call.routine, args)) is not None:
+            return quick
+        result = self._record(call)
+        self._recipes.note(self, call, args)
+        return result
+
+    def _shortcut(self, routine: AnyRoutine, args: Sequence[object]) -> LazyArray | None:
+        """The result of a call outside any trace, if its like has been recorded before."""
+        if tracing.current.trace is not None:
+            return None
+        if (node := self._recipes.follow(self, routine, args)) is None:
+            return None
+        self._give(result := LazyArray(self, node.spec, node), node)
+        return result
+
+    @cached_property
+    def _recipes(self) -> recipes.Recipes:
+        return recipes.Recipes()
+
+    def _record(self, call: RoutineCall) -> object:
         if call.routine.views and self._semantics is not None:
             call = self._semantics.with_own_operands(call)
         with attributed_to(caller()):
@@ -196,6 +234,20 @@ class LazyArrayContext(ArrayContext):
         if call.routine.views and isinstance(base := call.operands[0], LazyArray):
             map_results(base._note_view, results)
         return results
+
+    def _convert(
+        self,
+        tree: R,
+        convert: Callable[[list[object]], Iterable[object]],
+        attach: ArrayContext | None,
+    ) -> R:
+        """A lone array or number needs no walk."""
+        leaf: object = tree
+        if type(leaf) is LazyArray or (type(leaf) is np.ndarray and not leaf.dtype.hasobject):
+            (leaf,) = convert([leaf])
+        elif not is_scalar(leaf):
+            return super()._convert(tree, convert, attach)
+        return cast(R, leaf)
 
     def _transfer(self, transfer: Transfer, operands: Sequence[Array]) -> Sequence[Array]:
         """A trace records it. Otherwise it starts now, since its results may never be evaluated."""
@@ -253,6 +305,8 @@ class LazyArrayContext(ArrayContext):
         return History(self._pipeline)
 
     def _from_numpy(self, array: HostArray) -> LazyArray:
+        if not array.ndim and self._compiler.keeps_on_host:
+            return LazyArray(self, ArraySpec((), array.dtype), None, OnHost(array.copy()))
         buffer, small = self._pipeline.target.upload(array), array.nbytes <= MERGED_BY_VALUE
         node = self._pipeline.small_data_node(buffer, array) if small else None
         return self._new(LazyArray(self, ArraySpec(array.shape, array.dtype), node, buffer))
@@ -283,7 +337,8 @@ class LazyArrayContext(ArrayContext):
         return self._to_numpy([array])[0]
 
     def _freeze(self, arrays: list[object]) -> list[object]:
-        return [self._frozen(verified(each._value()), each.spec) for each in self._ready(arrays)]
+        self._upload(ready := self._ready(arrays))
+        return [self._frozen(verified(each._value()), each.spec) for each in ready]
 
     def _thaw(self, array: object) -> LazyArray:
         if not isinstance(array, LazyArray):
@@ -321,11 +376,13 @@ class LazyArrayContext(ArrayContext):
     def _ready(self, arrays: Iterable[object], limit: int = entries.MAX_BYTES) -> list[LazyArray]:
         """*arrays*, evaluated and computed. Parts of up to *limit* bytes need no program."""
         own = [self._thaw(x)._untraced("evaluate") for x in self._converted(list(arrays))]
-        if reads_parts := self._reads_parts:
-            self._read_parts([each for each in own if each._buffer is DEFERRED], limit)
-        if rest := [each for each in own if not isinstance(each._buffer, OnHost)]:
-            self._evaluate(rest, reads_parts)
-        if rest or not own:
+        if deferred := [each for each in own if each._buffer is DEFERRED]:
+            reads_parts = self._reads_parts
+            if reads_parts and any(isinstance(x.node.op, View | Reshape) for x in deferred):
+                self._read_parts(deferred, limit)
+            self._evaluate_anywhere(deferred, reads_parts)
+        rest = [each for each in own if not isinstance(each._buffer, OnHost)]
+        if rest or not own or self._pipeline.has_pending_checks:
             self._pipeline.wait([each._value() for each in rest])
         return own
 
@@ -336,7 +393,8 @@ class LazyArrayContext(ArrayContext):
         parts = [(x, part) for x, part in found if part and x.nbytes <= limit]
         missing = {part.source for _, part in parts if not history.has_value(part.source)}
         if missing and len(parts) == len(arrays):  # Or else they may share work with the others.
-            kept = [x for x in history.intermediates(arrays) if not isinstance(x.node.op, View)]
+            kept = history.intermediates(arrays, history.walk([each.node for each in arrays]))
+            kept = [each for each in kept if not isinstance(each.node.op, View)]
             if missing <= {each.node for each in kept}:
                 self._compute(kept)
         for array, part in parts:
@@ -345,14 +403,30 @@ class LazyArrayContext(ArrayContext):
                 if values is not None:
                     array._evaluated(OnHost(values))
 
-    def _evaluate(self, arrays: Iterable[LazyArray], reads_parts: bool = False) -> None:
+    def _evaluate(self, arrays: Sequence[LazyArray]) -> None:
+        """Get *arrays* ready for a program on the device."""
+        self._evaluate_anywhere(arrays)
+        self._upload(arrays)
+
+    def _upload(self, arrays: Iterable[LazyArray]) -> None:
+        held = [each._buffer for each in arrays if isinstance(each._buffer, OnHost)]
+        OnHost.upload_all(held, self._pipeline.target)
+
+    def _evaluate_anywhere(self, arrays: Iterable[LazyArray], reads_parts: bool = False) -> None:
         """Start computing those of *arrays* that are deferred, in one program."""
         deferred = [each for each in arrays if each._buffer is DEFERRED]
         if not deferred:
             return
         for each in deferred:
             each._require_value("evaluate")
-        kept = self._history.intermediates(deferred)
+        history = self._history
+        walk = history.walk([each.node for each in deferred])
+        if kept := history.intermediates(deferred, walk):
+            walk = Walk(walk.nodes, [*walk.outputs, *[each.node for each in kept]], walk.known)
+        if (buffers := self._compiler.evaluate_again(walk, self._hook)) is not None:
+            for each, node, buffer in zip([*deferred, *kept], walk.outputs, buffers, strict=True):
+                history.evaluated(each, node, buffer)
+            return
         if kept and self._compiler.options["check_nans"]:
             self._compute(kept, allow_nans=True)
             kept = []
@@ -366,7 +440,7 @@ class LazyArrayContext(ArrayContext):
         graph, target = self._history.graph(nodes), self._pipeline.target
         if reads_parts:
             graph = entries.with_parts_copied(self._pipeline, graph)
-        buffers = self._compiler.evaluate(graph, self._transform, allow_nans)
+        buffers = self._compiler.evaluate(graph, self._transform, self._hook, allow_nans)
         for each, node, output, buffer in zip(arrays, nodes, graph.outputs, buffers, strict=True):
             if allow_nans and self._compiler.options["check_nans"]:
                 leaf = self._pipeline.data_node(buffer, each.spec)

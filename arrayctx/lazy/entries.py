@@ -16,6 +16,7 @@ import numpy as np
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.shapes import contiguous_strides
 from arrayctx.driver.faults import split
+from arrayctx.driver.host_evaluation import OnHost
 from arrayctx.driver.pipeline import AnyPipeline
 from arrayctx.graph import Data, Graph, Node, Reshape, View
 from arrayctx.graph.primitives import IN_TRANSIT
@@ -57,7 +58,8 @@ def read(pipeline: AnyPipeline, part: Part, buffer: object) -> HostArray | None:
     """The entries of *part*, whose source has *buffer*. None if they cannot be had so."""
     if buffer is IN_TRANSIT:
         return None
-    own, target = split(buffer)[0], pipeline.target
+    own = buffer.entries if isinstance(buffer, OnHost) else split(buffer)[0]
+    target = pipeline.target
     if isinstance(own, np.ndarray):
         return part.place.copied_from(np.ascontiguousarray(own))
     if not target.can_read(own):

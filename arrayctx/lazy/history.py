@@ -16,6 +16,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from weakref import WeakKeyDictionary, ref
 
+from arrayctx.driver.evaluations import Walk
 from arrayctx.driver.pipeline import AnyPipeline
 from arrayctx.graph import Data, Graph, Node, Reshape, View
 from arrayctx.graph.primitives import IN_TRANSIT
@@ -32,6 +33,7 @@ MAX_DEFERRED_RATIO = 4
 #: A value that is far larger than its data, such as a table of all pairs, is better left fused.
 #: It is kept only if it has at most this many bytes, or a history of at least this depth.
 _ALWAYS_KEPT_BYTES, _ALWAYS_KEPT_DEPTH = 16 << 20, 50
+_REINDEXING = (View, Reshape)
 
 
 class History(threading.local):
@@ -47,14 +49,15 @@ class History(threading.local):
 
     def add(self, array: LazyArray, node: Node) -> None:
         """Note that *array* stands for *node*."""
-        holders = self._holders.setdefault(node, [])
+        first: list[ref[LazyArray]] = []
+        holders = self._holders.setdefault(node, first)
         while holders and holders[-1]() is None:
             holders.pop()
         holders.append(ref(array))
-        if node.inputs:
+        if not node.inputs:
+            self.new_bytes += node.spec.nbytes
+        elif holders is not first:
             self._values.pop(node, None)  # What is asked for anew goes through the passes anew.
-        else:
-            self.new_bytes += node.nbytes
 
     def evaluated(self, array: LazyArray, node: Node, buffer: object) -> None:
         """Give *array* the value of its *node*, and keep that for other histories."""
@@ -73,31 +76,41 @@ class History(threading.local):
 
     def graph(self, nodes: Sequence[Node]) -> Graph:
         """The graph of *nodes*, starting from the values that are known."""
-        known = {
-            node: self._pipeline.data_node(buffer, node.spec)
-            for node in self._unknown_part(nodes)
-            if (buffer := self._values.get(node, DEFERRED)) is not DEFERRED
-        }
+        known = self.walk(nodes).known
         return Graph.of(*nodes).substitute(known) if known else Graph.of(*nodes)
 
-    def intermediates(self, arrays: Sequence[LazyArray]) -> list[LazyArray]:
-        """The other deferred arrays that evaluating *arrays* computes, if worth storing."""
-        nodes = self._unknown_part([each.node for each in arrays])
+    def walk(self, outputs: Sequence[Node]) -> Walk:
+        """Like :meth:`graph`, but it makes no nodes anew."""
+        known: dict[Node, Node] = {}
+
+        def inputs(node: Node) -> Sequence[Node]:
+            if not node.inputs or (buffer := self._values.get(node, DEFERRED)) is DEFERRED:
+                return node.inputs
+            known[node] = self._pipeline.data_node(buffer, node.spec)
+            return ()
+
+        return Walk(postorder(outputs, inputs), outputs, known)
+
+    def intermediates(self, arrays: Sequence[LazyArray], walk: Walk) -> list[LazyArray]:
+        """The other deferred arrays that the *walk* of *arrays* computes, if worth storing."""
         computed: dict[Node, None] = {}
-        largest = _ALWAYS_KEPT_BYTES
-        for node in nodes:
-            if not node.inputs or node in self._values:
-                largest = max(largest, node.nbytes)
-            elif not isinstance(node.op, View | Reshape) or node.inputs[0] in computed:
+        for node in walk.nodes:
+            if not node.inputs or node in walk.known:
+                continue
+            if not isinstance(node.op, _REINDEXING) or node.inputs[0] in computed:
                 computed[node] = None
         asked = set(map(id, arrays))
-        return [
+        held = [
             each
             for node in computed
-            if node.nbytes <= largest or node.depth >= _ALWAYS_KEPT_DEPTH
             for each in self._holding(node)
             if each._buffer is DEFERRED and id(each) not in asked
         ]
+        if all(each.nbytes <= _ALWAYS_KEPT_BYTES for each in held):
+            return held
+        data = [x.nbytes for x in walk.nodes if not x.inputs or x in walk.known]
+        largest = max(_ALWAYS_KEPT_BYTES, *data)
+        return [x for x in held if x.nbytes <= largest or x.node.depth >= _ALWAYS_KEPT_DEPTH]
 
     def is_due(self, node: Node) -> bool:
         """Whether it is time for :meth:`sweep`, now that *node* has been recorded."""
@@ -121,11 +134,8 @@ class History(threading.local):
         return _sharing_work(_hoarders(deferred, [x._node for x in living if x._node is not None]))
 
     def _holding(self, node: Node) -> list[LazyArray]:
-        arrays = [each() for each in self._holders.get(node, ())]
-        return [each for each in arrays if each is not None and each._node is node]
-
-    def _unknown_part(self, nodes: Iterable[Node]) -> list[Node]:
-        return postorder(nodes, lambda node: () if node in self._values else node.inputs)
+        holders = self._holders.get(node, ())
+        return [x for each in holders if (x := each()) is not None and x._node is node]
 
 
 def _hoarders(deferred: Sequence[LazyArray], held: Iterable[Node]) -> list[LazyArray]:

@@ -72,8 +72,11 @@ class Export(Generic[N_co]):
         if namespace is None:
             return self
         apply, routine = namespace._apply, self.routine
+        shortcut = getattr(getattr(namespace, "_owner", None), "_shortcut", None)
 
         def function(*args: object, **kwargs: object) -> object:
+            if shortcut and not kwargs and (result := shortcut(routine, args)) is not None:
+                return result
             return invoke(apply, routine, *args, **kwargs)
 
         function.__name__ = function.__qualname__ = self._names[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import string
 from collections.abc import Mapping, Sequence
 from types import ModuleType
@@ -44,6 +45,8 @@ from arrayctx.graph.tables import RuleTable
 from arrayctx.ops import CAST, Function
 
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
+#: With at most so many terms, finding an order takes longer than the sums.
+_SMALL_EINSUM = 1 << 14
 
 Values: TypeAlias = Sequence[HostArray]
 Starts: TypeAlias = Sequence[int | HostArray]
@@ -158,7 +161,8 @@ class Interpreter:
         return sums
 
     def einsum(self, spec: str, args: Sequence[HostArray]) -> object:
-        return self.xp.einsum(spec, *args, optimize=len(args) > 1 and args[0].dtype.kind in "fc")
+        is_large = len(args) > 1 and math.prod(x.size for x in args) > _SMALL_EINSUM
+        return self.xp.einsum(spec, *args, optimize=is_large and args[0].dtype.kind in "fc")
 
 
 @EVALUATE.rule(Input)

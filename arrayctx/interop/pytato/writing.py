@@ -16,6 +16,7 @@ from arrayctx.core.dtypes import as_scalar
 from arrayctx.core.shapes import Shape
 from arrayctx.core.spec import ArraySpec
 from arrayctx.driver.faults import verified
+from arrayctx.driver.host_evaluation import OnHost
 from arrayctx.graph import (
     Constant,
     Data,
@@ -118,7 +119,9 @@ def _data(op: Data, spec: ArraySpec, actx: LazyArrayContext | None) -> object:
         return op.buffer
     if actx is None or op.buffer is IN_TRANSIT:
         return op.read()
-    return actx._frozen(verified(op.buffer), ArraySpec(spec.shape, spec.dtype))
+    held = op.buffer
+    buffer = held.buffer(actx._pipeline.target) if isinstance(held, OnHost) else verified(held)
+    return actx._frozen(buffer, ArraySpec(spec.shape, spec.dtype))
 
 
 def _index_lambda(node: Node, operands: Sequence[pt.Array]) -> pt.Array:

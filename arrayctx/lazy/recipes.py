@@ -1,0 +1,107 @@
+"""Remembers which nodes a call makes, so that a Python loop outside ``compile`` records quickly.
+
+Promotion, broadcasting and the tags of axes take most of the time of recording ``0.5 * u``. They
+depend only on the numbers and on the specs of the arrays. So a call that recurs is made once more,
+on stand-ins, and the nodes of that are copied from then on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from arrayctx.core.dtypes import is_scalar
+from arrayctx.core.spec import ArraySpec
+from arrayctx.graph import Constant, Data, Einsum, Graph, Input, Node, Pointwise, Reduce, View
+from arrayctx.graph.primitives import Primitive
+from arrayctx.graph.provenance import caller
+from arrayctx.lazy.array import LazyArray
+from arrayctx.namespace.call import AnyRoutine, RoutineCall
+from arrayctx.util.caching import exact_key
+
+#: After so many different calls, all are forgotten.
+CAPACITY = 4096
+#: The routines with recipes, besides the elementwise ones and the reductions.
+_OTHERS = frozenset({"einsum", "power_operator", "zeros_like", "ones_like"})
+#: To a routine, such an operand is no more than its spec. A constant or a view may be folded.
+_OPAQUE = frozenset({Data, Pointwise, Reduce, Einsum})
+
+
+class Recipe(NamedTuple):
+    """Each step's inputs are positions among the operands, the constants and the earlier steps."""
+
+    constants: Sequence[Node]
+    steps: Sequence[tuple[Primitive, Sequence[int], ArraySpec]]
+
+
+class Recipes:
+    """One context's recipes, by the routine and the descriptions of its arguments."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, Recipe] = {}
+        #: For a call that has been met and has no recipe, whether it may yet get one.
+        self._met: dict[Hashable, bool] = {}
+
+    def follow(self, actx: object, routine: AnyRoutine, args: Sequence[object]) -> Node | None:
+        """The result of a call on *actx*, if it has a recipe."""
+        nodes: list[Node] = []
+        if (recipe := self._known.get(_key(actx, routine, args, nodes))) is None:
+            return None
+        nodes += recipe.constants
+        origin = caller()
+        for op, positions, spec in recipe.steps:
+            nodes.append(Node(op, map(nodes.__getitem__, positions), spec, origin))
+        return nodes[-1]
+
+    def note(self, actx: object, call: RoutineCall, args: Sequence[object]) -> None:
+        """*call* has succeeded without a recipe. The second time, it gets one if it can."""
+        if (key := _key(actx, call.routine, args, [])) is None:
+            return
+        if len(self._met) >= CAPACITY:
+            self._known, self._met = {}, {}
+        is_second, self._met[key] = self._met.get(key), key not in self._met
+        if is_second and (recipe := _recipe_for(call)):
+            self._known[key] = recipe
+
+
+def _key(
+    actx: object, routine: AnyRoutine, args: Sequence[object], nodes: list[Node]
+) -> Hashable | None:
+    """What decides the recipe, if there can be one. The operands' nodes are added to *nodes*."""
+    if not (routine.is_elementwise or routine.collapse == "flatten" or routine.name in _OTHERS):
+        return None
+    key: list[Hashable] = [routine]
+    for arg in args:
+        if type(arg) is LazyArray and arg._context is actx:
+            node = arg._node or arg.node
+            if type(node.op) not in _OPAQUE or node.trace or node.spec.weak:
+                return None
+            key.append(node.spec)
+            nodes.append(node)
+        elif is_scalar(arg) or type(arg) is str:
+            key.append(exact_key(arg))
+        else:
+            return None
+    return tuple(key) if nodes else None
+
+
+def _recipe_for(call: RoutineCall) -> Recipe | None:
+    stand_ins = {
+        k: Node(Input(f"operand{k}"), (), each.node.spec)
+        for k, each in enumerate(call.operands)
+        if isinstance(each, LazyArray)
+    }
+    if any(node.dtype.kind == "c" for node in stand_ins.values()):
+        return None  # A cast may warn.
+    try:
+        result = call.build(stand_ins.__getitem__)
+    except (TypeError, ValueError):  # It needs the values, as it does those of an axis.
+        return None
+    if not isinstance(result, Node) or not result.inputs or result.spec.weak:
+        return None
+    nodes = [node for node in Graph.of(result).nodes if node not in stand_ins.values()]
+    if not all(isinstance(x.op, Constant | Pointwise | Reduce | Einsum | View) for x in nodes):
+        return None
+    constants, steps = [x for x in nodes if not x.inputs], [x for x in nodes if x.inputs]
+    positions = {node: k for k, node in enumerate([*stand_ins.values(), *constants, *steps])}
+    return Recipe(constants, [(x.op, [positions[y] for y in x.inputs], x.spec) for x in steps])
