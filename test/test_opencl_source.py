@@ -22,7 +22,7 @@ def test_generated_source_does_not_depend_on_the_hash_seed():
     assert first == second
 
 
-def test_many_distinct_kernels_share_their_entries(lazy_cl, monkeypatch):
+def test_many_distinct_kernels_share_their_entries(untiled, lazy_cl, monkeypatch):
     monkeypatch.setattr(builder, "BATCH_SIZE", 0)
 
     def f(xp, u, a, b):

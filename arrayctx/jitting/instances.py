@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from types import MemberDescriptorType, MethodType
 from typing import TYPE_CHECKING, ClassVar, Self, cast
 
-from arrayctx.containers.protocol import is_array_container_type, serialize_container
+from arrayctx.containers.protocol import Children, is_array_container_type, serialize_container
 from arrayctx.core.errors import TracedValueError
 from arrayctx.jitting.holders import MISSING, Express, Variables
 from arrayctx.jitting.libraries import is_library
@@ -144,7 +144,9 @@ class _Container(Instance):
     """Its type says that it is an array container. Dispatch then goes by ``__class__``."""
 
 
-serialize_container.register(_Container, serialize_container)
+@serialize_container.register(_Container)
+def _serialize_by_class(instance: _Container) -> Children:
+    return serialize_container(instance)
 
 
 def _set(instance: Instance, name: str, value: object) -> None:

@@ -142,7 +142,8 @@ class CPUSchedule:
         results, terms = ix.iterations(nest.loops), min(map(ix.iterations, folds))
         few_results = team.size > 1 and (results < team.size or 64 * results * team.size <= terms)
         # Workers that shared one row of results would each read a short piece of every row.
-        one_row = len(nest.loops) == 1 and _runs_better_across(nest.loops[0], accumulation)
+        one_row = team.size > 1 and len(nest.loops) == 1
+        one_row = one_row and _runs_better_across(nest.loops[0], accumulation)
         few_results |= one_row and results < team.size * TILE_LANES and 16 * team.size <= terms
         if team.worker and (few_results or not nest.loops):
             first, second = split_folds(nest, team.worker, team.size)
@@ -364,7 +365,7 @@ class _Team:
         return is_light and is_long and bool(self.vector_bytes) and not self.any_size
 
     def merged(self, loops: Index, body: Sequence[Statement], share: bool) -> Sequence[Statement]:
-        loops, body = collapse(loops, body)
+        loops, body = collapse(loops, body, not self.any_size)
         return self._nested(loops, body, self._to_share(loops) if share else None)
 
     def _to_share(self, loops: Sequence[Expr]) -> Expr | None:

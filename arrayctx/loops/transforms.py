@@ -31,25 +31,31 @@ def mapped(nest: Nest, change: Callable[[Expr], Expr]) -> Nest:
     return replace(nest, assignments=tuple(changed))
 
 
-def collapse(loops: Index, body: Sequence[Statement]) -> tuple[Index, Sequence[Statement]]:
-    """Merge neighbouring *loops* that *body* uses only as one position."""
+def collapse(
+    loops: Index, body: Sequence[Statement], any_step: bool = False
+) -> tuple[Index, Sequence[Statement]]:
+    """Merge neighbouring *loops* that *body* uses only as one contiguous position.
+
+    With *any_step* it need not be contiguous. Whether such loops run together depends on sizes.
+    """
     merged = list(loops)
     for position in reversed(range(len(loops) - 1)):
         outer, inner = merged[position : position + 2]
-        if _run_together(outer, inner, list(expressions(body))):
+        if _run_together(outer, inner, list(expressions(body)), any_step):
             both = ix.loop(ix.name(inner), 0, ix.iterations([outer, inner]))
             body = substitute(body, {outer: ix.fixed(0), inner: both})
             merged[position : position + 2] = [both]
     return tuple(merged), body
 
 
-def _run_together(outer: Expr, inner: Expr, roots: list[Expr]) -> bool:
+def _run_together(outer: Expr, inner: Expr, roots: list[Expr], any_step: bool) -> bool:
     if {outer, inner} & set(roots):
         return False
     for expr in subexpressions(roots):
         if outer in expr.args or inner in expr.args:
             steps = dict(ix.terms_of(expr)[0]) if isinstance(expr.op, Affine) else {outer: 1}
-            if steps.get(outer, 0) != steps.get(inner, 0) * ix.extent(inner):
+            step = steps.get(inner, 0)
+            if (abs(step) > 1 and not any_step) or steps.get(outer, 0) != step * ix.extent(inner):
                 return False
     return True
 

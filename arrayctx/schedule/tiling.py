@@ -50,7 +50,8 @@ def tile(
 
     def is_own(buffer: Buffer, stages: Sequence[Stage]) -> bool:
         inside = {id(each.step) for each in stages if buffer in each.step.buffers}
-        return buffer not in external and len(inside) == users[buffer]
+        # A user who names an array looks for it in the plan.
+        return buffer not in external and not buffer.name and len(inside) == users[buffer]
 
     cuts: Cuts = {}
     needed = set(external)
