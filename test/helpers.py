@@ -18,6 +18,13 @@ IS_LATER_JAX = bool(find_spec("jax")) and not version("jax").startswith("0.10.")
 
 #: A rank that waits in MPICH, or in BLAS, leaves its core to those that have work.
 _PATIENT_RANKS = {"MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1", "OPENBLAS_NUM_THREADS": "1"}
+#: Open MPI must also be allowed more ranks than there are cores, in versions 4 and 5.
+_PATIENT_RANKS |= {
+    "OMPI_MCA_btl": "^tcp",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+}
 
 
 def assert_same(got, want, rtol=None):
@@ -66,8 +73,9 @@ def run_python(code, **environment):
 
 
 def run_on_ranks(ranks, *arguments, seconds=240, **environment):
-    """Run Python with *arguments* under the mpiexec beside it, for a limited time."""
-    command = [Path(sys.executable).with_name("mpiexec"), "-n", str(ranks), sys.executable]
+    """Run Python with *arguments* under $MPIEXEC or the mpiexec beside it, for a limited time."""
+    mpiexec = os.environ.get("MPIEXEC") or Path(sys.executable).with_name("mpiexec")
+    command = [mpiexec, "-n", str(ranks), sys.executable]
     return subprocess.run(
         [*command, *arguments],
         # At this limit mpiexec ends its ranks, which ending it from here would not.

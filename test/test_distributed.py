@@ -192,6 +192,7 @@ def test_each_rank_takes_a_device_and_a_share_of_the_cores():
             "threads": device.max_compute_units,
             "opencl": device.platform.get_devices().index(device),
             "jax": lazy.freeze(lazy.np.ones(2) * 2)._data.device.id,
+            "preallocates": os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"],
         }
         if found := comm.gather(own):
             print(json.dumps(found))
@@ -203,6 +204,7 @@ def test_each_rank_takes_a_device_and_a_share_of_the_cores():
     assert [(each["opencl"], each["jax"]) for each in found] == [(0, 0), (1, 1)]
     assert sorted({*first["cores"], *second["cores"]}) == sorted(os.sched_getaffinity(0))
     assert len(os.sched_getaffinity(0)) == 1 or not set(first["cores"]) & set(second["cores"])
+    assert first["preallocates"] == second["preallocates"] == "false"
     assert all(each["threads"] == len(each["cores"]) for each in found)
 
 

@@ -14,6 +14,13 @@ from arrayctx.distributed.mpi import MPI, require_communicator
 
 #: How PoCL is told its number of threads, up to version 3 and since.
 _POCL_THREADS = ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT")
+#: How JAX is told how much of a GPU's memory to claim. By default it takes most at once.
+_JAX_MEMORY = (
+    "XLA_PYTHON_CLIENT_PREALLOCATE",
+    "XLA_PYTHON_CLIENT_MEM_FRACTION",
+    "XLA_CLIENT_MEM_FRACTION",
+    "XLA_PYTHON_CLIENT_ALLOCATOR",
+)
 
 
 def create_array_context(
@@ -23,13 +30,16 @@ def create_array_context(
 
     All ranks of *comm* call it, before they first use OpenCL or JAX. Ranks that may run on the same
     cores are each bound to a share of them. They take the node's best devices in turn, unless
-    ``$PYOPENCL_CTX``, a ``queue`` or JAX's ``jax_default_device`` names one.
+    ``$PYOPENCL_CTX``, a ``queue`` or JAX's ``jax_default_device`` names one. JAX takes a GPU's
+    memory only as it needs it, if there are several ranks on the node.
     """
     require_communicator(comm)
     can_bind = hasattr(os, "sched_setaffinity")
     cores = sorted(os.sched_getaffinity(0) if can_bind else range(os.cpu_count() or 1))
     node = comm.Split_type(MPI.COMM_TYPE_SHARED)
     turn, rivals = node.rank, [k for k, own in enumerate(node.allgather(cores)) if own == cores]
+    if node.size > 1 and not any(variable in os.environ for variable in _JAX_MEMORY):
+        os.environ[_JAX_MEMORY[0]] = "false"
     node.Free()
     share = share_of(sorted(cores, key=_first_sibling), rivals.index(turn), len(rivals))
     if not any(variable in os.environ for variable in _POCL_THREADS):

@@ -1,11 +1,10 @@
 """Splits a stencil into its interior, which needs no message, and strips along its border.
 
-The stencil first runs with zeros for what is still travelling. Then only the strips that this has
-spoilt are computed again, and written over it::
+The interior is computed while the halos travel. Then the strips are written around it, in place::
 
     out = f(concatenate([top, u, bottom]))
     # becomes
-    early = f(concatenate([0, u, 0]))
+    early = zeros;  early[1:-1] = f(u)
     out = early;  out[:1] = f(concatenate([top, u[:2]]));  out[-1:] = ...
 """
 
@@ -15,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from arrayctx.graph import Graph, Node, Pointwise, build
+from arrayctx.graph.walk import postorder
 from arrayctx.schedule.boxes import Box, is_local, restricted, unaffected, volume, whole
 from arrayctx.schedule.costs import CHEAP, own_cost
 
@@ -35,33 +35,54 @@ def split_stencils(
     if not groups:
         return graph, {}
 
-    # All stages are split on the old graph, and then each takes the results of those before it.
-    early: dict[Node, Node] = {}
-    for node in (each for each in graph.nodes if each in clean):
-        inputs = [
-            x if stages[x] < stages[node] else early.get(x) or build.full(x.shape, 0, x.dtype)
-            for x in node.inputs
-        ]
-        early[node] = node.with_inputs(inputs)
-    patched: dict[Node, Node] = {}
+    # A roll may read all of an axis, so the interior gets zeros for what has not arrived.
+    blind: dict[Node, Node] = {}
+    for node in clean:
+        inputs = [x if stages[x] < stages[node] else blind.get(x) or _zeros(x) for x in node.inputs]
+        blind[node] = node.with_inputs(inputs)
+    in_stage: defaultdict[int, set[Node]] = defaultdict(set)
+    for node in graph.nodes:
+        in_stage[stages[node]].add(node)
+    narrowed, split = set(blind.values()), dict[Node, tuple[Node, Node]]()
     for (stage, outer, inner), nodes in groups.items():
-        late = {x for x in graph.nodes if stages[x] == stage}
-        results = [early[node] for node in nodes]
+        interiors = restricted([blind[node] for node in nodes], inner, narrowed)
+        results = early = _patched(list(map(_zeros, nodes)), interiors, inner)
         for strip in _strips(outer, inner):
-            patches = restricted(nodes, strip, late)
-            results = [build.update(x, y, strip) for x, y in zip(results, patches, strict=True)]
-        patched.update((x, y.with_spec(x.spec)) for x, y in zip(nodes, results, strict=True))
+            results = _patched(results, restricted(nodes, strip, in_stage[stage]), strip)
+        split.update(zip(nodes, zip(results, early, strict=True), strict=True))
+    return _assembled(graph, stages, split)
 
+
+def _assembled(
+    graph: Graph, stages: Mapping[Node, int], split: Mapping[Node, tuple[Node, Node]]
+) -> tuple[Graph, dict[Node, Node]]:
+    """All stages were split on the old graph. Each now takes the results of those before it."""
     new: dict[Node, Node] = {}
     pairs = {}
+
+    def rebased(roots: Sequence[Node], stage: int) -> Sequence[Node]:
+        def is_earlier(x: Node) -> bool:
+            return x in new and stages[x] < stage
+
+        reached = postorder(roots, lambda x: () if is_earlier(x) else x.inputs)
+        return Graph.of(*roots).substitute({x: new[x] for x in reached if is_earlier(x)}).outputs
+
     for node in graph.nodes:
-        if node in patched:
-            before = {x: y for x, y in new.items() if stages[x] < stages[node]}
-            new[node], first = Graph.of(patched[node], early[node]).substitute(before).outputs
-            pairs[new[node]] = first
+        if node in split:
+            result, early = rebased(split[node], stages[node])
+            new[node] = result.with_spec(node.spec)
+            pairs[new[node]] = early
         else:
             new[node] = node.with_inputs([new[x] for x in node.inputs])
     return Graph({name: new[node] for name, node in graph.items()}), pairs
+
+
+def _zeros(like: Node) -> Node:
+    return build.full(like.shape, 0, like.dtype)
+
+
+def _patched(arrays: Sequence[Node], patches: Sequence[Node], box: Box) -> list[Node]:
+    return [build.update(x, patch, box) for x, patch in zip(arrays, patches, strict=True)]
 
 
 def _clean_boxes(
@@ -97,7 +118,7 @@ def _worth_splitting(
         node
         for node, box in clean.items()
         if node in computing and (node in stored or (node in ends and costs[node] > CHEAP))
-        if node.size >= MIN_SIZE and volume(box) >= MIN_INTERIOR * node.size
+        if node.size >= MIN_SIZE and MIN_INTERIOR * node.size <= volume(box) < node.size
     ]
 
 
