@@ -161,9 +161,12 @@ class EagerControlFlow:
                 lambda lazy: lazy._control._loop(call)[1]
             )
         state, stacked = carry.build(map(self._unshared, carry.first)), _Rows(self._actx)
+        counters = _counters(call)
+        if counters and call.test and not call.test(state):  # As in a trace, this comes before it.
+            counters = range(0)
         with RunningLoop(call.name) as loop:
-            for counter in _counters(call):
-                if call.test and not call.test(state):
+            for counter in counters:
+                if loop.trips and call.test and not call.test(state):
                     break
                 row = sliced and sliced.build(
                     self._unshared(cast(Array, x)[counter]) for x in sliced.first

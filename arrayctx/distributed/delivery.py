@@ -144,15 +144,23 @@ class _Delivery(Delivery):
     def advance(self) -> None:
         """Take the messages that have arrived, for as long as they are the ones awaited."""
         while (peer := self._awaited) is not None:
-            if (message := self._mailboxes[peer].arrived.pop(self._unread[peer], None)) is None:
-                if self._mailboxes[peer].link.is_cut_off:
+            mailbox, is_end = self._mailboxes[peer], self.pattern.label == END_OF_LOOP
+            if is_end and not mailbox.compares_loops:
+                del self._unread[peer]
+                self._step(())
+                return
+            if (message := mailbox.arrived.pop(self._unread[peer], None)) is None:
+                if mailbox.link.is_cut_off:
                     text = f"the communicator was freed before {self._described()} was evaluated"
                     self._fail(CommunicationError(text))
                     del _unsettled[self]
-                elif self._loop and (end := self._mailboxes[peer].end_of_loop()):
+                elif self._loop and (end := mailbox.end_of_loop()):
                     self._fail(end.fault or self._left_behind(peer, end, self._loop.trips))
                 return
             del self._unread[peer]
+            if message.is_from_loop != (self._loop is not None) and not message.fault:
+                mailbox.stop_comparing_loops()
+                _busy[mailbox] = None
             if fault := message.fault or self._mismatch(peer, message):
                 self._fail(fault)
             else:
@@ -169,7 +177,8 @@ class _Delivery(Delivery):
 
     def _send(self, peer: int, arrays: Arrays, fault: CommunicationError | None = None) -> None:
         manifest = () if fault else self.pattern.outgoing[peer]
-        message = Message(self._unsent.pop(peer), self.pattern.purpose, manifest, fault, arrays)
+        key, purpose = self._unsent.pop(peer), self.pattern.purpose
+        message = Message(key, purpose, manifest, fault, self._loop is not None, arrays)
         self._packets[peer] = self._mailboxes[peer].link.queue(message)
         _busy[self._mailboxes[peer]] = None
 

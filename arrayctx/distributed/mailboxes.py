@@ -13,6 +13,8 @@ from arrayctx.distributed.packets import Key, Link, Message
 
 #: The label under which a rank says that it has left a loop.
 END_OF_LOOP = "end of loop"
+#: The key of the notice that two ranks' loops do not correspond.
+_UNLIKE_LOOPS = "unlike loops", 0
 #: Each time that two ranks start afresh, the numbers of their messages go up by this much.
 _EPOCH = 1 << 48
 
@@ -26,6 +28,8 @@ class Mailbox:
         self._sends: Counter[str] = Counter()
         self._receives: Counter[str] = Counter()
         self._first = 0
+        #: False once a message has been sent in a loop and received outside one, or the reverse.
+        self.compares_loops = True
         #: For each message that is still to come, whether anything will take it.
         self._expected: dict[Key, bool] = {}
 
@@ -64,15 +68,25 @@ class Mailbox:
         # Its last message is still taken, and with that all before it.
         self._expected = {k: v for k, v in self._expected.items() if v or k[0] == END_OF_LOOP}
 
+    def stop_comparing_loops(self) -> None:
+        """From now on, neither rank waits for the other at the end of a loop."""
+        if self.compares_loops:
+            self.compares_loops = False
+            self.link.queue(Message(_UNLIKE_LOOPS, "", (), None, False, ()))
+
     def end_of_loop(self) -> Message | None:
         """What the other rank has said on leaving a loop that this one has not left."""
-        return self.arrived.get((END_OF_LOOP, self._first + self._receives[END_OF_LOOP] + 1))
+        key = END_OF_LOOP, self._first + self._receives[END_OF_LOOP] + 1
+        return self.arrived.get(key) if self.compares_loops else None
 
     def collect(self) -> None:
         while self._expected and (messages := self.link.take()) is not None:
             self.arrived.update(
                 (m.key, m) for m in messages if self._expected.pop(m.key, m.key[1] > self._first)
             )
+            if any(each.key == _UNLIKE_LOOPS for each in messages):
+                self.compares_loops = False
+                self._expected = {k: v for k, v in self._expected.items() if k[0] != END_OF_LOOP}
 
     def unclaimed(self) -> list[str]:
         """The labels of the messages here for which no receive has been made."""

@@ -57,6 +57,7 @@ class Message(NamedTuple):
     manifest: Manifest
     #: Why the sender gave up, in place of the arrays.
     fault: CommunicationError | None
+    is_from_loop: bool
     arrays: Sequence[HostArray]
 
 
@@ -86,7 +87,9 @@ def unpack(packet: Packet) -> tuple[list[Message], list[Packet]]:
     """
     end = _PREFIX.size + _PREFIX.unpack_from(packet.data)[2]
     messages, long, at = [], [], _aligned(end)
-    for key, purpose, manifest, fault in pickle.loads(packet.data[_PREFIX.size : end]):
+    for key, purpose, manifest, fault, is_from_loop in pickle.loads(
+        packet.data[_PREFIX.size : end]
+    ):
         arrays: list[HostArray] = []
         for _, shape, dtype in manifest:
             if (nbytes := math.prod(shape) * np.dtype(dtype).itemsize) >= LONG:
@@ -95,7 +98,7 @@ def unpack(packet: Packet) -> tuple[list[Message], list[Packet]]:
             else:
                 arrays.append(np.ndarray(shape, dtype, packet.data, at))
                 at += _aligned(nbytes)
-        messages.append(Message(key, purpose, manifest, fault, arrays))
+        messages.append(Message(key, purpose, manifest, fault, is_from_loop, arrays))
     return messages, long
 
 

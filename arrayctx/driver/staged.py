@@ -127,6 +127,8 @@ class StagedProgram(Generic[B]):
 
     def _compile(self, options: BuildOptions, owned: Collection[Input]) -> None:
         given_up, limit = {self._inputs[k] for k in options.donated}, options.memory_limit
+        if any(isinstance(step, Follow) for step in self._steps):
+            given_up = set()  # What a loop or branch gives may be an argument's own memory.
         needs = []
         for k, step in enumerate(self._steps):
             room = None if limit is None else limit - self._held[k]

@@ -139,6 +139,30 @@ def test_a_fault_in_a_loop_reaches_all_ranks(actx, comm, wrap, after, before):
     assert_same(actx.to_numpy(f(actx.np.ones(2), 1)), actx.to_numpy(f(actx.np.ones(2), 1)))
 
 
+def test_a_loop_meets_plain_python(actx, comm, after, before):
+    steps = [
+        lambda _, x: sendrecv(actx, x, comm=comm, dest=after, source=before),
+        lambda _, x: allreduce(actx, x, "max", comm=comm),
+    ]
+    for step, want in zip(steps * 2, [(comm.rank - 2) % comm.size, comm.size - 1] * 2, strict=True):
+        x = actx.np.asarray(comm.rank)
+        assert int(step(0, step(0, x)) if comm.rank == 1 else actx.fori_loop(0, 2, step, x)) == want
+
+
+def test_host_calls_in_a_loop_happen_once(actx, comm, wrap):
+    seen = []
+
+    def step(k, x):
+        x = actx.fori_loop(0, 2, lambda _, x: allreduce(actx, x * x, comm=comm) / comm.size, x)
+        if comm.rank == 0:
+            actx.host_call(seen.append, None, k)
+        return x
+
+    f = wrap(actx.grad(lambda x: actx.fori_loop(0, 2, step, x)))
+    assert_same(actx.to_numpy(f(actx.np.ones(()))), np.array(16 / comm.size))
+    assert seen == ([] if comm.rank else [0, 1])
+
+
 def test_a_loop_meets_one_on_an_eager_context(actx, comm, after, before):
     own = actx if comm.rank else HOST
 
