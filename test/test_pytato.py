@@ -597,3 +597,20 @@ def test_a_hook_sees_each_body_and_can_change_it(actx):
     got = actx.compile(lambda x: program(actx, actx.np.sin, x))(actx.from_numpy(x))
     assert [f for f in functions if f in ("sin", "tanh", "loop")] == ["sin", "loop", "tanh", "loop"]
     assert_same(actx.to_numpy(got), program(NUMPY, np.cos, x))
+
+
+def test_a_traced_time_meets_a_numpy_vector_entry_by_entry():
+    actx, center, velocity = arrayctx.create_array_context("pytato-jax"), np.ones(2), np.arange(2.0)
+    x = np.linspace(0, 1, 6).reshape(2, 3)
+    nodes = np.empty(2, object)
+    nodes[0], nodes[1] = actx.from_numpy(x[0]), actx.from_numpy(x[1])
+
+    def offsets(t):
+        return nodes - (center + t * velocity - velocity / t)
+
+    expected = x - (center + 0.5 * velocity - velocity / 0.5)[:, None]
+    for got in (actx.compile(offsets)(0.5), offsets(actx.from_numpy(np.array(0.5)))):
+        np.testing.assert_array_equal(np.stack(actx.to_numpy(got)), expected)
+    for foreign in (lambda t: t * np.ones(1000), lambda t: t * nodes[0] * np.ones(3)):
+        with pytest.raises(TypeError, match="from_numpy"):
+            actx.compile(foreign)(0.5)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
+import numpy as np
 import pytato as pt
 
+from arrayctx.core.dtypes import HostArray
 from arrayctx.core.spec import ArraySpec
 from arrayctx.driver.evaluations import Hook
 from arrayctx.graph import Graph
@@ -13,10 +15,13 @@ from arrayctx.interop.pytato.reading import read, translate_hints
 from arrayctx.interop.pytato.writing import placeholders, to_pytato
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.context import LazyArrayContext
+from arrayctx.namespace.call import RoutineCall
 
 #: A hook that has left so many deferred graphs of one structure as they were gets no more of them.
 #: The way through pytato takes far longer than evaluating a small graph.
 TRIALS = 3
+#: A larger NumPy array is no vector of parameters, but a field that has not been moved.
+MAX_SPREAD_ENTRIES = 256
 
 
 class PytatoArrayContext(LazyArrayContext):
@@ -49,6 +54,16 @@ class PytatoArrayContext(LazyArrayContext):
                 graph = read(result, self, placeholders(graph))
         return translate_hints(graph)
 
+    def _apply(self, call: RoutineCall) -> object:
+        """As in pytato, ``t * velocity`` of a 0-d array and a NumPy vector is an object array."""
+        if len(call.operands) == 2 and (vector := _parameters_among(call)) is not None:
+            result = np.empty(vector.shape, object)
+            for index, entry in np.ndenumerate(vector):
+                operands = [entry if each is vector else each for each in call.operands]
+                result[index] = super()._apply(call.on(operands))
+            return result
+        return super()._apply(call)
+
     def _thaw(self, array: object) -> LazyArray:
         return super()._thaw(self._converted([array])[0] if isinstance(array, pt.Array) else array)
 
@@ -62,6 +77,16 @@ class PytatoArrayContext(LazyArrayContext):
             return leaves
         own = {name: LazyArray(self, x.spec, x) for name, x in read(foreign, self, {}).items()}
         return [own.get(str(k), each) for k, each in enumerate(leaves)]
+
+
+def _parameters_among(call: RoutineCall) -> HostArray | None:
+    """The small NumPy array that meets a 0-d lazy array in an elementwise *call*, if any."""
+    for own, other in (call.operands, call.operands[::-1]):
+        if type(other) is np.ndarray and isinstance(own, LazyArray) and not own.ndim:
+            fits = other.ndim > 0 and other.size <= MAX_SPREAD_ENTRIES
+            is_pointwise = call.routine.is_elementwise or call.routine.name == "power_operator"
+            return other if fits and is_pointwise else None
+    return None
 
 
 def _has_same_arrays(result: Mapping[str, pt.Array], dag: pt.DictOfNamedArrays) -> bool:

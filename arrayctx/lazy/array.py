@@ -33,6 +33,9 @@ if TYPE_CHECKING:
 #: In place of the buffer of an array that has not been evaluated.
 DEFERRED = object()
 
+#: The commonest operators try the context's shortcut before anything else.
+_ADD, _MULTIPLY = Namespace.add.routine, Namespace.multiply.routine
+
 
 _INSTEAD_OF_BRANCHING = (
     "Use actx.cond in place of `if`, actx.while_loop in place of `while`, or "
@@ -269,10 +272,18 @@ class LazyArray(HasSpec, ArrayMethods):
             raise immutable_error("x[index] = value", "write x = actx.np.at(x)[index].set(value)")
         semantics.assign(self, index, value)
 
+    def __add__(self, other: object) -> Self:
+        result = self._context._shortcut(_ADD, (self, other))
+        return super().__add__(other) if result is None else cast(Self, result)
+
     def __mul__(self, other: object) -> Self:
+        if (result := self._context._shortcut(_MULTIPLY, (self, other))) is not None:
+            return cast(Self, result)
         return NotImplemented if self._repeats(other) else super().__mul__(other)
 
     def __rmul__(self, other: object) -> Self:
+        if (result := self._context._shortcut(_MULTIPLY, (other, self))) is not None:
+            return cast(Self, result)
         return NotImplemented if self._repeats(other) else super().__rmul__(other)
 
     def _repeats(self, other: object) -> bool:
