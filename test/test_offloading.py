@@ -110,20 +110,18 @@ def test_rows_that_are_written_backwards_and_read_forwards(gpu):
 
 
 def test_idle_temporaries_are_swapped_whole(gpu):
+    """The last sum would take all states at once, if kernels were not kept narrow."""
+
     def f(xp, u):
         states = [u]
-        for k in range(7):  # No two steps are alike, so they do not become a loop.
-            states.append(xp.cumsum(xp.roll(states[-1], k * k)) / SIZE)
-        for k, state in enumerate(reversed(states)):
-            u = xp.cumsum(state * xp.roll(u, k * k)) / SIZE
-        return u
+        for k in range(15):  # No two steps are alike, so they do not become a loop.
+            states.append(xp.cumsum(xp.roll(states[-1], k * k % 3)) / SIZE)
+        return sum(state * states[-1] for state in states)
 
     u = random(SIZE)
-    with pytest.raises(MemoryError, match="does not fit"):
-        gpu.compile(lambda u: f(gpu.np, u), memory_limit=6 * ROW)(gpu.from_numpy(u))
-    plan = check(gpu, lambda u: f(gpu.np, u), f(np, u), u, limit=6 * ROW)
+    plan = check(gpu, lambda u: f(gpu.np, u), f(np, u), u, limit=13 * ROW)
     directions = [each.direction for each in plan.moves]
-    assert 0 < directions.count("offload") == directions.count("fetch") < 7
+    assert 0 < directions.count("offload") == directions.count("fetch") < 15
 
 
 def test_nothing_moves_if_all_fits(gpu):
@@ -132,12 +130,12 @@ def test_nothing_moves_if_all_fits(gpu):
     assert (plan.moves, plan.host_bytes) == ((), 0)
 
 
-def test_a_limit_below_one_trip_is_still_an_error(gpu):
-    gradient = gpu.compile(gradient_of_loop(gpu), memory_limit=ROW, offload=True)
+def test_a_limit_below_what_one_kernel_needs_is_still_an_error(gpu):
+    f = gpu.compile(lambda u: gpu.np.cumsum(u)[::-1] * u, memory_limit=ROW // 2, offload=True)
     with pytest.raises(
-        MemoryError, match=r"the least that it needs for temporaries is \d{5} bytes"
+        MemoryError, match=r"the least that it needs for temporaries is 8\d{3} bytes"
     ):
-        gradient(gpu.from_numpy(random(SIZE)))
+        f(gpu.from_numpy(random(SIZE)))
 
 
 @pytest.mark.parametrize("name", ["numpy", "lazy-cpu"])

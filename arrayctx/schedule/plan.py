@@ -30,6 +30,8 @@ from arrayctx.util.tables import format_bytes
 STORE_PENALTIES = (1, 4, 16, 64)
 #: How many times dearer it is taken to be to keep an array on the host than on the device.
 OFFLOAD_PENALTY = 16
+#: All the arrays of a kernel are on the device at once. So offloading may allow it only this many.
+FEW_ARGUMENTS = 10
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,8 @@ def make_plan(
     for (penalty, offloads), siblings in itertools.product(attempts, (True, False)):
         own = replace(options, store_penalty=penalty, fuse_siblings=siblings)
         if offload and offloads:  # Tiles would join the trips between which rows must move.
-            plan = offload(planned(replace(own, cache_bytes=0)), memory_limit)
+            most = own.max_arguments if siblings else min(own.max_arguments, FEW_ARGUMENTS)
+            plan = offload(planned(replace(own, cache_bytes=0, max_arguments=most)), memory_limit)
         else:
             plan = planned(own)
         least.append(plan.temporary_bytes)
