@@ -125,6 +125,7 @@ NEWER = {
     "sort": (lambda a, x: a.np.argsort(x), random(37)),
     "linalg": (_linalg, random(35, 9, 9) + 20 * np.eye(9)),
     "tridiagonal": (lambda a, b: a.np.linalg.solve_tridiagonal(-1, 3, -1, b), random(35, 7)),
+    "long tridiagonal": (lambda a, b: a.np.linalg.solve_tridiagonal(-1, 3, -1, b), random(19)),
     "scan": (lambda a, x: a.np.cumsum(x), random(301)),
     "scatter": (lambda a, x, at: a.np.at(x)[at].set(x), random(301), _AT),
     "histogram": (lambda a, x: a.np.histogram(x, 7, (0.5, 1.5))[0], random(601)),

@@ -3,6 +3,7 @@
 import inspect
 from functools import partial
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pitfalls
@@ -16,6 +17,7 @@ from schedules import check_schedule, schedule, statements
 from workloads import WORKLOADS
 
 import arrayctx
+from arrayctx.library.linalg import cyclic_reduction
 from arrayctx.loopir.kernel import Barrier
 from arrayctx.loops.gpu import GPUSchedule, Limits
 from arrayctx.targets.opencl import target
@@ -170,6 +172,29 @@ def stop_when_scheduled(plans, what, stage, ir):
     if stage == "scheduled":
         plans.append(ir)
         raise InterruptedError
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "unit"), [((1029,), 0, 1), ((1100, 2), 0, 1), ((2, 1024), 1, 1j)]
+)
+def test_long_tridiagonal_systems_are_reduced_with_pivoting(monkeypatch, shape, axis, unit):
+    """The host evaluates the graph that a GPU would compile."""
+    reduce = mock.Mock(wraps=cyclic_reduction.solved_by_reduction)
+    monkeypatch.setattr(cyclic_reduction, "solved_by_reduction", reduce)
+    actx, host = on_gpu(host_work=10**12), arrayctx.create_array_context("numpy")
+    lower, diagonal, upper, b = (random(*shape, seed=k) for k in range(4))
+    system = lower, unit * diagonal * (diagonal > 0.8), -lower * upper, b
+    got = actx.to_numpy(actx.np.linalg.solve_tridiagonal(*actx.from_numpy(system), axis=axis))
+    want = host.np.linalg.solve_tridiagonal(*system, axis=axis)
+    np.testing.assert_allclose(got, want, rtol=0, atol=1e-9 * abs(want).max(), strict=True)
+    assert reduce.called
+
+
+def test_a_long_singular_system_is_still_refused():
+    actx = on_gpu(host_work=10**12)
+    diagonal = actx.from_numpy(np.r_[1, np.full(1099, 2.0), 1])
+    with pytest.raises(np.linalg.LinAlgError):
+        actx.to_numpy(actx.np.linalg.solve_tridiagonal(-1, diagonal, -1, diagonal))
 
 
 def test_small_parallel_kernels_are_not_merged():

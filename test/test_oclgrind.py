@@ -17,6 +17,7 @@ from helpers import random, run_python
 from schedule_cases import CASES, NEWER, check_case, check_newer
 
 import arrayctx
+from arrayctx.library.linalg import tridiagonal
 from arrayctx.loops import cpu
 from arrayctx.targets.opencl.builder import Builder
 from arrayctx.targets.opencl.devices import default_queue
@@ -85,7 +86,8 @@ def run_loops(schedule, seeds):
 
 
 def run_newer():
-    run_cases("lazy-opencl", "gpu", NEWER)
+    with mock.patch.object(tridiagonal, "LONG_SYSTEM", 16):
+        run_cases("lazy-opencl", "gpu", NEWER)
     actx, u = arrayctx.create_array_context("lazy-opencl", schedule="gpu"), random(35)
     limit = test_offloading.TRIPS * u.nbytes // 4
     gradient, want = test_offloading.gradient_of_loop(actx), test_offloading.gradient_by_hand(u)

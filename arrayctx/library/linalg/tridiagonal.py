@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol, Self, TypeVar, cast
 
 import numpy as np
 
-from arrayctx.core.dtypes import BOOL, HostArray
+from arrayctx.core.dtypes import BOOL, INT64, HostArray
 from arrayctx.core.shapes import broadcast_shapes
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph import Node, build
+from arrayctx.graph import Node, Switch, build
+from arrayctx.graph.bodies import Body, parameters_for
 from arrayctx.graph.build import calls
 from arrayctx.library.function import LibraryFunction
 from arrayctx.library.linalg.matrices import Numbers
@@ -23,6 +24,10 @@ from arrayctx.library.linalg.terms import Term, where
 
 #: Fewer systems than this are quicker one by one in Python than together in NumPy.
 MIN_VECTORISED = 12
+#: A GPU shares each system among work-items if it has this many equations,
+LONG_SYSTEM = 1024
+#: and this many times more than there are systems.
+EQUATIONS_PER_SYSTEM = 16
 
 
 class Number(Protocol):
@@ -64,6 +69,8 @@ class TridiagonalSolve(LibraryFunction):
     """
 
     axis: int = field(kw_only=True)
+    #: Whether the equations of a system must be eliminated one after another.
+    in_order: bool = field(default=False, kw_only=True)
 
     name = "solve_tridiagonal"
     description = "NumPy on the host"
@@ -84,6 +91,27 @@ class TridiagonalSolve(LibraryFunction):
         )
         specs = tuple(ArraySpec(x.shape, x.dtype) for x in (*diagonals, b))
         return calls.call(cls(specs, results=results, axis=axis), [*diagonals, b])
+
+    def expanded_for_gpu(self, operands: Sequence[Node]) -> Sequence[Node] | None:
+        """Cyclic reduction for a few long systems. The sweeps decide if one may be singular."""
+        from arrayctx.library.linalg.cyclic_reduction import solved_by_reduction
+
+        (x, failed), axis = self.results, self.axis
+        fewest = max(LONG_SYSTEM, EQUATIONS_PER_SYSTEM * math.prod(failed.shape))
+        if self.in_order or x.shape[axis] < fewest:
+            return None
+        order = [axis, *(k for k in range(len(x.shape)) if k != axis)]
+        solved, doubtful = solved_by_reduction(
+            [build.transpose(build.broadcast_to(each, x.shape), order) for each in operands]
+        )
+        solved = build.transpose(solved, list(map(order.index, range(len(order)))))
+        inputs = [build.cast(doubtful, INT64), solved, *operands]
+        _, found, *given = parameters_for(inputs)
+        branches = (
+            Body.returning([found, build.full(failed.shape, False, BOOL)]),
+            Body.returning(calls.call(replace(self, in_order=True), given)),
+        )
+        return calls.compound(Switch(branches), inputs)
 
     def batched(self, operands: Sequence[Node], is_batched: Sequence[bool]) -> Sequence[Node]:
         pairs = zip(operands, is_batched, strict=True)
