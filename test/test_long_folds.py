@@ -84,3 +84,8 @@ def test_folds_with_other_functions(quick):
         return *even, *running, *(xp.bitwise_xor.reduce(n[:k]) for k in (7, 16, 203))
 
     check(quick, f, x, n, rtol=0)
+
+
+def test_an_axis_of_one_operand_is_summed_before_the_product(cpu):
+    plan = check(cpu, lambda xp, a, b: xp.einsum("ab,za->z", a, b), random(3, 5000), random(400, 3))
+    assert sum(kernel.flops for kernel in plan.kernels) < 100_000

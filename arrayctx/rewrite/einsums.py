@@ -22,6 +22,8 @@ MERGING, SPLITTING = RuleSet(), RuleSet()
 
 #: For up to this many operands, every order of contraction is tried.
 EXHAUSTIVE = 5
+#: A shorter sum over one operand alone is not worth a loop of its own.
+MIN_OWN_TERMS = 16
 
 Labels = tuple[int, ...]
 
@@ -57,6 +59,22 @@ def _least_cost(node: Node) -> int:
     if len(terms) == 1:
         return math.prod(lengths.values())
     return min(_cost(pair, terms, node.op.output, lengths, EXHAUSTIVE) for pair in _pairs(terms))
+
+
+@SPLITTING.rule(Einsum)
+def sum_own_axes(node: Node) -> Node | None:
+    """Sum over the long axes that only one operand has, before any product is taken."""
+    if not isinstance(node.op, Einsum) or len(node.inputs) < 2:
+        return None
+    operands, terms = list(node.inputs), list(node.op.operands)
+    for k, (x, labels) in enumerate(zip(operands, terms, strict=True)):
+        needed = set(node.op.output).union(*terms[:k], *terms[k + 1 :])
+        kept = tuple(label for label in labels if label in needed)
+        summed = build.einsum([x], [labels], kept)
+        if x.size >= MIN_OWN_TERMS * summed.size:
+            operands[k], terms[k] = summed, kept
+            return build.einsum(operands, terms, node.op.output)
+    return None
 
 
 @SPLITTING.rule(Einsum)
