@@ -16,7 +16,7 @@ test: lint
 # The tests that bear on XLA's numerics and fusion, without the pins of constraints.txt.
 test-newest-jax:
 	"$(NEWER_PYTHON)" -m venv $(NEWEST_JAX)
-	$(NEWEST_JAX)/bin/python -m pip install --quiet --no-compile --upgrade jax jaxlib pytest --editable '.[jax]'
+	$(NEWEST_JAX)/bin/python -m pip install --quiet --no-compile --upgrade jax jaxlib pytest scipy --editable '.[jax]'
 	$(NEWEST_JAX)/bin/pytest $(patsubst %,test/test_%.py,jax numerics complex_range pitfalls) \
 		-k 'test_jax.py or (lazy-jax and not scale_) or test_difference[jax-'
 

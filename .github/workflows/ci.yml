@@ -38,7 +38,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: python -m pip install --editable '.[cpu]' hypothesis pytest pytest-xdist
+      - run: python -m pip install --editable '.[cpu]' hypothesis pytest pytest-xdist scipy
       - run: python -m pytest --cpu-only -n auto
       - run: python -m pip install --editable '.[examples]'
       - run: python examples/kelvin_helmholtz.py --backend lazy-cpu
