@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Generic, TypeAlias, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -38,6 +39,8 @@ from arrayctx.util.records import record
 
 #: How many verdicts may wait for the next synchronisation.
 MAX_PENDING_CHECKS = 256
+#: The host keeps its copy of data up to this size, for as long as the node lives.
+MAX_BYTES_COPIED = 1 << 16
 
 #: What a program takes for an input: a buffer, or a NumPy scalar if the input is by value.
 Value: TypeAlias = MaybeUnverified[B] | np.generic
@@ -143,7 +146,7 @@ class Program(Generic[B]):
         hosted = self._executable
         if not (isinstance(hosted, HostEvaluation) and hosted.has_budget) or self._checks:
             return None
-        entries = _entries_of([leaves[k] for k in self._order], self._pipeline.target)
+        entries = self._pipeline.entries_of([leaves[k] for k in self._order])
         return None if entries is None else hosted.interpret(entries)
 
     def _call_checked(
@@ -171,6 +174,8 @@ class Pipeline(Generic[B]):
         self.target = target
         self._compiled: LRUCache[Hashable, _Compiled[B]] = LRUCache(1024)
         self._pending = _Pending()
+        #: The entries of small data that NumPy has computed with.
+        self._copies: WeakKeyDictionary[Node, HostArray] = WeakKeyDictionary()
 
     def program(
         self,
@@ -255,6 +260,33 @@ class Pipeline(Generic[B]):
         self.wait([buffer])
         return self.target.download(verified(buffer), spec)
 
+    def entries_of(self, leaves: Sequence[Node]) -> list[HostArray] | None:
+        """The values of data and constants, to be read only. None if a check may spoil any."""
+        entries: dict[Node, HostArray] = {}
+        remote: dict[Node, B] = {}
+        for node in leaves:
+            if isinstance(op := node.op, Constant):
+                entries[node] = np.array(op.value, node.spec.dtype)
+                continue
+            assert isinstance(op, Data)
+            if isinstance(op.buffer, OnHost):
+                entries[node] = op.buffer.entries
+            elif (copied := self._copies.get(node)) is not None:
+                entries[node] = copied
+            elif isinstance(op.buffer, np.ndarray) or op.buffer is IN_TRANSIT:
+                entries[node] = op.read()
+            else:
+                remote[node], verdict = split(cast("MaybeUnverified[B]", op.buffer))
+                if verdict is not None:
+                    return None
+        if remote:
+            fetched = self.target.download_all([*remote.values()], [x.spec for x in remote])
+            for node, values in zip(remote, fetched, strict=True):
+                entries[node] = values
+                if values.nbytes <= MAX_BYTES_COPIED:
+                    self._copies[node] = values
+        return [entries[node] for node in leaves]
+
     def duplicate(self, buffer: MaybeUnverified[B], spec: ArraySpec) -> MaybeUnverified[B]:
         """A new buffer with the entries of *buffer*, and subject to the same checks."""
         own, verdict = split(buffer)
@@ -283,26 +315,3 @@ def value_of(node: Node, target: Target[B]) -> Value[B]:
     if isinstance(node.op.buffer, OnHost):
         return node.op.buffer.buffer(target)
     return cast("MaybeUnverified[B]", node.op.buffer)  # A graph knows no target.
-
-
-def _entries_of(leaves: Sequence[Node], target: Target[B]) -> list[HostArray] | None:
-    """The values of data and constants, with a single wait. None if a check may spoil any."""
-    entries: dict[Node, HostArray] = {}
-    remote: dict[Node, B] = {}
-    for node in leaves:
-        if isinstance(op := node.op, Constant):
-            entries[node] = np.asarray(as_scalar(op.value, node.dtype))
-            continue
-        assert isinstance(op, Data)
-        if isinstance(op.buffer, OnHost):
-            entries[node] = op.buffer.entries
-        elif isinstance(op.buffer, np.ndarray) or op.buffer is IN_TRANSIT:
-            entries[node] = op.read()
-        else:
-            remote[node], verdict = split(cast("MaybeUnverified[B]", op.buffer))
-            if verdict is not None:
-                return None
-    if remote:
-        fetched = target.download_all(list(remote.values()), [node.spec for node in remote])
-        entries.update(zip(remote, fetched, strict=True))
-    return [entries[node] for node in leaves]

@@ -16,6 +16,7 @@ from arrayctx.context import ArrayContext
 from arrayctx.core.dtypes import HostArray, is_scalar
 from arrayctx.core.errors import TracedValueError
 from arrayctx.core.spec import ArraySpec
+from arrayctx.core.tagsets import TagsLike
 from arrayctx.core.transfers import Transfer
 from arrayctx.driver.checking import with_nan_on_record
 from arrayctx.driver.evaluations import Hook, Walk
@@ -47,6 +48,7 @@ from arrayctx.util.signatures import Signature
 if TYPE_CHECKING:
     from arrayctx.lazy.control import TracedControlFlow
     from arrayctx.lazy.mutable.semantics import Semantics
+    from arrayctx.namespace.semirings import Semiring
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -100,6 +102,18 @@ class LazyArrayContext(ArrayContext):
         if (semantics := self._semantics) is None:
             return super().thaw(array)
         return self._convert(array, lambda leaves: map(semantics.writeable, leaves), attach=self)
+
+    def einsum(
+        self,
+        spec: str,
+        *args: Array,
+        arg_names: Sequence[str | None] | None = None,
+        tagged: TagsLike = (),
+        semiring: Semiring | None = None,
+    ) -> Array:
+        # It is often given frozen arrays, for which there is no shortcut.
+        own = [cast(Array, self._thaw(x)) if _is_frozen(self, x) else x for x in args]
+        return super().einsum(spec, *own, arg_names=arg_names, tagged=tagged, semiring=semiring)
 
     def transform_dag(self, dag: Graph) -> Graph:
         """Override this to change each graph from ``compile`` or ``freeze`` before it is built.
@@ -181,8 +195,6 @@ class LazyArrayContext(ArrayContext):
     def _apply(self, call: RoutineCall) -> object:
         if call.kwargs or tracing.current.trace is not None or self._semantics is not None:
             return self._record(call)
-        if call.routine.name == "einsum":  # It is often given frozen arrays.
-            call = call.on([self._thaw(x) if self.is_array_type(x) else x for x in call.operands])
         operands = iter(call.operands)
         args = [next(operands) if each is SLOT else each for each in call.args]
         if (quick := self._shortcut(call.routine, args)) is not None:
@@ -449,3 +461,7 @@ class LazyArrayContext(ArrayContext):
                     self._history.add(each, copy)
                     continue
             self._history.evaluated(each, node, buffer)
+
+
+def _is_frozen(actx: LazyArrayContext, array: object) -> bool:
+    return not isinstance(array, LazyArray | Unsized) and actx.is_array_type(array)
