@@ -1,5 +1,6 @@
 """Devices, drivers and allocators unlike the default ones, mocked on top of the real device."""
 
+import gc
 import sys
 import threading
 import warnings
@@ -150,6 +151,19 @@ def test_a_driver_that_refuses_builtins_is_asked_once(driver):
     check(actx, lambda xp, x: xp.sqrt(xp.floor(9 * x)), random(9).astype(np.float32), rtol=0)
     check(actx, lambda xp, x: xp.fmod(x, 0.3), random(9), rtol=0)
     assert not any("__builtin_" in source for source in driver.sources[1:])
+
+
+def test_a_pool_of_shared_virtual_memory_can_be_dropped():
+    queue = devices.default_queue()
+    for _ in range(3):
+        pool = pyopencl.tools.SVMPool(pyopencl.tools.SVMAllocator(queue.context, queue=queue))
+        actx = arrayctx.create_array_context("lazy-opencl", queue=queue, allocator=pool)
+        for length in range(1, 200, 7):
+            assert_same(actx.to_numpy(actx.from_numpy(random(length))), random(length))
+        actx.release_memory()
+        del actx, pool
+        gc.collect()
+        queue.finish()
 
 
 def test_a_copy_on_its_way_to_shared_virtual_memory_outlives_the_transfer():

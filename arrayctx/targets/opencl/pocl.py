@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 
 import pyopencl as cl
+import pyopencl.tools
 
 from arrayctx.core.errors import BackendUnavailableError
 
@@ -50,6 +51,18 @@ def prepare(device: cl.Device) -> None:
         name_the_cpu(device)
         if not _can_link(device.platform.version, os.environ.get("PATH", "")):
             raise BackendUnavailableError(_NO_LINKER)
+
+
+def pin_pool(device: cl.Device, allocator: object) -> bool:
+    """Keep *allocator* for good if it is a pool that *device* cannot free, and say whether it is.
+
+    PoCL 3.0 corrupts the heap when it frees shared virtual memory through a queue, as a pool does
+    when it is dropped, even at exit.
+    """
+    is_faulty = is_pocl_cpu(device) and "PoCL 3.0" in device.platform.version
+    if is_pinned := is_faulty and isinstance(allocator, cl.tools.SVMPool):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(allocator))
+    return is_pinned
 
 
 @cache

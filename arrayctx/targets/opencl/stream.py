@@ -17,7 +17,7 @@ from arrayctx.core.dtypes import DType, HostArray
 from arrayctx.core.spec import ArraySpec
 from arrayctx.targets.opencl.devices import describe, require_driver
 from arrayctx.targets.opencl.huge_pages import MIN_BYTES, HugePages
-from arrayctx.targets.opencl.pocl import prepare
+from arrayctx.targets.opencl.pocl import pin_pool, prepare
 from arrayctx.targets.opencl.pool import BoundedPool, buffer_flags
 from arrayctx.targets.profiling import Profiler
 from arrayctx.targets.report import KernelPlan
@@ -52,6 +52,7 @@ class Stream:
             raise ValueError("an array context needs an in-order command queue")
         require_driver(queue.device)
         prepare(queue.device)
+        self._is_pinned = pin_pool(queue.device, allocator)
         self.queue, self.allocator, self.in_flight = queue, allocator, in_flight
         #: Held from setting a kernel's arguments until it is enqueued.
         self.lock = threading.RLock()
@@ -220,7 +221,8 @@ class Stream:
             raise self._out_of_memory(nbytes, str(error)) from None
 
     def _free_held(self) -> None:
-        getattr(self.allocator, "free_held", lambda: None)()
+        if not self._is_pinned:
+            getattr(self.allocator, "free_held", lambda: None)()
 
     def _make_room(self, nbytes: int) -> bool:
         """Free unused memory if the process cannot take *nbytes*, and say whether it then can."""
