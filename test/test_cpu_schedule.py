@@ -17,7 +17,7 @@ from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Quotient, subexpressions
 from arrayctx.loopir.intrinsics import INLINE, LIBRARY_CALLS
 from arrayctx.loopir.kernel import assignments, expressions
-from arrayctx.loops.cpu import TRANSPOSE_TILE
+from arrayctx.loops.team import TRANSPOSE_TILE
 from arrayctx.ops import FUNCTIONS
 from arrayctx.schedule import effort
 from arrayctx.schedule.memory import total_bytes

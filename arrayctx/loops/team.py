@@ -1,0 +1,292 @@
+"""The loops of one kernel on a CPU: their order, and each worker's share of them.
+
+Each worker takes a block of an outer loop. The innermost loop is contiguous and free of branches,
+so that the compiler vectorises it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from arrayctx.loopir import index as ix
+from arrayctx.loopir.expr import Expr, subexpressions
+from arrayctx.loopir.index import Index
+from arrayctx.loopir.kernel import (
+    Assign,
+    For,
+    Kernel,
+    Nest,
+    Statement,
+    expressions,
+    substitute,
+)
+from arrayctx.loops import seams
+from arrayctx.loops.accumulators import with_vector_accumulators
+from arrayctx.loops.contractions import BlockedContraction, products_of
+from arrayctx.loops.lanes import in_whole_vectors
+from arrayctx.loops.prefetching import prefetches
+from arrayctx.loops.reshaping import by_phases
+from arrayctx.loops.transforms import (
+    Accumulation,
+    collapse,
+    stride_penalty,
+    unrolled,
+    whole_loop,
+)
+from arrayctx.loops.vector_math import with_vector_math
+from arrayctx.loops.vectorizing import (
+    has_irregular_index,
+    in_memory_order,
+    independent_parts,
+    is_mostly_gathers,
+    transposed_loop,
+)
+
+#: A shorter loop calls the scalar functions.
+MIN_VECTOR_LOOP = 4
+#: A row of accumulators up to this length is unrolled into registers.
+UNROLLED_LANES = 32
+#: Longer rows are cut into tiles of this length.
+TILE_LANES = 2048
+#: So many rows are folded at once, if each takes no more expressions than this.
+JAMMED_ROWS, JAMMED_SIZE = 4, 40
+#: A shorter fold stays in the cache, in whichever direction it is read.
+LONG_FOLD = 128
+#: The length of a row's tile where an array is read across it.
+TRANSPOSE_TILE = 32
+
+
+@dataclass(frozen=True)
+class Team:
+    """The work-items of one kernel, and the loops that share work among them."""
+
+    size: int
+    worker: Expr | None
+    any_size: bool
+    #: 0 if there is too little work for explicit vectors to repay their compile time.
+    vector_bytes: int
+    #: Whether a loop's body may be copied, to split the loop at its seams.
+    splits: bool
+    #: The width of the vectors that may overlap, or 0.
+    whole_vector_bytes: int
+
+    def kernel(self, body: Sequence[Statement]) -> Kernel:
+        return Kernel(tuple(body), self.size, self.worker)
+
+    def pointwise(self, nest: Nest) -> Sequence[Statement]:
+        if nest.ordered:
+            free = [variable for variable in nest.loops if variable not in nest.ordered]
+            shared, body = self._to_share(free), list[Statement](nest.assignments)
+            for variable in reversed(nest.loops):
+                body = [self._loop(variable, body, variable is shared)]
+            return body
+        loops = in_memory_order(nest)
+        if not self.any_size and (crossing := transposed_loop(loops, nest)):
+            return self._tiled(loops, crossing, nest.assignments)
+        return self.merged(loops, nest.assignments, share=True)
+
+    def _tiled(
+        self, loops: Index, crossing: Expr, body: Sequence[Statement]
+    ) -> Sequence[Statement]:
+        """Short rows, so that an array which runs along *crossing* stays cached from row to row."""
+        *outer, row = (each for each in loops if each is not crossing)
+        outer.append(ix.loop("tile", 0, -(-ix.extent(row) // TRANSPOSE_TILE)))
+        first = ix.affine([(outer[-1], TRANSPOSE_TILE)])
+        stop = self._limited(ix.shifted(first, TRANSPOSE_TILE), ix.extent(row))
+        tile = whole_loop(crossing, self.innermost(For(row, first, stop, tuple(body))))
+        return self._nested(tuple(outer), [tile], self._to_share(outer))
+
+    def contractions(self, nest: Nest) -> Sequence[Statement]:
+        """Register-blocked loops, or nothing if they do not suit *nest*."""
+        if self.any_size or not self.vector_bytes:
+            return []
+        loops, assignments = collapse(nest.loops, nest.assignments)
+        nest = Nest(loops, tuple(each for each in assignments if isinstance(each, Assign)))
+        products = products_of(nest)
+        others = set(nest.folds) - {each.fold for each in products}
+        if not products or runs_better_across(
+            loops[-1], Accumulation.of(Nest(loops, tuple(Assign(f, f) for f in others)))
+        ):
+            return []
+        alone = replace(self, worker=None)
+        blocked = BlockedContraction(
+            nest, products, self.vector_bytes, lambda loops, body: alone.merged(loops, body, False)
+        )
+        if not blocked.outer and (self.worker or ix.extent(blocked.tile) > 1):
+            return []  # One long row is better read from end to end.
+        # Sharing the tiles makes each worker stage every block, so it is for few blocks only.
+        shared = self._to_share(blocked.outer)
+        if shared and ix.extent(shared) < self.size // 2 and ix.extent(blocked.tile) >= self.size:
+            shared = blocked.tile
+        body = blocked.body(
+            alone.folds,
+            self.innermost,
+            lambda inside: self._loop(blocked.tile, inside, blocked.tile is shared),
+        )
+        if self.whole_vector_bytes and (members := blocked.members):
+            body[:0] = prefetches(nest, members.variable, members.start, blocked.block)
+        return [*blocked.prologue, *self._nested(blocked.outer, body, shared)]
+
+    def folds(self, nest: Nest, share_folds: bool = False) -> Sequence[Statement]:
+        plain = Accumulation.of(nest)
+        if nest.loops and runs_better_across(nest.loops[-1], plain):
+            return self._folds_across(nest, share_folds)
+        is_long = all(ix.extent(loops[-1]) >= LONG_FOLD for loops in plain.steps)
+        is_single = len(nest.folds) == 1 and not any(each.inner for each in nest.assignments)
+        if is_long and is_single and nest.loops and self._may_jam(nest.loops[-1], nest.assignments):
+            *outer, row = nest.loops
+            parts = [
+                Nest((*outer, x), own) for x, own in unrolled(row, nest.assignments, JAMMED_ROWS)
+            ]
+            return [each for part in parts for each in self._folds_along(part, share_folds)]
+        return self._folds_along(nest, share_folds)
+
+    def _folds_along(self, nest: Nest, share_folds: bool) -> Sequence[Statement]:
+        plain = Accumulation.of(nest)
+        body: list[Statement] = [*plain.start]
+        for loops, steps in plain.steps.items():
+            body += with_vector_accumulators(
+                self.merged(loops, steps, share_folds),
+                self.vector_bytes and self.whole_vector_bytes,
+            )
+        return self.merged(nest.loops, [*body, *plain.finish], not share_folds)
+
+    def _folds_across(self, nest: Nest, share_folds: bool) -> Sequence[Statement]:
+        """The last loop of the result is innermost, with a row of accumulators along it."""
+        *outer, row = nest.loops
+        length = ix.extent(row)
+        unroll = length <= UNROLLED_LANES and not self.any_size
+        width = TILE_LANES if self.any_size else min(length, TILE_LANES)
+        if not (outer or unroll or share_folds or self.any_size):
+            width = min(width, -(-length // (16 * self.size)) * 16)
+        first = ix.fixed(0)
+        if width < length or self.any_size:
+            outer.append(ix.loop("tile", 0, -(-length // width)))
+            first = ix.affine([(outer[-1], width)])
+        stop = self._limited(ix.shifted(first, width), length)
+
+        def along_row(body: Sequence[Statement]) -> Sequence[Statement]:
+            return self.innermost(For(row, first, stop, tuple(body), unroll))
+
+        rows = Accumulation.of(nest, width, ix.affine([(row, 1), (first, -1)]))
+        body = [*along_row(rows.start)]
+        for loops, steps in rows.steps.items():
+            *around, last = loops
+            if unroll or len(steps) > 1 or not self._may_jam(last, steps):
+                body += self.merged(loops, along_row(steps), share_folds)
+                continue
+            for variable, jammed in unrolled(last, steps, JAMMED_ROWS):
+                body += self.merged((*around, variable), along_row(jammed), share_folds)
+        body += along_row(rows.finish)
+        return self._nested(tuple(outer), body, None if share_folds else self._to_share(outer))
+
+    def _may_jam(self, variable: Expr, body: Sequence[Assign]) -> bool:
+        """Whether to do several trips of an outer loop side by side, each with its own stream."""
+        is_light = len(subexpressions(expressions(body))) <= JAMMED_SIZE
+        is_long = ix.extent(variable) >= 4 * JAMMED_ROWS
+        return is_light and is_long and bool(self.vector_bytes) and not self.any_size
+
+    def merged(self, loops: Index, body: Sequence[Statement], share: bool) -> Sequence[Statement]:
+        loops, body = collapse(loops, body, not self.any_size)
+        return self._nested(loops, body, self._to_share(loops) if share else None)
+
+    def _to_share(self, loops: Sequence[Expr]) -> Expr | None:
+        """The outermost loop that divides evenly enough, or else the longest."""
+        even = (
+            each
+            for each in loops
+            if ix.extent(each) >= 4 * self.size or ix.extent(each) % self.size == 0
+        )
+        return next(even, max(loops, key=ix.extent, default=None))
+
+    def _nested(
+        self, loops: Index, body: Sequence[Statement], shared: Expr | None
+    ) -> Sequence[Statement]:
+        """*body* inside *loops*, of which each worker takes a block of the *shared* one."""
+        for variable in reversed(loops):
+            parts = [_Stretch(variable, body)]
+            if self.splits and not self.any_size and _is_straight(body):
+                parts = [
+                    _Stretch(*each, stretch.is_edge)
+                    for part in independent_parts(variable, body, len(loops) > 1)
+                    for stretch in _split_at_seams(variable, part)
+                    for each in by_phases(stretch.variable, stretch.body)
+                ]
+            body = [s for part in parts for s in self._over(part, variable is shared)]
+        return body
+
+    def _over(self, part: _Stretch, shared: bool) -> Sequence[Statement]:
+        variable, body, is_edge = part
+        if self.whole_vector_bytes and _is_straight(body):
+            # Vectors that are put together entry by entry take long to compile, and gain little.
+            if is_edge or (not self.splits and has_irregular_index(variable, body)):
+                return [replace(self._loop(variable, body, shared), scalar=True)]
+            width, tunes = self.whole_vector_bytes, bool(self.vector_bytes)
+            if loops := in_whole_vectors(
+                variable,
+                body,
+                width,
+                tunes,
+                lambda x, own, least: self._loop(x, own, shared, least),
+            ):
+                return loops
+        return self.innermost(self._loop(variable, body, shared))
+
+    def innermost(self, loop: For) -> Sequence[Statement]:
+        long = self.any_size or ix.extent(loop.variable) >= MIN_VECTOR_LOOP
+        if self.vector_bytes and long and _is_straight(loop.body):
+            if is_mostly_gathers(loop.variable, loop.body):
+                return [replace(loop, scalar=True)]
+            return with_vector_math(loop, self.vector_bytes)
+        return [loop]
+
+    def _loop(self, variable: Expr, body: Sequence[Statement], shared: bool, lanes: int = 1) -> For:
+        """Each worker has no trips, or at least *lanes*."""
+        if not shared or self.worker is None:
+            return whole_loop(variable, body)
+        low, high = ix.bounds(variable)
+        block = max(-(-ix.extent(variable) // self.size), 2 if self.any_size else 1)
+        block += -block % lanes
+        while 0 < ix.extent(variable) % block < lanes:
+            block += lanes
+        start = ix.affine([(self.worker, block)], low)
+        return For(variable, start, self._limited(ix.shifted(start, block), high + 1), tuple(body))
+
+    def _limited(self, stop: Expr, limit: int) -> Expr:
+        return ix.clamp(stop, 0, limit, always=self.any_size)
+
+
+def _is_straight(body: Sequence[Statement]) -> bool:
+    return all(isinstance(each, Assign) for each in body)
+
+
+def runs_better_across(row: Expr, folds: Accumulation) -> bool:
+    """Whether the last loop of the result makes a better inner loop than those of the folds."""
+    across = along = 0
+    for loops, steps in folds.steps.items():
+        roots = list(expressions(steps))
+        across += stride_penalty(row, roots)
+        along += stride_penalty(loops[-1], roots)
+    return across < along
+
+
+class _Stretch(NamedTuple):
+    """A loop over some of a variable's range."""
+
+    variable: Expr
+    body: Sequence[Statement]
+    #: Whether it has the points around the seams, which do not lie side by side.
+    is_edge: bool = False
+
+
+def _split_at_seams(variable: Expr, body: Sequence[Statement]) -> list[_Stretch]:
+    stretches = seams.stretches(variable, expressions(body))
+    if not stretches or len(stretches[0]) == ix.extent(variable):
+        return [_Stretch(variable, body)]
+    narrowed = [ix.loop(ix.name(variable), part.start, part.stop) for part in stretches]
+    parts = [_Stretch(each, substitute(body, {variable: each})) for each in narrowed]
+    if rest := seams.leftovers(variable, stretches):
+        parts.append(_Stretch(rest[0], substitute(body, {variable: rest[1]}), is_edge=True))
+    return parts
