@@ -37,7 +37,6 @@ from arrayctx.loops.vectorizing import (
     in_vectorizable_terms,
     with_branching_lookups,
 )
-from arrayctx.schedule.options import SHORT_FOLD
 from arrayctx.schedule.tiles import Tiles
 
 #: The least work, in additions, for which it pays to wake another core.
@@ -50,8 +49,8 @@ WORKERS_PER_CORE = 8
 MAX_WORK_PER_WORKER, MAX_WORKERS = 10**10, 1 << 12
 #: The range of a worker's number in kernels that serve any size.
 ANY_WORKERS = 1 << 20
-#: Short folds keep their loops if they would take more operations than this.
-MAX_WRITTEN_OUT = 400
+#: Folds of up to this many terms are spelled out, unless that takes more operations than this.
+SHORT_FOLD, MAX_WRITTEN_OUT = 12, 400
 #: A shorter running fold is not cut into blocks, which takes a second pass.
 LONG_SCAN = 1 << 16
 #: Running folds that lie side by side have accumulators if they are no more than this.

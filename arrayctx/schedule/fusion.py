@@ -15,7 +15,6 @@ fuses sibling outputs and sibling reductions.
 from __future__ import annotations
 
 import itertools
-import math
 from collections import Counter
 from collections.abc import Callable, Collection, Container
 
@@ -27,7 +26,6 @@ from arrayctx.graph import (
     Graph,
     Node,
 )
-from arrayctx.graph.inference import folded_shape
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr
 from arrayctx.loopir.index import Index
@@ -36,7 +34,7 @@ from arrayctx.schedule.costs import CostModel, Reuse
 from arrayctx.schedule.expand import expand, needs_loop, reachable_parts
 from arrayctx.schedule.groups import Group, Grouping, Use, Write, element
 from arrayctx.schedule.in_place import EarlyRead
-from arrayctx.schedule.options import LARGE_NEST, SHORT_FOLD, ScheduleOptions
+from arrayctx.schedule.options import LARGE_NEST, ScheduleOptions
 from arrayctx.schedule.partition import MAX_UNSTACKED, Box, Partitioner
 from arrayctx.schedule.reasons import Reason
 from arrayctx.schedule.stores import STORE
@@ -185,7 +183,7 @@ class _Fusion(Grouping):
         row = row_operand(node) if self._options.stages_operands else None
         return (
             row is not None
-            and math.prod(folded_shape(node)) > SHORT_FOLD
+            and needs_loop(node, self._options)
             and use.element.args[-1:] == use.group.loops[-1:]
             and (has_contiguous_rows(node, row) or is_small_matrix(node, row))
         )

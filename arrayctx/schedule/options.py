@@ -6,8 +6,6 @@ from dataclasses import dataclass
 SPARE_ARGUMENTS = 8
 LARGE_NEST = 1 << 15
 CACHE_LINE = 64
-#: On a CPU, a fold of up to this many terms is spelled out in a loop over vectors of results.
-SHORT_FOLD = 12
 #: A few arrays with this many entries fill a core's own caches.
 UNCACHED_SIZE = 1 << 18
 
