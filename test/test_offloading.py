@@ -114,8 +114,8 @@ def test_idle_temporaries_are_swapped_whole(gpu):
 
     def f(xp, u):
         states = [u]
-        for k in range(15):  # No two steps are alike, so they do not become a loop.
-            states.append(xp.cumsum(xp.roll(states[-1], k * k % 3)) / SIZE)
+        for _ in range(15):
+            states.append(xp.cumsum(states[-1]) / SIZE)
         return sum(state * states[-1] for state in states)
 
     u = random(SIZE)

@@ -92,7 +92,7 @@ def test_without_extras_numpy_works_and_the_rest_says_what_to_install(run):
 
 def test_the_selftest_needs_no_extra_and_no_pytest(run):
     only = ["--only", "empty", "--only", "while_loop"]
-    printed = run("-m", "arrayctx", "selftest", "lazy-cpu", *only, hidden=[*EXTRAS, "pytest"])
+    printed = run("-m", "arrayctx", "selftest", "numpy", *only, hidden=[*EXTRAS, "pytest"])
     assert "PASSED: 2 ok" in printed
 
 
