@@ -6,6 +6,7 @@ mpiexec -n 2 python benchmarks/message_costs.py
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from mpi4py import MPI
@@ -15,6 +16,12 @@ from arrayctx import Array, ArrayContext, distributed
 WORLD = MPI.COMM_WORLD
 OTHER = 1 - WORLD.rank
 TRIPS, LONG, SIDE = 200, 1 << 20, 100
+
+
+class Thousand(MPI.Intracomm):
+    """One rank among many. That is enough to compile for, which communicates nothing."""
+
+    size, rank = 1000, 555
 
 
 def seconds(run: Callable[[], object], repeats: int = 7) -> float:
@@ -40,9 +47,8 @@ def main() -> None:
         raise SystemExit("start this with mpiexec -n 2")
     actx = distributed.create_array_context("lazy-cpu", cache_limit=0)
     comms, sent, received = [WORLD.Dup() for _ in range(6)], np.ones(1), np.ones(1)
-    grid = distributed.CartesianGrid(
-        (2 * SIDE, SIDE, SIDE), comm=WORLD, dims=(2, 1, 1), periodic=True
-    )
+    alone = distributed.CartesianGrid((SIDE,) * 3, comm=MPI.COMM_SELF)
+    many = distributed.CartesianGrid((10 * SIDE,) * 3, comm=Thousand(WORLD))
 
     def swaps(count: int) -> Callable[[Array], Array]:
         """Each communicator stands for a neighbour, since it gets a packet of its own."""
@@ -53,7 +59,7 @@ def main() -> None:
 
         return step
 
-    def stencil(u: Array) -> Array:
+    def stencil(grid: distributed.CartesianGrid, u: Array) -> Array:
         v = grid.with_halos(actx, u, 1)
         sides = v[2:, 1:-1, 1:-1] + v[:-2, 1:-1, 1:-1] + v[1:-1, 2:, 1:-1] + v[1:-1, :-2, 1:-1]
         return (sides + v[1:-1, 1:-1, 2:] + v[1:-1, 1:-1, :-2]) / 6
@@ -69,12 +75,17 @@ def main() -> None:
         "A stage with one neighbour": one,
         "Each further neighbour": (six - one) / 5,
         "Each megabyte, both ways": (for_a_trip(actx, swaps(1), (LONG // 8,)) - one) * 1e6 / LONG,
-        "Compiling a 7-point stencil": seconds(lambda: actx.compile(stencil).plan(block), 1),
-        f"Its step on {SIDE}^3 cells": for_a_trip(actx, stencil, block.shape),
+        f"A 7-point stencil on {SIDE}^3 cells": for_a_trip(
+            actx, partial(stencil, alone), block.shape
+        ),
+        "Compiling it for one rank": seconds(lambda: actx.compile(stencil).plan(alone, block), 1),
+        "Compiling it for one of 1,000": seconds(
+            lambda: actx.compile(stencil).plan(many, block), 1
+        ),
     }
     if WORLD.rank == 0:
         print("| Constant | Milliseconds |\n|---|---|")
-        print(*(f"| {name} | {1e3 * value:.3g} |" for name, value in rows.items()), sep="\n")
+        print(*(f"| {name} | {1e3 * value:,.3f} |" for name, value in rows.items()), sep="\n")
 
 
 if __name__ == "__main__":

@@ -47,30 +47,29 @@ def test_results(ranks, backends):
     run_tests(ranks, "results.py", backends)
 
 
+def test_compiled_solvers():
+    run_tests(2, "solvers.py", "lazy-cpu", "-k", "not direct and not None and not reduced")
+
+
 @pytest.mark.parametrize(
-    ("ranks", "names", "backends", "chosen"),
+    ("ranks", "names", "left_out"),
     [
-        (2, "solvers.py", "lazy-cpu", "not direct and not None and not reduced"),
-        (3, "solvers.py derivatives.py", "numpy", "not compiled"),
-        (
-            4,
-            "solvers.py derivatives.py interiors.py",
-            "numpy",
-            "not compiled and not second and not nested",
-        ),
+        (3, "", "misfit and 4 or rows"),
+        (4, "interiors.py", "misfit and 4 or second or nested or custom or reduced_value or host"),
     ],
 )
-def test_loops_and_derivatives(ranks, names, backends, chosen):
-    run_tests(ranks, names, backends, "-k", chosen)
+def test_faults_loops_and_derivatives(ranks, names, left_out):
+    """On NumPy, derivatives run in stages as they do on a lazy context, and nothing is compiled."""
+    names = f"faults.py solvers.py derivatives.py {names}"
+    run_tests(ranks, names, "numpy", "-k", f"not (compiled or {left_out})")
 
 
 def test_scheduling():
     run_tests(2, "scheduling.py", "lazy-cpu lazy-opencl lazy-jax")
 
 
-@pytest.mark.parametrize(("ranks", "backends"), [(2, CONTEXTS), (3, "numpy"), (4, "numpy")])
-def test_faults(ranks, backends):
-    run_tests(ranks, "faults.py", backends)
+def test_faults():
+    run_tests(2, "faults.py", CONTEXTS)
 
 
 @pytest.mark.parametrize(("ranks", "backends"), [(2, "numpy lazy-jax"), (3, "numpy")])

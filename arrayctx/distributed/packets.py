@@ -6,7 +6,7 @@ A long array is not packed. It follows in MPI messages of its own, straight from
 
 A receive is posted before the next packet's length is known, with room for the longest of the last
 few. The sender knows that room too, and sends what exceeds it in further MPI messages. So a steady
-loop has one MPI message for each packet of up to 1 GiB, which goes straight into a posted receive.
+loop has one MPI message for each packet of short arrays, which goes straight into a posted receive.
 """
 
 from __future__ import annotations

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, cast
 
 from arrayctx.core.spec import ArraySpec
+from arrayctx.core.tags import Tape
 from arrayctx.core.transfers import Delivery, Transfer
 from arrayctx.driver.faults import MaybeUnverified, split
 from arrayctx.driver.pipeline import Pipeline, Program, Value
@@ -58,6 +59,8 @@ class StagedProgram(Generic[B]):
         self._returned = [*results, *(op for each in crossings for op in each.received)]
         self._writes = [list(self._written(step)) for step in self._steps]
         self._specs = {op: spec for each in self._writes for op, spec in each}
+        tapes = {x.op: x.nbytes for x in graph.nodes if not x.inputs and x.tags_of_type(Tape)}
+        self._tape_bytes = sum(nbytes for op, nbytes in tapes.items() if op in self._specs)
         self._expired = self._last_uses()
         self._held = self._bytes_between_parts(set(results))
         self._programs: dict[int, Program[B] | StagedLoop[B] | StagedSwitch[B]] = {}
@@ -96,7 +99,8 @@ class StagedProgram(Generic[B]):
                 pieces.append(piece)
                 if isinstance(piece, ProgramPlan):
                     peak = max(peak, self._held[k] + piece.temporary_bytes)
-        return joined_plan(pieces, peak)
+        plan = joined_plan(pieces, peak)
+        return replace(plan, tape_bytes=plan.tape_bytes + self._tape_bytes)
 
     def _open(self, first: int, stack: ExitStack) -> dict[int, Delivery]:
         """Listen for all messages from the crossing at *first* up to the next loop or branch."""
@@ -165,7 +169,7 @@ class StagedProgram(Generic[B]):
             return StagedProgram(self._staging, graph, inputs, crossings, options, owned)
 
         op, name, *_ = self._crossings[step.position]
-        operands = [self._specs[each] for each in self._read(step)]
+        operands = [spec for _, spec in step.operands]
         if isinstance(op, Loop):
             return StagedLoop(self._pipeline, name, op, operands, compile)
         assert isinstance(op, Switch)
@@ -190,7 +194,7 @@ class StagedProgram(Generic[B]):
         elif isinstance(step, Send):
             yield from (op for at in step.positions for op in self._sent[at])
         elif isinstance(step, Follow):
-            yield from self._sent[step.position]
+            yield from (op for op, _ in step.operands)
 
     def _written(self, step: Phase) -> Iterator[tuple[Input, ArraySpec]]:
         if isinstance(step, Compute):

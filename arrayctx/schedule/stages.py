@@ -19,6 +19,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import (
     Graph,
     Input,
@@ -57,6 +58,7 @@ class Follow(NamedTuple):
     """Run the loop or branch at this position. No message is on its way meanwhile."""
 
     position: int
+    operands: Sequence[tuple[Input, ArraySpec]]
 
 
 Phase: TypeAlias = Compute | Send | Receive | Follow
@@ -77,6 +79,15 @@ def split_into_stages(
     for position, (crossing, stage) in enumerate(zip(crossings, send_stages, strict=True)):
         sends[2 * stage].append(position)
         due.update(dict.fromkeys(crossing.sent, 2 * stage))
+    follows = {k: _follow(graph, k, each) for k, each in enumerate(crossings) if each.has_bodies}
+    # An input, such as a tape, goes to a loop as it is, and not through a part.
+    unread = {
+        name
+        for k, each in follows.items()
+        for name, (op, _) in zip(crossings[k].sent, each.operands, strict=True)
+        if op != Input(name)
+    }
+    graph = Graph({name: node for name, node in graph.items() if name not in unread})
     last = max(sends, default=-2) + 2
     slots = _slots(graph, stages, {name: due.get(name, last) for name in graph})
     # Nothing travels in the stage of a loop, so its work is not split.
@@ -111,12 +122,20 @@ def split_into_stages(
             steps.append(Compute(part, inputs, patched.intersection(inputs)))
         if slot + 1 in idle:
             receive(set(pending))
-            steps.append(Follow(*sends[slot]))
+            steps.append(follows[sends[slot][0]])
         elif slot in sends:
             steps.append(Send(sends[slot]))
             pending.update(sends[slot])
     receive(set(pending))
     return steps
+
+
+def _follow(graph: Graph, position: int, crossing: Crossing) -> Follow:
+    def source(name: str) -> Input:
+        op = graph[name].op
+        return op if isinstance(op, Input) and not op.by_value else Input(name)
+
+    return Follow(position, [(source(name), graph[name].spec) for name in crossing.sent])
 
 
 def _stages(graph: Graph, crossings: Sequence[Crossing]) -> tuple[dict[Node, int], list[int]]:
