@@ -85,7 +85,7 @@ class HostEvaluation(Executable[B]):
         values, (program, outputs) = list(arguments), steps
         with np.errstate(all="ignore"):
             for evaluate, positions in program:
-                values.append(np.asarray(evaluate([values[k] for k in positions])))
+                values.append(np.asarray(evaluate([*map(values.__getitem__, positions)])))
         return [values[k] for k in outputs]
 
     @functools.cached_property

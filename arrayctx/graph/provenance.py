@@ -95,7 +95,7 @@ def caller() -> Origin:
     frame = sys._getframe(1)
     while frame.f_code.co_filename.startswith(_PACKAGE) and (outer := frame.f_back):
         frame = outer
-    return Origin(frame.f_code.co_filename, frame.f_lineno)
+    return tuple.__new__(Origin, (frame.f_code.co_filename, frame.f_lineno))
 
 
 def raised_at(error: BaseException) -> Origin:

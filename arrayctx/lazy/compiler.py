@@ -208,7 +208,7 @@ class Compiler:
         return {
             name: each
             for name, each in self.passes.items()
-            if not isinstance(each, ConstantFolding | ScatterSorting | Rerolling)
+            if not isinstance(each, (ConstantFolding, ScatterSorting, Rerolling))
         }
 
     @cached_property

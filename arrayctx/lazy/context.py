@@ -261,6 +261,11 @@ class LazyArrayContext(ArrayContext):
             return super()._convert(tree, convert, attach)
         return cast(R, leaf)
 
+    def _retag_all(self, tree: R, change: Callable[[ArraySpec], ArraySpec]) -> R:
+        if self._is_plain(tree):
+            return cast(R, self._retag(tree, change))
+        return super()._retag_all(tree, change)
+
     def _transfer(self, transfer: Transfer, operands: Sequence[Array]) -> Sequence[Array]:
         """A trace records it. Otherwise it starts now, since its results may never be evaluated."""
         if tracing.current.trace is not None:
@@ -387,16 +392,24 @@ class LazyArrayContext(ArrayContext):
 
     def _ready(self, arrays: Iterable[object], limit: int = entries.MAX_BYTES) -> list[LazyArray]:
         """*arrays*, evaluated and computed. Parts of up to *limit* bytes need no program."""
-        own = [self._thaw(x)._untraced("evaluate") for x in self._converted(list(arrays))]
+        given = list(arrays)
+        if len(given) == 1 and self._is_plain(first := given[0]):
+            own = [cast(LazyArray, first)._untraced("evaluate")]
+        else:
+            own = [self._thaw(x)._untraced("evaluate") for x in self._converted(given)]
         if deferred := [each for each in own if each._buffer is DEFERRED]:
             reads_parts = self._reads_parts
-            if reads_parts and any(isinstance(x.node.op, View | Reshape) for x in deferred):
+            if reads_parts and any(isinstance(x.node.op, (View, Reshape)) for x in deferred):
                 self._read_parts(deferred, limit)
             self._evaluate_anywhere(deferred, reads_parts)
         rest = [each for each in own if not isinstance(each._buffer, OnHost)]
         if rest or not own or self._pipeline.has_pending_checks:
             self._pipeline.wait([each._value() for each in rest])
         return own
+
+    def _is_plain(self, array: object) -> bool:
+        """Whether *array* is this context's own, and needs no thawing."""
+        return type(array) is LazyArray and array._context is self and self._semantics is None
 
     def _read_parts(self, arrays: Sequence[LazyArray], limit: int) -> None:
         """Evaluate those of *arrays* that only select from a value that is known, or to be kept."""

@@ -49,11 +49,11 @@ class History(threading.local):
 
     def add(self, array: LazyArray, node: Node) -> None:
         """Note that *array* stands for *node*."""
-        first: list[ref[LazyArray]] = []
-        holders = self._holders.setdefault(node, first)
-        while holders and holders[-1]() is None:
-            holders.pop()
-        holders.append(ref(array))
+        first = [ref(array)]
+        if (holders := self._holders.setdefault(node, first)) is not first:
+            while holders and holders[-1]() is None:
+                holders.pop()
+            holders += first
         if not node.inputs:
             self.new_bytes += node.spec.nbytes
         elif holders is not first:

@@ -78,6 +78,8 @@ def _key(
                 return None
             key.append(node.spec)
             nodes.append(node)
+        elif type(arg) is float and arg:  # Only zeros are equal without being the same.
+            key.append(arg)
         elif is_scalar(arg) or type(arg) is str:
             key.append(exact_key(arg))
         else:
