@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import threading
-from _weakref import _remove_dead_weakref  # type: ignore[attr-defined]
-from collections.abc import Callable, Collection, Hashable, Iterable
-from weakref import ref
+from collections.abc import Collection, Hashable, Iterable
+from weakref import WeakValueDictionary, ref
 
 from arrayctx.core.errors import TracedValueError
 from arrayctx.core.spec import ArraySpec, HasSpec
@@ -14,25 +13,8 @@ from arrayctx.graph import provenance
 from arrayctx.graph.primitives import Input, Primitive, Trace
 from arrayctx.graph.provenance import Origin
 
-
-class _Entry(ref["Node"]):
-    """A node in the table. A ``WeakValueDictionary`` of them takes twice the time."""
-
-    __slots__ = ("key",)
-    key: Hashable
-
-
-_interned: dict[Hashable, _Entry] = {}
+_interned: WeakValueDictionary[Hashable, Node] = WeakValueDictionary()
 _interning = threading.RLock()
-
-
-def _forget(
-    entry: _Entry,
-    table: dict[Hashable, _Entry] = _interned,
-    remove: Callable[[object, Hashable], None] = _remove_dead_weakref,
-) -> None:
-    """The defaults outlive the module's globals when the interpreter exits."""
-    remove(table, entry.key)
 
 
 class Node(HasSpec):
@@ -59,8 +41,7 @@ class Node(HasSpec):
         # A key that held the inputs would free a long chain recursively, through callbacks.
         key = (op, spec, *map(id, inputs))
         with _interning:
-            entry = _interned.get(key)
-            node = None if entry is None else entry()
+            node = _interned.get(key)
             is_new = node is None
             if node is None:
                 node = object.__new__(cls)
@@ -74,8 +55,7 @@ class Node(HasSpec):
                 node.trace, node.depth, node._origin = trace, depth, origin
                 if node.trace is not None and inputs:
                     node.trace.operations += 1
-                entry = _Entry(node, _forget)
-                entry.key, _interned[key] = key, entry
+                _interned[key] = node
         if inputs:
             if (requests := provenance.current.requests) is not None:
                 requests.append((ref(node), origin))
