@@ -469,7 +469,7 @@ def call_case(source, dtype):
     source = re.sub(r"\bgram\((\w+)\)", r"(\1 @ \1.mT.conj())", source)
     used = compile(source, "<case>", "eval").co_names
     case = Case(source, {name: x for name, x in samples(dtype).items() if name in used})
-    if "fft" in used:  # The error of each mode is relative to the greatest.
+    if {"fft", "cov"} & set(used):  # The error of each entry is relative to the greatest.
         case.atol = 1e-5 if dtype in ("f4", "c8") or "f" in used else 1e-13
     return case
 
