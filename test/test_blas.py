@@ -58,3 +58,12 @@ def test_it_has_derivatives_and_runs_in_loops(cpu):
 
     gradient = cpu.compile(cpu.grad(total, 1))(*cpu.from_numpy((a, x)))
     assert_same(cpu.to_numpy(gradient), np.linalg.matrix_power(a, 3).T @ np.ones_like(x))
+
+
+def test_a_short_sum_over_a_computed_operand_stays_fused():
+    def divergence(xp, metric, matrices, v):
+        return xp.einsum("re,rij,ej->ei", metric, matrices, v)
+
+    actx = arrayctx.create_array_context("lazy-cpu")
+    plan = check(actx, divergence, random(3, 4000), random(3, 20, 20), random(4000, 20))
+    assert "BLAS" not in str(plan)

@@ -41,9 +41,9 @@ def large_product(node: Node) -> Node | None:
         pays = work >= MIN_COMPLEX_WORK and terms >= MIN_COMPLEX_TERMS and rows * columns > 1
     else:
         is_strided = not _is_contiguous(node.inputs[0], left, summed)
-        is_long = terms >= (
-            MIN_STRIDED_TERMS if is_strided and rows > columns > FEW_COLUMNS else MIN_TERMS
-        )
+        # An operand that is computed would have to be stored for BLAS, and a kernel can fuse it.
+        has_short_sums = is_strided and rows > columns > FEW_COLUMNS and _is_stored(node.inputs[0])
+        is_long = terms >= (MIN_STRIDED_TERMS if has_short_sums else MIN_TERMS)
         is_thin = columns <= FEW_COLUMNS < rows and not is_strided
         is_large = work >= (MIN_STRIDED_WORK if is_strided else MIN_WORK)
         pays = is_large and is_long and min(rows, columns) > 1 and not is_thin
@@ -52,6 +52,10 @@ def large_product(node: Node) -> Node | None:
     from arrayctx.library.products import as_call
 
     return as_call(node, [k for k in op.output if k in left and k in right], *own)
+
+
+def _is_stored(x: Node) -> bool:
+    return (x.inputs[0] if isinstance(x.op, View) else x).op.is_given
 
 
 def _is_contiguous(x: Node, labels: Sequence[int], summed: Collection[int]) -> bool:
