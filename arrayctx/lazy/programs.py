@@ -36,6 +36,8 @@ class ProgramCache(LRUCache[int, T]):
     def __init__(self) -> None:
         super().__init__(PROGRAMS_PER_FUNCTION)
         self._serials: dict[Hashable, list[int]] = {}
+        #: The program that matched last, and the values on its tape.
+        self._latest: tuple[int | None, Sequence[object]] = None, ()
         self._counter = itertools.count()
 
     def add(self, key: Hashable, program: T) -> None:
@@ -74,9 +76,20 @@ class ProgramCache(LRUCache[int, T]):
             fetched, computed = [*statics], [*numbers]
             if guards.values and not guards.check(fetched):
                 continue
-            if not (arithmetic.steps and arithmetic.replay(computed, call)):
-                self.find(serial)
-                return program, fetched, computed
+            # A time loop passes the very same numbers again and again.
+            latest, known = self._latest
+            if (
+                latest == serial
+                and call is operator.call
+                and all(map(operator.is_, numbers, known))
+            ):
+                computed = [*known]
+            elif arithmetic.steps and arithmetic.replay(computed, call):
+                continue
+            elif call is operator.call:
+                self._latest = serial, (*computed,)
+            self.find(serial)
+            return program, fetched, computed
         return None
 
     def under(self, key: Hashable) -> list[T]:
