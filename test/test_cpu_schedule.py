@@ -377,3 +377,20 @@ def test_an_update_of_every_other_entry_needs_no_division_along_rows(lazy_loops,
     (row,) = (each for each in loops(plans[-1]) if 90 < ix.extent(each.variable) <= 100)
     varying = (x for x in subexpressions(expressions(row.body)) if row.variable in x.loops)
     assert not any(isinstance(x.op, Quotient) for x in varying)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_remainders_by_powers_of_two_are_exact_without_a_call(cpu, dtype):
+    info, rng = np.finfo(dtype), np.random.default_rng(0)
+    special = [0, 1, 128, np.inf, np.nan, info.max, info.smallest_subnormal, info.eps]
+    sizes = np.r_[special, rng.random(20_000) * 2.0 ** rng.integers(-60, 70, 20_000)]
+    x = np.r_[sizes, -sizes].astype(dtype)
+
+    def f(xp, x):
+        return x % 1, x % 128, xp.fmod(x, 2), x // 4
+
+    with np.errstate(all="ignore"):
+        assert not applications(check_schedule(cpu, f, x, rtol=0), "fmod")
+        got = cpu.to_numpy(cpu.compile(lambda x: f(cpu.np, x))(cpu.from_numpy(x)))
+        for own, want in zip(got, f(np, x), strict=True):
+            assert (np.signbit(own) == np.signbit(want))[want == 0].all()

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from arrayctx.core.dtypes import INT64, real_dtype
-from arrayctx.graph import Pointwise
+from arrayctx.graph import Constant, Pointwise
 from arrayctx.graph.walk import postorder
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import (
@@ -98,6 +99,16 @@ def _choice(condition: Expr, yes: Expr, no: Expr) -> Expr:
     return ix.select(condition, yes, no)
 
 
+def _fmod(x: Expr, divisor: Expr) -> Expr:
+    """By 1 or a greater power of two, each step of the schoolbook formula is exact."""
+    size = float(divisor.op.value.real) if isinstance(divisor.op, Constant) else 0
+    if not (size >= 1 and math.frexp(size)[0] == 0.5):
+        return call(FUNCTIONS["fmod"], x, divisor)
+    whole = call(FUNCTIONS["trunc"], call(FUNCTIONS["multiply"], x, number(1 / size, x.dtype)))
+    rest = call(FUNCTIONS["subtract"], x, call(FUNCTIONS["multiply"], whole, divisor))
+    return call(FUNCTIONS["copysign"], rest, x)
+
+
 def _vectorizable(expr: Expr) -> Expr:
     function = expr.op.function if isinstance(expr.op, Pointwise) else None
     if function is WHERE:
@@ -116,7 +127,9 @@ def _vectorizable(expr: Expr) -> Expr:
         ranks = call(RANKS[name], *expr.args, dtype=integer)
         return call(FROM_RANK, Expr(expr.op, [ranks], integer), dtype=expr.dtype)
     if name in FROM_FMOD:
-        return call(FROM_FMOD[name], *expr.args, call(FUNCTIONS["fmod"], *expr.args))
+        return call(FROM_FMOD[name], *expr.args, _fmod(*expr.args))
+    if name == "fmod":
+        return _fmod(*expr.args)
     return call(INLINE[name], *expr.args) if name in INLINE else expr
 
 
