@@ -22,7 +22,7 @@ from arrayctx.schedule.bodies import Region
 from arrayctx.schedule.chains import join_scatters
 from arrayctx.schedule.copies import elide_copies
 from arrayctx.schedule.donation import NestOrCall, donate_buffers
-from arrayctx.schedule.effort import ALWAYS_TUNED
+from arrayctx.schedule.effort import ALWAYS_TUNED, fewest_iterations
 from arrayctx.schedule.fusion import fuse
 from arrayctx.schedule.in_place import overwritten_inputs, prepare_updates
 from arrayctx.schedule.memory import order_for_low_peak
@@ -57,6 +57,8 @@ def in_order(region: Region, options: ScheduleOptions) -> Ordered:
         graph = graph.map_nodes(with_stored_operands)
     graph = Graph.of(*map(storage_of, graph.outputs))
     operations = sum(bool(node.inputs) for node in graph.nodes)
+    if max((node.size for node in graph.nodes), default=0) < fewest_iterations(operations):
+        options = replace(options, cache_bytes=0)  # Tiles take more code too.
     fixed = {*given.values(), *donated, *(buffer for buffer, _ in rows)}
 
     def plan_body(body: Region) -> tuple[list[Nest], list[Buffer]]:
