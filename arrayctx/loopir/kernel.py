@@ -198,6 +198,11 @@ def expressions(body: Iterable[Statement]) -> Iterator[Expr]:
             yield from (statement.value, statement.target)
 
 
+def reads(body: Iterable[Assign]) -> list[Expr]:
+    """All that *body* evaluates: its values, and the addresses of its targets."""
+    return subexpressions(x for each in body for x in (each.value, *each.target.args))
+
+
 def substitute(
     body: Sequence[Statement], values: Mapping[Expr, Expr], ops: Mapping[Op, Op] | None = None
 ) -> tuple[Statement, ...]:

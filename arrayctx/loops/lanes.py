@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Expr, subexpressions
-from arrayctx.loopir.kernel import Assign, For, Statement, substitute
+from arrayctx.loopir.expr import Expr
+from arrayctx.loopir.kernel import Assign, For, Statement, reads, substitute
 from arrayctx.loops.batched_math import batched_trips, with_batched_math
 from arrayctx.loops.interleaving import interleaved_vectors
 from arrayctx.loops.vectorizing import lanes_for, with_indices_ahead
@@ -45,19 +45,16 @@ def in_whole_vectors(
     return [*with_indices_ahead(replace(loop, lanes=step, vectors=vectors), vector_bytes), *rest]
 
 
-def _reads(assignments: Sequence[Assign]) -> list[Expr]:
-    return subexpressions(x for each in assignments for x in (each.value, *each.target.args))
-
-
 def _works_in_place(assignments: Sequence[Assign]) -> bool:
     written = {each.target.op for each in assignments}
-    return any(expr.op in written for expr in _reads(assignments))
+    return any(expr.op in written for expr in reads(assignments))
 
 
 def _accumulates(variable: Expr, assignments: Sequence[Assign]) -> bool:
     """Whether a trip leaves something for the next. It may hold a value for its own use."""
+    read = set(reads(assignments))
     return any(
         variable not in each.target.loops
-        and (each.target not in _reads(assignments) or each.target in _reads(assignments[: k + 1]))
+        and (each.target not in read or each.target in reads(assignments[: k + 1]))
         for k, each in enumerate(assignments)
     )

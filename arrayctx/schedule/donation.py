@@ -15,7 +15,7 @@ from dataclasses import replace
 
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, Load, Op, load, subexpressions
-from arrayctx.loopir.kernel import Assign, Invocation, Nest
+from arrayctx.loopir.kernel import Assign, Invocation, Nest, reads
 from arrayctx.loopir.overlap import are_disjoint
 from arrayctx.schedule.tiles import Tiles
 from arrayctx.schedule.tiling import Work
@@ -83,7 +83,7 @@ def is_in_place_safe(step: NestOrCall, source: Buffer, target: Buffer) -> bool:
     if isinstance(step, Invocation) or step.folds or step.ordered:
         return False
     written = {each.target.args[0] for each in step.assignments if each.target.op == Load(target)}
-    read = subexpressions(x for each in step.assignments for x in (each.value, *each.target.args))
+    read = reads(step.assignments)
     if any(map(_is_indirect, written)):
         return False
     shape = target.shape or (target.size,)

@@ -25,9 +25,8 @@ from arrayctx.loopir.expr import (
     Remainder,
     Scattered,
     Segment,
-    subexpressions,
 )
-from arrayctx.loopir.kernel import Invocation, Nest
+from arrayctx.loopir.kernel import Invocation, Nest, reads
 
 
 class Span(NamedTuple):
@@ -85,7 +84,7 @@ class Stage:
     def accesses(self) -> dict[Buffer, list[Access]]:
         """For each array whose rows it touches in step with its loop, all the places that do."""
         assigned = self.nest.assignments
-        read = subexpressions(x for each in assigned for x in (each.value, *each.target.args))
+        read = reads(assigned)
         found: dict[Buffer, list[Access | None]] = {}
         for entry, is_write in [*((x, False) for x in read), *((a.target, True) for a in assigned)]:
             if isinstance(entry.op, Load) and entry.op.buffer.space == "global":
