@@ -1,6 +1,7 @@
 """Defining containers, and walking them."""
 
 import enum
+from collections import Counter
 from dataclasses import dataclass, make_dataclass
 from dataclasses import field as dataclass_field
 from typing import Annotated, Any, NamedTuple, NewType, Optional, TypeVar
@@ -343,3 +344,12 @@ def test_flatten_and_unflatten_refuse_what_does_not_fit():
             ac.unflatten(template, np.ones(14, dtype), HOST)
         loose = ac.unflatten(template, np.ones(14, dtype), HOST, strict=False)
         assert_same(loose.groups[0], np.ones(template.groups[0].shape, dtype))
+
+
+def test_a_subclass_of_dict_keeps_its_items():
+    assert HOST.freeze(Counter(a=2, b=5)) == Counter(a=2, b=5)
+
+
+def test_flatten_refuses_what_is_no_array():
+    with pytest.raises(TypeError, match="not a NoneType"):
+        ac.flatten((np.ones(2), None), HOST)

@@ -42,3 +42,15 @@ def test_what_is_missing_says_what_to_do(lazy):
 def test_only_a_whole_parameter_is_offered_to_static_argnames(lazy):
     with pytest.raises(arrayctx.TracedValueError, match=r"make p\['n'\] static: as a parameter"):
         lazy.compile(lambda p: lazy.np.ones(p["n"]))({"n": 3})
+
+
+def test_membership_and_items(lazy):
+    x = lazy.from_numpy(np.arange(6.0).reshape(2, 3))
+    assert (4 in x, 7 in x, None in x) == (True, False, False)
+    assert (x.item(4), x.item(1, 1), x.item((1, 1))) == (4, 4, 4)
+
+
+def test_complex_numbers_are_rounded_part_by_part(actx):
+    z = np.array([0.351 + 0.568j, complex(np.inf, 1.264)])
+    rounded = actx.to_numpy(actx.np.round(actx.from_numpy(z), 2))
+    np.testing.assert_allclose(rounded.view(float), np.round(z, 2).view(float), rtol=1e-15)

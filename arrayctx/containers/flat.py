@@ -94,8 +94,14 @@ def _common_dtype(leaves: Sequence[object], structure: Structure | None) -> DTyp
 
 
 def _shape(leaf: object) -> Shape:
-    return () if is_scalar(leaf) else cast(Array, leaf).shape
+    return () if is_scalar(leaf) else _array(leaf).shape
 
 
 def _dtype(leaf: object) -> DType:
-    return scalar_dtype(leaf) if is_scalar(leaf) else cast(Array, leaf).dtype
+    return scalar_dtype(leaf) if is_scalar(leaf) else _array(leaf).dtype
+
+
+def _array(leaf: object) -> Array:
+    if not hasattr(leaf, "dtype"):
+        raise TypeError(f"a flat vector holds only arrays and numbers, not a {type(leaf).__name__}")
+    return cast(Array, leaf)

@@ -178,7 +178,7 @@ def rebuild(template: object, keys: Sequence[Hashable], children: Sequence[objec
         return result
     kind: Callable[..., object] = type(template)
     if isinstance(template, dict):
-        return kind(zip(keys, children, strict=True))
+        return kind(dict(zip(keys, children, strict=True)))
     return kind(*children) if hasattr(template, "_fields") else kind(children)
 
 

@@ -113,6 +113,8 @@ def flipud(m: Node) -> Node:
 def rot90(m: Node, k: SupportsIndex = 1, axes: ShapeLike = (0, 1)) -> Node:
     """*m* turned *k* times by a right angle, from the first of two axes towards the second."""
     _require_rank("rot90", m, 2)
+    if len(integers(axes)) != 2:
+        raise ValueError(f"rot90: axes must name two axes, not {axes}")
     first, second = several_axes(axes, m.ndim)
     for _ in range(operator.index(k) % 4):
         m = swapaxes(flip(m, second), first, second)

@@ -123,6 +123,10 @@ class RoutineCall:
 
     def nodes(self, node_of: Callable[[int], Node]) -> list[Node]:
         """The node that the routine gets for each operand."""
+        for arguments in enumerate(self.args), self.kwargs.items():
+            for parameter, arg in arguments:
+                if arg is None and self.routine.needs_array(parameter):
+                    raise TypeError(f"{self.routine.name}() got None in place of an array")
         nodes = []
         for position, operand in enumerate(self.operands):
             if isinstance(operand, HostValue):

@@ -278,14 +278,14 @@ def meshgrid(
 def _typed_list(args: Sequence[object], kwargs: Mapping[str, object]) -> Sequence[object]:
     """A list of numbers goes straight to the dtype that is asked for, in which they must fit."""
     source = args[0] if args else kwargs.get("a", kwargs.get("object"))
-    if forbids_copy(kwargs.get("copy")) and (
-        isinstance(source, list | tuple | range) or is_scalar(source)
-    ):
+    is_list = isinstance(source, list | tuple | range)
+    if forbids_copy(kwargs.get("copy")) and (is_list or is_scalar(source)):
         raise copy_error(f"a {type(source).__name__} is not an array yet")
     dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
-    if dtype is None or not (args and isinstance(args[0], list | tuple) and only_numbers(args[0])):
+    if dtype is None or not (is_list and only_numbers(source)):
         return args
-    return HostValue(np.array(args[0], typing.cast(DTypeLike, dtype))), *args[1:]
+    converted = np.array(source, typing.cast(DTypeLike, dtype))
+    return (HostValue(converted), *args[1:]) if args else args
 
 
 @routine(weak=True, views=True, respell=_typed_list)

@@ -13,9 +13,10 @@ from arrayctx.core.dtypes import BOOL, Casting, HostArray, inexact_dtype
 from arrayctx.graph import Node, build, scopes
 from arrayctx.graph.build import cast, pointwise, where
 from arrayctx.graph.build import digamma as gamma
-from arrayctx.namespace.pointwise import asked, imag, power
+from arrayctx.graph.build.pointwise import complex_of
+from arrayctx.namespace.pointwise import asked, imag, power, real
 from arrayctx.namespace.routine import routine
-from arrayctx.namespace.shorthand import add, both, divide, equal, less, multiply
+from arrayctx.namespace.shorthand import add, divide, equal, less, multiply
 from arrayctx.ops import FUNCTIONS
 
 _pointwise_routine = functools.partial(routine, weak=True, on_scalars=True)
@@ -159,14 +160,9 @@ def nan_to_num(
     if x.dtype.kind not in "fc":
         return x
     if x.dtype.kind == "c":
-        parts = [pointwise(part, x) for part in ("real", "imag")]
-        re, im = (nan_to_num(part, copy, nan, posinf, neginf) for part in parts)
-        finite = both(pointwise("isfinite", re), pointwise("isfinite", im))
-        message = "nan_to_num() replaces the parts of complex numbers only by finite numbers"
-        result = add(re, multiply(im, 1j))
-        if not (nan or posinf or neginf):
-            return result
-        return build.fail_if(pointwise("logical_not", finite), ValueError, message, result)
+        parts = [nan_to_num(part, copy, nan, posinf, neginf) for part in (real(x), imag(x))]
+        # Finite entries stay as they are, so that their zeros keep their signs.
+        return where(pointwise("isfinite", x), x, complex_of(*parts))
     largest = float(np.finfo(x.dtype.name).max)
     result = x
     for condition, given, default in [

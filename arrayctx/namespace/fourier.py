@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from arrayctx.core.dtypes import FLOAT32, FLOAT64, DType, inexact_dtype, supported_dtype
-from arrayctx.core.shapes import AxesLike, integers, one_axis
+from arrayctx.core.shapes import AxesLike, integers, is_several, one_axis
 from arrayctx.graph import Node, Pointwise, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.library.fourier import Kind, Norm, Scaling, transform
@@ -33,6 +33,8 @@ def _scaling(norm: Norm | None, is_inverse: bool) -> Scaling:
 
 def _steps(a: Node, s: Lengths, axes: Axes, is_halved: bool = False) -> _Steps:
     """NumPy's reading of *s* and *axes*. If *is_halved*, the last axis has half of the modes."""
+    if not all(each is None or is_several(each) for each in (s, axes)):
+        raise TypeError(f"s and axes must be sequences of integers, not {s!r} and {axes!r}")
     if axes is None:
         axes = range(a.ndim) if s is None else range(-len(s), 0)
     lengths = [None] * len(axes) if s is None else s
@@ -301,7 +303,7 @@ def rfftfreq(
 
 def _shifted(x: Node, axes: AxesLike, direction: int) -> Node:
     for each in range(x.ndim) if axes is None else integers(axes):
-        axis = range(x.ndim)[each]
+        axis = one_axis(each, x.ndim)
         x = build.roll(x, axis, direction * (x.shape[axis] // 2))
     return x
 

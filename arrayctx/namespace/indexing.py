@@ -103,6 +103,8 @@ def searchsorted(
     if side not in ("left", "right"):
         raise ValueError(f"searchsorted: side must be 'left' or 'right', not {side!r}")
     if sorter:
+        if sorter.shape != a.shape:
+            raise ValueError(f"searchsorted: sorter has shape {sorter.shape}, but a has {a.shape}")
         a = take(a, sorter)
     dtype = build.common_dtype([a, v])
     a, v = cast(a, dtype), cast(v, dtype)

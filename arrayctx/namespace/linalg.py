@@ -140,7 +140,8 @@ def slogdet(a: Node) -> SlogdetResult:
 @routine(np.linalg.tensorsolve)
 def tensorsolve(a: Node, b: Node, axes: Sequence[int] | None = None) -> Node:
     """The *x* for which ``tensordot(a, x, x.ndim) == b``, once *a*'s *axes* are moved last."""
-    a = build.transpose(a, [*(k for k in range(a.ndim) if k not in (axes or ())), *(axes or ())])
+    last = () if axes is None else several_axes(axes, a.ndim)
+    a = build.transpose(a, [*(k for k in range(a.ndim) if k not in last), *last])
     shape = a.shape[b.ndim :]
     if a.size != b.size**2 or np.prod(shape) != b.size:
         raise LinAlgError(f"tensorsolve: {a.spec} is not a square matrix for {b.spec}")
@@ -211,7 +212,7 @@ def svdvals(x: Node, /) -> Node:
 
 
 def _hermitian_eigen(a: Node, vectors: bool, triangle: str) -> list[Node]:
-    if triangle.upper() not in ("L", "U"):
+    if triangle not in ("L", "U", "l", "u"):
         raise ValueError("UPLO argument must be 'L' or 'U'")
     return decompositions.Eigh(vectors, "L" if triangle in "Ll" else "U").checked(_square(a))
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, SupportsIndex
 
 import numpy as np
@@ -78,17 +77,24 @@ def multi_dot(arrays: Sequence[Node], *, out: None = None) -> Node:
     edges = [first.shape[0] if first.ndim == 2 else 1, *(x.shape[0] for x in arrays[1:])]
     edges.append(last.shape[1] if last.ndim == 2 else 1)
 
-    @functools.cache
-    def best(start: int, stop: int) -> tuple[int, int]:
-        """The multiplications for ``arrays[start:stop]``, and where to split them."""
-        options = (
-            (best(start, k)[0] + best(k, stop)[0] + edges[start] * edges[k] * edges[stop], k)
-            for k in range(start + 1, stop)
-        )
-        return min(options, default=(0, start))
+    # For each run of neighbours: the fewest multiplications, and where its last product splits it.
+    best = {(k, k + 1): (0, k) for k in range(len(arrays))}
+    for length in range(2, len(arrays) + 1):
+        for start, stop in enumerate(range(length, len(arrays) + 1)):
+            best[start, stop] = min(
+                (best[start, k][0] + best[k, stop][0] + edges[start] * edges[k] * edges[stop], k)
+                for k in range(start + 1, stop)
+            )
+    return _chain_product(arrays, {run: k for run, (_, k) in best.items()}, 0, len(arrays))
 
-    def product(start: int, stop: int) -> Node:
-        k = best(start, stop)[1]
-        return arrays[k] if k == start else products.dot(product(start, k), product(k, stop))
 
-    return product(0, len(arrays))
+def _chain_product(
+    arrays: Sequence[Node], splits: Mapping[tuple[int, int], int], start: int, stop: int
+) -> Node:
+    """The product of ``arrays[start:stop]``, in the order that *splits* gives."""
+    if stop - start == 1:
+        return arrays[start]
+    k = splits[start, stop]
+    return products.dot(
+        _chain_product(arrays, splits, start, k), _chain_product(arrays, splits, k, stop)
+    )

@@ -219,7 +219,7 @@ class ArrayMethods:
         return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, value: object) -> bool:
-        return bool((self == value).any())
+        return _is_operand(value) and bool((self == value).any())
 
     # Methods and attributes
 
@@ -349,9 +349,10 @@ class ArrayMethods:
 
     # Conversions to Python, which wait for the value
 
-    def item(self, *index: int) -> PythonScalar:
-        """One entry as a Python number."""
-        chosen = self.reshape(-1)[index[0]] if len(index) == 1 else self[index] if index else self
+    def item(self, *index: int | tuple[int, ...]) -> PythonScalar:
+        """One entry as a Python number: the only one, or that at a flat or a full index."""
+        at = index[0] if len(index) == 1 and isinstance(index[0], tuple) else index
+        chosen = self.reshape(-1)[at[0]] if len(at) == 1 else self[at] if at else self
         return cast(PythonScalar, chosen._to_host("take item() of").item())
 
     def tolist(self) -> object:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import SupportsIndex
 
@@ -14,6 +15,7 @@ from numpy.typing import DTypeLike
 from arrayctx.core.dtypes import FLOAT64, Casting, DType, integer_range, supported_dtype
 from arrayctx.graph import Constant, Node, build, scopes
 from arrayctx.graph.build import cast, pointwise
+from arrayctx.graph.build.pointwise import complex_of
 from arrayctx.namespace.routine import Routine, Table, routine, unless_given
 from arrayctx.ops import FUNCTIONS
 
@@ -212,8 +214,10 @@ def round_(a: Node, decimals: SupportsIndex = 0, out: None = None) -> Node:
         return pointwise("rint", a)
     if a.dtype.kind == "b":
         raise TypeError(f"round() cannot scale {a.spec} to {places} decimals: convert it first")
+    if a.dtype.kind == "c":
+        return complex_of(round_(real(a), places), round_(imag(a), places))
     there, back = ("multiply", "divide") if places > 0 else ("divide", "multiply")
-    scale = 10.0 ** abs(places)
+    scale = 10.0 ** abs(places) if abs(places) <= sys.float_info.max_10_exp else math.inf
     return pointwise(back, pointwise("rint", pointwise(there, a, scale)), scale)
 
 

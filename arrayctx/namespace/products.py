@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import operator
+import typing
 from collections.abc import Hashable, Sequence
 from typing import Literal, SupportsIndex
 
@@ -10,7 +12,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from arrayctx.core.dtypes import BOOL, Casting, inexact_dtype
-from arrayctx.core.shapes import AxesLike, ShapeLike, broadcast_shapes, integers, several_axes
+from arrayctx.core.shapes import (
+    AxesLike,
+    ShapeLike,
+    broadcast_shapes,
+    is_several,
+    several_axes,
+)
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.joining import stack, unstack
@@ -46,9 +54,11 @@ def conjugated(x: Node) -> Node:
 @routine()
 def tensordot(a: Node, b: Node, axes: SupportsIndex | tuple[ShapeLike, ShapeLike] = 2) -> Node:
     """The sum of products over pairs of axes, or over *a*'s last *axes* and *b*'s first."""
-    if not isinstance(axes, Sequence):
-        (count,) = integers(axes)
+    if not is_several(axes):
+        count = operator.index(typing.cast(SupportsIndex, axes))
         axes = (range(-count, 0), range(count))
+    if len(axes) != 2:
+        raise ValueError(f"tensordot: axes must be a number, or the axes of a and of b, not {axes}")
     return _contract(
         "tensordot", a, several_axes(axes[0], a.ndim), b, several_axes(axes[1], b.ndim)
     )

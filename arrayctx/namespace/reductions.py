@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from arrayctx.core.dtypes import BOOL, INT64, DType, inexact_dtype, sum_dtype, supported_dtype
 from arrayctx.core.shapes import AxesLike, one_axis, removed_axes, several_axes
-from arrayctx.graph import Node, build
+from arrayctx.graph import Constant, Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.graph.build.gathers import picked, positions_along
 from arrayctx.namespace.pointwise import both_nan, imag, isclose, real
@@ -35,7 +35,7 @@ def fold(
 ) -> Node:
     """``ufunc.reduce`` in the dtype of *x*."""
     x = cast(x, x.dtype)
-    axes = removed_axes(axis, x.ndim)
+    axes, where = removed_axes(axis, x.ndim), checked_mask(where)
     if (
         name in ("maximum", "minimum")
         and initial is None
@@ -44,15 +44,29 @@ def fold(
         cause = "a where= mask" if where else f"an empty axis of an array of shape {x.shape}"
         raise ValueError(f"the {name} over {cause} has no identity: pass initial=")
     if where:
-        if where.dtype != BOOL:
-            raise TypeError(f"where= must be boolean, not {where.dtype}")
         x = build.where(
             build.broadcast_to(where, x.shape), x, identity_element(FUNCTIONS[name], x.dtype)
         )
     result = build.reduce(name, x, axes)
     if initial:
-        result = pointwise(name, cast(initial, x.dtype), result)
+        result = pointwise(name, checked_initial(initial, x.dtype), result)
     return expand_dims(result, axes) if keepdims else result
+
+
+def checked_mask(where: Node | None) -> Node | None:
+    """The ``where=`` of a reduction, or None if it is NumPy's default, True."""
+    if where is None:
+        return None
+    if where.dtype != BOOL:
+        raise TypeError(f"where= must be boolean, not {where.dtype}")
+    return None if not where.ndim and isinstance(where.op, Constant) and where.op.value else where
+
+
+def checked_initial(initial: Node, dtype: DType) -> Node:
+    """The ``initial=`` of a reduction, converted to the dtype in which that is computed."""
+    if initial.ndim:
+        raise ValueError(f"initial= must be one number, not an array of shape {initial.shape}")
+    return cast(initial, dtype)
 
 
 def _widened(a: Node, dtype: DTypeLike | None) -> Node:
@@ -249,7 +263,7 @@ def _first_index_of(extremum: str, a: Node, axis: SupportsIndex | None, keepdims
         found = _search_by_blocks(extremum, build.reshape(a, a.shape[: along + 1]))
     else:
         found = _search(extremum, a, along)
-    kept = (*a.shape[:along], *[1] * keepdims, *a.shape[along + 1 :])
+    kept = (*a.shape[:along], *[1] * bool(keepdims), *a.shape[along + 1 :])
     return build.reshape(found, kept)
 
 

@@ -119,6 +119,16 @@ class Routine(Handle, Generic[P, R_co]):
                 rest = role
         return roles, rest
 
+    @cached_property
+    def _optional(self) -> frozenset[int | str]:
+        """The positions and names of the parameters whose annotations allow None."""
+        return frozenset(
+            key
+            for position, p in enumerate(self.signature.parameters.values())
+            if str(p.annotation).endswith("| None")
+            for key in (position, p.name)
+        )
+
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co:
         return self.build(*args, **kwargs)
 
@@ -126,6 +136,10 @@ class Routine(Handle, Generic[P, R_co]):
         """What the parameter at a position, or of a name, takes. None is anything but arrays."""
         roles, rest = self._roles
         return roles.get(parameter, None if isinstance(parameter, str) else rest)
+
+    def needs_array(self, parameter: int | str) -> bool:
+        """Whether the parameter at a position, or of a name, takes arrays and never None."""
+        return self.role(parameter) is not None and parameter not in self._optional
 
 
 def routine(

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import SupportsIndex
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from arrayctx.core.dtypes import supported_dtype
@@ -16,6 +17,7 @@ from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace import reductions
 from arrayctx.namespace.routine import routine
 from arrayctx.namespace.shorthand import both, divide, isnan, less, subtract
+from arrayctx.namespace.sizes import known_value
 
 _reduction = functools.partial(routine, on_scalars=True, collapse="flatten")
 
@@ -93,8 +95,7 @@ def nanmax(
     where: Node | None = None,
 ) -> Node:
     """The greatest entry along some axes. It is NaN only if all are."""
-    found = reductions.max_(_filled(a, -math.inf), axis, None, keepdims, initial, where)
-    return found if initial else _unless_all_nan(found, a, axis, keepdims)
+    return _extremum("maximum", a, axis, keepdims, initial, where)
 
 
 @_reduction()
@@ -107,14 +108,23 @@ def nanmin(
     where: Node | None = None,
 ) -> Node:
     """The least entry along some axes. It is NaN only if all are."""
-    found = reductions.min_(_filled(a, math.inf), axis, None, keepdims, initial, where)
-    return found if initial else _unless_all_nan(found, a, axis, keepdims)
+    return _extremum("minimum", a, axis, keepdims, initial, where)
 
 
-def _unless_all_nan(found: Node, a: Node, axis: AxesLike, keepdims: bool) -> Node:
+def _extremum(
+    name: str, a: Node, axis: AxesLike, keepdims: bool, initial: Node | None, where: Node | None
+) -> Node:
+    """The ``maximum`` or ``minimum`` of those entries, and of *initial*, that are not NaN."""
     if a.dtype.kind not in "fc":
+        return reductions.fold(name, a, axis, keepdims, initial, where)
+    identity = -math.inf if name == "maximum" else math.inf
+    initial = initial and reductions.checked_initial(initial, a.dtype)
+    start = initial and _filled(initial, identity)
+    found = reductions.fold(name, _filled(a, identity), axis, keepdims, start, where)
+    if initial and (known := known_value(initial)) is not None and not np.isnan(known):
         return found
-    return build.where(reductions.all_(isnan(a), axis, keepdims=keepdims), math.nan, found)
+    all_nan = reductions.all_(isnan(a), axis, keepdims=keepdims, where=where)
+    return build.where(both(all_nan, isnan(initial)) if initial else all_nan, math.nan, found)
 
 
 @_reduction()

@@ -63,7 +63,8 @@ def method(function: Routine[..., Node], name: str) -> Routine[..., Node]:
     ) -> Node:
         """The entries along some axes, combined by the function."""
         x, axes = cast(array, _folded_dtype(ufunc, array, dtype)), removed_axes(axis, array.ndim)
-        result = _reduce(function, ufunc, x, axes, initial and cast(initial, x.dtype), where)
+        initial = initial and reductions.checked_initial(initial, x.dtype)
+        result = _reduce(function, ufunc, x, axes, initial, reductions.checked_mask(where))
         return expand_dims(result, axes) if keepdims else result
 
     def accumulate(
@@ -131,8 +132,6 @@ def _reduce(
         spread = build.broadcast_to(entries, x.shape)
         return build.reshape(moveaxis(spread, axes, range(len(axes))), (count, *kept))
 
-    if where and where.dtype != BOOL:
-        raise TypeError(f"where= must be boolean, not {where.dtype}")
     if ufunc.identity is not None:
         identity = build.constant(np.array(ufunc.identity).astype(x.dtype).flat[0])
         x = build.where(where, x, identity) if where else x
