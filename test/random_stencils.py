@@ -13,7 +13,7 @@ import numpy as np
 from schedules import watched
 
 import arrayctx
-from arrayctx.schedule import ordering, tiles
+from arrayctx.schedule import ordering, tile_groups
 from arrayctx.tags import CommonSubexpressionTag
 from arrayctx.targets.native import machine
 
@@ -37,13 +37,13 @@ def tiny_cache(size=8192):
 
     def tile(*args, tile=ordering.tile):
         steps = tile(*args)
-        made.extend(each for each in steps if isinstance(each, tiles.Tiles))
+        made.extend(each for each in steps if isinstance(each, tile_groups.TileGroup))
         return steps
 
     with (
         mock.patch.object(machine, "cache_bytes", return_value=size),
         mock.patch.object(machine, "host_cores", return_value=3),
-        mock.patch.object(tiles, "BLOCK_RUN", 32),
+        mock.patch.object(tile_groups, "BLOCK_RUN", 32),
         mock.patch.object(ordering, "tile", tile),
     ):
         yield made
@@ -148,7 +148,7 @@ def run(actx, source, arrays, trips, form):
         a, b = step(state[0] + row, state[1])
         return (a, b), a - b
 
-    def swept(a, b, _):
+    def scanned_twice(a, b, _):
         state, rows = actx.scan(scanned, (a, b), actx.np.stack([a, b] * trips), reverse=trips == 2)
         return state[1], actx.scan(scanned, state, rows)[1]
 
@@ -156,7 +156,7 @@ def run(actx, source, arrays, trips, form):
         "known": lambda a, b, _: counted(a, b, trips),
         "traced": counted,
         "timed": lambda a, b, _: actx.fori_loop(0, trips, timed, (a, b, np.int64(1)))[:2],
-        "swept": swept,
+        "scanned_twice": scanned_twice,
     }
     function = actx.compile(forms[form] if trips else lambda a, b, _: step(a, b))
     return actx.to_numpy(function(*actx.from_numpy(arrays), trips))
@@ -168,7 +168,7 @@ def check_seeds(actx, seeds):
     for seed in seeds:
         builder = Builder(rng := random.Random(seed))
         source, trips = builder.source(), rng.choice([0, 0, 0, 2, 5, 8])
-        form = rng.choice(["known", "traced", "timed", "swept"])
+        form = rng.choice(["known", "traced", "timed", "scanned_twice"])
         dtype = "i8" if trips or source.count("sum") > 2 else rng.choice(["i8", "f8", "f8"])
         arrays = tuple(
             np.random.default_rng(seed).integers(-3, 4, (2, *builder.shape)).astype(dtype)
@@ -189,9 +189,9 @@ def main():
         for report in check_seeds(actx, range(options.first, options.first + options.count)):
             print(report, flush=True)
             wrong += 1
-    rolling = sum(each.rolls for each in made)
-    looping = sum(any(stage.trip for stage in each.stages) for each in made)
-    print(f"{len(made)} tilings, {rolling} that roll, {looping} with loops: {wrong} mismatches")
+    sliding = sum(each.slides for each in made)
+    looping = sum(any(member.trip for member in each.members) for each in made)
+    print(f"{len(made)} tilings, {sliding} that slide, {looping} with loops: {wrong} mismatches")
     sys.exit(wrong > 0)
 
 

@@ -50,7 +50,7 @@ class _Scheduler(Target):
         return {"layout": RuleSet(layouts.RULES)}
 
     def build(self, graph, inputs, observe, options):
-        scheduling = ScheduleOptions(stages_operands=isinstance(self.arrange, CPUSchedule))
+        scheduling = ScheduleOptions(packs_operands=isinstance(self.arrange, CPUSchedule))
         observe("scheduled", make_plan(graph, inputs, self.arrange, scheduling))
         return _Interpreted(graph, inputs)
 

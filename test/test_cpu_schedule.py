@@ -17,7 +17,7 @@ from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Quotient, subexpressions
 from arrayctx.loopir.intrinsics import INLINE, LIBRARY_CALLS
 from arrayctx.loopir.kernel import assignments, expressions
-from arrayctx.loops.team import TRANSPOSE_TILE
+from arrayctx.loops.cpu_loops import TRANSPOSE_TILE
 from arrayctx.ops import FUNCTIONS
 from arrayctx.schedule import effort
 from arrayctx.schedule.memory import total_bytes
@@ -113,7 +113,7 @@ def test_vector_functions_are_accurate_and_right_on_special_values(lazy_loops, d
         np.testing.assert_array_equal(np.signbit(got[plain]), np.signbit(want[plain]), name)
 
 
-def test_calls_within_calls_sums_and_seams(any_loops):
+def test_calls_within_calls_sums_and_rolls(any_loops):
     def f(xp, u, w):
         shared = u * w + 1
         inner = xp.cos(xp.sin(shared) / xp.roll(u, 1, 1)) * shared
@@ -290,7 +290,7 @@ def test_a_long_chain_runs_on_several_vectors_and_a_short_one_does_not(cpu):
     assert widths(lambda xp, x: x * x + 1) == {1}
 
 
-def test_components_are_computed_side_by_side_and_stored_in_planes(cpu, untiled):
+def test_components_are_computed_side_by_side_and_stored_as_a_struct_of_arrays(cpu, untiled):
     def precess(xp, m):
         unit = m / xp.sqrt(xp.sum(m * m, axis=-1, keepdims=True))
         return xp.cross(unit, xp.roll(unit, 1, 0) + xp.roll(unit, -1, 1))

@@ -100,7 +100,7 @@ def test_a_tag_forces_a_store():
 
 
 @pytest.mark.parametrize("shape", [(1, 37), (211, 301), (70001,), (3, 50, 1, 401)])
-def test_seams_and_shares_cover_every_entry(lazy_loops, shape):
+def test_split_loops_and_workers_shares_cover_every_entry(lazy_loops, shape):
     def f(xp, u):
         n = u.shape[-1]
         joined = xp.concatenate([u[..., n // 3 :], -u[..., : n // 3]], -1)

@@ -29,7 +29,7 @@ def inner_laplace(xp, u):
 
 
 @pytest.mark.parametrize(
-    ("stencil", "shape", "rolls"),
+    ("stencil", "shape", "slides"),
     [
         (laplace, (151, 100), True),
         (inner_laplace, (151, 110), True),
@@ -38,12 +38,12 @@ def inner_laplace(xp, u):
         (lambda xp, u: xp.sqrt(abs(laplace(xp, u))), (10_007,), False),
     ],
 )
-def test_stages_of_a_stencil_need_no_temporaries(cpu, made, stencil, shape, rolls):
-    def stages(xp, u):
+def test_a_chain_of_stencils_needs_no_temporaries(cpu, made, stencil, shape, slides):
+    def chain(xp, u):
         return stencil(xp, stencil(xp, stencil(xp, u) ** 2) ** 2)
 
-    plan = check(cpu, stages, random(*shape), rtol=0)
-    assert (plan.kernel_count, plan.temporary_bytes, made[-1].rolls) == (1, 0, rolls)
+    plan = check(cpu, chain, random(*shape), rtol=0)
+    assert (plan.kernel_count, plan.temporary_bytes, made[-1].slides) == (1, 0, slides)
 
 
 def test_sums_and_products_between_pointwise_parts_share_tiles(made, lazy_loops):
@@ -70,7 +70,7 @@ def test_a_reader_of_all_rows_ends_the_tiles(cpu):
 
 
 @pytest.mark.parametrize("columns", [3000, 3001])
-def test_sweeps_of_independent_columns_run_whole_on_each_tile(cpu, columns):
+def test_loops_over_independent_columns_run_whole_on_each_tile(cpu, columns):
     def solve(actx, k):
         def down(above, level):
             return (below := level / (2 + above)), below
@@ -95,7 +95,7 @@ def test_trips_of_a_stencil_share_tiles(cpu, made, is_traced):
     for trips in (-2, 3, 8, 11) if is_traced else (11,):
         got = compiled(cpu.from_numpy(u), trips)
         assert_same(cpu.to_numpy(got), march(plain, u, trips), rtol=0)
-    assert (len(made[-1].stages), made[-1].halo) == (4, 6)
+    assert (len(made[-1].members), made[-1].halo) == (4, 6)
 
 
 def test_a_donated_argument_is_overwritten_only_where_no_other_tile_reads_it(cpu):

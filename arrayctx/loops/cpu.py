@@ -1,6 +1,6 @@
 """The loop schedule for CPUs: chooses the kernels for a nest, and how many workers each has.
 
-:mod:`.team` then arranges the loops within a kernel.
+:mod:`.cpu_loops` then arranges the loops within a kernel.
 """
 
 from __future__ import annotations
@@ -16,16 +16,16 @@ from arrayctx.loopir.kernel import (
     Kernel,
     Nest,
 )
+from arrayctx.loops.boundary_peeling import with_boundaries_peeled
+from arrayctx.loops.cpu_loops import LONG_FOLD, TILE_LANES, KernelBuilder, runs_better_across
 from arrayctx.loops.grid import in_order
 from arrayctx.loops.integers import with_vector_integers
-from arrayctx.loops.interiors import with_interiors
 from arrayctx.loops.reshaping import reshaped
 from arrayctx.loops.scans import Scan
 from arrayctx.loops.scatters import Scatter
 from arrayctx.loops.segments import Segments
 from arrayctx.loops.tasks import Split, Tasks
-from arrayctx.loops.team import LONG_FOLD, TILE_LANES, Team, runs_better_across
-from arrayctx.loops.tiled import tiled_kernel
+from arrayctx.loops.tile_loops import tiled_kernel
 from arrayctx.loops.transforms import (
     Accumulation,
     split_folds,
@@ -37,7 +37,7 @@ from arrayctx.loops.vectorizing import (
     in_vectorizable_terms,
     with_branching_lookups,
 )
-from arrayctx.schedule.tiles import Tiles
+from arrayctx.schedule.tile_groups import TileGroup
 
 #: The least work, in additions, for which it pays to wake another core.
 WORK_PER_WORKER = 60_000
@@ -81,43 +81,47 @@ class CPUSchedule:
     is_within_tile: bool = False
 
     def __call__(self, nest: Nest) -> list[Kernel]:
-        team = self._team(nest)
+        builder = self._builder(nest)
         nest = in_vectorizable_terms(nest) if nest.worth_tuning else nest
-        nest = reshaped(nest) if team.vector_bytes and not self.any_size else nest
+        nest = reshaped(nest) if builder.vector_bytes and not self.any_size else nest
         if self.whole_vectors:
-            nest = with_vector_integers(nest, team.vector_bytes)
+            nest = with_vector_integers(nest, builder.vector_bytes)
         if scan := Scan.of(nest):
             return self._scan(scan)
         if scatter := Scatter.of(nest):
-            return self._scatter(scatter, team)
+            return self._scatter(scatter, builder)
         is_scalar = len(nest.loops) == 1 and nest.ordered
         if segments := Segments.of(with_branching_lookups(nest) if is_scalar else nest):
             parts = min(self._workers(nest.work), ix.extent(segments.row))
             return [self._kernel(segments.by_rows(parts), nest)]
-        if team.vector_bytes and not self.any_size and _has_short_folds(nest):
+        if builder.vector_bytes and not self.any_size and _has_short_folds(nest):
             nest = written_out(nest)
         accumulation = Accumulation.of(nest)
         folds = accumulation.steps
         if not folds:
-            body = team.pointwise(nest)
-            splits = team.vector_bytes and not (self.any_size or self.is_within_tile)
-            return [team.kernel(with_interiors(body) if splits else body)]
+            body = builder.pointwise(nest)
+            splits = builder.vector_bytes and not (self.any_size or self.is_within_tile)
+            return [builder.kernel(with_boundaries_peeled(body) if splits else body)]
         if (across := _folds_against_the_rest(nest)) and not self.any_size:
             return [kernel for part in stored_apart(nest, across) for kernel in self(part)]
         results, terms = ix.iterations(nest.loops), min(map(ix.iterations, folds))
-        few_results = team.size > 1 and (results < team.size or 64 * results * team.size <= terms)
+        few_results = builder.size > 1 and (
+            results < builder.size or 64 * results * builder.size <= terms
+        )
         # Workers that shared one row of results would each read a short piece of every row.
-        one_row = team.size > 1 and len(nest.loops) == 1
+        one_row = builder.size > 1 and len(nest.loops) == 1
         one_row = one_row and runs_better_across(nest.loops[0], accumulation)
-        few_results |= one_row and results < team.size * TILE_LANES and 16 * team.size <= terms
-        if team.worker and (few_results or not nest.loops):
-            first, second = split_folds(nest, team.worker, team.size)
-            alone = replace(team, size=1, worker=None)
+        few_results |= (
+            one_row and results < builder.size * TILE_LANES and 16 * builder.size <= terms
+        )
+        if builder.worker and (few_results or not nest.loops):
+            first, second = split_folds(nest, builder.worker, builder.size)
+            alone = replace(builder, size=1, worker=None)
             return [
-                team.kernel(team.folds(first, share_folds=True)),
+                builder.kernel(builder.folds(first, share_folds=True)),
                 alone.kernel(alone.folds(second)),
             ]
-        return [team.kernel(team.contractions(nest) or team.folds(nest))]
+        return [builder.kernel(builder.contractions(nest) or builder.folds(nest))]
 
     def _scan(self, scan: Scan) -> list[Kernel]:
         nest = scan.nest
@@ -129,9 +133,9 @@ class CPUSchedule:
         split = Split(self._workers(nest.work) if splits else 1, self.any_size)
         return [self._kernel(each, nest) for each in scan.tasks(split, scan.trailing)]
 
-    def _scatter(self, scatter: Scatter, team: Team) -> list[Kernel]:
-        if team.vector_bytes and not self.any_size and scatter.tile:
-            scatter = replace(scatter, vectorize=team.innermost)
+    def _scatter(self, scatter: Scatter, builder: KernelBuilder) -> list[Kernel]:
+        if builder.vector_bytes and not self.any_size and scatter.tile:
+            scatter = replace(scatter, vectorize=builder.innermost)
         elif not scatter.independent:
             scatter = Scatter.of(with_branching_lookups(scatter.nest)) or scatter
         nest, cores = scatter.nest, self.cores
@@ -157,23 +161,23 @@ class CPUSchedule:
         if tasks.part or not tasks.loops:
             workers = ix.extent(tasks.part) if tasks.part else 1
             return Kernel(tuple(in_order(tasks.loops, tasks.body)), workers, tasks.part)
-        team = self._team(nest)
-        return team.kernel(team.merged(tasks.loops, tasks.body, share=True))
+        builder = self._builder(nest)
+        return builder.kernel(builder.merged(tasks.loops, tasks.body, share=True))
 
-    def for_tiles(self, tiles: Tiles) -> Kernel:
+    def for_tiles(self, tiles: TileGroup) -> Kernel:
         """One kernel for several nests."""
         nests, alone = tiles.nests, replace(self, cores=1, is_within_tile=True)
         work = sum(each.work for each in nests)
         kernel = tiled_kernel(tiles, self._workers(work), alone)
         if all(each.worth_tuning for each in nests):
-            kernel = replace(kernel, body=with_interiors(kernel.body))
+            kernel = replace(kernel, body=with_boundaries_peeled(kernel.body))
         nodes = tuple(dict.fromkeys(node for each in nests for node in each.nodes))
         return replace(kernel, nodes=nodes, flops=sum(each.flops for each in nests), work=work)
 
     def for_call(self, callee: Callee, step: Invocation) -> Kernel | None:
         """A kernel that does what *callee* would, if there is one. None serves every size."""
         from arrayctx.loops.matrices import kernel_for
-        from arrayctx.loops.tiles import Device
+        from arrayctx.loops.simd_batches import Device
 
         device = Device(self._workers, self.vector_bytes, self.whole_vectors)
         return None if self.any_size else kernel_for(callee, step.operands, step.results, device)
@@ -185,7 +189,7 @@ class CPUSchedule:
         size = min(work // self.work_per_worker, max(self.workers_per_core * self.cores, brief))
         return size - size % self.cores if size > self.cores else max(size, 1)
 
-    def _team(self, nest: Nest) -> Team:
+    def _builder(self, nest: Nest) -> KernelBuilder:
         size = self._workers(nest.work)
         if nest.ordered and len(nest.ordered) == len(nest.loops):
             size, worker = 1, None
@@ -196,7 +200,7 @@ class CPUSchedule:
         tunes = self.any_size or (nest.worth_tuning and nest.work * nest.runs >= WORTH_TUNING)
         vector_bytes = self.vector_bytes if tunes else 0
         whole = self.vector_bytes if self.whole_vectors else 0
-        return Team(size, worker, self.any_size, vector_bytes, nest.worth_tuning, whole)
+        return KernelBuilder(size, worker, self.any_size, vector_bytes, nest.worth_tuning, whole)
 
 
 def _has_short_folds(nest: Nest) -> bool:

@@ -37,7 +37,7 @@ from arrayctx.loops.tasks import Split, Tasks, entry_for
 from arrayctx.loops.transforms import Accumulation, split_folds, stride_penalty
 from arrayctx.ops import FUNCTIONS
 from arrayctx.schedule.options import SPARE_ARGUMENTS, ScheduleOptions
-from arrayctx.schedule.tiles import Tiles
+from arrayctx.schedule.tile_groups import TileGroup
 
 #: The size of a work-group, where the device allows it. All such sizes are powers of two.
 GROUP_SIZE = 256
@@ -97,21 +97,21 @@ class GPUSchedule:
             return [self._pointwise(nest)]
         if (product := Product.of(nest)) and (kernels := self._product(product)):
             return kernels
-        team = self._team(nest)
-        parts = self._parts(nest, team.tiles(nest), max(team.lanes, WARP))
+        group = self._work_group(nest)
+        parts = self._parts(nest, group.tiles(nest), max(group.lanes, WARP))
         if parts == 1:
-            return [self._folds(nest, team)]
+            return [self._folds(nest, group)]
         part = ix.loop("part", 0, parts)
         first, second = split_folds(nest, part, parts)
-        return [self._folds(first, team, part), self._folds(second, self._team(second))]
+        return [self._folds(first, group, part), self._folds(second, self._work_group(second))]
 
-    def for_tiles(self, tiles: Tiles) -> Kernel:
+    def for_tiles(self, tiles: TileGroup) -> Kernel:
         raise AssertionError("the options for a GPU name no cache")
 
     def for_call(self, callee: Callee, step: Invocation) -> Kernel | None:
         """A kernel that does what *callee* would, if there is one. None serves every size."""
         from arrayctx.loops.matrices import kernel_for
-        from arrayctx.loops.tiles import Device
+        from arrayctx.loops.simd_batches import Device
 
         device = Device(lambda _: 1, group_size=min(self._group_size, WARP))
         return None if self.any_size else kernel_for(callee, step.operands, step.results, device)
@@ -148,7 +148,10 @@ class GPUSchedule:
             return [product.kernel(nest, tiling, grid)]
         part = ix.loop("part", 0, parts)
         first, second = split_folds(nest, part, parts)
-        return [product.kernel(first, tiling, grid, part), self._folds(second, self._team(second))]
+        return [
+            product.kernel(first, tiling, grid, part),
+            self._folds(second, self._work_group(second)),
+        ]
 
     def _has_one_small(self, product: Product) -> bool:
         """Whether one small matrix meets many vectors, as on the elements of a mesh."""
@@ -164,18 +167,18 @@ class GPUSchedule:
         if terms < LONG_SEQUENCE or size == 1 or (busy and segments.columns):
             return self._kernel(segments.by_entries())
         lanes = size if terms >= TERMS_PER_LANE * size and not busy else min(size, WARP)
-        team, grid = _Team(size // lanes, lanes, True), Grid(self.any_size)
+        group, grid = _WorkGroup(size // lanes, lanes, True), Grid(self.any_size)
         total = entry_for((), dtype, is_private=True)
         add = FUNCTIONS["add"]
-        tree, fetch = team.tree([Expr(Fold(add, ()), [segments.term], dtype)], [total], grid)
+        tree, fetch = group.tree([Expr(Fold(add, ()), [segments.term], dtype)], [total], grid)
         step = Assign(total, call(add, total, segments.term))
-        steps = grid.between(segments.along, segments.start, segments.stop, team.lane, [step])
-        worker = ix.loop("worker", 0, -(-ix.iterations(results) // team.results))
-        result = ix.affine([(worker, team.results), (team.slot, 1)])
+        steps = grid.between(segments.along, segments.start, segments.stop, group.lane, [step])
+        worker = ix.loop("worker", 0, -(-ix.iterations(results) // group.results))
+        result = ix.affine([(worker, group.results), (group.slot, 1)])
         finish = grid.at(result, results, [*fetch, Assign(segments.target, total)])
         body = [Assign(total, number(0, dtype)), *grid.at(result, results, steps), *tree]
-        body += grid.only_below(team.lane, 1, finish)
-        return Kernel(tuple(team.placed(body)), ix.extent(worker), worker, item=team.item)
+        body += grid.only_below(group.lane, 1, finish)
+        return Kernel(tuple(group.placed(body)), ix.extent(worker), worker, item=group.item)
 
     def _scan(self, scan: Scan) -> list[Kernel]:
         if not scan.has_neutral:
@@ -215,14 +218,14 @@ class GPUSchedule:
         body = Grid(self.any_size).at(ix.affine([(worker, size), (item, 1)]), free, body)
         return Kernel(tuple(body), groups, worker, item=item)
 
-    def _team(self, nest: Nest) -> _Team:
+    def _work_group(self, nest: Nest) -> _WorkGroup:
         size = self._group_size
         results, terms = ix.iterations(nest.loops), _terms(nest)
         room = self._local_bytes // max(sum(fold.dtype.itemsize for fold in nest.folds), 1)
         busy = results >= self._enough_groups * size
         along = results < FEW_RESULTS or _reads_along_folds(nest, self._matrices(nest))
         if terms < WARP or room < 2 or (busy and not along):
-            return _Team(size, 1, False)
+            return _WorkGroup(size, 1, False)
         size = min(size, _power_of_two(room))
         if not along:
             lanes = max(size // WARP, 1)
@@ -230,7 +233,7 @@ class GPUSchedule:
             lanes = min(size, WARP)
         else:
             lanes = size
-        return _Team(size // lanes, lanes, along)
+        return _WorkGroup(size // lanes, lanes, along)
 
     def _parts(self, nest: Nest, tiles: int, at_once: int) -> int:
         """Among how many work-groups to divide each fold. A second kernel combines the parts.
@@ -242,37 +245,39 @@ class GPUSchedule:
         wanted = self._enough_groups // tiles
         return max(min(wanted, _terms(nest) // (TERMS_PER_LANE * at_once)), 1)
 
-    def _folds(self, nest: Nest, team: _Team, part: Expr | None = None) -> Kernel:
+    def _folds(self, nest: Nest, group: _WorkGroup, part: Expr | None = None) -> Kernel:
         """A work-group computes one tile of the results, or one *part* of their folds."""
         grid, sums = Grid(self.any_size), Accumulation.of(nest)
-        tile = ix.loop("tile", 0, team.tiles(nest))
+        tile = ix.loop("tile", 0, group.tiles(nest))
         places = (tile,) if part is None else (part, tile)
         worker = ix.loop("worker", 0, ix.iterations(places))
         parts = ix.iterations(places[:-1])
-        result = ix.affine([(tile, team.results), (team.slot, 1)])
-        first = team.lane if part is None else ix.affine([(part, team.lanes), (team.lane, 1)])
+        result = ix.affine([(tile, group.results), (group.slot, 1)])
+        first = group.lane if part is None else ix.affine([(part, group.lanes), (group.lane, 1)])
 
-        tree, totals = team.tree(nest.folds, [each.target for each in sums.start], grid)
+        tree, totals = group.tree(nest.folds, [each.target for each in sums.start], grid)
         room = self._local_bytes - sum(each.nbytes for each in _local_buffers(tree))
-        copies = self._local_copies(nest, room, reads=team.results * _terms(nest) // parts)
+        copies = self._local_copies(nest, room, reads=group.results * _terms(nest) // parts)
         moved: dict[Op, Op] = {Load(old): Load(new) for old, new in copies.items()}
         steps = [
             statement
             for loops, own in sums.steps.items()
             for statement in grid.every(
-                parts * team.lanes, first, loops, substitute(own, {}, moved)
+                parts * group.lanes, first, loops, substitute(own, {}, moved)
             )
         ]
-        body = [*team.copy(copies, grid), *sums.start]
+        body = [*group.copy(copies, grid), *sums.start]
         if tree:
             finish = grid.at(result, nest.loops, [*totals, *sums.finish])
             body += [*grid.at(result, nest.loops, steps), *tree]
-            body += grid.only_below(team.lane, 1, finish)
+            body += grid.only_below(group.lane, 1, finish)
         else:
-            finish = sums.finish if team.lanes == 1 else grid.only_below(team.lane, 1, sums.finish)
+            finish = (
+                sums.finish if group.lanes == 1 else grid.only_below(group.lane, 1, sums.finish)
+            )
             body += grid.at(result, nest.loops, [*steps, *finish])
-        placed = unravel(worker, places, team.placed(body))
-        return Kernel(tuple(placed), ix.extent(worker), worker, item=team.item)
+        placed = unravel(worker, places, group.placed(body))
+        return Kernel(tuple(placed), ix.extent(worker), worker, item=group.item)
 
     def _matrices(self, nest: Nest) -> list[Buffer]:
         """The small operands of contractions whose entries serve several results, least first."""
@@ -304,7 +309,7 @@ class GPUSchedule:
 
 
 @dataclass(frozen=True)
-class _Team:
+class _WorkGroup:
     """A work-group that computes some *results*, with some *lanes* for each."""
 
     results: int

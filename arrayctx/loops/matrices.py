@@ -17,9 +17,9 @@ from arrayctx.library.linalg import systems, tridiagonal
 from arrayctx.library.linalg.decompositions import Cholesky
 from arrayctx.library.linalg.elimination import noise
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Buffer, Expr
+from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Kernel, Statement
-from arrayctx.loops.tiles import Body, Device, Place, Tile, Value, entry, over, place
+from arrayctx.loops.simd_batches import Batch, Body, Device, Place, Value, entry, over, place
 
 #: The most rows of a matrix, and the most right sides.
 MAX_ROWS, MAX_COLUMNS = 16, 32
@@ -36,13 +36,13 @@ def kernel_for(
 
 
 class _Matrices:
-    """A tile of matrices with *n* rows, and *k* more columns."""
+    """A batch of matrices with *n* rows, and *k* more columns."""
 
     def __init__(self, function: Callee, k: int, device: Device) -> None:
         spec = function.operands[0]
         self.n, self.k, self.dtype = spec.shape[-1], k, spec.dtype
-        self.tile = Tile(device, math.prod(spec.shape[:-2]), self.dtype)
-        self._entries = self.tile.array(self.n * (self.n + k), self.dtype)
+        self.batch = Batch(device, math.prod(spec.shape[:-2]), self.dtype)
+        self._entries = self.batch.array(self.n * (self.n + k), self.dtype)
         self.row, self.step = (ix.loop(name, 0, self.n) for name in ("row", "step"))
         self.column = ix.loop("column", 0, self.n + k)
 
@@ -51,7 +51,7 @@ class _Matrices:
 
     def outside(self, buffer: Buffer, first: int, width: int) -> Value:
         """The present entry in *buffer*, which has *width* columns from the *first* on."""
-        at = (self.tile.problem, self.n * width), (self.row, width), (self.column, 1), (first, -1)
+        at = (self.batch.problem, self.n * width), (self.row, width), (self.column, 1), (first, -1)
         return entry(buffer, *at)
 
     def everywhere(self, first: int, width: int, *body: Statement) -> Statement:
@@ -59,7 +59,7 @@ class _Matrices:
 
     def read(self, buffer: Buffer, first: int, width: int) -> Body:
         copy = self(self.row, self.column).set(self.outside(buffer, first, width))
-        return self.tile.one_by_one(self.everywhere(first, width, copy))
+        return self.batch.one_by_one(self.everywhere(first, width, copy))
 
 
 @kernel_for.register
@@ -73,19 +73,19 @@ def _elimination(
     if n > MAX_ROWS or k > MAX_COLUMNS or shapes[0][:-2] != shapes[-1][:-2]:
         return None
     m = _Matrices(function, k, device)
-    tile, row, column, real = m.tile, m.row, m.column, real_dtype(m.dtype)
-    parity = tile.array(1, m.dtype)(0)
-    body = [*m.read(operands[0], 0, n), *tile.together(parity.set(Value.of(1, m.dtype)))]
+    batch, row, column, real = m.batch, m.row, m.column, real_dtype(m.dtype)
+    parity = batch.array(1, m.dtype)(0)
+    body = [*m.read(operands[0], 0, n), *batch.together(parity.set(Value.of(1, m.dtype)))]
     if is_inverse:
         unit = Value(place((column, 1), (row, -1), (n, -1))).is_zero.cast(m.dtype)
-        body.append(m.everywhere(n, k, *tile.together(m(row, column).set(unit))))
+        body.append(m.everywhere(n, k, *batch.together(m(row, column).set(unit))))
     elif k:
         body += m.read(operands[1], n, k)
-    origins = tile.array(n, INT64)
+    origins = batch.array(n, INT64)
     body += [
-        over(row, 0, n, *tile.one_by_one(origins(row).set(Value(row).cast(INT64)))),
+        over(row, 0, n, *batch.one_by_one(origins(row).set(Value(row).cast(INT64)))),
         over(m.step, 0, n - 1, *_pivot(m, parity, origins), _eliminate_column(m)),
-        *(tile.one_by_one(*(_clear_noise(m, operands[0], i, origins(i)) for i in range(1, n)))),
+        *(batch.one_by_one(*(_clear_noise(m, operands[0], i, origins(i)) for i in range(1, n)))),
     ]
 
     pivots = [m(i, i) for i in range(n)]
@@ -109,11 +109,11 @@ def _elimination(
         x = m(row, column) * plain if isinstance(function, systems.Adjugate) else None
         writes.append(m.everywhere(n, k, m.outside(results[0], n, k).set(x or m(row, column))))
     for buffer, number in zip(results[len(writes) :], numbers, strict=True):
-        writes.append(entry(buffer, (tile.problem, 1)).set(number))
+        writes.append(entry(buffer, (batch.problem, 1)).set(number))
     if type(function) is systems.Determinant:
         safe = sign * log.apply("exp").cast(m.dtype)
-        writes.append(_unless_in_range(entry(results[0], (tile.problem, 1)), plain, safe))
-    return tile.kernel([*body, *tile.for_each_problem(*writes)], n * n * (2 * n // 3 + 2 * k + 2))
+        writes.append(_unless_in_range(entry(results[0], (batch.problem, 1)), plain, safe))
+    return batch.kernel([*body, *batch.for_each_problem(*writes)], n * n * (2 * n // 3 + 2 * k + 2))
 
 
 def _unless_in_range(target: Value, plain: Value, safe: Value) -> Statement:
@@ -128,21 +128,21 @@ def _unless_in_range(target: Value, plain: Value, safe: Value) -> Statement:
 
 def _pivot(m: _Matrices, parity: Value, origins: Callable[[Place], Value]) -> Body:
     """Bring the largest entry of the step's column to the diagonal. The *origins* follow rows."""
-    tile, step, real = m.tile, m.step, real_dtype(m.dtype)
+    batch, step, real = m.batch, m.step, real_dtype(m.dtype)
     # The row's number is kept as a real one, so that all arrays fill their vectors alike.
-    largest, best = tile.array(1, real)(0), tile.array(1, real)(0)
+    largest, best = batch.array(1, real)(0), batch.array(1, real)(0)
     size, own = m(m.row, step).size, Value(step).cast(real)
-    search = tile.together(
+    search = batch.together(
         best.set((size > largest).choose(Value(m.row).cast(real), best)),
         largest.set((size > largest).choose(size, largest)),
     )
     chosen = entry(Buffer(1, INT64, "private"))
     other = ix.lookup(chosen.expr, m.n, True)
     return [
-        *tile.together(largest.set(m(step, step).size), best.set(own)),
+        *batch.together(largest.set(m(step, step).size), best.set(own)),
         over(m.row, ix.shifted(step, 1), m.n, *search),
-        *tile.together(parity.set((best > own).choose(parity.apply("negative"), parity))),
-        *tile.one_by_one(
+        *batch.together(parity.set((best > own).choose(parity.apply("negative"), parity))),
+        *batch.one_by_one(
             chosen.set(best.cast(INT64)),
             *_exchange(origins(step), origins(other)),
             over(m.column, step, m.n + m.k, *_exchange(m(step, m.column), m(other, m.column))),
@@ -158,19 +158,19 @@ def _exchange(here: Value, there: Value) -> Body:
 def _clear_noise(m: _Matrices, given: Buffer, step: int, origin: Value) -> Statement:
     """Make the step's pivot zero if it is only the rounding error of the entry that was *given*."""
     pivot, row = m(step, step), ix.lookup(origin.expr, m.n, True)
-    first = entry(given, (m.tile.problem, m.n * m.n), (row, m.n), (step, 1))
+    first = entry(given, (m.batch.problem, m.n * m.n), (row, m.n), (step, 1))
     is_noise = first.size * Value.of(noise(m.dtype, step), real_dtype(m.dtype)) > pivot.size
     return pivot.set(is_noise.choose(Value.of(0, m.dtype), pivot))
 
 
 def _eliminate_column(m: _Matrices) -> Statement:
-    factor, below, x = m.tile.array(1, m.dtype)(0), ix.shifted(m.step, 1), m(m.row, m.column)
-    update = m.tile.together(x.set(x - factor * m(m.step, m.column)))
+    factor, below, x = m.batch.array(1, m.dtype)(0), ix.shifted(m.step, 1), m(m.row, m.column)
+    update = m.batch.together(x.set(x - factor * m(m.step, m.column)))
     return over(
         m.row,
         below,
         m.n,
-        *m.tile.together(factor.set(m(m.row, m.step) / m(m.step, m.step))),
+        *m.batch.together(factor.set(m(m.row, m.step) / m(m.step, m.step))),
         over(m.column, below, m.n + m.k, *update),
     )
 
@@ -183,8 +183,8 @@ def _substitute(m: _Matrices) -> Statement:
         m.step,
         0,
         m.n,
-        over(*sides, *m.tile.together(known.set(known / m(last, last)))),
-        over(m.row, 0, last, over(*sides, *m.tile.together(x.set(x - m(m.row, last) * known)))),
+        over(*sides, *m.batch.together(known.set(known / m(last, last)))),
+        over(m.row, 0, last, over(*sides, *m.batch.together(x.set(x - m(m.row, last) * known)))),
     )
 
 
@@ -195,33 +195,33 @@ def _cholesky(
     if (n := function.operands[0].shape[-1]) > MAX_ROWS:
         return None
     m = _Matrices(function, 0, device)
-    tile, row, column, step, real = m.tile, m.row, m.column, m.step, real_dtype(m.dtype)
-    failed, root, x = tile.array(1, real)(0), m(step, step), m(row, column)
+    batch, row, column, step, real = m.batch, m.row, m.column, m.step, real_dtype(m.dtype)
+    failed, root, x = batch.array(1, real)(0), m(step, step), m(row, column)
     square, mirrored, below = root, m(column, step), ix.shifted(step, 1)
     if m.dtype != real:
         square, mirrored = root.part("real"), mirrored.apply("conjugate")
     zero, one = Value.of(0, real), Value.of(1, real)
-    update = tile.together(x.set(x - m(row, step) * mirrored))
+    update = batch.together(x.set(x - m(row, step) * mirrored))
     steps = [
-        *tile.together(
+        *batch.together(
             failed.set(square.apply("less_equal", zero, dtype=BOOL).choose(one, failed))
         ),
-        *tile.together(root.set(square.apply("sqrt").cast(m.dtype))),
+        *batch.together(root.set(square.apply("sqrt").cast(m.dtype))),
         over(
             row,
             below,
             n,
-            *tile.together(m(row, step).set(m(row, step) / root)),
+            *batch.together(m(row, step).set(m(row, step) / root)),
             over(column, below, ix.shifted(row, 1), *update),
         ),
     ]
     lower = (Value(column) > Value(row)).choose(Value.of(0, m.dtype), x)
-    writes = tile.for_each_problem(
+    writes = batch.for_each_problem(
         m.everywhere(0, n, m.outside(results[0], 0, n).set(lower)),
-        entry(results[1], (tile.problem, 1)).set(failed > zero),
+        entry(results[1], (batch.problem, 1)).set(failed > zero),
     )
-    body = [*m.read(operands[0], 0, n), *tile.together(failed.set(zero)), over(step, 0, n, *steps)]
-    return tile.kernel([*body, *writes], n * n * (n // 3 + 2))
+    body = [*m.read(operands[0], 0, n), *batch.together(failed.set(zero)), over(step, 0, n, *steps)]
+    return batch.kernel([*body, *writes], n * n * (n // 3 + 2))
 
 
 def _pivoting(a: Sequence[Value], b: Sequence[Value]) -> tuple[list[Value], list[Value]]:
@@ -233,21 +233,18 @@ def _pivoting(a: Sequence[Value], b: Sequence[Value]) -> tuple[list[Value], list
 def _tridiagonal(
     function: tridiagonal.TridiagonalSolve, operands: Buffers, results: Buffers, device: Device
 ) -> Kernel:
-    """The equations are copied to the tile, with two of zeros after them, and solved there."""
-    axis, dtype, batch = function.axis, function.results[0].dtype, function.results[1].shape
+    """The equations are copied to the batch, with two of zeros after them, and solved there."""
+    axis, dtype, stack = function.axis, function.results[0].dtype, function.results[1].shape
     n, real = function.results[0].shape[axis], real_dtype(dtype)
     # A second vector hides the latency of the division, on which the next row waits.
-    tile, row = Tile(device, math.prod(batch), dtype, vectors=2), ix.loop("row", 0, n)
-    entries, starts = tile.array(4 * (n + 2), dtype, is_long=True), tile.array(4, INT64)
-    failed, zero = tile.array(1, real)(0), Value.of(0, dtype)
+    batch, row = Batch(device, math.prod(stack), dtype, vectors=2), ix.loop("row", 0, n)
+    entries, starts = batch.array(4 * (n + 2), dtype, is_long=True), batch.array(4, INT64)
+    failed, zero = batch.array(1, real)(0), Value.of(0, dtype)
 
     def equation(at: Place, later: int = 0) -> list[Value]:
         return [entries(place((at, 4), (4 * later + k, 1))) for k in range(4)]
 
-    index, rest = list[Expr](), tile.problem
-    for length in reversed(batch):
-        rest, digit = ix.divide(rest, length)
-        index.insert(0, digit)
+    index = ix.unravel(batch.problem, stack)
     setup, outside = list[Statement](), []
     for k, spec in enumerate(function.operands):
         strides = [
@@ -273,20 +270,20 @@ def _tridiagonal(
 
     write = entry(results[0], *outside[3]).set(equation(row)[0])
     if math.prod(function.results[0].shape[axis + 1 :]) == 1:  # A system is contiguous.
-        reading = tile.one_by_one(over(row, 0, n, *reads))
-        writing = tile.for_each_problem(over(row, 0, n, write))
+        reading = batch.one_by_one(over(row, 0, n, *reads))
+        writing = batch.for_each_problem(over(row, 0, n, write))
     else:
-        reading = [over(row, 0, n, *tile.one_by_one(*reads))]
-        writing = [over(row, 0, n, *tile.for_each_problem(write))]
+        reading = [over(row, 0, n, *batch.one_by_one(*reads))]
+        writing = [over(row, 0, n, *batch.for_each_problem(write))]
     body = [
-        *tile.one_by_one(*setup),
+        *batch.one_by_one(*setup),
         *reading,
-        *tile.together(*(x.set(zero) for x in ends), failed.set(Value.of(0, real))),
-        over(row, 0, n, *tile.together(*sweep)),
-        over(row, 0, n, *tile.together(unknown)),
+        *batch.together(*(x.set(zero) for x in ends), failed.set(Value.of(0, real))),
+        over(row, 0, n, *batch.together(*sweep)),
+        over(row, 0, n, *batch.together(unknown)),
         *writing,
-        *tile.for_each_problem(
-            entry(results[1], (tile.problem, 1)).set(failed > Value.of(0, real))
+        *batch.for_each_problem(
+            entry(results[1], (batch.problem, 1)).set(failed > Value.of(0, real))
         ),
     ]
-    return tile.kernel(body, 40 * n)
+    return batch.kernel(body, 40 * n)

@@ -17,7 +17,7 @@ from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, Load, Op, load, subexpressions
 from arrayctx.loopir.kernel import Assign, Invocation, Nest, reads
 from arrayctx.loopir.overlap import are_disjoint
-from arrayctx.schedule.tiles import Tiles
+from arrayctx.schedule.tile_groups import TileGroup
 from arrayctx.schedule.tiling import Work
 
 NestOrCall = Nest | Invocation
@@ -38,7 +38,7 @@ def donate_buffers(
     last_read = {buffer: k for k, step in enumerate(steps) for buffer in step.buffers}
     first_write = {b: k for k, step in reversed(list(enumerate(steps))) for b in step.written}
     available = [each for each in donated if each not in outputs and each.space == "global"]
-    tiled = {x for step in steps if isinstance(step, Tiles) for x in step.written}
+    tiled = {x for step in steps if isinstance(step, TileGroup) for x in step.written}
     reused: dict[Buffer, Buffer] = {}
     for output in sorted(
         (first_write.keys() & outputs) - set(fixed),
@@ -61,7 +61,7 @@ def donate_buffers(
 
 def _may_overwrite(step: Work, source: Buffer, target: Buffer) -> bool:
     """Whether *step*, which is the last to read *source*, can write *target* in its place."""
-    if not isinstance(step, Tiles):
+    if not isinstance(step, TileGroup):
         return is_in_place_safe(step, source, target)
     read = max(k for k, each in enumerate(step.nests) if source in each.buffers)
     written = min(k for k, each in enumerate(step.nests) if target in each.written)
@@ -73,7 +73,7 @@ def _may_overwrite(step: Work, source: Buffer, target: Buffer) -> bool:
 
 
 def _replaced(step: Work, reused: dict[Buffer, Buffer]) -> Work:
-    if isinstance(step, Tiles):
+    if isinstance(step, TileGroup):
         return step.with_nests([_on_other_buffers(each, reused) for each in step.nests])
     return with_buffers_replaced(step, reused)
 

@@ -178,9 +178,9 @@ class _Fusion(Grouping):
 
     # Expansion
 
-    def _stages_operands(self, node: Node, use: Use) -> bool:
+    def _packs_operands(self, node: Node, use: Use) -> bool:
         """Whether *node* is an einsum whose loops compute each number that meets a row once."""
-        row = row_operand(node) if self._options.stages_operands else None
+        row = row_operand(node) if self._options.packs_operands else None
         return (
             row is not None
             and needs_loop(node, self._options)
@@ -189,7 +189,7 @@ class _Fusion(Grouping):
         )
 
     def _expand(self, node: Node, use: Use) -> None:
-        staged = use.staged or self._stages_operands(node, use)
+        staged = use.staged or self._packs_operands(node, use)
 
         def read(x: Node, index: Index, inner: Index) -> Expr:
             return self.read(use.group, x, index, inner or use.inner, staged)

@@ -1,7 +1,7 @@
 """Prepares updates of a small part of an array to cost no more than that part.
 
 An update of an array that the program owns becomes a copy and then a write of the patch, and small
-reads of the old array are made beforehand. :mod:`.copies` can then drop the copy::
+reads of the old array are made beforehand. :mod:`.copy_elision` can then drop the copy::
 
     new = update(old, 2 * old[3], at 4)
     # becomes

@@ -17,7 +17,7 @@ class ScheduleOptions:
     #: Whether the device computes in float64.
     has_float64: bool = True
     #: Whether the loops of an einsum compute each number that meets a row only once.
-    stages_operands: bool = False
+    packs_operands: bool = False
     #: Whether one trip of a loop computes all the entries along a short last axis.
     unstacks_components: bool = False
     #: Whether a kernel checks the bounds of its indices as it reads them.

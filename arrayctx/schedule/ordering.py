@@ -19,8 +19,7 @@ from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, Load, load
 from arrayctx.loopir.kernel import Invocation, Nest
 from arrayctx.schedule.bodies import Region
-from arrayctx.schedule.chains import join_scatters
-from arrayctx.schedule.copies import elide_copies
+from arrayctx.schedule.copy_elision import elide_copies
 from arrayctx.schedule.donation import NestOrCall, donate_buffers
 from arrayctx.schedule.effort import ALWAYS_TUNED, fewest_iterations
 from arrayctx.schedule.fusion import fuse
@@ -28,10 +27,11 @@ from arrayctx.schedule.in_place import overwritten_inputs, prepare_updates
 from arrayctx.schedule.memory import order_for_low_peak
 from arrayctx.schedule.nests import nest_of
 from arrayctx.schedule.options import ScheduleOptions
-from arrayctx.schedule.planes import in_planes
 from arrayctx.schedule.reasons import Reason
+from arrayctx.schedule.scatter_chains import join_scatters
 from arrayctx.schedule.storage import Buffers, storage_of, with_stored_operands
-from arrayctx.schedule.tiles import Tiles
+from arrayctx.schedule.struct_of_arrays import as_struct_of_arrays
+from arrayctx.schedule.tile_groups import TileGroup
 from arrayctx.schedule.tiling import Work, is_worth_a_tile, tile
 
 #: In place of the buffer of a count that is known.
@@ -79,14 +79,14 @@ def in_order(region: Region, options: ScheduleOptions) -> Ordered:
         nests = order_for_low_peak(nests, {*fixed, *results})
         nests, results = elide_copies(nests, fixed, donated, results)
         if options.unstacks_components:
-            nests, planar = in_planes(nests, {*fixed, *results})
+            nests, planar = as_struct_of_arrays(nests, {*fixed, *results})
             buffers.update({x: planar[at] for x, at in buffers.items() if at in planar})
         return tile(nests, {*fixed, *results}, options, plan_body), results, buffers
 
     is_small = operations <= ALWAYS_TUNED
     hoped = {x for x in graph.nodes if is_small and is_worth_a_tile(x.nbytes, options)}
     work, results, buffers = attempt(hoped)
-    scratch = {buffer for each in work if isinstance(each, Tiles) for buffer in each.scratch}
+    scratch = {buffer for each in work if isinstance(each, TileGroup) for buffer in each.scratch}
     if any(
         x in hoped and b.reason == Reason.REUSE and b not in scratch for x, b in buffers.items()
     ):

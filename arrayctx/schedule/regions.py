@@ -27,10 +27,10 @@ from arrayctx.schedule.effort import worth_tuning
 from arrayctx.schedule.merging import merge_serial
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.ordering import UNUSED, in_order
-from arrayctx.schedule.stack import within_stack
-from arrayctx.schedule.tiles import Tiles
+from arrayctx.schedule.spilling import within_stack
+from arrayctx.schedule.tile_groups import TileGroup
 from arrayctx.schedule.tiling import Work
-from arrayctx.schedule.unrolling import numbers_left, numbers_of, split_count, trips_at_once
+from arrayctx.schedule.time_tiling import numbers_left, numbers_of, split_count, trips_at_once
 
 
 class LoopSchedule(Protocol):
@@ -39,7 +39,7 @@ class LoopSchedule(Protocol):
     def __call__(self, nest: Nest) -> list[Kernel]:
         """Arrange the loops of *nest*."""
 
-    def for_tiles(self, tiles: Tiles) -> Kernel:
+    def for_tiles(self, tiles: TileGroup) -> Kernel:
         """One kernel for several nests. It is asked for only if the options name a cache."""
 
     def for_call(self, callee: Callee, step: Invocation) -> Kernel | None:
@@ -78,7 +78,7 @@ class RegionScheduler:
                 arranged[host], arranged[check] = kernels, []
         steps: list[Step] = []
         for position, (each, own) in enumerate(zip(work, tuned, strict=True)):
-            if isinstance(each, Tiles):
+            if isinstance(each, TileGroup):
                 steps.append(self._arrange.for_tiles(each.with_nests(own)))
             elif isinstance(each, Nest):
                 kernels = arranged[position] if position in arranged else self._arrange(*own)
@@ -143,4 +143,4 @@ class RegionScheduler:
 
 
 def _nests_in(step: Work) -> list[Nest]:
-    return step.nests if isinstance(step, Tiles) else [step] if isinstance(step, Nest) else []
+    return step.nests if isinstance(step, TileGroup) else [step] if isinstance(step, Nest) else []

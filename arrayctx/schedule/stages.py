@@ -29,8 +29,8 @@ from arrayctx.graph import (
 )
 from arrayctx.graph.crossing import Crossing
 from arrayctx.graph.walk import postorder
-from arrayctx.schedule.interiors import split_stencils
 from arrayctx.schedule.liveness import live_across_stages
+from arrayctx.schedule.stencil_splitting import split_stencils
 
 
 class Compute(NamedTuple):

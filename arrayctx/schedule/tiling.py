@@ -1,8 +1,9 @@
 """Tiling: finds the nests that gain from running together on tiles that stay in the cache.
 
-It takes the ordered steps of a region, and puts :class:`~.tiles.Tiles` in place of some nests.
-Going backwards, each nest tries its loops in turn, and takes in the earlier nests that go through
-the same large arrays in step with that loop. The loop that saves most traffic wins.
+It takes the ordered steps of a region, and puts a :class:`~.tile_groups.TileGroup` in place of
+some nests. The search is greedy, and goes backwards. Each nest tries its loops in turn, and takes
+in the earlier nests that go through the same large arrays in step with that loop. The loop that
+saves most traffic wins.
 """
 
 from __future__ import annotations
@@ -14,14 +15,14 @@ from typing import NamedTuple, TypeAlias
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Invocation, Nest
+from arrayctx.schedule.interchange import Planner, interchanges
 from arrayctx.schedule.options import ScheduleOptions
-from arrayctx.schedule.rows import Stage, may_be_cut
-from arrayctx.schedule.sweeps import Planner, sweeps
-from arrayctx.schedule.tiles import Tiles
+from arrayctx.schedule.row_accesses import TiledNest, may_be_cut
+from arrayctx.schedule.tile_groups import TileGroup
 
-Work: TypeAlias = Nest | Invocation | Tiles
+Work: TypeAlias = Nest | Invocation | TileGroup
 #: For the identity of each step, the ways in which it can be cut into tiles.
-Cuts: TypeAlias = dict[int, Sequence[Sequence[Stage]]]
+Cuts: TypeAlias = dict[int, Sequence[Sequence[TiledNest]]]
 
 #: How many steps before a nest may join it.
 LOOK_BACK = 48
@@ -48,20 +49,20 @@ def tile(
         return list(steps)
     users = Counter(buffer for step in steps for buffer in step.buffers)
 
-    def is_own(buffer: Buffer, stages: Sequence[Stage]) -> bool:
-        inside = {id(each.step) for each in stages if buffer in each.step.buffers}
+    def is_own(buffer: Buffer, members: Sequence[TiledNest]) -> bool:
+        inside = {id(each.step) for each in members if buffer in each.step.buffers}
         # A user who names an array looks for it in the plan.
         return buffer not in external and not buffer.name and len(inside) == users[buffer]
 
     cuts: Cuts = {}
     needed = set(external)
     for step in reversed(steps):
-        own = _cuts(step, options) if isinstance(step, Nest) else sweeps(step, needed, plan)
+        own = _cuts(step, options) if isinstance(step, Nest) else interchanges(step, needed, plan)
         cuts[id(step)] = list(own)
         needed.update(step.buffers)
     pending, done = list[Work](steps), list[Work]()
     while pending:
-        seeds = (Tiles(tuple(each), is_own, options) for each in cuts.get(id(pending[-1]), ()))
+        seeds = (TileGroup(tuple(each), is_own, options) for each in cuts.get(id(pending[-1]), ()))
         choices = (_grown(each, pending[-LOOK_BACK:-1], cuts) for each in seeds if each.is_sound)
         best = max(choices, key=lambda each: each.saving, default=None)
         if best and is_worth_a_tile(best.saving // 2, options):
@@ -76,21 +77,21 @@ def is_worth_a_tile(nbytes: int, options: ScheduleOptions) -> bool:
     return 0 < options.cores * options.cache_bytes <= 2 * nbytes
 
 
-def _cuts(nest: Nest, options: ScheduleOptions) -> Iterator[list[Stage]]:
+def _cuts(nest: Nest, options: ScheduleOptions) -> Iterator[list[TiledNest]]:
     """From the outermost loop inwards."""
     if 4 * sum(x.nbytes for x in nest.buffers) >= options.cache_bytes and may_be_cut(nest):
         for variable in nest.loops:
             if variable not in nest.ordered and ix.extent(variable) >= MIN_TRIPS:
-                yield [Stage(nest, variable, nest)]
+                yield [TiledNest(nest, variable, nest)]
 
 
-def _grown(tiles: Tiles, earlier: Sequence[Work], cuts: Cuts) -> _Choice:
+def _grown(tiles: TileGroup, earlier: Sequence[Work], cuts: Cuts) -> _Choice:
     """Take in what fits of the *earlier* steps. The others run before the tiles, or after them."""
     best = _Choice(_saving(tiles), 1, [tiles])
     before, after = _Steps(), list[Work]()
     for count, step in enumerate(reversed(earlier), 2):
         is_free = not before.conflicts(step)
-        ways = [step.stages] if isinstance(step, Tiles) else cuts[id(step)]
+        ways = [step.members] if isinstance(step, TileGroup) else cuts[id(step)]
         joined = (_joined(each, tiles) for each in ways if is_free)
         if larger := next(filter(None, joined), None):
             tiles = larger
@@ -102,16 +103,19 @@ def _grown(tiles: Tiles, earlier: Sequence[Work], cuts: Cuts) -> _Choice:
     return best
 
 
-def _joined(stages: Sequence[Stage], tiles: Tiles) -> Tiles | None:
+def _joined(members: Sequence[TiledNest], tiles: TileGroup) -> TileGroup | None:
     if not any(
         accesses[0].stride == other.accesses[buffer][0].stride
-        for stage in stages
-        for buffer, accesses in stage.accesses.items()
-        for other in tiles.stages
+        for member in members
+        for buffer, accesses in member.accesses.items()
+        for other in tiles.members
         if buffer in other.accesses
     ):
         return None
-    larger, options = Tiles((*stages, *tiles.stages), tiles.is_own, tiles.options), tiles.options
+    larger, options = (
+        TileGroup((*members, *tiles.members), tiles.is_own, tiles.options),
+        tiles.options,
+    )
     scale = options.large_nest_allowance
     size = sum(len(each.subexpressions) for each in larger.nests)
     fits = len(larger.buffers) <= scale * options.max_arguments
@@ -120,14 +124,14 @@ def _joined(stages: Sequence[Stage], tiles: Tiles) -> Tiles | None:
     )
 
 
-def _saving(tiles: Tiles) -> int:
+def _saving(tiles: TileGroup) -> int:
     """All the passes over an array but one, and that one too if the array is only scratch."""
     moved = 0
-    for stage in tiles.stages:
-        for buffer, (first, *_) in stage.accesses.items():
-            repeats = stage.trip and stage.trip not in first.entry.loops
-            moved += buffer.nbytes * (ix.extent(stage.trip) if stage.trip and repeats else 1)
-    kept = {x for each in tiles.stages for x in each.accesses}.difference(tiles.scratch)
+    for member in tiles.members:
+        for buffer, (first, *_) in member.accesses.items():
+            repeats = member.trip and member.trip not in first.entry.loops
+            moved += buffer.nbytes * (ix.extent(member.trip) if member.trip and repeats else 1)
+    kept = {x for each in tiles.members for x in each.accesses}.difference(tiles.scratch)
     return moved - sum(each.nbytes for each in kept)
 
 

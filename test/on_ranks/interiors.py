@@ -8,7 +8,7 @@ from helpers import assert_same, random
 from mpi4py import MPI
 
 from arrayctx.distributed import CartesianGrid, allreduce
-from arrayctx.schedule import interiors, stages
+from arrayctx.schedule import stages, stencil_splitting
 from arrayctx.targets.interpreted import InterpretedTarget
 
 SHAPE = 30, 26
@@ -20,14 +20,14 @@ def splits(monkeypatch):
     counts = []
 
     def counted(*args):
-        graph, early = interiors.split_stencils(*args)
+        graph, early = stencil_splitting.split_stencils(*args)
         counts.append(len(early))
         return graph, early
 
     monkeypatch.setattr(InterpretedTarget, "splits_stencils", True)
     monkeypatch.setattr(stages, "split_stencils", counted)
     for name in "MIN_SIZE", "MIN_INTERIOR", "CHEAP":
-        monkeypatch.setattr(interiors, name, 0.1)
+        monkeypatch.setattr(stencil_splitting, name, 0.1)
     return counts
 
 

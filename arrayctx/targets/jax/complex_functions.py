@@ -1,6 +1,6 @@
 """Functions of complex numbers in JAX, where XLA's overflow early, cancel or miss a branch cut.
 
-The formulas are those of ``codegen/library/complex.cl``, with every branch computed.
+The formulas are those of ``codegen/library/complex.c``, with every branch computed.
 """
 
 from __future__ import annotations

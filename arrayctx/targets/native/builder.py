@@ -52,7 +52,7 @@ def build(
     vector_bytes = machine.instruction_set().vector_bytes
     loops = CPUSchedule(machine.host_cores(), False, vector_bytes, WORK_PER_TASK, True)
     scheduling = ScheduleOptions(
-        stages_operands=True,
+        packs_operands=True,
         fuses_checks=True,
         unstacks_components=True,
         large_nest_allowance=4,

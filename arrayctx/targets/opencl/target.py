@@ -75,7 +75,7 @@ class OpenCLTarget(Target[Memory | None]):
             if not any_size:
                 cores, cache = device.max_compute_units, machine.cache_bytes()
                 self._options = replace(
-                    self._options, stages_operands=True, cache_bytes=cache, cores=cores
+                    self._options, packs_operands=True, cache_bytes=cache, cores=cores
                 )
 
     @property

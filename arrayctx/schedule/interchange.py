@@ -1,12 +1,15 @@
-"""A loop that runs whole on each tile, because the rows of its carries do not depend on each other.
+"""Loop interchange: moves a program's own loop inside the loop over tiles.
 
-The Thomas algorithm on many columns is such a loop, and so is an ensemble of trajectories::
+That is possible if the rows of the loop's carries do not depend on each other, as in the Thomas
+algorithm on many columns, or in an ensemble of trajectories. Each tile then stays in the cache for
+all trips::
 
     repeat {for i: y[i] += dt * f(y[i])}
     # becomes
     for block: repeat {for i in block: y[i] += dt * f(y[i])}
 
-This module offers the body's nests as stages. :mod:`.tiles` checks that the rows are independent.
+This module takes a loop, and offers the nests of its body as the members of a tile group.
+:mod:`.tile_groups` checks that the rows are independent.
 """
 
 from __future__ import annotations
@@ -21,7 +24,7 @@ from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Load, Op, load
 from arrayctx.loopir.kernel import Assign, Invocation, Nest
 from arrayctx.schedule.bodies import Region, loop_region
-from arrayctx.schedule.rows import Stage, may_be_cut
+from arrayctx.schedule.row_accesses import TiledNest, may_be_cut
 
 #: The most nodes in such a body, and the fewest rows in its carries.
 MAX_NODES, MIN_ROWS = 1500, 256
@@ -34,7 +37,9 @@ MAX_WORK = 10**7
 Planner = Callable[[Region], tuple[Sequence[Nest], Sequence[Buffer]]]
 
 
-def sweeps(step: Invocation, needed: Collection[Buffer], plan: Planner) -> Iterator[list[Stage]]:
+def interchanges(
+    step: Invocation, needed: Collection[Buffer], plan: Planner
+) -> Iterator[list[TiledNest]]:
     """The ways in which a loop may be cut into tiles. Later steps read the *needed* buffers."""
     op = step.op
     if not isinstance(op, Loop) or op.flag is not None or op.has_effects or not op.carries:
@@ -67,13 +72,13 @@ def sweeps(step: Invocation, needed: Collection[Buffer], plan: Planner) -> Itera
     start = [_exchange(shared[x], x, False) for x in carries if x in shared]
     for position, length in enumerate(lengths):
         unused, earlier = ix.loop("row", 0, length), lengths[:position].count(length)
-        stages = [Stage(each, unused, step) for each in start]
+        members = [TiledNest(each, unused, step) for each in start]
         for nest in body:
             fitting = [x for x in nest.loops if ix.extent(x) == length and x not in nest.ordered]
             variable = fitting[min(earlier, len(fitting) - 1)] if fitting else unused
-            stages.append(Stage(nest, variable, step, trip))
-        if all(x.variable is not unused or x.nest.iterations <= MAX_SHARED for x in stages):
-            yield stages
+            members.append(TiledNest(nest, variable, step, trip))
+        if all(x.variable is not unused or x.nest.iterations <= MAX_SHARED for x in members):
+            yield members
 
 
 def _exchange(home: Buffer, holder: Buffer, both_ways: bool) -> Nest:

@@ -65,7 +65,7 @@ class Access(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class TiledNest:
     """A nest, and the one of its loops that is cut into tiles."""
 
     nest: Nest

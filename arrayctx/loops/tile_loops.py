@@ -1,7 +1,8 @@
-"""The loops of nests that run together on tiles, as :mod:`arrayctx.schedule.tiles` describes.
+"""Makes one kernel of a tile group, which :mod:`arrayctx.schedule.tile_groups` describes.
 
-Each worker goes through its share of the tiles. A stage becomes a nest for one tile, which the CPU
-schedule arranges as it does any other, and an array that only the stages use becomes a private one.
+Each worker loops over its share of the tiles. Each member of the group is narrowed to a nest over
+one tile, which the CPU schedule arranges as it does any other nest. An array that only the group
+uses becomes a private array of a few rows.
 """
 
 from __future__ import annotations
@@ -16,9 +17,9 @@ from arrayctx.loopir.expr import Below, Buffer, Clamp, Expr, Load, Op, Quotient,
 from arrayctx.loopir.kernel import For, Kernel, Nest, Statement, substitute
 from arrayctx.loops.transforms import whole_loop
 from arrayctx.schedule.options import CACHE_LINE
-from arrayctx.schedule.rows import Span, Stage
-from arrayctx.schedule.stack import STACK_BYTES
-from arrayctx.schedule.tiles import ROLLING_RUN, Tiles
+from arrayctx.schedule.row_accesses import Span, TiledNest
+from arrayctx.schedule.spilling import STACK_BYTES
+from arrayctx.schedule.tile_groups import SLIDING_RUN, TileGroup
 
 #: A worker whose rows roll has so many of them for each row of halo, if the cores allow.
 ROWS_PER_HALO_ROW = 32
@@ -31,11 +32,11 @@ Arranger = Callable[[Nest], Sequence[Kernel]]
 Slot = Callable[[Buffer, Expr], Expr]
 
 
-def tiled_kernel(tiles: Tiles, workers: int, arrange: Arranger) -> Kernel:
+def tiled_kernel(tiles: TileGroup, workers: int, arrange: Arranger) -> Kernel:
     """A kernel for *tiles*, with at most so many *workers*."""
-    loops = (_Rolling if tiles.rolls else _Blocks)(tiles, arrange)
+    loops = (_SlidingWindow if tiles.slides else _Blocks)(tiles, arrange)
     count, cores = -(-len(tiles.positions) // tiles.rows), tiles.options.cores
-    if tiles.rolls:
+    if tiles.slides:
         workers = min(workers, max(count // (ROWS_PER_HALO_ROW * tiles.halo * cores), 1) * cores)
     elif tiles.rows * sum(x.nbytes for x in tiles.scratch) > STACK_BYTES * len(tiles.positions):
         workers = min(workers, max(count // (SPILLED_TILES * cores), 1) * cores)
@@ -48,9 +49,9 @@ def tiled_kernel(tiles: Tiles, workers: int, arrange: Arranger) -> Kernel:
 
 
 class _TileLoops(ABC):
-    """Positions are numbered as the trips of the last stage are, but go on beyond its ends."""
+    """Positions are numbered as the trips of the last member are, but go on beyond its ends."""
 
-    def __init__(self, tiles: Tiles, arrange: Arranger) -> None:
+    def __init__(self, tiles: TileGroup, arrange: Arranger) -> None:
         self._tiles, self._arrange = tiles, arrange
         self._private: dict[Buffer, Buffer] = {}
 
@@ -67,15 +68,15 @@ class _TileLoops(ABC):
         return stride
 
     def _body(
-        self, stage: Stage, position: Expr, loop: Expr | None, slot: Slot
+        self, member: TiledNest, position: Expr, loop: Expr | None, slot: Slot
     ) -> tuple[Statement, ...]:
-        """*stage* at a *position*, with *loop* in place of the one that is cut."""
-        tiles, nest, variable = self._tiles, stage.nest, stage.variable
+        """*member* at a *position*, with *loop* in place of the one that is cut."""
+        tiles, nest, variable = self._tiles, member.nest, member.variable
         if tiles.period:
             trip = ix.divide(position, tiles.period)[1]
         else:
-            trip = position = ix.clamp(position, 0, stage.trips - 1)
-        scratch = {a.entry: (x, a) for x in tiles.scratch for a in stage.accesses.get(x, ())}
+            trip = position = ix.clamp(position, 0, member.trips - 1)
+        scratch = {a.entry: (x, a) for x in tiles.scratch for a in member.accesses.get(x, ())}
         moved = {variable: trip}
         # An address may hold a read of another such array, so the innermost are moved first.
         for buffer, access in (scratch[x] for x in nest.subexpressions if x in scratch):
@@ -92,9 +93,9 @@ class _TileLoops(ABC):
         return self._arranged(replace(nest.substituted(moved), loops=tuple(loops)))
 
     def _in_loops(self, bodies: Sequence[Sequence[Statement]]) -> tuple[Statement, ...]:
-        """The *bodies* of the stages, with a loop around those that are in one."""
+        """The *bodies* of the members, with a loop around those that are in one."""
         statements: list[Statement] = []
-        pairs = zip(self._tiles.stages, bodies, strict=True)
+        pairs = zip(self._tiles.members, bodies, strict=True)
         for (trip, _), own in itertools.groupby(pairs, lambda x: (x[0].trip, id(x[0].step))):
             inside = [each for _, body in own for each in body]
             statements += [whole_loop(trip, inside)] if trip else inside
@@ -108,20 +109,20 @@ class _TileLoops(ABC):
         return substitute(kernel.body, {}, private) if private else kernel.body
 
 
-class _Rolling(_TileLoops):
+class _SlidingWindow(_TileLoops):
     def over(self, start: Expr, stop: Expr, share: int, count: int) -> For:
-        """Each step does a row of each stage. In the first few, only those with a halo work."""
+        """Each step does a row of each member. In the first few, only those with a halo work."""
         tiles = self._tiles
         step = ix.loop("step", 0, share + tiles.halo)
         position = ix.affine([(start, 1), (step, 1)], tiles.positions.start - tiles.halo)
         body = []
-        for stage in tiles.stages:
-            span = tiles.spans[stage]
-            low, high = (span.low, stage.trips + span.high) if tiles.period else (0, stage.trips)
+        for member in tiles.members:
+            span = tiles.spans[member]
+            low, high = (span.low, member.trips + span.high) if tiles.period else (0, member.trips)
             row, first = ix.loop("position", low, high), ix.shifted(position, span.high)
             has_begun = ix.clamp(ix.shifted(step, 1 + span.width - tiles.halo), 0, 1)
             last = ix.clamp(ix.affine([(first, 1), (has_begun, 1)]), low, high)
-            own = self._body(stage, row, None, self._slot)
+            own = self._body(member, row, None, self._slot)
             body.append([For(row, ix.clamp(first, low, high), last, own)])
         steps = ix.affine([(stop, 1), (start, -1)], tiles.halo)
         return For(step, ix.fixed(0), steps, self._in_loops(body))
@@ -136,7 +137,7 @@ class _Rolling(_TileLoops):
     def _pitch(self, buffer: Buffer, stride: int) -> int:
         """An odd number of cache lines, so that the rows do not compete for the cache's sets."""
         line = CACHE_LINE // buffer.dtype.itemsize
-        return (-(-stride // line) | 1) * line if stride >= ROLLING_RUN else stride
+        return (-(-stride // line) | 1) * line if stride >= SLIDING_RUN else stride
 
 
 class _Blocks(_TileLoops):
@@ -164,8 +165,8 @@ class _Blocks(_TileLoops):
             own, ends = ix.loop("inner_block", low, high), (block, ix.shifted(block, 1))
             return For(own, ix.clamp(ends[0], low, high), ix.clamp(ends[1], low, high), at(own))
 
-        has_seams = tiles.halo or any(map(_has_seams, tiles.stages))
-        if not (has_seams and tiles.run < ROLLING_RUN and count > 3):
+        has_seams = tiles.halo or any(map(_has_seams, tiles.members))
+        if not (has_seams and tiles.run < SLIDING_RUN and count > 3):
             return at(block) if count == ix.extent(block) else (between(0, count),)
 
         def edges_before(number: Expr) -> Expr:
@@ -182,13 +183,13 @@ class _Blocks(_TileLoops):
             return ix.affine([(position, 1), (first, -1)], -self._span(buffer).low)
 
         bodies: list[Sequence[Statement]] = []
-        for stage, span in ((each, self._tiles.spans[each]) for each in self._tiles.stages):
+        for member, span in ((each, self._tiles.spans[each]) for each in self._tiles.members):
             trips = rows + span.width
-            row = ix.loop(ix.name(stage.variable), 0, trips) if trips > 1 else None
+            row = ix.loop(ix.name(member.variable), 0, trips) if trips > 1 else None
             position = ix.affine([(first, 1), (row or ix.fixed(0), 1)], span.low)
-            own = self._body(stage, position, row, slot)
-            # A loop of one trip keeps its statements apart from those of the next stage.
-            bodies.append(own if row else [whole_loop(ix.loop("stage", 0, 1), own)])
+            own = self._body(member, position, row, slot)
+            # A loop of one trip keeps its statements apart from those of the next member.
+            bodies.append(own if row else [whole_loop(ix.loop("member", 0, 1), own)])
         return self._in_loops(bodies)
 
     def _span(self, buffer: Buffer) -> Span:
@@ -198,8 +199,8 @@ class _Blocks(_TileLoops):
         return self._tiles.rows + self._span(buffer).width
 
 
-def _has_seams(stage: Stage) -> bool:
+def _has_seams(member: TiledNest) -> bool:
     return any(
-        isinstance(x.op, Quotient | Remainder | Clamp | Below) and x.loops == {stage.variable}
-        for x in stage.nest.subexpressions
+        isinstance(x.op, Quotient | Remainder | Clamp | Below) and x.loops == {member.variable}
+        for x in member.nest.subexpressions
     )

@@ -23,10 +23,10 @@ from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Nest
 from arrayctx.loopir.overlap import are_disjoint
 from arrayctx.schedule.options import ScheduleOptions
-from arrayctx.schedule.rows import Access, Span, Stage
+from arrayctx.schedule.row_accesses import Access, Span, TiledNest
 
 #: Rows roll if their entries lie together in runs of this many.
-ROLLING_RUN = 96
+SLIDING_RUN = 96
 #: A block's entries lie together in runs of at least this many, so that they are prefetched.
 BLOCK_RUN = 256
 #: A block of all the arrays takes this share of a core's cache.
@@ -36,46 +36,46 @@ BLOCK_PER_HALO_ROW, SHARE_PER_HALO_ROW = 8, 3
 
 
 @dataclass(frozen=True)
-class Tiles:
-    """*stages* in an arrangement that gives the results which they give one after another."""
+class TileGroup:
+    """*members* in an arrangement that gives the results which they give one after another."""
 
-    stages: tuple[Stage, ...]
-    #: Says which buffers no other step needs, given the stages.
-    is_own: Callable[[Buffer, Sequence[Stage]], bool]
+    members: tuple[TiledNest, ...]
+    #: Says which buffers no other step needs, given the members.
+    is_own: Callable[[Buffer, Sequence[TiledNest]], bool]
     options: ScheduleOptions
     #: What :attr:`rows` is, once that is settled.
     settled_rows: int = 0
 
     @cached_property
     def buffers(self) -> list[Buffer]:
-        return list(dict.fromkeys(x for each in self.stages for x in each.nest.buffers))
+        return list(dict.fromkeys(x for each in self.members for x in each.nest.buffers))
 
     @cached_property
     def written(self) -> set[Buffer]:
-        return {x for each in self.stages for x in each.nest.written if x.space == "global"}
+        return {x for each in self.members for x in each.nest.written if x.space == "global"}
 
     @property
     def nests(self) -> list[Nest]:
-        return [each.nest for each in self.stages]
+        return [each.nest for each in self.members]
 
-    def with_nests(self, nests: Sequence[Nest]) -> Tiles:
+    def with_nests(self, nests: Sequence[Nest]) -> TileGroup:
         """The same with other *nests*, which have the same loops."""
-        stages = (replace(old, nest=nest) for nest, old in zip(nests, self.stages, strict=True))
-        return Tiles(tuple(stages), self.is_own, self.options, self.rows)
+        members = (replace(old, nest=nest) for nest, old in zip(nests, self.members, strict=True))
+        return TileGroup(tuple(members), self.is_own, self.options, self.rows)
 
     @cached_property
     def scratch(self) -> list[Buffer]:
         """The arrays of which only a tile is kept."""
-        return [x for x in self.buffers if x in self.written and self.is_own(x, self.stages)]
+        return [x for x in self.buffers if x in self.written and self.is_own(x, self.members)]
 
     @cached_property
-    def spans(self) -> dict[Stage, Span]:
-        """For each stage, how far its first and its last trip lie from those of a tile."""
+    def spans(self) -> dict[TiledNest, Span]:
+        """For each member, how far its first and its last trip lie from those of a tile."""
         needs: dict[Buffer, Span] = {}
         spans = {}
-        for stage in reversed(self.stages):
-            own = [(x, a) for x, each in stage.accesses.items() if x in self.written for a in each]
-            spans[stage] = span = Span.around(
+        for member in reversed(self.members):
+            own = [(x, a) for x, each in member.accesses.items() if x in self.written for a in each]
+            spans[member] = span = Span.around(
                 needs[x].plus(Span(-a.distance.low, -a.distance.low))
                 for x, a in own
                 if a.is_write and x in needs
@@ -86,8 +86,8 @@ class Tiles:
         return spans
 
     def reach(self, buffer: Buffer) -> list[tuple[Span, Access]]:
-        """Each access of *buffer* in order, with the span of its stage."""
-        return [(self.spans[s], a) for s in self.stages for a in s.accesses.get(buffer, ())]
+        """Each access of *buffer* in order, with the span of its member."""
+        return [(self.spans[s], a) for s in self.members for a in s.accesses.get(buffer, ())]
 
     @cached_property
     def halo(self) -> int:
@@ -103,7 +103,7 @@ class Tiles:
         """What the tiles must cover, for all to be computed that is kept."""
         if self.period:
             return range(self.period)
-        kept = [s for s in self.stages if not s.nest.written <= set(self.scratch)]
+        kept = [s for s in self.members if not s.nest.written <= set(self.scratch)]
         start = min(-self.spans[each].low for each in kept)
         return range(start, max(each.trips - self.spans[each].high for each in kept))
 
@@ -115,16 +115,16 @@ class Tiles:
         return min(each.stride for each in own)
 
     @property
-    def rolls(self) -> bool:
-        return self.halo > 0 and self.run >= ROLLING_RUN
+    def slides(self) -> bool:
+        return self.halo > 0 and self.run >= SLIDING_RUN
 
     @cached_property
     def rows(self) -> int:
         """How many rows a tile has. It divides the positions, if a near number does."""
-        if self.settled_rows or self.rolls:
+        if self.settled_rows or self.slides:
             return self.settled_rows or 1
         count = len(self.positions)
-        regular = {x for each in self.stages for x in each.accesses}
+        regular = {x for each in self.members for x in each.accesses}
         row_bytes = sum(x.nbytes for x in regular) / count
         far = max(max(map(abs, (*span, s.trips - count))) for s, span in self.spans.items())
         least = max(-(-BLOCK_RUN // self.run), BLOCK_PER_HALO_ROW * far)
@@ -135,15 +135,15 @@ class Tiles:
 
     @cached_property
     def is_sound(self) -> bool:
-        """Whether each stage finds the rows that it reads as it would without tiles."""
+        """Whether each member finds the rows that it reads as it would without tiles."""
         for buffer in self.written:
-            users = [each for each in self.stages if buffer in each.nest.buffers]
+            users = [each for each in self.members if buffer in each.nest.buffers]
             if not all(buffer in each.accesses for each in users):
                 return False
             if len({each.accesses[buffer][0].stride for each in users}) > 1:
                 return False
         if self.period and not (
-            all(each.trips == self.period for each in self.stages)
+            all(each.trips == self.period for each in self.members)
             and all(a.distance == Span() for a in self._accesses if a.is_write)
             and all(a.rows == self.period for a in self._accesses)
         ):
@@ -152,11 +152,11 @@ class Tiles:
             2 * self.rows, SHARE_PER_HALO_ROW * self.halo
         ):
             return False
-        for stage in (each for each in self.stages if each.trip):
+        for member in (each for each in self.members if each.trip):
             own = (
-                a for x, accesses in stage.accesses.items() if x in self.written for a in accesses
+                a for x, accesses in member.accesses.items() if x in self.written for a in accesses
             )
-            if self.spans[stage] != Span() or any(each.distance != Span() for each in own):
+            if self.spans[member] != Span() or any(each.distance != Span() for each in own):
                 return False
         return all(map(self._has_each_row_once, self.overwritten))
 
@@ -184,6 +184,6 @@ class Tiles:
         (span, distance), *others = {(span, access.distance) for span, access in reach}
         if others or span != Span() or distance.width:
             return False
-        users = (each for each in self.stages if buffer in each.accesses)
+        users = (each for each in self.members if buffer in each.accesses)
         is_covered = all(range(each.trips) == self.positions for each in users)
-        return self.rolls or (is_covered and not (self.halo and len(self.positions) % self.rows))
+        return self.slides or (is_covered and not (self.halo and len(self.positions) % self.rows))

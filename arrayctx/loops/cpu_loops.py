@@ -22,10 +22,9 @@ from arrayctx.loopir.kernel import (
     expressions,
     substitute,
 )
-from arrayctx.loops import seams
 from arrayctx.loops.accumulators import with_vector_accumulators
 from arrayctx.loops.contractions import BlockedContraction, products_of
-from arrayctx.loops.lanes import in_whole_vectors
+from arrayctx.loops.index_set_splitting import affine_ranges, leftovers
 from arrayctx.loops.prefetching import prefetches
 from arrayctx.loops.reshaping import by_phases
 from arrayctx.loops.transforms import (
@@ -43,6 +42,7 @@ from arrayctx.loops.vectorizing import (
     is_mostly_gathers,
     transposed_loop,
 )
+from arrayctx.loops.whole_vectors import in_whole_vectors
 
 #: A shorter loop calls the scalar functions.
 MIN_VECTOR_LOOP = 4
@@ -59,7 +59,7 @@ TRANSPOSE_TILE = 32
 
 
 @dataclass(frozen=True)
-class Team:
+class KernelBuilder:
     """The work-items of one kernel, and the loops that share work among them."""
 
     size: int
@@ -282,11 +282,11 @@ class _Stretch(NamedTuple):
 
 
 def _split_at_seams(variable: Expr, body: Sequence[Statement]) -> list[_Stretch]:
-    stretches = seams.stretches(variable, expressions(body))
+    stretches = affine_ranges(variable, expressions(body))
     if not stretches or len(stretches[0]) == ix.extent(variable):
         return [_Stretch(variable, body)]
     narrowed = [ix.loop(ix.name(variable), part.start, part.stop) for part in stretches]
     parts = [_Stretch(each, substitute(body, {variable: each})) for each in narrowed]
-    if rest := seams.leftovers(variable, stretches):
+    if rest := leftovers(variable, stretches):
         parts.append(_Stretch(rest[0], substitute(body, {variable: rest[1]}), is_edge=True))
     return parts

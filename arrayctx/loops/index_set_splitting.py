@@ -17,7 +17,7 @@ MIN_LENGTH = 8
 MIN_SHARE = 0.2
 
 
-def stretches(variable: Expr, roots: Iterable[Expr]) -> list[range]:
+def affine_ranges(variable: Expr, roots: Iterable[Expr]) -> list[range]:
     """The long parts of *variable*'s range in which *roots* have no seam, in order."""
     seamed = [
         expr

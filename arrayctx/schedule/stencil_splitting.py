@@ -15,7 +15,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from arrayctx.graph import Graph, Node, Pointwise, build
 from arrayctx.graph.walk import postorder
-from arrayctx.schedule.boxes import Box, is_local, restricted, unaffected, volume, whole
+from arrayctx.schedule.bounds_inference import Box, is_local, restricted, unaffected, volume, whole
 from arrayctx.schedule.costs import CHEAP, own_cost
 
 #: A smaller array is computed in less time than a further part takes to call.

@@ -18,7 +18,7 @@ from arrayctx.loopir.kernel import Invocation
 from arrayctx.schedule.bodies import Numbers, loop_region
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.ordering import in_order
-from arrayctx.schedule.tiles import Tiles
+from arrayctx.schedule.tile_groups import TileGroup
 from arrayctx.schedule.tiling import is_worth_a_tile
 
 #: The most nodes that the trips may have together. Longer bodies have enough to do for each entry.
@@ -77,5 +77,5 @@ def _traffic(step: Invocation, trips: int, options: ScheduleOptions) -> int:
         buffer.nbytes * (1 + (buffer in each.written))
         for each in in_order(region, options).work
         for buffer in each.buffers
-        if not (isinstance(each, Tiles) and buffer in each.scratch)
+        if not (isinstance(each, TileGroup) and buffer in each.scratch)
     )

@@ -1,8 +1,8 @@
-"""Kernels in which each of many small problems is a lane: of a vector, or of a work-group.
+"""Building blocks for kernels that solve many small problems at once, one problem in each lane.
 
-On a CPU a worker takes a *tile* of problems at a time. It keeps them interleaved in private arrays,
-so that each step is a loop over lanes, which the compiler makes one vector instruction. On a GPU a
-work-item has one problem.
+On a CPU a worker takes a *batch* of problems at a time. It interleaves their entries in private
+arrays, so that each step is a loop over the lanes, which the C compiler turns into one vector
+instruction. On a GPU each work-item has one problem.
 """
 
 from __future__ import annotations
@@ -100,8 +100,8 @@ class Device:
     group_size: int = 0
 
 
-class Tile:
-    """One of the tiles of *count* problems on numbers of a *dtype*."""
+class Batch:
+    """One of the batches of *count* problems on numbers of a *dtype*."""
 
     def __init__(self, device: Device, count: int, dtype: DType, vectors: int = 1) -> None:
         self._device, self._count = device, count
@@ -141,16 +141,16 @@ class Tile:
         return [over(self.lane, 0, left, *body)]
 
     def kernel(self, body: Body, operations: int) -> Kernel:
-        """The kernel that runs *body* for each tile. A problem takes so many *operations*."""
-        tiles, total = ix.extent(self._number), operations * self._count
+        """The kernel that runs *body* for each batch. A problem takes so many *operations*."""
+        batches, total = ix.extent(self._number), operations * self._count
         size, worker, item = self._device.group_size, None, None
-        block = size or -(-tiles // self._device.workers(total))
-        workers, start = -(-tiles // block), ix.fixed(0)
+        block = size or -(-batches // self._device.workers(total))
+        workers, start = -(-batches // block), ix.fixed(0)
         if size or workers > 1:
             worker = ix.loop("worker", 0, workers)
             start = place((worker, block))
         if size:
             item = ix.loop("item", 0, size)
             start, block = place((start, 1), (item, 1)), 1
-        loop = over(self._number, start, ix.clamp(ix.shifted(start, block), 0, tiles), *body)
+        loop = over(self._number, start, ix.clamp(ix.shifted(start, block), 0, batches), *body)
         return Kernel((loop,), workers, worker, flops=total, work=total, item=item)

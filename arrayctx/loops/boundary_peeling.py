@@ -15,13 +15,13 @@ from dataclasses import replace
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import operation_cost, subexpressions
 from arrayctx.loopir.kernel import Assign, For, Statement, expressions, substitute
-from arrayctx.loops import seams
+from arrayctx.loops.index_set_splitting import affine_ranges
 
 #: The interior must have this share of the rows, and take no more than this share of the work.
 MIN_ROWS, MAX_WORK = 0.7, 0.75
 
 
-def with_interiors(body: Sequence[Statement]) -> tuple[Statement, ...]:
+def with_boundaries_peeled(body: Sequence[Statement]) -> tuple[Statement, ...]:
     """*body*, with two forms of each outer loop's body where that saves enough."""
     return tuple(_with_interior(each) if isinstance(each, For) else each for each in body)
 
@@ -30,17 +30,17 @@ def _with_interior(loop: For) -> For:
     variable = loop.variable
     if not any(isinstance(each, For) for each in loop.body):
         return loop
-    rows = max(seams.stretches(variable, expressions(loop.body)), key=len, default=range(0))
+    rows = max(affine_ranges(variable, expressions(loop.body)), key=len, default=range(0))
     if MIN_ROWS * ix.extent(variable) <= len(rows) < ix.extent(variable):
         inner = ix.loop(f"{ix.name(variable)}_inside", rows.start, rows.stop)
         simpler = substitute(loop.body, {variable: inner})
         if sum(_work(simpler)) <= MAX_WORK * sum(_work(loop.body)):
             start, stop = (ix.clamp(ix.shifted(variable, k), rows.start, rows.stop) for k in (0, 1))
             is_outside = ix.affine([(start, 1), (stop, -1)], 1)
-            inside = For(inner, start, stop, with_interiors(simpler))
+            inside = For(inner, start, stop, with_boundaries_peeled(simpler))
             outside = For(ix.loop("boundary", 0, 1), ix.fixed(0), is_outside, loop.body)
             return replace(loop, body=(inside, outside))
-    return replace(loop, body=with_interiors(loop.body))
+    return replace(loop, body=with_boundaries_peeled(loop.body))
 
 
 def _work(body: Sequence[Statement]) -> Iterator[int]:

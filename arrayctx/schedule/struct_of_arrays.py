@@ -21,7 +21,7 @@ from arrayctx.schedule.options import LARGE_NEST
 from arrayctx.schedule.partition import MAX_UNSTACKED
 
 
-def in_planes(
+def as_struct_of_arrays(
     steps: Sequence[Nest | Invocation], external: Collection[Buffer]
 ) -> tuple[list[Nest | Invocation], dict[Buffer, Buffer]]:
     """*steps* with such temporaries, and the buffer that stands in place of each."""
