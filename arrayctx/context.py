@@ -353,9 +353,9 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         """The results of a communication. By default it runs at once."""
         if self._active is not self:
             return self._active._transfer(transfer, operands)
-        with transfer.open() as delivery:
-            delivery.start(list(self._to_numpy(list(operands))))
-            arrays = map(self._from_numpy, delivery.finish())
+        with transfer.open() as request:
+            request.start(list(self._to_numpy(list(operands))))
+            arrays = map(self._from_numpy, request.finish())
         return [
             cast(Array, self._retag(array, functools.partial(lambda new, _: new, spec)))
             for array, spec in zip(arrays, transfer.results, strict=True)

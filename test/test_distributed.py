@@ -81,8 +81,8 @@ def test_pytatos_send_and_receive_nodes():
     run_tests(3, "pytato_messages.py", "lazy-cpu")
 
 
-def test_long_packets():
-    run_tests(2, "long_packets.py", "numpy")
+def test_packets():
+    run_tests(2, "packets.py", "numpy")
 
 
 def test_a_job_ends_well_after_a_long_message_was_given_up():

@@ -21,7 +21,7 @@ class Transfer(ABC):
     group: Hashable = None
 
     @abstractmethod
-    def open(self) -> Delivery:
+    def open(self) -> Request:
         """Begin a run, and listen for its messages. Runs are matched in the order of this call."""
 
     @abstractmethod
@@ -48,7 +48,7 @@ class Transfer(ABC):
         return self.name
 
 
-class Delivery(ABC):
+class Request(ABC):
     """One run of a transfer. As a context manager, it is abandoned if the block raises."""
 
     @abstractmethod
@@ -83,7 +83,7 @@ class Delivery(ABC):
             self.abandon(error)
 
 
-class Companions(ABC):
+class LoopPeers(ABC):
     """The processes with which one run of a loop communicates."""
 
     @abstractmethod
@@ -96,7 +96,7 @@ class RunningLoop:
 
     def __init__(self, name: str) -> None:
         self.name, self.trips = name, 0
-        self.companions: Companions | None = None
+        self.peers: LoopPeers | None = None
 
     def __enter__(self) -> Self:
         running.loops.append(self)
@@ -104,8 +104,8 @@ class RunningLoop:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         running.loops.pop()
-        if self.companions is not None:
-            self.companions.leave(self, error)
+        if self.peers is not None:
+            self.peers.leave(self, error)
 
 
 class _Running(threading.local):

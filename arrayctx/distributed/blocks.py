@@ -1,4 +1,4 @@
-"""The geometry of a grid that is split into blocks: who owns what, and whose halo it lies in."""
+"""The geometry of a grid that is split into blocks: who owns a cell, and whose halo it is in."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 Coords: TypeAlias = tuple[int, ...]
-#: The halo before and after a block, on one axis.
+#: The widths of the halo before and after a block, on one axis.
 Width: TypeAlias = tuple[int, int]
 
 
 class Segment(NamedTuple):
-    """Neighbouring cells on one axis: their owner's coordinate, and their place in its block."""
+    """A run of cells on one axis: the coordinate of the block that has it, and its range there."""
 
     owner: int
     start: int
@@ -23,8 +23,8 @@ class Segment(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Split:
-    """An axis cut into blocks, of which the first ones take the cells that are left over."""
+class AxisSplit:
+    """An axis of *length* cells, cut into *count* blocks. The first ones take the spare cells."""
 
     length: int
     count: int
@@ -32,6 +32,7 @@ class Split:
 
     @cached_property
     def edges(self) -> list[int]:
+        """The first cell of each block, and then the length of the axis."""
         size, spare = divmod(self.length, self.count)
         return [k * size + min(k, spare) for k in range(self.count + 1)]
 
@@ -39,7 +40,7 @@ class Split:
         return slice(self.edges[coordinate], self.edges[coordinate + 1])
 
     def padding(self, coordinate: int, width: Width) -> Width:
-        """How much of a block's halo is made by padding, and not from segments."""
+        """How much of a block's halo is made by padding, because no other block has those cells."""
         if self.count == 1:
             return width
         if self.periodic:
@@ -61,8 +62,8 @@ class Split:
         return segments
 
 
-class Piece(NamedTuple):
-    """A box of cells in one block."""
+class Box(NamedTuple):
+    """A box of cells that lies within one block. It has a segment on each axis."""
 
     segments: tuple[Segment, ...]
 
@@ -79,15 +80,15 @@ class Piece(NamedTuple):
         return tuple(each.stop - each.start for each in self.segments)
 
 
-def pieces_of(windows: Sequence[Sequence[Segment]]) -> list[Piece]:
-    """The boxes that tile a window, in C order."""
-    return [Piece(segments) for segments in itertools.product(*windows)]
+def boxes_of(windows: Sequence[Sequence[Segment]]) -> list[Box]:
+    """The boxes that tile a block and its halo, in C order, given the window on each axis."""
+    return [Box(segments) for segments in itertools.product(*windows)]
 
 
-def wanted_from(
-    splits: Sequence[Split], owner: Coords, widths: Sequence[Width]
-) -> Iterator[tuple[Coords, list[Piece]]]:
-    """Each other block with cells of *owner* in its halo, and those pieces in its own order."""
+def boxes_to_send(
+    splits: Sequence[AxisSplit], owner: Coords, widths: Sequence[Width]
+) -> Iterator[tuple[Coords, list[Box]]]:
+    """Each other block that has cells of *owner* in its halo, with those boxes in its order."""
     axes = []
     for split, own, width in zip(splits, owner, widths, strict=True):
         windows = (
@@ -96,4 +97,4 @@ def wanted_from(
         axes.append([(k, segments) for k, segments in enumerate(windows) if segments])
     for choice in itertools.product(*axes):
         if (coords := tuple(k for k, _ in choice)) != owner:
-            yield coords, pieces_of([segments for _, segments in choice])
+            yield coords, boxes_of([segments for _, segments in choice])

@@ -1,4 +1,4 @@
-"""A structured grid with a block on each rank."""
+"""A structured grid that is split among the ranks, with one block on each."""
 
 from __future__ import annotations
 
@@ -6,7 +6,17 @@ import math
 import operator
 import pickle
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple, SupportsIndex, TypeAlias, TypeVar, cast, get_args, overload
+from typing import (
+    Literal,
+    NamedTuple,
+    SupportsIndex,
+    TypeAlias,
+    TypeGuard,
+    TypeVar,
+    cast,
+    get_args,
+    overload,
+)
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +28,15 @@ from arrayctx.core.errors import MessageMismatchError, TracedValueError
 from arrayctx.core.shapes import Shape, is_several
 from arrayctx.core.spec import ArraySpec
 from arrayctx.distributed import patterns
-from arrayctx.distributed.blocks import Coords, Piece, Split, Width, pieces_of, wanted_from
-from arrayctx.distributed.mpi import MPI, checked_rank, require_communicator
-from arrayctx.distributed.parcels import Parcel, exchange_leaves, refusal_sent_in_exchange
+from arrayctx.distributed.blocks import AxisSplit, Box, Coords, Width, boxes_of, boxes_to_send
+from arrayctx.distributed.flattening import (
+    FlatTree,
+    exchange_leaves,
+    notify_exchange_on_error,
+    require_context,
+)
+from arrayctx.distributed.mpi import MPI, checked_rank, is_integer, require_communicator
+from arrayctx.distributed.patterns import NotifyPeersOnError
 from arrayctx.lazy import tracing
 from arrayctx.typing import Array
 from arrayctx.util.caching import Handle
@@ -29,33 +45,33 @@ T = TypeVar("T")
 EdgeMode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric"]
 
 
-class _Halos(NamedTuple):
-    """The geometry of one kind of halo, for this rank."""
+class _HaloPlan(NamedTuple):
+    """What this rank sends, receives and assembles for a halo of given widths."""
 
     #: The boxes that tile the block and its halo, each with its owner's rank.
-    pieces: list[tuple[Piece, int]]
+    boxes: list[tuple[Box, int]]
     #: How many of them lie along each axis, and the padding around them.
     counts: list[int]
     padding: list[Width]
-    #: By rank: what it gets from this one, and what this one gets from it.
-    lent: dict[int, list[Piece]]
-    foreign: dict[int, list[Piece]]
-    #: What is wanted of the result, or None if there is no halo.
+    #: By rank, the boxes that this rank sends to it, and those that it receives from it.
+    to_send: dict[int, list[Box]]
+    to_receive: dict[int, list[Box]]
+    #: The part of the assembled array that was asked for, or None if there is no halo.
     crop: tuple[slice, ...] | None
-    #: Whether messages lead from each rank to all others.
-    links_all: bool
+    #: Whether a chain of neighbours leads from each rank to every other.
+    is_collective: bool
 
 
 class CartesianGrid(Handle):
     """Splits the first ``len(shape)`` axes of arrays among the ranks of *comm*.
 
-    Blocks are numbered in C order, as in MPI. Where cells are left over, the first blocks get one
-    more each. Making a grid communicates nothing.
+    Blocks are numbered in C order, as in MPI. If the cells do not divide evenly, the first blocks
+    get one more each. Making a grid communicates nothing.
 
-    :param periodic: whether the grid wraps around, for all axes or for each. By default not.
-    :param dims: the number of blocks along each axis, with 0 where it is left open.
-
-    A Cartesian communicator supplies both of these.
+    :param shape: the number of cells along each axis of the whole grid.
+    :param comm: the communicator. A Cartesian one supplies *periodic* and *dims* itself.
+    :param periodic: whether the grid wraps around, for all axes or for each. By default it doesn't.
+    :param dims: the number of blocks along each axis. The grid chooses where it is 0 or not given.
     """
 
     def __init__(
@@ -77,14 +93,16 @@ class CartesianGrid(Handle):
             periodic = [bool(each) for each in periods]
         #: The blocks along each axis.
         self.dims = _complete_dims(dims, self.shape, comm.size)
+        if isinstance(periodic, str):
+            raise TypeError(f"periodic must be a bool, or one for each axis, not {periodic!r}")
         self.periodic = tuple(map(bool, self._per_axis("periodic", periodic)))
-        self._splits = list(map(Split, self.shape, self.dims, self.periodic))
+        self._splits = list(map(AxisSplit, self.shape, self.dims, self.periodic))
         #: The position of this rank's block among the blocks.
         self.coords = self._coords_of(comm.rank)
         #: This rank's block is ``whole[slices]``.
         self.slices = self._block(self.coords)
         self.local_shape: Shape = _shape_of(self.slices)
-        self._halos: dict[tuple[tuple[Width, ...], bool], _Halos] = {}
+        self._halos: dict[tuple[tuple[Width, ...], bool], _HaloPlan] = {}
 
     @overload
     def split(
@@ -93,10 +111,13 @@ class CartesianGrid(Handle):
     @overload
     def split(self, actx: ArrayContext, x: T | None, root: int | None = None) -> T: ...
     def split(self, actx: ArrayContext, x: object, root: int | None = None) -> object:
-        """This rank's block of the NumPy arrays *x*, in *actx*.
+        """Return this rank's block of a whole field, as arrays of *actx*.
 
-        Every rank has the whole of *x*, perhaps mapped from a file, or else only *root* has.
+        :param x: a NumPy array whose shape begins with that of the grid, or a tree of such arrays.
+        :param root: the only rank that has *x*, which sends the others their blocks. By default
+            every rank has the whole of *x*, perhaps mapped from a file, and nothing is sent.
         """
+        require_context(actx)
         if root is None:
             return actx.from_numpy(self._blocks_of(x, [self.coords])[0])
         root = checked_rank(root, self.comm, "root")
@@ -112,11 +133,13 @@ class CartesianGrid(Handle):
         mode: EdgeMode = "constant",
         constant_values: Scalar = 0,
     ) -> T:
-        """This rank's block *x*, grown by the cells around it, corners included.
+        """Return this rank's block *x*, grown by the cells around it, corners included.
 
-        :param width: for all axes, or for each a number or a pair for its two sides. It may exceed
-            a block.
+        :param x: an array whose shape begins with :attr:`local_shape`, or a tree of such arrays.
+        :param width: how many cells to add: one number for all axes, or for each axis a number or a
+            pair for its two sides. It may exceed the size of a block.
         :param mode: how ``numpy.pad`` makes the cells beyond an edge that is not periodic.
+        :param constant_values: the value of those cells if the mode is ``"constant"``.
         """
         if mode not in get_args(EdgeMode):
             raise ValueError(
@@ -127,41 +150,38 @@ class CartesianGrid(Handle):
         if key not in self._halos:
             self._halos[key] = self._plan_halos(*key)
         halos, rank = self._halos[key], self.comm.rank
-        lent, foreign = halos.lent, halos.foreign
+        to_send, to_receive = halos.to_send, halos.to_receive
 
-        with refusal_sent_in_exchange(self.comm, "with_halos", "halos", lent, foreign):
-            parcel = Parcel(actx, x)
-            specs = self._checked(parcel.specs(), self.local_shape, "this rank's block")
-            arrays = parcel.arrays()
+        with notify_exchange_on_error(self.comm, "with_halos", "halos", to_send, to_receive):
+            flat = FlatTree(actx, x)
+            specs = self._checked_specs(flat.specs(), self.local_shape, "this rank's block")
+            arrays = flat.arrays()
             sends = {
                 peer: {
-                    f"halo {k} of {path}": array[piece.slices]
+                    f"halo {k} of {path}": array[box.slices]
                     for path, array in arrays.items()
-                    for k, piece in enumerate(wanted)
+                    for k, box in enumerate(wanted)
                 }
-                for peer, wanted in lent.items()
+                for peer, wanted in to_send.items()
             }
         receives = {
             owner: {
-                f"halo {k} of {path}": _resized(spec, piece.shape)
+                f"halo {k} of {path}": _resized(spec, box.shape)
                 for path, spec in specs.items()
-                for k, piece in enumerate(wanted)
+                for k, box in enumerate(wanted)
             }
-            for owner, wanted in foreign.items()
+            for owner, wanted in to_receive.items()
         }
         received = exchange_leaves(
-            actx, self.comm, "with_halos", "halos", sends, receives, halos.links_all
+            actx, self.comm, "with_halos", "halos", sends, receives, halos.is_collective
         )
 
         def grown(array: Array) -> Array:
             parts = [
-                array[piece.slices] if owner == rank else next(received[owner])
-                for piece, owner in halos.pieces
+                array[box.slices] if owner == rank else next(received[owner])
+                for box, owner in halos.boxes
             ]
-            for axis, count in reversed(list(enumerate(halos.counts))):
-                rows = (parts[k : k + count] for k in range(0, len(parts), count))
-                parts = [actx.np.concatenate(row, axis) if count > 1 else row[0] for row in rows]
-            (whole,) = parts
+            whole = _concatenate_boxes(actx, parts, halos.counts)
             for axis, padding in enumerate(halos.padding):
                 if any(padding):
                     sides = [padding if k == axis else (0, 0) for k in range(array.ndim)]
@@ -170,20 +190,25 @@ class CartesianGrid(Handle):
                     whole = actx.np.pad(whole, sides, how, **value)
             return actx.np.copy(whole) if halos.crop is None else whole[halos.crop]
 
-        return parcel.refilled(map(grown, arrays.values()))
+        return flat.unflatten(map(grown, arrays.values()))
 
     @overload
     def gather(self, actx: ArrayContext, x: Array, root: int = 0) -> NDArray[np.number] | None: ...
     @overload
     def gather(self, actx: ArrayContext, x: T, root: int = 0) -> T | None: ...
     def gather(self, actx: ArrayContext, x: object, root: int = 0) -> object:
-        """The whole of *x* in NumPy arrays on the rank *root*, and None on the others."""
+        """Join the blocks *x* of all ranks into the whole field, on the rank *root*.
+
+        :param x: an array whose shape begins with :attr:`local_shape`, or a tree of such arrays.
+        :returns: a tree like *x* of NumPy arrays on *root*, and None on the other ranks.
+        """
+        require_context(actx)
         _require_no_trace("gather()")
         root, comm = checked_rank(root, self.comm, "root"), self.comm
-        with patterns.RefusalSent(lambda: patterns.gather(comm, {}, root)):
-            parcel = Parcel(NumpyArrayContext(), actx.to_numpy(x))
-            specs = self._checked(parcel.specs(), self.local_shape, "this rank's block")
-            own = cast(list[HostArray], list(parcel.arrays().values()))
+        with NotifyPeersOnError(lambda: patterns.gather(comm, {}, root)):
+            flat = FlatTree(NumpyArrayContext(), actx.to_numpy(x))
+            specs = self._checked_specs(flat.specs(), self.local_shape, "this rank's block")
+            own = cast(list[HostArray], list(flat.arrays().values()))
         if comm.rank != root:
             patterns.gather(comm, {comm.rank: specs}, root).run(own)
             return None
@@ -197,7 +222,7 @@ class CartesianGrid(Handle):
         for rank, block in blocks.items():
             for whole, mine in zip(wholes, own, strict=True):
                 whole[block] = mine if rank == root else next(received)
-        return parcel.rebuilt(wholes)
+        return flat.with_leaves(wholes)
 
     def __repr__(self) -> str:
         return f"<CartesianGrid of {self._layout}, at {self.coords}>"
@@ -206,8 +231,9 @@ class CartesianGrid(Handle):
     def _layout(self) -> str:
         return f"{self.shape} cells in {self.dims} blocks"
 
-    def _plan_halos(self, wanted: Sequence[Width], is_mirrored: bool) -> _Halos:
-        # The cells that a mirror shows may lie as far out on the other side of the block.
+    def _plan_halos(self, wanted: Sequence[Width], is_mirrored: bool) -> _HaloPlan:
+        # A halo on one side may mirror cells that lie as far out on the block's other side. So
+        # fetch the greater width on both sides, and crop the result.
         widths = [
             (max(each), max(each)) if is_mirrored and not wraps else each
             for each, wraps in zip(wanted, self.periodic, strict=True)
@@ -218,25 +244,31 @@ class CartesianGrid(Handle):
         )
         axes = list(zip(self._splits, self.coords, widths, strict=True))
         windows = [split.window(at, own) for split, at, own in axes]
-        pieces = [(each, self._rank_at(each.owner)) for each in pieces_of(windows)]
-        foreign: dict[int, list[Piece]] = {}
-        for piece, owner in pieces:
+        boxes = [(each, self._rank_at(each.owner)) for each in boxes_of(windows)]
+        to_receive: dict[int, list[Box]] = {}
+        for box, owner in boxes:
             if owner != self.comm.rank:
-                foreign.setdefault(owner, []).append(piece)
-        return _Halos(
-            pieces,
+                to_receive.setdefault(owner, []).append(box)
+        return _HaloPlan(
+            boxes,
             list(map(len, windows)),
             [split.padding(at, own) for split, at, own in axes],
-            {self._rank_at(k): each for k, each in wanted_from(self._splits, self.coords, widths)},
-            foreign,
+            {
+                self._rank_at(k): each
+                for k, each in boxes_to_send(self._splits, self.coords, widths)
+            },
+            to_receive,
             crop if any(map(any, widths)) else None,
             all(any(own) or split.count == 1 for split, _, own in axes),
         )
 
     def _send_blocks(self, x: object) -> object:
-        """Give this rank's block. The others are pickled, since no rank knows what to expect."""
+        """Send the other ranks their blocks of *x*, and return this rank's.
+
+        The blocks are pickled, since the other ranks do not know their structure and dtypes.
+        """
         comm = self.comm
-        with patterns.RefusalSent(lambda: patterns.scatter(comm, {}, comm.rank)):
+        with NotifyPeersOnError(lambda: patterns.scatter(comm, {}, comm.rank)):
             blocks = self._blocks_of(x, [self._coords_of(rank) for rank in range(comm.size)])
             pickles = {
                 rank: np.frombuffer(pickle.dumps((self._layout, block)), np.uint8)
@@ -263,18 +295,20 @@ class CartesianGrid(Handle):
         return int(np.ravel_multi_index(coords, self.dims))
 
     def _block(self, coords: Coords) -> tuple[slice[int, int, None], ...]:
-        return tuple(map(Split.block, self._splits, coords))
+        return tuple(map(AxisSplit.block, self._splits, coords))
 
     def _blocks_of(self, x: object, places: Sequence[Coords]) -> list[object]:
-        parcel = Parcel(NumpyArrayContext(), x)
-        if not self._checked(parcel.specs(), self.shape, "the grid"):
+        """For each of *places*, a tree like *x* with views of that block."""
+        flat = FlatTree(NumpyArrayContext(), x)
+        if not self._checked_specs(flat.specs(), self.shape, "the grid"):
             raise TypeError("split() got no array. If only one rank has it, pass root.")
-        arrays = cast(list[HostArray], list(parcel.arrays().values()))
-        return [parcel.rebuilt(each[self._block(coords)] for each in arrays) for coords in places]
+        arrays = cast(list[HostArray], list(flat.arrays().values()))
+        return [flat.with_leaves(each[self._block(coords)] for each in arrays) for coords in places]
 
-    def _checked(
+    def _checked_specs(
         self, specs: Mapping[str, ArraySpec], shape: Shape, what: str
     ) -> Mapping[str, ArraySpec]:
+        """*specs*, if all their shapes begin with *shape*, which is that of *what*."""
         for path, spec in specs.items():
             if spec.shape[: len(shape)] != shape:
                 raise ValueError(
@@ -284,7 +318,7 @@ class CartesianGrid(Handle):
         return specs
 
     def _per_axis(self, name: str, values: object) -> list[object]:
-        """*values*, given once for all axes or once for each."""
+        """An entry for each axis, from an argument that gives one for all axes or one for each."""
         if not is_several(values):
             return [values] * len(self.shape)
         if not isinstance(values, Sequence | np.ndarray) or len(values) != len(self.shape):
@@ -295,10 +329,22 @@ class CartesianGrid(Handle):
 
     def _widths(self, width: object) -> list[Width]:
         given = self._per_axis("width", width)
-        sides = [_counts("width", each if is_several(each) else (each, each)) for each in given]
+        pairs = [each if is_several(each) else (each, each) for each in given]
+        if not all(map(_are_integers, pairs)):
+            raise TypeError(f"width must consist of integers, but is {width!r}")
+        sides = [_counts("width", each) for each in pairs]
         if any(len(each) != 2 for each in sides):
-            raise ValueError(f"the width on an axis is a number or a pair, unlike in {width!r}")
+            raise ValueError(f"width must have a number or a pair for each axis, but is {width!r}")
         return [(before, after) for before, after in sides]
+
+
+def _concatenate_boxes(actx: ArrayContext, boxes: list[Array], counts: Sequence[int]) -> Array:
+    """Join *boxes*, which are in C order with ``counts[axis]`` of them along each axis."""
+    for axis, count in reversed(list(enumerate(counts))):
+        rows = [boxes[k : k + count] for k in range(0, len(boxes), count)]
+        boxes = [actx.np.concatenate(row, axis) if count > 1 else row[0] for row in rows]
+    (whole,) = boxes
+    return whole
 
 
 def _require_no_trace(what: str) -> None:
@@ -308,10 +354,14 @@ def _require_no_trace(what: str) -> None:
         )
 
 
+def _are_integers(values: object) -> TypeGuard[Sequence[SupportsIndex]]:
+    is_sequence = isinstance(values, Sequence | np.ndarray) and is_several(values)
+    return is_sequence and all(map(is_integer, cast(Sequence[object], values)))
+
+
 def _counts(name: str, values: object) -> tuple[int, ...]:
-    if not isinstance(values, Sequence | np.ndarray) or not all(
-        isinstance(each, SupportsIndex) for each in values
-    ):
+    """The argument *values* as a tuple, if it has one or more integers and none is negative."""
+    if not _are_integers(values):
         raise TypeError(f"{name} must be a sequence of integers, not {values!r}")
     counts = tuple(map(operator.index, values))
     if not counts or min(counts) < 0:
@@ -320,7 +370,10 @@ def _counts(name: str, values: object) -> tuple[int, ...]:
 
 
 def _complete_dims(dims: Sequence[int] | None, shape: Shape, ranks: int) -> tuple[int, ...]:
-    """Each prime factor that is left splits the open axis whose blocks are the longest."""
+    """The number of blocks along each axis, where *dims* leaves some or all of them open.
+
+    Each remaining prime factor of *ranks* splits the open axis whose blocks are the longest.
+    """
     counts = [0] * len(shape) if dims is None else list(_counts("dims", dims))
     if len(counts) != len(shape):
         raise ValueError(f"a grid of the shape {shape} cannot have the dims {tuple(counts)}")
@@ -344,4 +397,5 @@ def _shape_of(block: Sequence[slice[int, int, None]]) -> Shape:
 
 
 def _resized(spec: ArraySpec, leading: Shape) -> ArraySpec:
+    """*spec* with other lengths for its first axes."""
     return spec._replace(shape=(*leading, *spec.shape[len(leading) :]))

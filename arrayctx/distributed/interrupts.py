@@ -19,7 +19,7 @@ _SIGNALS = [each.value for each in signal.Signals if each.name in _NAMES]
 
 
 class Uninterrupted:
-    """Signal handlers run only after its block, which must not wait.
+    """A context that holds a lock and defers signal handlers. The code in it must not block.
 
     An exception between an MPI call and the storing of its request would free a buffer that MPI
     still uses.

@@ -1,10 +1,14 @@
-"""The end of a loop that communicates, at which the ranks compare their numbers of trips.
+"""Checks that the ranks which communicate in a loop all leave it after the same number of trips.
 
-A rank that leaves tells those with which it has exchanged messages in the loop, and waits to hear
-the same. One that still waits for its messages then knows that they will never come. It fails, and
-so leaves too. Two ranks that disagree number their messages afresh, and can go on.
+A rank that leaves the loop sends an end-of-loop message to each rank with which it has exchanged
+messages in it, and waits for theirs. A rank that is still in the loop and gets one knows that the
+message it is waiting for will never come. It raises an error, and so leaves too. Two ranks that
+disagree resynchronise their sequence numbers, so the program can catch the error and go on.
 
-Two ranks of which only one is in a loop find that out from their messages, and compare nothing.
+If the loop has a collective, an ``allreduce`` then tells every rank of the communicator whether
+there was a fault, since a rank's own peers may all agree with it.
+
+If only one of two ranks is in a loop, they learn that from their messages and compare nothing.
 """
 
 from __future__ import annotations
@@ -13,59 +17,64 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TypeAlias
 
 from arrayctx.core.errors import CommunicationError
-from arrayctx.core.transfers import Companions, RunningLoop, Transfer, running
-from arrayctx.distributed.delivery import mailbox_for
-from arrayctx.distributed.mailboxes import Mailbox
+from arrayctx.core.transfers import LoopPeers, RunningLoop, Transfer, running
+from arrayctx.distributed.channels import Channel, channel_to
 from arrayctx.distributed.mpi import MPI
 
-#: A communicator's number, and a rank in it.
+#: A communicator's integer handle, and a rank in that communicator.
 _Peer: TypeAlias = tuple[int, int]
 
 
-class _NoVerdictError(CommunicationError):
-    """Some rank of a communicator is in no loop, so the others must not wait for its word."""
+class _NotComparedError(CommunicationError):
+    """Tells the other ranks not to wait for the outcome, as some rank is not in a loop."""
 
 
-class Ranks(Companions):
-    """The *end* tells one rank of the loop's trips, and the *verdict* a whole communicator."""
+class LoopRanks(LoopPeers):
+    """The ranks with which this one has communicated in one run of a loop.
+
+    *make_end* makes the transfer that compares the number of trips with one rank. *make_outcome*
+    makes the one that spreads a fault through a whole communicator.
+    """
 
     def __init__(
         self,
-        end: Callable[[MPI.Comm, int, RunningLoop], Transfer],
-        verdict: Callable[[MPI.Comm, RunningLoop], Transfer],
+        make_end: Callable[[MPI.Comm, int, RunningLoop], Transfer],
+        make_outcome: Callable[[MPI.Comm, RunningLoop], Transfer],
     ) -> None:
-        self._end, self._verdict = end, verdict
+        self._make_end, self._make_outcome = make_end, make_outcome
         self._peers: dict[_Peer, MPI.Comm] = {}
-        #: The communicators all of whose ranks are in the loop.
-        self._whole: dict[int, MPI.Comm] = {}
+        #: The communicators on which the loop has a collective, so that all their ranks are in it.
+        self._collective: dict[int, MPI.Comm] = {}
 
-    def add(self, comm: MPI.Comm, peers: Iterable[int], is_whole: bool) -> None:
+    def add(self, comm: MPI.Comm, peers: Iterable[int], is_collective: bool) -> None:
+        """Note a transfer in the loop, which has messages to or from *peers*."""
         number = comm.py2f()
         self._peers.update(((number, peer), comm) for peer in peers)
-        if is_whole and comm.size > 2:
-            self._whole[number] = comm
+        if is_collective and comm.size > 2:
+            self._collective[number] = comm
 
     def leave(self, loop: RunningLoop, error: BaseException | None) -> None:
-        peers = {key: comm for key, comm in self._peers.items() if comm}
-        mailboxes = {key: mailbox_for(comm, key[1]) for key, comm in peers.items()}
-        fault = self._tell_peers(
-            loop, error, {k: x for k, x in mailboxes.items() if x.compares_loops}
-        )
-        unlike = {number for (number, _), each in mailboxes.items() if not each.compares_loops}
-        fault = self._tell_all(loop, fault, unlike)
+        # A communicator that has been freed is false.
+        channels = {key: channel_to(comm, key[1]) for key, comm in self._peers.items() if comm}
+        compared = {key: each for key, each in channels.items() if each.compares_loops}
+        fault = self._compare_with_peers(loop, error, compared)
+        # A rank may have said only now that it is not in a loop.
+        not_compared = {key[0] for key, each in channels.items() if not each.compares_loops}
+        fault = self._share_outcome(loop, fault, not_compared)
         if fault is not None and error is None:
             raise fault
 
-    def _tell_peers(
-        self, loop: RunningLoop, own: BaseException | None, mailboxes: Mapping[_Peer, Mailbox]
+    def _compare_with_peers(
+        self, loop: RunningLoop, own: BaseException | None, channels: Mapping[_Peer, Channel]
     ) -> BaseException | None:
-        """The first fault, here or between this rank and another."""
-        error, ends = (
-            own,
-            {key: self._end(self._peers[key], key[1], loop).open() for key in mailboxes},
-        )
+        """Exchange end-of-loop messages. Return this rank's *own* error, or else the first."""
+        error = own
+        ends = {key: self._make_end(self._peers[key], key[1], loop).open() for key in channels}
         for end in ends.values():
-            end.start(()) if own is None else end.abandon(own)
+            if own is None:
+                end.start(())
+            else:
+                end.abandon(own)
         for key, end in ends.items():
             try:
                 if own is None:
@@ -73,30 +82,30 @@ class Ranks(Companions):
                     continue
             except CommunicationError as fault:
                 error = error or fault
-            mailboxes[key].start_afresh()
-            for outer in _around():
+            channels[key].resynchronize()
+            for outer in _enclosing_loops():
                 outer._peers.pop(key, None)
         return error
 
-    def _tell_all(
-        self, loop: RunningLoop, error: BaseException | None, unlike: Collection[int]
+    def _share_outcome(
+        self, loop: RunningLoop, error: BaseException | None, not_compared: Collection[int]
     ) -> BaseException | None:
-        """Ranks whose own peers all agree hear of a fault too."""
-        for number, comm in (each for each in self._whole.items() if each[1]):
-            verdict = self._verdict(comm, loop).open()
-            if error is None and number not in unlike:
+        """Tell all ranks of each collective's communicator of any fault, and return the first."""
+        for number, comm in (each for each in self._collective.items() if each[1]):
+            outcome = self._make_outcome(comm, loop).open()
+            if error is None and number not in not_compared:
                 try:
-                    with verdict:
-                        verdict.start(())
-                        verdict.finish()
+                    with outcome:
+                        outcome.start(())
+                        outcome.finish()
                 except CommunicationError as fault:
-                    error = None if isinstance(fault, _NoVerdictError) else fault
+                    error = None if isinstance(fault, _NotComparedError) else fault
             else:
-                verdict.abandon(error or _NoVerdictError())
-            for outer in _around() if error else ():
-                outer._whole.pop(number, None)
+                outcome.abandon(error or _NotComparedError())
+            for outer in _enclosing_loops() if error else ():
+                outer._collective.pop(number, None)
         return error
 
 
-def _around() -> list[Ranks]:
-    return [each.companions for each in running.loops if isinstance(each.companions, Ranks)]
+def _enclosing_loops() -> list[LoopRanks]:
+    return [each.peers for each in running.loops if isinstance(each.peers, LoopRanks)]

@@ -1,15 +1,16 @@
-"""Communication as functions from arrays, or trees of arrays, to new ones."""
+"""The public operations: communication as functions from arrays, or trees of them, to new ones."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Mapping
-from typing import Literal, SupportsIndex, TypeVar
+from typing import Literal, TypeVar
 
 from arrayctx.context import ArrayContext
 from arrayctx.distributed import patterns
-from arrayctx.distributed.mpi import MPI, checked_rank, require_communicator
-from arrayctx.distributed.parcels import Parcel, exchange_leaves, refusal_sent_in_exchange
+from arrayctx.distributed.flattening import FlatTree, exchange_leaves, notify_exchange_on_error
+from arrayctx.distributed.mpi import MPI, checked_rank, is_integer, require_communicator
+from arrayctx.distributed.patterns import NotifyPeersOnError
 
 T = TypeVar("T")
 
@@ -23,19 +24,24 @@ def sendrecv(
     source: int | None,
     tag: int | str = 0,
 ) -> T:
-    """Send *x* to the rank *dest*, and return what *source* sends, which must be like *x*.
+    """Send *x* to the rank *dest*, and return what the rank *source* sends.
 
-    Either may be None or ``MPI.PROC_NULL``. Then nothing is sent, or the result is zeros.
+    :param x: an array, a number, a container, or tuples, lists and dicts of those. What *source*
+        sends must have the same structure, shapes and dtypes.
+    :param dest: the rank to send to. With None or ``MPI.PROC_NULL``, nothing is sent.
+    :param source: the rank to receive from. With None or ``MPI.PROC_NULL``, the result is zeros.
+    :param tag: an integer or a string. Between two ranks, the messages under one tag are matched
+        with their receives in the order of the program.
     """
     require_communicator(comm)
-    dests = [] if _is_nobody(dest) else [checked_rank(dest, comm, "dest")]
-    sources = [] if _is_nobody(source) else [checked_rank(source, comm, "source")]
-    with refusal_sent_in_exchange(comm, "sendrecv", label := _label(tag), dests, sources):
-        parcel = Parcel(actx, x)
-        specs, arrays = parcel.specs(), parcel.arrays()
+    dests = [] if _is_null_rank(dest) else [checked_rank(dest, comm, "dest")]
+    sources = [] if _is_null_rank(source) else [checked_rank(source, comm, "source")]
+    with notify_exchange_on_error(comm, "sendrecv", label := _label(tag), dests, sources):
+        flat = FlatTree(actx, x)
+        specs, arrays = flat.specs(), flat.arrays()
     sends, receives = dict.fromkeys(dests, arrays), dict.fromkeys(sources, specs)
     received = exchange_leaves(actx, comm, "sendrecv", label, sends, receives)
-    return parcel.refilled(next(iter(received.values()), map(actx.np.zeros_like, arrays.values())))
+    return flat.unflatten(next(iter(received.values()), map(actx.np.zeros_like, arrays.values())))
 
 
 def exchange(
@@ -46,53 +52,64 @@ def exchange(
     comm: MPI.Comm,
     tag: int | str = 0,
 ) -> dict[int, T]:
-    """Send ``sends[rank]`` to each rank, and return what those in *receives* send, by rank.
+    """Send to several ranks and receive from several, in one round of messages.
 
-    ``receives[rank]`` shows the structure, shapes and dtypes to expect. Its entries are not read,
-    and its arrays may be NumPy's. By default, each rank answers with the like of what it is sent.
+    :param sends: a dict from each rank to the arrays, or trees of arrays, that it gets.
+    :param receives: a dict from each rank to arrays with the structure, shapes and dtypes to expect
+        from it. Their entries are not read, and they may be NumPy's. By default it is *sends*.
+    :param tag: as for :func:`sendrecv`.
+    :returns: a dict from each rank in *receives* to what it has sent.
     """
     require_communicator(comm)
     dests = _by_rank(sends, comm, "sends")
     sources = dests if receives is None else _by_rank(receives, comm, "receives")
-    with refusal_sent_in_exchange(comm, "exchange", label := _label(tag), dests, sources):
-        outgoing = {peer: Parcel(actx, tree) for peer, tree in dests.items()}
+    with notify_exchange_on_error(comm, "exchange", label := _label(tag), dests, sources):
+        outgoing = {peer: FlatTree(actx, tree) for peer, tree in dests.items()}
         incoming = (
-            outgoing if receives is None else {k: Parcel(actx, x) for k, x in sources.items()}
+            outgoing if receives is None else {k: FlatTree(actx, x) for k, x in sources.items()}
         )
-        arrays = {peer: parcel.arrays() for peer, parcel in outgoing.items()}
-        specs = {peer: parcel.specs() for peer, parcel in incoming.items()}
+        arrays = {peer: flat.arrays() for peer, flat in outgoing.items()}
+        specs = {peer: flat.specs() for peer, flat in incoming.items()}
     received = exchange_leaves(actx, comm, "exchange", label, arrays, specs)
-    return {peer: incoming[peer].refilled(each) for peer, each in received.items()}
+    return {peer: incoming[peer].unflatten(each) for peer, each in received.items()}
 
 
 def allreduce(
     actx: ArrayContext, x: T, op: Literal["sum", "min", "max"] = "sum", *, comm: MPI.Comm
 ) -> T:
-    """Combine the *x* of all ranks entry by entry, in its own dtype. All get the same bits."""
+    """Combine the *x* of all ranks entry by entry, and return the result on each of them.
+
+    :param x: an array, a number, or a tree of those, with the same shapes and dtypes on all ranks.
+    :param op: ``"sum"``, ``"min"`` or ``"max"``.
+    :returns: a tree like *x*, with its dtypes. Every rank gets the same bits.
+    """
     require_communicator(comm)
-    with patterns.RefusalSent(lambda: patterns.allreduce(comm, {}, op)):
-        parcel = Parcel(actx, x)
-        specs, arrays = parcel.specs(), list(parcel.arrays().values())
+    with NotifyPeersOnError(lambda: patterns.allreduce(comm, {}, op)):
+        flat = FlatTree(actx, x)
+        specs, arrays = flat.specs(), list(flat.arrays().values())
         _require_reducible(specs, op)
     if comm.size == 1:
-        return parcel.refilled(map(actx.np.copy, arrays))
-    return parcel.refilled(actx._transfer(patterns.allreduce(comm, specs, op), arrays))
+        return flat.unflatten(map(actx.np.copy, arrays))
+    return flat.unflatten(actx._transfer(patterns.allreduce(comm, specs, op), arrays))
 
 
 def broadcast(actx: ArrayContext, x: T, root: int = 0, *, comm: MPI.Comm) -> T:
-    """The *x* of the rank *root*. Elsewhere *x* only shows the structure, shapes and dtypes."""
+    """Return the *x* of the rank *root* on every rank.
+
+    On the other ranks, *x* only gives the structure, shapes and dtypes to expect.
+    """
     require_communicator(comm)
     root = checked_rank(root, comm, "root")
-    with patterns.RefusalSent(lambda: patterns.broadcast(comm, {}, root)):
-        parcel = Parcel(actx, x)
-        specs = parcel.specs()
-        arrays = list(parcel.arrays().values()) if comm.rank == root else []
+    with NotifyPeersOnError(lambda: patterns.broadcast(comm, {}, root)):
+        flat = FlatTree(actx, x)
+        specs = flat.specs()
+        arrays = list(flat.arrays().values()) if comm.rank == root else []
     if comm.size == 1:
-        return parcel.refilled(map(actx.np.copy, arrays))
-    return parcel.refilled(actx._transfer(patterns.broadcast(comm, specs, root), arrays))
+        return flat.unflatten(map(actx.np.copy, arrays))
+    return flat.unflatten(actx._transfer(patterns.broadcast(comm, specs, root), arrays))
 
 
-def _require_reducible(specs: patterns.Contents, op: object) -> None:
+def _require_reducible(specs: patterns.Specs, op: object) -> None:
     if not (isinstance(op, str) and op in patterns.REDUCTIONS):
         raise ValueError(f"op must be 'sum', 'min' or 'max', not {op!r}")
     if op == "sum" and (flags := [path for path, spec in specs.items() if spec.dtype.kind == "b"]):
@@ -102,8 +119,8 @@ def _require_reducible(specs: patterns.Contents, op: object) -> None:
         )
 
 
-def _is_nobody(rank: object) -> bool:
-    return rank is None or (isinstance(rank, SupportsIndex) and rank == MPI.PROC_NULL)
+def _is_null_rank(rank: object) -> bool:
+    return rank is None or (is_integer(rank) and operator.index(rank) == MPI.PROC_NULL)
 
 
 def _by_rank(trees: Mapping[int, T], comm: MPI.Comm, name: str) -> dict[int, T]:
@@ -116,7 +133,7 @@ def _by_rank(trees: Mapping[int, T], comm: MPI.Comm, name: str) -> dict[int, T]:
 def _label(tag: object) -> str:
     if isinstance(tag, str):
         return f"tag {str(tag)!r}"
-    if not isinstance(tag, SupportsIndex):
+    if not is_integer(tag):
         raise TypeError(f"tag must be an integer or a string, not a {type(tag).__name__}")
     if (number := operator.index(tag)) < 0:
         raise ValueError(f"tag cannot be negative or MPI.ANY_TAG, but is {number}")

@@ -10,7 +10,7 @@ from typing import Generic, cast
 
 from arrayctx.core.spec import ArraySpec
 from arrayctx.core.tags import Tape
-from arrayctx.core.transfers import Delivery, Transfer
+from arrayctx.core.transfers import Request, Transfer
 from arrayctx.driver.faults import MaybeUnverified, split
 from arrayctx.driver.pipeline import Pipeline, Program, Value
 from arrayctx.driver.staged_control import StagedLoop, StagedSwitch
@@ -69,18 +69,18 @@ class StagedProgram(Generic[B]):
     def __call__(self, values: Sequence[Value[B]]) -> Sequence[Value[B]]:
         known = dict(zip(self._inputs, values, strict=True))
         with ExitStack() as stack:
-            deliveries = self._open(0, stack)
+            requests = self._open(0, stack)
             for k, step in enumerate(self._steps):
                 new: Sequence[Value[B]]
                 if isinstance(step, Send):
-                    new = self._send(step, deliveries, known)
+                    new = self._send(step, requests, known)
                 elif isinstance(step, Receive):
-                    arrays = [x for at in step.positions for x in deliveries[at].finish()]
+                    arrays = [x for at in step.positions for x in requests[at].finish()]
                     new = self._pipeline.target.upload_all(arrays)
                 else:
                     new = self._programs[k]([known[op] for op in self._read(step)])
                 if isinstance(step, Follow):
-                    deliveries = self._open(step.position + 1, stack)
+                    requests = self._open(step.position + 1, stack)
                 known.update(zip([op for op, _ in self._writes[k]], new, strict=True))
                 for op in self._expired[k]:
                     del known[op]
@@ -102,15 +102,15 @@ class StagedProgram(Generic[B]):
         plan = joined_plan(pieces, peak)
         return replace(plan, tape_bytes=plan.tape_bytes + self._tape_bytes)
 
-    def _open(self, first: int, stack: ExitStack) -> dict[int, Delivery]:
+    def _open(self, first: int, stack: ExitStack) -> dict[int, Request]:
         """Listen for all messages from the crossing at *first* up to the next loop or branch."""
-        deliveries = {}
+        requests = {}
         for at in itertools.count(first):
             action = self._crossings[at].action if at < len(self._crossings) else None
             if not isinstance(action, Transfer):
                 break
-            deliveries[at] = stack.enter_context(action.open())
-        return deliveries
+            requests[at] = stack.enter_context(action.open())
+        return requests
 
     def _last_uses(self) -> list[list[Input]]:
         """For each step, the values that nothing needs after it."""
@@ -176,7 +176,7 @@ class StagedProgram(Generic[B]):
         return StagedSwitch(self._pipeline, name, op, operands, compile)
 
     def _send(
-        self, step: Send, deliveries: dict[int, Delivery], known: dict[Input, Value[B]]
+        self, step: Send, requests: dict[int, Request], known: dict[Input, Value[B]]
     ) -> Sequence[B]:
         sent = list(self._read(step))
         buffers = cast("list[MaybeUnverified[B]]", [known[op] for op in sent])
@@ -184,8 +184,8 @@ class StagedProgram(Generic[B]):
         arrays = iter(self._pipeline.target.lend_all(own, [self._specs[op] for op in sent]))
         self._pipeline.wait(buffers)  # What a failed check has spoilt must not leave.
         for at in step.positions:
-            deliveries[at].start([next(arrays) for _ in self._sent[at]])
-        deliveries[step.positions[0]].flush()
+            requests[at].start([next(arrays) for _ in self._sent[at]])
+        requests[step.positions[0]].flush()
         return ()
 
     def _read(self, step: Phase) -> Iterator[Input]:

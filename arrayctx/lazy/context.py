@@ -274,12 +274,12 @@ class LazyArrayContext(ArrayContext):
                 baton, *nodes = compound(Communication(transfer), inputs)
             tracing.pass_baton(baton)
             return [cast(Array, self._deferred(node)) for node in nodes]
-        with transfer.open() as delivery:
-            delivery.start(self._to_numpy(list(operands)))
-            delivery.release()
+        with transfer.open() as request:
+            request.start(self._to_numpy(list(operands)))
+            request.release()
 
         def read(position: int) -> HostArray:
-            return delivery.results()[position].copy()
+            return request.results()[position].copy()
 
         return [
             cast(

@@ -7,10 +7,10 @@ import pytest
 from mpi4py import MPI
 
 from arrayctx import distributed
-from arrayctx.distributed import delivery
+from arrayctx.distributed import requests
 
 # There are more ranks than cores, and one may wait for seconds while another compiles.
-delivery._yield_core = lambda: time.sleep(1e-4)
+requests._yield_core = lambda: time.sleep(1e-4)
 
 
 @pytest.fixture(scope="session")

@@ -9,15 +9,18 @@ import time
 from types import TracebackType
 
 from arrayctx.core.errors import CommunicationError
-from arrayctx.distributed.delivery import settle
 from arrayctx.distributed.mpi import MPI
+from arrayctx.distributed.requests import finish_all
 
 #: The launcher drops output that it has not forwarded when the job is aborted.
 _SECONDS_FOR_OUTPUT = 0.2
 
 
-def guard() -> None:
-    """Without this, a rank that raises waits in ``MPI_Finalize``, and the others wait for it."""
+def install_hooks() -> None:
+    """Make an uncaught exception abort the job, and a normal exit finish the pending requests.
+
+    Otherwise a rank that raises would wait in ``MPI_Finalize``, and the others would wait for it.
+    """
     report = sys.excepthook
 
     def abort(
@@ -33,14 +36,15 @@ def guard() -> None:
     def finish(*_: object) -> None:
         try:
             if _is_running():
-                settle()
+                finish_all()
         except CommunicationError as error:
             report(type(error), error, error.__traceback__)
             _end_job()
 
     sys.excepthook = abort
     atexit.register(finish)
-    if _is_running():  # For a program that calls MPI.Finalize(), which frees this first.
+    # A program may call MPI.Finalize() itself. That begins by deleting the attributes of COMM_SELF.
+    if _is_running():
         MPI.COMM_SELF.Set_attr(MPI.Comm.Create_keyval(delete_fn=finish), None)
 
 

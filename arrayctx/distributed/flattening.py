@@ -1,4 +1,4 @@
-"""Trees of arrays, taken apart for the journey and put together after it."""
+"""Takes the trees of arrays in a message apart into named leaves, and puts them together again."""
 
 from __future__ import annotations
 
@@ -11,17 +11,25 @@ from arrayctx.core.dtypes import is_scalar, scalar_dtype, supported_dtype
 from arrayctx.core.spec import ArraySpec
 from arrayctx.distributed import patterns
 from arrayctx.distributed.mpi import MPI
+from arrayctx.distributed.patterns import NotifyPeersOnError
 from arrayctx.typing import Array
 
 T = TypeVar("T")
 
 
-class Parcel(Generic[T]):
-    """A tree's leaves by their paths. A number counts as a 0-d array, and None stays None."""
+def require_context(actx: object) -> None:
+    if not isinstance(actx, ArrayContext):
+        raise TypeError(f"expected an array context first, not a {type(actx).__name__}")
+
+
+class FlatTree(Generic[T]):
+    """A tree's leaves by their paths. A number counts as a 0-d array, and None stays None.
+
+    The methods give and take the leaves in the order of their sorted paths.
+    """
 
     def __init__(self, actx: ArrayContext, tree: T) -> None:
-        if not isinstance(actx, ArrayContext):
-            raise TypeError(f"expected an array context first, not a {type(actx).__name__}")
+        require_context(actx)
         self._actx = actx
         self._leaves, self._structure = flatten_tree(tree)
         named: dict[str, object] = {}
@@ -32,7 +40,7 @@ class Parcel(Generic[T]):
         self._paths, self._named = list(named), dict(sorted(named.items()))
 
     def arrays(self) -> dict[str, Array]:
-        """The leaves, which must be the context's own."""
+        """The leaves as arrays of the context. An array of another context is an error."""
         actx = self._actx
         return {
             path: actx.np.asarray(leaf)
@@ -42,14 +50,15 @@ class Parcel(Generic[T]):
         }
 
     def specs(self) -> dict[str, ArraySpec]:
-        """The types of the leaves, which may be any arrays."""
+        """The shapes and dtypes of the leaves, which may be arrays of any kind."""
         return specs_of(self._named)
 
-    def refilled(self, arrays: Iterable[object]) -> T:
-        """A tree like this one, with *arrays* of the context."""
-        return self._actx.thaw(self.rebuilt(arrays))
+    def unflatten(self, arrays: Iterable[object]) -> T:
+        """A tree like this one with *arrays* as its leaves, whose containers know the context."""
+        return self._actx.thaw(self.with_leaves(arrays))
 
-    def rebuilt(self, arrays: Iterable[object]) -> T:
+    def with_leaves(self, arrays: Iterable[object]) -> T:
+        """A tree like this one with *arrays* as its leaves, which may be NumPy's."""
         new = map(dict(zip(self._named, arrays, strict=True)).get, self._paths)
         leaves = [None if leaf is None else next(new) for leaf in self._leaves]
         return cast(T, unflatten_tree(self._structure, leaves))
@@ -69,11 +78,11 @@ def _spec_of(path: str, leaf: object) -> ArraySpec:
     raise TypeError(f"{path} is a {type(leaf).__name__}: a message holds only arrays and numbers")
 
 
-def refusal_sent_in_exchange(
+def notify_exchange_on_error(
     comm: MPI.Comm, kind: str, label: str, dests: Iterable[int], sources: Iterable[int]
-) -> patterns.RefusalSent:
-    """Guards the preparations for :func:`exchange_leaves` with these ranks."""
-    return patterns.RefusalSent(
+) -> NotifyPeersOnError:
+    """The context in which to prepare the arguments of :func:`exchange_leaves` with these ranks."""
+    return NotifyPeersOnError(
         lambda: patterns.exchange(
             comm, kind, label, {peer: {} for peer in dests}, {peer: {} for peer in sources}
         )
@@ -86,10 +95,13 @@ def exchange_leaves(
     kind: str,
     label: str,
     sends: Mapping[int, Mapping[str, Array]],
-    receives: Mapping[int, patterns.Contents],
+    receives: Mapping[int, patterns.Specs],
     is_collective: bool = False,
 ) -> dict[int, Iterator[Array]]:
-    """Send named arrays to some ranks, and give those that others send."""
+    """Send named arrays to some ranks, and return the arrays that others send, by rank.
+
+    *kind*, *label* and *is_collective* are those of :func:`patterns.exchange`.
+    """
     if not (sends or receives):
         return {}
     sent = {peer: specs_of(arrays) for peer, arrays in sends.items()}

@@ -1,11 +1,11 @@
-"""Packets beyond what one MPI message holds, with that limit scaled down. For two ranks."""
+"""The bytes that MPI carries, with the limit on one MPI message scaled down. For two ranks."""
 
 import numpy as np
 import pytest
 from helpers import assert_same, random
 from mpi4py import MPI
 
-from arrayctx.distributed import CartesianGrid, allreduce, broadcast, packets, sendrecv
+from arrayctx.distributed import CartesianGrid, allreduce, broadcast, sendrecv, transport
 
 LIMIT = 10_000
 
@@ -26,12 +26,12 @@ class Limited(MPI.Intracomm):
 
 @pytest.fixture
 def limited(monkeypatch, comm):
-    monkeypatch.setattr(packets, "MAX_PIECE", LIMIT)
+    monkeypatch.setattr(transport, "MAX_PIECE", LIMIT)
     return Limited(comm)
 
 
 def test_a_piece_has_a_count_of_32_bits():
-    assert packets.MAX_PIECE < 2**31
+    assert transport.MAX_PIECE < 2**31
 
 
 def test_packets_that_grow_and_shrink(actx, limited, after, before):
@@ -40,6 +40,13 @@ def test_packets_that_grow_and_shrink(actx, limited, after, before):
         sent = [np.random.default_rng(rank).integers(256, size=size, dtype="u1") for rank in (0, 1)]
         got = sendrecv(actx, sent[limited.rank], comm=limited, dest=after, source=before)
         assert_same(got, sent[before])
+
+
+@pytest.mark.parametrize("size", [3, 9000])
+def test_arrays_in_the_other_byte_order(actx, comm, after, before, size):
+    swapped = (np.arange(size) + comm.rank).astype(np.dtype(float).newbyteorder())
+    got = sendrecv(actx, swapped, comm=comm, dest=after, source=before)
+    assert_same(got, np.arange(float(size)) + before)
 
 
 def test_collectives(actx, limited):
