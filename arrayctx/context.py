@@ -31,7 +31,7 @@ from arrayctx.graph import scopes
 from arrayctx.namespace.call import RoutineCall, forbids_copy
 from arrayctx.namespace.dispatch import invoke
 from arrayctx.namespace.names import Namespace, RandomNamespace
-from arrayctx.namespace.standard import Device, imported, require_device
+from arrayctx.namespace.standard import Device, entries_from_dlpack, require_device
 from arrayctx.typing import Array
 from arrayctx.util.caching import Handle
 from arrayctx.util.extras import require_extra
@@ -140,7 +140,9 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
 
     def wait(self, array: T) -> T:
         """Evaluate arrays, block until they are computed, and return them."""
-        self._active._wait([leaf for leaf in flatten_tree(array)[0] if not _passes(leaf)])
+        self._active._wait(
+            [leaf for leaf in flatten_tree(array)[0] if not _is_number_or_none(leaf)]
+        )
         return array
 
     def tag(self, tags: TagsLike, array: T) -> T:
@@ -285,11 +287,11 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
     def clone(self) -> Self:
         """Another context of the same class on the same device, with nothing memoized on it."""
         cls = type(self)
-        twin = object.__new__(cls)
+        clone = object.__new__(cls)
         for name, value in vars(self).items():
             if "memoize" not in name and not isinstance(getattr(cls, name, None), cached_property):
-                vars(twin)[name] = value
-        return twin
+                vars(clone)[name] = value
+        return clone
 
     def __hash__(self) -> NoReturn:
         raise TypeError(f"a {type(self).__name__} is not hashable, so that no cache keeps it alive")
@@ -467,7 +469,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         if not isinstance(array, numpy.ndarray) and self.is_array_type(array):
             with contextlib.suppress(ForeignArrayError):
                 return self.np.asarray(array, copy=copy)
-        entries = imported(array, copy)
+        entries = entries_from_dlpack(array, copy)
         if not copy and (borrowed := self._active._borrowed(entries)) is not None:
             return borrowed
         if forbids_copy(copy):
@@ -509,13 +511,13 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         )
 
 
-def _passes(leaf: object) -> bool:
+def _is_number_or_none(leaf: object) -> bool:
     return leaf is None or is_scalar(leaf)
 
 
 def _map_arrays(convert: Callable[[list[object]], Iterable[object]], tree: T) -> T:
     def replace(leaves: list[object]) -> list[object]:
-        converted = iter(convert([leaf for leaf in leaves if not _passes(leaf)]))
-        return [leaf if _passes(leaf) else next(converted) for leaf in leaves]
+        converted = iter(convert([leaf for leaf in leaves if not _is_number_or_none(leaf)]))
+        return [leaf if _is_number_or_none(leaf) else next(converted) for leaf in leaves]
 
     return map_all_leaves(replace, tree)

@@ -1,35 +1,47 @@
-"""The exceptions, under the module name that tracebacks and pickles of earlier releases show."""
+"""All exceptions and warnings. Pickles of earlier releases look for them in this module."""
 
 from arrayctx.core.errors import (
     ArrayContextError,
     BackendUnavailableError,
+    BuildError,
     CommunicationError,
     CommunicationTimeoutError,
+    DerivativeError,
     DonatedArrayError,
     ForeignArrayError,
     GraphTooLargeError,
+    LostUpdateWarning,
     MessageMismatchError,
     MixedContextsError,
     NoSuchDeviceError,
     NotAnArrayContainerError,
+    RecompilationWarning,
     RewriteError,
+    StaleTraceError,
     TracedValueError,
+    TypeMismatchError,
     UnsupportedDTypeError,
 )
 
 __all__ = [
     "ArrayContextError",
     "BackendUnavailableError",
+    "BuildError",
     "CommunicationError",
     "CommunicationTimeoutError",
+    "DerivativeError",
     "DonatedArrayError",
     "ForeignArrayError",
     "GraphTooLargeError",
+    "LostUpdateWarning",
     "MessageMismatchError",
     "MixedContextsError",
     "NoSuchDeviceError",
     "NotAnArrayContainerError",
+    "RecompilationWarning",
     "RewriteError",
+    "StaleTraceError",
     "TracedValueError",
+    "TypeMismatchError",
     "UnsupportedDTypeError",
 ]

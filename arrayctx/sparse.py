@@ -63,9 +63,9 @@ class CompressedMatrix(SparseMatrix, Composite):
         return cast(T, map_leaves(times, [other]))
 
     def _with_children(self, children: Mapping[str, object]) -> Self:
-        twin = copy.copy(self)
-        vars(twin).update(children)
-        return twin
+        result = copy.copy(self)
+        vars(result).update(children)
+        return result
 
     def _times(self, x: Array) -> Array:
         raise NotImplementedError
@@ -121,7 +121,11 @@ class CSRMatrix(CompressedMatrix):
         from scipy import sparse
 
         values, columns, starts = map(self._on_host, self._children().values())
-        columns = columns.astype(np.int64) % self.shape[1] if _wraps(columns, self) else columns
+        columns = (
+            columns.astype(np.int64) % self.shape[1]
+            if _has_negative_columns(columns, self)
+            else columns
+        )
         matrix = sparse.csr_array((values, columns, starts), self.shape)
         matrix.check_format()
         return matrix
@@ -158,11 +162,11 @@ class CSRMatrix(CompressedMatrix):
         )
 
     def _on_host(self, array: object) -> HostArray:
-        is_there = isinstance(array, np.ndarray)
-        return np.array(array) if is_there else cast(HostArray, self._context.to_numpy(array))
+        is_on_host = isinstance(array, np.ndarray)
+        return np.array(array) if is_on_host else cast(HostArray, self._context.to_numpy(array))
 
 
-def _wraps(columns: HostArray, matrix: CSRMatrix) -> bool:
+def _has_negative_columns(columns: HostArray, matrix: CSRMatrix) -> bool:
     """Whether some columns count from the end, and all are in range."""
     width = matrix.shape[1]
     return -width <= int(columns.min(initial=0)) < 0 and int(columns.max()) < width

@@ -72,7 +72,7 @@ class Stub:
         parameters = [inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)]
         for position, p in enumerate(routine.signature.parameters.values()):
             text = p.annotation.replace("Sequence[Node]", "Iterable[Node]")
-            text = "Node" if routine.respell and position == 0 else text
+            text = "Node" if routine.normalize and position == 0 else text
             text = "Node | None" if p.name == "out" else text
             plain = p.default is p.empty or isinstance(p.default, int | float | str | tuple | None)
             parameters.append(

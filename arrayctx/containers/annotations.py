@@ -24,7 +24,7 @@ class Holds(enum.Flag):
     #: Arrays, containers or numbers.
     CHILDREN = enum.auto()
     #: Tuples, lists, dicts or None, around or in place of those.
-    PACKAGING = enum.auto()
+    COLLECTIONS = enum.auto()
     #: Anything else.
     OTHER = enum.auto()
 
@@ -70,11 +70,11 @@ def _holds(annotation: object, container: type, scope: Mapping[str, object]) -> 
 
     origin, args = typing.get_origin(annotation), typing.get_args(annotation)
     if annotation in (None, types.NoneType, Ellipsis):
-        return Holds.PACKAGING
+        return Holds.COLLECTIONS
     if origin in (typing.Union, types.UnionType):
         return any_of(args)
     if origin in _COLLECTIONS:
-        return Holds.PACKAGING | any_of(args[1:] if issubclass(origin, Mapping) else args)
+        return Holds.COLLECTIONS | any_of(args[1:] if issubclass(origin, Mapping) else args)
     if origin is not None:
         return any_of([origin])
     if isinstance(annotation, typing.TypeVar):

@@ -65,32 +65,32 @@ class _Layout:
 
     def __init__(self, fields: Mapping[str, Holds]) -> None:
         self.dynamic = [name for name, holds in fields.items() if Holds.CHILDREN in holds]
-        self.packaged = [name for name in self.dynamic if Holds.PACKAGING in fields[name]]
+        self.nested = [name for name in self.dynamic if Holds.COLLECTIONS in fields[name]]
 
     def serialize(self, ary: object) -> Children:
         children: list[tuple[Hashable, object]] = []
         for name in self.dynamic:
             value = getattr(ary, name)
-            if name in self.packaged:
+            if name in self.nested:
                 children += [pair for pair in _entries(name, value) if pair[1] is not None]
             else:
                 children.append((name, value))
         return children
 
     def deserialize(self, template: object, serialized: Children) -> object:
-        return _like(template, self._arguments(template, serialized))
+        return _construct_like(template, self._arguments(template, serialized))
 
     def static_fields(self, ary: object) -> object:
         static = self._static(ary)
         static.pop("array_context", None)
-        packaging = {
-            name: flatten_tree(getattr(ary, name), is_array_container)[1] for name in self.packaged
+        structures = {
+            name: flatten_tree(getattr(ary, name), is_array_container)[1] for name in self.nested
         }
-        return static | {name: _outline(structure) for name, structure in packaging.items()}
+        return static | {name: _skeleton(structure) for name, structure in structures.items()}
 
     def with_array_context(self, ary: object, actx: object) -> object:
         children = [(key, with_array_context(child, actx)) for key, child in self.serialize(ary)]
-        return _like(ary, {**self._arguments(ary, children), "array_context": actx})
+        return _construct_like(ary, {**self._arguments(ary, children), "array_context": actx})
 
     def _static(self, ary: object) -> dict[str, object]:
         """All other fields, including those that a subclass adds."""
@@ -102,7 +102,7 @@ class _Layout:
         given = dict(serialized)
         arguments = self._static(template)
         for name in self.dynamic:
-            if name in given or name not in self.packaged:
+            if name in given or name not in self.nested:
                 arguments[name] = given[name]
                 continue
             old = getattr(template, name)
@@ -118,13 +118,13 @@ def _entries(name: str, value: object) -> Iterator[tuple[Hashable, object]]:
         yield FieldKey(name, path) if path else name, leaf
 
 
-def _outline(structure: Structure | None) -> object:
+def _skeleton(structure: Structure | None) -> object:
     """The tuples, lists and dicts in a field, without what they hold."""
     if structure is None:
         return None
-    return type(structure.template), structure.keys, *map(_outline, structure.children)
+    return type(structure.template), structure.keys, *map(_skeleton, structure.children)
 
 
-def _like(template: object, arguments: Mapping[str, object]) -> object:
+def _construct_like(template: object, arguments: Mapping[str, object]) -> object:
     make: Callable[..., object] = type(template)
     return make(**arguments)

@@ -17,7 +17,7 @@ from arrayctx.containers.protocol import (
     serialize_container,
 )
 from arrayctx.containers.trees import path_step
-from arrayctx.containers.zipping import branches, map_children, map_leaves, zip_children
+from arrayctx.containers.zipping import is_branch, map_children, map_leaves, zip_children
 
 R = TypeVar("R")
 T = TypeVar("T")
@@ -34,7 +34,7 @@ def map_array_container(f: Function, ary: T) -> T:
 
 def rec_map_array_container(f: Function, ary: T, leaf_class: type | None = None) -> T:
     """A container like *ary* of ``f(leaf)``."""
-    if not branches(ary, leaf_class):
+    if not is_branch(ary, leaf_class):
         return cast(T, f(ary))
     return map_array_container(lambda child: rec_map_array_container(f, child, leaf_class), ary)
 
@@ -164,7 +164,7 @@ def _fold(
     leaf_class: type | None,
     path: str,
 ) -> R:
-    if not any(branches(arg, leaf_class) for arg in args):
+    if not any(is_branch(arg, leaf_class) for arg in args):
         return f(*args)
     template, rows = zip_children(args, path, leaf_class)
     path = path or type(template).__name__

@@ -12,7 +12,7 @@ from arrayctx.containers.protocol import (
 from arrayctx.containers.trees import path_step
 
 
-def branches(arg: object, leaf_class: type | None = None) -> bool:
+def is_branch(arg: object, leaf_class: type | None = None) -> bool:
     """Whether *arg* is a container, and not one of exactly the class that counts as a leaf."""
     return type(arg) is not leaf_class and is_array_container(arg)
 
@@ -24,7 +24,7 @@ def zip_children(
 
     Arguments that are not containers are repeated. *path* says where *args* were found.
     """
-    positions = [k for k, arg in enumerate(args) if branches(arg, leaf_class)]
+    positions = [k for k, arg in enumerate(args) if is_branch(arg, leaf_class)]
     template = args[positions[0]]
     where = path or type(template).__name__
     children = {k: dict(serialize_container(args[k])) for k in positions}
@@ -36,11 +36,11 @@ def zip_children(
                 f"another a {type(args[k]).__name__}"
             )
         if children[k].keys() != keys:
-            odd = next(
+            unmatched = next(
                 key for key in (*keys, *children[k]) if (key in keys) != (key in children[k])
             )
             raise ValueError(
-                f"the containers differ at {where}{path_step(template, odd)}: one has "
+                f"the containers differ at {where}{path_step(template, unmatched)}: one has "
                 f"{len(keys)} children and another {len(children[k])}, and only one has this child"
             )
     return template, [
@@ -56,7 +56,7 @@ def map_leaves(
     path: str = "",
 ) -> object:
     """A container of ``function(*leaves)`` for all matching leaves of *args*."""
-    if not any(branches(arg, leaf_class) for arg in args):
+    if not any(is_branch(arg, leaf_class) for arg in args):
         return function(*args)
     template, rows = zip_children(args, path, leaf_class)
     path = path or type(template).__name__
@@ -73,7 +73,7 @@ def map_children(
     function: Callable[..., object], args: Sequence[object], leaf_class: type | None = None
 ) -> object:
     """Like :func:`map_leaves`, but it goes only one level down."""
-    if not any(branches(arg, leaf_class) for arg in args):
+    if not any(is_branch(arg, leaf_class) for arg in args):
         return function(*args)
     template, rows = zip_children(args, leaf_class=leaf_class)
     return deserialize_container(template, [(key, function(*row)) for key, row in rows])

@@ -148,13 +148,13 @@ def _pocketfft(kind: Kind, axis: int, points: int, scaling: Scaling, precision: 
     Unless it scales, NumPy takes single precision through double, which is several times as slow.
     So it scales, and that is undone.
     """
-    is_undone = precision == FLOAT32 and not scaling
-    function, norm = getattr(np.fft, kind), _norm(kind, 1 if is_undone else scaling)
+    undoes_scaling = precision == FLOAT32 and not scaling
+    function, norm = getattr(np.fft, kind), _norm(kind, 1 if undoes_scaling else scaling)
 
     @np.errstate(all="ignore")
     def run(source: HostArray, target: HostArray) -> None:
         function(source, points, axis, norm, target)
-        if is_undone:
+        if undoes_scaling:
             parts = target[..., None].view(precision)  # A complex product would spoil infinities.
             np.multiply(parts, points, out=parts)
 

@@ -7,13 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+import numpy as np
+
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node
 from arrayctx.graph.primitives import Callee
 
 #: How many operations are worth writing out in a loop of so many trips.
-Room: TypeAlias = Callable[[int], int]
+UnrollLimit: TypeAlias = Callable[[int], int]
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,7 +48,9 @@ class LibraryFunction(Callee):
         """The cotangent of the operand at *position*, if :meth:`tangents` ever passes one there."""
         raise AssertionError(f"{self.name} is not linear")
 
-    def expanded(self, operands: Sequence[Node], room: Room) -> Sequence[Node] | None:
+    def expanded(
+        self, operands: Sequence[Node], unroll_limit: UnrollLimit
+    ) -> Sequence[Node] | None:
         """The results in terms of primitives, if those are better than a call."""
         return None
 
@@ -57,3 +61,10 @@ class LibraryFunction(Callee):
     @abstractmethod
     def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
         """New arrays with the results. It must not change the operands."""
+
+
+def write_to_new_arrays(callee: Callee, operands: Sequence[HostArray]) -> tuple[HostArray, ...]:
+    """Implement ``on_host`` for a callee that defines ``write``."""
+    results = tuple(np.empty(spec.shape, spec.dtype) for spec in callee.results)
+    callee.write(operands, results)
+    return results

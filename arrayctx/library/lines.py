@@ -9,13 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
-
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.shapes import Shape
 from arrayctx.graph import Node
 from arrayctx.graph.build.calls import call
-from arrayctx.library.function import LibraryFunction
+from arrayctx.library.function import LibraryFunction, write_to_new_arrays
 
 #: The fewest entries that are worth a task of their own.
 ENTRIES_PER_TASK = 16384
@@ -42,9 +40,7 @@ class LineFunction(LibraryFunction):
                 task()
 
     def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
-        results = tuple(np.empty(spec.shape, spec.dtype) for spec in self.results)
-        self.write(operands, results)
-        return results
+        return write_to_new_arrays(self, operands)
 
     def batched(self, operands: Sequence[Node], is_batched: Sequence[bool]) -> Sequence[Node]:
         return call(self._stacked(operands[0].shape[0]), operands)

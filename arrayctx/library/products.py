@@ -17,6 +17,7 @@ from arrayctx.graph import Einsum, Node, View, build
 from arrayctx.graph.build import calls
 from arrayctx.graph.inference import label_lengths
 from arrayctx.graph.primitives import Callee
+from arrayctx.library.function import write_to_new_arrays
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,7 @@ class MatrixProduct(Callee):
     name, description, is_library = "matmul", "BLAS on the host", True
 
     def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
-        results = tuple(np.empty(x.shape, x.dtype) for x in self.results)
-        self.write(operands, results)
-        return results
+        return write_to_new_arrays(self, operands)
 
     def write(self, operands: Sequence[HostArray], results: Sequence[HostArray]) -> None:
         a, b = map(Layout.of, self.layouts, operands)
@@ -84,8 +83,8 @@ def _as_matrices(x: Node, groups: Sequence[Sequence[int]]) -> tuple[Node, Layout
         strides = tuple((outer @ np.reshape(x.op.steps, (-1, x.ndim)).astype(np.int64)).tolist())
     merged = [_merged([(x.shape[axis], strides[axis]) for axis in group]) for group in groups]
     *_, down, across = merged
-    is_needed = source.op.is_given or source.size <= 2 * x.size
-    if all(each > 0 for each in merged) and 1 in (down, across) and is_needed:
+    is_worth_storing = source.op.is_given or source.size <= 2 * x.size
+    if all(each > 0 for each in merged) and 1 in (down, across) and is_worth_storing:
         return source, Layout(shape, tuple(merged), offset)
     copy = build.copy(build.transpose(x, [axis for group in groups for axis in group]))
     return copy, Layout(shape, contiguous_strides(shape), 0)

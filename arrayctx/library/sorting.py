@@ -80,12 +80,12 @@ class Sort(_Sorting):
         target[...] = source
         if self.rank is None:
             by_radix = source.itemsize <= 2 and source.shape[self.axis] >= MIN_RADIX_LENGTH
-            target.sort(self.axis, stable=by_radix or _has_unlike_ties(source))
+            target.sort(self.axis, stable=by_radix or _has_distinguishable_ties(source))
         else:
             target.partition(self.rank, self.axis)
 
 
-def _has_unlike_ties(x: HostArray) -> bool:
+def _has_distinguishable_ties(x: HostArray) -> bool:
     """Whether the order of equal entries may show. Only the slower sort keeps it."""
     if x.dtype.kind != "f":
         return x.dtype.kind == "c"

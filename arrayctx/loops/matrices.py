@@ -15,7 +15,7 @@ from arrayctx.core.shapes import contiguous_strides
 from arrayctx.graph.primitives import Callee
 from arrayctx.library.linalg import systems, tridiagonal
 from arrayctx.library.linalg.decompositions import Cholesky
-from arrayctx.library.linalg.elimination import noise
+from arrayctx.library.linalg.elimination import pivot_tolerance
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Kernel, Statement
@@ -159,7 +159,9 @@ def _clear_noise(m: _Matrices, given: Buffer, step: int, origin: Value) -> State
     """Make the step's pivot zero if it is only the rounding error of the entry that was *given*."""
     pivot, row = m(step, step), ix.lookup(origin.expr, m.n, True)
     first = entry(given, (m.batch.problem, m.n * m.n), (row, m.n), (step, 1))
-    is_noise = first.size * Value.of(noise(m.dtype, step), real_dtype(m.dtype)) > pivot.size
+    is_noise = (
+        first.size * Value.of(pivot_tolerance(m.dtype, step), real_dtype(m.dtype)) > pivot.size
+    )
     return pivot.set(is_noise.choose(Value.of(0, m.dtype), pivot))
 
 

@@ -93,7 +93,7 @@ def _slopes(f: Node, axis: int, spacing: Node, edge_order: int) -> Node:
     if spacing.ndim:
         inside = parabola(0, length - 2, 1)
     else:
-        inside = secant(0, length - 2, 2, _like(spacing, multiply(spacing, 2.0)))
+        inside = secant(0, length - 2, 2, _weak_like(spacing, multiply(spacing, 2.0)))
     if edge_order == 2:
         first, last = parabola(0, 1, 0), parabola(length - 3, length - 2, 2)
     else:
@@ -101,7 +101,7 @@ def _slopes(f: Node, axis: int, spacing: Node, edge_order: int) -> Node:
     return cast(build.concatenate([first, inside, last], axis), f.dtype)
 
 
-def _like(spacing: Node, value: Node) -> Node:
+def _weak_like(spacing: Node, value: Node) -> Node:
     """What is computed from a Python number stays as weak as that."""
     return as_weak(value) if spacing.spec.weak else value
 
@@ -110,7 +110,7 @@ def _parabola_weights(h1: Node, h2: Node, at: int) -> list[Node]:
     """Those of three values, *h1* and *h2* apart, in their parabola's slope *at* one of them."""
     if h1.ndim == 0:
         factors = (0.5, -2.0, 1.5) if at else (-1.5, 2.0, -0.5)
-        return [_like(h1, divide(factor, h1)) for factor in factors]
+        return [_weak_like(h1, divide(factor, h1)) for factor in factors]
     span, negative = add(h1, h2), functools.partial(pointwise, "negative")
     numerators = [
         (negative(add(multiply(2, h1), h2)), span, negative(h1)),
@@ -163,12 +163,12 @@ def interp(
     below, above = less(x, first_x), less(last_x, x)
     inside = first_f
     if xp.size > 1:
-        inside = _between(where(either(below, above), first_x, x), xp, fp)
+        inside = _interpolate(where(either(below, above), first_x, x), xp, fp)
     result = where(above, cast(right or last_f, fp.dtype), inside)
     return where(below, cast(left or first_f, fp.dtype), result)
 
 
-def _between(x: Node, xp: Node, fp: Node) -> Node:
+def _interpolate(x: Node, xp: Node, fp: Node) -> Node:
     """The interpolant at points in the range of *xp*. It is exact at the knots."""
     at = searchsorted(_part(xp, 0, 1, -1), x, "right")
     x0, x1, f0, f1 = (
@@ -177,9 +177,9 @@ def _between(x: Node, xp: Node, fp: Node) -> Node:
         for side in ((None, -1), (1, None))
     )
     slope = divide(subtract(f1, f0), where(equal(x0, x1), 1, subtract(x1, x0)))
-    onward = add(multiply(slope, subtract(x, x0)), f0)
-    backward = add(multiply(slope, subtract(x, x1)), f1)
-    value = where(either(equal(x, x1), isnan(onward)), backward, onward)
+    from_left = add(multiply(slope, subtract(x, x0)), f0)
+    from_right = add(multiply(slope, subtract(x, x1)), f1)
+    value = where(either(equal(x, x1), isnan(from_left)), from_right, from_left)
     # An infinite or missing value must not spoil the knot beside it.
     flat = both(equal(f0, f1), pointwise("logical_not", isnan(x)))
     exact = where(equal(x, x1), f1, where(either(equal(x, x0), flat), f0, value))
@@ -265,11 +265,11 @@ def _sliding_products(a: Node, weights: Node, mode: Mode) -> Node:
     else:
         windows = build.view(a, (count, length), [0], [[1, 1]])
         inside = build.einsum([weights, windows], ["k", "ki"], "i")
-    ends = [_overhanging(a, weights, *run) for run in [(-before, before), (length, after)]]
+    ends = [_partial_overlaps(a, weights, *run) for run in [(-before, before), (length, after)]]
     return build.concatenate([ends[0], inside, ends[1]], 0)
 
 
-def _overhanging(a: Node, weights: Node, start: int, length: int) -> Node:
+def _partial_overlaps(a: Node, weights: Node, start: int, length: int) -> Node:
     """The sums for *length* shifts from *start* on, at which some weights meet no entry."""
     shifts = build.reshape(add(build.iota(length), start), (length, 1))
     at = add(shifts, build.iota(weights.size))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -52,8 +51,8 @@ class RoutineCall:
     ) -> RoutineCall:
         """*stack* makes one array of a list that holds arrays."""
         operands: list[object] = []
-        if routine.respell:
-            args = routine.respell(args, kwargs)
+        if routine.normalize:
+            args = routine.normalize(args, kwargs)
 
         def take(value: object, on_host: bool) -> Slot:
             if isinstance(value, list | tuple | range):
@@ -148,12 +147,7 @@ class RoutineCall:
         try:
             return self.routine.signature.bind(*self.args, **self.kwargs).arguments
         except TypeError as error:
-            parameters = [
-                p.replace(annotation=p.empty) for p in self.routine.signature.parameters.values()
-            ]
-            raise TypeError(
-                f"{self.routine.name}{inspect.Signature(parameters)}: {error}"
-            ) from None
+            raise TypeError(f"{self.routine.name}{self.routine.plain_signature}: {error}") from None
 
 
 def forbids_copy(copy: object) -> bool:

@@ -26,7 +26,7 @@ from arrayctx.namespace.shape import ravel
 from arrayctx.namespace.sizes import known_value, refuse_if, static_size
 
 
-def _tally(bins: Node, counted: Node, weights: Node | None, length: int, dtype: DType) -> Node:
+def _bin_sums(bins: Node, counted: Node, weights: Node | None, length: int, dtype: DType) -> Node:
     """The sums of *weights* in each bin. Entries that are not *counted* go to a spare one."""
     places = build.where(counted, cast(bins, INT64), length)
     blank = build.full((length + 1,), 0, dtype)
@@ -70,16 +70,16 @@ def bincount(
     counted = pointwise(
         "logical_and", pointwise("greater_equal", x, 0), pointwise("less", x, count)
     )
-    return _tally(x, counted, weights, count, FLOAT64 if weights else INT64)
+    return _bin_sums(x, counted, weights, count, FLOAT64 if weights else INT64)
 
 
-def _without_estimators(args: Sequence[object], kwargs: Mapping[str, object]) -> Sequence[object]:
+def _refuse_estimators(args: Sequence[object], kwargs: Mapping[str, object]) -> Sequence[object]:
     if isinstance(bins := args[1] if len(args) > 1 else kwargs.get("bins"), str):
         raise ValueError(f"bins={bins!r} is not supported: pass a number of bins, or their edges")
     return args
 
 
-def _twin(function: Callable[..., object]) -> Callable[..., object]:
+def _with_range_as_list(function: Callable[..., object]) -> Callable[..., object]:
     """The range arrives as an array, which must not decide the dtype of the edges."""
 
     def run(
@@ -155,7 +155,7 @@ def _uniform_bins(a: Node, edges: Node) -> Node:
     return pointwise("add", lowered, pointwise("greater_equal", a, right))
 
 
-@routine(_twin(np.histogram_bin_edges), respell=_without_estimators)
+@routine(_with_range_as_list(np.histogram_bin_edges), normalize=_refuse_estimators)
 def histogram_bin_edges(
     a: Node, bins: Table | None = None, range: Table | None = None, weights: Node | None = None
 ) -> Node:
@@ -163,7 +163,7 @@ def histogram_bin_edges(
     return _edges(ravel(a), bins, range)
 
 
-@routine(_twin(np.histogram), respell=_without_estimators)
+@routine(_with_range_as_list(np.histogram), normalize=_refuse_estimators)
 def histogram(
     a: Node,
     bins: Table | None = None,
@@ -192,7 +192,7 @@ def histogram(
     found = pointwise("maximum", pointwise("minimum", found, count - 1), 0)
     dtype = weights.dtype if weights else INT64
     wide = {"f": FLOAT64, "c": COMPLEX128}.get(dtype.kind, dtype)
-    sums = cast(_tally(found, counted, weights and ravel(weights), count, wide), dtype)
+    sums = cast(_bin_sums(found, counted, weights and ravel(weights), count, wide), dtype)
     if density:
         widths = cast(pointwise("subtract", *_neighbours(edges)[::-1]), FLOAT64)
         whole = build.reduce("add", cast(sums, sum_dtype(dtype)), [0])

@@ -150,7 +150,7 @@ def arange(
     if stop is None:
         raise TypeError("arange() requires stop to be specified")
     given = (0 if start is None else start, stop, 1 if step is None else step)
-    first, last, stride = map(_known, given)
+    first, last, stride = map(_as_number, given)
     dtypes = [each.dtype if hasattr(each, "dtype") else scalar_dtype(each) for each in given]
     result = _dtype_or(dtype, np.result_type(INT64, *dtypes))
     steps = (last - first) / stride
@@ -170,7 +170,7 @@ def arange(
     return pointwise("add", offsets, head[0])
 
 
-def _known(value: object) -> int | float:
+def _as_number(value: object) -> int | float:
     """A number that decides a length, and so cannot wait for the device."""
     number = value.item() if hasattr(value, "item") else value
     if not isinstance(number, int | float):
@@ -247,11 +247,11 @@ def triu(m: Node, k: SupportsIndex = 0) -> Node:
     return _triangle(m, "greater_equal", k)
 
 
-def _triangle(m: Node, keeps: str, k: SupportsIndex) -> Node:
+def _triangle(m: Node, comparison: str, k: SupportsIndex) -> Node:
     if m.ndim == 0:
         raise TypeError("a 0-d array has no triangle")
     numbers = _diagonal_numbers(m.shape[-min(m.ndim, 2)], m.shape[-1])
-    return build.where(pointwise(keeps, numbers, operator.index(k)), m, m.dtype.type(0))
+    return build.where(pointwise(comparison, numbers, operator.index(k)), m, m.dtype.type(0))
 
 
 def _diagonal_numbers(rows: int, columns: int) -> Node:
@@ -275,7 +275,7 @@ def meshgrid(
     return tuple(grids) if sparse else broadcast_arrays(*grids)
 
 
-def _typed_list(args: Sequence[object], kwargs: Mapping[str, object]) -> Sequence[object]:
+def _list_in_dtype(args: Sequence[object], kwargs: Mapping[str, object]) -> Sequence[object]:
     """A list of numbers goes straight to the dtype that is asked for, in which they must fit."""
     source = args[0] if args else kwargs.get("a", kwargs.get("object"))
     is_list = isinstance(source, list | tuple | range)
@@ -288,7 +288,7 @@ def _typed_list(args: Sequence[object], kwargs: Mapping[str, object]) -> Sequenc
     return (HostValue(converted), *args[1:]) if args else args
 
 
-@routine(weak=True, views=True, respell=_typed_list)
+@routine(weak=True, views=True, normalize=_list_in_dtype)
 def asarray(
     a: Table,
     dtype: DTypeLike | None = None,
@@ -307,7 +307,7 @@ def asarray(
     return astype(a, wanted, copy=bool(copy))
 
 
-@routine(weak=True, views=True, respell=_typed_list)
+@routine(weak=True, views=True, normalize=_list_in_dtype)
 def array(
     object: Table,
     dtype: DTypeLike | None = None,
@@ -322,13 +322,13 @@ def array(
     return build.reshape(result, (1,) * (operator.index(ndmin) - result.ndim) + result.shape)
 
 
-@routine(respell=_typed_list)
+@routine(normalize=_list_in_dtype)
 def ascontiguousarray(a: Table, dtype: DTypeLike | None = None) -> Node:
     """*a* in C order, with at least one axis. The OpenCL context always copies."""
     return array(a, dtype, copy=None, ndmin=1)
 
 
-@routine(respell=_typed_list)
+@routine(normalize=_list_in_dtype)
 def asfortranarray(a: Table, dtype: DTypeLike | None = None) -> Node:
     """Like :func:`ascontiguousarray`, in Fortran's order."""
     return ascontiguousarray(a, dtype)

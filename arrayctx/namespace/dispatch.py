@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Generic, Protocol, TypeVar, cast, overload
@@ -33,7 +32,7 @@ Apply = Callable[[RoutineCall], object]
 
 Collector = Callable[[Iterable[object]], object]
 
-_COLLAPSERS = {name: ufunc(name) for name in ("add", "logical_and")}
+_LEAF_COMBINERS = {name: ufunc(name) for name in ("add", "logical_and")}
 
 
 class HasApply(Protocol):
@@ -81,9 +80,7 @@ class Export(Generic[N_co]):
 
         function.__name__ = function.__qualname__ = self._names[0]
         function.__doc__ = routine.build.__doc__
-        vars(function)["__signature__"] = inspect.Signature(
-            [p.replace(annotation=p.empty) for p in routine.signature.parameters.values()]
-        )
+        vars(function)["__signature__"] = routine.plain_signature
         if is_binary_ufunc(routine):
             for name in UFUNC_METHODS:
                 vars(function)[name] = functools.partial(_call_method, apply, routine, name)
@@ -98,8 +95,12 @@ UFUNC_METHODS = ("outer", "reduce", "accumulate", "reduceat")
 
 def is_binary_ufunc(routine: AnyRoutine) -> bool:
     """Whether *routine* has the :data:`UFUNC_METHODS`."""
-    twin = routine.numpy
-    return isinstance(twin, np.ufunc) and (twin.nin, twin.nout, twin.signature) == (2, 1, None)
+    numpy_function = routine.numpy
+    return isinstance(numpy_function, np.ufunc) and (
+        numpy_function.nin,
+        numpy_function.nout,
+        numpy_function.signature,
+    ) == (2, 1, None)
 
 
 def ufunc_method(routine: AnyRoutine, name: str) -> AnyRoutine:
@@ -140,31 +141,31 @@ def invoke_pure(apply: Apply, routine: AnyRoutine, /, *args: object, **kwargs: o
         return _on_leaves(apply, call)
     if routine.collapse == "flatten" and call.argument("axis") is None:
         leaves = [leaf for (leaf,) in matching_leaves(call.operands[:1])]
-        whole = call.on([_end_to_end(apply, leaves), *call.operands[1:]])
-        return _collapsed(_on_leaves(apply, whole))
-    if routine.collapse in _COLLAPSERS:
+        whole = call.on([_concatenated(apply, leaves), *call.operands[1:]])
+        return _run_reduction_hooks(_on_leaves(apply, whole))
+    if routine.collapse in _LEAF_COMBINERS:
         results = [_on_leaves(apply, call.on(leaves)) for leaves in matching_leaves(call.operands)]
-        combine = functools.partial(invoke, apply, _COLLAPSERS[routine.collapse])
-        return _collapsed(
+        combine = functools.partial(invoke, apply, _LEAF_COMBINERS[routine.collapse])
+        return _run_reduction_hooks(
             functools.reduce(combine, results)
             if results
-            else _on_leaves(apply, call.on([_NOTHING] * 2))
+            else _on_leaves(apply, call.on([_EMPTY] * 2))
         )
     return map_leaves(lambda *leaves: _on_leaves(apply, call.on(leaves)), call.operands)
 
 
-_NOTHING = HostValue(np.zeros(0))
+_EMPTY = HostValue(np.zeros(0))
 #: Each may convert the result of a full reduction of a container. The alias adds one.
 REDUCTION_HOOKS: set[Callable[[object], object]] = set()
 
 
-def _collapsed(result: object) -> object:
+def _run_reduction_hooks(result: object) -> object:
     for hook in REDUCTION_HOOKS:
         result = hook(result)
     return result
 
 
-def _end_to_end(apply: Apply, leaves: Sequence[object]) -> object:
+def _concatenated(apply: Apply, leaves: Sequence[object]) -> object:
     if all(map(is_scalar, leaves)):
         return HostValue(np.array(leaves))
     return invoke(apply, joining.concatenate, leaves, None)
@@ -176,25 +177,18 @@ def _on_leaves(apply: Apply, call: RoutineCall) -> object:
     try:
         return apply(call)
     except SizeNeeded as need:
-        sized = {**call.kwargs, need.keyword: _measured(apply, call, need.keyword)}
+        sized = {**call.kwargs, need.keyword: _evaluate_size(apply, call, need.keyword)}
         return apply(replace(call, kwargs=sized))
     except CountsNeeded:
         subscripts = call.operands[1 : None if call.routine.name == "getitem" else -1]
         masks = [each for each in subscripts if getattr(each, "dtype", None) == np.bool_]
-        return apply(
-            RoutineCall(
-                call.routine,
-                call.operands,
-                call.args,
-                {"counts": [_count(apply, m) for m in masks]},
-            )
-        )
+        return apply(replace(call, kwargs={"counts": [_count(apply, mask) for mask in masks]}))
 
 
-def _measured(apply: Apply, call: RoutineCall, keyword: str) -> int:
+def _evaluate_size(apply: Apply, call: RoutineCall, keyword: str) -> int:
     """The size that the data of *call* give its result."""
     try:
-        return int(cast(Array, apply(replace(call, routine=_measuring(call.routine)))))
+        return int(cast(Array, apply(replace(call, routine=_size_routine(call.routine)))))
     except TracedValueError as error:
         raise TracedValueError(
             f"the shape of the result of {call.routine.name}() depends on values that are not "
@@ -204,7 +198,7 @@ def _measured(apply: Apply, call: RoutineCall, keyword: str) -> int:
 
 
 @functools.cache
-def _measuring(routine: AnyRoutine) -> AnyRoutine:
+def _size_routine(routine: AnyRoutine) -> AnyRoutine:
     """The routine whose result is the size that *routine* asks for."""
 
     @functools.wraps(routine.build)
@@ -239,8 +233,8 @@ def _count(apply: Apply, mask: object) -> int:
 def on_host(call: RoutineCall) -> object:
     """Run *call*, whose operands are NumPy arrays and numbers, with NumPy."""
     values = [each.array if isinstance(each, HostValue) else each for each in call.operands]
-    twin = call.routine.numpy
-    result = NotImplemented if twin is None else call.run(twin, values)
+    numpy_function = call.routine.numpy
+    result = NotImplemented if numpy_function is None else call.run(numpy_function, values)
     if result is NotImplemented:
         nodes = call.build(lambda position: build.from_host(cast(HostArray, values[position])))
         computed = iter(Interpreter().run(Graph.of(*list_results(nodes))))

@@ -63,7 +63,7 @@ def _letters(sublist: object) -> str:
     return "".join(letters[label] for label in sublist)
 
 
-@routine(_numpy_einsum, respell=_with_subscripts)
+@routine(_numpy_einsum, normalize=_with_subscripts)
 def einsum(
     subscripts: str,
     /,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 
@@ -14,12 +13,10 @@ from arrayctx.graph import Node, build, scopes
 from arrayctx.graph.build import cast, pointwise, where
 from arrayctx.graph.build import digamma as gamma
 from arrayctx.graph.build.pointwise import complex_of
-from arrayctx.namespace.pointwise import asked, imag, power, real
+from arrayctx.namespace.pointwise import imag, pointwise_routine, power, real, requested_dtype
 from arrayctx.namespace.routine import routine
 from arrayctx.namespace.shorthand import add, divide, equal, less, multiply
 from arrayctx.ops import FUNCTIONS
-
-_pointwise_routine = functools.partial(routine, weak=True, on_scalars=True)
 
 
 def _as_real(
@@ -28,37 +25,37 @@ def _as_real(
     """*x* in the dtype in which a function of real numbers takes it."""
     if x.dtype.kind == "c":
         raise TypeError(f"{name}() takes real numbers, not {x.dtype}")
-    return cast(x, FUNCTIONS["fabs"].resolve([x.dtype], asked(dtype), casting)[1])
+    return cast(x, FUNCTIONS["fabs"].resolve([x.dtype], requested_dtype(dtype), casting)[1])
 
 
-@_pointwise_routine()
+@pointwise_routine()
 def deg2rad(x: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind") -> Node:
     """Degrees as radians."""
     return multiply(_as_real(x, "deg2rad", dtype, casting), math.pi / 180)
 
 
-@_pointwise_routine()
+@pointwise_routine()
 def rad2deg(x: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind") -> Node:
     """Radians as degrees."""
     return multiply(_as_real(x, "rad2deg", dtype, casting), 180 / math.pi)
 
 
-@_pointwise_routine()
+@pointwise_routine()
 def heaviside(
     x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
 ) -> Node:
     """0 where *x1* is negative, 1 where it is positive, and *x2* where it is zero."""
     # copysign has the same promotion.
-    x1, x2 = pointwise("copysign", x1, x2, dtype=asked(dtype), casting=casting).inputs
+    x1, x2 = pointwise("copysign", x1, x2, dtype=requested_dtype(dtype), casting=casting).inputs
     return where(equal(x1, 0), x2, pointwise("maximum", pointwise("sign", x1), 0))
 
 
-@_pointwise_routine()
+@pointwise_routine()
 def float_power(
     x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
 ) -> Node:
     """``x1 ** x2`` in double precision."""
-    signature = None, None, asked(dtype)
+    signature = None, None, requested_dtype(dtype)
     *_, wide = np.float_power.resolve_dtypes(
         (x1.dtype, x2.dtype, None), signature=signature, casting=casting
     )
@@ -80,7 +77,7 @@ def sinc(x: Node) -> Node:
     return where(near, series, divide(pointwise("sin", away), away))
 
 
-@_pointwise_routine(None)
+@pointwise_routine(None)
 def digamma(x: Node, /) -> Node:
     """The derivative of ``lgamma``."""
     return gamma.digamma(_as_real(x, "digamma"))
@@ -147,7 +144,7 @@ def _numpy_nan_to_num(
     return np.nan_to_num(x, nan=0.0 if nan is None else nan, posinf=posinf, neginf=neginf)
 
 
-@_pointwise_routine(_numpy_nan_to_num)
+@pointwise_routine(_numpy_nan_to_num)
 def nan_to_num(
     x: Node,
     copy: bool = True,

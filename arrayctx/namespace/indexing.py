@@ -11,6 +11,7 @@ from arrayctx.core.dtypes import INT64
 from arrayctx.core.shapes import one_axis
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
+from arrayctx.graph.build.gathers import positions_along
 from arrayctx.graph.build.pointwise import sorts_before
 from arrayctx.namespace.routine import Indices, Subscript, routine
 from arrayctx.namespace.shape import moveaxis, ravel
@@ -86,10 +87,7 @@ def take_along_axis(arr: Node, indices: Indices, axis: SupportsIndex | None = -1
             f"take_along_axis: {arr.spec} and {indices.spec} must have equally many axes"
         )
     along = one_axis(axis, arr.ndim)
-    grid = [
-        build.reshape(build.iota(n), (n, *[1] * (arr.ndim - k - 1)))
-        for k, n in enumerate(arr.shape)
-    ]
+    grid = [positions_along(arr, k) for k in range(arr.ndim)]
     return build.gather(arr, [*grid[:along], indices, *grid[along + 1 :]])
 
 

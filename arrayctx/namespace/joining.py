@@ -182,7 +182,7 @@ def pad(
             elif len(positions) == 0:
                 borders.append(build.full(shape, 0, array.dtype))
             else:
-                borders.append(_take(result, axis, _folded(positions, length, mode)))
+                borders.append(_take(result, axis, _source_positions(positions, length, mode)))
         result = build.concatenate([borders[0], result, borders[1]], axis)
     return result
 
@@ -200,7 +200,9 @@ def _pad_widths(pad_width: ArrayLike | dict[int, ArrayLike], ndim: int) -> list[
     return pairs
 
 
-def _folded(positions: NDArray[np.int64], length: int, mode: PadMode) -> NDArray[np.int64]:
+def _source_positions(
+    positions: NDArray[np.int64], length: int, mode: PadMode
+) -> NDArray[np.int64]:
     """The entries that *mode* copies to *positions* outside ``range(length)``."""
     if length == 0:
         raise ValueError(f"cannot extend an empty axis in the pad mode {mode!r}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, SupportsIndex, cast
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from arrayctx.core.dtypes import FLOAT64, INT64, inexact_dtype, real_dtype
-from arrayctx.core.shapes import broadcast_shapes, several_axes
+from arrayctx.core.shapes import broadcast_shapes, one_axis, several_axes
 from arrayctx.graph import Node, build
 from arrayctx.library.linalg import decompositions, systems
 from arrayctx.library.linalg.matrices import epsilon
@@ -46,7 +47,7 @@ class SVDResult(NamedTuple):
     Vh: Node
 
 
-def inexact(*arrays: Node) -> list[Node]:
+def _inexact(*arrays: Node) -> list[Node]:
     """*arrays* in the dtype that NumPy's linear algebra gives for them."""
     dtype = np.result_type(*(inexact_dtype(x.dtype) for x in arrays))
     return [build.cast(x, dtype) for x in arrays]
@@ -57,19 +58,20 @@ def _matrices(a: Node) -> Node:
         raise LinAlgError(
             f"{a.ndim}-dimensional array given. Array must be at least two-dimensional"
         )
-    return inexact(a)[0]
+    return _inexact(a)[0]
 
 
 def _square(a: Node) -> Node:
-    if _matrices(a).shape[-1] != a.shape[-2]:
+    a = _matrices(a)
+    if a.shape[-1] != a.shape[-2]:
         raise LinAlgError(f"Last 2 dimensions of the array must be square, not of shape {a.shape}")
-    return _matrices(a)
+    return a
 
 
 @routine(np.linalg.solve)
 def solve(a: Node, b: Node) -> Node:
     """The *x* for which ``a @ x == b``. *b* is a vector if it has one axis, and else matrices."""
-    a, b = inexact(_square(a), b)
+    a, b = _inexact(_square(a), b)
     if b.ndim == 0 or b.shape[-min(b.ndim, 2)] != a.shape[-1]:
         raise ValueError(
             f"solve: {a.spec} and {b.spec} are not aligned. For a stack of vectors, write "
@@ -91,7 +93,7 @@ def solve_tridiagonal(
     given = lower, diagonal, upper, b
     dtype = inexact_dtype(build.common_dtype(given))
     ndim = max(1, *(x.ndim for x in given))
-    (along,) = several_axes(operator.index(axis), ndim)
+    along = one_axis(axis, ndim)
 
     def aligned(x: Node) -> Node:
         after = [1] * (ndim - 1 - along) * (x.ndim == 1)
@@ -143,7 +145,7 @@ def tensorsolve(a: Node, b: Node, axes: Sequence[int] | None = None) -> Node:
     last = () if axes is None else several_axes(axes, a.ndim)
     a = build.transpose(a, [*(k for k in range(a.ndim) if k not in last), *last])
     shape = a.shape[b.ndim :]
-    if a.size != b.size**2 or np.prod(shape) != b.size:
+    if a.size != b.size**2 or math.prod(shape) != b.size:
         raise LinAlgError(f"tensorsolve: {a.spec} is not a square matrix for {b.spec}")
     x = solve(build.reshape(a, (b.size, b.size)), build.reshape(b, (b.size,)))
     return build.reshape(x, shape)
@@ -155,7 +157,7 @@ def tensorinv(a: Node, ind: int = 2) -> Node:
     if ind <= 0:
         raise ValueError("Invalid ind argument.")
     rows, columns = a.shape[:ind], a.shape[ind:]
-    inverse = inv(build.reshape(a, (int(np.prod(rows)), int(np.prod(columns)))))
+    inverse = inv(build.reshape(a, (math.prod(rows), math.prod(columns))))
     return build.reshape(inverse, (*columns, *rows))
 
 
@@ -241,14 +243,14 @@ def eigvals(a: Node) -> Node:
     return decompositions.Eig(False).checked(_square(a))[0]
 
 
-def _rounding(a: Node) -> Node:
+def _default_cutoff(a: Node) -> Node:
     """The share of the largest singular value below which one may be rounding error."""
     return build.constant(np.float64(max(a.shape[-2:]) * epsilon(a.dtype)))
 
 
-def _above(values: Node, share: Node) -> Node:
-    """How many of the singular *values* exceed a *share* of the largest."""
-    least = Term(values).fold("maximum", -1) * Term(share)
+def _count_above(values: Node, cutoff: Node) -> Node:
+    """How many of the singular *values* exceed a *cutoff* of the largest."""
+    least = Term(values).fold("maximum", -1) * Term(cutoff)
     return _count(Term(values) > least.reshaped(1, replacing=0))
 
 
@@ -268,7 +270,7 @@ def matrix_rank(
     values = _singular_values(A, hermitian)
     if tol is not None:
         return _count(Term(values) > Term(tol).reshaped(1, replacing=0))
-    return _above(values, _rounding(_matrices(A)) if rtol is None else rtol)
+    return _count_above(values, _default_cutoff(_matrices(A)) if rtol is None else rtol)
 
 
 #: NumPy's default, which differs from the standard's ``rtol=None``.
@@ -283,11 +285,11 @@ def pinv(
     if rcond is not None and isinstance(rtol, Node):
         raise ValueError("`rtol` and `rcond` can't be both set.")
     a = _square(a) if hermitian else _matrices(a)
-    share = rcond or (_rounding(a) if rtol is None else build.constant(rtol))
-    batch = broadcast_shapes(a.shape[:-2], share.shape)
+    cutoff = rcond or (_default_cutoff(a) if rtol is None else build.constant(rtol))
+    batch = broadcast_shapes(a.shape[:-2], cutoff.shape)
     return decompositions.PseudoInverse(bool(hermitian)).checked(
         build.broadcast_to(a, (*batch, *a.shape[-2:])),
-        build.broadcast_to(build.cast(share, real_dtype(a.dtype)), batch),
+        build.broadcast_to(build.cast(cutoff, real_dtype(a.dtype)), batch),
     )[0]
 
 
@@ -301,13 +303,13 @@ def lstsq(a: Node, b: Node, rcond: Node | None = None) -> tuple[Node, Node, Node
         raise LinAlgError(f"lstsq takes a matrix and a vector or matrix, not {a.spec} and {b.spec}")
     if a.shape[0] != b.shape[0]:
         raise LinAlgError(f"Incompatible dimensions: {a.spec} and {b.spec}")
-    a, b = inexact(a, b)
+    a, b = _inexact(a, b)
     real, rounding = real_dtype(a.dtype), epsilon(FLOAT64)
-    share = Term(build.cast(rcond or build.constant(max(a.shape) * rounding), real))
-    share = where(Term(build.pointwise("less", share.node, 0)), rounding, share)
+    cutoff = Term(build.cast(rcond or build.constant(max(a.shape) * rounding), real))
+    cutoff = where(Term(build.pointwise("less", cutoff.node, 0)), rounding, cutoff)
     columns = b if b.ndim == 2 else build.reshape(b, (b.size, 1))
     if columns.size:
-        x, values = decompositions.LeastSquares().checked(a, columns, share.node)
+        x, values = decompositions.LeastSquares().checked(a, columns, cutoff.node)
     else:
         x, values = build.full((a.shape[1], columns.shape[1]), 0, a.dtype), svdvals(a)
     error = Term(columns) - Term(a) @ Term(x)
@@ -315,7 +317,7 @@ def lstsq(a: Node, b: Node, rcond: Node | None = None) -> tuple[Node, Node, Node
     return (
         x if b.ndim == 2 else build.reshape(x, (x.size,)),
         residuals if a.shape[0] > a.shape[1] else build.full((0,), 0, real),
-        build.cast(_above(values, share.node), np.dtype(np.int32)),
+        build.cast(_count_above(values, cutoff.node), np.dtype(np.int32)),
         values,
     )
 
@@ -332,7 +334,7 @@ def cond(x: Node, p: float | Literal["fro", "nuc"] | None = None) -> Node:
         ratio = (ends[1] / ends[0] if p == -2 else ends[0] / ends[1]).reshaped(replacing=1)
     else:
         inverse, is_singular = map(Term, systems.Inverse()(_square(x)))
-        inverse = where(is_singular.entry, 0, inverse)
+        inverse = where(is_singular.as_matrix, 0, inverse)
         own, other = (Term(products.norm(each, p, (-2, -1))) for each in (x, inverse.node))
         ratio = where(is_singular, np.nan, own * other)
     has_nan = Term(x).apply("isnan").fold("maximum", -2, -1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Literal, SupportsIndex
 
@@ -57,11 +58,10 @@ def vector_norm(
     if len(axes) == 1:
         return products.norm(x, ord, axes, keepdims)
     others = [k for k in range(x.ndim) if k not in axes]
-    length = int(np.prod([x.shape[k] for k in axes]))
+    length = math.prod(x.shape[k] for k in axes)
     rows = build.transpose(x, [*others, *axes])
     result = products.norm(build.reshape(rows, (*rows.shape[: len(others)], length)), ord, -1)
-    kept = tuple(1 if k in axes else n for k, n in enumerate(x.shape))
-    return build.reshape(result, kept) if keepdims else result
+    return shape.expand_dims(result, axes) if keepdims else result
 
 
 @routine(np.linalg.multi_dot)

@@ -79,12 +79,15 @@ def cov(
         for each in given
     ]
     if not rowvar:
-        turned = [m.ndim != 1, tables[-1].shape[0] != 1]
-        tables = [transpose(x) if turn else x for x, turn in zip(tables, turned, strict=False)]
+        transposes = [m.ndim != 1, tables[-1].shape[0] != 1]
+        tables = [
+            transpose(x) if is_transposed else x
+            for x, is_transposed in zip(tables, transposes, strict=False)
+        ]
     if tables[0].shape[0] == 0:
         return build.full((0, 0), 0, FLOAT64)
     x = build.concatenate(tables, 0)
-    count, lost = x.shape[1], int(not bias) if ddof is None else ddof
+    count, correction = x.shape[1], int(not bias) if ddof is None else ddof
 
     frequencies = fweights and _weights("fweights", fweights, count)
     importances = aweights and _weights("aweights", aweights, count)
@@ -95,12 +98,15 @@ def cov(
         total = sum_(weights)
         centre = divide(sum_(multiply(x, weights), 1, keepdims=True), total)
         share = divide(sum_(multiply(weights, importances)), total) if importances else 1.0
-        freedom = pointwise("maximum", subtract(total, multiply(share, lost)), 0)
+        degrees_of_freedom = pointwise("maximum", subtract(total, multiply(share, correction)), 0)
     else:
-        centre, freedom = mean(x, 1, keepdims=True), build.constant(float(max(count - lost, 0)))
+        centre, degrees_of_freedom = (
+            mean(x, 1, keepdims=True),
+            build.constant(float(max(count - correction, 0))),
+        )
     x = cast(subtract(x, centre), x.dtype)
     products = matmul(x, conjugated(transpose(multiply(x, weights) if weights else x)))
-    return squeeze(cast(divide(products, freedom), products.dtype))
+    return squeeze(cast(divide(products, degrees_of_freedom), products.dtype))
 
 
 def _weights(name: str, weights: Node, count: int) -> Node:
@@ -108,8 +114,8 @@ def _weights(name: str, weights: Node, count: int) -> Node:
         raise RuntimeError(f"cov: {name} has shape {weights.shape}, but there are {count} samples")
     checked = cast(weights, FLOAT64)
     if name == "fweights" and weights.dtype.kind == "f":
-        broken = pointwise("not_equal", checked, pointwise("rint", checked))
-        checked = build.fail_if(broken, TypeError, "fweights must be integer", checked)
+        is_fractional = pointwise("not_equal", checked, pointwise("rint", checked))
+        checked = build.fail_if(is_fractional, TypeError, "fweights must be integer", checked)
     return build.fail_if(less(weights, 0), ValueError, f"{name} cannot be negative", checked)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from functools import cached_property
-from typing import TYPE_CHECKING, Generic, NoReturn, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
 import numpy
 from numpy.typing import DTypeLike
@@ -15,12 +15,11 @@ from arrayctx.core.shapes import Shape
 from arrayctx.core.spec import HasSpec
 from arrayctx.namespace import joining, pointwise, shape
 from arrayctx.namespace.deferred import DeferredRoutines
-from arrayctx.namespace.dispatch import Apply, Export, invoke
+from arrayctx.namespace.dispatch import Apply, Export
 from arrayctx.namespace.pointwise import ufunc
 from arrayctx.namespace.standard import API_VERSIONS, Device, NamespaceInfo, require_device
 from arrayctx.typing import Array
 from arrayctx.util.caching import Handle
-from arrayctx.util.records import record
 
 # These modules are imported when one of their routines is first used.
 if TYPE_CHECKING:
@@ -50,6 +49,7 @@ if TYPE_CHECKING:
         sorting,
         windows,
     )
+    from arrayctx.namespace.indexers import At, Grid
 else:
     arranging = DeferredRoutines("arranging")
     calculus = DeferredRoutines("calculus")
@@ -84,7 +84,7 @@ def _order_for_mypy() -> None:
     from arrayctx.namespace import linalg, linalg_products  # noqa: F401
 
 
-def lacking(owner: type, name: str) -> str:
+def missing_function_message(owner: type, name: str) -> str:
     """What to tell somebody who asks the namespace *owner* for a function that is not there."""
     places = {LinalgNamespace: "actx.np.linalg", FFTNamespace: "actx.np.fft", Namespace: "actx.np"}
     here = next(place for kind, place in places.items() if issubclass(owner, kind))
@@ -103,14 +103,14 @@ class Owner(Protocol):
     def _from_dlpack(self, array: object, copy: bool | None) -> object: ...
 
 
-class _Incomplete(Handle):
+class _ExplainsMissingNames(Handle):
     if not TYPE_CHECKING:  # A type checker would then accept any name.
 
         def __getattr__(self, name: str) -> object:
-            raise AttributeError(lacking(type(self), name), name=name, obj=self)
+            raise AttributeError(missing_function_message(type(self), name), name=name, obj=self)
 
 
-class LinalgNamespace(_Incomplete):
+class LinalgNamespace(_ExplainsMissingNames):
     """``actx.np.linalg``."""
 
     def __init__(self, apply: Apply) -> None:
@@ -157,7 +157,7 @@ class LinalgNamespace(_Incomplete):
     matrix_transpose = Export(shape.matrix_transpose)
 
 
-class FFTNamespace(_Incomplete):
+class FFTNamespace(_ExplainsMissingNames):
     """``actx.np.fft``."""
 
     def __init__(self, apply: Apply) -> None:
@@ -197,7 +197,7 @@ class RandomNamespace(Handle):
     integers = Export(random.integers)
 
 
-class Namespace(_Incomplete):
+class Namespace(_ExplainsMissingNames):
     """``actx.np``: NumPy's functions, on the arrays of one context and on containers of them."""
 
     __array_api_version__ = API_VERSIONS[-1]
@@ -209,6 +209,8 @@ class Namespace(_Incomplete):
 
     def at(self, x: T) -> At[T]:
         """Start an update of a copy of *x*, as in ``at(x)[0].set(1.0)``."""
+        from arrayctx.namespace.indexers import At
+
         return At(self._apply, x)
 
     @cached_property
@@ -235,11 +237,15 @@ class Namespace(_Incomplete):
     @property
     def mgrid(self) -> Grid:
         """Coordinates on a grid, as in ``x, y = mgrid[0:4, 0:1:5j]``."""
+        from arrayctx.namespace.indexers import Grid
+
         return Grid(self._apply, sparse=False)
 
     @property
     def ogrid(self) -> Grid:
         """Like :attr:`mgrid`, as one array for each axis, which broadcast."""
+        from arrayctx.namespace.indexers import Grid
+
         return Grid(self._apply, sparse=True)
 
     def from_dlpack(
@@ -558,12 +564,12 @@ class Namespace(_Incomplete):
     @staticmethod
     def result_type(*arrays_and_dtypes: object) -> numpy.dtype[numpy.generic]:
         """The dtype to which some arrays, numbers and dtypes promote."""
-        return numpy.result_type(*map(_as_promoted, arrays_and_dtypes))
+        return numpy.result_type(*map(_for_promotion, arrays_and_dtypes))
 
     @staticmethod
     def can_cast(from_: object, to: DTypeLike, /, casting: Casting = "safe") -> builtins.bool:
         """Whether *to* holds every value of a dtype, or of an array's dtype."""
-        return numpy.can_cast(_as_promoted(from_), to, casting)
+        return numpy.can_cast(_for_promotion(from_), to, casting)
 
     broadcast_shapes = staticmethod(numpy.broadcast_shapes)
     promote_types, issubdtype = staticmethod(numpy.promote_types), staticmethod(numpy.issubdtype)
@@ -571,33 +577,33 @@ class Namespace(_Incomplete):
     @staticmethod
     def shape(a: object) -> Shape:
         """The shape of an array, a number or nested lists of them."""
-        return numpy.shape(_described(a))
+        return numpy.shape(_dummy_like(a))
 
     @staticmethod
     def ndim(a: object) -> int:
         """How many axes that shape has."""
-        return numpy.ndim(_described(a))
+        return numpy.ndim(_dummy_like(a))
 
     @staticmethod
     def size(a: object, axis: int | None = None) -> int:
         """How many entries there are, in all or along an axis."""
-        return numpy.size(_described(a), axis)
+        return numpy.size(_dummy_like(a), axis)
 
     @staticmethod
     def iscomplexobj(x: object) -> builtins.bool:
         """Whether the dtype is complex."""
-        return numpy.iscomplexobj(_described(x))
+        return numpy.iscomplexobj(_dummy_like(x))
 
     @staticmethod
     def isrealobj(x: object) -> builtins.bool:
         """Whether the dtype is not complex."""
-        return numpy.isrealobj(_described(x))
+        return numpy.isrealobj(_dummy_like(x))
 
 
-def _described(value: object) -> HostArray:
+def _dummy_like(value: object) -> HostArray:
     """A NumPy array with the shape and dtype of *value*, which is not read."""
     if isinstance(value, list | tuple):
-        return numpy.asarray(list(map(_described, value)))
+        return numpy.asarray(list(map(_dummy_like, value)))
     if not (hasattr(value, "shape") and hasattr(value, "dtype")):
         if is_array_container(value):
             raise TypeError(f"a {type(value).__name__} has no one shape and dtype: ask its arrays")
@@ -605,66 +611,7 @@ def _described(value: object) -> HostArray:
     return numpy.broadcast_to(numpy.zeros((), value.dtype), value.shape)
 
 
-def _as_promoted(value: object) -> DTypeLike:
+def _for_promotion(value: object) -> DTypeLike:
     if isinstance(value, HasSpec) and value.spec.weak:
         return cast(DTypeLike, PYTHON_TYPES[value.dtype.kind]())
     return cast(DTypeLike, value if isinstance(value, type) else getattr(value, "dtype", value))
-
-
-@record
-class At(Generic[T]):
-    """``actx.np.at(x)[index]``. Each method returns a changed copy of *x*.
-
-    Where an index repeats, :meth:`set` keeps the last value and the others combine them all.
-    """
-
-    _apply: Apply
-    _array: T
-    _index: tuple[object, ...] | None = None
-
-    def __getitem__(self, index: object) -> At[T]:
-        if self._index is not None:
-            raise TypeError("at(x) takes one subscript: write at(x)[i, j], not at(x)[i][j]")
-        return At(self._apply, self._array, index if isinstance(index, tuple) else (index,))
-
-    def __setitem__(self, index: object, values: object) -> NoReturn:
-        raise TypeError("at(x) changes nothing in place: write x = at(x)[index].set(values)")
-
-    def set(self, values: object) -> T:
-        """Replace the entries by *values*."""
-        return self._update(values, None)
-
-    def add(self, values: object) -> T:
-        """Add *values* to the entries."""
-        return self._update(values, "add")
-
-    def multiply(self, values: object) -> T:
-        """Multiply the entries by *values*."""
-        return self._update(values, "multiply")
-
-    def min(self, values: object) -> T:
-        """Lower the entries to *values*, where those are less."""
-        return self._update(values, "minimum")
-
-    def max(self, values: object) -> T:
-        """Raise the entries to *values*, where those are greater."""
-        return self._update(values, "maximum")
-
-    def _update(self, values: object, combine: str | None) -> T:
-        from arrayctx.namespace.updates import update
-
-        if self._index is None:
-            raise TypeError("say which entries to update, as in at(x)[0].set(values)")
-        return cast(T, invoke(self._apply, update, self._array, self._index, values, combine))
-
-
-class Grid(Handle):
-    """``actx.np.mgrid`` and ``actx.np.ogrid``. A step such as ``5j`` means five points."""
-
-    def __init__(self, apply: Apply, sparse: bool) -> None:
-        self._apply, self._sparse = apply, sparse
-
-    def __getitem__(self, key: slice | tuple[slice, ...]) -> Array:
-        from arrayctx.namespace.grids import grid, grid_arguments
-
-        return cast(Array, invoke(self._apply, grid, *grid_arguments(key, self._sparse)))

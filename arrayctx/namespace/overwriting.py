@@ -19,12 +19,12 @@ from arrayctx.namespace.updates import assigned, update
 
 
 def _on_copy(function: Callable[..., None]) -> Callable[..., object]:
-    def twin(target: HostArray, /, *args: object, **kwargs: object) -> HostArray:
+    def run(target: HostArray, /, *args: object, **kwargs: object) -> HostArray:
         result = np.array(target)
         function(result, *args, **kwargs)
         return result
 
-    return twin
+    return run
 
 
 def _numpy_copyto(

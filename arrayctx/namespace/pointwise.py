@@ -22,10 +22,10 @@ from arrayctx.ops import FUNCTIONS
 #: Small whole and half powers are multiplied out, which is far quicker and within a few ulp.
 MAX_MULTIPLIED_POWER = 8
 
-_pointwise_routine = functools.partial(routine, weak=True, on_scalars=True)
+pointwise_routine = functools.partial(routine, weak=True, on_scalars=True)
 
 
-def asked(dtype: DTypeLike | None) -> DType | None:
+def requested_dtype(dtype: DTypeLike | None) -> DType | None:
     """The ``dtype=`` of a ufunc."""
     return None if dtype is None else supported_dtype(dtype)
 
@@ -37,26 +37,26 @@ def ufunc(name: str) -> Routine[..., Node]:
     def unary(
         x: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
     ) -> Node:
-        return pointwise(name, x, dtype=asked(dtype), casting=casting)
+        return pointwise(name, x, dtype=requested_dtype(dtype), casting=casting)
 
     def binary(
         x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
     ) -> Node:
-        return pointwise(name, x1, x2, dtype=asked(dtype), casting=casting)
+        return pointwise(name, x1, x2, dtype=requested_dtype(dtype), casting=casting)
 
     assert row.promotes_like is not None
     function: Callable[..., Node] = unary if row.promotes_like.nin == 1 else binary
     function.__doc__ = f"``{name}`` of each entry."
-    twin = row.numpy if isinstance(row.numpy, np.ufunc) else None
-    return Routine(name, function, twin, weak=True, on_scalars=True)
+    numpy_function = row.numpy if isinstance(row.numpy, np.ufunc) else None
+    return Routine(name, function, numpy_function, weak=True, on_scalars=True)
 
 
-@_pointwise_routine()
+@pointwise_routine()
 def power(
     x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
 ) -> Node:
     """``x1 ** x2``. An integer to a negative integer power is an error."""
-    result = pointwise("power", x1, x2, dtype=asked(dtype), casting=casting)
+    result = pointwise("power", x1, x2, dtype=requested_dtype(dtype), casting=casting)
     base, exponent = result.inputs
     known = exponent.op.value if isinstance(exponent.op, Constant) else None
     if result.dtype.kind == "i" and result.size:
@@ -72,7 +72,7 @@ def power(
     if 2 * known.real in range(1 - MAX_MULTIPLIED_POWER, MAX_MULTIPLIED_POWER, 2):
         # pow() takes -0.0 for 0.0, and -inf for inf, where sqrt() would not.
         size = build.where(pointwise("equal", base, -math.inf), math.inf, pointwise("add", base, 0))
-        root, whole = at_zero_constant(pointwise("sqrt", size), size), int(abs(known.real))
+        root, whole = zero_derivative_at_zero(pointwise("sqrt", size), size), int(abs(known.real))
         raised = pointwise("multiply", _multiplied(size, whole), root) if whole else root
         return raised if known.real > 0 else pointwise("reciprocal", raised)
     if known in range(-MAX_MULTIPLIED_POWER // 2, MAX_MULTIPLIED_POWER + 1) and known != 0:
@@ -81,7 +81,7 @@ def power(
     return result
 
 
-def at_zero_constant(value: Node, size: Node) -> Node:
+def zero_derivative_at_zero(value: Node, size: Node) -> Node:
     """*value*, which is 0 where *size* is. Its derivative there is then 0, and not infinite."""
     return (
         build.where(pointwise("equal", size, 0), 0, value) if scopes.current.derivatives else value
@@ -95,7 +95,7 @@ def _multiplied(x: Node, times: int) -> Node:
     return pointwise("multiply", square, x) if times % 2 else square
 
 
-@_pointwise_routine(operator.pow)
+@pointwise_routine(operator.pow)
 def power_operator(x1: Node, x2: Node, /) -> Node:
     """``x1 ** x2``, for which NumPy calls other functions on some Python exponents."""
     known = (
@@ -108,16 +108,16 @@ def power_operator(x1: Node, x2: Node, /) -> Node:
     return power(x1, x2)
 
 
-@_pointwise_routine()
+@pointwise_routine()
 def divmod_(
     x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
 ) -> tuple[Node, Node]:
     """``(x1 // x2, x1 % x2)``."""
-    apply = functools.partial(pointwise, dtype=asked(dtype), casting=casting)
+    apply = functools.partial(pointwise, dtype=requested_dtype(dtype), casting=casting)
     return apply("floor_divide", x1, x2), apply("remainder", x1, x2)
 
 
-@_pointwise_routine(unless_given(np.where, "size", "fill_value"))
+@pointwise_routine(unless_given(np.where, "size", "fill_value"))
 def where(
     condition: Node,
     x: Node | None = None,
@@ -156,7 +156,7 @@ def angle(z: Node, deg: bool = False) -> Node:
     return pointwise("multiply", result, 180 / math.pi) if deg else result
 
 
-@_pointwise_routine()
+@pointwise_routine()
 def clip(
     a: Node,
     a_min: Node | None = None,
@@ -176,10 +176,10 @@ def clip(
     bounds = {
         name: each for name, each in given.items() if each and not _never_binds(name, each, a)
     }
-    apply = functools.partial(pointwise, dtype=asked(dtype), casting=casting)
+    apply = functools.partial(pointwise, dtype=requested_dtype(dtype), casting=casting)
     result = a if dtype is not None else cast(a, build.common_dtype([a, *bounds.values()]))
     for name, bound in bounds.items():
-        result = apply(name, result, _no_looser_than_needed(name, bound, a))
+        result = apply(name, result, _clamped_to_dtype(name, bound, a))
     return result if bounds else apply("positive", result)
 
 
@@ -193,7 +193,7 @@ def _never_binds(function: str, bound: Node, a: Node) -> bool:
     return bound.op.value <= least if function == "maximum" else bound.op.value >= greatest
 
 
-def _no_looser_than_needed(function: str, bound: Node, a: Node) -> Node:
+def _clamped_to_dtype(function: str, bound: Node, a: Node) -> Node:
     """If a Python integer that has no value yet will never bind, it must not overflow either."""
     kinds = {a.dtype.kind, bound.dtype.kind}
     if isinstance(bound.op, Constant) or not (bound.spec.weak and kinds <= {"i", "u"}):
@@ -221,7 +221,7 @@ def round_(a: Node, decimals: SupportsIndex = 0, out: None = None) -> Node:
     return pointwise(back, pointwise("rint", pointwise(there, a, scale)), scale)
 
 
-@_pointwise_routine()
+@pointwise_routine()
 def isclose(
     a: Node, b: Node, rtol: Node | None = None, atol: Node | None = None, equal_nan: bool = False
 ) -> Node:

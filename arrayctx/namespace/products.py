@@ -22,10 +22,10 @@ from arrayctx.core.shapes import (
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import cast, pointwise
 from arrayctx.namespace.joining import stack, unstack
-from arrayctx.namespace.pointwise import asked, at_zero_constant, power
+from arrayctx.namespace.pointwise import power, requested_dtype, zero_derivative_at_zero
 from arrayctx.namespace.reductions import max_, min_, squared_modulus, sum_
 from arrayctx.namespace.routine import routine
-from arrayctx.namespace.shape import diagonal, moveaxis, ravel, squeeze
+from arrayctx.namespace.shape import diagonal, expand_dims, moveaxis, ravel, squeeze
 from arrayctx.ops import FUNCTIONS
 
 
@@ -90,7 +90,7 @@ def vdot(a: Node, b: Node, /) -> Node:
 
 def _factors(x1: Node, x2: Node, dtype: DTypeLike | None, casting: Casting) -> tuple[Node, Node]:
     """The operands of a product that is a ufunc, converted as its keywords say."""
-    _, common = FUNCTIONS["multiply"].resolve([x1.dtype, x2.dtype], asked(dtype), casting)
+    _, common = FUNCTIONS["multiply"].resolve([x1.dtype, x2.dtype], requested_dtype(dtype), casting)
     return (x1, x2) if dtype is None else (cast(x1, common), cast(x2, common))
 
 
@@ -184,14 +184,13 @@ def norm(
         )
     if ord is None or ord == (2 if len(axes) == 1 else "fro"):
         squares = sum_(squared_modulus(x), axes, keepdims=keepdims)
-        return at_zero_constant(pointwise("sqrt", squares), squares)
+        return zero_derivative_at_zero(pointwise("sqrt", squares), squares)
     if len(axes) == 2 and ord in (2, -2, "nuc"):
         result = _singular_value_norm(x, ord, axes)
-        kept = tuple(1 if k in axes else n for k, n in enumerate(x.shape))
-        return build.reshape(result, kept) if keepdims else result
+        return expand_dims(result, axes) if keepdims else result
     size = pointwise("absolute", x)
     result = _vector_norm(size, ord, *axes) if len(axes) == 1 else _matrix_norm(size, ord, *axes)
-    result = at_zero_constant(result, result)
+    result = zero_derivative_at_zero(result, result)
     return result if keepdims else squeeze(result, axes)
 
 

@@ -28,7 +28,7 @@ _DISCRETE = [*_ROUNDINGS, "inverted_cdf", "closest_observation"]
 _METHODS = ["linear", "midpoint", "averaged_inverted_cdf", *_PLOTTING_POSITIONS, *_DISCRETE]
 
 
-class _Lines:
+class _SortedLines:
     """The sorted entries of an array over some axes, along a last axis."""
 
     def __init__(self, a: Node, axis: AxesLike, keepdims: bool, skips_nan: bool) -> None:
@@ -69,7 +69,7 @@ class _Lines:
 
 
 def _median(a: Node, axis: AxesLike, keepdims: bool, skips_nan: bool) -> Node:
-    lines = _Lines(a, axis, keepdims, skips_nan)
+    lines = _SortedLines(a, axis, keepdims, skips_nan)
     lower = pointwise("right_shift", pointwise("subtract", lines.count, 1), 1)
     upper = pointwise("right_shift", lines.count, 1)
     x, y = (cast(lines.at(each), inexact_dtype(a.dtype)) for each in (lower, upper))
@@ -117,25 +117,25 @@ def _position(method: str, n: Node, q: Node) -> Node:
 
 
 def _quantile(
-    a: Node, q: Node, whole: int, axis: AxesLike, method: str, keepdims: bool, skips_nan: bool
+    a: Node, q: Node, scale: int, axis: AxesLike, method: str, keepdims: bool, skips_nan: bool
 ) -> Node:
     if a.dtype.kind == "c" or q.dtype.kind == "c":
         raise TypeError("quantiles are of real numbers")
     if method not in _METHODS:
         raise ValueError(f"{method!r} is not a valid method. Use one of: {', '.join(_METHODS)}")
     inside = pointwise(
-        "logical_and", pointwise("greater_equal", q, 0), pointwise("less_equal", q, whole)
+        "logical_and", pointwise("greater_equal", q, 0), pointwise("less_equal", q, scale)
     )
-    problem = f"{'Quantiles' if whole == 1 else 'Percentiles'} must be in the range [0, {whole}]"
-    is_whole = whole == 1 and q.dtype.kind != "f" and method == "linear"
+    problem = f"{'Quantiles' if scale == 1 else 'Percentiles'} must be in the range [0, {scale}]"
+    is_endpoint = scale == 1 and q.dtype.kind != "f" and method == "linear"
     precision = q.dtype if q.dtype.kind == "f" else FLOAT64
     fractions = refuse_if(pointwise("logical_not", inside), problem, cast(q, precision))
-    fractions = pointwise("divide", build.reshape(fractions, (q.size,)), whole)
-    lines = _Lines(cast(a, a.dtype), axis, keepdims, skips_nan)
+    fractions = pointwise("divide", build.reshape(fractions, (q.size,)), scale)
+    lines = _SortedLines(cast(a, a.dtype), axis, keepdims, skips_nan)
     if lines.length == 0 and not skips_nan:
         raise IndexError(f"an empty axis of an array of shape {a.shape} has no quantiles")
     position = _position(method, cast(lines.count, precision), fractions)
-    if method in _DISCRETE or is_whole:
+    if method in _DISCRETE or is_endpoint:
         return lines.finished(lines.at(position), q.shape)
 
     below = pointwise("floor", position)
@@ -147,10 +147,10 @@ def _quantile(
         raise TypeError("cannot interpolate between booleans: convert them with astype()")
     dtype = inexact_dtype(a.dtype) if q.spec.weak else np.result_type(a.dtype, precision)
     x, y = (cast(lines.at(each), dtype) for each in (below, pointwise("add", below, 1)))
-    return lines.finished(_between(x, y, cast(weight, dtype)), q.shape)
+    return lines.finished(_lerp(x, y, cast(weight, dtype)), q.shape)
 
 
-def _between(x: Node, y: Node, weight: Node) -> Node:
+def _lerp(x: Node, y: Node, weight: Node) -> Node:
     """Interpolates from the nearer end, so that both ends are exact."""
     gap = pointwise("subtract", y, x)
     from_x = pointwise("add", x, pointwise("multiply", gap, weight))

@@ -30,7 +30,8 @@ Indices: TypeAlias = Node
 #: What goes between square brackets: a tuple in which arrays have become nodes.
 Subscript: TypeAlias = tuple[object, ...]
 #: Given the positional and keyword arguments of a call, returns the positional ones to use.
-Respelling: TypeAlias = Callable[[Sequence[object], Mapping[str, object]], Sequence[object]]
+Normalizer: TypeAlias = Callable[[Sequence[object], Mapping[str, object]], Sequence[object]]
+Collapse: TypeAlias = Literal["flatten", "add", "logical_and"] | None
 
 
 class Role(Enum):
@@ -63,15 +64,21 @@ class Routine(Handle, Generic[P, R_co]):
     on_scalars: bool = False
     #: How it makes one value of whole containers: from all their entries laid end to end, or by
     #: folding its results for the leaves. None maps it over the leaves.
-    collapse: Literal["flatten", "add", "logical_and"] | None = None
+    collapse: Collapse = None
     #: Translates a form of call that the annotations cannot describe.
-    respell: Respelling | None = None
+    normalize: Normalizer | None = None
     #: Whether a call writes the result to its first argument, and returns None.
     in_place: bool = False
 
     @cached_property
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.build)
+
+    @property
+    def plain_signature(self) -> inspect.Signature:
+        """The signature without annotations, as users see it."""
+        parameters = self.signature.parameters.values()
+        return inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
 
     @cached_property
     def required(self) -> int:
@@ -148,26 +155,28 @@ def routine(
     weak: bool = False,
     views: bool = False,
     on_scalars: bool = False,
-    collapse: Literal["flatten", "add", "logical_and"] | None = None,
-    respell: Respelling | None = None,
+    collapse: Collapse = None,
+    normalize: Normalizer | None = None,
     in_place: bool = False,
 ) -> Callable[[Callable[P, R]], Routine[P, R]]:
-    """Make a :class:`Routine`. By default, NumPy's function of the same name is its twin."""
+    """Make a :class:`Routine`. *numpy* defaults to NumPy's function of the same name."""
 
     def decorate(build: Callable[P, R]) -> Routine[P, R]:
         name = build.__name__.removesuffix("_")
-        twin = getattr(np, name) if numpy == "same" else numpy
-        return Routine(name, build, twin, weak, views, on_scalars, collapse, respell, in_place)
+        numpy_function = getattr(np, name) if numpy == "same" else numpy
+        return Routine(
+            name, build, numpy_function, weak, views, on_scalars, collapse, normalize, in_place
+        )
 
     return decorate
 
 
-def unless_given(twin: Callable[..., object], *keywords: str) -> Callable[..., object]:
-    """NumPy's function as a twin, for the calls without *keywords*, which it lacks."""
+def unless_given(numpy_function: Callable[..., object], *keywords: str) -> Callable[..., object]:
+    """Wrap a NumPy function so that it declines calls with any of *keywords*, which it lacks."""
 
     def run(*args: object, **kwargs: object) -> object:
         if any(kwargs.pop(name, None) is not None for name in keywords):
             return NotImplemented
-        return twin(*args, **kwargs)
+        return numpy_function(*args, **kwargs)
 
     return run

@@ -23,7 +23,7 @@ from arrayctx.namespace.sorting import lexsort
 T = TypeVar("T")
 
 
-class _Chosen:
+class _TrueEntries:
     """The entries at which a boolean vector is true."""
 
     def __init__(self, mask: Node, size: SupportsIndex | None) -> None:
@@ -46,7 +46,7 @@ class _Chosen:
 
 
 def _indices(a: Node, size: SupportsIndex | None, fill_value: Node | None) -> list[Node]:
-    chosen = _Chosen(ravel(cast(a, BOOL)), size)
+    chosen = _TrueEntries(ravel(cast(a, BOOL)), size)
     indices = unraveled(chosen.positions, tuple(max(n, 1) for n in a.shape))
     if fill_value is None:
         return indices
@@ -106,7 +106,7 @@ def compress(
     beyond = build.slice_axis(mask, 0, slice(length, None))
     problem = f"condition is true beyond the {length} entries of axis {along}"
     mask = refuse_if(beyond, problem, build.slice_axis(mask, 0, slice(length)), IndexError)
-    return moveaxis(_Chosen(mask, size).rows(moveaxis(a, along, 0), fill_value), 0, along)
+    return moveaxis(_TrueEntries(mask, size).rows(moveaxis(a, along, 0), fill_value), 0, along)
 
 
 @routine(unless_given(np.extract, "size", "fill_value"))
@@ -121,7 +121,7 @@ def extract(
     return compress(ravel(condition), ravel(arr), size=size, fill_value=fill_value)
 
 
-class _Groups:
+class _EqualRuns:
     """The runs of equal entries of an array once it is sorted, or of its slices along an axis."""
 
     def __init__(
@@ -151,7 +151,7 @@ class _Groups:
         self._starts = build.concatenate(
             [first, build.reduce("add", differs, range(1, rows.ndim))], 0
         )
-        self._chosen = _Chosen(self._starts, size)
+        self._chosen = _TrueEntries(self._starts, size)
 
     def values(self, fill_value: Node | None) -> Node:
         """Without a *fill_value*, the least value fills up."""
@@ -172,7 +172,7 @@ class _Groups:
         return build.reshape(spread, self._inverse_shape)
 
     def counts(self) -> Node:
-        edges = _Chosen(self._starts, self._chosen.size + 1)
+        edges = _TrueEntries(self._starts, self._chosen.size + 1)
         ends = edges.padded(edges.positions, self._length)
         after, before = (build.slice_axis(ends, 0, slice(*s)) for s in [(1, None), (-1,)])
         return pointwise("subtract", after, before)
@@ -195,7 +195,7 @@ def unique(
 
     If asked, also where each first occurs, which of them each entry is, and how often each occurs.
     """
-    groups = _Groups(ar, axis, equal_nan, size, return_index or return_inverse)
+    groups = _EqualRuns(ar, axis, equal_nan, size, return_index or return_inverse)
     wanted = [
         (groups.indices, return_index),
         (groups.inverse, return_inverse),
@@ -227,7 +227,7 @@ def unique_all(
     x: Node, /, *, size: SupportsIndex | None = None, fill_value: Node | None = None
 ) -> UniqueAllResult[Node]:
     """All four results of :func:`unique`. Each NaN is distinct."""
-    groups = _Groups(x, None, False, size, needs_order=True)
+    groups = _EqualRuns(x, None, False, size, needs_order=True)
     return UniqueAllResult(
         groups.values(fill_value), groups.indices(), groups.inverse(), groups.counts()
     )
@@ -238,7 +238,7 @@ def unique_counts(
     x: Node, /, *, size: SupportsIndex | None = None, fill_value: Node | None = None
 ) -> UniqueCountsResult[Node]:
     """The distinct entries in order, and how often each occurs. Each NaN is distinct."""
-    groups = _Groups(x, None, False, size, needs_order=False)
+    groups = _EqualRuns(x, None, False, size, needs_order=False)
     return UniqueCountsResult(groups.values(fill_value), groups.counts())
 
 
@@ -247,7 +247,7 @@ def unique_inverse(
     x: Node, /, *, size: SupportsIndex | None = None, fill_value: Node | None = None
 ) -> UniqueInverseResult[Node]:
     """The distinct entries in order, and which of them each entry is. Each NaN is distinct."""
-    groups = _Groups(x, None, False, size, needs_order=True)
+    groups = _EqualRuns(x, None, False, size, needs_order=True)
     return UniqueInverseResult(groups.values(fill_value), groups.inverse())
 
 
@@ -256,5 +256,5 @@ def unique_values(
     x: Node, /, *, size: SupportsIndex | None = None, fill_value: Node | None = None
 ) -> Node:
     """The distinct entries in order. Each NaN is distinct."""
-    groups = _Groups(x, None, False, size, needs_order=False)
+    groups = _EqualRuns(x, None, False, size, needs_order=False)
     return groups.values(fill_value)

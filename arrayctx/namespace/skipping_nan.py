@@ -144,13 +144,13 @@ def nanargmin(
 
 
 def _index_of(
-    search: Callable[..., Node], loser: float, a: Node, axis: SupportsIndex | None, keepdims: bool
+    search: Callable[..., Node], filler: float, a: Node, axis: SupportsIndex | None, keepdims: bool
 ) -> Node:
-    found = search(_filled(a, loser), axis, keepdims=keepdims)
+    found = search(_filled(a, filler), axis, keepdims=keepdims)
     if a.dtype.kind not in "fc":
         return found
-    hopeless = reductions.all_(isnan(a), axis)
-    return build.fail_if(hopeless, ValueError, "All-NaN slice encountered", found)
+    all_nan = reductions.all_(isnan(a), axis)
+    return build.fail_if(all_nan, ValueError, "All-NaN slice encountered", found)
 
 
 @_reduction()

@@ -14,7 +14,7 @@ from arrayctx.namespace.routine import routine
 from arrayctx.namespace.shape import ravel
 
 
-def _require_kind(kind: object, order: object, stable: object) -> None:
+def _check_options(kind: object, order: object, stable: object) -> None:
     if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
         raise ValueError(
             f"kind must be 'quicksort', 'mergesort', 'heapsort' or 'stable', not {kind!r}"
@@ -25,7 +25,7 @@ def _require_kind(kind: object, order: object, stable: object) -> None:
         raise ValueError("order names the fields of a structured array, and this has none")
 
 
-def _mirrored(x: Node) -> Node:
+def _order_reversed(x: Node) -> Node:
     """Reverses the order of all but NaN, and is its own inverse."""
     return pointwise("negative" if x.dtype.kind in "fc" else "invert", x)
 
@@ -41,11 +41,15 @@ def sort(
     descending: bool = False,
 ) -> Node:
     """The entries in order along an axis, or all of them in a vector. NaN comes last."""
-    _require_kind(kind, order, stable)
+    _check_options(kind, order, stable)
     if axis is None:
         a, axis = ravel(a), 0
     along = one_axis(axis, a.ndim)
-    return _mirrored(sorted_along(_mirrored(a), along)) if descending else sorted_along(a, along)
+    return (
+        _order_reversed(sorted_along(_order_reversed(a), along))
+        if descending
+        else sorted_along(a, along)
+    )
 
 
 @routine(None)
@@ -59,11 +63,11 @@ def argsort(
     descending: bool = False,
 ) -> Node:
     """The positions that :func:`sort` takes its entries from. Equal entries keep their order."""
-    _require_kind(kind, order, stable)
+    _check_options(kind, order, stable)
     if axis is None or a.ndim == 0:
         a = ravel(a)
     along = one_axis(0 if axis is None else axis, a.ndim)
-    return order_along(_mirrored(a) if descending else a, along)
+    return order_along(_order_reversed(a) if descending else a, along)
 
 
 def _partitioned(
@@ -74,7 +78,7 @@ def _partitioned(
     kind: str,
     order: None,
 ) -> Node:
-    _require_kind(None, order, None)
+    _check_options(None, order, None)
     if kind != "introselect":
         raise ValueError(f"kind must be 'introselect', not {kind!r}")
     if axis is None:

@@ -25,7 +25,7 @@ Device: TypeAlias = object
 DLPACK_HOST = (1, 0)
 
 
-def imported(array: object, copy: bool | None) -> HostArray:
+def entries_from_dlpack(array: object, copy: bool | None) -> HostArray:
     """The entries of any library's array, by DLPack: in its own memory, if that is the host's."""
     if not (hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__")):
         raise AttributeError(f"a {type(array).__name__} does not support DLPack: use asarray()")

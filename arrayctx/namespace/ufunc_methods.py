@@ -140,11 +140,11 @@ def _reduce(
         elif name == "logical_xor":
             total = cast(pointwise("bitwise_and", reductions.count_nonzero(x, axes), 1), BOOL)
         else:
-            total = _in_a_tree(function, in_rows(x), identity)
+            total = _tree_reduce(function, in_rows(x), identity)
         return function(initial or identity, total)
     if initial is None and (where or count == 0):
         raise ValueError(f"{name} has no identity to reduce a mask or no entries to: pass initial=")
-    entries = _in_order(name, in_rows(x), 0)
+    entries = _entries_in_order(name, in_rows(x), 0)
     masks = unstack(in_rows(where)) if where else ()
     result = build.broadcast_to(initial, kept) if initial else entries.pop(0)
     for k, entry in enumerate(entries):
@@ -153,7 +153,7 @@ def _reduce(
     return result
 
 
-def _in_a_tree(function: Routine[..., Node], rows: Node, identity: Node) -> Node:
+def _tree_reduce(function: Routine[..., Node], rows: Node, identity: Node) -> Node:
     if rows.shape[0] == 0:
         return build.broadcast_to(identity, rows.shape[1:])
     while (count := rows.shape[0]) > 1:
@@ -170,7 +170,7 @@ def _stored(level: Node) -> Node:
     return level.tagged(frozenset({CommonSubexpressionTag()}))
 
 
-def _in_order(name: str, x: Node, axis: int) -> list[Node]:
+def _entries_in_order(name: str, x: Node, axis: int) -> list[Node]:
     if x.shape[axis] > MAX_IN_ORDER:
         raise ValueError(
             f"{name} must combine entries one after another, and {x.shape[axis]} are more than "
@@ -200,7 +200,7 @@ def _accumulate(function: Routine[..., Node], x: Node, axis: int) -> Node:
             later = function(part(None, -reach), part(reach, None))
             x = _stored(build.concatenate([part(None, reach), later], axis))
         return x
-    results = itertools.accumulate(_in_order(name, x, axis), function)
+    results = itertools.accumulate(_entries_in_order(name, x, axis), function)
     return build.concatenate([expand_dims(each, axis) for each in results], axis)
 
 
@@ -213,7 +213,7 @@ def _reduce_at(function: Routine[..., Node], rows: Node, starts: Node) -> Node:
     if count == 0 or 0 in shape:
         return build.fail_if(outside, IndexError, problem, build.full(shape, 0, rows.dtype))
     known = known_value(starts)
-    if known is not None and (found := _reduce_between(function, rows, known)):
+    if known is not None and (found := _reduce_at_rising(function, rows, known)):
         return found
 
     def taken(level: Node, positions: Node) -> Node:
@@ -236,7 +236,7 @@ def _reduce_at(function: Routine[..., Node], rows: Node, starts: Node) -> Node:
     return result
 
 
-def _reduce_between(function: Routine[..., Node], rows: Node, starts: HostArray) -> Node | None:
+def _reduce_at_rising(function: Routine[..., Node], rows: Node, starts: HostArray) -> Node | None:
     """The same in one pass, if known *starts* rise evenly, or at least rise and are for sums."""
     edges = np.append(starts, rows.shape[0]).astype(np.int64)
     lengths, terms = np.diff(edges), build.slice_axis(rows, 0, slice(int(edges[0]), None))

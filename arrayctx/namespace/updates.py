@@ -55,7 +55,7 @@ def update(
         new = _fitted(values, old.shape)
         return new if combine is None else pointwise(combine, old, new)
 
-    if aligned := _lone_mask(a, index, values):
+    if aligned := _as_where_operands(a, index, values):
         mask, values = aligned
         return build.where(mask, merged(a, values), a)
     selection = select(a.shape, index, counts)
@@ -108,7 +108,7 @@ def _fitted(values: Node, shape: Shape) -> Node:
     return build.broadcast_to(build.reshape(values, values.shape[extra:]), shape)
 
 
-def _lone_mask(a: Node, index: Subscript, values: Node) -> tuple[Node, Node] | None:
+def _as_where_operands(a: Node, index: Subscript, values: Node) -> tuple[Node, Node] | None:
     """The mask in *index* and *values*, aligned with *a*, if no more than a ``where`` is needed.
 
     That is so if all else is ``:`` or ``...``, and *values* do not vary along the mask.

@@ -39,18 +39,18 @@ def invoke_writing(
         map_leaves(functools.partial(_require_mutable, routine.name + "()"), [target])
         map_leaves(_store, [target, invoke_pure(apply, routine, *args, **kwargs)])
         return None
-    args, outs = _without_outs(routine, args, kwargs)
+    args, outs = _split_outs(routine, args, kwargs)
     mask = kwargs.pop("where", True) if routine.is_elementwise else True
     if mask is True and all(each is None for each in outs):
         return invoke_pure(apply, routine, *args, **kwargs)
     if len(outs) == 1 and any(map(is_array_container, (mask, *outs))):
-        leafwise = functools.partial(_into, apply, routine, kwargs, 1)
+        leafwise = functools.partial(_compute_into, apply, routine, kwargs, 1)
         results = map_leaves(leafwise, [mask, *outs, *args])
         return results if outs[0] is None else outs[0]
-    return _into(apply, routine, kwargs, len(outs), mask, *outs, *args)
+    return _compute_into(apply, routine, kwargs, len(outs), mask, *outs, *args)
 
 
-def _without_outs(
+def _split_outs(
     routine: AnyRoutine, args: Sequence[object], kwargs: dict[str, object]
 ) -> tuple[Sequence[object], Sequence[object]]:
     """The other positional arguments, and an array or None for each result."""
@@ -70,7 +70,7 @@ def _without_outs(
     return args, outs
 
 
-def _into(
+def _compute_into(
     apply: Apply,
     routine: AnyRoutine,
     kwargs: Mapping[str, object],
@@ -138,9 +138,13 @@ def ufunc_at(
     if is_binary == (b is None):
         raise ValueError(f"{name}.at() takes {'a' if is_binary else 'no'} second operand")
     array = cast(Array, a)
-    values = [_call(apply, creation.asarray, b)] if _is_plain(b) else [cast(Array, b)] * is_binary
+    values = (
+        [_call(apply, creation.asarray, b)]
+        if _is_number_or_list(b)
+        else [cast(Array, b)] * is_binary
+    )
     is_logical = array.dtype == np.bool_ and name == "subtract"
-    if name in _SCATTERED and _keeps_kind(values[0], array) and not is_logical:
+    if name in _SCATTERED and _casts_within_kind(values[0], array) and not is_logical:
         operand = _call(apply, creation.asarray, values[0], array.dtype)
         operand = -operand if name == "subtract" else operand
         _store(a, _call(apply, updates.update, a, indices, operand, _SCATTERED[name]))
@@ -158,11 +162,11 @@ def ufunc_at(
     _store(a, entries.reshape(array.shape))
 
 
-def _is_plain(value: object) -> bool:
+def _is_number_or_list(value: object) -> bool:
     return is_scalar(value) or isinstance(value, list | tuple)
 
 
-def _keeps_kind(values: Array, array: Array) -> bool:
+def _casts_within_kind(values: Array, array: Array) -> bool:
     kinds = {values.dtype.kind, array.dtype.kind}
     return np.can_cast(values.dtype, array.dtype, "same_kind") or kinds == {"i", "u"}
 

@@ -16,7 +16,7 @@ from arrayctx.graph import Loop, Node, build
 from arrayctx.graph.bodies import Body, loop_parameters
 from arrayctx.graph.build.calls import compound
 from arrayctx.library.linalg.matrices import epsilon
-from arrayctx.library.linalg.terms import Term, where
+from arrayctx.library.linalg.terms import Term, pivoted, where
 
 #: An equation: its coefficients, and then its right side.
 Row = Sequence[Term]
@@ -55,8 +55,10 @@ def solved_by_reduction(operands: Sequence[Node]) -> tuple[Node, Node]:
         first, rest = _eliminated(rows)
         second, (upper, lower) = _eliminated(rest)
         new = zip([*upper, *lower, *state[10:]], [*first, *second], state, strict=True)
-        rests = place.apply("bitwise_and", distance - 1).apply("not_equal", 0) | (right > links - 1)
-        return [where(rests, old, where(place > left, pivot, link)) for link, pivot, old in new]
+        is_idle = place.apply("bitwise_and", distance - 1).apply("not_equal", 0) | (
+            right > links - 1
+        )
+        return [where(is_idle, old, where(place > left, pivot, link)) for link, pivot, old in new]
 
     even, odd = equations(0), equations(1)
     state = _rounds(join, [*even[:3], zero, even[3], zero, *odd, zero, zero, zero], [], links)
@@ -74,8 +76,8 @@ def solved_by_reduction(operands: Sequence[Node]) -> tuple[Node, Node]:
         known += [where(is_end, last, _at(p, after)), where(is_end, 0, _at(q, after))]
         second = _unknown(rows[7:], known)
         first = _unknown(rows[:7], [second, *known])
-        is_due = (place.apply("bitwise_and", distance * 2 - 1) - distance).is_zero
-        return where(is_due, first, p), where(is_due, second, q)
+        is_active = (place.apply("bitwise_and", distance * 2 - 1) - distance).is_zero
+        return where(is_active, first, p), where(is_active, second, q)
 
     p, q = _rounds(substitute, [zero, zero + start], [last, *state], links, reverse=True)
     number = Term(build.reshape(build.iota(n), (n, *[1] * len(batch))))
@@ -83,11 +85,11 @@ def solved_by_reduction(operands: Sequence[Node]) -> tuple[Node, Node]:
     inner = pair.apply("minimum", links - 1)
     x = where(number.apply("bitwise_and", 1).is_zero, _at(q, inner), _at(p, inner))
 
-    pivots = [where(place > 0, state[k], end).size for k, end in ((0, top[0]), (7, pivot))]
-    sizes = [each.size for each in (*even[:3], *odd[:3])]
+    pivots = [where(place > 0, state[k], end).magnitude for k, end in ((0, top[0]), (7, pivot))]
+    magnitudes = [each.magnitude for each in (*even[:3], *odd[:3])]
     least = _folded("minimum", pivots)
-    is_sound = least > _folded("maximum", sizes) * (n * epsilon(dtype))
-    doubtful = is_sound.apply("logical_not").fold("maximum", *range(len(batch)))
+    is_reliable = least > _folded("maximum", magnitudes) * (n * epsilon(dtype))
+    doubtful = is_reliable.apply("logical_not").fold("maximum", *range(len(batch)))
     return where(pair > links - 1, last, x).node, doubtful.node
 
 
@@ -106,9 +108,8 @@ def _eliminated(rows: Sequence[Row]) -> tuple[Row, list[Row]]:
     """The row whose first coefficient is largest, and the others without that unknown."""
     top, others = rows[0], []
     for row in rows[1:]:
-        swap, pairs = row[0].size > top[0].size, list(zip(top, row, strict=True))
-        top = [where(swap, y, x) for x, y in pairs]
-        others.append([where(swap, x, y) for x, y in pairs])
+        top, other = pivoted(top, row)
+        others.append(other)
     return top, [
         [x - first / top[0] * above for x, above in zip(rest, top[1:], strict=True)]
         for first, *rest in others

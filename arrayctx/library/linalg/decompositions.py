@@ -11,7 +11,7 @@ import numpy as np
 from arrayctx.core.dtypes import HostArray, real_dtype
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node, build
-from arrayctx.library.linalg.matrices import MatrixFunction, Numbers, finite, like
+from arrayctx.library.linalg.matrices import MatrixFunction, Numbers, require_finite, spec_like
 from arrayctx.library.linalg.systems import solve
 from arrayctx.library.linalg.terms import Term, identity, where
 
@@ -20,9 +20,9 @@ from arrayctx.library.linalg.terms import Term, identity, where
 class Decomposition(MatrixFunction):
     """A function of one matrix."""
 
-    def of_nothing(self) -> Sequence[Node]:
+    def results_for_empty(self) -> Sequence[Node]:
         """A factor that has any entries is a basis of the whole space."""
-        *factors, failed = super().of_nothing()
+        *factors, failed = super().results_for_empty()
         bases = [
             build.broadcast_to(identity(x.shape[-1], x.dtype).node, x.shape) if x.size else x
             for x in factors
@@ -38,8 +38,8 @@ class Cholesky(Decomposition):
     failure = "Matrix is not positive definite"
     has_kernel = True
 
-    def types(self, *operands: Node) -> Sequence[ArraySpec]:
-        return [like(operands[0], *operands[0].shape[-2:])]
+    def result_specs(self, *operands: Node) -> Sequence[ArraySpec]:
+        return [spec_like(operands[0], *operands[0].shape[-2:])]
 
     def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
         return [np.linalg.cholesky(operands[0])]
@@ -50,7 +50,7 @@ class Cholesky(Decomposition):
         (factor,), (da,) = results, tangents
         assert da is not None
         inner = solve(factor, solve(factor, da.hermitian_part).H)
-        return [factor @ (inner.kept("greater") + inner.kept("equal") * 0.5)]
+        return [factor @ (inner.masked("greater") + inner.masked("equal") * 0.5)]
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,10 +60,10 @@ class QR(Decomposition):
     name = "qr"
     failure = "Incorrect argument found while performing QR factorization"
 
-    def types(self, *operands: Node) -> Sequence[ArraySpec]:
+    def result_specs(self, *operands: Node) -> Sequence[ArraySpec]:
         a, (m, n) = operands[0], operands[0].shape[-2:]
         k = m if self.mode == "complete" else min(m, n)
-        return [like(a, m, k), like(a, k, n)][self.mode == "r" :]
+        return [spec_like(a, m, k), spec_like(a, k, n)][self.mode == "r" :]
 
     def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
         if self.mode == "r":
@@ -80,10 +80,10 @@ class QR(Decomposition):
         q, r = basis.columns(0, k), r.rows(0, k)
         scaled = solve(r.columns(0, k).T, da.columns(0, k).T).T
         inner = q.H @ scaled
-        turn = inner.kept("greater") - inner.kept("greater").H
+        rotation = inner.masked("greater") - inner.masked("greater").H
         if inner.is_complex:
-            turn += (inner - inner.real).kept("equal")
-        dq, dr = q @ (turn - inner) + scaled, (q.H @ da - turn @ r).kept("less_equal")
+            rotation += (inner - inner.real).masked("equal")
+        dq, dr = q @ (rotation - inner) + scaled, (q.H @ da - rotation @ r).masked("less_equal")
         if self.mode == "complete" and m > n:
             dr = dr.T.beside(Term(build.full((*self.batch, n, m - n), 0, r.node.dtype))).T
         return [_completed(basis, dq), dr][self.mode == "r" :]
@@ -102,10 +102,10 @@ def _reciprocal(x: Term) -> Term:
     return where(x.is_zero, 0, where(x.is_zero, 1, x).apply("reciprocal"))
 
 
-def _over_gaps(x: Term, values: Term) -> Term:
+def _divided_by_gaps(x: Term, values: Term) -> Term:
     """``x[i, j] / (values[j] - values[i])``, and zero on the diagonal."""
     one = identity(values.node.shape[-1], values.node.dtype)
-    return x * (values.row - values.row.T + one).apply("reciprocal").kept("not_equal")
+    return x * (values.row - values.row.T + one).apply("reciprocal").masked("not_equal")
 
 
 @dataclass(frozen=True, repr=False)
@@ -117,14 +117,18 @@ class SVD(Decomposition):
     name = "svd"
     failure = "SVD did not converge"
 
-    def types(self, *operands: Node) -> Sequence[ArraySpec]:
+    def result_specs(self, *operands: Node) -> Sequence[ArraySpec]:
         a, (m, n) = operands[0], operands[0].shape[-2:]
-        values = like(a, min(m, n), dtype=real_dtype(a.dtype))
+        values = spec_like(a, min(m, n), dtype=real_dtype(a.dtype))
         left, right = (m, n) if self.vectors == "full" else [min(m, n)] * 2
-        return [values] if self.vectors == "none" else [like(a, m, left), values, like(a, right, n)]
+        return (
+            [values]
+            if self.vectors == "none"
+            else [spec_like(a, m, left), values, spec_like(a, right, n)]
+        )
 
     def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
-        a = finite(operands[0])
+        a = require_finite(operands[0])
         if self.vectors == "none":
             return [np.linalg.svd(a, compute_uv=False, hermitian=self.hermitian)]
         return np.linalg.svd(a, self.vectors == "full", hermitian=self.hermitian)
@@ -141,11 +145,11 @@ class SVD(Decomposition):
         left, s, right = results[0], results[1], results[2].H
         u, v = left.columns(0, min(m, n)), right.columns(0, min(m, n))
         inner, inverse = u.H @ da @ v, _reciprocal(s).row
-        turn_u = _over_gaps((inner * s.row).hermitian_part * 2, s * s)
-        turn_v = _over_gaps((inner * s.row.T).hermitian_part * 2, s * s)
+        rotation_u = _divided_by_gaps((inner * s.row).hermitian_part * 2, s * s)
+        rotation_v = _divided_by_gaps((inner * s.row.T).hermitian_part * 2, s * s)
         if inner.is_complex:
-            turn_u += ((inner - inner.real) * inverse).kept("equal")
-        du, dv = u @ turn_u, v @ turn_v
+            rotation_u += ((inner - inner.real) * inverse).masked("equal")
+        du, dv = u @ rotation_u, v @ rotation_v
         if m > n:
             du += (da @ v - u @ inner) * inverse
         if n > m:
@@ -164,9 +168,9 @@ class Eigh(Decomposition):
     name = "eigh"
     failure = "Eigenvalues did not converge"
 
-    def types(self, *operands: Node) -> Sequence[ArraySpec]:
+    def result_specs(self, *operands: Node) -> Sequence[ArraySpec]:
         a, n = operands[0], operands[0].shape[-1]
-        return [like(a, n, dtype=real_dtype(a.dtype)), like(a, n, n)][: 1 + self.vectors]
+        return [spec_like(a, n, dtype=real_dtype(a.dtype)), spec_like(a, n, n)][: 1 + self.vectors]
 
     def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
         if self.vectors:
@@ -180,7 +184,7 @@ class Eigh(Decomposition):
         w, v = results if self.vectors else Eigh(True, self.triangle).unchecked(*operands)
         moved = tangents[0].hermitian_part @ v
         dw = (v.conjugate * moved).real.fold("add", -2)
-        return [dw, v @ _over_gaps(v.H @ moved, w)] if self.vectors else [dw]
+        return [dw, v @ _divided_by_gaps(v.H @ moved, w)] if self.vectors else [dw]
 
 
 @dataclass(frozen=True, repr=False)
@@ -192,10 +196,10 @@ class Eig(Decomposition):
     name = "eig"
     failure = "Array must not contain infs or NaNs, or eigenvalues did not converge"
 
-    def types(self, *operands: Node) -> Sequence[ArraySpec]:
+    def result_specs(self, *operands: Node) -> Sequence[ArraySpec]:
         a, n = operands[0], operands[0].shape[-1]
         dtype = np.result_type(a.dtype, np.complex64)
-        return [like(a, n, dtype=dtype), like(a, n, n, dtype=dtype)][: 1 + self.vectors]
+        return [spec_like(a, n, dtype=dtype), spec_like(a, n, n, dtype=dtype)][: 1 + self.vectors]
 
     def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
         return np.linalg.eig(operands[0]) if self.vectors else [np.linalg.eigvals(operands[0])]
@@ -209,12 +213,12 @@ class Eig(Decomposition):
         if not self.vectors:
             return [inner.diagonal]
         # LAPACK gives each vector the length 1, and makes its largest entry real.
-        dv = v @ _over_gaps(inner, w)
+        dv = v @ _divided_by_gaps(inner, w)
         stretch = (v.conjugate * dv).real.fold("add", -2).row
         size = where(v.apply("imag").is_zero, v.apply("absolute"), 0)
         pinned = where(size.apply("equal", size.fold("maximum", -2).row), v.real, 0)
-        turn = (pinned * dv.apply("imag")).fold("add", -2) / (pinned * pinned).fold("add", -2)
-        return [inner.diagonal, dv - v * (stretch + turn.row * 1j)]
+        rotation = (pinned * dv.apply("imag")).fold("add", -2) / (pinned * pinned).fold("add", -2)
+        return [inner.diagonal, dv - v * (stretch + rotation.row * 1j)]
 
 
 @dataclass(frozen=True, repr=False)
@@ -226,11 +230,11 @@ class PseudoInverse(MatrixFunction):
     name = "pinv"
     failure = SVD.failure
 
-    def types(self, *operands: Node) -> Sequence[ArraySpec]:
-        return [like(operands[0], *operands[0].shape[:-3:-1])]
+    def result_specs(self, *operands: Node) -> Sequence[ArraySpec]:
+        return [spec_like(operands[0], *operands[0].shape[:-3:-1])]
 
     def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
-        return [np.linalg.pinv(finite(operands[0]), operands[1], self.hermitian)]
+        return [np.linalg.pinv(require_finite(operands[0]), operands[1], self.hermitian)]
 
     def derivative(
         self, operands: Sequence[Term], results: Sequence[Term], tangents: Sequence[Term | None]
@@ -257,14 +261,17 @@ class LeastSquares(MatrixFunction):
     name = "lstsq"
     failure = "SVD did not converge in Linear Least Squares"
 
-    def types(self, *operands: Node) -> Sequence[ArraySpec]:
+    def result_specs(self, *operands: Node) -> Sequence[ArraySpec]:
         a, b, _ = operands
-        return [like(a, a.shape[-1], b.shape[-1]), *SVD("none").types(a)]
+        return [spec_like(a, a.shape[-1], b.shape[-1]), *SVD("none").result_specs(a)]
 
     def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
         a, b, cutoff = operands
         batch = a.shape[:-2]
-        each = [np.linalg.lstsq(finite(a[at]), b[at], cutoff.item(at)) for at in np.ndindex(batch)]
+        each = [
+            np.linalg.lstsq(require_finite(a[at]), b[at], cutoff.item(at))
+            for at in np.ndindex(batch)
+        ]
         return [np.reshape([x[k] for x in each], (*batch, *each[0][k].shape)) for k in (0, 3)]
 
     def derivative(

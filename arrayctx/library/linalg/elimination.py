@@ -20,9 +20,9 @@ from arrayctx.core.tags import Boundary
 from arrayctx.graph import Node, Pointwise, build
 from arrayctx.graph.build.views import unit_steps
 from arrayctx.graph.walk import postorder
-from arrayctx.library.function import Room
+from arrayctx.library.function import UnrollLimit
 from arrayctx.library.linalg.matrices import epsilon
-from arrayctx.library.linalg.terms import Term, where
+from arrayctx.library.linalg.terms import Term, pivoted, where
 
 #: Beyond this many operations, a kernel with loops is better for matrices that lie in memory.
 FEW_OPERATIONS = 260
@@ -52,12 +52,12 @@ class Elimination:
             solved.insert(0, [side / pivot for side in sides])
         entries, regular = [x.node for row in solved for x in row], self.regular.node
         batch, count = entries[0].shape, len(entries)
-        if rides_along := batch == regular.shape:
+        if is_stacked_too := batch == regular.shape:
             # In one array with the solution, it is sure to come from the same loop.
             entries.append(build.cast(regular, entries[0].dtype))
         stacked = build.concatenate([build.reshape(x, (1, *batch)) for x in entries], 0)
         stacked = stacked.tagged(Boundary())
-        if rides_along:
+        if is_stacked_too:
             regular = build.reshape(build.slice_axis(stacked, 0, slice(count, None)), batch)
         n, k, axes = len(solved), len(solved[0]), range(len(batch))
         steps = [[*[0] * len(batch), k, 1], *unit_steps(axes, [*axes, "row", "column"])]
@@ -69,9 +69,11 @@ class Elimination:
         if len(self.rows) <= SHORT_PRODUCT:
             return plain
         sign, log = self.log_determinant()
-        size = plain.size
+        magnitude = plain.magnitude
         return where(
-            where(size > 0, size, math.inf).apply("isfinite"), plain, sign * log.apply("exp")
+            where(magnitude > 0, magnitude, math.inf).apply("isfinite"),
+            plain,
+            sign * log.apply("exp"),
         )
 
     def _product(self) -> Term:
@@ -86,12 +88,12 @@ class Elimination:
         return signs._product(), where(self.regular.is_zero, -math.inf, total)
 
 
-def eliminate(a: Node, b: Node | None, room: Room) -> Elimination | None:
+def eliminate(a: Node, b: Node | None, unroll_limit: UnrollLimit) -> Elimination | None:
     """Make the stack *a* triangular, and *b* to match. None if that is too much code."""
     n, k = a.shape[-1], 0 if b is None else b.shape[-1]
     is_shared = b is not None and b.ndim > 2 and b.shape[:-2] != a.shape[:-2]
     trips = math.prod((b if b is not None and is_shared else a).shape[:-2])
-    limit = FEW_OPERATIONS if _is_in_memory(a) and not is_shared else room(trips)
+    limit = FEW_OPERATIONS if _is_in_memory(a) and not is_shared else unroll_limit(trips)
     if _operations(n, k) * (2 if a.dtype.kind == "c" else 1) > limit:
         return None
     rows = [_entries(a, i) + ([] if b is None else _entries(b, i)) for i in range(n)]
@@ -102,14 +104,16 @@ def eliminate(a: Node, b: Node | None, room: Room) -> Elimination | None:
     while rows:
         top, *rows = rows
         for i, row in enumerate(rows):
-            parity = where(row[0].size > top[0].size, -parity, parity)
-            top, rows[i] = _pivoting(top, row)
+            parity = where(row[0].magnitude > top[0].magnitude, -parity, parity)
+            top, rows[i] = pivoted(top, row)
         rows = [_reduced(row, top) for row in rows]
         pivot, *rest, origin = top
         regular = where(pivot.is_zero, 0, regular)
         if step := len(done):
             entry = _chosen([row[step] for row in given], origin)
-            regular = where(entry.size * noise(a.dtype, step) > pivot.size, 0, regular)
+            regular = where(
+                entry.magnitude * pivot_tolerance(a.dtype, step) > pivot.magnitude, 0, regular
+            )
         done.append([pivot, *rest])
     return Elimination(done, parity, regular)
 
@@ -130,18 +134,12 @@ def _chosen(column: Sequence[Term], row: Term) -> Term:
     return entry
 
 
-def noise(dtype: DType, steps: int) -> float:
+def pivot_tolerance(dtype: DType, steps: int) -> float:
     """The share of an entry below which its pivot counts as zero, after so many *steps*.
 
     It is just too small for ``[[1, 1], [1, 1 + eps]]``, whose pivot is exact.
     """
     return 0.99 * math.sqrt(steps) * epsilon(dtype)
-
-
-def _pivoting(a: Sequence[Term], b: Sequence[Term]) -> tuple[list[Term], list[Term]]:
-    """Two rows, of which the first has the larger first entry."""
-    swap, pairs = b[0].size > a[0].size, list(zip(a, b, strict=True))
-    return [where(swap, y, x) for x, y in pairs], [where(swap, x, y) for x, y in pairs]
 
 
 def _is_in_memory(a: Node) -> bool:

@@ -17,7 +17,7 @@ from arrayctx.core.shapes import Shape
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node, build
 from arrayctx.graph.build import calls
-from arrayctx.library.function import LibraryFunction
+from arrayctx.library.function import LibraryFunction, write_to_new_arrays
 from arrayctx.library.linalg.terms import Term
 
 #: LAPACK starts no threads for a matrix up to this size.
@@ -44,7 +44,7 @@ class MatrixFunction(LibraryFunction):
     failure = "Singular matrix"
 
     @abstractmethod
-    def types(self, *operands: Node) -> Sequence[ArraySpec]:
+    def result_specs(self, *operands: Node) -> Sequence[ArraySpec]:
         """Those of the results, but for the last."""
 
     @abstractmethod
@@ -62,14 +62,14 @@ class MatrixFunction(LibraryFunction):
         return self.results[-1].shape
 
     def __call__(self, *operands: Node) -> Sequence[Node]:
-        results = (*self.types(*operands), ArraySpec(operands[0].shape[:-2], BOOL))
+        results = (*self.result_specs(*operands), ArraySpec(operands[0].shape[:-2], BOOL))
         specs = tuple(ArraySpec(x.shape, x.dtype) for x in operands)
         typed = replace(self, operands=specs, results=results)
         if all(x.size for x in operands):
             return calls.call(typed, operands)
-        return typed.of_nothing()
+        return typed.results_for_empty()
 
-    def of_nothing(self) -> Sequence[Node]:
+    def results_for_empty(self) -> Sequence[Node]:
         """The results where an operand is empty."""
         return [build.full(x.shape, 0, x.dtype) for x in self.results]
 
@@ -99,9 +99,7 @@ class MatrixFunction(LibraryFunction):
         return [*typed, None]
 
     def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
-        results = tuple(np.empty(x.shape, x.dtype) for x in self.results)
-        self.write(operands, results)
-        return results
+        return write_to_new_arrays(self, operands)
 
     def write(self, operands: Sequence[HostArray], results: Sequence[HostArray]) -> None:
         *values, failed = results
@@ -142,12 +140,12 @@ class MatrixFunction(LibraryFunction):
         return True
 
 
-def like(x: Node, *lengths: int, dtype: DType | None = None) -> ArraySpec:
+def spec_like(x: Node, *lengths: int, dtype: DType | None = None) -> ArraySpec:
     """The type of a result that has these *lengths* for each matrix of *x*."""
     return ArraySpec((*x.shape[:-2], *lengths), x.dtype if dtype is None else dtype)
 
 
-def finite(a: Numbers) -> Numbers:
+def require_finite(a: Numbers) -> Numbers:
     """*a*, for a function of LAPACK's that may never end on other numbers."""
     if not np.isfinite(a).all():
         raise np.linalg.LinAlgError

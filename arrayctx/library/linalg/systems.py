@@ -13,9 +13,9 @@ from arrayctx.core.dtypes import HostArray, real_dtype
 from arrayctx.core.shapes import broadcast_shapes
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node, build
-from arrayctx.library.function import Room
+from arrayctx.library.function import UnrollLimit
 from arrayctx.library.linalg.elimination import Elimination, eliminate
-from arrayctx.library.linalg.matrices import MatrixFunction, Numbers, epsilon, like
+from arrayctx.library.linalg.matrices import MatrixFunction, Numbers, epsilon, spec_like
 from arrayctx.library.linalg.terms import Term, identity, where
 
 
@@ -33,8 +33,10 @@ class ByElimination(MatrixFunction):
     def from_elimination(self, found: Elimination) -> Sequence[Term]:
         """All its results."""
 
-    def expanded(self, operands: Sequence[Node], room: Room) -> Sequence[Node] | None:
-        found = eliminate(operands[0], self.right_side(*operands), room)
+    def expanded(
+        self, operands: Sequence[Node], unroll_limit: UnrollLimit
+    ) -> Sequence[Node] | None:
+        found = eliminate(operands[0], self.right_side(*operands), unroll_limit)
         return None if found is None else [x.node for x in self.from_elimination(found)]
 
 
@@ -50,8 +52,8 @@ class Solve(ByElimination):
         a = build.reshape(a, (*[1] * (len(batch) + 2 - a.ndim), *a.shape))
         return super().__call__(a, build.broadcast_to(b, (*batch, *b.shape[-2:])))
 
-    def types(self, *operands: Node) -> Sequence[ArraySpec]:
-        return [like(operands[1], *operands[1].shape[-2:])]
+    def result_specs(self, *operands: Node) -> Sequence[ArraySpec]:
+        return [spec_like(operands[1], *operands[1].shape[-2:])]
 
     def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
         return [np.linalg.solve(*operands)]
@@ -73,14 +75,16 @@ class Solve(ByElimination):
     def right_side(self, *operands: Node) -> Node:
         return operands[1]
 
-    def expanded(self, operands: Sequence[Node], room: Room) -> Sequence[Node] | None:
+    def expanded(
+        self, operands: Sequence[Node], unroll_limit: UnrollLimit
+    ) -> Sequence[Node] | None:
         """Many columns are a stack of their own, whose members share the matrix."""
         a, b = map(Term, operands)
         n, k = b.node.shape[-2:]
         if k <= 2 * n:
-            return super().expanded(operands, room)
+            return super().expanded(operands, unroll_limit)
         columns = b.T.reshaped(n, 1, replacing=1)
-        found = eliminate(a.reshaped(1, n, n, replacing=2).node, columns.node, room)
+        found = eliminate(a.reshaped(1, n, n, replacing=2).node, columns.node, unroll_limit)
         if found is None:
             return None
         x, failed = found.solution()
@@ -117,8 +121,8 @@ def solve(a: Term, b: Term) -> Term:
 class Inverse(ByElimination):
     name = "inv"
 
-    def types(self, *operands: Node) -> Sequence[ArraySpec]:
-        return [like(operands[0], *operands[0].shape[-2:])]
+    def result_specs(self, *operands: Node) -> Sequence[ArraySpec]:
+        return [spec_like(operands[0], *operands[0].shape[-2:])]
 
     def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
         return [np.linalg.inv(operands[0])]
@@ -147,14 +151,14 @@ class Adjugate(Inverse):
 
     def from_elimination(self, found: Elimination) -> Sequence[Term]:
         inverse, failed = found.solution()
-        return inverse * found.determinant().entry, failed
+        return inverse * found.determinant().as_matrix, failed
 
     def derivative(
         self, operands: Sequence[Term], results: Sequence[Term], tangents: Sequence[Term | None]
     ) -> Sequence[Term]:
         assert tangents[0] is not None
         ratio = solve(operands[0], tangents[0])
-        return [ratio.diagonal.fold("add", -1).entry * results[0] - ratio @ results[0]]
+        return [ratio.diagonal.fold("add", -1).as_matrix * results[0] - ratio @ results[0]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -163,11 +167,11 @@ class Determinant(ByElimination):
 
     name = "det"
 
-    def types(self, *operands: Node) -> Sequence[ArraySpec]:
-        return [like(operands[0])]
+    def result_specs(self, *operands: Node) -> Sequence[ArraySpec]:
+        return [spec_like(operands[0])]
 
-    def of_nothing(self) -> Sequence[Node]:
-        return [build.full(self.batch, 1, self.results[0].dtype), *super().of_nothing()[1:]]
+    def results_for_empty(self) -> Sequence[Node]:
+        return [build.full(self.batch, 1, self.results[0].dtype), *super().results_for_empty()[1:]]
 
     def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
         return [np.linalg.det(operands[0])]
@@ -198,9 +202,9 @@ def _cofactors(a: Term, determinant: Term) -> Term:
     # A singular matrix gives way to a regular one next to it, in a direction without any pattern.
     numbers = Term(build.iota(n * n)).reshaped(n, n, replacing=1).cast(real_dtype(dtype)) + 1
     step = math.pow(epsilon(dtype), 0.75)
-    scale = a.size.fold("maximum", -2, -1)
-    nudge = (scale + scale.is_zero).entry * (numbers * numbers).apply("sin") * step
-    (adjugate,) = Adjugate().unchecked(where(determinant.is_zero.entry, a + nudge, a))
+    scale = a.magnitude.fold("maximum", -2, -1)
+    perturbation = (scale + scale.is_zero).as_matrix * (numbers * numbers).apply("sin") * step
+    (adjugate,) = Adjugate().unchecked(where(determinant.is_zero.as_matrix, a + perturbation, a))
     return adjugate.T
 
 
@@ -210,8 +214,8 @@ class LogDeterminant(Determinant):
 
     name = "slogdet"
 
-    def types(self, *operands: Node) -> Sequence[ArraySpec]:
-        return [like(operands[0]), like(operands[0], dtype=real_dtype(operands[0].dtype))]
+    def result_specs(self, *operands: Node) -> Sequence[ArraySpec]:
+        return [spec_like(operands[0]), spec_like(operands[0], dtype=real_dtype(operands[0].dtype))]
 
     def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
         return np.linalg.slogdet(operands[0])

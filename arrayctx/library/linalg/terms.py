@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -67,10 +68,10 @@ class Term:
         return self.apply("conjugate") if self.is_complex else self
 
     @property
-    def size(self) -> Term:
+    def magnitude(self) -> Term:
         """What LAPACK compares pivots by."""
-        size = self.real.apply("absolute")
-        return size + self.apply("imag").apply("absolute") if self.is_complex else size
+        magnitude = self.real.apply("absolute")
+        return magnitude + self.apply("imag").apply("absolute") if self.is_complex else magnitude
 
     @property
     def T(self) -> Term:
@@ -97,7 +98,7 @@ class Term:
         return self.reshaped(1, self.node.shape[-1], replacing=1)
 
     @property
-    def entry(self) -> Term:
+    def as_matrix(self) -> Term:
         """Numbers as matrices of one entry."""
         return self.reshaped(1, 1, replacing=0)
 
@@ -121,7 +122,7 @@ class Term:
     def beside(self, other: Term) -> Term:
         return Term(build.concatenate([self.node, other.node], self.node.ndim - 1))
 
-    def kept(self, comparison: str) -> Term:
+    def masked(self, comparison: str) -> Term:
         """Zero, except where the row's number compares so with the column's."""
         rows, columns = (Term(build.iota(n)).row for n in self.node.shape[-2:])
         return where(rows.T.apply(comparison, columns), self, 0)
@@ -131,8 +132,14 @@ def where(condition: Term, x: Operand, y: Operand) -> Term:
     return Term(build.where(condition.node, _node(x), _node(y)))
 
 
+def pivoted(a: Sequence[Term], b: Sequence[Term]) -> tuple[list[Term], list[Term]]:
+    """Two rows, of which the first has the larger first entry."""
+    swap, pairs = b[0].magnitude > a[0].magnitude, list(zip(a, b, strict=True))
+    return [where(swap, y, x) for x, y in pairs], [where(swap, x, y) for x, y in pairs]
+
+
 def identity(n: int, dtype: DType) -> Term:
-    return Term(build.full((n, n), 1, dtype)).kept("equal").cast(dtype)
+    return Term(build.full((n, n), 1, dtype)).masked("equal").cast(dtype)
 
 
 def _node(operand: Operand) -> Node:
