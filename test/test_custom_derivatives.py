@@ -248,6 +248,8 @@ def test_bad_rules(actx):
     fails(ahead, "must return a pair")
     ahead.defjvps(lambda t, y, x: t[1:])
     fails(ahead, r"has float64\[2\] for result, which is float64\[3\]")
+    ahead.defjvps(None, None)
+    fails(ahead, "each of the 1 arguments")
     ahead.defjvps(lambda t, y, x: t * t)
     fails(ahead, "linear")
     back.defvjp(lambda x: (x, None), lambda _, c: c)

@@ -342,7 +342,7 @@ ERRORS = {
     "grad(sum, 'x')(x)": (DerivativeError, "must be an integer"),
     "grad(lambda name: 1.0)('text')": (DerivativeError, "name.*'text'"),
     "grad(lambda p: 1.0)([x, object()])": (DerivativeError, r"p\[1\], .* nor an array container"),
-    "grad(3)": (TypeError, "takes a function"),
+    "grad(3)": (TypeError, "must be a function"),
     "jvp(sin, x, x)": (TypeError, "must be tuples"),
     "jvp(sin, (x,), (x[1:],))": (TypeMismatchError, r"float64\[3\], so its tangent must be too"),
     "jvp(sin, (x,), (x.astype('f4'),))": (TypeMismatchError, "float32"),

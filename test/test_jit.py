@@ -7,10 +7,11 @@ import math
 import operator
 import pickle
 import random
+import sys
 import threading
 import time
 import types
-from collections import deque
+from collections import defaultdict, deque
 from typing import NamedTuple
 
 import numpy as np
@@ -232,12 +233,15 @@ class Report:
         return self.energy * np.ones(2)
 
 
+SETTINGS = types.SimpleNamespace(gain=1.0)
+
+
 class Pair(NamedTuple):
     first: object
     second: object
 
     def weighted(self):
-        return self.first * WEIGHTS * FACTOR
+        return self.first * WEIGHTS * FACTOR * SETTINGS.gain
 
 
 class Solver(Base):
@@ -278,6 +282,62 @@ def test_a_named_tuples_methods_are_not_stale(monkeypatch):
     check(f, Pair(X, 1))
     monkeypatch.setitem(globals(), "FACTOR", 7.0)
     check(f, Pair(X, 1))
+    monkeypatch.setattr(SETTINGS, "gain", 3.0)
+    check(f, Pair(X, 1))
+    check(f, Pair(X, 1))
+    assert f.compilations == 4
+
+
+INNER = np.s_[1:, :-1]
+
+
+def test_slices_and_arrays_without_axes():
+    f = jit(lambda u, part: (u[INNER], u[part], part, np.array(u.sum()), (2 * u)[0, 0, ...]))
+    for part in (slice(1, None), slice(None, 1)):
+        check(f, X, part)
+    check(jit(lambda u: np.nan_to_num(u.sum())), X)
+
+
+def test_lazy_imports():
+    names, prefix = {"__name__": "physics"}, "lazy " if sys.version_info >= (3, 15) else ""
+    exec(f"{prefix}import numpy\ndef f(u): return u + numpy.ones(4)", names)
+    check(jit(names["f"]), X, calls=2)
+
+
+def test_collections_behave_as_the_real_ones():
+    @jit
+    def f(seen, table, pair, u):
+        seen.add(3)
+        match pair:
+            case [a, b]:
+                return (
+                    isinstance(seen, set),
+                    sorted(seen),
+                    list(table),
+                    table["new"],
+                    a + b,
+                    pair * u,
+                )
+
+    for key, default in [(1, int), (1.0, int), (1.0, float)]:
+        check(f, {key}, defaultdict(default, {key: 0}), [1, 2], np.ones(2))
+
+
+def test_math_raises_where_python_does():
+    def outcome(f, *values):
+        try:
+            return repr(f(np.array(values)))
+        except (OverflowError, ValueError) as error:
+            return type(error)
+
+    inf = math.inf
+    for f, cases in [
+        (lambda u: math.sin(u[0]) + math.log(u[1]), [(inf, 1), (0, 0), (0, -inf), (0, inf)]),
+        (lambda u: math.pow(*u), [(10.0, 400), (0.0, -1), (-1, 0.5), (math.nan, 2)]),
+        (lambda u: (math.degrees(u[0]), math.hypot(u[0]), complex(*u)), [(-1e308, inf)]),
+    ]:
+        compiled = jit(f)
+        assert [outcome(compiled, *x) for x in cases] == [outcome(f, *x) for x in cases]
 
 
 @arrayctx.with_container_arithmetic(bcasts_across_obj_array=False, rel_comparison=True)
@@ -382,6 +442,7 @@ GENERATOR, QUEUE = np.random.default_rng(0), deque()
         (lambda u: QUEUE.append(u[0]), "would run once"),
         (lambda u: scipy.linalg.expm(u[:, :3]), "scipy.linalg.expm.*arrayctx.host_call"),
         (lambda u: f"{u.sum():.2f}", "as an argument of its own"),
+        (lambda u: "%d" % u.sum(), "no value yet"),  # noqa: UP031
         (lambda u: f"{u.sum()}", "as an argument of its own"),
         (lambda u: arrayctx.fori_loop(0, 2, lambda *_: HISTORY.append(1), None), "from the body"),
         (lambda u: operator.setitem(np.poly1d([1.0]).c, 0, u[0, 0]), r"np.array\(x\) in its"),

@@ -167,6 +167,7 @@ def test_captured_arrays(cpu):
     table, x = cpu.np.zeros(3), cpu.np.ones(3)
     read = cpu.compile(lambda x: (x + table, table[1:]))
     read(x)[1][...] = 2
+    assert "captures has been written to" in read.explain(x)
     assert cpu.to_numpy(read(x)[0]).tolist() == [1, 3, 3]
     with pytest.raises(TracedValueError, match="only captured"):
         cpu.compile(lambda: bump(table))()

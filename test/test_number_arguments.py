@@ -7,6 +7,7 @@ import numbers
 import numpy as np
 import pytest
 from helpers import assert_same
+from oracle import InterpretedContext
 
 import arrayctx
 
@@ -100,10 +101,44 @@ def test_a_stand_in_passes_for_its_number(lazy, number):
     assert lazy.compile(f)(number) == questions(number)
 
 
-@pytest.mark.parametrize("use", [math.sin, float, lambda k: "%f" % k, lambda k: bool(k / 2 > 1)])  # noqa: UP031
+@pytest.mark.parametrize(
+    "use",
+    [
+        math.sin,
+        float,
+        lambda k: bool(k / 2 > 1),
+        lambda k: [0] * k,
+        # These discard the error that the stand-in raises, and raise their own.
+        "%f".__mod__,
+        "%d".__mod__,
+        np.zeros,
+        lambda k: np.ones(3).__setitem__(0, k),
+    ],
+)
 def test_nothing_reads_the_traced_value(lazy, use):
     with pytest.raises(arrayctx.TracedValueError, match=r"static_argnames=\['k'\]"):
-        lazy.compile(lambda k: [use(k)])(1.0)
+        lazy.compile(lambda k: [use(k)])(1)
+
+
+def test_a_returned_integer_repeats_a_list(lazy):
+    n = lazy.compile(lambda n: n + 1)(1)
+    assert [0] * n == n * [0] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("f", "error"),
+    [
+        (lambda i: (i - 1) ** -1, ZeroDivisionError),
+        (lambda i: (0.5 - i) ** 0.5, ValueError),
+        (lambda i: 8 >> (i - 1), ValueError),
+    ],
+)
+def test_a_loops_index_gives_no_value_that_python_would_not(f, error):
+    actx = InterpretedContext()
+    total = actx.fori_loop(2, 4, lambda i, t: t + (i - 5) ** -1 + (i - 5.0) ** (i * 1.0), 0.0)
+    assert float(total) == pytest.approx(1 - 5 / 6)
+    with pytest.raises(error):
+        actx.to_numpy(actx.fori_loop(0, 2, lambda i, t: t + f(i), 0.0))
 
 
 def test_subclasses_of_numbers_are_not_weak(actx):

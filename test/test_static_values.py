@@ -1,6 +1,7 @@
 """A cached program is used only for static values that would trace to it."""
 
 import array
+import builtins
 import copy
 import enum
 import functools
@@ -110,6 +111,8 @@ HOLDERS = {
     "nested": (lambda a: Frozen((Frozen(Pair(a, 1)),)), lambda p: p.a[0].a.a),
     "set": (lambda a: frozenset([Frozen(a)]), lambda p: next(iter(p)).a),
     "keys": (lambda a: {Frozen(a): 1}, lambda p: next(iter(p)).a),
+    "bare keys": (lambda a: {a: 1}, lambda p: next(iter(p))),
+    "mapping": (lambda a: vars(builtins).get("frozendict", dict)(a=a), lambda p: p["a"]),
     "own eq": (AlwaysEqual, lambda p: p.a),
     "mutable": (Mutable, lambda p: p.a),
     "str": (named, lambda p: p.a),
@@ -124,7 +127,7 @@ def test_equal_values_that_differ_get_their_own_programs(lazy_jax, holder, how):
     (make, read), traces = HOLDERS[holder], []
     f = seen(lazy_jax, lambda p: traces.append(None) or read(p), how)
     values = [1, 1.0, True, 0.0, -0.0, np.float32(1), Fraction(1)]
-    for value in [*values, *values, np.nan, np.nan]:
+    for value in [*values, *values, float("nan"), float("nan")]:
         assert f(make(value)) == repr(value)
     assert len(traces) == len(values) + 1
 
@@ -334,3 +337,9 @@ def test_an_eager_call_sees_a_changed_object(actx):
     length = Shift(1)
     for length.a in (1, 2):
         assert actx.np.zeros(length).shape == (length.a,)
+
+
+def test_static_argnames_may_name_all_other_keywords(lazy_jax):
+    f = lazy_jax.compile(lambda k, **rest: (k + 1, "x" * rest["n"]), static_argnames="rest")
+    assert [f(k=k, n=n)[1] for k, n in [(1, 1), (1, 2), (2, 2)]] == ["x", "xx", "xx"]
+    assert len(f.program_cache) == 2

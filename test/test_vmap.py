@@ -132,6 +132,7 @@ ERRORS = {
     "vmap(lambda x, p: x)(a, [object()])": (ValueError, r"cannot map over p\[0\]"),
     "vmap(add, None)(a, a)": (ValueError, "pass axis_size"),
     "vmap(add, axis_size=2)(a, a)": (ValueError, "2 for axis_size"),
+    "vmap(add, axis_size=2.5)(a, a)": (TypeError, "axis_size must be a whole number"),
     "vmap(add, 0.5)(a, a)": (TypeError, "must hold integers and None"),
     "vmap(add, 0, None)(a, a)": (ValueError, "depends on a mapped array"),
     "vmap(add, 0, 2)(a, a)": (ValueError, "out_axes has 2"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Generic, ParamSpec, TypeVar, cast
 
 from arrayctx.containers.trees import flatten_tree, unflatten_tree
@@ -12,6 +12,7 @@ from arrayctx.core.errors import DerivativeError
 from arrayctx.graph import scopes
 from arrayctx.typing import Array
 from arrayctx.util.caching import Handle
+from arrayctx.util.signatures import name_of
 
 if TYPE_CHECKING:
     from arrayctx.control.transformations import TransformationMethods
@@ -28,9 +29,13 @@ class _CustomFunction(Handle, Generic[P, R]):
     def __init__(
         self, actx: TransformationMethods, fun: Callable[P, R], nondiff_argnums: Sequence[int]
     ) -> None:
+        if not isinstance(nondiff_argnums, Iterable):
+            raise TypeError(
+                f"nondiff_argnums must be a tuple of positions, not {nondiff_argnums!r}"
+            )
         functools.update_wrapper(self, fun, updated=())
         self._actx, self.fun, self.nondiff_argnums = actx, fun, tuple(nondiff_argnums)
-        self._name = str(getattr(fun, "__name__", type(fun).__name__))
+        self._name = name_of(fun)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if not scopes.current.derivatives:
@@ -84,6 +89,11 @@ class CustomJVP(_CustomFunction[P, R]):
         function: Callable[..., object] = self
 
         def jvp(primals: Sequence[object], tangents: Sequence[object]) -> object:
+            if len(jvps) != len(primals):
+                raise DerivativeError(
+                    f"defjvps needs a rule or None for each of the {len(primals)} arguments of "
+                    f"{self._name}(), but got {len(jvps)}"
+                )
             value = function(*primals)
             pairs = zip(jvps, tangents, strict=True)
             terms = [flatten_tree(rule(t, value, *primals))[0] for rule, t in pairs if rule]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, SupportsIndex, TypeAlias, cast
 
 import numpy as np
 
 from arrayctx.containers.trees import attached
+from arrayctx.control.arguments import optional_count, require_callable
 from arrayctx.control.host import HostFunction
 from arrayctx.control.tree_types import TreeType, describe, spec_of
 from arrayctx.core.dtypes import PYTHON_TYPES, is_scalar
@@ -58,8 +58,8 @@ class EagerControlFlow:
         init: object,
         checkpoints: SupportsIndex | None,
     ) -> object:
-        _require_callable("fori_loop", "body_fun", body)
-        kept = _limit("fori_loop", "checkpoints", checkpoints, 1)
+        require_callable("fori_loop", "body_fun", body)
+        kept = optional_count("fori_loop", "checkpoints", checkpoints, 1)
         first, stop = (
             self._integer("fori_loop", "lower", lower),
             self._integer("fori_loop", "upper", upper),
@@ -84,15 +84,15 @@ class EagerControlFlow:
         max_steps: SupportsIndex | None,
         checkpoints: SupportsIndex | None,
     ) -> object:
-        _require_callable("while_loop", "cond_fun", test)
-        _require_callable("while_loop", "body_fun", body)
+        require_callable("while_loop", "cond_fun", test)
+        require_callable("while_loop", "body_fun", body)
         call = LoopCall(
             "while_loop",
             lambda _, carry, __: (body(carry), None),
             self._carry("while_loop", init),
             test=lambda carry: self._truth("while_loop", "the result of cond_fun", test(carry)),
-            count=_limit("while_loop", "max_steps", max_steps, 0),
-            checkpoints=_limit("while_loop", "checkpoints", checkpoints, 1),
+            count=optional_count("while_loop", "max_steps", max_steps, 0),
+            checkpoints=optional_count("while_loop", "checkpoints", checkpoints, 1),
         )
         return self._loop(call)[0]
 
@@ -105,7 +105,7 @@ class EagerControlFlow:
         reverse: bool,
         checkpoints: SupportsIndex | None,
     ) -> tuple[object, object]:
-        _require_callable("scan", "f", f)
+        require_callable("scan", "f", f)
         sliced = self._own(xs, "xs")
 
         def step(_: int, carry: object, row: object) -> tuple[object, object]:
@@ -114,7 +114,10 @@ class EagerControlFlow:
                 raise TypeError(f"scan: f must return a pair (carry, y), not {describe(result)}")
             return result[0], result[1]
 
-        count, kept = _scan_length(sliced, length), _limit("scan", "checkpoints", checkpoints, 1)
+        count, kept = (
+            _scan_length(sliced, length),
+            optional_count("scan", "checkpoints", checkpoints, 1),
+        )
         return self._loop(
             LoopCall(
                 "scan", step, self._carry("scan", init), count, None, sliced, bool(reverse), kept
@@ -134,13 +137,17 @@ class EagerControlFlow:
     def switch(
         self, index: object, branches: Sequence[Callable[..., object]], operands: Sequence[object]
     ) -> object:
+        if not isinstance(branches, Iterable):
+            raise TypeError(
+                f"switch: branches must be a list of functions, not {describe(branches)}"
+            )
         named = {f"branches[{k}]": each for k, each in enumerate(branches)}
         if not named:
             raise ValueError("switch: there must be at least one branch")
         return self._choose("switch", self._integer("switch", "index", index), named, operands)
 
     def host_call(self, f: Callable[..., object], like: object, args: Sequence[object]) -> object:
-        _require_callable("host_call", "f", f)
+        require_callable("host_call", "f", f)
         wanted = TreeType(like, "like", "")
         if like is not None and not wanted.specs:
             raise TypeError(
@@ -205,7 +212,7 @@ class EagerControlFlow:
         operands: Sequence[object],
     ) -> object:
         for parameter, each in branches.items():
-            _require_callable(name, parameter, each)
+            require_callable(name, parameter, each)
         if is_scalar(index):
             return _picked(branches, int(index.real))(*operands)
         return self._branch(name, index, branches, operands)
@@ -302,23 +309,9 @@ def _picked(branches: dict[str, Callable[..., object]], index: int) -> Callable[
     return list(branches.values())[min(max(index, 0), len(branches) - 1)]
 
 
-def _require_callable(name: str, parameter: str, value: object) -> None:
-    if not callable(value):
-        raise TypeError(f"{name}: {parameter} must be a function, not {describe(value)}")
-
-
-def _limit(name: str, parameter: str, value: SupportsIndex | None, least: int) -> int | None:
-    if value is None:
-        return None
-    if not isinstance(value, SupportsIndex) or isinstance(value, bool):
-        raise TypeError(f"{name}: {parameter} must be a whole number, not {describe(value)}")
-    if (limit := operator.index(value)) < least:
-        raise ValueError(f"{name}: {parameter} must be at least {least}, but is {limit}")
-    return limit
-
-
 def _scan_length(sliced: TreeType, length: SupportsIndex | None) -> int:
-    lengths = {} if length is None else {"length": operator.index(length)}
+    given = optional_count("scan", "length", length, 0)
+    lengths = {} if given is None else {"length": given}
     for path, spec in zip(sliced.paths, sliced.specs, strict=True):
         if not spec.shape:
             raise ValueError(f"scan: {path} has no axis to scan over: it is {spec}")
@@ -326,7 +319,7 @@ def _scan_length(sliced: TreeType, length: SupportsIndex | None) -> int:
     if not lengths:
         raise ValueError("scan: there are no arrays in xs, so pass length")
     first, *others = set(lengths.values())
-    if others or first < 0:
+    if others:
         listed = ", ".join(f"{name} is {n}" for name, n in lengths.items())
-        raise ValueError(f"scan: there must be one length, of 0 or more, but {listed}")
+        raise ValueError(f"scan: there must be one length, but {listed}")
     return first

@@ -12,6 +12,7 @@ from arrayctx.core.dtypes import BOOL, PYTHON_TYPES, HostArray, is_scalar
 from arrayctx.core.errors import TypeMismatchError
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.primitives import Callee
+from arrayctx.util.signatures import name_of
 
 TOKEN = ArraySpec((), BOOL)
 
@@ -24,7 +25,7 @@ class HostFunction(Callee):
 
     def __init__(self, f: Callable[..., object], like: object, args: object) -> None:
         self._f, self._has_results = f, like is not None
-        self.name = getattr(f, "__name__", type(f).__name__)
+        self.name = name_of(f)
         name = self.name.replace("{", "{{").replace("}", "}}")
         complaint = f"host_call: {name}() returned {{new}} for {{path}}, where like has {{old}}"
         # Only the types are kept, and no array or context.

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypeVar, cast
 
+from arrayctx.control.arguments import require_callable
 from arrayctx.control.custom_rules import CustomJVP, CustomVJP
 from arrayctx.control.tree_types import describe
 from arrayctx.graph import scopes
@@ -92,7 +93,7 @@ class TransformationMethods:
                 f"{describe(primals)} and {describe(tangents)}"
             )
         request = Request("jvp", fun, primals, {}, range(len(primals)), has_aux)
-        return self._traced(lambda lazy: jvp(lazy, request, tangents))[: 2 + has_aux]
+        return self._traced(lambda lazy: jvp(lazy, request, tangents))[: 3 if has_aux else 2]
 
     def vjp(
         self, fun: Callable[..., object], *primals: object, has_aux: bool = False
@@ -106,7 +107,7 @@ class TransformationMethods:
         def transposed(cotangent: object) -> object:
             return self._traced(lambda _: pullback(cotangent))
 
-        return (value, transposed, aux)[: 2 + has_aux]
+        return (value, transposed, aux)[: 3 if has_aux else 2]
 
     def jacfwd(
         self,
@@ -156,6 +157,7 @@ class TransformationMethods:
         holomorphic: bool = False,
     ) -> Callable[P, Derivative]:
         """The function that gives the second derivatives of *fun*."""
+        require_callable("hessian", "fun", fun)
         return self.jacfwd(
             self.jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic
         )
@@ -207,12 +209,14 @@ class TransformationMethods:
         self, fun: Callable[P, R], nondiff_argnums: Sequence[int] = ()
     ) -> CustomJVP[P, R]:
         """*fun*, with the derivative that its ``defjvp`` sets, for both modes."""
+        require_callable("custom_jvp", "fun", fun)
         return CustomJVP(self, fun, nondiff_argnums)
 
     def custom_vjp(
         self, fun: Callable[P, R], nondiff_argnums: Sequence[int] = ()
     ) -> CustomVJP[P, R]:
         """*fun*, with the reverse derivative that its ``defvjp`` sets."""
+        require_callable("custom_vjp", "fun", fun)
         return CustomVJP(self, fun, nondiff_argnums)
 
     def stop_gradient(self, x: T) -> T:
@@ -224,8 +228,7 @@ class TransformationMethods:
         return cast(T, self._traced(lambda lazy: stop_gradient(lazy, x)))
 
 
-def _like(fun: object, name: str, transformed: Callable[P, R]) -> Callable[P, R]:
+def _like(fun: Callable[..., object], name: str, transformed: Callable[P, R]) -> Callable[P, R]:
     """*transformed*, with the name and the parameters of *fun*."""
-    if not callable(fun):
-        raise TypeError(f"{name} takes a function, not {describe(fun)}")
+    require_callable(name, "fun", fun)
     return cast("Callable[P, R]", functools.update_wrapper(transformed, fun, updated=()))

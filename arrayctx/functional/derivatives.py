@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, SupportsIndex, TypeAlias, cast
 from arrayctx.control.tree_types import TreeType, describe
 from arrayctx.core.dtypes import FLOAT32
 from arrayctx.core.errors import DerivativeError
-from arrayctx.functional.tracing import DIFFERENTIATING, Traced, Tree, name_of, trace
+from arrayctx.functional.tracing import DIFFERENTIATING, Traced, Tree, trace
 from arrayctx.graph import Node, build, scopes
 from arrayctx.graph.crossing import first_baton, transfers_in
 from arrayctx.graph.inference import make_node
@@ -24,7 +24,7 @@ from arrayctx.transforms.reverse import linearize
 from arrayctx.transforms.sharing import sharing_groups
 from arrayctx.transforms.tangents import Tangents
 from arrayctx.typing import Array
-from arrayctx.util.signatures import Signature
+from arrayctx.util.signatures import Signature, name_of
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, SupportsIndex
 
+from arrayctx.control.arguments import optional_count
 from arrayctx.control.tree_types import TreeType
 from arrayctx.functional.eager import EagerTracer
 from arrayctx.functional.prefixes import expand_prefix
-from arrayctx.functional.tracing import Tree, name_of, trace
+from arrayctx.functional.tracing import Tree, trace
 from arrayctx.graph import Node, build
 from arrayctx.graph.primitives import TRIAL
 from arrayctx.lazy.array import LazyArray
@@ -21,7 +22,7 @@ from arrayctx.transforms.basics import move_axis, strong
 from arrayctx.transforms.batch_rules import Batch, Value
 from arrayctx.transforms.batching import map_over
 from arrayctx.util.caching import is_constant
-from arrayctx.util.signatures import Signature
+from arrayctx.util.signatures import Signature, name_of
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
@@ -104,11 +105,11 @@ class _MappedCall:
 
     def _size(self) -> int:
         sizes = {path: node.shape[0] for path, node in self.mapped.values()}
-        if self._request.axis_size is not None:
-            sizes["axis_size"] = operator.index(self._request.axis_size)
+        if (size := optional_count("vmap", "axis_size", self._request.axis_size, 0)) is not None:
+            sizes["axis_size"] = size
         if not sizes:
             raise self._request.fail("no array is mapped, so pass axis_size")
-        if len(set(sizes.values())) > 1 or min(sizes.values()) < 0:
+        if len(set(sizes.values())) > 1:
             listed = ", ".join(f"{n} for {path}" for path, n in sizes.items())
             raise self._request.fail(f"the mapped axes must have one length, but have {listed}")
         return next(iter(sizes.values()))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -116,12 +115,6 @@ class Unknowns(dict[Node, Node]):
             stand_ins.append(Node(op, (), unknown.spec))
             self[stand_ins[-1]] = unknown
         return stand_ins
-
-
-def name_of(f: object) -> str:
-    """What messages call a function."""
-    f = f.func if isinstance(f, functools.partial) else f
-    return str(getattr(f, "__name__", type(f).__name__))
 
 
 def trace(

@@ -11,9 +11,9 @@ from arrayctx.backends.lazy_cpu import LazyCPUArrayContext
 from arrayctx.core.dtypes import supported_dtype
 from arrayctx.core.errors import TracedValueError
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph import Graph, Input
 from arrayctx.graph.provenance import raised_at
 from arrayctx.lazy.array import LazyArray
+from arrayctx.lazy.missing_values import explain_missing_value, input_names, remembered
 
 if TYPE_CHECKING:
     from arrayctx.jitting.session import Session
@@ -56,16 +56,12 @@ class JitContext(LazyCPUArrayContext):
     ) -> None:
         if (session := current.session) is None:
             return
-        ops = [each.op for each in Graph.of(array.node).nodes if isinstance(each.op, Input)]
-        names = list(dict.fromkeys(name for op in ops for name in op.sources or [op.name]))
         error = error or TracedValueError(
-            f"cannot {purpose} this {array.dtype} array of shape {array.shape} while compiling "
-            f"{session.trace.name}(): it has no value yet, since it depends on "
-            f"{', '.join(names[:6])}{', ...' * (len(names) > 6)}. "
+            f"{explain_missing_value(array.node, purpose, session.trace)} "
             + _REMEDIES.get(purpose, ON_THE_HOST)
         )
-        session.make_static(names, error)
-        raise error
+        session.make_static(input_names(array.node), error)
+        raise remembered(error)
 
 
 def reword(error: Exception) -> None:

@@ -21,8 +21,7 @@ from arrayctx.jitting.stand_ins import Unusable, type_of
 from arrayctx.jitting.tape import GuardedNumber
 from arrayctx.lazy import tracing
 from arrayctx.lazy.array import LazyArray, Unsized
-from arrayctx.lazy.mutable.handles import base_of, cell_of, path_of
-from arrayctx.lazy.mutable.lenses import Window
+from arrayctx.lazy.mutable.handles import base_of, cell_of, is_scalar_array, path_of
 from arrayctx.lazy.numbers import GraphNumber, KnownNumber
 from arrayctx.targets.base import BuildOptions
 from arrayctx.targets.native.memory import Memory
@@ -57,13 +56,12 @@ class _Results:
                 bases[id(base)] = self._script.let(self._laid_out(base), self.unpacking)
             if id(base) not in bases:
                 made = self._laid_out(array)
-                if not array.ndim:
+                if is_scalar_array(array):
                     made += ".item()" if isinstance(array, GraphNumber) else "[()]"
             elif array is base:
                 made = bases[id(base)]
             else:
-                windows = [lens for lens in path.lenses if isinstance(lens, Window)]
-                shifts = [self._output(x) for w in windows for x in w.shifts if x is not None]
+                shifts = map(self._output, path.shifts)
                 operands = [bases[id(base)], self._script.constant(path), *shifts]
                 made = f"{self._script.constant(view_of)}({', '.join(operands)})"
             self.unpacking.append(f"{self._known[id(array)]} = {made}")
@@ -97,6 +95,9 @@ class _Results:
             if kind is not tuple:
                 made = f"tuple.__new__({script.constant(kind)}, {made})"
             return script.let(made, script.results)
+        if isinstance(value, slice):
+            bounds = ", ".join(map(self.express, (value.start, value.stop, value.step)))
+            return script.let(f"slice({bounds})", script.results)
         if is_constant(value):
             return script.constant(value)
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
@@ -109,8 +110,8 @@ class _Results:
         is_object = isinstance(value, Instance) or is_plain_class(kind)
         if not (is_object or kind in (list, set, dict, collections.OrderedDict)):
             raise TracedValueError(
-                f"a {kind.__name__} that is made in a jit function cannot leave it. Use arrays, "
-                "numbers, tuples, lists, dicts, or instances of your own classes."
+                f"a jit function cannot return or store the {kind.__name__} that it has made. Use "
+                "arrays, numbers, tuples, lists, dicts, or instances of your own classes."
             )
         new = script.constant(kind)
         name = self._known[id(value)] = script.let(f"{new}.__new__({new})", script.results)

@@ -13,7 +13,7 @@ from typing import Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, cas
 import numpy as np
 
 from arrayctx.core.errors import RecompilationWarning, TracedValueError
-from arrayctx.graph.provenance import caller, raised_at
+from arrayctx.graph.provenance import caller
 from arrayctx.jitting.context import JitContext, current, reword
 from arrayctx.jitting.finishing import finish
 from arrayctx.jitting.places import Lessons, Place, Reach, Restart
@@ -110,11 +110,6 @@ class JitFunction(Wrapper, Generic[P, R]):
             except Restart:
                 continue
             except Exception as error:
-                if isinstance(error, ValueError) and isinstance(error.__cause__, TracedValueError):
-                    raise TracedValueError(
-                        "a library has made this array, so it cannot take a traced value. Write "
-                        f"to np.array(x) in its place.\n  at {raised_at(error)}"
-                    ) from error
                 reword(error)
                 raise
         self._put_first(script)
@@ -163,6 +158,13 @@ class JitFunction(Wrapper, Generic[P, R]):
                         "the numbers in."
                     )
                 return finish(session, self.__wrapped__, result, effects.last)
+            except ValueError as error:
+                if not isinstance(error.__cause__, TracedValueError):
+                    raise
+                raise TracedValueError(
+                    "a library has made this array, so it cannot take a traced value. Write to "
+                    "np.array(x) in its place."
+                ).with_traceback(error.__traceback__) from error
             finally:
                 current.session = None
                 vars(session).clear()  # It is in cycles, which would keep the caller's arrays.

@@ -6,11 +6,13 @@ Each notes what the function changes in it, so that the script can do the same t
 from __future__ import annotations
 
 import builtins
+import collections
 import copy
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import types
+from collections.abc import Callable, Iterable, Mapping, MutableSequence, Sequence
 from types import CellType, ModuleType
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 from arrayctx.core.errors import TracedValueError
 from arrayctx.jitting.libraries import is_library
@@ -41,6 +43,7 @@ class Variables:
         if name not in self.values and name not in self._read:
             script, (variable, prefix, reach) = self._session.script, self._place
             if name in self._real:
+                _resolve_lazy_import(self._real, name)
                 place = Place(
                     script.let(f"{variable}[{script.constant(name)}]"), prefix + name, reach
                 )
@@ -51,7 +54,7 @@ class Variables:
         return self.values.get(name, MISSING)
 
     def get_all(self) -> dict[str, object]:
-        self._session.script.require_equal(f"tuple({self._place.variable})", tuple(self._real))
+        self._session.script.require_keys(self._place.variable, self._real)
         for name in list(self._real):
             self.get(name)
         return self.values
@@ -73,6 +76,12 @@ class Variables:
     def write_back(self, express: Express) -> list[str]:
         constant, variable = self._session.script.constant, self._place.variable
         return [f"{variable}[{constant(k)}] = {express(x)}" for k, x in self.changes().items()]
+
+
+def _resolve_lazy_import(variables: Mapping[str, object], name: str) -> None:
+    """Do what Python 3.15 does at the first use of a name that ``lazy import`` has bound."""
+    if type(variables[name]) is vars(types).get("LazyImportType") and isinstance(variables, dict):
+        variables[name] = variables[name].resolve()
 
 
 class Globals(dict[str, object]):
@@ -173,7 +182,10 @@ def dict_twin(session: Session, real: dict[object, object], place: Place) -> dic
     script, (variable, name, reach) = session.script, place
     twin = copy.copy(real)
     session.remember(real, place, twin)
-    script.require(f"tuple({variable}) == {script.constant(tuple(real))}")
+    script.require_keys(variable, real)
+    if isinstance(twin, collections.defaultdict):
+        factory = session.attribute_twin(real, "default_factory", place)
+        twin.default_factory = cast("Callable[[], object]", factory)
     for key, value in real.items():
         inner = Place(script.let(f"{variable}[{script.constant(key)}]"), f"{name}[{key!r}]", reach)
         twin[key] = session.twin(value, inner)
@@ -186,6 +198,21 @@ def dict_twin(session: Session, real: dict[object, object], place: Place) -> dic
         session.overwritten.update(f"{name}[{key!r}]" for key in changed)
         lines = [f"{variable}[{express(key)}] = {express(x)}" for key, x in changed.items()]
         return lines if is_in_order else [f"{variable}.clear()", *lines]
+
+    session.write_backs.append(write_back)
+    return twin
+
+
+def set_twin(session: Session, real: set[object], place: Place) -> set[object]:
+    """The twin of a set of constants."""
+    session.script.require_equal(place.variable, first := set(real))
+    twin = set(real)
+
+    def write_back(express: Express) -> list[str]:
+        if set(map(id, twin)) == set(map(id, first)):
+            return []
+        members = ", ".join(map(express, twin))
+        return [f"{place.variable}.clear()", f"{place.variable}.update([{members}])"]
 
     session.write_backs.append(write_back)
     return twin
@@ -238,9 +265,6 @@ class ListTwin:
         getattr(list, name)
         return getattr(self.opened(), name)
 
-    def __radd__(self, other: object) -> object:
-        return other + self.opened() if isinstance(other, list) else NotImplemented
-
     def _write_back(self, express: Express) -> list[str]:
         first, now, (variable, name, _) = self._first or [], self._entries, self._place
         if len(now) >= len(first) and all(map(operator.is_, first, now)):
@@ -250,19 +274,26 @@ class ListTwin:
         return [f"{variable}[:] = [{', '.join(map(express, now))}]"]
 
 
-def _list_method(name: str) -> Callable[..., object]:
+def _list_method(
+    operation: Callable[..., object], reflected: bool = False
+) -> Callable[..., object]:
     def method(self: ListTwin, *args: object) -> object:
-        given = [x.opened() if isinstance(x, ListTwin) else x for x in args]
-        result = getattr(self.opened(), name)(*given)
+        operands = [x.opened() if isinstance(x, ListTwin) else x for x in (self, *args)]
+        result = operation(*operands[:: -1 if reflected else 1])
         return self if result is self._entries else result
 
     return method
 
 
 def _define_list_methods() -> None:
-    names = "len iter reversed contains getitem setitem delitem add iadd mul rmul imul repr"
-    for name in (*names.split(), "eq", "ne", "lt", "le", "gt", "ge"):
-        setattr(ListTwin, f"__{name}__", _list_method(f"__{name}__"))
+    """Operators go through :mod:`operator`, so that an array as the other operand has its turn."""
+    methods = {each.__name__: _list_method(each) for each in (len, iter, reversed, repr)}
+    names = "contains getitem setitem delitem add iadd mul imul eq ne lt le gt ge"
+    methods |= {name: _list_method(getattr(operator, name)) for name in names.split()}
+    methods |= {f"r{name}": _list_method(getattr(operator, name), True) for name in ("add", "mul")}
+    for name, method in methods.items():
+        setattr(ListTwin, f"__{name}__", method)
+    MutableSequence.register(ListTwin)  # The patterns of a match statement ask for this.
 
 
 _define_list_methods()

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from arrayctx.core.dtypes import PYTHON_TYPES, is_scalar
 from arrayctx.graph import Node, build
+from arrayctx.graph.build import pointwise
+from arrayctx.graph.build.pointwise import complex_of
 from arrayctx.jitting.tape import GuardedNumber
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.control import as_node
@@ -33,6 +35,12 @@ _SAME = (
     | {"fabs", "fmod", "copysign", "isnan", "isinf", "isfinite"}
 )
 _WITH_SEVERAL_RESULTS = {"frexp", "modf", "polar"}
+#: An infinity from finite operands is a ValueError, with these exceptions. Here it is no error,
+_MAY_GIVE_INFINITY = {"degrees", "hypot"}
+#: here it is an OverflowError,
+_OVERFLOWING = {"exp", "exp2", "expm1", "sinh", "cosh"}
+#: and here too, unless this comparison of the first operand with 0 shows a pole.
+_POLES = {"pow": "equal", "lgamma": "less_equal"}
 
 
 def _is_computed(value: object) -> TypeGuard[LazyArray]:
@@ -58,8 +66,10 @@ def conversion(kind: type) -> Function:
         if _is_for_tape(args) and not kwargs:
             return calculate(kind, *args)
         if kind is complex and len(args) == 2 and any(map(_is_computed, args)):
-            real, imag = (cast(complex, convert(x)) for x in args)
-            return real + imag * 1j
+            a, b = (cast(complex, convert(x)) for x in args)
+            real, imag = a.real - b.imag, a.imag + b.real  # `a + b * 1j` would make NaNs of inf.
+            actx = next(filter(_is_computed, args))._context
+            return actx._deferred(weak(complex_of(as_node(real), as_node(imag))))
         if len(args) != 1 or not _is_computed(x := args[0]):
             return kind(*args, **kwargs)
         if kind is int and x.dtype.kind == "f":
@@ -87,7 +97,7 @@ def math_function(actx: LazyArrayContext, real: Function) -> Function:
         if name == "log" and len(args) == 2:
             return cast(float, function(args[0])) / cast(float, function(args[1]))
         operands = list(map(to_float, args))
-        own = getattr(actx.np, name)
+        own = actx.np.abs if name == "hypot" and len(args) == 1 else getattr(actx.np, name)
         result = as_node(functools.reduce(own, operands) if len(args) > 2 else own(*operands))
         if result.dtype.kind == "f":
             result = _checked(name, result, operands)
@@ -96,14 +106,28 @@ def math_function(actx: LazyArrayContext, real: Function) -> Function:
     return function
 
 
-def _checked(name: str, result: Node, operands: Iterable[object]) -> Node:
-    """Where NumPy makes a NaN or an infinity of finite numbers, ``math`` raises."""
-    is_finite = [build.pointwise("isfinite", as_node(x)) for x in operands]
-    from_finite = functools.reduce(functools.partial(build.pointwise, "logical_and"), is_finite)
-    fails = build.pointwise("greater", from_finite, build.pointwise("isfinite", result))
-    if name in ("exp", "exp2", "expm1", "sinh", "cosh"):
-        return build.fail_if(fails, OverflowError, "math range error", result)
-    return build.fail_if(fails, ValueError, "math domain error", result)
+def _checked(name: str, result: Node, operands: Sequence[object]) -> Node:
+    """*result*, with the errors that ``math`` raises where NumPy gives a NaN or an infinity."""
+    nodes = list(map(as_node, operands))
+    has_nan = _fold("logical_or", [pointwise("isnan", x) for x in nodes])
+    invalid = pointwise("greater", pointwise("isnan", result), has_nan)
+    if name not in _MAY_GIVE_INFINITY:
+        is_finite = _fold("logical_and", [pointwise("isfinite", x) for x in nodes])
+        infinite = pointwise("logical_and", is_finite, pointwise("isinf", result))
+        if name in _OVERFLOWING:
+            result = build.fail_if(infinite, OverflowError, "math range error", result)
+        elif name in _POLES:
+            at_pole = pointwise(_POLES[name], nodes[0], 0)
+            overflows = pointwise("greater", infinite, at_pole)
+            result = build.fail_if(overflows, OverflowError, "math range error", result)
+            invalid = pointwise("logical_or", invalid, pointwise("logical_and", infinite, at_pole))
+        else:
+            invalid = pointwise("logical_or", invalid, infinite)
+    return build.fail_if(invalid, ValueError, "math domain error", result)
+
+
+def _fold(name: str, nodes: Sequence[Node]) -> Node:
+    return functools.reduce(functools.partial(pointwise, name), nodes)
 
 
 def extremum(actx: LazyArrayContext, real: Function) -> Function:

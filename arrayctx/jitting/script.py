@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias, cast
 
-from arrayctx.util.caching import exact_key
+from arrayctx.util.caching import exact_key, is_constant
 
 Runner: TypeAlias = Callable[[tuple[object, ...], Mapping[str, object]], object]
 
@@ -69,6 +69,14 @@ class Script:
         else:
             key, wanted = self.constant(exact_key), self.constant(exact_key(value))
             self.require(f"{variable} is {expected} or {key}({variable}) == {wanted}")
+
+    def require_keys(self, variable: str, mapping: Iterable[object]) -> None:
+        """The dict *variable* must have the keys of *mapping* in order, and not 1.0 for 1."""
+        keys = tuple(mapping)
+        if is_constant(keys) and not all(type(each) is str for each in keys):
+            self.require_equal(f"tuple({variable})", keys)
+        else:
+            self.require(f"tuple({variable}) == {self.constant(keys)}")
 
     def require_distinct(self, variables: Sequence[str]) -> None:
         if len(variables) > _COMPARED_IN_PAIRS:

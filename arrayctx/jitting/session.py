@@ -101,6 +101,8 @@ class Session:
         if isinstance(value, tuple):
             entries = holders.entries(self, value, place)
             return tuple.__new__(type(value), entries)
+        if kind is slice:
+            return slice(*(self.attribute_twin(value, x, place) for x in ("start", "stop", "step")))
         twin = self._holder(value, place)
         if twin is None:
             twin = self._callable(value, place)
@@ -108,6 +110,12 @@ class Session:
             twin = self._opaque(value, place)
         self.remember(value, place, twin)
         return twin
+
+    def attribute_twin(self, value: object, attribute: str, place: Place) -> object:
+        """The twin of an attribute of *value*, which was found at *place*."""
+        variable = self.script.let(f"{place.variable}.{attribute}")
+        inner = Place(variable, f"{place.name}.{attribute}", place.reach)
+        return self.twin(getattr(value, attribute), inner)
 
     def remember(self, value: object, place: Place, twin: object) -> None:
         if id(value) not in self._twins:
@@ -209,9 +217,8 @@ class Session:
             return holders.ListTwin.of(self, cast("list[object]", value), place)
         if kind in _DICTS:
             return holders.dict_twin(self, cast("dict[object, object]", value), place)
-        if isinstance(value, set) and is_constant(frozen := frozenset(value)):
-            self.script.require(f"{place.variable} == {self.script.constant(frozen)}")
-            return frozen
+        if type(value) is set and all(map(is_constant, value)):
+            return holders.set_twin(self, value, place)
         return instance_twin(self, value, place) if libraries.is_plain_class(kind) else None
 
     def _array(self, value: HostArray, place: Place) -> LazyArray:
@@ -243,8 +250,9 @@ class Session:
         return twin
 
     def _callable(self, value: object, place: Place) -> object | None:
-        def part(attribute: str, name: str = place.name, reach: Reach = place.reach) -> object:
-            inner = Place(self.script.let(f"{place.variable}.{attribute}"), name, reach)
+        def part(attribute: str) -> object:
+            """Messages and lessons know it by the name of the whole, as in ``solver.step``."""
+            inner = place._replace(variable=self.script.let(f"{place.variable}.{attribute}"))
             return self.twin(getattr(value, attribute), inner)
 
         def function(attribute: str) -> Callable[..., object]:
@@ -258,8 +266,8 @@ class Session:
         if isinstance(value, Wrapper | _CACHED):
             return _unbound(function("__wrapped__"))
         if type(value) is functools.partial:
-            args = cast("tuple[object, ...]", part("args", f"{place.name}.args"))
-            keywords = cast("dict[str, object]", part("keywords", f"{place.name}.keywords"))
+            args = cast("tuple[object, ...]", self.attribute_twin(value, "args", place))
+            keywords = cast("dict[str, object]", self.attribute_twin(value, "keywords", place))
             return functools.partial(function("func"), *args, **keywords)
         if type(value) is property:
             return property(function("fget"), function("fset"))  # type: ignore[arg-type]

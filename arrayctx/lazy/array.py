@@ -10,16 +10,17 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from arrayctx.core.dtypes import HostArray
-from arrayctx.core.errors import DonatedArrayError, TracedValueError
+from arrayctx.core.errors import DonatedArrayError
 from arrayctx.core.shapes import Shape
 from arrayctx.core.spec import ArraySpec, HasSpec
 from arrayctx.core.tagsets import Tags
 from arrayctx.driver.faults import Verdict, split, subject_to
 from arrayctx.driver.host_evaluation import OnHost
-from arrayctx.graph import Graph, Input, Node, Reshape, View, scopes
+from arrayctx.graph import Node, Reshape, View, scopes
 from arrayctx.graph.node import require_active
 from arrayctx.graph.provenance import attributed_to, caller
 from arrayctx.lazy.lost_updates import note_update
+from arrayctx.lazy.missing_values import WITHOUT_DERIVATIVE, missing_value_error, remembered
 from arrayctx.lazy.subscripts import plain_view
 from arrayctx.namespace.call import AnyRoutine
 from arrayctx.namespace.methods import ArrayMethods, immutable_error
@@ -35,21 +36,6 @@ DEFERRED = object()
 
 #: The commonest operators try the context's shortcut before anything else.
 _ADD, _MULTIPLY = Namespace.add.routine, Namespace.multiply.routine
-
-
-_INSTEAD_OF_BRANCHING = (
-    "Use actx.cond in place of `if`, actx.while_loop in place of `while`, or "
-    "actx.np.where(condition, a, b). Or decide"
-)
-_INSTEAD_OF_AN_INT = (
-    "Use actx.fori_loop in place of range(), and actx.np.dynamic_slice in place of a slice. "
-    "Or do that"
-)
-
-_INSTEAD_OF_LOSING = (
-    "Use the functions in actx.np, or actx.stop_gradient(x) for a value without a derivative."
-)
-_WITHOUT_DERIVATIVE = {"branch on", "take int() of", "format"}
 
 _probe = [object()]
 _REFERENCES_WHEN_ALONE = sys.getrefcount(_probe[0])
@@ -196,7 +182,7 @@ class LazyArray(HasSpec, ArrayMethods):
             return self
         from arrayctx.lazy.concrete import concrete  # Few programs get here.
 
-        if (known := concrete(self.node, purpose not in _WITHOUT_DERIVATIVE)) is None:
+        if (known := concrete(self.node, purpose not in WITHOUT_DERIVATIVE)) is None:
             self._require_value(purpose)
         assert known is not None
         return LazyArray(self._context, self.spec, known)
@@ -207,36 +193,7 @@ class LazyArray(HasSpec, ArrayMethods):
         if node.trace is None:
             return
         self._context._missing_value(self, purpose)
-        ops = [each.op for each in Graph.of(node).nodes if isinstance(each.op, Input)]
-        inputs = list(dict.fromkeys(name for op in ops for name in op.sources or [op.name]))
-        names = ", ".join(inputs[:6]) + ", ..." * (len(inputs) > 6)
-        remedy = _INSTEAD_OF_BRANCHING if purpose == "branch on" else "Do that"
-        if purpose == "take a length, an axis or a slice from":
-            remedy = _INSTEAD_OF_AN_INT
-        static = ""
-        if inputs and all(op.by_value for op in ops):
-            static = (
-                f" Or pass static_argnames=[{inputs[0]!r}] to compile()."
-                if inputs[0].isidentifier()
-                else f" Or make {inputs[0]} static: as a parameter of its own that is in "
-                'static_argnames, or as a dataclass field with metadata={"static": True}.'
-            )
-        trace = node.trace
-        what = (
-            f"cannot {purpose} this {self.dtype} array of shape {self.shape} while {trace.activity}"
-        )
-        if trace.actual and purpose not in _WITHOUT_DERIVATIVE and self.dtype.kind in "fc":
-            raise TracedValueError(
-                f"{what} {trace.name}(): its derivative by {names} would be lost. "
-                + _INSTEAD_OF_LOSING
-            )
-        place = "the compiled function." if trace.activity == "compiling" else "the function."
-        if trace.is_body:
-            place = "the body. Within it, use the functions of actx.np, or actx.host_call."
-        raise TracedValueError(
-            f"{what} {trace.name}(): it has no value yet, since it depends on {names}. "
-            f"{remedy} outside {place}{static}"
-        )
+        raise remembered(missing_value_error(node, purpose))
 
     @property
     def _is_on_host(self) -> bool:
@@ -288,9 +245,11 @@ class LazyArray(HasSpec, ArrayMethods):
 
     def _repeats(self, other: object) -> bool:
         """Whether this is an integer by which Python repeats *other*, as in ``[0] * n``."""
-        if not isinstance(other, list | tuple) or (semantics := self._context._semantics) is None:
-            return False
-        return self.dtype.kind in "iu" and semantics.is_scalar(self)
+        return isinstance(other, list | tuple) and self.dtype.kind in "iu" and self._is_scalar()
+
+    def _is_scalar(self) -> bool:
+        """Whether this stands for a number, and not for a 0-d array."""
+        return (semantics := self._context._semantics) is not None and semantics.is_scalar(self)
 
     @property
     def _is_mutable(self) -> bool:

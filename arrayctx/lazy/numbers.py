@@ -68,6 +68,9 @@ class LazyNumber(LazyArray):
     def __copy__(self) -> Self:
         return self
 
+    def _is_scalar(self) -> bool:
+        return True
+
     def _calculate(self, operation: Operation, *operands: object) -> Self:
         return cast(Self, as_result(self._context, calculate(operation, *operands)))
 

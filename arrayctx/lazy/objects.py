@@ -6,6 +6,7 @@ Objects are told apart by ``type()``: ``isinstance`` would ask a proxy or a mock
 from __future__ import annotations
 
 import array
+import builtins
 import dataclasses
 import enum
 import functools
@@ -32,7 +33,9 @@ MAX_BYTES = 1 << 16
 
 _PRIMITIVES = (int, float, complex, str, bytes)
 _SEQUENCES = (tuple, list, deque, bytearray, array.array)
-_COLLECTIONS = (*_SEQUENCES, dict, types.MappingProxyType, set, frozenset)
+#: Python has ``frozendict`` since 3.15.
+_MAPPINGS = (dict, types.MappingProxyType, vars(builtins).get("frozendict", dict))
+_COLLECTIONS = (*_SEQUENCES, *_MAPPINGS, set, frozenset)
 _NAMED_PARTS: Mapping[type, tuple[str, ...]] = {
     functools.partial: ("func", "args", "keywords"),
     types.MethodType: ("__func__", "__self__"),
@@ -244,11 +247,11 @@ def _referent(proxy: object) -> object:
 
 
 def _entries(collection: Iterable[object]) -> Iterator[Part]:
-    if isinstance(collection, dict | types.MappingProxyType):
+    if isinstance(collection, _MAPPINGS):
         yield Part("the keys of {}", tuple)
         for key in list(collection):
             label = "{}" + f"[{key!r}]".replace("{", "{{").replace("}", "}}")
-            yield Part(label, operator.methodcaller("get", key, MISSING))
+            yield Part(label, functools.partial(_value_at, key))
     elif isinstance(collection, set):
         yield Part("{}", frozenset)
     elif isinstance(collection, frozenset):
@@ -256,6 +259,14 @@ def _entries(collection: Iterable[object]) -> Iterator[Part]:
     else:
         for position, _ in enumerate(collection):
             yield Part(f"{{}}[{position}]", functools.partial(_item, position))
+
+
+def _value_at(key: object, mapping: Mapping[object, object]) -> object:
+    """``mapping[key]``. A key with a NaN in it equals no other, so that is found by its repr."""
+    if (value := mapping.get(key, MISSING)) is not MISSING:
+        return value
+    text = repr(key)
+    return next((x for other, x in mapping.items() if repr(other) == text), MISSING)
 
 
 class _Indexed(Protocol):

@@ -58,8 +58,10 @@ class ProgramCache(LRUCache[int, T]):
 
     def discard(self, is_stale: Callable[[T], bool]) -> None:
         with self._lock:
-            for serial in [serial for serial, each in self._entries.items() if is_stale(each)]:
-                del self[serial]
+            # Another thread's `find` takes no lock, and may reorder the entries meanwhile.
+            for serial, program in list(self._entries.items()):
+                if is_stale(program):
+                    del self[serial]
 
     def match(
         self,

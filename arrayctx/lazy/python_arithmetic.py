@@ -57,6 +57,10 @@ _ROUNDINGS = {"rint", "floor", "ceil", "trunc"}
 #: Adding less than this would take more trips to overflow than any loop makes.
 _SMALL_STEP = 1 << 16
 _TOO_LARGE = "a Python integer in a compiled loop or branch does not fit in 64 bits"
+_COMPLEX_POWER = (
+    "a fractional power of a negative Python number is complex, but the program computes a real "
+    "one. Add 0j to the base"
+)
 
 
 def evaluate(operation: Callable[..., object], operands: Sequence[Node]) -> Node | None:
@@ -96,12 +100,32 @@ def _as_python(name: str, operands: Sequence[Node]) -> Node:
     result = _as_numpy(name, operands)
     if name in ("divide", "floor_divide", "remainder") and _may_be_zero(last):
         return fail_if(pointwise("equal", last, 0), ZeroDivisionError, "division by zero", result)
+    if name == "power":
+        result = _checked_power(first, last, result)
+    if name.endswith("_shift") and _may_be_negative(last):
+        result = fail_if(pointwise("less", last, 0), ValueError, "negative shift count", result)
     if result.dtype != INT64 or not _may_overflow(name, result, operands):
         return result
     a, b = (cast(x, FLOAT64) for x in operands)
     if name == "left_shift":
         name, b = "multiply", pointwise("exp2", b)
     return _fitting(pointwise(name, a, b), result)
+
+
+def _checked_power(base: Node, exponent: Node, result: Node) -> Node:
+    """*result*, with errors where NumPy's power of real numbers differs from Python's."""
+    if result.dtype.kind != "f":
+        return result
+    if _may_be_zero(base) and _may_be_negative(exponent):
+        fails = pointwise(
+            "logical_and", pointwise("equal", base, 0), pointwise("less", exponent, 0)
+        )
+        result = fail_if(fails, ZeroDivisionError, "zero to a negative power", result)
+    if _may_be_negative(base) and _may_be_fraction(exponent):
+        is_fraction = pointwise("less", pointwise("floor", exponent), exponent)
+        fails = pointwise("logical_and", pointwise("less", base, 0), is_fraction)
+        result = fail_if(fails, ValueError, _COMPLEX_POWER, result)
+    return result
 
 
 def _is_negated(exponent: Node) -> bool:
@@ -114,6 +138,18 @@ def _may_be_zero(node: Node) -> bool:
     if isinstance(node.op, Constant):
         return node.op.value == 0
     return node.dtype.kind != "i" or bounds(node)[0] <= 0 <= bounds(node)[1]
+
+
+def _may_be_negative(node: Node) -> bool:
+    if isinstance(node.op, Constant):
+        return node.op.value.real < 0
+    return node.dtype.kind != "i" or bounds(node)[0] < 0
+
+
+def _may_be_fraction(node: Node) -> bool:
+    if isinstance(node.op, Constant):
+        return node.op.value.real % 1 != 0
+    return node.dtype.kind == "f"
 
 
 def _may_overflow(name: str, result: Node, operands: Sequence[Node]) -> bool:

@@ -23,6 +23,7 @@ from arrayctx.lazy.arguments import Arguments, accepted
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.guards import Guards
 from arrayctx.lazy.lost_updates import recording_updates
+from arrayctx.lazy.missing_values import restoring_errors
 from arrayctx.lazy.numbers import GraphNumber, KnownNumber, LazyNumber, Tape, trace_of
 from arrayctx.lazy.objects import static_key
 from arrayctx.lazy.programs import Prologue
@@ -95,7 +96,7 @@ def tracing(name: str, afresh: bool = False, is_compiling: bool = True) -> Itera
     current.afresh, current.is_compiling = afresh, is_compiling
     provenance.current.requests = [] if is_compiling else None
     try:
-        with trace.source_map.applied(), rare_collections():
+        with trace.source_map.applied(), rare_collections(), restoring_errors():
             yield trace
     finally:
         current.trace, trace.active = None, False
@@ -112,7 +113,8 @@ def nested(name: str) -> Iterator[Trace]:
         return
     trace = current.trace = Trace(name, source_map=outer.source_map, outer=outer)
     try:
-        yield trace
+        with restoring_errors():
+            yield trace
     finally:
         current.trace, trace.active = outer, False
 
@@ -222,7 +224,12 @@ def _record(
     start = Input("the first baton", trace=tape.trace)
     messages = Effects(lambda: Node(start, (), BATON))
     effects = Effects(lambda: tape.constant(EFFECTS, np.False_).node, messages)
-    with Watcher(arguments.statics) as watcher, recording_updates() as updates, effects.recording():
+    with (
+        Watcher(arguments.statics) as watcher,
+        recording_updates() as updates,
+        effects.recording(),
+        restoring_errors(),
+    ):
         result = f(*args, **kwargs)
     guards = Guards(arguments.statics, watcher)
     if isinstance(result, WithFootprint):

@@ -11,16 +11,23 @@ Names: TypeAlias = str | Iterable[str]
 
 
 def as_names(given: Names) -> frozenset[str]:
+    if not isinstance(given, Iterable):
+        raise TypeError(f"expected the name of a parameter, or several names, not {given!r}")
     return frozenset([given] if isinstance(given, str) else given)
+
+
+def name_of(f: object) -> str:
+    """The name by which messages call a function."""
+    function = f.func if isinstance(f, functools.partial) else f
+    return str(getattr(function, "__name__", type(function).__name__))
 
 
 class Signature:
     def __init__(self, f: Callable[..., object], static: Names = (), donated: Names = ()) -> None:
         if not callable(f):
-            raise TypeError(f"expected a function, not a {type(f).__name__}")
-        function = f.func if isinstance(f, functools.partial) else f
+            raise TypeError(f"expected a function, not an object of type {type(f).__name__}")
         #: What messages call the function.
-        self.name = str(getattr(function, "__name__", type(function).__name__))
+        self.name = name_of(f)
         try:
             self._parameters = list(inspect.signature(f).parameters.values())
         except ValueError:  # Some builtins have no signature.
@@ -32,6 +39,9 @@ class Signature:
         in_class = inspect.isfunction(f) and bool(scope) and not scope.endswith(">")
         #: The parameter that would take the instance, if the function may be a method.
         self.receiver = first.name if first and (in_class or first.name == "self") else None
+        self._var_keyword = next(
+            (p.name for p in self._parameters if p.kind is p.VAR_KEYWORD), None
+        )
         self.static = self._known("static_argnames", static)
         self.donated = self._known("donate_argnames", donated)
         if both := self.static & self.donated:
@@ -62,16 +72,23 @@ class Signature:
         )
 
     def is_static(self, argument: str) -> bool:
-        return argument.partition("[")[0] in self.static
+        return bool(self.static) and self._is_among(argument, self.static)
 
     def is_donated(self, argument: str) -> bool:
-        return argument.partition("[")[0] in self.donated
+        return self._is_among(argument, self.donated)
+
+    def _is_among(self, argument: str, chosen: frozenset[str]) -> bool:
+        """Whether *chosen* has the argument's name, or the ``*args`` or ``**kwargs`` it goes to."""
+        name = argument.partition("[")[0]
+        return name in chosen or (
+            self._var_keyword in chosen and all(p.name != name for p in self._parameters)
+        )
 
     def _known(self, option: str, given: Names) -> frozenset[str]:
         chosen = as_names(given)
         names = [parameter.name for parameter in self._parameters]
         unknown = chosen.difference(names)
-        if unknown and not any(p.kind is p.VAR_KEYWORD for p in self._parameters):
+        if unknown and self._var_keyword is None:
             raise ValueError(
                 f"{option} has {sorted(unknown)}, but the parameters of {self.name}() are {names}"
             )

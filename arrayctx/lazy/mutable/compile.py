@@ -41,6 +41,8 @@ from arrayctx.lazy.results import ResultForm
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_STALE = "an array that it captures has been written to"
+
 
 class _Alias(NamedTuple):
     """A result that shares memory with an argument, a captured array or another result."""
@@ -159,7 +161,7 @@ class MutableFunction(TracedFunction[P, R]):
         if not Footprint.of(match[0].form).is_stale():
             return match
         self.program_cache.discard(lambda each: Footprint.of(each.form).is_stale())
-        self._note_recompilation("an array that it captures has been written to")
+        self._note_recompilation(_STALE)
         return self._program_for(arguments)
 
     def _finish(self, match: Match, arrays: Sequence[LazyArray], values: list[object]) -> R:
@@ -203,9 +205,10 @@ class MutableFunction(TracedFunction[P, R]):
 
     def _novelty(self, arguments: Arguments) -> str | None:
         reason = super()._novelty(arguments)
-        return (
-            "an array has another layout, or is a scalar or read-only" if reason == "" else reason
-        )
+        if reason is None:
+            match = self.program_cache.match(arguments.key, arguments.statics, arguments.numbers)
+            return _STALE if match and Footprint.of(match[0].form).is_stale() else None
+        return reason or "an array has another layout, or is a scalar or read-only"
 
     def _donated(self, arguments: Arguments, form: ResultForm) -> tuple[int, ...]:
         return tuple(sorted({*arguments.donated(), *Footprint.of(form).written}))

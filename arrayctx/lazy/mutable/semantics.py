@@ -51,7 +51,9 @@ _ONE_BY_ONE = {"broadcast_arrays", "atleast_1d", "atleast_2d", "atleast_3d"}
 #: These give the array itself, where they need not convert it.
 _CONVERSIONS = {"asarray", "array", "astype", "ascontiguousarray", "asfortranarray", "real"}
 #: A 0-d result of these is an array. That of any other function is a scalar.
-_ARRAY_MAKERS = {"zeros", "ones", "empty", "full", "where", "reshape", "broadcast_to", *LIKE}
+_ARRAY_MAKERS = {"zeros", "ones", "empty", "full", "where", "reshape", "broadcast_to"} | (
+    LIKE - {"nan_to_num"}
+)
 
 
 class Semantics:
