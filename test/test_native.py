@@ -16,7 +16,7 @@ from pytools.tag import Tag
 
 import arrayctx
 from arrayctx.targets.native import builder, machine, runtime, toolchain
-from arrayctx.util.memory import MIN_HOARD
+from arrayctx.util.memory import MIN_POOL_BYTES
 
 posix = pytest.mark.skipif(os.name != "posix", reason="it needs signals, fork or a shell")
 
@@ -130,7 +130,7 @@ def test_a_steady_loop_allocates_nothing_and_growth_is_bounded(cpu):
     host = np.ones(4_000_000)
     for n in range(100_000, host.size, 100_000):
         cpu.from_numpy(host[:n])
-        assert pool.managed_bytes < 3 * host.nbytes + MIN_HOARD
+        assert pool.managed_bytes < 3 * host.nbytes + MIN_POOL_BYTES
     cpu.release_memory()
     assert x.nbytes <= pool.managed_bytes < 1.2 * x.nbytes
 

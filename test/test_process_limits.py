@@ -13,7 +13,7 @@ from helpers import run_python
 
 import arrayctx
 from arrayctx.util import cache_home
-from arrayctx.util.memory import MIN_HOARD
+from arrayctx.util.memory import MIN_POOL_BYTES
 
 OPENCL = ["opencl", "lazy-opencl"]
 
@@ -111,13 +111,13 @@ def test_the_pool_lets_go_of_sizes_that_do_not_come_again(name):
         actx.from_numpy(host[:size])
         most = max(most, actx.allocator.managed_bytes)
     assert isinstance(actx.allocator, pyopencl.tools.MemoryPool)
-    assert most < 2.2 * host.nbytes + MIN_HOARD
+    assert most < 2.2 * host.nbytes + MIN_POOL_BYTES
 
 
 def test_the_pool_keeps_what_a_steady_loop_needs(lazy_cl):
     pool, sizes = lazy_cl.allocator, []
     for _ in range(3):
-        for nbytes in (MIN_HOARD, MIN_HOARD // 2, MIN_HOARD // 4):
+        for nbytes in (MIN_POOL_BYTES, MIN_POOL_BYTES // 2, MIN_POOL_BYTES // 4):
             blocks = [lazy_cl._stream.allocate(nbytes) for _ in range(3)]
             sizes.append(pool.managed_bytes)
             del blocks

@@ -218,17 +218,17 @@ class EagerControlFlow:
         return self._branch(name, index, branches, operands)
 
     def _carry(self, name: str, init: object) -> TreeType:
-        complaint = (
+        message = (
             f"{name}: the body must keep the carry's shapes, dtypes and structure, but it changes "
             "{path} from {old} to {new}"
         )
-        return self._own(init, "carry", complaint)
+        return self._own(init, "carry", message)
 
-    def _own(self, tree: object, root: str, complaint: str = "") -> TreeType:
+    def _own(self, tree: object, root: str, message: str = "") -> TreeType:
         """The type of *tree*, with frozen arrays thawed. Those of another context are refused."""
-        given = TreeType(attached(tree, None), root, complaint)
+        given = TreeType(attached(tree, None), root, message)
         thawed = given.build(map(self._leaf, given.first))
-        return TreeType(attached(thawed, self._actx), root, complaint)
+        return TreeType(attached(thawed, self._actx), root, message)
 
     def _admit(self, kind: TreeType, tree: object, source: str = "") -> list[object]:
         return list(map(self._leaf, kind.admit(tree, source)))
@@ -279,8 +279,8 @@ class _Rows:
 
     def append(self, y: object, keep: Callable[[object], object]) -> None:
         # The rows may widen as long as the carry does.
-        complaint = "scan: y must be alike in all trips, but {path} changes from {old} to {new}"
-        self._type = self._type or TreeType(y, "y", complaint, widens=True)
+        message = "scan: y must be alike in all trips, but {path} changes from {old} to {new}"
+        self._type = self._type or TreeType(y, "y", message, widens=True)
         self._rows.append(list(map(keep, self._type.admit(y))))
 
     def result(self, reverse: bool) -> object:

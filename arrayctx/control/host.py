@@ -27,7 +27,7 @@ class HostFunction(Callee):
         self._f, self._has_results = f, like is not None
         self.name = name_of(f)
         name = self.name.replace("{", "{{").replace("}", "}}")
-        complaint = f"host_call: {name}() returned {{new}} for {{path}}, where like has {{old}}"
+        message = f"host_call: {name}() returned {{new}} for {{path}}, where like has {{old}}"
         # Only the types are kept, and no array or context.
         given, wanted = (
             TreeType(attached(args, None), "args", ""),
@@ -37,7 +37,7 @@ class HostFunction(Callee):
         self.results = (TOKEN, *(ArraySpec(x.shape, x.dtype) for x in wanted.specs))
         self._args = TreeType(given.build(_blanks(self.operands[1:])), "args", "")
         self._like = wanted.build(_blanks(self.results[1:]))
-        self._complaint = complaint
+        self._message = message
 
     def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
         has_failed, *arrays = operands
@@ -53,8 +53,8 @@ class HostFunction(Callee):
         result = self._f(*args)
         if not self._has_results:
             return []
-        like = TreeType(self._like, "result", self._complaint, widens=True)
-        values = like.admit(_loosened(result, self._like))
+        like = TreeType(self._like, "result", self._message, widens=True)
+        values = like.admit(_with_sequences_like(result, self._like))
         return list(map(self._converted, values, self.results[1:], like.paths))
 
     def _converted(self, value: object, spec: ArraySpec, path: str) -> HostArray:
@@ -62,23 +62,23 @@ class HostFunction(Callee):
         is_integer = type(value) is int and PYTHON_TYPES[spec.dtype.kind] is int
         if not (is_integer or np.can_cast(array.dtype, spec.dtype, "same_kind")):
             new = ArraySpec(array.shape, array.dtype)
-            raise TypeMismatchError(self._complaint.format(path=path, old=spec, new=new))
+            raise TypeMismatchError(self._message.format(path=path, old=spec, new=new))
         return np.array(value, spec.dtype, order="C")
 
 
-def _loosened(result: object, like: object) -> object:
+def _with_sequences_like(result: object, like: object) -> object:
     """*result*, with the kinds of sequence that *like* has, and arrays for lists of numbers.
 
     NumPy's and SciPy's functions return named tuples and lists where their manuals say "tuple".
     """
     if isinstance(result, dict) and isinstance(like, dict) and result.keys() == like.keys():
-        return like | {key: _loosened(result[key], each) for key, each in like.items()}
+        return like | {key: _with_sequences_like(result[key], each) for key, each in like.items()}
     if not isinstance(result, tuple | list):
         return result
     if isinstance(like, np.ndarray) and like.dtype != object and all(map(is_scalar, result)):
         return np.array(result)
     if isinstance(like, tuple | list) and len(like) == len(result):
-        return getattr(like, "_make", type(like))(map(_loosened, result, like))
+        return getattr(like, "_make", type(like))(map(_with_sequences_like, result, like))
     return result
 
 

@@ -53,12 +53,12 @@ class TreeType:
     """The structure of a tree, and the types of its arrays and numbers.
 
     A leaf that begins as a Python number widens to whatever comes in its place, and with
-    *widens*, all do. *complaint* makes a sentence of a path, the old type and the new.
+    *widens*, all do. *message* makes a sentence of a path, the old type and the new.
     """
 
-    def __init__(self, tree: object, root: str, complaint: str, widens: bool = False) -> None:
+    def __init__(self, tree: object, root: str, message: str, widens: bool = False) -> None:
         self._leaves, self._structure = flatten_tree(tree)
-        self._root, self._complaint = root, complaint
+        self._root, self._message = root, message
         specs = {k: spec for k, x in enumerate(self._leaves) if (spec := spec_of(x)) is not None}
         self._places = list(specs)
         #: The arrays and numbers of the first tree, and the types that all trees so far fit.
@@ -124,7 +124,7 @@ class TreeType:
             )
 
     def _mismatch(self, path: str, old: str, new: str, source: str) -> TypeMismatchError:
-        return TypeMismatchError(self._complaint.format(path=path, old=old, new=new, source=source))
+        return TypeMismatchError(self._message.format(path=path, old=old, new=new, source=source))
 
 
 def _join(old: ArraySpec, new: ArraySpec, widens: bool) -> ArraySpec | None:

@@ -135,7 +135,7 @@ class _Differentiable:
         active, wanted = [*self.active, *(baton or ())[:1]], [*self.outputs, *(baton or ())[1:]]
         outputs, transposed = linearize(body, self.traced.arguments, active, wanted)
         values, aux = self.results(outputs)
-        counted = self._counted_here(values) if baton else []
+        counted = self._elected(values) if baton else []
 
         def pullback(cotangents: Tangents) -> list[Node]:
             if (scope := scopes.current.scope) is not None:
@@ -162,7 +162,7 @@ class _Differentiable:
                 "it communicates, so no process has its whole Jacobian. Use jvp, vjp or grad."
             )
 
-    def _counted_here(self, values: Sequence[Node]) -> list[tuple[int, Node]]:
+    def _elected(self, values: Sequence[Node]) -> list[tuple[int, Node]]:
         """Positions of values, each with a condition without which this process leaves it out."""
         actx, body = self.actx, self.traced.body
         places = [k for k, x in enumerate(values) if is_inexact(x)]

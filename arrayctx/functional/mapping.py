@@ -150,7 +150,7 @@ def _traced_once(actx: LazyArrayContext, request: MapRequest, call: _MappedCall)
 
 
 def _member_by_member(actx: LazyArrayContext, request: MapRequest, call: _MappedCall) -> object:
-    complaint = "vmap: {path} is {old} for one member and {new} for another"
+    message = "vmap: {path} is {old} for one member and {new} for another"
     assert isinstance(actx, EagerTracer)
     batches = [actx.as_indices(node) for _, node in call.mapped.values()]
     results = [call(each[k, ...] for each in batches) for k in range(call.size)]
@@ -160,7 +160,7 @@ def _member_by_member(actx: LazyArrayContext, request: MapRequest, call: _Mapped
         if old.ndim > 1 and _has_changed(actx, batch, old):
             new = move_axis(actx._thaw(batch).node, 0, axis)
             actx._write_back(original, actx._deferred(new))
-    first = Tree(actx, results[0], "result", complaint)
+    first = Tree(actx, results[0], "result", message)
     values = []
     for column in zip(*map(first.like, results), strict=True):
         rows = [build.reshape(each, (1, *each.shape)) for each in column]

@@ -33,10 +33,8 @@ DIFFERENTIATING = "differentiating"
 class Tree:
     """A tree of a user's, with a node for each of its arrays and numbers."""
 
-    def __init__(
-        self, actx: LazyArrayContext, tree: object, root: str, complaint: str = ""
-    ) -> None:
-        self._actx, self.root, self.type = actx, root, TreeType(tree, root, complaint)
+    def __init__(self, actx: LazyArrayContext, tree: object, root: str, message: str = "") -> None:
+        self._actx, self.root, self.type = actx, root, TreeType(tree, root, message)
         self.nodes = self._nodes(self.type.first)
 
     def build(self, nodes: Sequence[Node]) -> object:

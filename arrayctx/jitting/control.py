@@ -11,7 +11,7 @@ from arrayctx.context import ArrayContext
 from arrayctx.core.errors import TracedValueError
 from arrayctx.graph import scopes
 from arrayctx.jitting.context import current
-from arrayctx.jitting.numerical import mapped
+from arrayctx.jitting.numerical import unwrapped
 
 C = TypeVar("C")
 X = TypeVar("X")
@@ -25,7 +25,7 @@ def _context() -> ArrayContext:
 
 
 def _tree(value: C) -> C:
-    return value if current.session is None else cast(C, mapped(lambda leaf: leaf, value))
+    return value if current.session is None else cast(C, unwrapped(lambda leaf: leaf, value))
 
 
 def _body(f: Callable[..., Y]) -> Callable[..., Y]:

@@ -14,14 +14,15 @@ import numpy as np
 
 from arrayctx.core.errors import RecompilationWarning, TracedValueError
 from arrayctx.graph.provenance import caller
+from arrayctx.jitting.callables import Wrapper
 from arrayctx.jitting.context import JitContext, current, reword
 from arrayctx.jitting.finishing import finish
-from arrayctx.jitting.places import Lessons, Place, Reach, Restart
 from arrayctx.jitting.script import Outcome, Runner
-from arrayctx.jitting.session import Session, Wrapper
+from arrayctx.jitting.session import Session
+from arrayctx.jitting.sources import Hints, Reach, Restart, Source
 from arrayctx.lazy import tracing
 from arrayctx.lazy.compile import RECOMPILATIONS_BEFORE_WARNING
-from arrayctx.lazy.programs import PROGRAMS_PER_FUNCTION
+from arrayctx.lazy.program_cache import PROGRAMS_PER_FUNCTION
 from arrayctx.util.caching import exact_key
 from arrayctx.util.signatures import Names, Signature
 
@@ -53,7 +54,7 @@ class JitFunction(Wrapper, Generic[P, R]):
         self.__wrapped__, self._context = f, context
         #: How many programs have been made for it so far.
         self.compilations = 0
-        self._lessons = Lessons()
+        self._hints = Hints()
         #: The latest to be used comes first. Threads only ever replace the tuple.
         self._scripts: tuple[Runner, ...] = ()
 
@@ -90,13 +91,13 @@ class JitFunction(Wrapper, Generic[P, R]):
 
     def _within_trace(self) -> Callable[P, R]:
         f, session = self.__wrapped__, current.session
-        return f if session is None else cast("Callable[P, R]", self._twin(session))
+        return f if session is None else cast("Callable[P, R]", self._proxy(session))
 
-    def _twin(self, session: Session) -> Callable[..., object]:
-        place = Place(
+    def _proxy(self, session: Session) -> Callable[..., object]:
+        source = Source(
             session.script.constant(self.__wrapped__), self._signature.name, Reach.CAPTURED
         )
-        return cast("Callable[..., object]", session.twin(self.__wrapped__, place))
+        return cast("Callable[..., object]", session.proxy(self.__wrapped__, source))
 
     def _put_first(self, script: Runner) -> None:
         others = [each for each in self._scripts if each is not script]
@@ -115,7 +116,7 @@ class JitFunction(Wrapper, Generic[P, R]):
         self._put_first(script)
         self.compilations += 1
         if self.compilations == RECOMPILATIONS_BEFORE_WARNING + 1:
-            names = ", ".join(sorted(self._lessons.static | self._signature.static))
+            names = ", ".join(sorted(self._hints.static | self._signature.static))
             warnings.warn_explicit(
                 f"{self._signature.name}() keeps recompiling, {self.compilations - 1} times so "
                 "far. It needs a program for each shape, dtype and layout of its arrays, and for "
@@ -128,30 +129,30 @@ class JitFunction(Wrapper, Generic[P, R]):
     def _trace(self, args: tuple[object, ...], kwargs: Mapping[str, object]) -> Runner:
         signature = self._signature
         with tracing.tracing(signature.name) as trace:
-            session = current.session = Session(self._context(), trace, self._lessons)
-            script, draws = session.script, _state_of_draws()
+            session = current.session = Session(self._context(), trace, self._hints)
+            script, draws = session.script, _random_state()
 
-            def twin(expression: str, name: str, value: object) -> object:
+            def proxy(expression: str, name: str, value: object) -> object:
                 reach = Reach.STATIC if signature.is_static(name) else Reach.ARGUMENT
-                return session.twin(value, Place(script.let(expression), name, reach))
+                return session.proxy(value, Source(script.let(expression), name, reach))
 
             try:
                 script.require(f"len(args) == {len(args)}")
                 keywords = script.constant(tuple(kwargs))
                 script.require(f"tuple(kwargs) == {keywords}" if kwargs else "not kwargs")
                 positional = [
-                    twin(f"args[{k}]", signature.name_at(k), x) for k, x in enumerate(args)
+                    proxy(f"args[{k}]", signature.name_at(k), x) for k, x in enumerate(args)
                 ]
-                named = {k: twin(f"kwargs[{script.constant(k)}]", k, x) for k, x in kwargs.items()}
+                named = {k: proxy(f"kwargs[{script.constant(k)}]", k, x) for k, x in kwargs.items()}
                 effects = tracing.Effects(
                     lambda: session.tape.constant(tracing.EFFECTS, np.False_).node
                 )
-                static = len(self._lessons.static)
+                static = len(self._hints.static)
                 with effects.recording():
-                    result = self._twin(session)(*positional, **named)
-                if len(self._lessons.static) > static:  # The function has a bare `except:`.
+                    result = self._proxy(session)(*positional, **named)
+                if len(self._hints.static) > static:  # The function has a bare `except:`.
                     raise Restart
-                if draws is not None and _state_of_draws() not in (draws, None):
+                if draws is not None and _random_state() not in (draws, None):
                     raise TracedValueError(
                         f"something in {signature.name}() drew from np.random while it was being "
                         "compiled, and each call would repeat that draw. Draw outside, and pass "
@@ -170,7 +171,7 @@ class JitFunction(Wrapper, Generic[P, R]):
                 vars(session).clear()  # It is in cycles, which would keep the caller's arrays.
 
 
-def _state_of_draws() -> object:
+def _random_state() -> object:
     """That of NumPy's global generator, which a library may use. Another thread may too."""
     if "numpy.random" not in sys.modules or threading.active_count() > 1:
         return None

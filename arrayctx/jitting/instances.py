@@ -1,4 +1,4 @@
-"""Twins of the user's classes and their instances, whose methods are traced like any function."""
+"""Proxies of the user's classes and their instances, whose methods are traced like any function."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, ClassVar, Self, cast
 
 from arrayctx.containers.protocol import Children, is_array_container_type, serialize_container
 from arrayctx.core.errors import TracedValueError
-from arrayctx.jitting.holders import MISSING, Express, Variables
 from arrayctx.jitting.libraries import is_library
-from arrayctx.jitting.places import Place, Reach
-from arrayctx.jitting.stand_ins import TypeTwin, type_of
+from arrayctx.jitting.namespaces import MISSING, Variables
+from arrayctx.jitting.script import Express
+from arrayctx.jitting.sources import Reach, Source
+from arrayctx.jitting.stand_ins import TypeProxy, type_of
 
 if TYPE_CHECKING:
     from arrayctx.jitting.session import Session
@@ -28,11 +29,11 @@ class ClassView:
 
     def __init__(self, session: Session, real: type) -> None:
         self.session, self.real = session, real
-        place = Place(session.script.constant(vars(real)), f"{real.__name__}.", Reach.CAPTURED)
-        self._own = Variables(session, vars(real), place, {})
+        source = Source(session.script.constant(vars(real)), f"{real.__name__}.", Reach.CAPTURED)
+        self._own = Variables(session, vars(real), source, {})
 
     def find(self, name: str, after: type | None = None) -> object:
-        """The twin of what the user's classes define under *name*, unbound, or ``MISSING``."""
+        """The proxy of what the user's classes define under *name*, unbound, or ``MISSING``."""
         order = self.real.__mro__
         for base in order[order.index(after) + 1 if after else 0 :]:
             if not is_library(base.__module__):
@@ -42,7 +43,7 @@ class ClassView:
 
     def bound(self, found: object, instance: object) -> object:
         get = getattr(type(found), "__get__", None)
-        owner = self.session.library_twin(self.real, self.real.__name__)
+        owner = self.session.library_proxy(self.real, self.real.__name__)
         return found if get is None else get(found, instance, owner)
 
     def attribute(self, name: str) -> object:
@@ -52,7 +53,7 @@ class ClassView:
 
     def blank(self) -> Instance:
         """An instance without attributes, which has no original."""
-        return object.__new__(self._twin_class)
+        return object.__new__(self._proxy_class)
 
     def construct(self, /, *args: object, **kwargs: object) -> object:
         if is_library(self.real.__module__) or getattr(self.real, "__abstractmethods__", None):
@@ -63,13 +64,13 @@ class ClassView:
         return self.adopt(self.real(*args, **kwargs))
 
     def adopt(self, made: object) -> Instance:
-        """The twin to use in place of an instance that was made within the trace."""
-        twin = self.blank()
-        stored(twin).update(state_of(made))
-        return twin
+        """The proxy to use in place of an instance that was made within the trace."""
+        proxy = self.blank()
+        stored(proxy).update(state_of(made))
+        return proxy
 
     @functools.cached_property
-    def _twin_class(self) -> type[Instance]:
+    def _proxy_class(self) -> type[Instance]:
         members: dict[str, object] = {"_view": self}
         for base in self.real.__mro__[::-1]:
             for name, value in vars(base).items():
@@ -135,9 +136,9 @@ class Instance:
         return type(self)._view.adopt(self)
 
     def __deepcopy__(self, memo: dict[int, object]) -> Instance:
-        twin = memo[id(self)] = type(self)._view.blank()
-        stored(twin).update(copy.deepcopy(state_of(self), memo))
-        return twin
+        proxy = memo[id(self)] = type(self)._view.blank()
+        stored(proxy).update(copy.deepcopy(state_of(self), memo))
+        return proxy
 
 
 class _Container(Instance):
@@ -174,27 +175,27 @@ def _slots(cls: type) -> list[str]:
 
 
 def state_of(value: object) -> Mapping[str, object]:
-    """All attributes of an instance, or of its twin."""
+    """All attributes of an instance, or of its proxy."""
     state: Mapping[str, object] = getattr(value, "__dict__", {})
     if isinstance(value, Instance) or not (slots := _slots(type(value))):
         return state
     return {**state, **{name: getattr(value, name) for name in slots if hasattr(value, name)}}
 
 
-def instance_twin(session: Session, real: object, place: Place) -> Instance:
-    script, twin = session.script, session.class_of(type(real)).blank()
-    session.remember(real, place, twin)
+def instance_proxy(session: Session, real: object, source: Source) -> Instance:
+    script, proxy = session.script, session.class_of(type(real)).blank()
+    session.remember(real, source, proxy)
     state = f"{script.constant(state_of)}({{}})" if _slots(type(real)) else "{}.__dict__"
-    reach = Reach.ATTRIBUTE if place.reach is Reach.ARGUMENT else place.reach
-    inner = Place(script.let(state.format(place.variable)), f"{place.name}.", reach)
-    variables = Variables(session, state_of(real), inner, stored(twin))
-    object.__setattr__(twin, "_variables", variables)
+    reach = Reach.ATTRIBUTE if source.reach is Reach.ARGUMENT else source.reach
+    inner = Source(script.let(state.format(source.variable)), f"{source.name}.", reach)
+    variables = Variables(session, state_of(real), inner, stored(proxy))
+    object.__setattr__(proxy, "_variables", variables)
     session.write_backs.append(
         lambda express: assignments(
-            session, place.variable, type(real), variables.changes(), express
+            session, source.variable, type(real), variables.changes(), express
         )
     )
-    return twin
+    return proxy
 
 
 def assignments(
@@ -211,14 +212,14 @@ def assignments(
 
 
 class _Super:
-    def __init__(self, start: type, receiver: Instance | TypeTwin) -> None:
+    def __init__(self, start: type, receiver: Instance | TypeProxy) -> None:
         self._start, self._receiver = start, receiver
 
     def __getattribute__(self, name: str) -> object:
         start, receiver = map(
             object.__getattribute__(self, "__dict__").get, ("_start", "_receiver")
         )
-        is_class = isinstance(receiver, TypeTwin)
+        is_class = isinstance(receiver, TypeProxy)
         view = receiver._session.class_of(receiver._real) if is_class else type(receiver)._view
         if (found := view.find(name, after=start)) is not MISSING:
             return view.bound(found, None if is_class else receiver)
@@ -228,15 +229,15 @@ class _Super:
 
 
 def traced_super(*args: object) -> object:
-    """``super``, which also finds the twins of the bases' methods."""
+    """``super``, which also finds the proxies of the bases' methods."""
     if not args:
         frame = sys._getframe(1)
         args = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
     start, receiver = args
-    start = start._real if isinstance(start, TypeTwin) else start
+    start = start._real if isinstance(start, TypeProxy) else start
     assert isinstance(start, type)
-    is_twin = isinstance(receiver, Instance | TypeTwin)
-    return _Super(start, cast(Instance, receiver)) if is_twin else super(start, receiver)
+    is_proxy = isinstance(receiver, Instance | TypeProxy)
+    return _Super(start, cast(Instance, receiver)) if is_proxy else super(start, receiver)
 
 
 def traced_replace(session: Session, instance: object, /, **changes: object) -> object:
@@ -245,5 +246,5 @@ def traced_replace(session: Session, instance: object, /, **changes: object) -> 
 
     fields: Mapping[str, Field[object]] = instance.__dataclass_fields__  # type: ignore[attr-defined]
     kept = {k: getattr(instance, k) for k, x in fields.items() if x.init and k not in changes}
-    cls = cast(type, session.library_twin(type_of(instance), ""))
+    cls = cast(type, session.library_proxy(type_of(instance), ""))
     return cls(**kept, **changes)

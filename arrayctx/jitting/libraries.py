@@ -7,6 +7,8 @@ import os
 import sys
 import types
 
+import numpy as np
+
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 #: Their functions want NumPy's own arrays.
 NUMERICAL = frozenset({"numpy", "scipy", "numba", "pandas", "matplotlib", "h5py", "jax", "torch"})
@@ -63,3 +65,19 @@ def is_plain_class(cls: type) -> bool:
     return bool(bases) and not any(
         is_library(base.__module__) or "__new__" in vars(base) for base in bases
     )
+
+
+def is_grid(value: object) -> bool:
+    return any(value is each for each in (np.mgrid, np.ogrid, np.r_, np.c_))
+
+
+def is_library_function(value: object) -> bool:
+    """Whether *value* is a function of a library, and holds nothing that the user made."""
+    if isinstance(value, np.ufunc) or is_grid(value) or type(value) is type(np.sum):
+        return True
+    if isinstance(value, types.BuiltinFunctionType):
+        return isinstance(value.__self__, types.ModuleType | type | None)
+    if not isinstance(value, types.FunctionType):
+        return False
+    module = module_of(value)
+    return is_library(module) and is_library(str(value.__module__))

@@ -10,9 +10,9 @@ import numpy as np
 from arrayctx.core.dtypes import SUPPORTED, HostArray
 from arrayctx.core.errors import TracedValueError
 from arrayctx.graph import scopes
-from arrayctx.jitting.holders import ListTwin
+from arrayctx.jitting.collections import ListProxy
 from arrayctx.jitting.libraries import is_random, module_of
-from arrayctx.jitting.stand_ins import TypeTwin, Unusable, type_of
+from arrayctx.jitting.stand_ins import TypeProxy, Unusable, type_of
 from arrayctx.jitting.tape import GuardedNumber
 from arrayctx.lazy.array import LazyArray, Unsized
 from arrayctx.lazy.numbers import LazyNumber, calculate, is_number
@@ -22,17 +22,17 @@ if TYPE_CHECKING:
     from arrayctx.jitting.session import Session
 
 
-def mapped(convert: Callable[[object], object], value: object) -> object:
-    """*value* with its leaves converted, and with plain lists and types for their twins."""
-    if isinstance(value, ListTwin):
+def unwrapped(convert: Callable[[object], object], value: object) -> object:
+    """*value* with its leaves converted, and with plain lists and types for their proxies."""
+    if isinstance(value, ListProxy):
         value = value.opened()
     if isinstance(value, Unusable):
         value._refuse()
     if isinstance(value, list | tuple):
-        return collector(value)(mapped(convert, each) for each in value)
+        return collector(value)(unwrapped(convert, each) for each in value)
     if type(value) is dict:
-        return {key: mapped(convert, each) for key, each in value.items()}
-    return value._real if isinstance(value, TypeTwin) else convert(value)
+        return {key: unwrapped(convert, each) for key, each in value.items()}
+    return value._real if isinstance(value, TypeProxy) else convert(value)
 
 
 class NumericalFunction:
@@ -59,8 +59,8 @@ class NumericalFunction:
                 lazy.append(value)
             return value
 
-        args = cast("tuple[object, ...]", mapped(note, given))
-        kwargs = cast("dict[str, object]", mapped(note, named))
+        args = cast("tuple[object, ...]", unwrapped(note, given))
+        kwargs = cast("dict[str, object]", unwrapped(note, named))
         on_tape = all(map(is_number, args)) and all(isinstance(x, GuardedNumber) for x in lazy)
         if on_tape and isinstance(self._real, np.ufunc) and self._real.nout == 1 and not kwargs:
             return calculate(self._real, *args)
@@ -70,7 +70,7 @@ class NumericalFunction:
             result = self._own(*args, **kwargs)
         except (TypeError, NotImplementedError):  # NumPy takes more dtypes and options.
             if any(isinstance(x, GuardedNumber) and x.dtype.kind in "iu" for x in lazy):
-                fixed = mapped(_with_fixed_integer, args), mapped(_with_fixed_integer, kwargs)
+                fixed = unwrapped(_with_fixed_integer, args), unwrapped(_with_fixed_integer, kwargs)
                 return self(*cast("list[object]", fixed[0]), **cast("dict[str, object]", fixed[1]))
             if any(not isinstance(x, LazyArray) or x._state() == "traced" for x in lazy):
                 raise
@@ -111,21 +111,21 @@ class NumericalFunction:
 
         function = cast("Callable[..., object]", self._real)
         positional, keywords = cast(
-            "tuple[tuple[object, ...], dict[str, object]]", mapped(lower, (args, kwargs))
+            "tuple[tuple[object, ...], dict[str, object]]", unwrapped(lower, (args, kwargs))
         )
         result = function(*positional, **keywords)
         for array, entries, before in lent.values():
             if entries.tobytes() != before.tobytes():
                 array[...] = actx._from_numpy(entries)
-        return mapped(lift, result)
+        return unwrapped(lift, result)
 
 
 def _with_fixed_integer(value: object) -> object:
     return value.fixed() if isinstance(value, GuardedNumber) and value.dtype.kind in "iu" else value
 
 
-def numerical_twin(session: Session, real: object, name: str) -> object:
-    """The twin of a function, or of an object such as ``np.mgrid``."""
+def numerical_proxy(session: Session, real: object, name: str) -> object:
+    """The proxy of a function, or of an object such as ``np.mgrid``."""
     if real is np.isscalar:
         return lambda x: (
             type_of(x) is not np.ndarray if isinstance(x, LazyArray) else np.isscalar(x)

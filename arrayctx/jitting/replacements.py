@@ -1,4 +1,4 @@
-"""Chooses the twin of a class, or of something that a library defines."""
+"""Chooses the proxy of a class, or of something that a library defines."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from arrayctx.jitting import libraries, scalars
 from arrayctx.jitting.instances import Instance, traced_replace, traced_super
 from arrayctx.jitting.numerical import (
     NumericalFunction,
-    mapped,
     numerical_constructor,
-    numerical_twin,
+    numerical_proxy,
+    unwrapped,
 )
-from arrayctx.jitting.stand_ins import TypeTwin, Unusable, type_of
-from arrayctx.jitting.unfollowed import guard_methods
+from arrayctx.jitting.stand_ins import TypeProxy, Unusable, type_of
+from arrayctx.jitting.untraced_methods import guard_methods
 from arrayctx.lazy.array import LazyArray
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _SEEDED = {"default_rng", "RandomState", "Random"}
 
 
-def class_twin(session: Session, real: type, name: str) -> object:
+def class_proxy(session: Session, real: type, name: str) -> object:
     construct: Callable[..., object] | None
     if real is super:
         return traced_super
@@ -46,10 +46,10 @@ def class_twin(session: Session, real: type, name: str) -> object:
     else:
         construct = numerical_constructor(session, real)
         guard_methods(session.script, real)
-    return real if construct is None else TypeTwin.of(session, real, construct)
+    return real if construct is None else TypeProxy.of(session, real, construct)
 
 
-def function_twin(session: Session, real: Callable[..., object], name: str) -> object:
+def function_proxy(session: Session, real: Callable[..., object], name: str) -> object:
     package = libraries.package_of(libraries.module_of(real))
     if real is min or real is max:
         return scalars.extremum(session.actx, real)
@@ -64,7 +64,7 @@ def function_twin(session: Session, real: Callable[..., object], name: str) -> o
     if libraries.is_stateful(real):
         return _stateful(session, real, name)
     if package in libraries.NUMERICAL or isinstance(real, np.ufunc):
-        return numerical_twin(session, real, name)
+        return numerical_proxy(session, real, name)
     return real
 
 
@@ -82,13 +82,13 @@ def _stateful(session: Session, real: Callable[..., object], name: str) -> Calla
 
 
 def _known(value: object) -> object:
-    return mapped(lambda x: x.tolist() if isinstance(x, LazyArray) else x, value)
+    return unwrapped(lambda x: x.tolist() if isinstance(x, LazyArray) else x, value)
 
 
 def _type(session: Session, *args: object) -> object:
     if len(args) != 1:
         return cast("Callable[..., object]", type)(*args)
-    return session.library_twin(type_of(args[0]), "")
+    return session.library_proxy(type_of(args[0]), "")
 
 
 def _isinstance(value: object, kinds: type) -> bool:
@@ -99,7 +99,7 @@ def _print(session: Session, *args: object, **kwargs: object) -> None:
     """Print in each call, with that call's values."""
     options = {key: session.original(value) for key, value in kwargs.items()}
     to_errors = options.get("file") is sys.stderr
-    leaves, structure = flatten_tree(mapped(lambda x: x, args))
+    leaves, structure = flatten_tree(unwrapped(lambda x: x, args))
     traced = {k: x for k, x in enumerate(leaves) if isinstance(x, LazyArray)}
     scalar = {k for k, x in traced.items() if issubclass(type_of(x), np.generic)}
     leaves = [str(x) if isinstance(x, Instance) else x for x in leaves]

@@ -10,6 +10,10 @@ from typing import TypeAlias, cast
 from arrayctx.util.caching import exact_key, is_constant
 
 Runner: TypeAlias = Callable[[tuple[object, ...], Mapping[str, object]], object]
+#: Gives the script's expression for a value of the trace.
+Express: TypeAlias = Callable[[object], str]
+#: Gives the script's lines that repeat the changes to one object.
+WriteBack: TypeAlias = Callable[[Express], list[str]]
 
 
 #: For more objects than this, a set of their ids is quicker.

@@ -1,4 +1,4 @@
-"""Twins of types, and of objects that a trace cannot use."""
+"""Proxies of types, and of objects that a trace cannot use."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ def type_of(value: object) -> type:
         return type(value._number)
     if isinstance(value, LazyArray):
         return value.dtype.type if is_scalar_array(value) else np.ndarray
-    if isinstance(value, TypeTwin):
+    if isinstance(value, TypeProxy):
         return type(value._real)
     return np.ndarray if isinstance(value, Unsized) else value.__class__
 
 
-class TypeTwin(type):
+class TypeProxy(type):
     """Passes for a type, except that a call of it is traced."""
 
     _real: type
@@ -37,7 +37,7 @@ class TypeTwin(type):
     _construct: Callable[..., object]
 
     @classmethod
-    def of(cls, session: Session, real: type, construct: Callable[..., object]) -> TypeTwin:
+    def of(cls, session: Session, real: type, construct: Callable[..., object]) -> TypeProxy:
         members = {"_real": real, "_session": session, "_construct": staticmethod(construct)}
         if real in (int, float, complex) or issubclass(real, np.generic):
             members["dtype"] = np.dtype(real)  # So NumPy takes it for one.
@@ -50,7 +50,7 @@ class TypeTwin(type):
         return issubclass(type_of(value), cls._real)
 
     def __subclasscheck__(cls, other: type) -> bool:
-        return issubclass(other._real if isinstance(other, TypeTwin) else other, cls._real)
+        return issubclass(other._real if isinstance(other, TypeProxy) else other, cls._real)
 
     def __eq__(cls, other: object) -> bool:
         return other is cls or bool(cls._real == other)
@@ -61,7 +61,7 @@ class TypeTwin(type):
     def __repr__(cls) -> str:
         return repr(cls._real)
 
-    def __getitem__(cls, parameters: object) -> TypeTwin:
+    def __getitem__(cls, parameters: object) -> TypeProxy:
         return cls
 
     def __getattr__(cls, name: str) -> object:

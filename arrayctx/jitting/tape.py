@@ -16,15 +16,15 @@ from arrayctx.core.dtypes import HostArray, Scalar
 from arrayctx.graph import Input
 from arrayctx.graph.node import require_active
 from arrayctx.graph.primitives import Trace
-from arrayctx.jitting.places import Lessons, Place
 from arrayctx.jitting.script import Script
+from arrayctx.jitting.sources import Hints, Source
 from arrayctx.lazy.numbers import Entry, Step, Tape, TracedNumber
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
 
 #: If the result of these is fixed, their operands nearly are, and make a better program if static.
-_REVEALING = {operator.add, operator.sub, operator.mul, operator.neg, operator.lshift, pow, int}
+_INVERTIBLE = {operator.add, operator.sub, operator.mul, operator.neg, operator.lshift, pow, int}
 
 
 class GuardedNumber(TracedNumber):
@@ -54,40 +54,38 @@ class GuardedNumber(TracedNumber):
 class GuardedTape(Tape):
     """Its arguments may turn up at any time, and a script replays it."""
 
-    def __init__(
-        self, actx: LazyArrayContext, trace: Trace, script: Script, lessons: Lessons
-    ) -> None:
+    def __init__(self, actx: LazyArrayContext, trace: Trace, script: Script, hints: Hints) -> None:
         super().__init__(actx, trace, "")
-        self._script, self._lessons = script, lessons
-        #: The places outside, by those on the tape.
-        self.given: dict[int, Place] = {}
+        self._script, self._hints = script, hints
+        #: The positions outside, by those on the tape.
+        self.given: dict[int, Source] = {}
         self._fixed: set[int] = set()
 
-    def number_at(self, place: Place, number: Scalar) -> TracedNumber:
-        self.given[len(self.values)] = place
-        name = f"{place.name} #{len(self.values)}"
-        return self._append(Input(name, True, self.trace, (place.name,)), number)
+    def number_at(self, source: Source, number: Scalar) -> TracedNumber:
+        self.given[len(self.values)] = source
+        name = f"{source.name} #{len(self.values)}"
+        return self._append(Input(name, True, self.trace, (source.name,)), number)
 
-    def variable(self, place: int) -> str:
+    def variable(self, position: int) -> str:
         """The script's variable for an entry."""
-        return self.given[place].variable if place in self.given else f"t{place}"
+        return self.given[position].variable if position in self.given else f"t{position}"
 
     def fix(self, number: GuardedNumber, for_branch: bool) -> Scalar:
         require_active(self.trace)
-        if number._place not in self._fixed:
-            if not for_branch and (names := self._revealed(number._place)):
-                self._lessons.restart_with_static(names)
-            self._fixed.add(number._place)
+        if number._position not in self._fixed:
+            if not for_branch and (names := self._determining_integers(number._position)):
+                self._hints.restart_with_static(names)
+            self._fixed.add(number._position)
         return number._number
 
     def write_checks(self) -> None:
         """Have the script compute all entries."""
-        script, steps = self._script, self._steps_by_place()
-        for place, value in enumerate(self.values):
-            name = self.variable(place)
-            if step := steps.get(place):
+        script, steps = self._script, self._steps_by_position()
+        for position, value in enumerate(self.values):
+            name = self.variable(position)
+            if step := steps.get(position):
                 operands = [
-                    self.variable(x.place) if type(x) is Entry else script.constant(x)
+                    self.variable(x.position) if type(x) is Entry else script.constant(x)
                     for x in (step.operation, *step.operands)
                 ]
                 if issubclass(step.outcome, Exception):
@@ -95,7 +93,7 @@ class GuardedTape(Tape):
                 script.checks.append(f"{name} = {operands[0]}({', '.join(operands[1:])})")
                 if step.operation is not step.outcome:
                     script.require_type(name, step.outcome)
-            if place in self._fixed:
+            if position in self._fixed:
                 script.require_equal(name, value)
 
     def _append(self, op: Input, number: Scalar) -> TracedNumber:
@@ -103,16 +101,16 @@ class GuardedTape(Tape):
         self.values.append(number)
         return stand_in
 
-    def _steps_by_place(self) -> dict[int, Step]:
-        places = (k for k in range(len(self.values)) if k not in self.given)
-        return dict(zip(places, self._steps, strict=True))
+    def _steps_by_position(self) -> dict[int, Step]:
+        positions = (k for k in range(len(self.values)) if k not in self.given)
+        return dict(zip(positions, self._steps, strict=True))
 
-    def _revealed(self, place: int) -> set[str]:
+    def _determining_integers(self, position: int) -> set[str]:
         """The names of the integers from outside that an entry all but fixes."""
-        steps, pending, seen = self._steps_by_place(), [place], {place}
+        steps, pending, seen = self._steps_by_position(), [position], {position}
         while pending:
-            if (step := steps.get(pending.pop())) and step.operation in _REVEALING:
-                earlier = {x.place for x in step.operands if type(x) is Entry}
+            if (step := steps.get(pending.pop())) and step.operation in _INVERTIBLE:
+                earlier = {x.position for x in step.operands if type(x) is Entry}
                 pending += earlier - seen
                 seen |= earlier
         integers = (k for k in seen if isinstance(self.values[k], int | np.integer))

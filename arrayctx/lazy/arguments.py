@@ -32,7 +32,7 @@ from arrayctx.lazy.numbers import (
     array_for,
     number_type,
 )
-from arrayctx.lazy.objects import is_opaque, static_key
+from arrayctx.lazy.static_objects import is_opaque, static_key
 from arrayctx.util.caching import Handle, exact_key, is_constant
 from arrayctx.util.signatures import Signature
 
@@ -169,12 +169,12 @@ class Arguments:
             raise
         argument = Argument(name, leaves, structure, [], [])
         for leaf in leaves:
-            role, key = self._sort(leaf)
+            role, key = self._classify(leaf)
             argument.roles.append(role)
             argument.keys.append(key)
         return argument
 
-    def _sort(self, leaf: object) -> tuple[Role, Hashable]:
+    def _classify(self, leaf: object) -> tuple[Role, Hashable]:
         if isinstance(leaf, LazyArray) and type(leaf) is not TracedNumber:
             self.arrays.append(leaf)
             return Role.ARRAY, array_key(leaf.spec)

@@ -20,8 +20,8 @@ from arrayctx.lazy.array import DEFERRED, LazyArray
 from arrayctx.lazy.compiler import AnyProgram
 from arrayctx.lazy.explaining import Facts, explain, explain_mismatch, facts_of
 from arrayctx.lazy.numbers import KnownNumber
-from arrayctx.lazy.programs import PROGRAMS_PER_FUNCTION, ProgramCache, Prologue
-from arrayctx.lazy.results import ResultForm
+from arrayctx.lazy.program_cache import PROGRAMS_PER_FUNCTION, ProgramCache, Prologue
+from arrayctx.lazy.results import ResultTemplate
 from arrayctx.lazy.retracing import require_same_trace
 from arrayctx.targets.base import BuildOptions
 from arrayctx.targets.report import ProgramPlan
@@ -57,7 +57,7 @@ class TracedProgram:
     outputs: Sequence[ArraySpec]
     #: The positions of those that are Python numbers.
     numbers: Sequence[int]
-    form: ResultForm
+    form: ResultTemplate
     prologue: Prologue
     #: The name of each input in the graph, by :meth:`Arguments.input_ids`.
     input_id_to_name_in_program: Mapping[tuple[Hashable, ...], str]
@@ -116,7 +116,7 @@ class TracedFunction(CompiledFunction[P, R]):
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         arguments = self._arguments(args, kwargs)
-        return self._novelty(arguments) or "a program for these arguments is cached"
+        return self._why_not_cached(arguments) or "a program for these arguments is cached"
 
     def _run(self, match: Match, values: list[object]) -> object:
         traced, statics, numbers = match
@@ -125,7 +125,7 @@ class TracedFunction(CompiledFunction[P, R]):
     def _outputs(self, match: Match, values: list[object]) -> list[object]:
         """Run a program, and return an array for each of its outputs."""
         traced, _, numbers = match
-        for place in traced.prologue.arithmetic.fed:
+        for place in traced.prologue.arithmetic.program_inputs:
             values.append(numbers[place])
         actx, buffers = self.actx, traced.program(values)
         if traced.checked:
@@ -184,7 +184,7 @@ class TracedFunction(CompiledFunction[P, R]):
         """The function to trace for these arguments."""
         return self.f
 
-    def _donated(self, arguments: Arguments, form: ResultForm) -> tuple[int, ...]:
+    def _donated(self, arguments: Arguments, form: ResultTemplate) -> tuple[int, ...]:
         """The positions of the arrays that a program may overwrite."""
         return arguments.donated()
 
@@ -207,7 +207,7 @@ class TracedFunction(CompiledFunction[P, R]):
 
     def _compile_once(self, arguments: Arguments) -> Match:
         actx, name = self.actx, self._signature.name
-        facts, reason = facts_of(arguments), self.program_cache and self._novelty(arguments)
+        facts, reason = facts_of(arguments), self.program_cache and self._why_not_cached(arguments)
         actx._evaluate(arguments.arrays)
         values, checks_nans = (
             [x._value() for x in arguments.arrays],
@@ -221,7 +221,7 @@ class TracedFunction(CompiledFunction[P, R]):
             if reason:
                 self._note_recompilation(reason)
             graph, inputs, form, _, prologue, numbers, names = recording
-            values += [numbers[place] for place in prologue.arithmetic.fed]
+            values += [numbers[place] for place in prologue.arithmetic.program_inputs]
             # The search for a NaN needs the arguments as they were.
             donated = () if checks_nans else self._donated(arguments, form)
             options = BuildOptions(
@@ -264,7 +264,7 @@ class TracedFunction(CompiledFunction[P, R]):
         if check.remaining <= 0:
             check.recording, check.remaining = None, 0
 
-    def _novelty(self, arguments: Arguments) -> str | None:
+    def _why_not_cached(self, arguments: Arguments) -> str | None:
         """Why no cached program will do."""
         reasons = [
             explain_mismatch(each.prologue, arguments)

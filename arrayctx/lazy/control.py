@@ -140,7 +140,7 @@ class TracedControlFlow(EagerControlFlow):
         branches: dict[str, Callable[..., object]],
         operands: Sequence[object],
     ) -> object:
-        complaint = (
+        message = (
             f"{name}: the branches must agree in shapes, dtypes and structure, but {{path}} is "
             f"{{old}} from {next(iter(branches))} and {{new}} from {{source}}"
         )
@@ -150,7 +150,7 @@ class TracedControlFlow(EagerControlFlow):
             for source, branch in branches.items():
                 with self._tracing(name) as run:
                     result = branch(*operands)
-                    kind = kind or TreeType(result, "result", complaint)
+                    kind = kind or TreeType(result, "result", message)
                     runs.append((run, list(map(as_node, self._admit(kind, result, source)))))
             assert kind is not None
             captured: dict[Node, int] = {}

@@ -10,8 +10,8 @@ from arrayctx.containers.trees import Structure, path_step, static_parts
 from arrayctx.graph.printing import describe_tags
 from arrayctx.lazy.arguments import Arguments, Role
 from arrayctx.lazy.array import LazyArray
-from arrayctx.lazy.objects import static_key
-from arrayctx.lazy.programs import Prologue
+from arrayctx.lazy.program_cache import Prologue
+from arrayctx.lazy.static_objects import static_key
 
 
 class Fact(NamedTuple):

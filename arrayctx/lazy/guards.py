@@ -16,8 +16,8 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from arrayctx.lazy import objects, watching
-from arrayctx.lazy.objects import Comparison, Part
+from arrayctx.lazy import static_objects, watching
+from arrayctx.lazy.static_objects import Comparison, Part
 from arrayctx.lazy.watching import Watcher
 from arrayctx.util.caching import exact_key, is_constant
 
@@ -30,7 +30,7 @@ MAX_RESULT_GUARDS = 200
 SKIPPED = object()
 
 _ITSELF = Part("{}", lambda value: value)
-_NAMES = Part("the attributes of {}", objects.state_names)
+_NAMES = Part("the attributes of {}", static_objects.state_names)
 
 
 class _When(enum.IntEnum):
@@ -102,7 +102,7 @@ class Guards:
                 watching.note(holder, part.name)
             if alias is not None and values[alias] is not SKIPPED:
                 expected = values[alias]
-            if value is not expected and not _will_do(value, guard):
+            if value is not expected and not _matches(value, guard):
                 if not (guard.volatile and watching.was_left_by_a_trace(holder, part.label, value)):
                     return False
                 values[-1] = SKIPPED
@@ -139,24 +139,24 @@ class Guards:
             holder, part, when, in_full = queue.popleft()
             owner = self.values[holder] if holder >= 0 else None
             value = part.get(owner)
-            comparison = None if is_constant(value) else objects.comparison_of(value)
+            comparison = None if is_constant(value) else static_objects.comparison_of(value)
             alias = positions.get(id(value))
             room = MAX_GUARDS - len(self._guards) - sum(map(len, queues.values()))
-            entries = in_full or not objects.is_large(value, room)
+            entries = in_full or not static_objects.is_large(value, room)
             if comparison is not None and not entries:
                 comparison = Comparison.IDENTITY
             key = exact_key(value) if comparison is None else None
             volatile = watcher is not None and (id(owner), part.label) in watcher.changed
             self._guards.append(_Guard(holder, part, when, value, comparison, key, alias, volatile))
             self.values.append(value)
-            if comparison is not None and alias is None and not objects.is_opaque(value):
+            if comparison is not None and alias is None and not static_objects.is_opaque(value):
                 position = positions[id(value)] = len(self.values) - 1
                 replaceable = comparison is not Comparison.IDENTITY
                 in_full &= replaceable
                 # What a partial or a method holds is no part of a value that could be hashed.
                 queue += [
                     _Pending(position, each, _When.ALWAYS, in_full and not callable(value))
-                    for each in objects.contents(value, entries)
+                    for each in static_objects.contents(value, entries)
                 ]
                 reached = level is _When.ALWAYS and (in_full or room > 0)
                 read = watcher.reads_of(value, reached) if watcher else None
@@ -168,18 +168,18 @@ def _attributes(
     position: int, value: object, replaceable: bool, in_full: bool, read: Iterable[str] | None
 ) -> Iterator[_Pending]:
     """The attributes of *value* that need a guard. If it is *replaceable*, all of them do."""
-    state = objects.state_names(value)
+    state = static_objects.state_names(value)
     names = dict.fromkeys(state if replaceable else (), _When.OTHER)
     for name in state if read is None else read:
-        if replaceable and objects.is_cached_property(name, value):
+        if replaceable and static_objects.is_cached_property(name, value):
             names[name] = _When.SAME  # An equal object need not have computed it yet.
-        elif not objects.is_cache(name, value):
+        elif not static_objects.is_cache(name, value):
             names[name] = _When.ALWAYS
-    if (read is None or replaceable) and (state or objects.has_attributes(value)):
+    if (read is None or replaceable) and (state or static_objects.has_attributes(value)):
         yield _Pending(position, _NAMES, _When.ALWAYS if read is None else _When.OTHER, False)
     in_full_names = _compared_in_full(value) if in_full else ()
     for name, when in names.items():
-        yield _Pending(position, objects.attribute_part(name), when, name in in_full_names)
+        yield _Pending(position, static_objects.attribute_part(name), when, name in in_full_names)
 
 
 def _compared_in_full(value: object) -> set[str]:
@@ -190,11 +190,12 @@ def _compared_in_full(value: object) -> set[str]:
     return {
         field.name
         for field in dataclasses.fields(value)
-        if field.compare and (is_mutable or isinstance(objects.stored(field.name, value), Hashable))
+        if field.compare
+        and (is_mutable or isinstance(static_objects.stored(field.name, value), Hashable))
     }
 
 
-def _will_do(value: object, guard: _Guard) -> bool:
+def _matches(value: object, guard: _Guard) -> bool:
     """Whether *value* may take the place of the one that was traced, as far as *guard* goes."""
     if type(value) is not type(guard.expected) or guard.alias is not None:
         return False

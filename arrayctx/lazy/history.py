@@ -131,18 +131,20 @@ class History(threading.local):
         if any(each.node.depth > MAX_DEFERRED_DEPTH for each in deferred):
             # Any of them that was left out would keep all of that history alive.
             return [[each for each in deferred if each.node.depth > MAX_DEFERRED_DEPTH // 2]]
-        return _sharing_work(_hoarders(deferred, [x._node for x in living if x._node is not None]))
+        return _sharing_work(
+            _retaining_data(deferred, [x._node for x in living if x._node is not None])
+        )
 
     def _holding(self, node: Node) -> list[LazyArray]:
         holders = self._holders.get(node, ())
         return [x for each in holders if (x := each()) is not None and x._node is node]
 
 
-def _hoarders(deferred: Sequence[LazyArray], held: Iterable[Node]) -> list[LazyArray]:
+def _retaining_data(deferred: Sequence[LazyArray], held: Iterable[Node]) -> list[LazyArray]:
     """The arrays whose histories have data that no array holds, if there is too much of it."""
     in_use = {node.op for node in held if not node.inputs}
     orphans: dict[Data, int] = {}
-    hoarding: set[Node] = set()
+    retaining: set[Node] = set()
     waiting: set[Node] = set()
     for node in Graph.of(*[each.node for each in deferred]).nodes:
         op = node.op
@@ -152,11 +154,11 @@ def _hoarders(deferred: Sequence[LazyArray], held: Iterable[Node]) -> list[LazyA
             waiting.add(node)  # Its message may come only after this process has gone on.
         elif isinstance(op, Data) and op not in in_use:
             orphans[op] = node.nbytes
-            hoarding.add(node)
-        elif not hoarding.isdisjoint(node.inputs):
-            hoarding.add(node)
+            retaining.add(node)
+        elif not retaining.isdisjoint(node.inputs):
+            retaining.add(node)
     total = sum(orphans.values())
-    arrays = [each for each in deferred if each.node in hoarding and each.nbytes < total]
+    arrays = [each for each in deferred if each.node in retaining and each.nbytes < total]
     allowed = max(MAX_DEFERRED_BYTES, MAX_DEFERRED_RATIO * sum(each.nbytes for each in arrays))
     return arrays if total > allowed else []
 

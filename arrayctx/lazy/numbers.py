@@ -152,12 +152,12 @@ _define_operators()
 class TracedNumber(LazyNumber):
     """Stands for an entry of a tape. Its value in the traced call decides only its type."""
 
-    __slots__ = ("_place", "_tape")
+    __slots__ = ("_position", "_tape")
 
-    def __init__(self, tape: Tape, place: int, number: Scalar, op: Input) -> None:
+    def __init__(self, tape: Tape, position: int, number: Scalar, op: Input) -> None:
         spec = _spec_of(number)
         super().__init__(tape.actx, spec, Node(op, (), spec))
-        self._tape, self._place, self._number = tape, place, number
+        self._tape, self._position, self._number = tape, position, number
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -270,7 +270,7 @@ def _calculate_in_graph(operation: Operation, operands: Sequence[object]) -> obj
 class Entry(NamedTuple):
     """Refers to an earlier value on the tape."""
 
-    place: int
+    position: int
 
 
 class Step(NamedTuple):
@@ -290,8 +290,8 @@ class Arithmetic(NamedTuple):
     """A finished tape."""
 
     steps: Sequence[Step]
-    #: The places of the values that the program takes.
-    fed: Sequence[int]
+    #: The positions of the values that the program takes.
+    program_inputs: Sequence[int]
 
     def replay(self, values: list[object], call: Operation = operator.call) -> Step | None:
         """Append each step's result to the arguments' *values*. Return a step that goes astray."""
@@ -299,7 +299,7 @@ class Arithmetic(NamedTuple):
             try:
                 value = call(
                     step.operation,
-                    *[values[x.place] if type(x) is Entry else x for x in step.operands],
+                    *[values[x.position] if type(x) is Entry else x for x in step.operands],
                 )
             except Exception as error:  # A new trace raises it in the user's code.
                 value = error.with_traceback(None)
@@ -330,7 +330,7 @@ class Tape:
 
     def record(self, operation: Operation, operands: Sequence[object]) -> TracedNumber:
         """The stand-in for the result of *operation*."""
-        entries = tuple(x if (at := self.place_of(x)) is None else Entry(at) for x in operands)
+        entries = tuple(x if (at := self.position_of(x)) is None else Entry(at) for x in operands)
         step = Step(operation, entries, object, caller())
         if step.key in self._results:
             return self._results[step.key]
@@ -358,9 +358,9 @@ class Tape:
         self._steps.append(Step(type(number), (number,), type(number), caller()))
         return self._append(Input(self.prefix + name, True, self.trace), number)
 
-    def place_of(self, value: object) -> int | None:
+    def position_of(self, value: object) -> int | None:
         """Where *value* is on this tape, if it is."""
-        return value._place if isinstance(value, TracedNumber) and value._tape is self else None
+        return value._position if isinstance(value, TracedNumber) and value._tape is self else None
 
     def finish(self, graph: Graph) -> tuple[Graph, list[Input], Arithmetic]:
         """*graph* as it is to be compiled, its inputs from this tape, and how to get those."""
@@ -368,7 +368,7 @@ class Tape:
             graph = graph.map_nodes(lambda n: self._cast_on_host(n) or self._compare_on_host(n))
         used = {node.op for node in graph.nodes if isinstance(node.op, Input)}
         inputs = [op for op in self._stand_ins if op in used]
-        fed = [self._as_numpy(self._stand_ins[op])._place for op in inputs]
+        fed = [self._as_numpy(self._stand_ins[op])._position for op in inputs]
         # The stand-ins and the tape refer to each other.
         self._stand_ins, self._results = {}, {}
         return graph, inputs, Arithmetic(self._steps, fed)

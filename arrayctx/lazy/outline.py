@@ -17,8 +17,8 @@ from arrayctx.graph.primitives import Trace
 from arrayctx.lazy.arguments import Arguments
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.numbers import calculate, trace_of
-from arrayctx.lazy.programs import ProgramCache, Prologue
-from arrayctx.lazy.results import ResultForm
+from arrayctx.lazy.program_cache import ProgramCache, Prologue
+from arrayctx.lazy.results import ResultTemplate
 from arrayctx.lazy.tracing import EFFECTS, current, record, tracing
 from arrayctx.util.caching import Handle
 from arrayctx.util.signatures import Signature
@@ -36,7 +36,7 @@ _numbers = itertools.count(1)
 class _Template(NamedTuple):
     graph: Graph
     inputs: list[Input]
-    form: ResultForm
+    form: ResultTemplate
     prologue: Prologue
     #: Whether it communicates or calls the host.
     has_effects: bool
@@ -66,7 +66,7 @@ class OutlinedFunction(Handle, Generic[P, R]):
         template, statics, numbers = self._look_up(arguments)
         if template.has_effects:  # A copy of its graph would have none.
             return self._f(*args, **kwargs)
-        fed = [numbers[place] for place in template.prologue.arithmetic.fed]
+        fed = [numbers[place] for place in template.prologue.arithmetic.program_inputs]
         nodes = [
             build.constant(x) if is_scalar(x) else cast(LazyArray, x).node
             for x in (*arguments.arrays, *fed)

@@ -40,7 +40,7 @@ class Recipes:
     def __init__(self) -> None:
         self._known: dict[Hashable, Recipe] = {}
         #: For a call that has been met and has no recipe, whether it may yet get one.
-        self._met: dict[Hashable, bool] = {}
+        self._seen: dict[Hashable, bool] = {}
 
     def follow(self, actx: object, routine: AnyRoutine, args: Sequence[object]) -> Node | None:
         """The result of a call on *actx*, if it has a recipe."""
@@ -57,9 +57,9 @@ class Recipes:
         """*call* has succeeded without a recipe. The second time, it gets one if it can."""
         if (key := _key(actx, call.routine, args, [])) is None:
             return
-        if len(self._met) >= CAPACITY:
-            self._known, self._met = {}, {}
-        is_second, self._met[key] = self._met.get(key), key not in self._met
+        if len(self._seen) >= CAPACITY:
+            self._known, self._seen = {}, {}
+        is_second, self._seen[key] = self._seen.get(key), key not in self._seen
         if is_second and (recipe := _recipe_for(call)):
             self._known[key] = recipe
 

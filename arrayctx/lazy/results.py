@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 from arrayctx.containers.trees import Structure, unflatten_tree
 from arrayctx.lazy.guards import SKIPPED
 from arrayctx.lazy.numbers import as_result
-from arrayctx.lazy.objects import attributes, with_attributes
+from arrayctx.lazy.static_objects import attributes, with_attributes
 from arrayctx.util.records import record
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
-    from arrayctx.lazy.mutable.compile import Footprint
+    from arrayctx.lazy.mutable.compile import Mutations
 
 
 @record
-class ResultForm:
+class ResultTemplate:
     """A result, but for its arrays."""
 
     structure: Structure | None
@@ -31,7 +31,7 @@ class ResultForm:
     #: The other static objects, which every call returns.
     kept: Sequence[object]
     #: On a mutable context: what the function does to arrays.
-    footprint: Footprint | None = None
+    mutations: Mutations | None = None
 
     @cached_property
     def _is_tuple_of_arrays(self) -> bool:

@@ -25,9 +25,9 @@ from arrayctx.lazy.guards import Guards
 from arrayctx.lazy.lost_updates import recording_updates
 from arrayctx.lazy.missing_values import restoring_errors
 from arrayctx.lazy.numbers import GraphNumber, KnownNumber, LazyNumber, Tape, trace_of
-from arrayctx.lazy.objects import static_key
-from arrayctx.lazy.programs import Prologue
-from arrayctx.lazy.results import ResultForm, held_by
+from arrayctx.lazy.program_cache import Prologue
+from arrayctx.lazy.results import ResultTemplate, held_by
+from arrayctx.lazy.static_objects import static_key
 from arrayctx.lazy.watching import Watcher
 from arrayctx.rewrite.liveness import prune
 from arrayctx.rewrite.markers import without_markers
@@ -36,7 +36,7 @@ from arrayctx.util.garbage import rare_collections
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
-    from arrayctx.lazy.mutable.compile import Footprint
+    from arrayctx.lazy.mutable.compile import Mutations
 
 
 #: The name of the output that is the token after a function's last effect.
@@ -119,13 +119,13 @@ def nested(name: str) -> Iterator[Trace]:
         current.trace, trace.active = outer, False
 
 
-class WithFootprint(NamedTuple):
+class WithMutations(NamedTuple):
     """What a function on mutable arrays returns to :func:`record`."""
 
     result: object
     #: Further outputs, which follow those of the result.
     outputs: dict[str, Node]
-    footprint: Footprint
+    mutations: Mutations
 
 
 class Recording(NamedTuple):
@@ -133,7 +133,7 @@ class Recording(NamedTuple):
     graph: Graph
     #: One for each array among the arguments, and then one for each number that the tape feeds.
     inputs: list[Input]
-    form: ResultForm
+    form: ResultTemplate
     crossings: list[Crossing]
     prologue: Prologue
     #: The values on the tape in the traced call.
@@ -184,7 +184,7 @@ def record(
     arguments: Arguments,
     trace: Trace,
     prefix: str = "",
-    earlier: Iterable[ResultForm] = (),
+    earlier: Iterable[ResultTemplate] = (),
 ) -> Recording:
     """Trace *f*. What it has also returned in *earlier* traces is something that it captures.
 
@@ -218,7 +218,7 @@ def _record(
     f: Callable[..., object],
     arguments: Arguments,
     tape: Tape,
-    earlier: Iterable[ResultForm],
+    earlier: Iterable[ResultTemplate],
 ) -> Recording:
     args, kwargs, given = arguments.stand_ins(tape)
     start = Input("the first baton", trace=tape.trace)
@@ -232,9 +232,9 @@ def _record(
     ):
         result = f(*args, **kwargs)
     guards = Guards(arguments.statics, watcher)
-    if isinstance(result, WithFootprint):
+    if isinstance(result, WithMutations):
         outputs, form = _take_apart(actx, result.result, tape, guards)
-        outputs, form = outputs | result.outputs, replace(form, footprint=result.footprint)
+        outputs, form = outputs | result.outputs, replace(form, mutations=result.mutations)
     else:
         outputs, form = _take_apart(actx, result, tape, guards)
     captured = {id(each) for other in earlier for each in other.kept}
@@ -266,7 +266,7 @@ def _record(
 
 def _take_apart(
     actx: LazyArrayContext, result: object, tape: Tape, guards: Guards
-) -> tuple[dict[str, Node], ResultForm]:
+) -> tuple[dict[str, Node], ResultTemplate]:
     leaves, structure = flatten_tree(result)
     outputs, plain, numbers = {}, {}, {}
     for position, (path, leaf) in enumerate(
@@ -274,7 +274,7 @@ def _take_apart(
     ):
         as_it_is = id(leaf) in guards.positions or isinstance(leaf, KnownNumber)
         own = leaf if as_it_is else accepted(actx, leaf, f"{path} of {tape.trace.name}()")
-        if (place := tape.place_of(own)) is not None:
+        if (place := tape.position_of(own)) is not None:
             numbers[position] = place
         elif isinstance(own, GraphNumber) or (
             isinstance(own, LazyArray) and not isinstance(own, LazyNumber)
@@ -295,4 +295,4 @@ def _take_apart(
         for each in (*statics, *plain.values())
         if not (is_constant(each) or id(each) in guards.positions)
     ]
-    return outputs, ResultForm(structure, plain, numbers, passed, kept)
+    return outputs, ResultTemplate(structure, plain, numbers, passed, kept)

@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, Self
 
-from arrayctx.lazy import objects
+from arrayctx.lazy import static_objects
 from arrayctx.util.caching import LRUCache, fingerprint, is_constant, is_python_class
 
 #: Beyond this many parts, a watcher looks into no more collections.
@@ -31,7 +31,7 @@ _left_by_traces: LRUCache[tuple[int, str], Hashable] = LRUCache(4096)
 active: list[Watcher] = []
 
 
-class _Met(NamedTuple):
+class _Visited(NamedTuple):
     """An object as it was when the watcher first came to it."""
 
     value: object
@@ -45,7 +45,7 @@ class Watcher:
 
     def __init__(self, roots: Iterable[object]) -> None:
         self._roots = list(roots)
-        self._met: dict[int, _Met] = {}
+        self._visited: dict[int, _Visited] = {}
         self._room = MAX_PARTS
         #: The attributes that were read, of each object whose class reports that.
         self._reads: dict[int, dict[str, None]] = {}
@@ -57,7 +57,7 @@ class Watcher:
     def __enter__(self) -> Self:
         active.append(self)
         try:
-            self._meet(self._roots)
+            self._visit(self._roots)
         except BaseException:
             self._stop()
             raise
@@ -65,7 +65,7 @@ class Watcher:
 
     def __exit__(self, *exception: object) -> None:
         self._stop()
-        for number, (value, room, before) in list(self._met.items()):
+        for number, (value, room, before) in list(self._visited.items()):
             for label, now in _fingerprints(_parts(value, room)).items():
                 if label not in before or before[label] != now:
                     self.changed.add((number, label))
@@ -76,7 +76,7 @@ class Watcher:
 
         That is also the answer for what the function may have *reached* without being seen.
         """
-        return self._reads.get(id(value), None if reached or id(value) in self._met else ())
+        return self._reads.get(id(value), None if reached or id(value) in self._visited else ())
 
     def note(self, holder: object, name: str) -> None:
         """The attribute *name* of *holder* has been asked for."""
@@ -85,38 +85,38 @@ class Watcher:
             return
         if name in _REVEAL_ALL:
             self._reads.pop(id(holder), None)
-            self._meet(objects.attributes(holder).values())
+            self._visit(static_objects.attributes(holder).values())
         elif not (name.startswith("__") and name.endswith("__")):
             reads[name] = None
-            if not objects.is_cache(name, holder):
-                self._meet([objects.stored(name, holder)])
+            if not static_objects.is_cache(name, holder):
+                self._visit([static_objects.stored(name, holder)])
 
     def _stop(self) -> None:
         active.remove(self)
-        with _spies.lock:  # Another thread may be in a spy, and about to tell this watcher.
+        with _hooks.lock:  # Another thread may be in a spy, and about to tell this watcher.
             classes, self._classes = self._classes, None
             for kind in classes or ():
-                _spies.release(kind)
+                _hooks.release(kind)
 
-    def _meet(self, values: Iterable[object]) -> None:
+    def _visit(self, values: Iterable[object]) -> None:
         pending = list(values)
         while pending:
             value = pending.pop()
-            if id(value) in self._met or is_constant(value) or objects.is_opaque(value):
+            if id(value) in self._visited or is_constant(value) or static_objects.is_opaque(value):
                 continue
             parts = _parts(value, self._room)
-            self._met[id(value)] = _Met(value, self._room, _fingerprints(parts))
+            self._visited[id(value)] = _Visited(value, self._room, _fingerprints(parts))
             self._room = max(self._room - len(parts), 0)
-            reports = objects.has_attributes(value) and self._spy_on(type(value))
+            reports = static_objects.has_attributes(value) and self._hook_into(type(value))
             pending += [each for part, each in parts if not (reports and part.name)]
             if reports:
                 self._reads[id(value)] = {}
 
-    def _spy_on(self, kind: type) -> bool:
-        with _spies.lock:
+    def _hook_into(self, kind: type) -> bool:
+        with _hooks.lock:
             if self._classes is None:
                 return False
-            if kind not in self._classes and _spies.acquire(kind):
+            if kind not in self._classes and _hooks.acquire(kind):
                 self._classes.add(kind)
             return kind in self._classes
 
@@ -132,15 +132,15 @@ def was_left_by_a_trace(holder: object, label: str, value: object) -> bool:
     return _left_by_traces.find((id(holder), label)) == _fingerprint(value)
 
 
-def _parts(value: object, room: int) -> list[tuple[objects.Part, object]]:
+def _parts(value: object, room: int) -> list[tuple[static_objects.Part, object]]:
     parts = [
-        *objects.contents(value, entries=not objects.is_large(value, room)),
-        *map(objects.attribute_part, objects.attributes(value)),
+        *static_objects.contents(value, entries=not static_objects.is_large(value, room)),
+        *map(static_objects.attribute_part, static_objects.attributes(value)),
     ]
     return [(part, part.get(value)) for part in parts]
 
 
-def _fingerprints(parts: list[tuple[objects.Part, object]]) -> dict[str, Hashable]:
+def _fingerprints(parts: list[tuple[static_objects.Part, object]]) -> dict[str, Hashable]:
     return {part.label: _fingerprint(value) for part, value in parts}
 
 
@@ -149,7 +149,7 @@ def _fingerprint(value: object) -> Hashable:
     return tuple(map(fingerprint, value)) if type(value) is tuple else fingerprint(value)
 
 
-class _Spies:
+class _ReadHooks:
     """The classes that report reads, each for as long as any watcher needs it."""
 
     def __init__(self) -> None:
@@ -159,10 +159,10 @@ class _Spies:
     def acquire(self, kind: type) -> bool:
         with self.lock:
             if not self._users[kind]:
-                if any(map(self._looks_up_its_own_way, kind.__mro__)):
+                if any(map(self._has_own_lookup, kind.__mro__)):
                     return False
                 try:
-                    type.__setattr__(kind, "__getattribute__", _spy(kind))
+                    type.__setattr__(kind, "__getattribute__", _reporting_getattribute(kind))
                 except TypeError:  # Its metaclass is written in C.
                     return False
             self._users[kind] += 1
@@ -175,12 +175,12 @@ class _Spies:
                 del self._users[kind]
                 type.__delattr__(kind, "__getattribute__")
 
-    def _looks_up_its_own_way(self, kind: type) -> bool:
+    def _has_own_lookup(self, kind: type) -> bool:
         """Then the name that is asked for need not be that of the attribute that is read."""
         return is_python_class(kind) and "__getattribute__" in vars(kind) and not self._users[kind]
 
 
-def _spy(kind: type) -> Callable[..., object]:
+def _reporting_getattribute(kind: type) -> Callable[..., object]:
     def __getattribute__(holder: object, name: str) -> object:
         try:
             return super(kind, holder).__getattribute__(name)  # type: ignore[arg-type]
@@ -198,4 +198,4 @@ def _is_filling_a_cached_property() -> bool:
     return frame.f_code is _CACHED_PROPERTY
 
 
-_spies = _Spies()
+_hooks = _ReadHooks()

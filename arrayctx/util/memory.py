@@ -7,12 +7,12 @@ import sys
 import numpy as np
 
 #: A pool may always keep this many bytes.
-MIN_HOARD = 1 << 26
+MIN_POOL_BYTES = 1 << 26
 #: Under a limit on address space, this much is left over. A compiler that runs out aborts.
 RESERVE = 1 << 27
 
 
-class HoardLimit:
+class PoolLimit:
     """Lets a pool have twice the most bytes that were ever in use at once.
 
     A steady loop stays within that, and so allocates nothing. Arrays of ever new sizes do not.
@@ -24,7 +24,7 @@ class HoardLimit:
     def is_exceeded(self, in_use: int, total: int) -> bool:
         """Ask when the pool may have grown to *total* bytes. If so, free its unused blocks."""
         self._peak = max(self._peak, in_use)
-        return total > 2 * self._peak + MIN_HOARD
+        return total > 2 * self._peak + MIN_POOL_BYTES
 
 
 def has_room_for(nbytes: int, spare: int = RESERVE) -> bool:

@@ -36,7 +36,7 @@ from arrayctx.lazy.mutable.handles import (
 )
 from arrayctx.lazy.mutable.lenses import Path, Window
 from arrayctx.lazy.numbers import GraphNumber, LazyNumber
-from arrayctx.lazy.results import ResultForm
+from arrayctx.lazy.results import ResultTemplate
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -55,7 +55,7 @@ class _Alias(NamedTuple):
 
 
 @dataclass
-class Footprint:
+class Mutations:
     """What a traced call did besides giving a result.
 
     The program's outputs are the arrays of the result, the new values of arguments, the bases that
@@ -78,9 +78,9 @@ class Footprint:
     captured: Sequence[tuple[ref[LazyArray], int]] = ()
 
     @staticmethod
-    def of(form: ResultForm) -> Footprint:
-        assert form.footprint is not None
-        return form.footprint
+    def of(form: ResultTemplate) -> Mutations:
+        assert form.mutations is not None
+        return form.mutations
 
     def is_stale(self) -> bool:
         return any(
@@ -108,19 +108,19 @@ class MutableFunction(TracedFunction[P, R]):
             return self.f(*args, **kwargs)
         if found := self._is_simple and not kwargs and self._look_up_flat(args):
             match, values = found
-            footprint = Footprint.of(match[0].form)
+            mutations = Mutations.of(match[0].form)
             arrays = [each for each in args if type(each) is LazyArray]
-            if self._is_ready(footprint, arrays):
-                for k in footprint.written:
+            if self._is_ready(mutations, arrays):
+                for k in mutations.written:
                     values[k] = None
                     values[k] = self._given_up(arrays[k])
                 return self._finish(match, arrays, values)
         arguments = self._arguments(args, kwargs)
         match, arrays = self._current_program(arguments), arguments.arrays
-        footprint = Footprint.of(match[0].form)
-        if footprint.sensitive and footprint.has_hazard(arrays):
+        mutations = Mutations.of(match[0].form)
+        if mutations.sensitive and mutations.has_hazard(arrays):
             return self.f(*args, **kwargs)
-        aliased = {alias.base for alias in footprint.aliases.values()}
+        aliased = {alias.base for alias in mutations.aliases.values()}
         donated = self._donated(arguments, match[0].form)
         values = self._values_for(match, arguments, ())
         for k in donated:
@@ -128,7 +128,7 @@ class MutableFunction(TracedFunction[P, R]):
         # An array that is still needed, or is passed twice, stays with the caller.
         uses = Counter(id(base_of(each)) for each in arrays)
         for k in donated:
-            array, is_written = arrays[k], k in footprint.written
+            array, is_written = arrays[k], k in mutations.written
             if is_written and path_of(array).lenses:
                 self.actx._evaluate([self.actx._thaw(array)])
                 values[k] = array._donate(self._signature.name)
@@ -142,14 +142,14 @@ class MutableFunction(TracedFunction[P, R]):
                 values[k] = self._given_up(array)
         return self._finish(match, arrays, values)
 
-    def _is_ready(self, footprint: Footprint, arrays: Sequence[LazyArray]) -> bool:
+    def _is_ready(self, mutations: Mutations, arrays: Sequence[LazyArray]) -> bool:
         """Whether a program that was found by the specs of these bases alone will do."""
         for each in arrays:
             if (cell := getattr(each, "_cell", None)) is not None and cell.traits != PLAIN:
                 return False
-        if footprint.captured and footprint.is_stale():
+        if mutations.captured and mutations.is_stale():
             return False
-        return not (footprint.sensitive and footprint.has_hazard(arrays))
+        return not (mutations.sensitive and mutations.has_hazard(arrays))
 
     def _given_up(self, base: LazyArray) -> object:
         release_views(base)
@@ -158,32 +158,32 @@ class MutableFunction(TracedFunction[P, R]):
 
     def _current_program(self, arguments: Arguments) -> Match:
         match = self._program_for(arguments)
-        if not Footprint.of(match[0].form).is_stale():
+        if not Mutations.of(match[0].form).is_stale():
             return match
-        self.program_cache.discard(lambda each: Footprint.of(each.form).is_stale())
+        self.program_cache.discard(lambda each: Mutations.of(each.form).is_stale())
         self._note_recompilation(_STALE)
         return self._program_for(arguments)
 
     def _finish(self, match: Match, arrays: Sequence[LazyArray], values: list[object]) -> R:
         """Run the program, store what it writes, and build the result."""
         traced, statics, numbers = match
-        footprint = Footprint.of(traced.form)
+        mutations = Mutations.of(traced.form)
         try:
             outputs = cast("list[LazyArray]", self._outputs(match, values))
         except BaseException:
-            for k in footprint.written:  # As in NumPy, they may have been changed in part.
+            for k in mutations.written:  # As in NumPy, they may have been changed in part.
                 self._store(arrays[k], LazyArray(self.actx, arrays[k].spec, None, values[k]))
             raise
-        for position, traits in footprint.traits.items():
+        for position, traits in mutations.traits.items():
             cell_of(outputs[position]).traits = traits
-        count = footprint.results
-        if len(outputs) > count or footprint.aliases:
+        count = mutations.results
+        if len(outputs) > count or mutations.aliases:
             rest = iter(outputs[count:])
-            for k in footprint.written:
+            for k in mutations.written:
                 self._store(arrays[k], next(rest))
-            shared = [next(rest) for _ in range(footprint.shared)]
-            bases = [*arrays, *shared, *footprint.returned]
-            for position, (at, path, spec) in footprint.aliases.items():
+            shared = [next(rest) for _ in range(mutations.shared)]
+            bases = [*arrays, *shared, *mutations.returned]
+            for position, (at, path, spec) in mutations.aliases.items():
                 outputs[position] = (
                     bases[at] if path is None else _view(bases[at], path, spec, rest.__next__)
                 )
@@ -203,22 +203,22 @@ class MutableFunction(TracedFunction[P, R]):
             arguments.key = arguments.key, *traits
         return arguments
 
-    def _novelty(self, arguments: Arguments) -> str | None:
-        reason = super()._novelty(arguments)
+    def _why_not_cached(self, arguments: Arguments) -> str | None:
+        reason = super()._why_not_cached(arguments)
         if reason is None:
             match = self.program_cache.match(arguments.key, arguments.statics, arguments.numbers)
-            return _STALE if match and Footprint.of(match[0].form).is_stale() else None
+            return _STALE if match and Mutations.of(match[0].form).is_stale() else None
         return reason or "an array has another layout, or is a scalar or read-only"
 
-    def _donated(self, arguments: Arguments, form: ResultForm) -> tuple[int, ...]:
-        return tuple(sorted({*arguments.donated(), *Footprint.of(form).written}))
+    def _donated(self, arguments: Arguments, form: ResultTemplate) -> tuple[int, ...]:
+        return tuple(sorted({*arguments.donated(), *Mutations.of(form).written}))
 
     def _recorded(self, arguments: Arguments) -> Callable[..., object]:
         return functools.partial(self._pure, arguments)
 
     def _pure(
         self, arguments: Arguments, /, *args: P.args, **kwargs: P.kwargs
-    ) -> tracing.WithFootprint:
+    ) -> tracing.WithMutations:
         trace = tracing.current.trace
         given = [
             x
@@ -235,17 +235,17 @@ class MutableFunction(TracedFunction[P, R]):
             for each in arrays:
                 note_read(each)
         cells = list(map(cell_of, stand_ins))
-        footprint = Footprint(
+        mutations = Mutations(
             len(arrays),
             tuple(k for k, cell in enumerate(cells) if cell.version),
             tuple(k for k, cell in enumerate(cells) if cell.version or cell.is_compared),
             captured=[(ref(x), cell_of(x).version) for x in read.values()],
         )
         paths = [x[0] for each in arguments.each for x in each.described() if x[2] is Role.ARRAY]
-        outputs = {f"{paths[k]} as written #{k}": stand_ins[k].node for k in footprint.written}
-        extra = _note_aliases(footprint, arrays, stand_ins)
+        outputs = {f"{paths[k]} as written #{k}": stand_ins[k].node for k in mutations.written}
+        extra = _note_aliases(mutations, arrays, stand_ins)
         outputs |= {f"what results share #{k}": node for k, node in enumerate(extra)}
-        return tracing.WithFootprint(result, outputs, footprint)
+        return tracing.WithMutations(result, outputs, mutations)
 
     def _arrays_in(self, result: object) -> list[LazyArray]:
         """Those that become outputs of the program."""
@@ -269,7 +269,7 @@ def _is_input(array: LazyArray) -> bool:
 
 
 def _note_aliases(
-    footprint: Footprint, arrays: Sequence[LazyArray], stand_ins: Sequence[LazyArray]
+    mutations: Mutations, arrays: Sequence[LazyArray], stand_ins: Sequence[LazyArray]
 ) -> list[Node]:
     """Describe the *arrays* of a result. Return the shared bases and the shifts."""
     trace = tracing.current.trace
@@ -281,16 +281,16 @@ def _note_aliases(
     captured = [x for x in bases.values() if cell_of(x).home is not trace]
     shared = [x for x in bases.values() if cell_of(x).home is trace and counts[id(x)] > 1]
     places = {id(x): k for k, x in enumerate([*stand_ins, *shared, *captured])}
-    footprint.shared, footprint.returned = len(shared), captured
-    start = len(arrays) + len(footprint.written)
+    mutations.shared, mutations.returned = len(shared), captured
+    start = len(arrays) + len(mutations.written)
     shifts: list[Node] = []
     for k, array in [*enumerate(arrays), *enumerate(shared, start)]:
         if k in mutable and (place := places.get(id(base_of(array)))) is not None:
             path = array.path if isinstance(array, ArrayView) else None
-            footprint.aliases[k] = _Alias(place, path, array.spec)
+            mutations.aliases[k] = _Alias(place, path, array.spec)
             shifts += path.shifts if path else ()
         elif (traits := traits_of(array)) != PLAIN:
-            footprint.traits[k] = traits
+            mutations.traits[k] = traits
     return [*(x.node for x in shared), *shifts]
 
 

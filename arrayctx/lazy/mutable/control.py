@@ -17,7 +17,7 @@ from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.control import TracedControlFlow
 from arrayctx.lazy.mutable.handles import (
     PLAIN,
-    WritesOutside,
+    CapturedWrite,
     base_of,
     cell_of,
     is_scalar_array,
@@ -127,7 +127,7 @@ def _with_writes(attempt: Callable[[Sequence[LazyArray]], tuple[R, Sequence[Lazy
     while True:
         try:
             result, values = attempt(bases)
-        except WritesOutside as signal:
+        except CapturedWrite as signal:
             if any(each is signal.base for each in bases):
                 raise  # It is the test of a while_loop, which also runs before the loop.
             bases.append(signal.base)

@@ -145,7 +145,7 @@ class Flags:
         return bool(getattr(self, name.lower()))
 
 
-class WritesOutside(BaseException):
+class CapturedWrite(BaseException):
     """A body has written to an array from outside. Its loop or branch must carry that."""
 
     def __init__(self, base: LazyArray) -> None:
@@ -206,10 +206,10 @@ def traits_of(array: LazyArray) -> Traits:
     """Those of a base that behaves as *array* does."""
     if not isinstance(array, ArrayView):
         return SCALAR if isinstance(array, LazyNumber) else cell_of(array).traits
-    return Traits(unless_plain(array.shape, array.path.strides), False, array.path.is_writeable)
+    return Traits(unless_c_order(array.shape, array.path.strides), False, array.path.is_writeable)
 
 
-def unless_plain(shape: Shape, strides: Sequence[int]) -> tuple[int, ...] | None:
+def unless_c_order(shape: Shape, strides: Sequence[int]) -> tuple[int, ...] | None:
     """*strides*, or None if they are as good as those of C order."""
     pairs = zip(shape, strides, contiguous_strides(shape), strict=True)
     return None if 0 in shape or all(n == 1 or a == b for n, a, b in pairs) else tuple(strides)
@@ -244,7 +244,7 @@ def write(array: LazyArray, value: Node) -> None:
     base, trace = base_of(array), tracing.current.trace
     if trace is not None and cell_of(base).home is not trace:
         if trace.is_body:
-            raise WritesOutside(base)
+            raise CapturedWrite(base)
         if (adopt := watch.adopters.get(id(trace))) is None:
             what = "mapped argument" if trace.activity == "mapping" else "argument"
             raise TracedValueError(

@@ -9,7 +9,7 @@ import numpy as np
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.shapes import Shape, contiguous_strides
 from arrayctx.lazy.array import LazyArray
-from arrayctx.lazy.mutable.handles import path_of, traits_of, unless_plain
+from arrayctx.lazy.mutable.handles import path_of, traits_of, unless_c_order
 from arrayctx.namespace.call import RoutineCall
 from arrayctx.namespace.memory import layout_model
 
@@ -69,4 +69,4 @@ def _small_model(array: LazyArray) -> HostArray:
 def _in_order(shape: Shape, axes: Sequence[int]) -> tuple[int, ...] | None:
     """The strides with which *axes* go from the slowest to the fastest."""
     strides = dict(zip(axes, contiguous_strides(tuple(shape[k] for k in axes)), strict=True))
-    return unless_plain(shape, [strides[axis] for axis in range(len(shape))])
+    return unless_c_order(shape, [strides[axis] for axis in range(len(shape))])

@@ -27,7 +27,7 @@ from arrayctx.lazy.mutable.handles import (
     snapshot,
     standing_in,
     traits_of,
-    unless_plain,
+    unless_c_order,
     watch,
     write,
 )
@@ -96,7 +96,7 @@ class Writes:
             return Traits(is_writeable=self._actx._can_write_back(given))
         if axis is not None:
             del strides[axis]
-        return traits._replace(strides=unless_plain(stand_in.shape, strides))
+        return traits._replace(strides=unless_c_order(stand_in.shape, strides))
 
     def _require_apart(self, captured: Sequence[LazyArray]) -> None:
         """A stand-in and the array behind it do not see each other's writes."""

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.spec import ArraySpec
-from arrayctx.util.memory import HoardLimit
+from arrayctx.util.memory import PoolLimit
 from arrayctx.util.tables import format_bytes
 
 #: The memory of an array. A view of a block has it for as long as that view lives, so no other
@@ -44,7 +44,7 @@ class Pool:
         self._lent: dict[int, tuple[weakref.ref[memoryview], _Block]] = {}
         #: Python code in a weak reference's callback would swallow a Ctrl-C, so it only appends.
         self._returned: deque[weakref.ref[memoryview]] = deque()
-        self._limit = HoardLimit()
+        self._limit = PoolLimit()
         self._lines = itertools.count(0, STAGGER)
 
     def allocate(self, nbytes: int) -> Memory:
@@ -86,7 +86,7 @@ class Pool:
         try:
             whole = np.empty(size + PAGE, np.uint8)
         except (MemoryError, ValueError):  # NumPy takes a size beyond 63 bits for a ValueError.
-            self._limit = HoardLimit()
+            self._limit = PoolLimit()
             if not self._free:
                 raise MemoryError(
                     f"cannot allocate {format_bytes(needed)} ({needed} bytes) on the host"

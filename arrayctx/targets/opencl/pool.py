@@ -5,7 +5,7 @@ from __future__ import annotations
 import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
-from arrayctx.util.memory import HoardLimit
+from arrayctx.util.memory import PoolLimit
 
 
 class BoundedPool(MemoryPool):
@@ -13,7 +13,7 @@ class BoundedPool(MemoryPool):
 
     def __init__(self, queue: cl.CommandQueue) -> None:
         super().__init__(ImmediateAllocator(queue, buffer_flags(queue.device)))
-        self._limit = HoardLimit()
+        self._limit = PoolLimit()
 
     def trim(self) -> None:
         """Keep the bound. To do so in each allocation would cost more than the allocation."""

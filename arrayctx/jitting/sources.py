@@ -21,7 +21,7 @@ class Reach(enum.Enum):
     STATIC = enum.auto()
 
 
-class Place(NamedTuple):
+class Source(NamedTuple):
     #: The script's variable for the value.
     variable: str
     #: How the user would spell it.
@@ -34,7 +34,7 @@ class Restart(BaseException):
 
 
 @dataclass
-class Lessons:
+class Hints:
     """By the names of places. They only choose between programs that are all right."""
 
     static: set[str] = field(default_factory=set)
@@ -42,7 +42,7 @@ class Lessons:
     #: The key of each number when it was last static.
     seen: dict[str, Hashable] = field(default_factory=dict)
     #: For each array that is static because its entries were needed: the error if it is written.
-    needs: dict[str, TracedValueError] = field(default_factory=dict)
+    write_errors: dict[str, TracedValueError] = field(default_factory=dict)
 
     def restart_with_static(self, names: Iterable[str]) -> NoReturn:
         self.static.update(names)
