@@ -74,6 +74,21 @@ def test_equal_steps_of_one_trip_each_count(cpu):
     check(cpu, lambda xp, n: xp.repeat(n, 2).sum(), np.full(30_001, 255, "u1"))
 
 
+def test_rows_that_are_summed_together_each_count_however_deep_their_terms(cpu):
+    """At some depth a step gets a temporary, which must not read the total ahead of its turn."""
+
+    def f(xp, x):
+        sums = []
+        for depth in range(13):
+            term = x[:, depth:]  # Each sum has another shape, and so a loop of its own.
+            for k in range(depth):
+                term = term * 2 if k % 2 else term + 1
+            sums.append(xp.sum(term, axis=0))
+        return sums
+
+    check(cpu, f, np.round(9 * random(200, 300)), rtol=0)
+
+
 def test_folds_with_other_functions(quick):
     x, n = random(203, 3), (1000 * random(203, 3)).astype("i4")
     x[:4, 0] = x[50:60] = x[:, 2] = np.nan

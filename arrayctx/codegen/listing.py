@@ -8,7 +8,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -33,11 +33,13 @@ from arrayctx.loopir.expr import (
     Load,
     Lookup,
     Loop,
+    Op,
     Quotient,
     Remainder,
     subexpressions,
 )
-from arrayctx.loopir.kernel import Assign, Barrier, For, Kernel, Statement, expressions
+from arrayctx.loopir.kernel import Assign, Barrier, For, Kernel, Statement, expressions, reads
+from arrayctx.loopir.overlap import may_be_one_entry
 from arrayctx.ops import Function
 from arrayctx.schedule.options import SPARE_ARGUMENTS, ScheduleOptions
 
@@ -160,18 +162,15 @@ class _Lister:
 
     def block(self, body: Sequence[Statement]) -> tuple[Line, ...]:
         lines: list[Line] = []
-        run: list[Assign] = []
+        assignments: list[Assign] = []
         for each in body:
-            if not isinstance(each, Assign):
-                lines += self._straight(run)
-                lines += self._loop(each) if isinstance(each, For) else [each]
-                run = []
+            if isinstance(each, Assign):
+                assignments.append(each)
                 continue
-            if _reads_any(each, run):
-                lines += self._straight(run)
-                run = []
-            run.append(each)
-        return (*lines, *self._straight(run))
+            lines += self._assignments(assignments)
+            lines += self._loop(each) if isinstance(each, For) else [each]
+            assignments = []
+        return (*lines, *self._assignments(assignments))
 
     def _declare(self, buffer: Buffer, written: bool) -> str:
         if buffer.space == "private":
@@ -252,11 +251,13 @@ class _Lister:
         is_read = found and not found.keys().isdisjoint(subexpressions(expressions(others)))
         return () if is_read else tuple(found.values())
 
-    def _straight(self, assignments: list[Assign]) -> list[Line]:
-        """Assignments without a loop among them. None reads what an earlier one writes."""
+    def _assignments(self, assignments: Sequence[Assign]) -> list[Line]:
+        """Straight-line code. The temporaries of each run come before its first assignment."""
         lines: list[Line] = []
-        terms = self._terms(list(expressions(assignments)), lines, {a.target for a in assignments})
-        return [*lines, *(Set(terms[each.target], terms[each.value]) for each in assignments)]
+        for run in _independent_runs(assignments):
+            terms = self._terms(list(expressions(run)), lines, {each.target for each in run})
+            lines += (Set(terms[each.target], terms[each.value]) for each in run)
+        return lines
 
     def _terms(
         self, roots: list[Expr], lines: list[Line], targets: Collection[Expr] = ()
@@ -343,11 +344,23 @@ def _invariants(loop: For) -> list[Expr]:
     return [x for x in invariants if x.args and not isinstance(x.op, Affine | Load)]
 
 
-def _reads_any(later: Assign, earlier: Sequence[Assign]) -> bool:
-    """Whether *later* needs what one of the assignments without a loop around them wrote."""
-    written = {each.target.op for each in earlier if not each.target.loops}
-    read = subexpressions([later.value, *later.target.args]) if written else []
-    return any(expr.op in written for expr in read)
+def _independent_runs(assignments: Sequence[Assign]) -> Iterator[list[Assign]]:
+    """*assignments* in runs, within which none may read an entry that an earlier one writes."""
+    read = {x.op for x in reads(assignments)} if len(assignments) > 1 else set()
+    run: list[Assign] = []
+    written: dict[Op, list[Expr]] = {}
+    for each in assignments:
+        if written and any(
+            may_be_one_entry(entry, target)
+            for entry in reads([each])
+            for target in written.get(entry.op, ())
+        ):
+            yield run
+            run, written = [], {}
+        run.append(each)
+        if each.target.op in read:
+            written.setdefault(each.target.op, []).append(each.target)
+    yield run
 
 
 def _is_brief(expr: Expr, depth: int) -> bool:

@@ -9,6 +9,13 @@ from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr
 
 
+def may_be_one_entry(first: Expr, second: Expr) -> bool:
+    """Whether two loads from one buffer can overlap within a single trip of their loops."""
+    (a_terms, a_start), (b_terms, b_start) = (ix.terms_of(x.args[0]) for x in (first, second))
+    lanes = max(math.prod(x.dtype.shape) for x in (first, second))
+    return a_terms != b_terms or abs(a_start - b_start) < lanes
+
+
 def are_disjoint(first: Expr, second: Expr, shape: Shape) -> bool:
     """Whether two addresses in an array of *shape* differ, in whichever trips they are taken.
 
