@@ -18,6 +18,7 @@ from arrayctx.diagnosis import LIBRARIES, Finding, examine
 from arrayctx.util.diskcache import DiskCache, default_folder, default_limit
 from arrayctx.util.tables import format_bytes
 
+#: The column at which the text of a finding starts.
 _INDENT = 26
 _LONGEST_TIMEOUT = 86_400
 
@@ -75,7 +76,7 @@ def _selftest(parser: argparse.ArgumentParser, options: argparse.Namespace) -> b
     if not 0 < options.timeout <= _LONGEST_TIMEOUT:
         parser.error(f"--timeout must be above 0, and at most {_LONGEST_TIMEOUT}")
     if options.schedule and options.context and BACKENDS[options.context].runtime != "opencl":
-        parser.error(f"only an OpenCL context has a --schedule, and {options.context} is none")
+        parser.error(f"only an OpenCL context has a --schedule, and {options.context} is not one")
     try:
         names = select(options.only)
     except ValueError as error:
@@ -84,7 +85,7 @@ def _selftest(parser: argparse.ArgumentParser, options: argparse.Namespace) -> b
 
 
 def _survey() -> bool:
-    """Print what works, and give whether nothing is broken."""
+    """Print what works, and return whether nothing is broken."""
     versions = f"Python {platform.python_version()} and NumPy {np.__version__}"
     print(f"arrayctx {arrayctx.__version__}, with {versions}")
     states = set()
@@ -114,7 +115,7 @@ def _survey() -> bool:
 
 
 def _formatted(subject: str, finding: Finding) -> str:
-    """A sentence a line, so that no command is broken."""
+    """The lines for a finding. They break between sentences, so no command in them is cut."""
     lines = "\n".join(finding.lines).replace(". ", ".\n")
     head = f"  {subject:15}{finding.state}".ljust(_INDENT)
     return head + textwrap.indent(lines, " " * _INDENT).lstrip()

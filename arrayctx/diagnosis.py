@@ -1,20 +1,26 @@
-"""Finds out what works on this machine. Each probe has its own process, since drivers can crash."""
+"""The checks of ``python -m arrayctx``, which find out what works on this machine.
+
+Each check runs in a process of its own, since drivers can crash.
+"""
 
 from __future__ import annotations
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from arrayctx.backends.registry import BACKENDS, create_array_context
+from arrayctx.backends.registry import create_array_context, name_of
 from arrayctx.core.errors import BackendUnavailableError, NoSuchDeviceError
 from arrayctx.util.extras import require_extra
 
 _SECONDS = 120
+#: Starts the line with a check's finding, to tell it from what drivers print.
+_MARK = "arrayctx-finding "
 
 
 class Finding(NamedTuple):
@@ -24,20 +30,25 @@ class Finding(NamedTuple):
 
 
 def examine(subject: str) -> Finding:
-    """Try a context by its name, or one of :data:`LIBRARIES`, or name the ``"default"``."""
+    """Check a context by its name, or one of :data:`LIBRARIES`, or which is the ``"default"``."""
     command = [sys.executable, "-m", __name__, subject]
     environment = os.environ | {"ARRAYCTX_CACHE_LIMIT": "0"}
     try:
         done = subprocess.run(
-            command, env=environment, capture_output=True, text=True, timeout=_SECONDS, check=False
+            command,
+            env=environment,
+            capture_output=True,
+            errors="replace",
+            timeout=_SECONDS,
+            check=False,
         )
     except subprocess.TimeoutExpired:
         return Finding("broken", [f"its check did not end within {_SECONDS} s"])
-    if done.returncode != 0:
-        last_words = done.stderr.strip().splitlines()[-1:]
-        return Finding("broken", [*last_words, f"for details, run: {' '.join(command)}"])
-    answer = next(line for line in done.stdout.splitlines() if line.startswith('["'))
-    return Finding(*json.loads(answer))
+    _, found, answer = done.stdout.partition(_MARK)
+    if done.returncode != 0 or not found:
+        last_line = done.stderr.strip().splitlines()[-1:]
+        return Finding("broken", [*last_line, f"for details, run: {shlex.join(command)}"])
+    return Finding(*json.loads(answer.splitlines()[0]))
 
 
 def _context(name: str) -> list[str]:
@@ -50,8 +61,7 @@ def _context(name: str) -> list[str]:
 
 
 def _default() -> list[str]:
-    made = type(create_array_context()).__name__
-    return [name for name, backend in BACKENDS.items() if backend.class_name == made]
+    return [name_of(create_array_context())]
 
 
 def _opencl() -> list[str]:
@@ -93,4 +103,4 @@ def _probe(subject: str) -> Finding:
 
 
 if __name__ == "__main__":
-    print(json.dumps(_probe(sys.argv[1])))
+    print(_MARK + json.dumps(_probe(sys.argv[1])))

@@ -30,7 +30,7 @@ static void *call(void *faults)
             *(int *)faults += stopped ? counts[task] > 1 : counts[task] != (task < tasks);
         // Now and then, the pool's threads fall asleep.
         if (k % 50 == 0)
-            nanosleep(&(struct timespec){0, 1e9 * PATIENCE * (k / 50 % 8)}, 0);
+            nanosleep(&(struct timespec){0, 1e9 * SPIN_SECONDS * (k / 50 % 8)}, 0);
     }
     return 0;
 }

@@ -77,6 +77,27 @@ def test_a_nan_or_a_jump_fails():
         check_gradients(actx, np.floor, 1.0)
 
 
+@pytest.mark.parametrize(
+    ("x", "options", "words"),
+    [
+        (np.inf, {}, r"x of .* has NaN or infinite"),
+        (2.0, {}, r"result of .* has NaN or infinite"),
+        (1.0, {"eps": 0}, "eps must be"),
+        (1.0, {"rtol": -1}, "rtol must be"),
+        (1.0, {"atol": np.nan}, "atol must be"),
+        (1.0, {"order": 1.5}, "order must be"),
+    ],
+)
+def test_bad_input_is_not_blamed_on_the_derivative(x, options, words):
+    with pytest.raises(ValueError, match=words):
+        check_gradients(actx, lambda x: np.where(x < 2, x, np.nan), x, **options)
+
+
+def test_the_context_comes_first():
+    with pytest.raises(TypeError, match="takes an array context first"):
+        check_gradients(np.sin, (1.0,), 1)
+
+
 def test_there_must_be_something_to_check():
     for f, x in [(np.sin, np.arange(3)), (np.argmax, random(3))]:
         with pytest.raises(TypeError, match="must take and return real or complex numbers"):

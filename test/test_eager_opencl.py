@@ -109,6 +109,24 @@ def test_to_tagged_cl_array_adds_tags_and_shares_memory(eager_cl):
         arrayctx.to_tagged_cl_array(plain, axes[:1])
 
 
+def test_get_and_set_neither_truncate_nor_broadcast(eager_cl):
+    x, out = eager_cl.from_numpy(random(3)), np.zeros(3)
+    assert x.get(ary=out) is out
+    assert_same(out, random(3))
+    with pytest.raises(TypeError, match="float64"):
+        x.get(ary=np.zeros(3, int))
+    with pytest.raises(ValueError, match=r"shape \(2, 3\)"):
+        x.get(ary=np.zeros((2, 3)))
+    with pytest.raises(ValueError, match=r"not float64\[2\]"):
+        x.set(np.zeros(2))
+
+
+@pytest.mark.parametrize("option", ["allocator", "wait_event_queue_length"])
+def test_a_bad_option_is_named(eager_cl, option):
+    with pytest.raises(TypeError, match=f"{option} must be"):
+        arrayctx.PyOpenCLArrayContext(eager_cl.queue, **{option: "3"})
+
+
 def test_a_frozen_array_says_to_thaw_it(eager_cl):
     frozen = eager_cl.freeze(eager_cl.from_numpy(random(3)))
     assert frozen.queue is None

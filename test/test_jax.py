@@ -20,7 +20,7 @@ from arrayctx.graph.bodies import Body, parameter
 from arrayctx.graph.build.calls import compound
 from arrayctx.targets.base import BuildOptions
 from arrayctx.targets.interpreter import Interpreter
-from arrayctx.targets.jax import control, fuel
+from arrayctx.targets.jax import control, polling
 from arrayctx.targets.jax.target import JAXTarget
 
 
@@ -70,12 +70,12 @@ def lazy():
     return arrayctx.create_array_context("lazy-jax")
 
 
-@pytest.mark.parametrize("tank", [fuel.FULL_TANK, 500])
+@pytest.mark.parametrize("budget", [polling.WORK_PER_POLL, 500])
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize("flag", [None, 1])
-def test_a_loop_that_fills_only_some_rows(monkeypatch, tank, reverse, flag):
-    for module in (control, fuel):
-        monkeypatch.setattr(module, "FULL_TANK", tank)
+def test_a_loop_that_fills_only_some_rows(monkeypatch, budget, reverse, flag):
+    for module in (control, polling):
+        monkeypatch.setattr(module, "WORK_PER_POLL", budget)
     x, target = random(6, 2), JAXTarget()
     count = Node(Input("count"), (), ArraySpec((), np.dtype(np.int64)))
     rows = Node(Input("rows"), (), ArraySpec(x.shape, x.dtype))
@@ -168,9 +168,9 @@ def test_a_signal_stops_an_endless_loop(lazy, size, is_nested, caplog):
 
 
 @pytest.mark.parametrize("program", [nested, newton, scans])
-def test_results_do_not_depend_on_where_the_fuel_runs_out(monkeypatch, program):
-    for module in (control, fuel):
-        monkeypatch.setattr(module, "FULL_TANK", 2000)
+def test_results_do_not_depend_on_where_a_loop_polls(monkeypatch, program):
+    for module in (control, polling):
+        monkeypatch.setattr(module, "WORK_PER_POLL", 2000)
     actx, x = arrayctx.create_array_context("lazy-jax"), random(6, 9)
     got = actx.compile(lambda x: program(actx, x))(actx.from_numpy(x))
     assert_same(actx.to_numpy(got), program(NUMPY, x))

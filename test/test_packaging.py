@@ -116,9 +116,10 @@ def test_what_works_is_described(subject, words):
     assert (state, words in lines[0]) == ("ok", True)
 
 
-def test_a_context_that_crashes_is_reported_as_broken(tmp_path, monkeypatch):
+@pytest.mark.parametrize("status", [0, 9])
+def test_a_context_that_crashes_is_reported_as_broken(tmp_path, monkeypatch, status):
     (tmp_path / "jax.py").write_text(
-        "import os, sys; print('bad luck', file=sys.stderr); os._exit(9)"
+        rf"import os; os.write(1, b'\xff'); os.write(2, b'bad luck'); os._exit({status})"
     )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     state, lines = examine("lazy-jax")

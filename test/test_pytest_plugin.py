@@ -142,6 +142,8 @@ def test_bad_names(monkeypatch):
     monkeypatch.delenv("ARRAYCONTEXT_TEST", raising=False)
     with pytest.raises(ValueError, match=r"'cuda'\. The names are"):
         arrayctx.pytest_generate_tests_for_array_contexts(["cuda"])
+    with pytest.raises(TypeError, match=r"such as \['numpy'\]"):
+        arrayctx.pytest_generate_tests_for_array_contexts("numpy")
     with pytest.raises(ValueError, match="is taken"):
         testing.register_pytest_array_context_factory("numpy", testing.PytestArrayContextFactory)
     monkeypatch.setenv("ARRAYCONTEXT_TEST", "cuda")

@@ -4,6 +4,7 @@ The files in ``released/`` are of that release. Add to them for a later one, but
 """
 
 import inspect
+import pickle
 import re
 import runpy
 from inspect import Parameter
@@ -46,6 +47,13 @@ def test_every_name_is_there_and_takes_the_same_arguments():
         except (AssertionError, AttributeError, TypeError) as error:
             faults.append(f"{line}: {error}")
     assert "\n".join(faults) == ""
+
+
+def test_its_pickle_of_a_profile_opens():
+    profile = pickle.loads((FOLDER / "profile.pickle").read_bytes())
+    (kernel,) = profile.kernels
+    assert (kernel.calls, kernel.kernel.nbytes) == (1, 144)
+    assert kernel.kernel.name in str(profile)
 
 
 @pytest.mark.parametrize("name", sorted(each.name for each in FOLDER.glob("*.py")))

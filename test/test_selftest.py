@@ -12,7 +12,7 @@ import pytest
 import arrayctx
 from arrayctx.selftest import speed, supervisor
 from arrayctx.selftest.case import differences
-from arrayctx.selftest.programs import CASES
+from arrayctx.selftest.context_cases import CASES
 from arrayctx.selftest.worker import JOBS, _Tester
 from arrayctx.targets.opencl.builder import Builder
 

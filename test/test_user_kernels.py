@@ -63,6 +63,10 @@ def test_bad_calls_name_the_argument(actx):
         actx.call_loopy(SCALE_ROWS, x=x, a=1.0, typo=1)
     with pytest.raises(ValueError, match=r"x of .* \(3, 2\)"):
         actx.call_loopy(SCALE_ROWS, x=x, a=1.0, rows=4)
+    with pytest.raises(TypeError, match=r"rows of .* must be an integer, not 2\.5"):
+        actx.call_loopy(SCALE_ROWS, x=x, a=1.0, rows=2.5)
+    with pytest.raises(OverflowError, match=r"rows of .* int32 cannot hold"):
+        actx.call_loopy(SCALE_ROWS, x=x, a=1.0, rows=2**32 + 3)
 
 
 def test_a_number_is_not_truncated_to_its_declared_dtype(actx):

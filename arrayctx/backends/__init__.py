@@ -1,1 +1,4 @@
-"""The concrete contexts. Each module imports its own heavy dependency, so import it late."""
+"""The concrete contexts, which ``registry.py`` makes by name.
+
+Most of these modules import a heavy dependency, so none is imported until its context is wanted.
+"""

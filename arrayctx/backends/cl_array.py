@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
+import numpy as np
 import pyopencl as cl
 import pyopencl.array
 from numpy.typing import DTypeLike
@@ -55,7 +56,7 @@ class TaggableCLArray(ArrayMethods, cl.array.Array):  # type: ignore[misc, overr
 
     @property
     def base_data(self) -> Memory | None:
-        """Its memory. That is replaced at the first write after freezing or thawing."""
+        """Its memory, which is replaced by a copy at the first write after freezing or thawing."""
         return split(self._storage.buffer)[0]
 
     @base_data.setter
@@ -80,7 +81,7 @@ class TaggableCLArray(ArrayMethods, cl.array.Array):  # type: ignore[misc, overr
 
     @functools.cached_property
     def _layout(self) -> Layout | None:
-        """Where the entries lie in ``base_data``. None is in C order, from its start."""
+        """Where the entries lie in ``base_data``, or None if they fill its start in C order."""
         itemsize = self.itemsize
         if any(each % itemsize for each in (self.offset, *self.strides)):
             raise ValueError(
@@ -109,18 +110,25 @@ class TaggableCLArray(ArrayMethods, cl.array.Array):  # type: ignore[misc, overr
         return self._with(self.spec, queue, self._owner if queue == self.queue else None)
 
     def get(self, queue: cl.CommandQueue | None = None, ary: HostArray | None = None) -> HostArray:
-        """The entries on the host, in *ary* if that is given."""
+        """The entries as a NumPy array. If *ary* is given, they are copied into that."""
         own = self.with_queue(queue or self._reading_queue())
         entries = own._context()._to_numpy([own])[0]
         if ary is None:
             return entries
-        ary[...] = entries
+        if ary.shape != entries.shape:
+            raise ValueError(f"cannot get a {self.spec} array into one of shape {ary.shape}")
+        np.copyto(ary, entries)  # Unlike an assignment, this refuses to truncate floats.
         return ary
 
     def set(
         self, ary: HostArray, queue: cl.CommandQueue | None = None, async_: bool = False
     ) -> None:
         """Overwrite the entries with those of *ary*, which is on the host."""
+        if (ary.size, ary.dtype) != (self.size, self.dtype):
+            raise ValueError(
+                f"set() needs a NumPy array of the size and dtype of this {self.spec} array, not "
+                f"{ary.dtype}{list(ary.shape)}. Use x[...] = value to broadcast or convert."
+            )
         self._context()._prepare_write(self)
         super().set(ary, queue, async_)
 
@@ -207,7 +215,11 @@ class TaggableCLArray(ArrayMethods, cl.array.Array):  # type: ignore[misc, overr
 def to_tagged_cl_array(
     ary: cl.array.Array, axes: Iterable[Axis] | None = None, tags: TagsLike = NO_TAGS
 ) -> TaggableCLArray:
-    """A :class:`TaggableCLArray` on the memory of *ary*, with *axes* and *tags* added."""
+    """Wrap the PyOpenCL array *ary* as a :class:`TaggableCLArray`, without copying it.
+
+    :param axes: one :class:`~arrayctx.Axis` for each axis, whose tags are added to any that it has.
+    :param tags: are added to any that the array has.
+    """
     if not isinstance(ary, cl.array.Array):
         raise TypeError(f"expected a pyopencl.array.Array, not a {type(ary).__name__}")
     if not isinstance(ary, TaggableCLArray):
@@ -224,7 +236,10 @@ def to_tagged_cl_array(
 
 
 def array_maker(spec: ArraySpec, stream: Stream, layout: Layout | None = None) -> ArrayMaker:
-    """A quick way to make arrays that differ only in their buffer and their owner."""
+    """A function that makes arrays of *spec* from a storage and an owner.
+
+    It copies the attributes of one model, which is much quicker than PyOpenCL's constructor.
+    """
     offset, strides = layout or (0, contiguous_strides(spec.shape))
     itemsize = spec.dtype.itemsize
     model = TaggableCLArray(

@@ -10,6 +10,7 @@ from collections.abc import Set
 from arrayctx.driver.options import LazyOptions
 from arrayctx.util.extras import require_extra
 
+#: The options that ``lazy-cpu`` shares with other contexts.
 _CPU_OPTIONS = {*LazyOptions.__annotations__, "compile_trace_callback", "profile_kernels"}
 _WITHOUT_CPU = ("lazy-opencl", "lazy-jax", "numpy")
 #: Linux has one of these in ``/dev`` for a GPU that can compute.
@@ -34,12 +35,12 @@ def preferences(options: Set[str]) -> tuple[str, ...]:
 
 
 def has_cpu_extra() -> bool:
-    """Whether ``arrayctx[cpu]`` is installed, of which ``ziglang`` is the sign."""
+    """Whether ``arrayctx[cpu]`` is installed, judging by its ``ziglang`` package."""
     return importlib.util.find_spec("ziglang") is not None
 
 
 def _opencl_has_gpu() -> bool:
-    """Starting OpenCL takes longer than all the rest, so it is asked only if there may be one."""
+    """Whether OpenCL has a suitable GPU. It is slow to start, so ``/dev`` is looked at first."""
     if sys.platform == "linux" and "pyopencl" not in sys.modules:
         from glob import glob
 
@@ -55,7 +56,7 @@ def _opencl_has_gpu() -> bool:
 
 
 def _jax_has_gpu() -> bool:
-    """JAX reaches a GPU through a plugin."""
+    """Whether JAX computes on a GPU. That takes a plugin, so without one JAX is not imported."""
     if not all(map(importlib.util.find_spec, ["jax_plugins", "jax"])):
         return False
     return bool(importlib.import_module("jax").default_backend() == "gpu")

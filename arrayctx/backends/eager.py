@@ -1,4 +1,4 @@
-"""Eager contexts that compile: each function of the namespace is a small cached program."""
+"""The base of the eager OpenCL and JAX contexts, which compile each call as a small program."""
 
 from __future__ import annotations
 
@@ -21,18 +21,22 @@ from arrayctx.rewrite.passes import default_passes, run_passes
 from arrayctx.targets.base import B, Target
 from arrayctx.util.caching import LRUCache, exact_key
 
-#: Describes an array well enough to choose a program for it.
+#: A context's description of an array: all that a program for that array depends on.
 D = TypeVar("D", bound=Hashable)
 
 #: Makes the results of a call from the buffers of its array operands.
 Runner = Callable[[Sequence[object]], list[object]]
 
-#: Calls with larger operands on the host are not worth remembering.
+#: A NumPy operand is part of a call's cache key. A call with a larger one than this is not cached.
 MAX_KEY_BYTES = 1 << 16
 
 
 class EagerArrayContext(ArrayContext, Generic[D, B]):
-    """A call that has been seen before builds no graph. A new number or shape builds no kernel."""
+    """Runs each function of the namespace at once, through a cache of compiled calls.
+
+    A call that has been seen before builds no graph. A call with a new number builds no kernel, and
+    on OpenCL neither does one with a new shape.
+    """
 
     def __init__(self, target: Target[B]) -> None:
         super().__init__()
@@ -41,7 +45,7 @@ class EagerArrayContext(ArrayContext, Generic[D, B]):
 
     @abstractmethod
     def _take_apart(self, array: object) -> tuple[D, object]:
-        """The description and the buffer of an operand. Anything else is foreign."""
+        """The description and the buffer of an operand. Raises an error for a foreign array."""
 
     @abstractmethod
     def _stand_in(self, op: Input, description: D) -> Node:

@@ -1,4 +1,7 @@
-"""The JAX contexts. Libraries subclass them whichever they use, so only making one imports JAX."""
+"""The JAX contexts.
+
+JAX is imported only when one is made, since libraries subclass them even where JAX is missing.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,7 @@ else:
 
 
 class _JAXArrayTypes:
-    """A class attribute that is not looked up until it is read."""
+    """The class attribute ``(jax.Array,)``, which does not import JAX until it is read."""
 
     def __get__(self, instance: object, owner: type) -> tuple[type, ...]:
         return (jax.Array,)
@@ -124,7 +127,11 @@ def _require_x64(dtype: DType) -> None:
 
 
 class LazyJAXArrayContext(LazyArrayContext):
-    """Compiles graphs with ``jax.jit``. It computes in 64 bits whatever JAX's settings are."""
+    """Compiles graphs with ``jax.jit``. It computes in 64 bits whatever JAX's settings are.
+
+    :param compile_trace_callback: is called as ``callback(what, stage, ir)`` after each stage.
+    :param options: those that every lazy context takes.
+    """
 
     array_types: tuple[type, ...] = (LazyArray, FrozenArray)
 

@@ -43,7 +43,7 @@ class LazyCPUArrayContext(LazyArrayContext):
         if profile_kernels:
             options.setdefault("host_work", 0)
         options = complete(options, watched=compile_trace_callback is not None)
-        self.threads, self.profile_kernels = _checked(threads), profile_kernels
+        self.threads, self.profile_kernels = _thread_count(threads), profile_kernels
         profiler = Profiler() if profile_kernels else None
         self._target = NativeTarget(
             self.threads, options["fast_math"], profiler, disk_cache(options)
@@ -59,7 +59,11 @@ class LazyCPUArrayContext(LazyArrayContext):
         return "cpu"
 
     def profile(self, *, reset: bool = False) -> Profile:
-        """The time that each kernel has taken so far. Print it for a table."""
+        """The time that each kernel has taken so far. Print it for a table.
+
+        The context must have been made with ``profile_kernels=True``. With *reset*, the times then
+        start from zero again.
+        """
         return report_of(self._target.profiler, reset, self._target.roofline)
 
     def _borrowed(self, array: HostArray) -> LazyArray | None:
@@ -90,7 +94,8 @@ class _FrozenMemory(FrozenArray):
         return as_array(cast(Memory, self._data), self.spec).copy()
 
 
-def _checked(threads: object) -> int:
+def _thread_count(threads: object) -> int:
+    """The option *threads*, checked, or the default if it is None."""
     name = "threads"
     if threads is None:
         name, threads = "$ARRAYCTX_THREADS", default_threads()

@@ -73,7 +73,11 @@ class LazyOpenCLArrayContext(LazyArrayContext):
         return self.queue.device
 
     def profile(self, *, reset: bool = False) -> Profile:
-        """The time that each kernel has taken so far. Print it for a table."""
+        """The time that each kernel has taken so far. Print it for a table.
+
+        The context must have been made with ``profile_kernels=True``. With *reset*, the times then
+        start from zero again.
+        """
         return report_of(self._stream.profiler, reset, self._pipeline.target.roofline)
 
     def _is_clone(self, other: LazyArrayContext) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from types import EllipsisType
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -60,6 +61,8 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description, Memory | None]):
         schedule: ScheduleName | None = None,
     ) -> None:
         in_flight = IN_FLIGHT if wait_event_queue_length is None else wait_event_queue_length
+        if not isinstance(in_flight, int | float | np.integer):
+            raise TypeError(f"wait_event_queue_length must be a count or False, not {in_flight!r}")
         if in_flight < 0:
             raise ValueError(f"wait_event_queue_length cannot be negative, but is {in_flight}")
         self._stream = Stream(queue, allocator, None if in_flight is False else in_flight)
@@ -102,18 +105,16 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description, Memory | None]):
             from arrayctx.kernels.einsum import einsum_by_kernel
 
             names = arg_names or [None] * len(args)
-            if (
-                result := einsum_by_kernel(self, spec, args, names, normalize_tags(tagged))
-            ) is not None:
+            result = einsum_by_kernel(self, spec, args, names, normalize_tags(tagged))
+            if result is not None:
                 return self.tag(tagged, result)
         return super().einsum(spec, *args, arg_names=arg_names, tagged=tagged, semiring=semiring)
 
     def _take_apart(self, array: object) -> tuple[_Description, Storage]:
-        own = (
-            array
-            if type(array) is TaggableCLArray and array.queue is self.queue
-            else self._thaw(array)
-        )
+        if type(array) is TaggableCLArray and array.queue is self.queue:
+            own = array
+        else:
+            own = self._thaw(array)
         if own.events:
             own.finish()
         return (own.spec, own._layout), own._storage
@@ -127,21 +128,20 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description, Memory | None]):
 
     def _runner(self, results: list[Node], inputs: list[Input], views: bool) -> Runner:
         computed: dict[Node, int] = {}
-        makers: list[tuple[int, ArrayMaker]] = []  # Each with its place among operands and outputs.
+        # For each result: where its storage is among the operands and the outputs, and its maker.
+        makers: list[tuple[int, ArrayMaker]] = []
         for node in results:
             window = layout_of(node) if views and node.size else None
             if window and isinstance(window[0].op, Input):
-                makers.append(
-                    (inputs.index(window[0].op), self._maker(node.spec, layout=window[1]))
-                )
+                place = inputs.index(window[0].op)
+                makers.append((place, self._maker(node.spec, layout=window[1])))
                 continue
             # Arrays are mutable, so no result may share memory with an operand or another result.
             fresh = node
             while not storage_of(fresh).inputs or storage_of(fresh) in map(storage_of, computed):
                 fresh = build.copy(fresh)
-            makers.append(
-                (len(inputs) + computed.setdefault(fresh, len(computed)), self._maker(node.spec))
-            )
+            place = len(inputs) + computed.setdefault(fresh, len(computed))
+            makers.append((place, self._maker(node.spec)))
         launch = self._launcher(list(computed), inputs)
 
         def run(operands: Sequence[object]) -> list[object]:
@@ -153,10 +153,7 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description, Memory | None]):
 
     def _assign(self, array: TaggableCLArray, index: object, value: object) -> None:
         """``array[index] = value``."""
-        entries = index if isinstance(index, tuple) else (index,)
-        if all(
-            e is None or e is Ellipsis or isinstance(e, slice) or _is_integer(e) for e in entries
-        ):
+        if _is_basic(index):
             target = array[index]
             source = invoke(self._apply, assigned, target, value)
         else:
@@ -165,9 +162,7 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description, Memory | None]):
         if target.size == 0:
             return None
         to, window = (x._layout or Layout(0, contiguous_strides(x.shape)) for x in (target, source))
-        if any(
-            step == 0 and length > 1 for step, length in zip(to.strides, target.shape, strict=True)
-        ):
+        if any(step == 0 and n > 1 for step, n in zip(to.strides, target.shape, strict=True)):
             raise ValueError("cannot assign into a broadcast array: copy() it first")
         if type(source._storage.buffer) is Unverified:
             self._wait([source])  # A failed assignment changes nothing.
@@ -232,7 +227,7 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description, Memory | None]):
         return OpenCLTarget(self._stream, schedule=self._schedule)
 
     def _to_tracer(self, array: object) -> tuple[object, ArraySpec]:
-        """It is frozen first, so that a later write goes to a copy."""
+        """The buffer of a frozen *array*, so that a later write to it goes to a copy."""
         (frozen,) = self._freeze([self._plain(self._thaw(array))])
         return verified(frozen._storage.buffer), frozen.spec
 
@@ -248,5 +243,9 @@ class PyOpenCLArrayContext(EagerArrayContext[_Description, Memory | None]):
         return array.copy()._with(array.spec, self.queue, self)
 
 
-def _is_integer(entry: object) -> bool:
-    return isinstance(entry, int | np.integer) and not isinstance(entry, bool)
+def _is_basic(index: object) -> bool:
+    """Whether *index* selects a view, as in NumPy's basic indexing."""
+    return all(
+        isinstance(x, int | np.integer | slice | EllipsisType | None) and not isinstance(x, bool)
+        for x in (index if isinstance(index, tuple) else (index,))
+    )

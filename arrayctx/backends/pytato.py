@@ -1,4 +1,4 @@
-"""What the pytato contexts add to their lazy siblings."""
+"""The base of the pytato contexts: what they add to ``lazy-opencl`` and ``lazy-jax``."""
 
 from __future__ import annotations
 
@@ -17,10 +17,12 @@ from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.context import LazyArrayContext
 from arrayctx.namespace.call import RoutineCall
 
-#: A hook that has left so many deferred graphs of one structure as they were gets no more of them.
-#: The way through pytato takes far longer than evaluating a small graph.
+#: Outside ``compile``, once ``transform_dag`` has left this many graphs of one structure unchanged,
+#: it gets no more of them. Converting to pytato and back takes far longer than evaluating a small
+#: graph.
 TRIALS = 3
-#: A larger NumPy array is no vector of parameters, but a field that has not been moved.
+#: The most entries of a NumPy array that is taken for a vector of parameters. A larger one is more
+#: likely a field that the user has not moved to the context.
 MAX_SPREAD_ENTRIES = 256
 
 
@@ -71,7 +73,7 @@ class PytatoArrayContext(LazyArrayContext):
         return super()._retag(self._converted([array])[0], change)
 
     def _converted(self, leaves: list[object]) -> list[object]:
-        """One walk converts all pytato arrays, so that they go on sharing their work."""
+        """*leaves* with pytato's arrays converted, all at once so that they keep sharing work."""
         foreign = {str(k): each for k, each in enumerate(leaves) if isinstance(each, pt.Array)}
         if not foreign:
             return leaves

@@ -11,7 +11,10 @@ from arrayctx.core.spec import ArraySpec
 
 
 class PytatoJAXArrayContext(PytatoArrayContext, LazyJAXArrayContext):
-    """A :class:`LazyJAXArrayContext`, with the same arguments, that speaks pytato."""
+    """A :class:`LazyJAXArrayContext`, with the same arguments, that also works with pytato.
+
+    It takes pytato's arrays as operands, and its ``transform_dag`` gets a pytato DAG.
+    """
 
     array_types = (*LazyJAXArrayContext.array_types, pt.Array)
 

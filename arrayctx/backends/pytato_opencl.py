@@ -12,7 +12,10 @@ from arrayctx.core.spec import ArraySpec
 
 
 class PytatoPyOpenCLArrayContext(PytatoArrayContext, LazyOpenCLArrayContext):
-    """A :class:`LazyOpenCLArrayContext`, with the same arguments, that speaks pytato."""
+    """A :class:`LazyOpenCLArrayContext`, with the same arguments, that also works with pytato.
+
+    It takes pytato's arrays as operands, and its ``transform_dag`` gets a pytato DAG.
+    """
 
     array_types = (*LazyOpenCLArrayContext.array_types, pt.Array)
 

@@ -15,6 +15,8 @@ from arrayctx.util.extras import import_extra
 
 
 class Backend(NamedTuple):
+    """What is known about a context without importing it."""
+
     module: str
     class_name: str
     is_lazy: bool
@@ -22,6 +24,10 @@ class Backend(NamedTuple):
     runtime: Literal["opencl", "jax"] | None = None
     #: The extras of arrayctx that it cannot do without, with commas between them.
     extra: str | None = None
+
+    def load(self) -> type:
+        """Its class, or an error that says what to install."""
+        return load(self.module, self.class_name, self.extra)
 
 
 BACKENDS = {
@@ -53,53 +59,62 @@ def create_array_context(name: str | None = None, **options: object) -> ArrayCon
     return create(name, options)
 
 
-def create(name: str | None, options: Mapping[str, object], turn: int = 0) -> ArrayContext:
-    """Processes that pass their own *turn* are spread over the devices."""
+def name_of(actx: ArrayContext) -> str:
+    """The name under which :func:`create_array_context` made *actx*."""
+    return next(name for name, each in BACKENDS.items() if each.class_name == type(actx).__name__)
+
+
+def create(name: str | None, options: Mapping[str, object], local_rank: int = 0) -> ArrayContext:
+    """As :func:`create_array_context`. MPI processes are spread over devices by *local_rank*."""
     chosen = name if name is not None else os.environ.get("ARRAYCTX_BACKEND") or None
     if chosen is None:
-        return _fastest(options, turn)
-    if chosen not in BACKENDS:
+        return _fastest(options, local_rank)
+    if not isinstance(chosen, str) or chosen not in BACKENDS:
         origin = "" if name is not None else " in $ARRAYCTX_BACKEND"
         raise ValueError(
             f"unknown array context {chosen!r}{origin}. The names are: "
             f"{', '.join(sorted(BACKENDS))}."
         )
-    backend = BACKENDS[chosen]
-    if not backend.is_lazy and "mutable" in options:
-        if options["mutable"] and backend.runtime == "jax":
-            raise TypeError("JAX's own arrays are immutable. lazy-jax takes mutable=True.")
-        options = {key: value for key, value in options.items() if key != "mutable"}
-    lazy_options = sorted(options.keys() & LazyOptions.__annotations__)
-    if lazy_options and not backend.is_lazy:
-        raise TypeError(
-            f"only a lazy context takes {', '.join(lazy_options)}, and {chosen} is eager"
-        )
-    if "threads" in options and chosen != "lazy-cpu":
-        raise TypeError(f"only lazy-cpu takes threads, and this context is {chosen}")
-    make = load(backend.module, backend.class_name, backend.extra)
+    backend, arguments = BACKENDS[chosen], _arguments_for(chosen, options)
+    make = backend.load()
     if backend.runtime == "opencl" and "queue" not in options:
         from arrayctx.targets.opencl.devices import default_queue
 
-        options = {**options, "queue": default_queue(bool(options.get("profile_kernels")), turn)}
-    if backend.runtime == "jax" and turn:
-        import_extra("arrayctx.targets.jax.target", "jax", backend.class_name).take_device(turn)
+        arguments["queue"] = default_queue(bool(options.get("profile_kernels")), local_rank)
+    if backend.runtime == "jax" and local_rank:
+        target = import_extra("arrayctx.targets.jax.target", "jax", backend.class_name)
+        target.select_device(local_rank)
     if backend.runtime == "jax" and not backend.is_lazy:
         import_extra("jax", "jax", backend.class_name).config.update("jax_enable_x64", True)
-    context: ArrayContext = make(**options)
+    context: ArrayContext = make(**arguments)
     return context
 
 
+def _arguments_for(name: str, options: Mapping[str, object]) -> dict[str, object]:
+    """The *options* to pass to the class of a context. Those of other contexts are refused."""
+    backend, arguments = BACKENDS[name], dict(options)
+    if not backend.is_lazy:
+        # The arrays of the other eager contexts are always mutable.
+        if arguments.pop("mutable", False) and backend.runtime == "jax":
+            raise TypeError("JAX's own arrays are immutable. lazy-jax takes mutable=True.")
+        if lazy := sorted(arguments.keys() & LazyOptions.__annotations__):
+            raise TypeError(f"only a lazy context takes {', '.join(lazy)}, and {name} is eager")
+    if "threads" in arguments and name != "lazy-cpu":
+        raise TypeError(f"only lazy-cpu takes threads, and this context is {name}")
+    return arguments
+
+
 def load(module: str, name: str, extra: str | None) -> type:
-    """Something from a module of this package, or an error that says what to install."""
+    """The attribute *name* of a module of this package, or an error that says what to install."""
     found: type = getattr(import_extra(f"{__package__}.{module}", extra or "", name), name)
     return found
 
 
-def _fastest(options: Mapping[str, object], turn: int) -> ArrayContext:
+def _fastest(options: Mapping[str, object], local_rank: int) -> ArrayContext:
     for name in preferences(options.keys()):
         try:
             if _suits_as_default(BACKENDS[name], options):
-                return create(name, options, turn)
+                return create(name, options, local_rank)
         except NoSuchDeviceError:
             raise
         except BackendUnavailableError as error:
@@ -112,10 +127,14 @@ def _fastest(options: Mapping[str, object], turn: int) -> ArrayContext:
 
 
 def _suits_as_default(backend: Backend, options: Mapping[str, object]) -> bool:
-    """A device without float64 is taken only if the user asks for it, or for OpenCL's options."""
+    """Whether *backend* may be the default.
+
+    An OpenCL device without float64 may be only if the user names it, or passes an option of
+    OpenCL.
+    """
     if backend.runtime != "opencl" or options.keys() - LazyOptions.__annotations__:
         return True
-    load(backend.module, backend.class_name, backend.extra)
+    backend.load()
     from arrayctx.targets.opencl.devices import suits_any_program
 
     return suits_any_program()

@@ -10,7 +10,7 @@ from arrayctx.targets.opencl.stream import Memory
 
 @dataclass(eq=False, slots=True)
 class Storage:
-    """Arrays that see each other's writes have one storage. Several may hold one buffer."""
+    """An array and its views have one storage. Several storages may hold the same buffer."""
 
     buffer: MaybeUnverified[Memory | None]
     #: Whether a frozen array may hold the buffer, so that a write must go to a copy.
@@ -19,6 +19,6 @@ class Storage:
     is_borrowed: bool = False
 
     def snapshot(self) -> Storage:
-        """A storage with the same entries, and no part in later writes to this one."""
+        """A storage with the same entries, which later writes to this one do not change."""
         self.is_shared = not self.is_borrowed
         return Storage(self.buffer, is_shared=True)

@@ -1,4 +1,4 @@
-"""The modules that stand in for ``arraycontext``."""
+"""Puts modules into ``sys.modules`` that stand in for ``arraycontext`` and its submodules."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ from arrayctx.namespace.dispatch import REDUCTION_HOOKS
 
 PACKAGE = "arraycontext"
 
-#: Each after its parent. Names have moved among them over the years, so each one has them all.
+#: Each comes after its parent. Names have moved among these modules over the years, so every module
+#: of the alias has every name.
 SUBMODULES = [
     "container",
     "container.arithmetic",
@@ -42,7 +43,7 @@ SUBMODULES = [
     "typing",
 ]
 
-#: Where names come from. The first to have one wins.
+#: The modules in which a name is looked up, in order.
 _SOURCES = (spellings, compile_internals, testing, arrayctx)
 
 
@@ -84,7 +85,7 @@ def install() -> None:
 
 
 def _as_numpy_scalar(result: object) -> object:
-    """Clients expect a number of the NumPy context, where arrayctx's own users get a 0-d array."""
+    """A reduction's result as the NumPy scalar that clients expect, and not a 0-d array."""
     is_installed = isinstance(sys.modules.get(PACKAGE), _Alias)
     return result[()] if is_installed and type(result) is np.ndarray else result
 
@@ -101,7 +102,10 @@ def _resolve(name: str) -> object:
 
 
 def _unavailable(name: str, reason: str) -> type:
-    """A context that can be subclassed but not made: libraries subclass all, whichever they use."""
+    """A context that can be subclassed, but raises an error when it is made.
+
+    Libraries subclass every context on import, including those whose extras are not installed.
+    """
 
     def refuse(cls: type, /, *args: object, **kwargs: object) -> NoReturn:
         raise BackendUnavailableError(reason)

@@ -64,31 +64,34 @@ def _exchange(holders: Sequence[pt.Array]) -> list[object]:
     places = []
     for each in holders:
         send, receive = each.send, each.passthrough_data
-        _enter(sends[send.dest_rank], send.comm_tag, send.data)
-        places.append((receive, _enter(receives[receive.src_rank], receive.comm_tag, receive)))
-    # Each array has its tag for a name, so ranks that disagree on those are found out.
+        _add_to_message(sends[send.dest_rank], send.comm_tag, send.data)
+        places.append(
+            (receive, _add_to_message(receives[receive.src_rank], receive.comm_tag, receive))
+        )
+    # Each array is named after its tag, so the exchange notices if the ranks disagree on the tags.
     received = exchange(actx, dict(sends), dict(receives), comm=comm, tag="pytato")
     return [_with_axes(received[node.src_rank][name], node) for node, name in places]
 
 
-def _enter(message: dict[str, object], tag: object, array: object) -> str:
-    name = _spelt(tag)
+def _add_to_message(message: dict[str, object], tag: object, array: object) -> str:
+    """Put *array* into *message* under a new name for *tag*, and return that name."""
+    name = _tag_text(tag)
     name = f"{name} #{len(message)}" if name in message else name
     message[name] = array
     return name
 
 
-def _spelt(tag: object) -> str:
+def _tag_text(tag: object) -> str:
     """Text that is the same on all ranks for equal tags, which ``repr`` need not be."""
     if isinstance(tag, tuple):
-        return f"({', '.join(map(_spelt, tag))})"
+        return f"({', '.join(map(_tag_text, tag))})"
     if isinstance(tag, frozenset):
-        return f"{{{', '.join(sorted(map(_spelt, tag)))}}}"
+        return f"{{{', '.join(sorted(map(_tag_text, tag)))}}}"
     if isinstance(tag, type):
         return tag.__qualname__
     if dataclasses.is_dataclass(tag):
         values = tuple(getattr(tag, each.name) for each in dataclasses.fields(tag) if each.compare)
-        return type(tag).__qualname__ + _spelt(values)
+        return type(tag).__qualname__ + _tag_text(values)
     is_plain = isinstance(tag, str | bytes | numbers.Number | enum.Enum | None)
     return str(tag) if is_plain else type(tag).__qualname__
 

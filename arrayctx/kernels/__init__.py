@@ -1,4 +1,8 @@
-"""Users' own loopy kernels. Only this module can be imported without loopy."""
+"""Runs users' own loopy kernels. Only this module can be imported without loopy.
+
+:mod:`.calling` checks the arguments of ``actx.call_loopy``, :mod:`.binding` works out the sizes and
+    dtypes, and :mod:`.callee` launches the kernel, with a parallel loop from :mod:`.parallel`.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +30,14 @@ def make_loopy_program(
     name: str = "mm_actx_kernel",
     tags: TagsLike = None,
 ) -> loopy.TranslationUnit:
-    """A loopy kernel for :meth:`ArrayContext.call_loopy`. By default its arguments are inferred."""
+    """Make a loopy kernel for :meth:`ArrayContext.call_loopy`.
+
+    :param domains: the ranges of its loops, such as ``"{[i]: 0 <= i < n}"``.
+    :param statements: its body, such as ``"out[i] = 2 * x[i]"``.
+    :param kernel_data: its arguments and temporaries. By default they are inferred.
+    :param name: what plans and error messages call it.
+    :param tags: are attached to the kernel, for :meth:`ArrayContext.transform_loopy_program`.
+    """
     require_extra("opencl", "make_loopy_program()")
     import loopy
 

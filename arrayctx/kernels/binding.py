@@ -18,7 +18,7 @@ from arrayctx.core.spec import ArraySpec
 
 
 class Binding(NamedTuple):
-    """A kernel in which all is known."""
+    """A kernel with all its dtypes, its sizes, and the specs of its operands and results."""
 
     t_unit: lp.TranslationUnit
     sizes: dict[str, int]
@@ -93,14 +93,21 @@ def bind(
     sizes = dict(given)
     while solved := next(filter(None, (_solve(*each, sizes) for each in lengths)), None):
         sizes.update(solved)
+    for name, size in sizes.items():
+        dtype = declared_dtype(kernel, name)
+        if dtype is not None and dtype.kind in "iu":
+            if not np.iinfo(dtype.name).min <= size <= np.iinfo(dtype.name).max:
+                raise OverflowError(
+                    f"{name} of {kernel.name} is {size}, which its dtype {dtype} cannot hold. "
+                    f"Declare it with loopy.ValueArg({name!r}, np.int64)."
+                )
 
     def shape_of(name: str, actual: Shape = ()) -> Shape:
+        """The declared shape for these sizes. Lengths that are not declared are the *actual*."""
         if name not in shapes or (not actual and None in shapes[name]):
             raise ValueError(f"{kernel.name} does not declare the shape of its output {name}")
-        if (
-            missing := get_dependencies(tuple(f for f in shapes[name] if f is not None))
-            - sizes.keys()
-        ):
+        needed = get_dependencies(tuple(f for f in shapes[name] if f is not None))
+        if missing := needed - sizes.keys():
             raise TypeError(
                 f"{kernel.name} needs the sizes {sorted(missing)} for the shape of {name}"
             )
@@ -130,7 +137,10 @@ def _value(formula: Expression, sizes: Mapping[str, int]) -> int:
 
 
 def _solve(formula: Expression, length: int, sizes: Mapping[str, int]) -> dict[str, int] | None:
-    """The one unknown size in *formula*, supposing that it is linear. The caller checks that."""
+    """The one unknown size for which *formula* gives *length*, if there is exactly one.
+
+    This supposes that the formula is linear in it. The caller checks the result.
+    """
     unknown = get_dependencies(formula) - sizes.keys()
     if len(unknown) != 1:
         return None

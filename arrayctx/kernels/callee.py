@@ -1,4 +1,4 @@
-"""Runs a bound loopy kernel."""
+"""The callee that launches a user's loopy kernel, once its sizes and dtypes are bound."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from arrayctx.targets.opencl.target import OpenCLTarget
 
 
 class LoopyCallee(DeviceCallee):
-    """Each result starts as a copy of the operand of its name, or else as zeros."""
+    """A user's kernel. Each result starts as a copy of the operand of its name, or as zeros."""
 
     def __init__(self, binding: Binding) -> None:
         self.binding = binding
@@ -52,8 +52,8 @@ class LoopyCallee(DeviceCallee):
         return event
 
     def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
-        """Contexts without a queue borrow one: loopy's C target cannot run every kernel."""
-        target = _borrowed_target()
+        """Run it on the default OpenCL device, since loopy's C target cannot run every kernel."""
+        target = _default_target()
         with target.stream.lock:
             results = [target.stream.allocate(spec.nbytes) for spec in self.results]
             buffers = cast(
@@ -64,7 +64,7 @@ class LoopyCallee(DeviceCallee):
 
 
 @cache
-def _borrowed_target() -> OpenCLTarget:
+def _default_target() -> OpenCLTarget:
     return OpenCLTarget(Stream(default_queue(), None, IN_FLIGHT))
 
 
@@ -79,5 +79,5 @@ def _executor_on(t_unit: lp.TranslationUnit, context: cl.Context, on_cpu: bool) 
 
 @lru_cache(maxsize=512)
 def _source(executor: lp.ExecutorBase) -> str:
-    """One executor serves every size, and so does its code."""
+    """The OpenCL C of a kernel, which is the same for all sizes."""
     return str(lp.generate_code_v2(executor.t_unit).device_code())

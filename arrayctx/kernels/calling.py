@@ -22,8 +22,11 @@ from arrayctx.namespace.routine import routine
 from arrayctx.typing import Array
 from arrayctx.util.caching import LRUCache
 
+#: For each kind of dtype, the kinds of numbers that would lose something in a cast to it.
+_WIDER_KINDS = {"i": "fc", "u": "fc", "f": "c"}
 
-class Host(Protocol):
+
+class KernelContext(Protocol):
     """The part of an array context that runs kernels."""
 
     @property
@@ -41,18 +44,18 @@ def _call(callee: Callee, *operands: Node) -> tuple[Node, ...]:
 
 
 class UserKernels:
-    """Remembers how one context has transformed each kernel."""
+    """Calls kernels for one context, and remembers how that context has transformed each."""
 
     def __init__(self) -> None:
         self._transformed: LRUCache[lp.TranslationUnit, lp.TranslationUnit] = LRUCache(1024)
 
-    def transformed(self, actx: Host, t_unit: lp.TranslationUnit) -> lp.TranslationUnit:
+    def transformed(self, actx: KernelContext, t_unit: lp.TranslationUnit) -> lp.TranslationUnit:
         if t_unit not in self._transformed:
             self._transformed[t_unit] = actx.transform_loopy_program(t_unit)
         return self._transformed[t_unit]
 
     def call(
-        self, actx: Host, t_unit: lp.TranslationUnit, kwargs: Mapping[str, object]
+        self, actx: KernelContext, t_unit: lp.TranslationUnit, kwargs: Mapping[str, object]
     ) -> dict[str, Array]:
         if not isinstance(t_unit, lp.TranslationUnit):
             raise TypeError(
@@ -68,10 +71,7 @@ class UserKernels:
         if missing := needed - kwargs.keys():
             raise TypeError(f"{kernel.name} needs the arguments {sorted(missing)}")
 
-        sizes = {
-            name: operator.index(cast(SupportsIndex, kwargs[name]))
-            for name in size_names & kwargs.keys()
-        }
+        sizes = {name: _size(kernel, name, kwargs[name]) for name in size_names & kwargs.keys()}
         arrays = {
             name: _operand(actx.np, kernel, name, kwargs[name])
             for name in sorted(kwargs.keys() - size_names)
@@ -80,10 +80,11 @@ class UserKernels:
         callee = loopy_callee(t_unit, specs, sizes)
         made = cast(tuple[Array, ...], invoke(actx.np._apply, _call, callee, *arrays.values()))
         results = dict(zip(callee.binding.results, made, strict=True))
-        for name in results.keys() & kwargs.keys() if actx.permits_inplace_modification else ():
-            arrays[name] = actx.thaw(arrays[name])  # A frozen array stays as it is.
-            cast(HostArray, arrays[name])[...] = cast(HostArray, results[name])
-            results[name] = arrays[name]
+        if actx.permits_inplace_modification:  # An output that was passed in is written to.
+            for name in results.keys() & kwargs.keys():
+                passed = actx.thaw(arrays[name])  # A frozen array stays as it is.
+                cast(HostArray, passed)[...] = cast(HostArray, results[name])
+                results[name] = passed
         return results
 
 
@@ -94,13 +95,17 @@ def loopy_callee(
     return _callee(t_unit, tuple(operands.items()), frozenset(sizes.items()))
 
 
+def _size(kernel: lp.LoopKernel, name: str, value: object) -> int:
+    if not isinstance(value, SupportsIndex):
+        raise TypeError(f"{name} of {kernel.name} is a size, and must be an integer, not {value!r}")
+    return operator.index(value)
+
+
 def _operand(xp: Namespace, kernel: lp.LoopKernel, name: str, value: object) -> Array:
     declared = declared_dtype(kernel, name)
     if isinstance(kernel.arg_dict[name], lp.ValueArg):
         given = xp.asarray(value).dtype
-        if declared is not None and given.kind in {"i": "fc", "u": "fc", "f": "c"}.get(
-            declared.kind, ""
-        ):
+        if declared is not None and given.kind in _WIDER_KINDS.get(declared.kind, ""):
             raise TypeError(f"{name} of {kernel.name} must have dtype {declared}, not {given}")
         return xp.asarray(value, declared)
     # Unlike asarray, squeezing no axis refuses arrays of other contexts.

@@ -13,14 +13,17 @@ from pymbolic.primitives import Variable
 
 from arrayctx.core.tagsets import Tags
 from arrayctx.kernels import make_loopy_program
-from arrayctx.kernels.calling import Host
+from arrayctx.kernels.calling import KernelContext
 from arrayctx.typing import Array
 
 
 def einsum_by_kernel(
-    actx: Host, spec: str, args: Sequence[Array], names: Sequence[str | None], tags: Tags
+    actx: KernelContext, spec: str, args: Sequence[Array], names: Sequence[str | None], tags: Tags
 ) -> Array | None:
-    """The einsum through ``call_loopy``, if it is a plain one of floating-point arrays."""
+    """The einsum through ``call_loopy``, or None unless it is a plain one of floats.
+
+    A plain one has lower-case labels, no ellipsis, and an explicit output with at least one axis.
+    """
     if not (isinstance(spec, str) and re.fullmatch(r"[a-z,]+->[a-z]+", spec.replace(" ", ""))):
         return None
     inputs, output = spec.replace(" ", "").split("->")
@@ -30,19 +33,10 @@ def einsum_by_kernel(
         return None
     if len(output) != len(set(output) & set(inputs)) or dtype.kind not in "fc":
         return None
-    long = {
-        label
-        for term, shape in zip(terms, shapes, strict=True)
-        for label, n in zip(term, shape, strict=True)
-        if n != 1
-    }
+    axes = [list(zip(term, shape, strict=True)) for term, shape in zip(terms, shapes, strict=True)]
+    long = {label for own in axes for label, n in own if n != 1}
     # An axis of length 1 that broadcasts is read at index 0.
-    reads = tuple(
-        tuple(
-            "0" if n == 1 and label in long else label for label, n in zip(term, shape, strict=True)
-        )
-        for term, shape in zip(terms, shapes, strict=True)
-    )
+    reads = tuple(tuple("0" if n == 1 and k in long else k for k, n in own) for own in axes)
     hints = [re.sub(r"\W", "", name or "", flags=re.ASCII) for name in names]
     operands = [f"arg{k}_{hint}".rstrip("_") for k, hint in enumerate(hints)]
     arrays = {

@@ -43,7 +43,7 @@ def parallelized(t_unit: lp.TranslationUnit, on_cpu: bool) -> lp.TranslationUnit
 
 
 def _is_plain(t_unit: lp.TranslationUnit) -> bool:
-    """Whether nobody has arranged the loops, and all effects show in the assignments."""
+    """Whether the user has not arranged the loops, and all effects show in the assignments."""
     kernel = t_unit.default_entrypoint
     return (
         bool(kernel.instructions)
@@ -91,6 +91,8 @@ def _is_independent(kernel: lp.LoopKernel, iname: str) -> bool:
 
 
 class _Accesses(WalkMapper[[]]):
+    """Collects the indices at which each array is read or written."""
+
     def __init__(self) -> None:
         super().__init__()
         self.indices: dict[str, list[tuple[object, ...]]] = {}

@@ -1,6 +1,6 @@
 """The control flow around a plan's steps: loops and branches, which a target's driver runs.
 
-It is generic in what names a buffer: the buffer itself in a plan, and its slot in a blueprint.
+It is generic in what names a buffer: the buffer itself in a plan, and its slot in a compiled plan.
 Such a name is a variable. An :class:`Exchange` moves a carry into the next trip without a copy.
 """
 

@@ -10,18 +10,19 @@ import numpy as np
 from arrayctx.containers.trees import flatten_tree
 from arrayctx.core.dtypes import HostArray
 
-Results: TypeAlias = Callable[..., object]
+#: Returns an array, or a tuple of arrays.
+Computation: TypeAlias = Callable[..., object]
 
 
 class Data:
-    """Seeded arrays. They are in single precision for a device that has no other."""
+    """Makes seeded inputs. They are in single precision for a device that has no other."""
 
     def __init__(self, has_float64: bool) -> None:
         self._random = np.random.default_rng(0)
         self._real = np.dtype(np.float64 if has_float64 else np.float32)
 
     def reals(self, *shape: int) -> HostArray:
-        """From 0.5 to 1.5."""
+        """Random numbers from 0.5 to 1.5."""
         return np.asarray(self._random.random(shape) + 0.5, self._real)
 
     def singles(self, *shape: int) -> HostArray:
@@ -34,7 +35,7 @@ class Data:
         return self._random.integers(0, stop, shape)
 
     def definite(self, *shape: int) -> HostArray:
-        """Symmetric matrices with a dominant diagonal. The last length is that of both sides."""
+        """Symmetric matrices with a dominant diagonal. *shape* ends in the length of a side."""
         a, unit = self.reals(*shape, shape[-1]), np.eye(shape[-1], dtype=self._real)
         return np.asarray(np.add(np.add(a, a.mT), np.multiply(unit, 3 * shape[-1])))
 
@@ -43,15 +44,17 @@ class Data:
 
 
 class Case(NamedTuple):
+    """A program for the context under test, and a reference that gives the right results."""
+
     name: str
     inputs: Callable[[Data], Sequence[HostArray]]
     #: Takes a context and the inputs. It is compiled.
-    program: Results
+    program: Computation
     #: Takes the inputs, and uses nothing of the context under test.
-    reference: Results
-    #: Whether floating-point results must have NumPy's very values.
+    reference: Computation
+    #: Whether floating-point results must equal NumPy's exactly.
     is_exact: bool = False
-    #: Unless it is None, a context that can offload is made to, within so many bytes.
+    #: If it is set, a context that can offload must keep its temporaries within this many bytes.
     memory_limit: int | None = None
 
 

@@ -15,19 +15,21 @@ from arrayctx.selftest.case import Data
 from arrayctx.targets.roofline import Roofline
 from arrayctx.typing import Array
 
-#: A run lasts at least this long, so that its last wait does not count. The best of some is taken.
+#: A run lasts at least this long, so that its last wait does not count. The best of this many runs
+#: is taken.
 _SECONDS, _RUNS = 0.03, 3
 _SIDE, _MATRIX = 4096, 1024
 
 
 class Timing(NamedTuple):
-    """A function of a context and of two square arrays of float32."""
+    """A program to time. It takes a context and two square arrays of float32."""
 
     name: str
     side: int
     program: Callable[[ArrayContext, Array, Array], Array]
-    #: How many such arrays it must read or write, if that limits it, or else its operations.
+    #: How many such arrays it must read or write, if bandwidth limits it.
     arrays: int = 0
+    #: How many operations it must do, if arithmetic limits it.
     flops: int = 0
 
 
@@ -45,7 +47,7 @@ TIMINGS = [
 
 
 def measure(timing: Timing, actx: ArrayContext, roofline: Roofline | None) -> str:
-    """Its rate, and its share of the *roofline*."""
+    """Time a program, and describe its rate and its share of the *roofline* in a line."""
     data, side = Data(has_float64=False), timing.side
     x, y = (actx.from_numpy(data.singles(side, side)) for _ in range(2))
     step = actx.compile(lambda x, y: timing.program(actx, x, y))

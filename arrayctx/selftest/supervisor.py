@@ -23,7 +23,7 @@ from arrayctx.selftest.worker import JOBS, MARK, Outcome
 
 #: After so many cases have hung, the others are not tried.
 MAX_HANGS = 3
-#: A context may take so many seconds to start, whatever a case may.
+#: Making a context may take this many seconds, even if the limit for a case is lower.
 START_SECONDS = 120
 _PACKAGES = ("numpy", "pyopencl", "loopy", "jax", "jaxlib", "pytato", "ziglang")
 _SETTINGS = ("ARRAYCTX_BACKEND", "ARRAYCTX_THREADS", "CC", "PYOPENCL_CTX", "JAX_PLATFORMS")
@@ -41,9 +41,11 @@ def select(words: Sequence[str]) -> list[str]:
 def selftest(
     context: str | None, schedule: str | None, names: Sequence[str], seconds: float
 ) -> bool:
-    """Print the report on the cases with these *names*, and give whether none failed."""
+    """Print the report on the cases with these *names*, and return whether none failed."""
     start, states, failed = time.perf_counter(), Counter[str](), []
-    print(*_surroundings(), *[f"Schedule: {schedule}"] * bool(schedule), sep="\n", flush=True)
+    print(
+        *_describe_environment(), *[f"Schedule: {schedule}"] * bool(schedule), sep="\n", flush=True
+    )
     with contextlib.closing(_outcomes(context, schedule, names, seconds)) as outcomes:
         if (made := next(outcomes)).is_failure:
             print("\nFAILED: the context could not be made.", *made.lines, sep="\n")
@@ -58,15 +60,14 @@ def selftest(
                 print(f"{head:28} {text}".rstrip(), flush=True)
             states[outcome.state.lower()] += 1
     counts = ", ".join(f"{count} {state}" for state, count in states.items())
-    print(
-        f"\n{'FAILED' if failed else 'PASSED'}: {counts}, in {time.perf_counter() - start:.0f} s."
-    )
+    verdict = "FAILED" if failed else "PASSED"
+    print(f"\n{verdict}: {counts}, in {time.perf_counter() - start:.0f} s.")
     if failed:
         print(f'To run one case again, add: --only "{failed[0]}"')
     return not failed
 
 
-def _surroundings() -> Iterator[str]:
+def _describe_environment() -> Iterator[str]:
     yield f"Self-test of arrayctx {arrayctx.__version__}"
     yield f"System: Python {platform.python_version()} on {platform.platform()}"
     versions = []
@@ -81,7 +82,7 @@ def _surroundings() -> Iterator[str]:
 def _outcomes(
     context: str | None, schedule: str | None, names: Sequence[str], seconds: float
 ) -> Generator[Outcome, None, None]:
-    """That of making the context, and then one for each of the *names*."""
+    """The outcome of making the context, and then one for each of the *names*."""
     left, hangs, is_first = deque(names), 0, True
     while left and hangs < MAX_HANGS:
         with contextlib.closing(_Worker([context, schedule, list(left)])) as process:
@@ -98,13 +99,13 @@ def _outcomes(
                 left.popleft()
                 yield (outcome := process.outcome(seconds))
                 hangs += outcome.state == "HUNG"
-                if outcome.state in ("RAISED", "CRASHED", "HUNG"):  # It may have spoilt the device.
-                    break
+                if outcome.state in ("RAISED", "CRASHED", "HUNG"):
+                    break  # The device may be in a bad state, so the rest gets a new process.
     yield from (Outcome("NOT RUN", [f"{MAX_HANGS} cases have hung"]) for _ in left)
 
 
 class _Worker:
-    """The process. It compiles all that it runs, and evaluates nothing on the host instead."""
+    """The process that runs cases. It uses neither the disk cache nor host evaluation."""
 
     def __init__(self, request: object) -> None:
         self._process = subprocess.Popen(
@@ -116,7 +117,7 @@ class _Worker:
             text=True,
             errors="replace",
         )
-        #: None marks the end.
+        #: The lines of its output, and then None.
         self._lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
         assert self._process.stdin is not None
@@ -124,19 +125,20 @@ class _Worker:
             json.dump(request, pipe)
 
     def outcome(self, seconds: float) -> Outcome:
-        """The next one. If there is none in time, it has the last words of the process."""
-        deadline, words = time.monotonic() + seconds, deque[str](maxlen=8)
-        while True:
+        """The next outcome. That of a crash or a hang includes the last lines of output."""
+        deadline, output = time.monotonic() + seconds, deque[str](maxlen=8)
+        while (left := deadline - time.monotonic()) > 0:
             try:
-                line = self._lines.get(timeout=max(deadline - time.monotonic(), 0))
+                line = self._lines.get(timeout=left)
             except queue.Empty:
-                return Outcome("HUNG", [f"it did not end within {seconds:g} s", *words])
+                break
             if line is None:
-                return Outcome("CRASHED", [_ending(self._process.wait()), *words])
+                return Outcome("CRASHED", [_ending(self._process.wait()), *output])
             if line.startswith(MARK):
                 return Outcome(*json.loads(line.removeprefix(MARK)))
             if line.strip():
-                words.append(line.rstrip())
+                output.append(line.rstrip())
+        return Outcome("HUNG", [f"it did not end within {seconds:g} s", *output])
 
     def close(self) -> None:
         self._process.kill()

@@ -1,29 +1,33 @@
-"""Runs cases on one context, and prints a line for each. Its standard input says which."""
+"""The process that runs the cases of the self-test on one context.
+
+It reads the context's name, its schedule and the names of the cases as JSON from standard input. It
+prints the outcome of making the context, and then that of each case.
+"""
 
 from __future__ import annotations
 
-import contextlib
 import json
 import sys
 import traceback
 from functools import cached_property
+from pathlib import PurePath
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from arrayctx.backends.registry import BACKENDS, create_array_context
+from arrayctx.backends.registry import BACKENDS, create_array_context, name_of
 from arrayctx.core.errors import BackendUnavailableError, UnsupportedDTypeError
-from arrayctx.selftest import cases, programs, speed
+from arrayctx.selftest import context_cases, numpy_cases, speed
 from arrayctx.selftest.case import Case, Data, differences
 from arrayctx.targets.base import AnyTarget
 from arrayctx.targets.roofline import Roofline
 
-#: Starts each line that is an outcome. Drivers print too.
+#: Starts each line that is an outcome, to tell it from what drivers print.
 MARK = "arrayctx-selftest "
 
-#: Those of one kind stand together.
-_ALL = [*cases.CASES, *programs.CASES]
+_ALL = [*numpy_cases.CASES, *context_cases.CASES]
 _KINDS = list(dict.fromkeys(each.name.partition(":")[0] for each in _ALL))
+#: By name. The cases of one kind, such as "linalg", stand together.
 JOBS: dict[str, Case | speed.Timing] = {
     each.name: each for each in sorted(_ALL, key=lambda x: _KINDS.index(x.name.partition(":")[0]))
 }
@@ -43,9 +47,7 @@ class _Tester:
     def __init__(self, name: str | None, schedule: str | None) -> None:
         options = {} if schedule is None else {"schedule": schedule}
         self.actx = actx = create_array_context(name, **options)
-        self.name = next(
-            k for k, each in BACKENDS.items() if each.class_name == type(actx).__name__
-        )
+        self.name = name_of(actx)
         pipeline = getattr(actx, "_pipeline", None)
         self._target: AnyTarget | None = pipeline and pipeline.target
 
@@ -92,9 +94,8 @@ class _Tester:
     @cached_property
     def _roofline(self) -> Roofline | None:
         """NumPy, and JAX on a CPU, are compared with what ``lazy-cpu`` measures."""
-        with contextlib.suppress(NotImplementedError):
-            if self._target:
-                return self._target.roofline
+        if self._target and self._target.roofline:
+            return self._target.roofline
         if BACKENDS[self.name].runtime == "jax" and sys.modules["jax"].default_backend() != "cpu":
             return None
         try:
@@ -104,26 +105,27 @@ class _Tester:
 
 
 def _described(error: Exception) -> list[str]:
-    """The message, and the last places on the way to it, without the user's folders."""
+    """The message of *error* and its innermost frames, without the names of the user's folders."""
     frames = traceback.extract_tb(error.__traceback__)[-3:]
-    places = [f"in {x.name}, {'/'.join(x.filename.split('/')[-2:])}:{x.lineno}" for x in frames]
+    places = [
+        f"in {x.name}, {'/'.join(PurePath(x.filename).parts[-2:])}:{x.lineno}" for x in frames
+    ]
     return [*f"{type(error).__name__}: {error}".splitlines()[:12], *reversed(places)]
 
 
-def _say(outcome: Outcome) -> None:
+def _send(outcome: Outcome) -> None:
     print(f"\n{MARK}{json.dumps(outcome)}", flush=True)
 
 
 def main() -> None:
-    """The first outcome is that of making the context."""
     context, schedule, names = json.load(sys.stdin)
     try:
         tester = _Tester(context, schedule)
     except (BackendUnavailableError, TypeError, ValueError) as error:
-        return _say(Outcome("RAISED", str(error).splitlines()))
-    _say(Outcome("ok", tester.describe()))
+        return _send(Outcome("RAISED", str(error).splitlines()))
+    _send(Outcome("ok", tester.describe()))
     for name in names:
-        _say(tester.run(JOBS[name]))
+        _send(tester.run(JOBS[name]))
     return None
 
 

@@ -1,4 +1,4 @@
-"""What a compiler needs from the device that it compiles for."""
+"""The interface between the compiler and a device: a target, and the executables that it builds."""
 
 from __future__ import annotations
 
@@ -25,20 +25,21 @@ B = TypeVar("B")
 #: What is passed for an input: a buffer, or a NumPy scalar if the input is by value.
 Argument: TypeAlias = B | np.generic
 
-#: Is told the name of each stage of a compilation, and the program as that stage left it.
+#: Is called after each stage of a compilation, with the stage's name and the program at that point.
 Observer: TypeAlias = Callable[[str, object], None]
 
 
 @record
 class BuildOptions:
-    """What is asked of one program, beyond its results."""
+    """The options for building one program. None of them changes its results."""
 
     #: The most bytes that its temporaries may take.
     memory_limit: int | None = None
     #: The positions of the inputs that the caller gives up, and which outputs may overwrite.
     donated: tuple[int, ...] = ()
-    #: How many entries NumPy may compute in its stead, before it is compiled.
+    #: How many array entries NumPy may compute for this program before it is worth compiling.
     host_work: int = 0
+    #: Where to look for the built program, and to store it.
     disk: DiskCache | None = field(default=None, compare=False)
     #: Whether every stage must run, even if its result is cached.
     afresh: bool = field(default=False, compare=False)
@@ -47,7 +48,7 @@ class BuildOptions:
 
 
 class Executable(ABC, Generic[B]):
-    """A graph, compiled."""
+    """A compiled graph, ready to run on its target."""
 
     @abstractmethod
     def __call__(self, arguments: Sequence[Argument[B]]) -> Sequence[B]:
@@ -55,7 +56,7 @@ class Executable(ABC, Generic[B]):
 
     @abstractmethod
     def plan(self) -> ProgramPlan:
-        """What a call does."""
+        """A description of the kernels and the memory of one call."""
 
 
 class Target(ABC, Generic[B]):
@@ -74,11 +75,11 @@ class Target(ABC, Generic[B]):
         """Block until *buffers* are computed."""
 
     def upload_all(self, arrays: Sequence[HostArray]) -> Sequence[B]:
-        """Like :meth:`upload` for each array, which a device may do with a single wait."""
+        """Upload each of *arrays*. A device may do that with a single wait."""
         return [self.upload(each) for each in arrays]
 
     def peek(self, buffer: B, spec: ArraySpec) -> HostArray:
-        """The entries of *buffer*, to be read at once. On the host they need not be copied."""
+        """The entries of *buffer*, perhaps not copied. The caller must not keep or change them."""
         return self.download(buffer, spec)
 
     def download_part(self, buffer: B, spec: ArraySpec, part: Strided) -> HostArray:
@@ -86,16 +87,16 @@ class Target(ABC, Generic[B]):
         return part.copied_from(self.peek(buffer, spec))
 
     def download_all(self, buffers: Sequence[B], specs: Sequence[ArraySpec]) -> Sequence[HostArray]:
-        """Like :meth:`download` for each buffer, which a device may do with a single wait."""
+        """Download each of *buffers*. A device may do that with a single wait."""
         return list(map(self.download, buffers, specs))
 
     def lend_all(self, buffers: Sequence[B], specs: Sequence[ArraySpec]) -> Sequence[HostArray]:
-        """The entries of *buffers*, to be read for any length of time, if possible in place."""
+        """The entries of *buffers* in arrays that the caller may keep, if possible not copied."""
         return self.download_all(buffers, specs)
 
     @property
     def sums_by_rows(self) -> bool:
-        """Whether it takes less time for a sum over segments than for a scatter."""
+        """Whether a sum over segments is faster here than a scatter, and should replace one."""
         return False
 
     @property
@@ -105,11 +106,11 @@ class Target(ABC, Generic[B]):
 
     @property
     def can_offload(self) -> bool:
-        """Whether it heeds :attr:`BuildOptions.offload`."""
+        """Whether this target supports :attr:`BuildOptions.offload`."""
         return False
 
     def passes(self) -> dict[str, Pass]:
-        """New passes that suit a graph to this target."""
+        """New instances of the rewriting passes that only this target needs, by name."""
         return {}
 
     def duplicate(self, buffer: B, spec: ArraySpec) -> B:
@@ -117,24 +118,25 @@ class Target(ABC, Generic[B]):
         return self.upload(self.download(buffer, spec))
 
     def release_memory(self) -> None:
-        """Give back the memory that is kept for reuse, if any is."""
+        """Free any memory that is kept for reuse."""
 
     def can_overwrite(self, buffer: B) -> bool:
-        """Whether *buffer* may be donated, which another library's memory may not."""
+        """Whether *buffer* may be donated. Memory that another library owns may not."""
         return True
 
     def can_read(self, buffer: B) -> bool:
-        """Whether *buffer* will have entries, which it does not inside a user's own ``jax.jit``."""
+        """Whether *buffer* has entries to download. A tracer of the user's ``jax.jit`` has none."""
         return True
 
-    def probes(self) -> Probes:
-        """What measures the limits of the device."""
-        raise NotImplementedError(f"a {type(self).__name__} cannot measure its device")
+    def probes(self) -> Probes | None:
+        """The kernels that measure the limits of the device, if this target has any."""
+        return None
 
     @cached_property
-    def roofline(self) -> Roofline:
-        """The limits of the device, each of which is measured once."""
-        return Roofline(self.probes())
+    def roofline(self) -> Roofline | None:
+        """The limits of the device, or None if this target cannot measure them."""
+        probes = self.probes()
+        return None if probes is None else Roofline(probes)
 
     @abstractmethod
     def build(

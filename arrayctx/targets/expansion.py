@@ -1,6 +1,8 @@
-"""The pass that puts primitives in place of a library's function, where that offers them.
+"""The pass that replaces calls of library functions by primitives, which can then be fused.
 
-It runs after all batching, so a function sees the whole stack on which it will work.
+A function offers such a form only for some shapes: ``solve(a, b)`` on a stack of 3 x 3 matrices
+becomes the arithmetic of Gaussian elimination, and on one large matrix stays a call of LAPACK. The
+pass runs after all batching, so a function sees the whole stack on which it will work.
 """
 
 from __future__ import annotations
@@ -16,16 +18,17 @@ from arrayctx.graph import Call, Graph, Node, Result, build
 if TYPE_CHECKING:
     from arrayctx.library.function import LibraryFunction
 
-#: The most operations that are written out, and the most for a large nest. Each takes about half a
-#: millisecond to compile, and far longer if fusion has to cut the nest.
+#: The most operations that one call may expand to, in general and in a nest of many iterations.
+#: Each takes about half a millisecond to compile, and far longer if fusion has to cut the nest.
 MAX_OPERATIONS, MAX_LARGE_OPERATIONS = 450, 1200
 
 
 @dataclass
 class Expansion:
-    #: Whether the target keeps a nest of many iterations whole, even if it is long.
+    #: Whether the target keeps a nest of many iterations whole, even if its body is long.
     has_large_nests: bool = False
     enabled: bool = True
+    #: Whether to take the forms for a GPU, which replace calls that would go through the host.
     for_gpu: bool = False
 
     def apply(self, graph: Graph) -> Graph:
@@ -39,12 +42,13 @@ class Expansion:
                 return None
             if self.for_gpu:
                 return function.expanded_for_gpu(call.inputs)
-            # Calls on one operand share no steps, which fusion would all have to store.
+            # Two calls on one operand would share their first steps, and fusion would have to
+            # store all of those. So each call after the first works on a copy.
             first, *others = call.inputs
             for _ in range(earlier[first]):
                 first = build.copy(first)
             earlier[call.inputs[0]] += 1
-            return function.expanded([first, *others], self._room)
+            return function.expanded([first, *others], self._most_operations)
 
         def expand(node: Node) -> Node | None:
             if isinstance(node.op, Result) and (results := expanded(node.inputs[0])):
@@ -53,7 +57,7 @@ class Expansion:
 
         return graph.map_nodes(expand)
 
-    def _room(self, trips: int) -> int:
+    def _most_operations(self, trips: int) -> int:
         from arrayctx.schedule.options import LARGE_NEST
 
         is_large = self.has_large_nests and trips >= LARGE_NEST

@@ -1,4 +1,7 @@
-"""The target that compiles nothing, and has the NumPy interpreter run each graph."""
+"""A target that compiles nothing: the NumPy interpreter runs each graph.
+
+The NumPy context uses it for derivatives and batching, which need a graph.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ from arrayctx.targets.report import ProgramPlan
 
 
 class InterpretedTarget(Target[HostArray]):
-    """A buffer is a NumPy array that nothing changes."""
+    """Its buffers are NumPy arrays, which are never written to."""
 
     def upload(self, array: HostArray) -> HostArray:
         return np.array(array)
@@ -25,7 +28,7 @@ class InterpretedTarget(Target[HostArray]):
         return np.array(buffer, order="C")
 
     def wait(self, buffers: Iterable[HostArray]) -> None:
-        """Every call has ended by the time that it returns."""
+        """There is nothing to wait for, since calls are synchronous."""
 
     def build(
         self, graph: Graph, inputs: Sequence[Node], observe: Observer, options: BuildOptions

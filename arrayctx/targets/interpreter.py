@@ -1,4 +1,8 @@
-"""Evaluates a graph one node at a time, with NumPy or a library that looks like it."""
+"""Evaluates a graph one node at a time, with NumPy or a library that looks like it.
+
+This defines what each primitive means. :data:`EVALUATE` has a rule for each, and the rules call the
+methods of an :class:`Interpreter` wherever libraries differ.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +49,7 @@ from arrayctx.graph.tables import RuleTable
 from arrayctx.ops import CAST, Function
 
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
-#: With at most so many terms, finding an order takes longer than the sums.
+#: For an einsum of at most this many terms, choosing an order takes longer than the sums.
 _SMALL_EINSUM = 1 << 14
 
 Values: TypeAlias = Sequence[HostArray]
@@ -87,11 +91,8 @@ class Interpreter:
         return EVALUATE[node.op](node.op, self, node, args)
 
     def results(self, node: Node, args: Values) -> Values:
-        """The same for a call, a loop or a branch."""
+        """All results of a call, a loop or a branch, given the values of its inputs."""
         return cast(Values, EVALUATE[node.op](node.op, self, node, args))
-
-    def constant(self, value: HostArray) -> object:
-        return value
 
     def call(self, callee: Callee, operands: Sequence[HostArray]) -> Sequence[HostArray]:
         return callee.on_host(*operands)
@@ -150,7 +151,7 @@ class Interpreter:
         widens = {"dtype": x.dtype} if function.name in ("add", "multiply") else {}
         return getattr(self.xp, _REDUCTIONS[function.name])(x, axes, **widens)
 
-    def scan(self, function: Function, x: HostArray, axis: int) -> object:
+    def cumulative(self, function: Function, x: HostArray, axis: int) -> object:
         return getattr(self.xp, function.name).accumulate(x, axis, dtype=x.dtype)
 
     def segment_sum(self, terms: HostArray, starts: HostArray) -> object:
@@ -177,7 +178,7 @@ def _data(op: Data, on: Interpreter, node: Node, args: Values) -> object:
 
 @EVALUATE.rule(Constant)
 def _constant(op: Constant, on: Interpreter, node: Node, args: Values) -> object:
-    return on.constant(np.array(op.value, node.dtype))
+    return np.array(op.value, node.dtype)
 
 
 @EVALUATE.rule(Iota)
@@ -244,7 +245,7 @@ def _reduce(op: Reduce, on: Interpreter, node: Node, args: Values) -> object:
 
 @EVALUATE.rule(Cumulative)
 def _cumulative(op: Cumulative, on: Interpreter, node: Node, args: Values) -> object:
-    return on.scan(op.function, args[0], op.axis)
+    return on.cumulative(op.function, args[0], op.axis)
 
 
 @EVALUATE.rule(SegmentSum)
@@ -288,7 +289,7 @@ def _switch(op: Switch, on: Interpreter, node: Node, args: Values) -> object:
 
 
 def _region(whole: Shape, starts: Starts, steps: Sequence[int], shape: Shape) -> tuple[slice, ...]:
-    """The slices for a window, which is moved inside an array of shape *whole*."""
+    """The slices for a window of *shape*, shifted if need be to lie within the shape *whole*."""
     region = []
     for length, start, step, size in zip(whole, starts, steps, shape, strict=True):
         reach = step * (size - 1) + 1
@@ -298,11 +299,13 @@ def _region(whole: Shape, starts: Starts, steps: Sequence[int], shape: Shape) ->
 
 
 def _sliced(xp: ModuleType, op: View, node: Node, x: HostArray) -> HostArray:
-    """The view, short of broadcasting."""
+    """What the view selects from *x*, with length 1 along the axes that it broadcasts."""
+    # For each axis of x, the axes of the view that move along it.
     followed = [[axis for axis, step in enumerate(row) if step] for row in op.steps]
     axes = [axis for row in followed for axis in row]
     shape = [length if axis in axes else 1 for axis, length in enumerate(node.shape)]
     if len(set(axes)) < len(axes) or any(len(row) > 1 for row in followed):
+        # No slice can express a diagonal or a sliding window.
         grid = xp.ix_(*[xp.arange(length) for length in shape])
         rows = zip(op.offsets, op.steps, followed, strict=True)
         index = [at + sum(row[k] * grid[k] for k in own) for at, row, own in rows]

@@ -16,7 +16,10 @@ T = TypeVar("T")
 
 
 def persistent(disk: DiskCache | None, key: Callable[[], object], make: Callable[[], T]) -> T:
-    """``make()``, or what it gave before for a ``key()`` with the same ``repr``."""
+    """The result of ``make()``, from *disk* if it is there under a ``key()`` of the same ``repr``.
+
+    The key also covers all of arrayctx's source, so no entry of another version is ever unpickled.
+    """
     if disk is None:
         return make()
     versions = package_digest(), sys.version, np.__version__

@@ -1,8 +1,8 @@
 // Loops that only move data or only compute, in what C and OpenCL C have in common.
 // Before them come the vector types Words and Reals, and the address space SPACE.
 
-// Goes `passes` times over three arrays of `length` vectors, which lie one after another, and there
-// from `first` to `stop` by `step`.
+// Three arrays of `length` vectors lie one after another. This visits their entries from `first` to
+// `stop` by `step`, and repeats that `passes` times.
 static void sweep(volatile SPACE Words *a, int length, int first, int stop, int step, int passes,
                   int writes)
 {

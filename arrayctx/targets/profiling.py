@@ -1,4 +1,4 @@
-"""The time that kernels take on the device, and how near its limits they come."""
+"""What ``actx.profile()`` reports: each kernel's time, and how near the device's limits it is."""
 
 from __future__ import annotations
 
@@ -19,30 +19,34 @@ _BATCH = 1024
 
 @record
 class KernelProfile:
+    """The launches of one kernel: how many there were, and how many seconds they took in all."""
+
     kernel: KernelPlan
     calls: int
     seconds: float
-    #: What the device reaches on data of this kernel's size, if that is known.
+    #: The bandwidth that the device reaches on data of this kernel's size, if that is known.
     peak_gigabytes_per_second: float | None = None
-    #: The same for multiplications and additions in its precision.
+    #: The rate of multiplications and additions that it reaches in this kernel's precision.
     peak_gigaflops_per_second: float | None = None
 
     @property
     def gigabytes_per_second(self) -> float:
-        """As if each array that the kernel touches crossed the memory bus once."""
+        """The bandwidth, as if each array that the kernel touches crossed the memory bus once."""
         return self._billions_per_second(self.kernel.nbytes)
 
     @property
     def gigaflops_per_second(self) -> float:
+        """The rate of floating-point operations."""
         return self._billions_per_second(self.kernel.flops)
 
     @property
     def bandwidth_share(self) -> float:
-        """Its share of the peak, which is 1 at the limit. NaN if the peak is not known."""
+        """The bandwidth as a fraction of the device's peak, or NaN if the peak is not known."""
         return self.gigabytes_per_second / (self.peak_gigabytes_per_second or math.nan)
 
     @property
     def arithmetic_share(self) -> float:
+        """The rate of operations as a fraction of the peak, or NaN if that is not known."""
         return self.gigaflops_per_second / (self.peak_gigaflops_per_second or math.nan)
 
     def _billions_per_second(self, each_call: int) -> float:
@@ -51,7 +55,7 @@ class KernelProfile:
 
 @record
 class Profile:
-    """The kernels that ran, the slowest first."""
+    """The kernels that ran, the slowest first. Print it for a table."""
 
     kernels: tuple[KernelProfile, ...]
 
@@ -86,13 +90,14 @@ class Profiler:
         self._lock = threading.RLock()
 
     def record(self, kernel: KernelPlan, measure: Callable[[], float]) -> None:
-        """Note a launch. *measure* waits for it, and gives its seconds."""
+        """Record a launch. *measure* waits for it to end, and returns its seconds."""
         with self._lock:
             self._waiting.append((kernel, measure))
             if len(self._waiting) >= _BATCH:
                 self.report(reset=False)
 
     def report(self, reset: bool) -> Profile:
+        """The totals so far, without peaks. With *reset*, they start from zero again."""
         with self._lock:
             for kernel, measure in self._waiting:
                 old = self._totals.get(kernel, KernelProfile(kernel, 0, 0.0))
@@ -104,11 +109,14 @@ class Profiler:
             return profile
 
 
-def report_of(profiler: Profiler | None, reset: bool, roofline: Roofline) -> Profile:
-    """What ``actx.profile()`` gives."""
+def report_of(profiler: Profiler | None, reset: bool, roofline: Roofline | None) -> Profile:
+    """What ``actx.profile()`` returns: the totals of *profiler*, with the peaks of *roofline*."""
     if profiler is None:
         raise RuntimeError("profile() needs a context that was made with profile_kernels=True")
-    return Profile(tuple(_with_peaks(each, roofline) for each in profiler.report(reset).kernels))
+    profile = profiler.report(reset)
+    if roofline is None:
+        return profile
+    return Profile(tuple(_with_peaks(each, roofline) for each in profile.kernels))
 
 
 def _with_peaks(profile: KernelProfile, roofline: Roofline) -> KernelProfile:

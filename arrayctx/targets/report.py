@@ -1,12 +1,11 @@
-"""What a compiled program does, for people to read."""
+"""What ``f.plan(*args)`` returns: the kernels and buffers of a program, and how they print."""
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import textwrap
 from collections.abc import Sequence
-from dataclasses import field
+from dataclasses import asdict, field, replace
 from typing import Literal
 
 from arrayctx.core.shapes import Shape
@@ -26,7 +25,7 @@ class BufferPlan:
     shape: Shape
     dtype: str
     nbytes: int
-    #: Buffers with one number share their memory.
+    #: The number of its block of memory. Buffers with the same number share that block.
     allocation: int
     #: The positions of the first and the last kernel that use it.
     lifetime: tuple[int, int] | None
@@ -36,9 +35,10 @@ class BufferPlan:
 
 @record
 class KernelPlan:
-    """One kernel launch."""
+    """One kernel launch, or one call of a library or of the user's own code."""
 
     name: str
+    #: How it is launched, such as ``"4 tasks"``, or else what it calls.
     note: str = ""
     reads: tuple[BufferPlan, ...] = ()
     writes: tuple[BufferPlan, ...] = ()
@@ -51,22 +51,19 @@ class KernelPlan:
 
     @property
     def nbytes(self) -> int:
-        """The size of all the arrays that it touches."""
+        """The bytes of all the arrays that it reads or writes."""
         return sum(buffer.nbytes for buffer in (*self.reads, *self.writes))
 
     def __str__(self) -> str:
-        sizes = (
-            f"{format_bytes(self.nbytes)}, {format_quantity(self.flops, 'FLOP')}"
-            if self.writes
-            else ""
-        )
+        sizes = [format_bytes(self.nbytes), format_quantity(self.flops, "FLOP")]
+        summary = [*sizes, self.note] if self.writes else [self.note]
         details = [
             ("reads", _listed(self.reads)),
             ("writes", _listed(self.writes)),
             *(("stores", text) for text in _reasons(self.writes)),
             ("from", _lines(self.source_lines)),
         ]
-        lines = [f"{self.name}: {', '.join(filter(None, [sizes, self.note]))}"]
+        lines = [f"{self.name}: {', '.join(filter(None, summary))}"]
         return "\n".join(lines + [f"       {label:6} {text}" for label, text in details if text])
 
 
@@ -76,7 +73,7 @@ class MovePlan:
 
     direction: Literal["offload", "fetch"]
     buffer: BufferPlan
-    #: What it is called on the host, with the row if it is one row of an array there.
+    #: The name of the copy on the host, with an index if it is one row of an array there.
     place: str
 
     def __str__(self) -> str:
@@ -90,24 +87,27 @@ class MovePlan:
 class ProgramPlan:
     """The result of ``f.plan(*args)``. Print it for a summary."""
 
-    #: What runs the program.
+    #: The name of the device that runs the program.
     device: str
+    #: The launches of one call, in order.
     kernels: tuple[KernelPlan, ...] = ()
     #: The device memory that a call needs besides its inputs and outputs.
     temporary_bytes: int = 0
-    #: The generated code: OpenCL C, or XLA's optimised HLO.
+    #: The generated code: C, OpenCL C, or XLA's optimised HLO.
     source: str = field(default="", repr=False)
+    #: The inputs, outputs and temporaries.
     buffers: tuple[BufferPlan, ...] = field(default=(), repr=False)
-    #: Each start of a communication and each wait for one, with the number of kernels before it.
+    #: A line for each start of a communication and each wait for one, paired with the number of
+    #: kernels before it.
     communications: tuple[tuple[int, str], ...] = ()
-    #: The same for the start of each loop or branch, which ends in "{", for its end, "}", and for
-    #: each of the :attr:`moves`.
+    #: Such pairs for the start of each loop or branch, whose line ends in "{", for its end, whose
+    #: line is "}", and for each of the :attr:`moves`.
     blocks: tuple[tuple[int, str], ...] = ()
-    #: How much loops keep for their reverse derivatives, on the device or on the host.
+    #: The bytes that loops keep for their reverse derivatives, on the device or on the host.
     tape_bytes: int = 0
-    #: What ``offload=True`` copies, in order. Those in a loop count once.
+    #: The copies that ``offload=True`` makes, in order. Those in a loop count once.
     moves: tuple[MovePlan, ...] = ()
-    #: The host memory that a call needs for that.
+    #: The bytes of host memory that a call needs for those copies.
     host_bytes: int = 0
 
     @property
@@ -119,70 +119,59 @@ class ProgramPlan:
         """The :attr:`buffers`, as a JSON list."""
         import json
 
-        return json.dumps([dataclasses.asdict(buffer) for buffer in self.buffers], indent=1)
+        return json.dumps([asdict(buffer) for buffer in self.buffers], indent=1)
 
     def with_origins(self, origins: Sequence[Origin | None]) -> ProgramPlan:
         """A copy with source lines, given the origin of each node of the compiled graph."""
 
         def located(kernel: KernelPlan) -> KernelPlan:
             lines = sorted(set(filter(None, (origins[k] for k in kernel.nodes))))
-            return dataclasses.replace(kernel, source_lines=tuple(lines))
+            return replace(kernel, source_lines=tuple(lines))
 
-        return dataclasses.replace(self, kernels=tuple(map(located, self.kernels)))
+        return replace(self, kernels=tuple(map(located, self.kernels)))
 
     def __str__(self) -> str:
-        kernels = f"{self.kernel_count} kernel{'' if self.kernel_count == 1 else 's'}"
-        tape = f" ({format_bytes(self.tape_bytes)} of tape)" * bool(self.tape_bytes)
-        temporaries = f"{format_bytes(self.temporary_bytes)} of temporaries{tape}"
-        summary = f"{kernels} and {temporaries} on {self.device}"
-        if self.moves:
-            summary = summary.replace(tape, "", 1)
-            summary += f", and {format_bytes(self.host_bytes)} on the host"
-        lines = [(n, f"  -- {text}") for n, text in self.communications]
-        lines += self.blocks
-        lines += [(n, f"{n:3}. {kernel}") for n, kernel in enumerate(self.kernels)]
-        texts, depth = [summary], 0
-        for line in sorted(lines, key=lambda line: line[0]):
-            depth -= line in self.blocks and line[1] == "}"
-            texts.append(textwrap.indent(line[1], "  " * depth))
-            depth += line in self.blocks and line[1].endswith("{")
+        lines = [(n, f"  -- {text}", False) for n, text in self.communications]
+        lines += [(n, text, True) for n, text in self.blocks]
+        lines += [(n, f"{n:3}. {kernel}", False) for n, kernel in enumerate(self.kernels)]
+        texts, depth = [self._summary()], 0
+        for _, text, is_block in sorted(lines, key=lambda line: line[0]):
+            depth -= is_block and text == "}"
+            texts.append(textwrap.indent(text, "  " * depth))
+            depth += is_block and text.endswith("{")
         return "\n".join(texts)
+
+    def _summary(self) -> str:
+        kernels = f"{self.kernel_count} kernel{'' if self.kernel_count == 1 else 's'}"
+        memory = f"{format_bytes(self.temporary_bytes)} of temporaries"
+        if self.moves:
+            host = format_bytes(self.host_bytes)
+            return f"{kernels} and {memory} on {self.device}, and {host} on the host"
+        if self.tape_bytes:
+            memory += f" ({format_bytes(self.tape_bytes)} of tape)"
+        return f"{kernels} and {memory} on {self.device}"
 
 
 def joined_plan(pieces: Sequence[ProgramPlan | str], temporary_bytes: int) -> ProgramPlan:
-    """The plan for some programs in turn, with the communications between them."""
+    """One plan for programs that run in turn. A string among the *pieces* is a communication."""
     parts = [each for each in pieces if isinstance(each, ProgramPlan)]
     kernels: list[KernelPlan] = []
     buffers: list[BufferPlan] = []
     moves: list[MovePlan] = []
-    communications, blocks, numbers = [], [], itertools.count()
+    communications: list[tuple[int, str]] = []
+    blocks: list[tuple[int, str]] = []
+    numbers = itertools.count()
     for piece in pieces:
         if isinstance(piece, str):
             communications.append((len(kernels), piece))
             continue
-        part, first = next(numbers), 1 + max([b.allocation for b in buffers], default=-1)
-        moved = {
-            b: dataclasses.replace(
-                b,
-                name=f"part{part}.{b.name}",
-                allocation=first + b.allocation,
-                lifetime=b.lifetime
-                and (len(kernels) + b.lifetime[0], len(kernels) + b.lifetime[1]),
-            )
-            for b in piece.buffers
-        }
-        buffers += moved.values()
-        communications += [(len(kernels) + n, text) for n, text in piece.communications]
-        own = [dataclasses.replace(each, buffer=moved[each.buffer]) for each in piece.moves]
-        texts = {move_line(old): move_line(new) for old, new in zip(piece.moves, own, strict=True)}
-        moves += own
-        blocks += [(len(kernels) + n, texts.get(text, text)) for n, text in piece.blocks]
-        kernels += [
-            dataclasses.replace(
-                k, reads=tuple(moved[b] for b in k.reads), writes=tuple(moved[b] for b in k.writes)
-            )
-            for k in piece.kernels
-        ]
+        allocations = 1 + max([b.allocation for b in buffers], default=-1)
+        part = _renumbered(piece, f"part{next(numbers)}.", len(kernels), allocations)
+        kernels += part.kernels
+        buffers += part.buffers
+        moves += part.moves
+        communications += part.communications
+        blocks += part.blocks
     device = parts[0].device if parts else "no device"
     source = "\n\n".join(dict.fromkeys(each.source for each in parts if each.kernels))
     return ProgramPlan(
@@ -196,6 +185,32 @@ def joined_plan(pieces: Sequence[ProgramPlan | str], temporary_bytes: int) -> Pr
         sum(each.tape_bytes for each in parts),
         tuple(moves),
         max((each.host_bytes for each in parts), default=0),
+    )
+
+
+def _renumbered(plan: ProgramPlan, prefix: str, kernels: int, allocations: int) -> ProgramPlan:
+    """*plan* as it stands after so many *kernels* and *allocations*, with its buffers renamed."""
+    new = {
+        b: replace(
+            b,
+            name=prefix + b.name,
+            allocation=allocations + b.allocation,
+            lifetime=b.lifetime and (kernels + b.lifetime[0], kernels + b.lifetime[1]),
+        )
+        for b in plan.buffers
+    }
+    moves = tuple(replace(each, buffer=new[each.buffer]) for each in plan.moves)
+    lines = dict(zip(map(move_line, plan.moves), map(move_line, moves), strict=True))
+    return replace(
+        plan,
+        kernels=tuple(
+            replace(k, reads=tuple(new[b] for b in k.reads), writes=tuple(new[b] for b in k.writes))
+            for k in plan.kernels
+        ),
+        buffers=tuple(new.values()),
+        moves=moves,
+        communications=tuple((kernels + n, text) for n, text in plan.communications),
+        blocks=tuple((kernels + n, lines.get(text, text)) for n, text in plan.blocks),
     )
 
 

@@ -1,7 +1,7 @@
-"""The most that a device can move and compute, as measured on it.
+"""Measures a device's peak bandwidth and peak rate of arithmetic, for the roofline model.
 
-The kernels of ``probes.c`` do nothing else. A target builds and launches them, and this module
-times them. Each figure is measured when it is first asked for.
+The kernels of ``probes.c`` only move data or only compute. A target builds and launches them, and
+this module times them. Each figure is measured when it is first asked for.
 """
 
 from __future__ import annotations
@@ -14,14 +14,18 @@ from typing import Protocol, TypeAlias
 
 from arrayctx.core.dtypes import DType
 
-#: Runs a probe so many times over, waits for it, and gives the bytes or operations of one time.
+#: Repeats a probe a given number of times and waits for it. It returns the bytes or the operations
+#: of one repetition.
 Run: TypeAlias = Callable[[int], int]
 
-#: Any cache holds the first, and none the second.
+#: What the entry point of a target's probes is asked to do.
+READ, WRITE, COMPUTE = range(3)
+#: The range of sizes that are measured. Any cache holds the least, and none the greatest.
 MIN_BYTES, MAX_BYTES = 1 << 14, 1 << 30
 #: The operations of one trip of ``multiply_add`` in ``probes.c``, for each lane.
 FLOPS_PER_TRIP = 24
-#: A run lasts at least this long, so that its launch does not count. The best of some is taken.
+#: A run lasts at least this long, so that its launch does not count. The best of this many runs is
+#: taken.
 _SECONDS, _RUNS = 2e-3, 8
 
 
@@ -29,14 +33,14 @@ class Probes(Protocol):
     """The kernels of ``probes.c``, on all the cores that a context uses."""
 
     def sweeps(self, nbytes: int) -> tuple[Run, Run]:
-        """Passes over about *nbytes* of new memory: one reads it all, and one writes a third."""
+        """Two passes over about *nbytes* of new memory: one reads it all, one writes a third."""
 
     def multiply_add(self, dtype: DType) -> Run:
-        """Arithmetic in registers."""
+        """Multiplications and additions in registers."""
 
 
 class Roofline:
-    """A kernel is no faster than :meth:`bandwidth` and :meth:`arithmetic` each allow."""
+    """The two limits of a device. No kernel is faster than either allows."""
 
     def __init__(self, probes: Probes) -> None:
         self._bandwidth = cache(lambda nbytes: max(map(_best_rate, probes.sweeps(nbytes))))
@@ -54,7 +58,7 @@ class Roofline:
 
 
 def source(words: str, reals: str, space: str, entry: str) -> str:
-    """``probes.c`` for these types of vectors and this address space, and then *entry*."""
+    """``probes.c`` for the given vector types and address space, followed by the *entry* point."""
     with open(os.path.join(os.path.dirname(__file__), "probes.c"), encoding="utf-8") as file:
         head = f"typedef {words} Words;\ntypedef {reals} Reals;\n#define SPACE {space}"
         return "\n".join([head, file.read(), entry])

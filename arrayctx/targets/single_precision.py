@@ -25,7 +25,7 @@ def is_double(node: Node) -> bool:
 
 
 def first_double_on_device(graph: Graph) -> Node | None:
-    """An array that keeps *graph* from running without double precision, if there is one."""
+    """The first double-precision node that the host cannot take over from the device, if any."""
     on_host: set[Node] = set()
     for node in graph.nodes:
         if isinstance(node.op, Input):
@@ -39,7 +39,7 @@ def first_double_on_device(graph: Graph) -> Node | None:
 
 
 class DoublesOnHost(Executable[B]):
-    """Interprets the part of *graph* that has doubles, and runs what *build* makes of the rest."""
+    """Interprets the double-precision nodes of *graph*, and has *build* compile the rest."""
 
     def __init__(
         self,

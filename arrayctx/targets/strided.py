@@ -1,4 +1,4 @@
-"""Some entries of a buffer, given by an offset and strides, and how the host reads them."""
+"""A strided selection from a buffer, so that the host can copy a few entries and not all."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from arrayctx.core.shapes import Shape
 
 
 class Strided(NamedTuple):
-    """At least one entry. The offset and the strides count entries."""
+    """A selection of at least one entry. The offset and the strides count entries, not bytes."""
 
     shape: Shape
     offset: int
@@ -19,19 +19,19 @@ class Strided(NamedTuple):
 
     @property
     def span(self) -> range:
-        """From the first position that it has to the last."""
+        """The positions in the buffer from the lowest that is selected to the highest."""
         reach = [step * (n - 1) for step, n in zip(self.strides, self.shape, strict=True)]
         back = sum(each for each in reach if each < 0)
         return range(self.offset + back, self.offset + sum(reach) - back + 1)
 
     def positions(self) -> HostArray:
-        """The position of each of its entries."""
+        """The position in the buffer of each selected entry."""
         grid = np.indices(self.shape, sparse=True)
         terms = (step * index for step, index in zip(self.strides, grid, strict=True))
         return np.asarray(sum(terms, np.int64(self.offset)))
 
     def copied_from(self, entries: HostArray) -> HostArray:
-        """A new array with these of the contiguous *entries*."""
+        """A new array with the selection from *entries*, which must be contiguous."""
         size = entries.itemsize
         strides = [size * step for step in self.strides]
         view: HostArray = np.ndarray(
@@ -40,7 +40,7 @@ class Strided(NamedTuple):
         return view.copy()
 
     def packed(self) -> tuple[Rows, Strided]:
-        """Evenly spaced rows that cover it, and where it lies once the gaps between are gone."""
+        """Evenly spaced rows that cover the selection, and the selection within a copy of them."""
         span = self.span
         long_axes = [axis for axis, length in enumerate(self.shape) if length > 1]
         if long_axes:
@@ -53,14 +53,12 @@ class Strided(NamedTuple):
                 offset = -Strided(self.shape, 0, tuple(strides)).span.start
                 rows = Rows(span.start, count, abs(step), length)
                 return rows, Strided(self.shape, offset, tuple(strides))
-        return Rows(span.start, 1, len(span), len(span)), self.moved(-span.start)
-
-    def moved(self, by: int) -> Strided:
-        return Strided(self.shape, self.offset + by, self.strides)
+        whole = Rows(span.start, 1, len(span), len(span))
+        return whole, self._replace(offset=self.offset - span.start)
 
 
 class Rows(NamedTuple):
-    """So many runs of *length* entries, which begin *pitch* entries apart."""
+    """A *number* of runs of *length* entries, which begin *pitch* entries apart from *start* on."""
 
     start: int
     number: int

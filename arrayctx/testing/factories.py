@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, Self
 
-from arrayctx.backends import registry
+from arrayctx.backends.registry import BACKENDS
 from arrayctx.context import ArrayContext
 from arrayctx.core.errors import BackendUnavailableError
 
@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 
 class PytestArrayContextFactory:
-    """Call it to get a context. A subclass overrides ``actx_class``, by attribute or property."""
+    """Makes a new context each time that it is called.
+
+    For a context class of your own, subclass the factory of its base and override ``actx_class``,
+    as an attribute or as a property.
+    """
 
     #: The name of the context that it makes, or makes a subclass of.
     backend: ClassVar[str] = "numpy"
@@ -39,7 +43,7 @@ class PytestArrayContextFactory:
     @property
     def actx_class(self) -> Callable[..., ArrayContext]:
         """The class of the context."""
-        return _class_of(self.backend)
+        return BACKENDS[self.backend].load()
 
     def __call__(self) -> ArrayContext:
         return self.actx_class()
@@ -50,7 +54,8 @@ class PytestArrayContextFactory:
 
     @classmethod
     def _require(cls) -> None:
-        _class_of(cls.backend)
+        """Raise a ``BackendUnavailableError`` if this machine cannot make the context."""
+        BACKENDS[cls.backend].load()
 
 
 class PytestNumpyArrayContextFactory(PytestArrayContextFactory):
@@ -64,7 +69,7 @@ class PytestLazyCPUArrayContextFactory(PytestArrayContextFactory):
 
     @classmethod
     def _require(cls) -> None:
-        _class_of(cls.backend)()  # Only making one shows that there is a C compiler.
+        BACKENDS[cls.backend].load()()  # Only making one shows that there is a C compiler.
 
 
 class PytestEagerJAXArrayContextFactory(PytestArrayContextFactory):
@@ -112,8 +117,9 @@ class PytestPyOpenCLArrayContextFactory(PytestArrayContextFactory):
         return self.actx_class(self.get_command_queue()[1])
 
     def __repr__(self) -> str:
-        several = "PYOPENCL_TEST" in os.environ
-        return super().__repr__() + f"@{self.device.name.strip()}" * several
+        if "PYOPENCL_TEST" in os.environ:  # There may be several devices to tell apart.
+            return f"{super().__repr__()}@{self.device.name.strip()}"
+        return super().__repr__()
 
     @cached_property
     def _context(self) -> cl.Context:
@@ -140,11 +146,6 @@ class PytestPytatoPyOpenCLArrayContextFactory(PytestPyOpenCLArrayContextFactory)
     """Makes ``pytato-opencl`` contexts."""
 
     backend = "pytato-opencl"
-
-
-def _class_of(name: str) -> Callable[..., ArrayContext]:
-    backend = registry.BACKENDS[name]
-    return registry.load(backend.module, backend.class_name, backend.extra)
 
 
 def _devices() -> list[cl.Device]:

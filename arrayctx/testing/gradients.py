@@ -1,4 +1,4 @@
-"""Compares derivatives with finite differences."""
+"""``check_gradients``, which compares a function's derivatives with finite differences."""
 
 from __future__ import annotations
 
@@ -6,16 +6,14 @@ import inspect
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from arrayctx.context import ArrayContext
 from arrayctx.control.tree_types import TreeType
 from arrayctx.util.signatures import Signature
-
-if TYPE_CHECKING:
-    from arrayctx.context import ArrayContext
 
 Mode: TypeAlias = Literal["fwd", "rev"]
 _Numbers: TypeAlias = NDArray[np.floating | np.complexfloating]
@@ -40,24 +38,30 @@ def check_gradients(
 
     The arguments may come as one tuple, as in JAX, if it has one entry or if *f* needs several.
 
-    :param order: the highest derivative to check. Each takes all *modes* of the one before.
+    The arguments and the results must be finite.
+
+    :param order: the highest derivative to check. Each is taken in all *modes* of the one before.
     :param modes: ``"fwd"`` checks ``jvp``, and ``"rev"`` checks ``vjp``.
-    :param atol: the error that is allowed besides.
+    :param atol: an absolute error that is allowed on top of *rtol*.
     :param rtol: the error that is allowed, as a share of the derivative's largest entry. By default
         1e-5, or 1e-2 in single precision.
     :param eps: the step, as a share of an argument's mean size. By default it suits the precision.
     """
-    if isinstance(modes, str) or not modes or not set(modes) <= _MODE_NAMES.keys():
-        raise ValueError(f"modes must be a tuple of 'fwd', 'rev' or both, not {modes!r}")
-    if order < 1:
-        raise ValueError(f"order must be at least 1, but is {order}")
+    if not isinstance(actx, ArrayContext):
+        raise TypeError(
+            "check_gradients(actx, f, *args) takes an array context first, not a "
+            f"{type(actx).__name__}"
+        )
+    if not isinstance(order, int | np.integer) or order < 1:
+        raise ValueError(f"order must be a whole number, and at least 1, but is {order!r}")
+    check = _Check(actx, modes, atol, rtol, eps, np.random.default_rng(0))
     args, signature = _unpacked(f, args), Signature(f)
-    trees = [_Varied(x, signature.name_at(k)) for k, x in enumerate(args)]
-    results: list[_Varied] = []
+    trees = [_InexactLeaves(x, signature.name_at(k)) for k, x in enumerate(args)]
+    results: list[_InexactLeaves] = []
 
     def flat(*leaves: object) -> list[object]:
         remaining = iter(leaves)
-        results[:] = [_Varied(f(*(x.build(remaining) for x in trees)), "result")]
+        results[:] = [_InexactLeaves(f(*(x.build(remaining) for x in trees)), "result")]
         return results[0].leaves
 
     point = [_on_host(actx, leaf) for x in trees for leaf in x.leaves]
@@ -67,23 +71,25 @@ def check_gradients(
         )
     paths = [path for x in trees for path in x.paths]
     function = _Function(flat, point, paths, results[0].paths, f"{signature.name}()")
-    _Check(actx, modes, atol, rtol, eps, np.random.default_rng(0)).run(function, order)
+    check.require_finite(function)
+    check.run(function, order)
 
 
 def _unpacked(f: Callable[..., object], args: tuple[object, ...]) -> tuple[object, ...]:
+    """The arguments for *f*, which the caller may have passed as one tuple."""
     if len(args) != 1 or type(only := args[0]) is not tuple:
         return args
     try:
         inspect.signature(f).bind(only)
     except TypeError:
         return only
-    except ValueError:  # It does not tell its parameters.
+    except ValueError:  # A built-in function may have no signature.
         pass
     return only if len(only) == 1 else args
 
 
-class _Varied:
-    """The real and complex leaves of a tree."""
+class _InexactLeaves:
+    """The real and complex leaves of a tree, which are those that the check varies."""
 
     def __init__(self, tree: object, root: str) -> None:
         self._type = kind = TreeType(tree, root, "")
@@ -92,7 +98,7 @@ class _Varied:
         self.paths = list(itertools.compress(kind.paths, self._varies))
 
     def build(self, leaves: Iterator[object]) -> object:
-        """The tree, with as many of these *leaves* as it takes."""
+        """The tree with new real and complex leaves, which are taken from *leaves* in turn."""
         pairs = zip(self._type.first, self._varies, strict=True)
         return self._type.build([next(leaves) if varies else x for x, varies in pairs])
 
@@ -103,7 +109,7 @@ def _on_host(actx: ArrayContext, leaf: object) -> _Numbers:
 
 @dataclass(frozen=True)
 class _Function:
-    """A function from arrays to a list of arrays, where to check it, and the names of all."""
+    """A function from arrays to a list of arrays, the point at which to check it, and names."""
 
     call: Callable[..., Sequence[object]]
     point: Sequence[_Numbers]
@@ -121,12 +127,34 @@ class _Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class _Check:
+    """The settings of one check."""
+
     actx: ArrayContext
     modes: Collection[Mode]
     atol: float
     rtol: float | None
     eps: float | None
     rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        modes = self.modes
+        if isinstance(modes, str) or not modes or not set(modes) <= _MODE_NAMES.keys():
+            raise ValueError(f"modes must be a tuple of 'fwd', 'rev' or both, not {modes!r}")
+        for name, tolerance in (("atol", self.atol), ("rtol", self.rtol)):
+            if tolerance is not None and not tolerance >= 0:
+                raise ValueError(f"{name} must be at least 0, but is {tolerance}")
+        if self.eps is not None and not 0 < self.eps < np.inf:
+            raise ValueError(f"eps must be positive and finite, but is {self.eps}")
+
+    def require_finite(self, f: _Function) -> None:
+        """Otherwise the differences would be NaN, and a right derivative would get the blame."""
+        values = [*f.point, *self._at(f.call, f.point)]
+        for name, x in zip([*f.inputs, *f.outputs], values, strict=True):
+            if not np.isfinite(x).all():
+                raise ValueError(
+                    f"check_gradients: {name} of {f.name} has NaN or infinite entries, so finite "
+                    "differences cannot check its derivative. Choose other arguments."
+                )
 
     def run(self, f: _Function, order: int) -> None:
         values = self._at(f.call, f.point)
@@ -172,6 +200,7 @@ class _Check:
                 )
 
     def _derivative(self, f: _Function, mode: Mode, along: Sequence[_Numbers]) -> _Function:
+        """The derivative of *f* along fixed tangents or cotangents, as a function of its own."""
         actx, given = self.actx, self.actx.from_numpy(list(map(np.asarray, along)))
 
         def call(*args: object) -> list[object]:
@@ -187,7 +216,7 @@ class _Check:
     def _differences(
         self, f: _Function, values: Sequence[_Numbers], k: int, direction: _Numbers
     ) -> list[_Estimate]:
-        """Central differences of two widths. How they differ tells how good they are."""
+        """Central differences along input *k*. Those of twice the width bound their error."""
         precision = max(float(np.finfo(x.real.dtype).eps) for x in [*f.point, *values])
         step = precision ** (1 / 3) if self.eps is None else self.eps
         rtol = (1e-2 if precision > 1e-10 else 1e-5) if self.rtol is None else self.rtol
@@ -209,18 +238,19 @@ class _Check:
     def _at(
         self, call: Callable[..., Sequence[object]], point: Sequence[_Numbers]
     ) -> list[_Numbers]:
+        """The results of *call* at a *point*, with both on the host."""
         results = call(*self.actx.from_numpy(list(map(np.asarray, point))))
         return list(map(np.asarray, self.actx.to_numpy(results)))
 
     def _random_like(self, x: _Numbers) -> _Numbers:
         # No entry is so small that it would hide an error.
-        real, imag = self.rng.uniform(0.5, 1, (2, *x.shape)) * self.rng.choice(
-            [-1, 1], (2, *x.shape)
-        )
+        shape = (2, *x.shape)
+        real, imag = self.rng.uniform(0.5, 1, shape) * self.rng.choice([-1, 1], shape)
         return np.asarray(real + 1j * imag if x.dtype.kind == "c" else real, x.dtype)
 
 
 def _only(k: int, arrays: Sequence[_Numbers]) -> list[_Numbers]:
+    """*arrays* with zeros in place of all but the *k*-th."""
     return [np.asarray(x) if j == k else np.zeros_like(x) for j, x in enumerate(arrays)]
 
 

@@ -26,6 +26,7 @@ BUILT_IN: list[FactoryClass] = [
     _factories.PytestPytatoPyOpenCLArrayContextFactory,
     _factories.PytestPytatoJAXArrayContextFactory,
 ]
+#: The names that ``arraycontext`` has for them.
 _OTHER_NAMES = {
     "pyopencl": "opencl",
     "eagerjax": "jax",
@@ -61,24 +62,24 @@ def pytest_generate_tests_for_array_contexts(
     return pytest_generate_tests
 
 
-# pytest takes this name for a hook in any conftest.py that imports it, and must not mind it.
+# pytest takes this name for a hook in any conftest.py that imports it, and would refuse it as
+# an unknown hook unless it is marked as optional.
 vars(pytest_generate_tests_for_array_contexts)["pytest_impl"] = {"optionalhook": True}
 
 
 def chosen(factories: Iterable[str | FactoryClass]) -> list[FactoryClass]:
-    """The classes that ``$ARRAYCONTEXT_TEST`` names, or else *factories* does, each once."""
+    """The distinct classes that ``$ARRAYCONTEXT_TEST`` names, or else those of *factories*."""
+    if isinstance(factories, str):
+        raise TypeError(f"factories must be a list of names or classes, such as [{factories!r}]")
     override = os.environ.get("ARRAYCONTEXT_TEST", "").replace(",", " ").split()
     entries = list(override or factories)
     for entry in entries:
         if isinstance(entry, str) and entry not in _REGISTRY:
-            error, origin = (
-                (RuntimeError, " in $ARRAYCONTEXT_TEST") if override else (ValueError, "")
-            )
-            raise error(
-                "unknown array context factory "
-                f"{entry!r}{origin}. "
-                f"The names are: {', '.join(sorted(_REGISTRY))}."
-            )
+            unknown = f"unknown array context factory {entry!r}"
+            names = f"The names are: {', '.join(sorted(_REGISTRY))}."
+            if override:
+                raise RuntimeError(f"{unknown} in $ARRAYCONTEXT_TEST. {names}")
+            raise ValueError(f"{unknown}. {names}")
     return list(dict.fromkeys(_REGISTRY[x] if isinstance(x, str) else x for x in entries))
 
 

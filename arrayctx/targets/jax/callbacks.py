@@ -17,7 +17,7 @@ from arrayctx.core.dtypes import HostArray
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.primitives import Callee
 from arrayctx.targets.interpreter import Values
-from arrayctx.targets.jax.supervision import run_of
+from arrayctx.targets.jax.interruptible import run_of
 
 
 def call_pure(callee: Callee, operands: Values) -> Values:
@@ -29,25 +29,28 @@ def call_pure(callee: Callee, operands: Values) -> Values:
     return _call(jax.pure_callback, on_bytes, callee, operands)
 
 
-def call_on_caller(callee: Callee, operands: Values, ticket: jax.Array) -> Values:
-    """The results of a callee with effects. Once the run is stopped, its token is true."""
+def call_on_caller(callee: Callee, operands: Values, run_id: jax.Array) -> Values:
+    """The results of a callee with effects, which runs on the thread that called the program.
 
-    def on_bytes(ticket: jax.Array, *raw: jax.Array) -> Values:
+    Once the run has been stopped, the callee gets a true token, which tells it to do nothing.
+    """
+
+    def on_bytes(run_id: jax.Array, *raw: jax.Array) -> Values:
         token, *arrays = _from_bytes(list(map(np.asarray, raw)), callee.operands)
-        results = run_of(int(ticket)).ask_caller(functools.partial(callee.on_host, token, *arrays))
+        results = run_of(int(run_id)).ask_caller(functools.partial(callee.on_host, token, *arrays))
         return _to_bytes(results or callee.on_host(np.array(True), *arrays))
 
-    return _call(io_callback, on_bytes, callee, operands, ticket)
+    return _call(io_callback, on_bytes, callee, operands, run_id)
 
 
-def is_stopped(ticket: jax.Array, varying: jax.Array) -> jax.Array:
-    """Whether the run is stopped. *varying* keeps the question from being moved out of a loop."""
+def is_stopped(run_id: jax.Array, varying: jax.Array) -> jax.Array:
+    """Whether the run was stopped. *varying* keeps XLA from hoisting the question out of a loop."""
 
-    def answer(ticket: jax.Array, _: jax.Array) -> np.bool_:
-        return np.bool_(run_of(int(ticket)).is_stopped)
+    def answer(run_id: jax.Array, _: jax.Array) -> np.bool_:
+        return np.bool_(run_of(int(run_id)).is_stopped)
 
     flag = jax.ShapeDtypeStruct((), np.bool_)
-    stopped: jax.Array = jax.pure_callback(answer, flag, ticket, varying.astype(np.int32))
+    stopped: jax.Array = jax.pure_callback(answer, flag, run_id, varying.astype(np.int32))
     return stopped
 
 

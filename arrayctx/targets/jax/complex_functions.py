@@ -15,20 +15,20 @@ from jax import Array, lax
 
 ScalarFunction: TypeAlias = Callable[..., Array]
 
-#: By NumPy's name.
+#: The functions of this module, by NumPy's names.
 COMPLEX_FUNCTIONS: dict[str, ScalarFunction] = {}
 
 _NAN = complex(math.nan, math.nan)
 
 
-def _mends(function: ScalarFunction) -> ScalarFunction:
-    """Use *function* for JAX's of the same name, whose derivative it keeps.
+def _overrides(function: ScalarFunction) -> ScalarFunction:
+    """Use *function* in place of JAX's of the same name, but keep JAX's derivative.
 
-    Its own would be NaN wherever a branch that is not taken overflows.
+    The derivative of *function* itself would be NaN wherever a branch that is not taken overflows.
     """
     original = getattr(jnp, function.__name__)
-    mended = COMPLEX_FUNCTIONS[function.__name__] = jax.custom_jvp(function)
-    mended.defjvp(lambda at, along: (mended(*at), jax.jvp(original, at, along)[1]))
+    override = COMPLEX_FUNCTIONS[function.__name__] = jax.custom_jvp(function)
+    override.defjvp(lambda at, along: (override(*at), jax.jvp(original, at, along)[1]))
     return function
 
 
@@ -50,44 +50,44 @@ def _cut_on_real_axis(function: ScalarFunction, z: Array) -> Array:
     return jnp.where(jnp.signbit(z.imag), upper.conj(), upper)
 
 
-@_mends
+@_overrides
 def sqrt(z: Array) -> Array:
     return _cut_on_real_axis(jnp.sqrt, z)
 
 
-@_mends
+@_overrides
 def exp2(z: Array) -> Array:
     return jnp.exp(_scaled(z, math.log(2)))
 
 
-@_mends
+@_overrides
 def expm1(z: Array) -> Array:
     x, y = z.real, z.imag
     real = jnp.expm1(x) * jnp.cos(y) - 2 * jnp.sin(y / 2) ** 2
     return lax.complex(real, jnp.exp(x) * jnp.sin(y))
 
 
-@_mends
+@_overrides
 def log(z: Array) -> Array:
     return _cut_on_real_axis(jnp.log, z)
 
 
-@_mends
+@_overrides
 def log2(z: Array) -> Array:
     return _scaled(log(z), 1 / math.log(2))
 
 
-@_mends
+@_overrides
 def log10(z: Array) -> Array:
     return _scaled(log(z), 1 / math.log(10))
 
 
-@_mends
+@_overrides
 def log1p(z: Array) -> Array:
     return jnp.where(jnp.abs(z) < 0.5, jnp.log1p(z), log(lax.complex(z.real + 1, z.imag)))
 
 
-@_mends
+@_overrides
 def power(a: Array, b: Array) -> Array:
     """Like NumPy, this multiplies if the exponent is a small integer."""
     is_small_integer = (b.imag == 0) & (b.real == jnp.trunc(b.real)) & (jnp.abs(b.real) < 100)
@@ -115,18 +115,18 @@ def _hyperbolic(x: Array, of_sinh: Array, of_cosh: Array) -> tuple[Array, Array]
     return times(jnp.sinh(x), jnp.sign(x), of_sinh), times(jnp.cosh(x), 1, of_cosh)
 
 
-@_mends
+@_overrides
 def sinh(z: Array) -> Array:
     return lax.complex(*_hyperbolic(z.real, jnp.cos(z.imag), jnp.sin(z.imag)))
 
 
-@_mends
+@_overrides
 def cosh(z: Array) -> Array:
     imag, real = _hyperbolic(z.real, jnp.sin(z.imag), jnp.cos(z.imag))
     return lax.complex(real, imag)
 
 
-@_mends
+@_overrides
 def tanh(z: Array) -> Array:
     x, s, c = z.real, jnp.sin(z.imag), jnp.cos(z.imag)
     h = jnp.sinh(x)
@@ -135,42 +135,42 @@ def tanh(z: Array) -> Array:
     return jnp.where(jnp.abs(x) > 20, far, lax.complex(h * jnp.cosh(x) / size, s * c / size))
 
 
-@_mends
+@_overrides
 def sin(z: Array) -> Array:
     return _over_i(sinh(_times_i(z)))
 
 
-@_mends
+@_overrides
 def cos(z: Array) -> Array:
     return cosh(_times_i(z))
 
 
-@_mends
+@_overrides
 def tan(z: Array) -> Array:
     return _over_i(tanh(_times_i(z)))
 
 
-@_mends
+@_overrides
 def arcsin(z: Array) -> Array:
     return _cut_on_real_axis(jnp.arcsin, z)
 
 
-@_mends
+@_overrides
 def arccos(z: Array) -> Array:
     return _cut_on_real_axis(jnp.arccos, z)
 
 
-@_mends
+@_overrides
 def arcsinh(z: Array) -> Array:
     return _over_i(arcsin(_times_i(z)))
 
 
-@_mends
+@_overrides
 def arccosh(z: Array) -> Array:
     return _cut_on_real_axis(jnp.arccosh, z)
 
 
-@_mends
+@_overrides
 def arctanh(z: Array) -> Array:
     """XLA squares the imaginary part, which beside a pole is all that is left, and underflows."""
     x, y, result = z.real, z.imag, _cut_on_real_axis(jnp.arctanh, z)
@@ -179,6 +179,6 @@ def arctanh(z: Array) -> Array:
     return lax.complex(real, result.imag)
 
 
-@_mends
+@_overrides
 def arctan(z: Array) -> Array:
     return _over_i(arctanh(_times_i(z)))

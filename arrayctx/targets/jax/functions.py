@@ -1,4 +1,4 @@
-"""The scalar functions of the operation table in JAX, mended where JAX's are not NumPy's."""
+"""The scalar functions of the operation table in JAX, overridden where JAX's are not NumPy's."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from arrayctx.targets.jax.complex_functions import COMPLEX_FUNCTIONS, ScalarFunc
 
 def scalar_function(name: str, dtype: DType) -> ScalarFunction:
     """The function *name* for operands of *dtype*."""
-    mended = (f for (own, kinds), f in _MENDED.items() if own == name and dtype.kind in kinds)
-    return next(mended, None) or getattr(jnp, name)
+    overrides = (f for (own, kinds), f in _OVERRIDES.items() if own == name and dtype.kind in kinds)
+    return next(overrides, None) or getattr(jnp, name)
 
 
 def _unless_by_zero(function: ScalarFunction) -> ScalarFunction:
@@ -56,7 +56,10 @@ def _lgamma(a: jax.Array) -> jax.Array:
 
 
 def _part_by_part(function: ScalarFunction) -> ScalarFunction:
-    """XLA takes ``(a - b) + b`` and ``a + 0`` for ``a``, if they are complex."""
+    """Apply *function* to the real parts and to the imaginary parts.
+
+    XLA would simplify a complex ``(a - b) + b`` or ``a + 0`` to ``a``.
+    """
     return lambda a, b: jax.lax.complex(function(a.real, b.real), function(a.imag, b.imag))
 
 
@@ -68,8 +71,8 @@ def _keeping_nan(extremum: ScalarFunction) -> ScalarFunction:
     return lambda a, b: jnp.where(jnp.isnan(a), a, jnp.where(jnp.isnan(b), b, extremum(a, b)))
 
 
-#: By name and dtype kinds.
-_MENDED: dict[tuple[str, str], ScalarFunction] = {
+#: By the function's name, and the kinds of dtype for which JAX's own is not used.
+_OVERRIDES: dict[tuple[str, str], ScalarFunction] = {
     ("erf", "f"): jax.scipy.special.erf,
     ("erfc", "f"): jax.scipy.special.erfc,
     ("lgamma", "f"): _lgamma,

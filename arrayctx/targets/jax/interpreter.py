@@ -23,35 +23,41 @@ from arrayctx.targets.jax.control import Arrays, JAXControlFlow
 from arrayctx.targets.jax.functions import scalar_function
 from arrayctx.targets.jax.library import on_jax
 from arrayctx.targets.jax.opaque import divisions_by_broadcasts, hide, hide_broadcast, nodes_to_hide
-from arrayctx.targets.jax.overlap import endangered_updates, stored
+from arrayctx.targets.jax.overlap import materialized, overlapping_updates
 
 _SCATTERS = {"add": "add", "multiply": "multiply", "minimum": "min", "maximum": "max"}
 _BOOLEAN_SCATTERS = _SCATTERS | {"add": "max", "multiply": "min"}
 
 
 class JAXInterpreter(Interpreter):
-    """Interprets *graph*. *zero* and *ticket* are arguments of the program.
+    """Interprets *graph* on JAX's tracers.
 
-    See ``opaque.py`` for the first, which is 0.0, and ``supervision.py`` for the second.
+    *zero* and *run_id* are arguments of the program. The first is a 0.0 that XLA cannot see (see
+    ``opaque.py``), and the second tells callbacks which call they belong to (see
+    ``interruptible.py``).
     """
 
     xp = jnp
 
-    def __init__(self, graph: Graph, zero: jax.Array, ticket: jax.Array, fast_math: bool) -> None:
+    def __init__(self, graph: Graph, zero: jax.Array, run_id: jax.Array, fast_math: bool) -> None:
         # Inside a user's own jax.jit, the argument is a constant again.
         self._zero = jax.lax.optimization_barrier(zero)
         self._hidden = nodes_to_hide(graph, fast_math)
-        self._endangered = endangered_updates(graph)
+        self._overlapping = overlapping_updates(graph)
         self._divisions = set() if fast_math else divisions_by_broadcasts(graph)
-        self._ticket = ticket
-        self.control = JAXControlFlow(self._trace_body, ticket)
+        self._run_id = run_id
+        self.control = JAXControlFlow(self._trace_body, run_id)
 
     def node(self, node: Node, args: Sequence[HostArray]) -> object:
         if node in self._divisions:
             divisor = hide_broadcast(jnp.asarray(args[1]), node.shape, self._zero)
             args = [args[0], cast(HostArray, divisor)]
-        if node in self._endangered:
-            args = [args[0], cast(HostArray, stored(jnp.asarray(args[1]), self._zero)), *args[2:]]
+        if node in self._overlapping:
+            args = [
+                args[0],
+                cast(HostArray, materialized(jnp.asarray(args[1]), self._zero)),
+                *args[2:],
+            ]
         value = super().node(node, args)
         return hide(jnp.asarray(value), self._zero) if node in self._hidden else value
 
@@ -73,9 +79,8 @@ class JAXInterpreter(Interpreter):
         if set(steps) - {1}:
             reach = [step * (n - 1) + 1 for step, n in zip(steps, patch.shape, strict=True)]
             window = jax.lax.dynamic_slice(base, at, reach, allow_negative_indices=False)
-            patch = cast(
-                HostArray, window.at[tuple(slice(None, None, step) for step in steps)].set(patch)
-            )
+            strided = tuple(slice(None, None, step) for step in steps)
+            patch = cast(HostArray, window.at[strided].set(patch))
         return jax.lax.dynamic_update_slice(base, patch, at, allow_negative_indices=False)
 
     def loop(self, op: Loop, node: Node, args: Values) -> Values:
@@ -86,7 +91,7 @@ class JAXInterpreter(Interpreter):
 
     def call(self, callee: Callee, operands: Values) -> Values:
         if callee.has_effects:
-            return call_on_caller(callee, operands, self._ticket)
+            return call_on_caller(callee, operands, self._run_id)
         if isinstance(callee, LibraryFunction):
             if (results := on_jax(callee, *map(jnp.asarray, operands))) is not None:
                 return cast(Values, results)

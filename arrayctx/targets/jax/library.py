@@ -47,7 +47,7 @@ def _argsort(function: ArgSort, x: jax.Array) -> Sequence[jax.Array]:
 
 
 def _sorted_by(x: jax.Array, values: jax.Array, axis: int) -> jax.Array:
-    """NumPy puts a complex number last if either of its parts is NaN."""
+    """*values* in the order of *x*. As in NumPy, a complex number with a NaN part comes last."""
     keys = [jnp.isnan(x.real), jnp.isnan(x.imag), x.real, x.imag] if x.dtype.kind == "c" else [x]
     if values is keys[0]:
         return jax.lax.sort(x, axis % x.ndim)

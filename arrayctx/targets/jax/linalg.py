@@ -1,4 +1,8 @@
-"""JAX's forms of the functions of matrices. JAX does not raise, so failure is read off results."""
+"""JAX's forms of the functions of matrices.
+
+The last result of each says for which matrices it failed. JAX does not tell, so that is read off
+the other results.
+"""
 
 from __future__ import annotations
 
@@ -27,11 +31,13 @@ def _made_finite(a: jax.Array) -> jax.Array:
     return jnp.where(_is_finite(a)[..., None, None], a, 0)
 
 
-def _never(a: jax.Array) -> jax.Array:
+def _never_fails(a: jax.Array) -> jax.Array:
     return jnp.zeros(a.shape[:-2], bool)
 
 
 class _LU:
+    """The LU factorisation of a stack of matrices."""
+
     def __init__(self, a: jax.Array) -> None:
         self._factors, self._swaps, _ = jax.lax.linalg.lu(a)
         self.pivots = jnp.diagonal(self._factors, axis1=-2, axis2=-1)
@@ -48,6 +54,7 @@ class _LU:
         return self.solve(jnp.eye(self.pivots.shape[-1], dtype=self.pivots.dtype))
 
     def signed_product(self, factors: jax.Array) -> jax.Array:
+        """The product of *factors* times the sign of the permutation, or 0 if singular."""
         stays = self._swaps == jnp.arange(factors.shape[-1])
         return jnp.where(self.is_singular, 0, jnp.where(stays, factors, -factors).prod(-1))
 
@@ -76,14 +83,16 @@ def _determinant(function: systems.Determinant, a: jax.Array) -> Arrays:
     # By logarithms, a long product does not overflow on its way.
     size = jnp.exp(jnp.log(jnp.abs(lu.pivots)).sum(-1))
     plain, safe = lu.signed_product(lu.pivots), lu.signed_product(jnp.sign(lu.pivots)) * size
-    return jnp.where(lu.is_singular | (jnp.isfinite(plain) & (plain != 0)), plain, safe), _never(a)
+    return jnp.where(
+        lu.is_singular | (jnp.isfinite(plain) & (plain != 0)), plain, safe
+    ), _never_fails(a)
 
 
 @on_jax.register
 def _log_determinant(function: systems.LogDeterminant, a: jax.Array) -> Arrays:
     lu = _LU(a)
     size = jnp.where(lu.is_singular, -jnp.inf, jnp.log(jnp.abs(lu.pivots)).sum(-1))
-    return lu.signed_product(jnp.sign(lu.pivots)), size, _never(a)
+    return lu.signed_product(jnp.sign(lu.pivots)), size, _never_fails(a)
 
 
 @on_jax.register
@@ -95,7 +104,7 @@ def _cholesky(function: decompositions.Cholesky, a: jax.Array) -> Arrays:
 @on_jax.register
 def _qr(function: decompositions.QR, a: jax.Array) -> Arrays:
     q, r = jax.lax.linalg.qr(a, full_matrices=function.mode == "complete")
-    return (q, r, _never(a))[function.mode == "r" :]
+    return (q, r, _never_fails(a))[function.mode == "r" :]
 
 
 def _from_lower(a: jax.Array) -> jax.Array:
@@ -160,7 +169,7 @@ def _pivoting(a: Arrays, b: Arrays) -> tuple[Arrays, Arrays]:
 
 @on_jax.register
 def _tridiagonal(function: tridiagonal.TridiagonalSolve, *operands: jax.Array) -> Arrays:
-    """JAX's own does not say which systems are singular."""
+    """Eliminates by two scans, since JAX's own solver does not say which systems are singular."""
     *diagonals, b = (jnp.moveaxis(x, function.axis, 0) for x in operands)
     lower, diagonal, upper = jnp.broadcast_arrays(*diagonals)
     rows, zero = [lower, diagonal, upper.at[-1].set(0), b], jnp.zeros((), b.dtype)

@@ -22,7 +22,8 @@ from arrayctx.core.dtypes import HostArray
 from arrayctx.graph import Constant, Einsum, Graph, Input, Node, Pointwise, Reduce, Roll
 from arrayctx.ops import FUNCTIONS
 
-#: No rule changes a result for having seen one of these, as long as constants are hidden.
+#: No rule of XLA changes a result because it has seen one of these, as long as constants are
+#: hidden.
 _HARMLESS = {
     *("add", "subtract", "negative", "positive", "absolute", "fabs", "maximum", "minimum"),
     *("where", "copy", "real", "imag", "conjugate"),
@@ -39,12 +40,12 @@ def nodes_to_hide(graph: Graph, fast_math: bool) -> set[Node]:
     """
     read = {x for node in graph.all_nodes for x in node.inputs if not _may_see(node, x)}
     read.update(x for node in graph.all_nodes for body in node.op.bodies for x in body.outputs)
-    return {node for node in read.union(graph.outputs) if _tempts(node, fast_math)}
+    return {node for node in read.union(graph.outputs) if _may_be_rewritten(node, fast_math)}
 
 
 def divisions_by_broadcasts(graph: Graph) -> set[Node]:
     """The divisions whose divisor may be a broadcast. XLA would multiply by its reciprocal."""
-    varied: set[Node] = set()
+    varied: set[Node] = set()  # The nodes that XLA cannot take for broadcasts.
     found = set()
     for node in graph.all_nodes:
         alike = [x for x in node.inputs if x in varied and x.shape == node.shape]
@@ -102,7 +103,8 @@ def _is_subnormal(value: HostArray) -> bool:
     return bool(0 < size < np.finfo(size.dtype).tiny)
 
 
-def _tempts(node: Node, fast_math: bool) -> bool:
+def _may_be_rewritten(node: Node, fast_math: bool) -> bool:
+    """Whether XLA could change a result if it saw which operation made *node*."""
     rounds_exactly = node.dtype.kind in "fc" and not fast_math
     match node.op:
         case Constant(value):

@@ -1,4 +1,4 @@
-"""The JAX target."""
+"""The JAX target: its transfers, and executables that wrap ``jax.jit``."""
 
 from __future__ import annotations
 
@@ -17,13 +17,14 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import DynamicUpdate, Graph, Input, Node
 from arrayctx.schedule.plan import OverMemoryLimitError
 from arrayctx.targets.base import Argument, BuildOptions, Executable, Observer, Target
-from arrayctx.targets.jax.fuel import UNSUPERVISED, has_long_loops
 from arrayctx.targets.jax.interpreter import JAXInterpreter
-from arrayctx.targets.jax.supervision import supervise
+from arrayctx.targets.jax.interruptible import run_interruptibly
+from arrayctx.targets.jax.polling import NO_RUN_ID, has_long_loops
 from arrayctx.targets.report import KernelPlan, ProgramPlan
 from arrayctx.targets.strided import Strided
 from arrayctx.util import forks
 
+#: The instructions of XLA's HLO that launch no kernel.
 _FREE_INSTRUCTIONS = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast"}
 
 
@@ -89,58 +90,60 @@ class _JAXExecutable(Executable[jax.Array]):
         donated: Sequence[int],
         fast_math: bool,
     ) -> None:
-        self._spends_fuel = spends_fuel = has_long_loops(graph)
+        self._may_poll = may_poll = has_long_loops(graph)
 
-        def program(zero: jax.Array, ticket: jax.Array, *arguments: HostArray) -> Sequence[object]:
-            interpreter = JAXInterpreter(graph, zero, ticket, fast_math)
+        def program(zero: jax.Array, run_id: jax.Array, *arguments: HostArray) -> Sequence[object]:
+            interpreter = JAXInterpreter(graph, zero, run_id, fast_math)
             outputs = interpreter.run(graph, dict(zip(inputs, arguments, strict=True)))
-            return [*outputs, interpreter.control.fuel > 0] if spends_fuel else outputs
+            # The extra output says whether the program came to its end.
+            return [*outputs, interpreter.control.budget > 0] if may_poll else outputs
 
         reusable = [2 + position for position in _reusable(donated, inputs, graph)]
         jitted = jax.jit(
             program, donate_argnums=reusable, compiler_options=_compiler_options(graph)
         )
         self._function = functools.partial(jitted, _zero())
-        self._no_ticket = _ticket(UNSUPERVISED)
-        # Supervision takes longer than many a loop, so what can be run again first goes without.
+        self._no_run_id = _run_id_array(NO_RUN_ID)
+        # Handing a call to a worker thread takes longer than many loops do. So a program that can
+        # safely be run twice is first tried without one, and gets one if it uses up its budget.
         has_effects = any(node.op.token is not None for node in graph.nodes)
-        self._is_supervised = has_effects or (spends_fuel and bool(reusable))
+        self._is_interruptible = has_effects or (may_poll and bool(reusable))
         with jax.enable_x64(True):
-            self._lowered = jitted.lower(_zero(), self._no_ticket, *map(_stand_in, inputs))
+            self._lowered = jitted.lower(_zero(), self._no_run_id, *map(_stand_in, inputs))
         observe("lowered", self._lowered)
 
     def __call__(self, arguments: Sequence[Argument[jax.Array]]) -> Sequence[jax.Array]:
         forks.JAX.require()
-        if self._is_supervised:
-            outputs = self._supervised(arguments)
-            return outputs[:-1] if self._spends_fuel else outputs
-        outputs = self._launch(self._no_ticket, arguments)
-        if self._spends_fuel and not np.asarray(outputs.pop()):
-            self._is_supervised = True
+        if self._is_interruptible:
+            outputs = self._launch_interruptibly(arguments)
+            return outputs[:-1] if self._may_poll else outputs
+        outputs = self._launch(self._no_run_id, arguments)
+        if self._may_poll and not np.asarray(outputs.pop()):
+            self._is_interruptible = True
             outputs.clear()
             return self(arguments)
         return outputs
 
-    def _supervised(self, arguments: Sequence[Argument[jax.Array]]) -> list[jax.Array]:
+    def _launch_interruptibly(self, arguments: Sequence[Argument[jax.Array]]) -> list[jax.Array]:
         outputs: list[jax.Array] = []
         device = jax.default_device.value  # It may be set for this thread alone.
 
-        def run(ticket: int) -> None:
+        def run(run_id: int) -> None:
             with jax.default_device(device):
-                outputs.extend(self._launch(_ticket(ticket), arguments, waits=True))
+                outputs.extend(self._launch(_run_id_array(run_id), arguments, waits=True))
 
-        supervise(run)
+        run_interruptibly(run)
         return outputs
 
     def _launch(
-        self, ticket: jax.Array, arguments: Sequence[Argument[jax.Array]], waits: bool = False
+        self, run_id: jax.Array, arguments: Sequence[Argument[jax.Array]], waits: bool = False
     ) -> list[jax.Array]:
         try:
             with jax.enable_x64(True):
-                outputs: list[jax.Array] = self._function(ticket, *arguments)
+                outputs: list[jax.Array] = self._function(run_id, *arguments)
             if waits:
                 jax.block_until_ready(outputs)
-            elif self._spends_fuel:
+            elif self._may_poll:
                 outputs[-1].block_until_ready()
         except jax.errors.JaxRuntimeError as error:
             _raise_as_numpy(error)
@@ -170,34 +173,35 @@ def _take(buffer: jax.Array, positions: jax.Array) -> jax.Array:
     return buffer.reshape(-1)[positions]
 
 
-def default_device() -> object:
+def default_device() -> jax.Device:
     """The device on which JAX puts new arrays."""
     chosen = jax.default_device.value
     return jax.devices(chosen)[0] if isinstance(chosen, str | None) else chosen
 
 
 def describe_device() -> str:
-    """The device on which JAX computes by default."""
-    return f"JAX ({jax.devices()[0].device_kind})"
+    """The name of the :func:`default_device`."""
+    return f"JAX ({default_device().device_kind})"
 
 
-def take_device(turn: int) -> None:
-    """Make one of the devices JAX's default, unless the user has chosen one."""
+def select_device(local_rank: int) -> None:
+    """Make the device for this MPI process JAX's default, unless the user has chosen one."""
     devices = jax.local_devices()
     if len(devices) > 1 and jax.default_device.value is None:
-        jax.config.update("jax_default_device", devices[turn % len(devices)])
+        jax.config.update("jax_default_device", devices[local_rank % len(devices)])
 
 
 def _raise_as_numpy(error: Exception) -> NoReturn:
+    """Raise *error*, as a ``MemoryError`` if JAX has run out of memory."""
     if found := re.search(r"Out of memory.*", str(error)):
         raise MemoryError(f"{describe_device()}: {found[0]}") from None
     raise error
 
 
 def _compiler_options(graph: Graph) -> dict[str, bool] | None:
-    """XLA copies an array that a body updates, unless it works out the order of the uses.
+    """The options that keep XLA from copying an array which a loop's body updates.
 
-    JAX refuses options within a user's ``jax.jit``, where no graph has bodies.
+    JAX refuses any options within a user's ``jax.jit``, but there no graph has bodies.
     """
     if graph.has_bodies and any(isinstance(x.op, DynamicUpdate) for x in graph.all_nodes):
         return {"xla_cpu_copy_insertion_use_region_analysis": True}
@@ -221,7 +225,7 @@ def _zero() -> jax.Array:
 
 
 @functools.cache
-def _ticket(number: int) -> jax.Array:
+def _run_id_array(number: int) -> jax.Array:
     return JAXTarget().upload(np.array(number, np.int32))
 
 

@@ -1,5 +1,6 @@
-"""Graphs as shared libraries, built by a C compiler and run on our own pool of threads.
+"""The target of ``lazy-cpu``: graphs become shared libraries, and run on a pool of threads.
 
-:mod:`.program` writes the C for a plan, :mod:`.toolchain` builds it, and :mod:`.runtime` loads it
-and calls it. :mod:`.machine` says what the processor offers, and :mod:`.memory` gives the buffers.
+:mod:`.builder` schedules a graph, :mod:`.program` writes the C for the plan, and :mod:`.toolchain`
+    compiles that. :mod:`.runtime` loads the library, and :mod:`.executable` calls it.
+    :mod:`.machine` says what the processor offers, and :mod:`.memory` allocates the buffers.
 """

@@ -1,4 +1,4 @@
-// Makes a program a Python function. It follows pool.c.
+// Makes a compiled program a Python function. runtime.py appends this file to pool.c.
 //
 // It is given the few functions of Python's stable interface that it calls, so that building it
 // takes neither Python's headers nor its library.
@@ -12,7 +12,7 @@ typedef Object *FastCall(Object *self, Object *const *arguments, size_t count);
 typedef struct { const char *name; FastCall *function; int flags; const char *doc; } Method;
 enum { METH_FASTCALL = 0x80 };
 
-// In the order of runtime.py.
+// In the order of _PYTHON_SYMBOLS in runtime.py.
 typedef struct {
     Object *(*new_function)(Method *, Object *self, Object *module);
     int (*get_buffer)(Object *, View *, int flags);
@@ -36,11 +36,13 @@ static Python python;
 // How often Python's signal handlers get to run, in seconds.
 static const double SIGNAL_INTERVAL = 0.1;
 
+// The same as _Settings in runtime.py.
 typedef struct {
     Program *program;
     int threads, is_timed;
 } Settings;
 
+// One call in progress. It begins with its Call, so a pointer to either is one to the other.
 typedef struct {
     Call call;
     const Settings *settings;
@@ -48,50 +50,52 @@ typedef struct {
     Object *host;
     void *thread_state;
     double next_signal_check;
-} Running;
+} CallState;
 
+// Runs Python's signal handlers if it is time, and returns 1 if one has raised an exception.
 static int interrupted(void *context)
 {
-    Running *running = context;
-    if (now() < running->next_signal_check)
+    CallState *state = context;
+    if (now() < state->next_signal_check)
         return 0;
-    python.restore_thread(running->thread_state);
+    python.restore_thread(state->thread_state);
     int generation = pool.generation, failed = python.check_signals();
     // The tasks that other threads had begun would never end in this process.
     if (!failed && (failed = pool.generation != generation))
         python.set_error(*python.runtime_error, "a signal handler forked during a compiled call");
-    running->thread_state = python.save_thread();
-    running->next_signal_check = now() + SIGNAL_INTERVAL;
+    state->thread_state = python.save_thread();
+    state->next_signal_check = now() + SIGNAL_INTERVAL;
     return failed;
 }
 
-static int tell_host(Running *running, const char *method, const char *format, int step, double time)
+// Calls a method of the host with the GIL, and returns 1 if that has raised an exception.
+static int call_host(CallState *state, const char *method, const char *format, int step, double time)
 {
-    python.restore_thread(running->thread_state);
-    Object *result = python.call_method(running->host, method, format, step, time);
+    python.restore_thread(state->thread_state);
+    Object *result = python.call_method(state->host, method, format, step, time);
     python.decref(result);
-    running->thread_state = python.save_thread();
+    state->thread_state = python.save_thread();
     return !result;
 }
 
-static int finish_step(Running *running, int step, double start)
+static int finish_step(CallState *state, int step, double start)
 {
-    return running->settings->is_timed && tell_host(running, "record", "id", step, now() - start);
+    return state->settings->is_timed && call_host(state, "record", "id", step, now() - start);
 }
 
 static int launch(Call *call, int step, Kernel *kernel, int tasks, const int *at)
 {
-    Running *running = (Running *)call;
-    Job job = {kernel, call->slots, at, tasks, running->settings->threads, interrupted, running};
-    double start = running->settings->is_timed ? now() : 0;
-    return run_job(job) || finish_step(running, step, start);
+    CallState *state = (CallState *)call;
+    Job job = {kernel, call->slots, at, tasks, state->settings->threads, interrupted, state};
+    double start = state->settings->is_timed ? now() : 0;
+    return run_job(job) || finish_step(state, step, start);
 }
 
 static int invoke(Call *call, int step)
 {
-    Running *running = (Running *)call;
+    CallState *state = (CallState *)call;
     double start = now();
-    return tell_host(running, "invoke", "i", step, 0) || finish_step(running, step, start);
+    return call_host(state, "invoke", "i", step, 0) || finish_step(state, step, start);
 }
 
 static int poll_signals(Call *call)
@@ -99,7 +103,7 @@ static int poll_signals(Call *call)
     return interrupted(call);
 }
 
-// The object must outlive the address, and never be resized.
+// Finds the address of an object's buffer, which stays valid until the object is freed or resized.
 static int find_address(Object *object, void **address)
 {
     View view;
@@ -120,12 +124,12 @@ static Object *call_program(Object *self, Object *const *arguments, size_t count
     for (size_t k = 1; k < count && !failed; k++)
         failed = find_address(arguments[k], &slots[k - 1]);
     if (!failed) {
-        Running running = {{launch, invoke, poll_signals, slots}, settings, arguments[0]};
-        running.call.is_timed = running.settings->is_timed;
-        running.next_signal_check = now() + SIGNAL_INTERVAL;
-        running.thread_state = python.save_thread();
-        failed = running.settings->program(&running.call);
-        python.restore_thread(running.thread_state);
+        CallState state = {{launch, invoke, poll_signals, slots}, settings, arguments[0]};
+        state.call.is_timed = state.settings->is_timed;
+        state.next_signal_check = now() + SIGNAL_INTERVAL;
+        state.thread_state = python.save_thread();
+        failed = state.settings->program(&state.call);
+        python.restore_thread(state.thread_state);
     }
     free(slots);
     return failed ? 0 : python.boolean(1);
@@ -136,41 +140,41 @@ typedef struct {
     Object *tasks;
     double start;
     atomic_int begun, failed;
-} Shared;
+} PythonJob;
 
 // About how long a task holds the GIL, in seconds. A thread that finds it taken goes to sleep, and
 // wakes far later than that, so the threads start one after another.
-static const double TURN = 15e-6;
+static const double GIL_SECONDS = 15e-6;
 
 static void run_in_python(int task, void *const *slots, const int *at)
 {
-    Shared *shared = slots[0];
-    double turn = shared->start + TURN * shared->begun++;
-    while (now() < turn)
+    PythonJob *job = slots[0];
+    double own_start = job->start + GIL_SECONDS * job->begun++;
+    while (now() < own_start)
         relax();
     int is_new = !python.own_thread_state(), state = python.take_gil();
     if (is_new)
         python.take_gil(); // Never given back, so that Python keeps its state for this thread.
-    Object *result = python.call_method(shared->tasks, "run", "i", task);
+    Object *result = python.call_method(job->tasks, "run", "i", task);
     if (!result)
-        shared->failed = 1;
+        job->failed = 1;
     python.decref(result);
     python.give_gil(state);
 }
 
 static int has_failed(void *context)
 {
-    return ((Shared *)context)->failed;
+    return ((PythonJob *)context)->failed;
 }
 
-// Has the pool do tasks in Python, which spend their time in a library, without the GIL.
-EXPORT int share(Object *tasks, int count, int threads)
+// Runs Python tasks on the pool. That pays if they spend their time in a library, without the GIL.
+EXPORT int run_python_tasks(Object *tasks, int count, int threads)
 {
-    Shared shared = {tasks, now()};
-    void *slots[] = {&shared}, *thread_state = python.save_thread();
-    run_job((Job){run_in_python, slots, 0, count, threads, has_failed, &shared});
+    PythonJob job = {tasks, now()};
+    void *slots[] = {&job}, *thread_state = python.save_thread();
+    run_job((Job){run_in_python, slots, 0, count, threads, has_failed, &job});
     python.restore_thread(thread_state);
-    return shared.failed;
+    return job.failed;
 }
 
 static int never(void *context)
@@ -178,8 +182,8 @@ static int never(void *context)
     return 0;
 }
 
-// Has the pool do the tasks of a kernel that is no part of a program, without the GIL.
-EXPORT void launch_alone(Kernel *kernel, int tasks, int threads, Object *buffers, int count)
+// Runs the tasks of a kernel that is not part of a program on the pool, without the GIL.
+EXPORT void launch_kernel(Kernel *kernel, int tasks, int threads, Object *buffers, int count)
 {
     void *slots[count];
     for (int k = 0; k < count; k++) {
@@ -200,7 +204,7 @@ EXPORT void prepare(const Python *functions)
     prepare_pool();
 }
 
-// The function for an object whose buffer holds the Settings.
+// Returns the Python function for a program, given an object whose buffer holds its Settings.
 EXPORT Object *bind_program(Object *settings)
 {
     static Method method = {"program", call_program, METH_FASTCALL};

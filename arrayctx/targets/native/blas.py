@@ -1,4 +1,7 @@
-"""Chooses the einsums that BLAS computes faster than a kernel, although nothing fuses with it."""
+"""The rule that replaces large products of matrices by calls of BLAS.
+
+Nothing can be fused with a call, so the thresholds are those from which BLAS wins all the same.
+"""
 
 from __future__ import annotations
 
@@ -11,13 +14,14 @@ from arrayctx.rewrite import RuleSet
 
 RULES = RuleSet()
 
-#: The least multiplications in each real and in each complex product of a stack.
+#: The fewest multiplications in each real and in each complex product of a stack.
 MIN_WORK, MIN_COMPLEX_WORK = 1 << 22, 1 << 17
-#: A kernel does shorter sums as fast as memory lets it, and fuses them.
+#: The fewest terms in each sum. On shorter ones a kernel is as fast as memory lets it be, and
+#: fuses.
 MIN_TERMS, MIN_COMPLEX_TERMS = 96, 16
-#: Up to so many results for each row of a matrix, a kernel keeps them in registers.
+#: With at most this many results in each row, a kernel keeps them in registers and beats BLAS.
 FEW_COLUMNS = 16
-#: Less pays if a kernel would have to sum across the rows of its first operand.
+#: The lower thresholds for a product whose kernel would sum across the rows of its first operand.
 MIN_STRIDED_WORK, MIN_STRIDED_TERMS = 1 << 19, 32
 
 

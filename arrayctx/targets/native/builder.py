@@ -9,17 +9,17 @@ from arrayctx.graph import Graph, Node
 from arrayctx.loops.cpu import CPUSchedule
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.plan import make_plan
-from arrayctx.targets.assembly import Slots, assemble
 from arrayctx.targets.base import BuildOptions, Observer
-from arrayctx.targets.blueprint import Blueprint, Label
+from arrayctx.targets.compiled_plan import CompiledPlan, Label
 from arrayctx.targets.native import machine
 from arrayctx.targets.native.program import Program
 from arrayctx.targets.native.runtime import Runtime, build_library
+from arrayctx.targets.plan_builder import Slots, make_compiled_plan
 from arrayctx.util.log import log
 
 #: The least work, in additions, that is worth a task of its own.
 WORK_PER_TASK = 30_000
-#: The nests that do this share of the work get the code that is quickest to compile.
+#: Nests that do no more than this share of the work get the code that is quickest to compile.
 NEGLIGIBLE_WORK = 0.01
 
 _COMMON = ["-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-fvisibility=hidden"]
@@ -33,7 +33,7 @@ _GCC = [
     "-ftree-loop-vectorize",
     "-fvect-cost-model=cheap",
     "-fopenmp-simd",
-    # It would pass short vectors through MMX registers and leave those in use. The thread's next
+    # GCC would pass short vectors through MMX registers and leave those in use. The thread's next
     # long double or fmod, in NumPy too, would then be NaN.
     *["-mno-mmx"] * (platform.machine().lower() in ("x86_64", "amd64")),
 ]
@@ -46,11 +46,17 @@ def build(
     options: BuildOptions,
     runtime: Runtime,
     fast_math: bool,
-) -> tuple[Blueprint[Label], bytes]:
-    """The blueprint of *graph*, and the library that runs it."""
-    # The tasks suit the host and not the threads, whose number must not change the order of a sum.
+) -> tuple[CompiledPlan[Label], bytes]:
+    """The compiled plan of *graph*, and the library that runs it."""
+    # The number of tasks follows the host's cores, so that the number of threads cannot change the
+    # order of a sum.
     vector_bytes = machine.instruction_set().vector_bytes
-    loops = CPUSchedule(machine.host_cores(), False, vector_bytes, WORK_PER_TASK, True)
+    loops = CPUSchedule(
+        machine.host_cores(),
+        vector_bytes=vector_bytes,
+        work_per_worker=WORK_PER_TASK,
+        whole_vectors=True,
+    )
     scheduling = ScheduleOptions(
         packs_operands=True,
         fuses_checks=True,
@@ -71,13 +77,12 @@ def build(
     log("building a C program of %d lines", source.count("\n"))
     parts = program.parts(machine.usable_cores())
     binary = build_library(runtime.compiler, parts, flags_for(runtime.is_clang, fast_math))
-    return assemble(plan, graph.all_nodes, slots, program.labels, source), binary
+    return make_compiled_plan(plan, graph.all_nodes, slots, program.labels, source), binary
 
 
 def flags_for(is_clang: bool, fast_math: bool) -> list[str]:
     """The options with which programs are compiled for this processor."""
     instructions = machine.instruction_set()
-
     return [
         *(_CLANG if is_clang else _GCC),
         *_COMMON,

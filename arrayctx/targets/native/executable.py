@@ -1,4 +1,4 @@
-"""Calls the library of a blueprint."""
+"""Calls a compiled program: allocates its memory, runs its library, and serves its callbacks."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, cast
 from arrayctx.graph.primitives import Callee
 from arrayctx.loopir.control import Exchange, walk
 from arrayctx.targets.base import Argument, Executable
-from arrayctx.targets.blueprint import Blueprint, Invoke, Label
+from arrayctx.targets.compiled_plan import CompiledPlan, Invoke, Label
 from arrayctx.targets.native.memory import Memory, as_array
 from arrayctx.targets.report import ProgramPlan
 from arrayctx.util.records import record
@@ -23,53 +23,53 @@ class NativeExecutable(Executable[Memory]):
 
     def __init__(
         self,
-        blueprint: Blueprint[Label],
+        compiled: CompiledPlan[Label],
         program: Callable[..., object],
         callees: Sequence[Callee],
         target: NativeTarget,
     ) -> None:
-        self._blueprint, self._program, self._callees = blueprint, program, callees
+        self._compiled, self._program, self._callees = compiled, program, callees
         self._target, self._allocate = target, target.pool.allocate
-        self._exchanges = any(isinstance(each, Exchange) for each in walk(blueprint.control))
+        self._exchanges = any(isinstance(each, Exchange) for each in walk(compiled.control))
         self._needs_host = bool(callees or target.profiler)
 
     def __call__(self, arguments: Sequence[Argument[Memory]]) -> Sequence[Memory]:
-        blueprint, host = self._blueprint, None
-        # Only kernels read the slots that hold numbers.
-        slots = cast("list[Memory]", [*arguments, *map(self._allocate, blueprint.own_sizes)])
-        if blueprint.scratch_sizes:
-            # Until it is put back, calls from other threads take other scratch.
+        compiled, host = self._compiled, None
+        # Some arguments are NumPy scalars, but only kernels read those, and through their buffers.
+        slots = cast("list[Memory]", [*arguments, *map(self._allocate, compiled.own_sizes)])
+        if compiled.scratch_sizes:
+            # This call has the scratch to itself. A call from another thread takes other scratch.
             scratch = self._target.take_scratch()
-            slots += scratch.blocks(blueprint.scratch_sizes)
+            slots += scratch.blocks(compiled.scratch_sizes)
         order: array[int] | None = None
         if self._exchanges:
-            # The program notes in this last slot whose memory each of the others has.
-            count = len(arguments) + len(blueprint.own_sizes) + len(blueprint.scratch_sizes)
+            # Loops exchange slots. In this last one, the program records where each one came from.
+            count = len(arguments) + len(compiled.own_sizes) + len(compiled.scratch_sizes)
             order = array("i", range(count))
             slots[count:] = [memoryview(order)]
         if self._needs_host:
-            host = _Host(blueprint, self._callees, self._target, slots, order)
+            host = _Host(compiled, self._callees, self._target, slots, order)
         self._program(host, *slots)
-        if blueprint.scratch_sizes:
+        if compiled.scratch_sizes:
             self._target.idle_scratch.append(scratch)
-        return [slots[order[slot] if order else slot] for slot in blueprint.outputs]
+        return [slots[order[slot] if order else slot] for slot in compiled.outputs]
 
     def plan(self) -> ProgramPlan:
-        return self._blueprint.report(self._target.description)
+        return self._compiled.report(self._target.description)
 
 
 @record
 class _Host:
-    """What Python does for one call, when ``binding.c`` asks."""
+    """The callbacks of one call. ``binding.c`` calls them with the number of a step."""
 
-    blueprint: Blueprint[Label]
+    compiled: CompiledPlan[Label]
     callees: Sequence[Callee]
     target: NativeTarget
     slots: Sequence[Memory]
     order: Sequence[int] | None
 
     def invoke(self, number: int) -> None:
-        step = self.blueprint.steps[number]
+        step = self.compiled.steps[number]
         slots = [self.slots[k] for k in self.order] if self.order else self.slots
         assert isinstance(step, Invoke)
         callee = self.callees[step.callee]
@@ -79,4 +79,4 @@ class _Host:
 
     def record(self, number: int, seconds: float) -> None:
         assert self.target.profiler is not None
-        self.target.profiler.record(self.blueprint.kernels[number], lambda: seconds)
+        self.target.profiler.record(self.compiled.kernels[number], lambda: seconds)

@@ -1,8 +1,8 @@
 // Fourier transforms of many short lines, with one line in each lane of a vector.
 //
-// It follows interface.h, and definitions of Real, Index (an integer as wide), LANES, and the
-// lists of lanes EVEN, ODD, LOW and HIGH. Every lane gets the same operations, so no bit depends on
-// how lines are shared among tasks.
+// fourier.py puts interface.h before this file, and defines Real, Index (an integer as wide), LANES,
+// and the lists of lanes EVEN, ODD, LOW and HIGH. Every lane gets the same operations, so no bit
+// depends on how lines are shared among tasks.
 
 #include <stdint.h>
 #include <string.h>
@@ -21,13 +21,13 @@ typedef struct { Vector re, im; } Complex;
 
 enum { FFT, IFFT, RFFT, IRFFT };
 
-// In the order of fourier.py. The arrays have the axes (lines / inner, entries, inner).
+// As fourier.py packs it. The arrays have the axes (lines / inner, entries, inner).
 typedef struct {
     int64_t kind, points, lines, inner, tasks, scratch_per_task;
     double factor;
 } Plan;
 
-// One side of a transform. An entry has one or two parts.
+// The source or the target of a transform. An entry has one part if it is real, and else two.
 typedef struct {
     Real *data;
     int64_t entries, parts;
@@ -39,7 +39,7 @@ INLINE Complex times_minus_i(Complex a) { return (Complex){a.im, -a.re}; }
 INLINE Complex conjugate(Complex a) { return (Complex){a.re, -a.im}; }
 INLINE Complex scaled(Complex a, Real by) { return (Complex){a.re * by, a.im * by}; }
 
-INLINE Complex turned(Complex a, const Real *root)
+INLINE Complex twiddled(Complex a, const Real *root)
 {
     return (Complex){a.re * root[0] - a.im * root[1], a.re * root[1] + a.im * root[0]};
 }
@@ -93,7 +93,7 @@ INLINE void pass(int radix, int64_t done, int64_t rest, const Complex *restrict 
             butterfly(radix, x, y, roots, step * done * rest);
             UNROLLED for (int k = 0; k < radix; k++)
                 to[q + done * (radix * p + k)] =
-                    k && p ? turned(y[k], roots + step * done * p * k) : y[k];
+                    k && p ? twiddled(y[k], roots + step * done * p * k) : y[k];
         }
 }
 
@@ -109,13 +109,13 @@ static void forward(int64_t points, Complex **buffers, const Real *roots, int64_
     }
 }
 
-// A real signal is a complex one of half the length. This takes the modes of that to twice its own.
-// On conjugates, it also goes the other way.
+// A real signal is transformed as a complex one of half the length. This turns the modes of the
+// complex signal into twice those of the real one. Applied to conjugates, it goes the other way.
 static void untangle(int64_t half, Complex *z, const Real *roots)
 {
     for (int64_t k = 0; 2 * k <= half; k++) {
         Complex a = z[k], b = conjugate(z[half - k]);
-        Complex odd = turned(times_minus_i(subtract(a, b)), roots + 2 * k);
+        Complex odd = twiddled(times_minus_i(subtract(a, b)), roots + 2 * k);
         z[k] = add(add(a, b), odd), z[half - k] = conjugate(subtract(add(a, b), odd));
     }
 }

@@ -1,6 +1,6 @@
-"""Runs transforms of many short lines with ``fourier.c``, on the widest vectors that there are.
+"""Runs Fourier transforms of many short lines with ``fourier.c``, on the widest vectors.
 
-The pocketfft in NumPy's wheels has vectors of 16 bytes. It keeps all other transforms.
+The pocketfft in NumPy's wheels uses vectors of only 16 bytes. It still does all other transforms.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 #: Longer lines would not stay in the cache, and fewer entries are not worth a build.
 MAX_POINTS, MIN_ENTRIES = 4096, 4096
+#: A length ``n`` has no other prime factors than these if it divides the n-th power of this.
 _PRIMES = 2 * 3 * 5 * 7
 
 
@@ -34,7 +35,7 @@ def _lanes(precision: DType) -> int:
 
 
 def is_vectorizable(function: Callee) -> TypeGuard[Fourier]:
-    """Whether it is a transform whose lines fill vectors, and have only small prime factors."""
+    """Whether *function* is a transform of enough lines, of lengths with only small factors."""
     if not isinstance(function, Fourier):
         return False
     (signal,) = function.results if function.is_inverse else function.operands
@@ -62,7 +63,7 @@ def source(precision: DType, lanes: int) -> str:
 
 
 class VectorizedFourier(Callee):
-    """Stands in for a transform that :func:`is_vectorizable`."""
+    """Replaces a transform for which :func:`is_vectorizable` is true. Each axis is one launch."""
 
     def __init__(self, function: Fourier, target: NativeTarget) -> None:
         self.name, self.operands, self.results = function.name, function.operands, function.results

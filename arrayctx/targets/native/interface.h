@@ -9,12 +9,12 @@
 // Does one of a kernel's tasks. Its argument k is at the address slots[at[k]].
 typedef void Kernel(int task, void *const *slots, const int *at);
 
-// One call of a program. Its functions give 0, or else a Python exception is waiting to be raised.
+// One call of a program. Its functions return 0, or 1 if a Python exception waits to be raised.
 typedef struct Call Call;
 struct Call {
     // Does all the tasks of the kernel that is the given step of the program.
     int (*launch)(Call *call, int step, Kernel *kernel, int tasks, const int *at);
-    // Has Python do a step.
+    // Calls back into Python for a step that is no kernel.
     int (*invoke)(Call *call, int step);
     // Lets Python's signal handlers run, if it is time.
     int (*poll)(Call *call);
@@ -32,7 +32,7 @@ typedef int Program(Call *call);
         if (call->launch(call, step, kernel, tasks, at)) return 1; \
     } while (0)
 #define INVOKE(step) if (call->invoke(call, step)) return 1
-// The same for one short task, which is not worth a look at the clock.
+// Calls a kernel of one short task directly, since launch would read the clock to poll for signals.
 #define RUN(step, kernel, ...) \
     do { \
         static const int at[] = {__VA_ARGS__}; \
@@ -40,10 +40,12 @@ typedef int Program(Call *call);
         else if (call->launch(call, step, kernel, 1, at)) return 1; \
     } while (0)
 
-// A loop spends some of the program's fuel in each trip, and polls when there is none left.
-#define FULL_TANK 10000000
-#define SPEND(work) \
-    if (__builtin_expect((fuel -= (work)) < 0, 0) && (fuel = FULL_TANK, call->poll(call))) return 1
+// Each trip of a loop subtracts its estimated work from the program's budget. When that is used up,
+// the loop polls for signals, so that Ctrl-C can stop it.
+#define WORK_PER_POLL 10000000
+#define POLL_AFTER(work) \
+    if (__builtin_expect((budget -= (work)) < 0, 0) && (budget = WORK_PER_POLL, call->poll(call))) \
+        return 1
 #define SCALAR(type, slot) (*(type *)slots[slot])
 #define SWAP(type, a, b) do { type held = a; a = b; b = held; } while (0)
 // The caller learns from `order` which of its buffers each slot has in the end.

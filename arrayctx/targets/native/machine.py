@@ -11,10 +11,10 @@ import numpy as np
 
 from arrayctx.util.environment import count_from_environment
 
-#: As many as ``pool.c`` has room for.
+#: The most threads that ``pool.c`` has room for.
 MAX_THREADS = 1024
 USUAL_CACHE_BYTES = 1 << 20
-#: Where the launchers of MPI jobs say how many ranks share this host.
+#: The variables in which MPI launchers say how many ranks share this host.
 _LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_LOCAL_SIZE")
 #: The files with a control group's share of CPU time and its period, in versions 2 and 1.
 _QUOTA_FILES = (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
@@ -22,7 +22,8 @@ _QUOTA_FILES = (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
 
 class InstructionSet(NamedTuple):
     name: str
-    #: What lets GCC or Clang use it. Unlike ``-march=native``, these can be part of a cache's key.
+    #: The options that let GCC or Clang use it. Unlike ``-march=native``, they can be part of a
+    #: cache key.
     flags: tuple[str, ...]
     vector_bytes: int
 
@@ -33,7 +34,7 @@ _AVX2 = InstructionSet("AVX2", ("-mavx2", "-mfma"), 32)
 _AVX512 = InstructionSet(
     "AVX-512", (*_AVX2.flags, *(f"-mavx512{each}" for each in ("f", "cd", "vl", "dq", "bw"))), 64
 )
-#: The best first, with the features that NumPy lists for it: since its version 2.4, and before.
+#: The best first, each with the features by which NumPy reports it: since NumPy 2.4, and before.
 _X86 = {
     _AVX512: ({"X86_V4"}, {"AVX512_SKX"}),
     _AVX2: ({"X86_V3"}, {"AVX2", "FMA3"}),
@@ -49,7 +50,7 @@ def features() -> list[str]:
 
 @cache
 def instruction_set() -> InstructionSet:
-    """The best that the processor has. Beyond x86, that is the compiler's default."""
+    """The processor's best instruction set. Beyond x86, that is the compiler's default."""
     present = set(features())
     fitting = (each for each, names in _X86.items() if any(own <= present for own in names))
     return next(fitting, _BASELINE)
@@ -68,7 +69,7 @@ def cache_bytes() -> int:
 
 
 def usable_cores() -> int:
-    """The least that the affinity mask, a container's quota and the other MPI ranks leave."""
+    """How many cores the affinity mask, a container's quota and the other MPI ranks leave."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else host_cores()
     ranks = max(1, *(count_from_environment(name, 1) for name in _LOCAL_RANKS))
     return max(min(allowed, host_cores() // ranks, *_quotas(), MAX_THREADS), 1)
@@ -89,9 +90,8 @@ def _quotas(membership: str = "/proc/self/cgroup", root: str = "/sys/fs/cgroup")
         steps = [each for each in group.split("/") if each]
         for depth in range(len(steps), -1, -1):
             place = os.path.join(root, controllers, *steps[:depth])
-            words = [
-                w for name in _QUOTA_FILES[bool(controllers)] for w in _words(f"{place}/{name}")
-            ]
+            files = _QUOTA_FILES[bool(controllers)]  # Only version 1 names controllers.
+            words = [word for name in files for word in _words(f"{place}/{name}")]
             if len(words) == 2 and all(map(str.isdecimal, words)):
                 quotas.append(math.ceil(int(words[0]) / int(words[1])))
     return quotas

@@ -17,8 +17,8 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.util.memory import PoolLimit
 from arrayctx.util.tables import format_bytes
 
-#: The memory of an array. A view of a block has it for as long as that view lives, so no other
-#: view of it may be kept.
+#: The memory of an array. A pooled block is in use for as long as its one ``memoryview`` lives, so
+#: no other view of the block may be kept.
 Memory: TypeAlias = bytearray | memoryview
 _Block: TypeAlias = NDArray[np.uint8]
 
@@ -32,17 +32,19 @@ LINE, PAGE, STAGGER = 64, 4096, 9
 
 
 class Pool:
-    """Any thread may use it, and a block may come back in the middle of any line.
+    """Hands out blocks of memory, and takes each back when its ``memoryview`` is dropped.
 
-    So it has no lock, and a block changes hands in one operation.
+    Any thread may use the pool, and the garbage collector may return a block in the middle of any
+    line. So it has no lock, and a block changes hands in one atomic operation.
     """
 
     def __init__(self) -> None:
-        #: The size of all its blocks, in use or free.
+        #: The bytes of all its blocks, in use or free.
         self.managed_bytes = 0
         self._free: dict[int, list[_Block]] = {}
         self._lent: dict[int, tuple[weakref.ref[memoryview], _Block]] = {}
-        #: Python code in a weak reference's callback would swallow a Ctrl-C, so it only appends.
+        #: The callback of a weak reference only appends here. Python code there would swallow
+        #: a Ctrl-C.
         self._returned: deque[weakref.ref[memoryview]] = deque()
         self._limit = PoolLimit()
         self._lines = itertools.count(0, STAGGER)
@@ -107,7 +109,7 @@ class Scratch:
         self._last_sizes: Sequence[int] = ()
 
     def blocks(self, sizes: Sequence[int]) -> list[Memory]:
-        """One of at least each size, and perhaps more."""
+        """A block of at least each of the *sizes*. The list may go on beyond those."""
         if sizes is not self._last_sizes:
             self._blocks += [bytearray() for _ in sizes[len(self._blocks) :]]
             for position, size in enumerate(sizes):
@@ -123,20 +125,23 @@ def as_array(memory: Memory, spec: ArraySpec) -> HostArray:
 
 
 class _Loan:
-    """The base of a NumPy array. It keeps the very object that the pool and donation watch."""
+    """The base of a NumPy array. It keeps the ``memoryview`` that the pool and donation watch."""
 
     def __init__(self, memory: Memory, interface: dict[str, object]) -> None:
         self._memory, self.__array_interface__ = memory, interface
 
 
 def lent(memory: Memory, spec: ArraySpec, writeable: bool) -> HostArray:
-    """The entries in *memory*, not copied, for any length of time."""
+    """The entries in *memory*, not copied, as an array that keeps *memory* in use."""
     interface = as_array(memory, spec).__array_interface__
     return np.asarray(_Loan(memory, interface | {"data": (interface["data"][0], not writeable)}))
 
 
 def borrowed(array: HostArray) -> Memory | None:
-    """The memory of *array*, if kernels can read it as it is. Only such memory is read-only."""
+    """The memory of *array*, if kernels can read it as it is.
+
+    No other memory is read-only, and that is how the target knows not to overwrite it.
+    """
     if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
         return None
     return array.reshape(-1).view(np.uint8).data.toreadonly()

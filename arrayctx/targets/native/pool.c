@@ -1,42 +1,45 @@
-// The pool of threads. It follows interface.h and system.h.
+// The pool of threads. runtime.py puts interface.h and system.h before this file.
 //
-// The calling thread is member 0 of the team for a job. Each member has a run of consecutive tasks,
-// so that it meets the same rows in kernel after kernel, and then takes what is left of the others'.
-// The caller waits only for members that have joined, so one that is asleep or has lost its core
-// holds nobody up. If another call has the pool, the caller does all of the tasks itself.
+// A job is the tasks of one kernel, and the calling thread is member 0 of the team that does it.
+// Each member owns a range of consecutive tasks, so that it meets the same rows in kernel after
+// kernel. When it has done those, it steals what is left of the others'. The caller waits only for
+// members that have joined, so one that is asleep or has lost its core holds nobody up. If another
+// call is using the pool, the caller does all of the tasks itself.
 
 #include <stdatomic.h>
 
 enum { MAX_THREADS = 1024, STACK_BYTES = 1 << 21, SPINS_PER_YIELD = 64 };
-// For how long an idle thread looks out for a job before it sleeps, in seconds.
-static const double PATIENCE = 200e-6;
+// How long an idle thread spins before it sleeps.
+static const double SPIN_SECONDS = 200e-6;
 
 typedef struct {
     Kernel *kernel;
     void *const *slots;
     const int *at;
     int tasks, threads;
-    // The caller asks this after each of its tasks. Unless it gives 0, no more are begun.
+    // The caller calls this after each of its tasks. Unless it returns 0, no more are begun.
     int (*interrupted)(void *context);
     void *context;
 } Job;
 
 typedef struct {
+    // The range of its own tasks that nobody has begun.
     _Alignas(128) atomic_int next;
     int stop;
-    // Whether there has been a job for it since it last looked.
-    _Alignas(128) atomic_int invited;
+    // Whether a job has been posted since the member last looked.
+    _Alignas(128) atomic_int notified;
     atomic_int asleep;
-    Bed bed;
+    Monitor monitor;
 } Member;
 
 static struct {
+    // Whether a call is using the pool.
     atomic_int taken;
     // Changes only in the child of a fork.
     int generation;
     int threads;
     Job job;
-    // While it is open, members may join the job. Those that have count as working.
+    // Members may join the job while it is open. `working` counts those that are in it.
     _Alignas(128) atomic_int open;
     atomic_int working;
     Member members[MAX_THREADS];
@@ -78,27 +81,27 @@ static int do_tasks(int self)
     return 0;
 }
 
-static void await_invitation(Member *member)
+static void wait_for_job(Member *member)
 {
-    double deadline = now() + PATIENCE;
-    for (unsigned spins = 1; !member->invited && (spins % SPINS_PER_YIELD || now() < deadline);)
+    double deadline = now() + SPIN_SECONDS;
+    for (unsigned spins = 1; !member->notified && (spins % SPINS_PER_YIELD || now() < deadline);)
         pause_for(spins++);
-    if (!member->invited) {
-        lock_bed(&member->bed);
+    if (!member->notified) {
+        lock_monitor(&member->monitor);
         member->asleep = 1;
-        while (!member->invited)
-            sleep_in(&member->bed);
+        while (!member->notified)
+            wait_on(&member->monitor);
         member->asleep = 0;
-        unlock_bed(&member->bed);
+        unlock_monitor(&member->monitor);
     }
-    member->invited = 0;
+    member->notified = 0;
 }
 
 static THREAD_RESULT serve(void *member)
 {
     int self = (Member *)member - pool.members;
     for (;;) {
-        await_invitation(member);
+        wait_for_job(member);
         // The caller closes the job and then reads the count, so one of us sees the other's change.
         pool.working++;
         if (pool.open && self < pool.job.threads)
@@ -108,30 +111,30 @@ static THREAD_RESULT serve(void *member)
     return 0;
 }
 
-static void invite(Member *member)
+static void notify(Member *member)
 {
-    member->invited = 1;
+    member->notified = 1;
     if (member->asleep) {
-        lock_bed(&member->bed);
-        wake_from(&member->bed);
-        unlock_bed(&member->bed);
+        lock_monitor(&member->monitor);
+        wake(&member->monitor);
+        unlock_monitor(&member->monitor);
     }
 }
 
-// How many threads there are for a job that wants so many. The system may refuse more.
-static int recruit(int wanted)
+// Starts threads until there are as many as wanted or the system refuses. Returns how many to use.
+static int start_threads(int wanted)
 {
     for (; pool.threads < wanted && pool.threads < MAX_THREADS; pool.threads++) {
         Member *member = &pool.members[pool.threads];
-        member->invited = member->asleep = 0;
-        make_bed(&member->bed);
+        member->notified = member->asleep = 0;
+        init_monitor(&member->monitor);
         if (!start_thread(serve, member, STACK_BYTES))
             break;
     }
     return wanted < pool.threads ? wanted : pool.threads;
 }
 
-// Gives 0 if all the tasks are done. Either way, none is running any more.
+// Returns 0 if all the tasks are done. Either way, none is running any more.
 static int run_job(Job job)
 {
     int wanted = job.threads < job.tasks ? job.threads : job.tasks;
@@ -143,7 +146,7 @@ static int run_job(Job job)
         }
         return 0;
     }
-    job.threads = recruit(wanted);
+    job.threads = start_threads(wanted);
     pool.job = job;
     for (int k = 0; k < job.threads; k++) {
         pool.members[k].next = (long long)job.tasks * k / job.threads;
@@ -151,7 +154,7 @@ static int run_job(Job job)
     }
     pool.open = 1;
     for (int k = 1; k < job.threads; k++)
-        invite(&pool.members[k]);
+        notify(&pool.members[k]);
     int interrupted = do_tasks(0);
     for (int k = 0; interrupted && k < job.threads; k++)
         pool.members[k].next = pool.members[k].stop;

@@ -1,4 +1,4 @@
-"""The probes of the roofline, on the pool's threads."""
+"""Builds and launches the kernels that measure the roofline, on the threads of the pool."""
 
 from __future__ import annotations
 
@@ -12,20 +12,19 @@ from arrayctx.core.dtypes import FLOAT64, DType, HostArray
 from arrayctx.targets import roofline
 from arrayctx.targets.native import machine
 from arrayctx.targets.native.runtime import read_source
-from arrayctx.targets.roofline import FLOPS_PER_TRIP, Run
+from arrayctx.targets.roofline import COMPUTE, FLOPS_PER_TRIP, READ, WRITE, Run
 
 if TYPE_CHECKING:
     from arrayctx.targets.native.target import NativeTarget
 
-_READ, _WRITE, _COMPUTE = range(3)
 _ENTRY = f"""
 EXPORT void probe(int task, void *const *slots, const int *at)
 {{
     const int *given = slots[0], kind = given[0], times = given[1], share = given[2];
-    if (kind == {_COMPUTE})
+    if (kind == {COMPUTE})
         multiply_add((Reals *)slots[1] + 3 * task, times);
     else
-        sweep((Words *)slots[1] + 3 * task * share, share, 0, share, 1, times, kind == {_WRITE});
+        sweep((Words *)slots[1] + 3 * task * share, share, 0, share, 1, times, kind == {WRITE});
 }}
 """
 
@@ -42,12 +41,12 @@ class NativeProbes:
         share = nbytes // (3 * self._tasks * self._vector_bytes) | 1
         memory = self._vectors(3 * self._tasks * share, FLOAT64)
         run = partial(self._run, self._kernel(FLOAT64), memory, share, memory.nbytes)
-        return partial(run, _READ), partial(run, _WRITE)
+        return partial(run, READ), partial(run, WRITE)
 
     def multiply_add(self, dtype: DType) -> Run:
         memory = self._vectors(3 * self._tasks, dtype)
         flops = FLOPS_PER_TRIP * memory.size // 3
-        return partial(self._run, self._kernel(dtype), memory, 0, flops, _COMPUTE)
+        return partial(self._run, self._kernel(dtype), memory, 0, flops, COMPUTE)
 
     def _run(
         self, kernel: int, memory: HostArray, share: int, amount: int, kind: int, times: int
@@ -61,7 +60,7 @@ class NativeProbes:
         return self._target.kernel(read_source("interface.h") + source, "probe")
 
     def _vectors(self, count: int, dtype: DType) -> HostArray:
-        """So many aligned vectors of halves. The pool would keep such memory, so it is NumPy's."""
+        """*count* aligned vectors of 0.5. NumPy allocates them, since the pool would keep them."""
         lanes = self._vector_bytes // dtype.itemsize
         whole = np.full((count + 1) * lanes, 0.5, dtype)
         start = -whole.ctypes.data % self._vector_bytes // dtype.itemsize

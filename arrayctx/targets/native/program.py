@@ -12,15 +12,16 @@ from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Kernel
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.plan import Plan
-from arrayctx.targets.assembly import Slots
-from arrayctx.targets.blueprint import Label
+from arrayctx.targets.compiled_plan import Label
 from arrayctx.targets.native.runtime import read_source
+from arrayctx.targets.plan_builder import Slots
 
-#: A compiler takes about as long to start as it takes for this many characters of kernels.
+#: The fewest characters of kernels that are worth a file of their own. A compiler takes about as
+#: long to start as to compile this many.
 MIN_PART = 1500
 #: A kernel in a loop that does no more work than this, in additions, is called directly.
 SHORT_WORK = 1_000_000
-#: The work of a trip besides its kernels'.
+#: The work of a loop's trip apart from its kernels, in additions.
 TRIP_WORK = 100
 
 
@@ -35,14 +36,15 @@ class Program:
         self._lines = self._block(plan.control, in_loop=False)
 
     def parts(self, most: int) -> list[str]:
-        """At most so many files of about equal length, which can be compiled side by side."""
+        """At most *most* files of about equal length, which can be compiled in parallel."""
         sizes = {name: len(kernel.source) for name, kernel in self._kernels.items()}
         count = max(min(most, len(sizes), sum(sizes.values()) // MIN_PART), 1)
         shares: list[dict[str, int]] = [{} for _ in range(count)]
         for name in sorted(sizes, key=sizes.__getitem__, reverse=True) if count > 1 else sizes:
             min(shares, key=lambda share: sum(share.values()))[name] = sizes[name]
         shares.sort(key=lambda share: sum(share.values()))
-        return [self._file(list(shares[0]), self._main()), *map(self._file, map(list, shares[1:]))]
+        smallest, *others = map(list, shares)
+        return [self._file(smallest, self._main()), *map(self._file, others)]
 
     def _block(self, block: Block[Buffer], in_loop: bool) -> list[str]:
         lines = []
@@ -57,10 +59,8 @@ class Program:
                 assert isinstance(item, Choose), "nothing is offloaded from the host"
                 lines.append(f"switch ({self._scalar(item.index)}) {{")
                 for case, branch in enumerate(item.branches):
-                    lines += [
-                        f"case {case}:",
-                        *_indented([*self._block(branch, in_loop), "break;"]),
-                    ]
+                    lines.append(f"case {case}:")
+                    lines += _indented([*self._block(branch, in_loop), "break;"])
                 lines.append("}")
         return lines
 
@@ -70,10 +70,11 @@ class Program:
         test = f"{trip} < {count}" + (f" && {self._scalar(loop.flag)}" if loop.flag else "")
         steps = [self._plan.kernels[x.step] for x in walk(loop.body) if isinstance(x, Run)]
         work = TRIP_WORK + sum(x.work for x in steps if isinstance(x, Kernel) and _is_short(x))
+        counter = f"{count} - 1 - {trip}" if loop.reverse else trip
         body = [
-            f"{self._scalar(loop.counter)} = {f'{count} - 1 - ' * loop.reverse}{trip};",
+            f"{self._scalar(loop.counter)} = {counter};",
             *self._block(loop.body, in_loop=True),
-            f"SPEND({work});",
+            f"POLL_AFTER({work});",
         ]
         return [
             f"for (long {trip} = 0, {count} = {trips}; {test}; {trip}++) {{",
@@ -101,8 +102,11 @@ class Program:
     def _main(self) -> str:
         declarations = [f"Kernel {name};" for name in self._kernels]
         kinds = set(map(type, walk(self._plan.control)))
-        head = ["void **slots = call->slots;", "long fuel = FULL_TANK;"] * bool(kinds - {Run})
-        head += [f"int *order = slots[{self._slots.count}];"] * (Exchange in kinds)
+        head = []
+        if kinds - {Run}:
+            head += ["void **slots = call->slots;", "long budget = WORK_PER_POLL;"]
+        if Exchange in kinds:
+            head.append(f"int *order = slots[{self._slots.count}];")
         body = _indented([*head, *self._lines, "return 0;"])
         return "\n".join([*declarations, "", "EXPORT int run(Call *call)", "{", *body, "}"])
 

@@ -1,4 +1,7 @@
-"""Loads shared libraries, and calls their programs through the runtime in ``binding.c``."""
+"""Loads shared libraries, and calls their programs through the runtime in ``binding.c``.
+
+The runtime is built once for each compiler, and is cached like any program.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,7 @@ import tempfile
 import time
 import weakref
 from collections.abc import Callable, Sequence
+from ctypes import c_int, c_void_p, py_object
 
 from arrayctx.core.errors import BackendUnavailableError, BuildError
 from arrayctx.targets.native import machine
@@ -18,6 +22,7 @@ from arrayctx.targets.native.toolchain import LIBRARY_NAME, CCompiler, candidate
 from arrayctx.targets.persistence import persistent
 from arrayctx.util.diskcache import DiskCache
 
+#: In the order of the struct ``Python`` in ``binding.c``.
 _PYTHON_SYMBOLS = (
     "PyCFunction_NewEx",
     "PyObject_GetBuffer",
@@ -35,17 +40,18 @@ _PYTHON_SYMBOLS = (
     "PyGILState_Release",
     "PyExc_RuntimeError",
 )
+#: The prefix of the temporary folders from which libraries are loaded.
 _LOADED = "arrayctx-loaded-"
 _REMEDY = "`pip install 'arrayctx[cpu]'` brings one."
 _REMEDY_FOR_CC = "Unset $CC, or let it name GCC or Clang."
 
 
 class _Settings(ctypes.Structure):
-    _fields_ = (("program", ctypes.c_void_p), ("threads", ctypes.c_int), ("is_timed", ctypes.c_int))
+    _fields_ = (("program", c_void_p), ("threads", c_int), ("is_timed", c_int))
 
 
-class _SharedTasks:
-    """What ``share`` in ``binding.c`` calls. An error waits here for the calling thread."""
+class _PythonTasks:
+    """What ``run_python_tasks`` in ``binding.c`` calls. It keeps errors for the calling thread."""
 
     def __init__(self, tasks: Sequence[Callable[[], object]]) -> None:
         self._tasks, self.errors = tasks, list[BaseException]()
@@ -72,24 +78,19 @@ class Runtime:
             _remove_leftovers()
         library = _load(persistent(disk, compiler.identity, build))
         functions = [_address(getattr(ctypes.pythonapi, name)) for name in _PYTHON_SYMBOLS]
-        library.prepare((ctypes.c_void_p * len(functions))(*functions))
+        library.prepare((c_void_p * len(functions))(*functions))
         self.compiler, self.is_clang = compiler, bool(library.is_clang())
         self._bind = library.bind_program
-        self._bind.argtypes, self._bind.restype = [ctypes.py_object], ctypes.py_object
-        self._share = library.share
-        self._share.argtypes = [ctypes.py_object, ctypes.c_int, ctypes.c_int]
-        self._launch = library.launch_alone
-        self._launch.argtypes = [
-            ctypes.c_void_p,
-            *[ctypes.c_int] * 2,
-            ctypes.py_object,
-            ctypes.c_int,
-        ]
+        self._bind.argtypes, self._bind.restype = [py_object], py_object
+        self._run_python_tasks = library.run_python_tasks
+        self._run_python_tasks.argtypes = [py_object, c_int, c_int]
+        self._launch = library.launch_kernel
+        self._launch.argtypes = [c_void_p, c_int, c_int, py_object, c_int]
         self._launch.restype = None
         self._kernels: dict[str, int] = {}
 
     def kernel(self, source: str, name: str, disk: DiskCache | None) -> int:
-        """The address of a kernel that is no part of a program. It stays loaded."""
+        """The address of the kernel *name*, built apart from any program. It stays loaded."""
         if source not in self._kernels:
             flags = ["-O2", "-fno-strict-aliasing", *machine.instruction_set().flags]
             binary = persistent(
@@ -101,20 +102,20 @@ class Runtime:
         return self._kernels[source]
 
     def launch(self, kernel: int, tasks: int, threads: int, buffers: tuple[object, ...]) -> None:
-        """Do the *tasks* of such a kernel, whose slots are the *buffers*."""
+        """Run the *tasks* of a :meth:`kernel`, with the *buffers* as its slots."""
         self._launch(kernel, tasks, threads, buffers, len(buffers))
 
-    def share(self, tasks: Sequence[Callable[[], object]], threads: int) -> None:
-        """Do *tasks* on the threads of the pool."""
+    def run_tasks(self, tasks: Sequence[Callable[[], object]], threads: int) -> None:
+        """Call each of *tasks* on some thread of the pool, and raise the first error, if any."""
         if min(threads, len(tasks)) <= 1:
             for task in tasks:
                 task()
             return
-        shared = _SharedTasks(tasks)
-        if self._share(shared, len(tasks), threads):
+        job = _PythonTasks(tasks)
+        if self._run_python_tasks(job, len(tasks), threads):
             raise RuntimeError("a thread of the pool could not call Python")
-        if shared.errors:
-            raise shared.errors[0]
+        if job.errors:
+            raise job.errors[0]
 
     def load(self, binary: bytes, threads: int, is_timed: bool) -> Callable[..., object]:
         """The program in a library, as a function of a host object and each slot's buffer."""
@@ -134,9 +135,9 @@ def find_runtime(disk: DiskCache | None) -> Runtime:
     failures = []
     for compiler in candidates():
         try:
-            return _runtimes.get(compiler) or _runtimes.setdefault(
-                compiler, Runtime(compiler, disk)
-            )
+            if compiler not in _runtimes:  # If two threads race here, both use the first one's.
+                _runtimes.setdefault(compiler, Runtime(compiler, disk))
+            return _runtimes[compiler]
         except BuildError as error:
             failures.append(error)
     reason = failures[-1] if failures else "none is on the PATH"
@@ -145,7 +146,7 @@ def find_runtime(disk: DiskCache | None) -> Runtime:
 
 
 def build_library(compiler: CCompiler, sources: Sequence[str], flags: Sequence[str]) -> bytes:
-    """A library that is known to load, and so is fit to be cached."""
+    """Build a library, and check that it loads, so that a broken one is never cached."""
     binary = compiler.build(sources, flags)
     _unload(_load(binary)._handle)
     return binary
@@ -163,7 +164,7 @@ def runtime_source() -> str:
 
 
 def _load(binary: bytes) -> ctypes.PyDLL:
-    """Each library is loaded from a file of its own, which nobody can change while it is mapped."""
+    """Load a library from a new file of its own, which nobody can change while it is mapped."""
     with tempfile.TemporaryDirectory(prefix=_LOADED, ignore_cleanup_errors=True) as folder:
         with open(path := os.path.join(folder, LIBRARY_NAME), "wb") as file:
             file.write(binary)
@@ -177,7 +178,7 @@ def _load(binary: bytes) -> ctypes.PyDLL:
 
 
 def _remove_leftovers() -> None:
-    """Windows keeps the file of a library while that is loaded, so a later process removes it."""
+    """Remove the files of earlier processes. Windows cannot delete a library while it is loaded."""
     from pathlib import Path
 
     for folder in Path(tempfile.gettempdir()).glob(f"{_LOADED}*"):
@@ -196,4 +197,4 @@ def _unload(handle: int) -> None:
 
 
 def _address(function: _ctypes.CFuncPtr) -> int | None:
-    return ctypes.cast(function, ctypes.c_void_p).value
+    return ctypes.cast(function, c_void_p).value

@@ -1,17 +1,17 @@
-// Threads, sleep and time, on POSIX and on Windows.
+// Threads, monitors (a mutex with a condition variable) and a clock, on POSIX and on Windows.
 
 #ifdef _WIN32
 
 #define WIN32_LEAN_AND_MEAN
 #include <windows.h>
 
-typedef struct { SRWLOCK lock; CONDITION_VARIABLE condition; } Bed;
+typedef struct { SRWLOCK lock; CONDITION_VARIABLE condition; } Monitor;
 
-static void make_bed(Bed *bed) { *bed = (Bed){SRWLOCK_INIT, CONDITION_VARIABLE_INIT}; }
-static void lock_bed(Bed *bed) { AcquireSRWLockExclusive(&bed->lock); }
-static void unlock_bed(Bed *bed) { ReleaseSRWLockExclusive(&bed->lock); }
-static void sleep_in(Bed *bed) { SleepConditionVariableSRW(&bed->condition, &bed->lock, INFINITE, 0); }
-static void wake_from(Bed *bed) { WakeConditionVariable(&bed->condition); }
+static void init_monitor(Monitor *m) { *m = (Monitor){SRWLOCK_INIT, CONDITION_VARIABLE_INIT}; }
+static void lock_monitor(Monitor *m) { AcquireSRWLockExclusive(&m->lock); }
+static void unlock_monitor(Monitor *m) { ReleaseSRWLockExclusive(&m->lock); }
+static void wait_on(Monitor *m) { SleepConditionVariableSRW(&m->condition, &m->lock, INFINITE, 0); }
+static void wake(Monitor *m) { WakeConditionVariable(&m->condition); }
 static void yield(void) { SwitchToThread(); }
 static void after_fork(void (*reset)(void)) {}
 
@@ -38,13 +38,17 @@ static int start_thread(LPTHREAD_START_ROUTINE body, void *argument, size_t stac
 #include <signal.h>
 #include <time.h>
 
-typedef struct { pthread_mutex_t lock; pthread_cond_t condition; } Bed;
+typedef struct { pthread_mutex_t lock; pthread_cond_t condition; } Monitor;
 
-static void make_bed(Bed *bed) { *bed = (Bed){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER}; }
-static void lock_bed(Bed *bed) { pthread_mutex_lock(&bed->lock); }
-static void unlock_bed(Bed *bed) { pthread_mutex_unlock(&bed->lock); }
-static void sleep_in(Bed *bed) { pthread_cond_wait(&bed->condition, &bed->lock); }
-static void wake_from(Bed *bed) { pthread_cond_signal(&bed->condition); }
+static void init_monitor(Monitor *m)
+{
+    *m = (Monitor){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+}
+
+static void lock_monitor(Monitor *m) { pthread_mutex_lock(&m->lock); }
+static void unlock_monitor(Monitor *m) { pthread_mutex_unlock(&m->lock); }
+static void wait_on(Monitor *m) { pthread_cond_wait(&m->condition, &m->lock); }
+static void wake(Monitor *m) { pthread_cond_signal(&m->condition); }
 static void yield(void) { sched_yield(); }
 static void after_fork(void (*reset)(void)) { pthread_atfork(0, 0, reset); }
 
@@ -57,7 +61,7 @@ static double now(void)
 
 #define THREAD_RESULT void *
 
-// The thread leaves the signals that others send to Python's threads.
+// The new thread blocks every signal but those of its own faults, so Python's threads receive them.
 static int start_thread(void *(*body)(void *), void *argument, size_t stack_bytes)
 {
     pthread_t thread;

@@ -1,4 +1,4 @@
-"""The native target."""
+"""The target of ``lazy-cpu``: its memory, its passes, and how it builds and caches programs."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from arrayctx.graph.digest import digest
 from arrayctx.graph.primitives import Callee
 from arrayctx.rewrite import Pass, RuleSet, layouts
 from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
-from arrayctx.targets.blueprint import Blueprint, Label, callees
+from arrayctx.targets.compiled_plan import CompiledPlan, Label, callees
 from arrayctx.targets.expansion import Expansion
 from arrayctx.targets.native import blas, machine
 from arrayctx.targets.native.executable import NativeExecutable
@@ -77,20 +77,21 @@ class NativeTarget(Target[Memory]):
         return not (isinstance(buffer, memoryview) and buffer.readonly)
 
     def wait(self, buffers: Iterable[Memory]) -> None:
-        """Every call has ended by the time that it returns."""
+        """There is nothing to wait for, since calls are synchronous."""
 
     def run_callee(
         self, callee: Callee, operands: Sequence[HostArray], results: Sequence[HostArray]
     ) -> None:
         """Have *callee* fill *results*, with this target's threads."""
         for tasks in callee.stages(operands, results, self._cores):
-            self._runtime.share(tasks, self.threads)
+            self._runtime.run_tasks(tasks, self.threads)
 
     def kernel(self, source: str, name: str) -> int:
-        """The address of a kernel that is no part of a program, for :meth:`launch`."""
+        """Build the kernel *name* apart from any program, and return its address."""
         return self._runtime.kernel(source, name, self._disk)
 
     def launch(self, kernel: int, tasks: int, buffers: tuple[object, ...]) -> None:
+        """Run the *tasks* of a :meth:`kernel` on this target's threads."""
         self._runtime.launch(kernel, tasks, self.threads, buffers)
 
     def probes(self) -> Probes:
@@ -99,6 +100,7 @@ class NativeTarget(Target[Memory]):
         return NativeProbes(self)
 
     def _implementation(self, callee: Callee) -> Callee:
+        """*callee*, or a faster replacement for it."""
         if not callee.is_library:
             return callee
         from arrayctx.targets.native.fourier import VectorizedFourier, is_vectorizable
@@ -106,6 +108,7 @@ class NativeTarget(Target[Memory]):
         return VectorizedFourier(callee, self) if is_vectorizable(callee) else callee
 
     def take_scratch(self) -> Scratch:
+        """Scratch that no other call is using. The caller appends it to ``idle_scratch`` again."""
         try:
             return self.idle_scratch.pop()
         except IndexError:
@@ -120,21 +123,21 @@ class NativeTarget(Target[Memory]):
     ) -> Executable[Memory]:
         runtime = self._runtime
         if options.memory_limit is None and any(f.is_library for f in callees(graph.all_nodes)):
-            from arrayctx.targets.native.side_by_side import grouped
+            from arrayctx.targets.native.call_groups import group_calls
 
-            graph = grouped(graph)
+            graph = group_calls(graph)
 
         def key() -> object:
             settings = options.donated, options.memory_limit, self._fast_math
             host = machine.host_cores(), machine.cache_bytes()
             return digest(graph, inputs), settings, host, runtime.compiler.identity()
 
-        def make() -> tuple[Blueprint[Label], bytes]:
+        def make() -> tuple[CompiledPlan[Label], bytes]:
             from arrayctx.targets.native.builder import build  # A cached program needs none of it.
 
             return build(graph, inputs, observe, options, runtime, self._fast_math)
 
-        blueprint, binary = persistent(options.disk, key, make)
+        compiled, binary = persistent(options.disk, key, make)
         program = runtime.load(binary, self.threads, self.profiler is not None)
         implementations = list(map(self._implementation, callees(graph.all_nodes)))
-        return NativeExecutable(blueprint, program, implementations, self)
+        return NativeExecutable(compiled, program, implementations, self)

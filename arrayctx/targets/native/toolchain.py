@@ -32,13 +32,13 @@ class CCompiler(NamedTuple):
         return os.path.splitext(os.path.basename(self.command[0]))[0]
 
     def identity(self) -> object:
-        """Changes with the compiler, and with what ``-march=native`` in ``$CC`` would stand for."""
+        """A cache key that changes with the compiler, and with what ``-march=native`` means."""
         programs = filter(None, map(shutil.which, self.command))
         stamps = [(found.st_size, found.st_mtime_ns) for found in map(os.stat, programs)]
         return self.command, stamps, machine.features(), sys.platform
 
     def build(self, sources: Sequence[str], flags: Sequence[str]) -> bytes:
-        """A shared library of the *sources*, which are compiled side by side."""
+        """The bytes of a shared library of the *sources*, which are compiled in parallel."""
         import tempfile
         from pathlib import Path
 
@@ -109,10 +109,10 @@ def candidates() -> Iterator[CCompiler]:
 
 
 def zig_compiler() -> CCompiler | None:
-    """Clang, as the ``ziglang`` wheel has it."""
+    """The Clang in the ``ziglang`` wheel, if that is installed."""
     package = importlib.util.find_spec("ziglang")
-    program = (
-        package and package.origin and shutil.which("zig", path=os.path.dirname(package.origin))
-    )
-    # Left to itself, it would use all that this processor has.
+    if not (package and package.origin):
+        return None
+    program = shutil.which("zig", path=os.path.dirname(package.origin))
+    # By default, Zig would use every instruction that this processor has.
     return CCompiler((program, "cc", "-mcpu=baseline", "-s")) if program else None

@@ -1,4 +1,4 @@
-"""Turns listings into OpenCL programs, and remembers them."""
+"""Turns listings into OpenCL programs, and caches them in memory."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from arrayctx.codegen.loopy_kernel import GeneratedKernel
 
 
-#: Once a program has this many characters, it is compiled while the next is being generated.
+#: A program ends at this many characters, and is compiled while the next is being generated.
 BATCH_SIZE = 60_000
 
 _FAST = """\
@@ -35,6 +35,8 @@ _FAST = """\
 
 @dataclass(frozen=True)
 class BuiltKernel:
+    """A generated kernel, and where to find it once it is part of a program."""
+
     name: str
     arguments: tuple[Variable, ...]
     generated: GeneratedKernel
@@ -51,8 +53,9 @@ class Builder:
         self._built: LRUCache[Listing, BuiltKernel] = LRUCache(4096)
         self._programs: LRUCache[str, cl.Program] = LRUCache(4096)
         self._lock = threading.RLock()
-        #: Whether to call the compiler's math builtins, with which a CPU's loops vectorise. The
-        #: first program that has any is the probe, so a driver that takes them pays nothing.
+        #: Whether to call the compiler's math builtins, with which a CPU's loops vectorise. Not
+        #: every driver has them. The first real program that uses them finds that out, so there
+        #: is no trial build to pay for.
         self._builtins = device.type & ~cl.device_type.DEFAULT == cl.device_type.CPU
         #: How many OpenCL programs have been built.
         self.builds = 0
@@ -78,14 +81,9 @@ class Builder:
             entries.setdefault(name, EntryPoint(name, list(range(len(each.arguments))), []))
         bodies = [each.generated.source for each in distinct.values()]
         head = preamble(helpers, "opencl")
-        return "\n\n".join(
-            [
-                _FAST if self.fast_math else EXACT,
-                head if self._builtins else without_builtins(head),
-                *bodies,
-                launchers,
-            ]
-        ), entries
+        if not self._builtins:
+            head = without_builtins(head)
+        return "\n\n".join([_FAST if self.fast_math else EXACT, head, *bodies, launchers]), entries
 
     def _generate(self, listings: Sequence[Listing]) -> list[BuiltKernel]:
         from arrayctx.codegen.loopy_kernel import generate  # loopy is slow to import
@@ -98,7 +96,8 @@ class Builder:
                 len(batch) > MAX_OWN_ENTRIES
                 and sum(len(k.generated.source) for k in batch) > BATCH_SIZE
             ):
-                done += (linked := self._as_one_program(batch))
+                linked = self._as_one_program(batch)
+                done += linked
                 early += self._start_compiling(linked)
                 batch = []
                 log("generated %d of %d kernels", len(done), len(listings))
@@ -113,7 +112,11 @@ class Builder:
         return [replace(each, program=source, entry=entries[each.name]) for each in kernels]
 
     def _start_compiling(self, kernels: Sequence[BuiltKernel]) -> list[cl.Event]:
-        """PoCL makes machine code at the first launch, on another core. So launch no body now."""
+        """Have PoCL compile *kernels* on another core, while this thread generates more.
+
+        PoCL makes machine code at the first launch, so this launches each shared entry with no
+        body.
+        """
         queue, events = cl.CommandQueue(self._context, self._device), []
         shared = {k.entry.name: (k, k.entry) for k in kernels if k.entry and k.entry.fixed}
         for name, (built, entry) in shared.items():
@@ -127,7 +130,7 @@ class Builder:
         return events
 
     def program(self, source: str) -> cl.Program:
-        """*source*, built."""
+        """The program for *source*, which is built only once."""
         with self._lock:
             if source not in self._programs:
                 log("building an OpenCL program of %d lines", source.count("\n"))
@@ -136,14 +139,14 @@ class Builder:
             return self._programs[source]
 
     def _build_probing(self, source: str) -> cl.Program:
-        """Build *source* as it is, or else without builtins from now on."""
+        """Build *source*. If the driver refuses its builtins, do without them from now on."""
         portable = without_builtins(source)
         if self._builtins and portable != source:
             try:
                 return self._build(source)
             except cl.Error as error:
                 log("building again without the compiler's builtins: %s", error)
-            program = self._build(portable)  # If this fails too, they were not to blame.
+            program = self._build(portable)  # If this fails too, the builtins were not at fault.
             self._builtins = False
             return program
         return self._build(portable)

@@ -1,7 +1,8 @@
-"""Spares the PoCL wheel the declarations of built-in functions that a program does not call.
+"""Speeds up builds with the PoCL wheel, by declaring only the built-in functions that are called.
 
-It parses some 15,000 of them for every program, which for a small one is four fifths of the build.
-Here that header is switched off by its include guard, and what matters of it precedes the source.
+PoCL parses some 15,000 declarations for every program, which for a small one is four fifths of the
+build. So that header is switched off by its include guard, and the lines that matter are put before
+the source.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ def with_declarations(source: str, device: cl.Device) -> tuple[str, list[str]]:
     lines = _header() if is_pocl_cpu(device) and _WHEEL.search(device.platform.version) else ()
     if not lines:
         return source, []
-    # The source pastes no function's name together, so each that it calls is among its words.
+    # No macro pastes a built-in's name together, so each one that is called is among the words.
     wanted = {None, *re.findall(r"\w+", source)}
     kept = [f"#undef {_GUARD}", *[line for name, line in lines if name in wanted]]
     return "\n".join(kept) + START_OF_SOURCE + source, [f"-D{_GUARD}"]

@@ -1,4 +1,4 @@
-"""Finds an OpenCL device."""
+"""Lists the OpenCL devices, chooses a default among them, and tells their properties."""
 
 from __future__ import annotations
 
@@ -18,11 +18,16 @@ _NO_DRIVER = (
     "x86-64 Linux, and elsewhere your system's package, such as Debian's pocl-opencl-icd or "
     "conda-forge's pocl. For a GPU, install its vendor's driver."
 )
-#: A driver that has its threads does a trifle within this many seconds.
+#: A driver whose threads are alive fills a byte of memory within this many seconds.
 _SECONDS_TO_ANSWER = 3
 
 
+def is_cpu(device: cl.Device) -> bool:
+    return bool(device.type & cl.device_type.CPU)
+
+
 def limits_of(device: cl.Device) -> Limits:
+    """The limits that the GPU schedule must keep to."""
     return Limits(
         device.max_compute_units,
         min(device.max_work_group_size, device.max_work_item_sizes[0]),
@@ -36,12 +41,13 @@ def vector_bytes_of(device: cl.Device) -> int:
     return min(max(4 * device.native_vector_width_float, 16), 64)
 
 
-def default_queue(profiling: bool = False, turn: int = 0) -> cl.CommandQueue:
-    """A new queue on the device that ``PYOPENCL_CTX`` names, or else on the most promising one.
+def default_queue(profiling: bool = False, local_rank: int = 0) -> cl.CommandQueue:
+    """A new queue on the device that ``PYOPENCL_CTX`` names, or else on the best one.
 
-    Processes that pass their own *turn* are spread over a driver's equally promising devices.
+    If a driver has several equally good devices, the *local_rank* of an MPI process picks among
+    them.
     """
-    context = _context_for(_choose_device(turn))
+    context = _context_for(_choose_device(local_rank))
     if profiling:
         return cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
     return cl.CommandQueue(context)
@@ -51,7 +57,7 @@ def require_driver(device: cl.Device) -> None:
     """Refuse a driver that was started before a fork, whether by arrayctx or by the user."""
     driver = forks.OPENCL
     if driver.suspect and not driver.lost:
-        driver.suspect, driver.lost = False, not _answers(device)
+        driver.suspect, driver.lost = False, not _responds(device)
     driver.use()
 
 
@@ -70,7 +76,7 @@ def has_float64(device: cl.Device) -> bool:
 
 
 def suits_any_program() -> bool:
-    """Whether the user has named a device, or else the default one has NumPy's default dtype."""
+    """Whether OpenCL may be the default: the user has named a device, or one has float64."""
     return "PYOPENCL_CTX" in os.environ or any(map(has_float64, all_devices().values()))
 
 
@@ -101,7 +107,8 @@ def all_devices() -> dict[str, cl.Device]:
     return devices
 
 
-def _answers(device: cl.Device) -> bool:
+def _responds(device: cl.Device) -> bool:
+    """Whether the driver still does work, which after a fork it may never do."""
     queue = cl.CommandQueue(_context_for(device))
     buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 1)
     event = cl.enqueue_fill_buffer(queue, buffer, b"0", 0, 1)
@@ -114,17 +121,19 @@ def _answers(device: cl.Device) -> bool:
     return True
 
 
-def _choose_device(turn: int) -> cl.Device:
+def _choose_device(local_rank: int) -> cl.Device:
     devices = list(all_devices().values())
     if "PYOPENCL_CTX" not in os.environ:
-        best = max(devices, key=_promise)
+        best = max(devices, key=_preference)
         alike = [
-            d for d in devices if d.platform == best.platform and _promise(d) == _promise(best)
+            d
+            for d in devices
+            if d.platform == best.platform and _preference(d) == _preference(best)
         ]
-        return alike[turn % len(alike)]
+        return alike[local_rank % len(alike)]
     try:
         named = cl.choose_devices(interactive=False)
-        return named[turn % len(named)]
+        return named[local_rank % len(named)]
     except (cl.Error, RuntimeError) as error:
         raise NoSuchDeviceError(
             f"PYOPENCL_CTX={os.environ['PYOPENCL_CTX']!r} names no OpenCL device ({error}). "
@@ -132,7 +141,8 @@ def _choose_device(turn: int) -> cl.Device:
         ) from None
 
 
-def _promise(device: cl.Device) -> tuple[bool, bool, bool]:
+def _preference(device: cl.Device) -> tuple[bool, bool, bool]:
+    """A key by which the best device is the greatest."""
     is_gpu = bool(device.type & cl.device_type.GPU)
     return has_float64(device), is_gpu, is_gpu and _is_discrete(device)
 

@@ -28,12 +28,13 @@ class EntryPoint(NamedTuple):
     name: str
     #: Where each of the body's arguments goes.
     positions: list[int]
-    #: The position and value of the selector, and None for each pointer that the body lacks.
+    #: The arguments of a shared entry that are the same in each launch, as positions and values:
+    #: the selector, and None for each pointer that this body does not take.
     fixed: list[tuple[int, int | None]]
 
 
 def entries_for(bodies: Mapping[str, Sequence[Variable]]) -> tuple[str, dict[str, EntryPoint]]:
-    """The source of entries for bodies with the given names and arguments, and which each has."""
+    """The source of the entries for *bodies*, and the entry of each body, by its name."""
     if len(bodies) <= MAX_OWN_ENTRIES:
         entries = {
             name: EntryPoint(f"run_{name}", list(range(len(args))), [])
@@ -44,10 +45,12 @@ def entries_for(bodies: Mapping[str, Sequence[Variable]]) -> tuple[str, dict[str
     for name, arguments in bodies.items():
         numbers = tuple(each.dtype for each in arguments if not each.is_pointer)
         alike.setdefault(numbers, {})[name] = arguments
-    shared = [_shared_entry(f"run{k}", *group) for k, group in enumerate(alike.items())]
-    return "\n\n".join(text for text, _ in shared), {
-        k: v for _, own in shared for k, v in own.items()
-    }
+    sources, entries = [], {}
+    for k, (numbers, group) in enumerate(alike.items()):
+        source, own = _shared_entry(f"run{k}", numbers, group)
+        sources.append(source)
+        entries |= own
+    return "\n\n".join(sources), entries
 
 
 def _own_entry(name: str, arguments: Sequence[Variable]) -> str:
@@ -63,6 +66,7 @@ def _own_entry(name: str, arguments: Sequence[Variable]) -> str:
 def _shared_entry(
     name: str, numbers: Sequence[DType], bodies: Mapping[str, Sequence[Variable]]
 ) -> tuple[str, dict[str, EntryPoint]]:
+    """One entry for all *bodies*. It takes a selector, then the *numbers*, and then pointers."""
     count = 1 + max(map(len, bodies.values()))
     types = ["long", *(C_TYPES[dtype] for dtype in numbers)]
     types += ["__global void *"] * (count - len(types))

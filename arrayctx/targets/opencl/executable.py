@@ -1,6 +1,7 @@
-"""Launches the kernels of a blueprint, with all that is known ahead already bound.
+"""Runs a compiled plan on an OpenCL device, by launching its kernels one after another.
 
-The host drives loops and branches. It waits only to read a count, a flag or an index.
+Arguments that never change are set once. The host follows the loops and branches, and waits for the
+device only to read a count, a flag or an index.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.primitives import Callee
 from arrayctx.loopir.control import Await, Block, Exchange, Move, Repeat, Run
 from arrayctx.targets.base import Argument, Executable
-from arrayctx.targets.blueprint import Blueprint, Invoke
+from arrayctx.targets.compiled_plan import CompiledPlan, Invoke
 from arrayctx.targets.opencl.builder import Builder
 from arrayctx.targets.opencl.devices import describe
 from arrayctx.targets.opencl.launches import Launch
@@ -44,19 +45,21 @@ class DeviceCallee(Callee):
 
 
 class OpenCLExecutable(Executable[Memory | None]):
+    """A call returns once its launches are enqueued, and does not wait for the results."""
+
     def __init__(
         self,
-        blueprint: Blueprint[Launch],
+        compiled: CompiledPlan[Launch],
         builder: Builder,
         stream: Stream,
         callees: Sequence[Callee] = (),
     ) -> None:
-        self._blueprint, self._stream, self._callees = blueprint, stream, callees
+        self._compiled, self._stream, self._callees = compiled, stream, callees
         starters = [
             _launcher(step, builder, stream)
             if isinstance(step, Launch)
             else _invoker(step, callees[step.callee], stream)
-            for step in blueprint.steps
+            for step in compiled.steps
         ]
         self._calls_python = any(callee.has_effects for callee in callees)
         if self._calls_python:
@@ -64,27 +67,29 @@ class OpenCLExecutable(Executable[Memory | None]):
                 start
                 if isinstance(step, Invoke) and callees[step.callee].has_effects
                 else partial(_with_lock, stream, start)
-                for step, start in zip(blueprint.steps, starters, strict=True)
+                for step, start in zip(compiled.steps, starters, strict=True)
             ]
-        self._steps = list(zip(blueprint.kernels, starters, strict=True))
+        self._steps = list(zip(compiled.kernels, starters, strict=True))
 
     def __call__(self, arguments: Sequence[Argument[Memory | None]]) -> Sequence[Memory | None]:
-        stream, blueprint = self._stream, self._blueprint
+        stream, compiled = self._stream, self._compiled
         with stream.lock:
-            own, sizes = map(stream.allocate, blueprint.own_sizes), blueprint.scratch_sizes
+            own, sizes = map(stream.allocate, compiled.own_sizes), compiled.scratch_sizes
             # A Python function may run other programs, which would take the shared scratch.
             scratch = map(stream.allocate, sizes) if self._calls_python else stream.scratch(sizes)
             slots = cast("list[cl.Buffer]", [*arguments, *own, *scratch])
             if not self._calls_python:
                 self._run_all(slots)
-        if self._calls_python:  # Without the lock, for it may wait for a thread that needs that.
+        if self._calls_python:
+            # The Python function may wait for a thread that needs the lock, so here each of the
+            # other steps takes the lock for itself.
             self._run_all(slots)
-        return [slots[slot] for slot in blueprint.outputs]
+        return [slots[slot] for slot in compiled.outputs]
 
     def _run_all(self, slots: list[cl.Buffer]) -> None:
-        mover = Mover(self._stream) if self._blueprint.moves else None
+        mover = Mover(self._stream) if self._compiled.moves else None
         try:
-            self._run(self._blueprint.control, slots, mover)
+            self._run(self._compiled.control, slots, mover)
         finally:
             if mover:
                 mover.finish()
@@ -120,27 +125,24 @@ class OpenCLExecutable(Executable[Memory | None]):
             self._run(loop.body, slots, mover)
 
     def _read(self, source: Memory | np.generic, dtype: DType) -> int:
-        number = (
-            source
-            if isinstance(source, np.generic)
-            else self._stream.read(source, ArraySpec((), dtype))
-        )
-        return int(number.item())
+        if isinstance(source, np.generic):
+            return int(source.item())
+        return int(self._stream.read(source, ArraySpec((), dtype)).item())
 
     def plan(self) -> ProgramPlan:
         sources = [x.source(self._stream) for x in self._callees if isinstance(x, DeviceCallee)]
-        return self._blueprint.report(describe(self._stream.queue.device), sources)
+        return self._compiled.report(describe(self._stream.queue.device), sources)
 
 
 def _launcher(step: Launch, builder: Builder, stream: Stream) -> _Starter:
     kernel = cl.Kernel(builder.program(step.program), step.entry)
     # set_arg takes 11 microseconds to find out that a number is no buffer.
     set_number = getattr(kernel, "_set_arg_buf", kernel.set_arg)
-    for position, size in step.sizes:
-        if size is None:
+    for position, value in step.fixed:
+        if value is None:
             kernel.set_arg(position, None)
         else:
-            set_number(position, np.int64(size))
+            set_number(position, np.int64(value))
     bindings = [
         (set_number if number else kernel.set_arg, at, slot) for at, slot, number in step.slots
     ]

@@ -12,18 +12,22 @@ import sys
 import numpy as np
 import pyopencl as cl
 
+from arrayctx.targets.opencl.devices import is_cpu
+
 #: Smaller buffers would hold at most one huge page.
 MIN_BYTES = 1 << 22
 
 
 class HugePages:
+    """Gives the advice for the buffers of one queue."""
+
     def __init__(self, queue: cl.CommandQueue) -> None:
         self._queue = queue
         self._advised: set[tuple[int, int]] = set()
 
     @staticmethod
     def suit(device: cl.Device) -> bool:
-        return sys.platform == "linux" and bool(device.type & cl.device_type.CPU)
+        return sys.platform == "linux" and is_cpu(device)
 
     def advise(self, buffer: cl.MemoryObjectHolder, nbytes: int) -> None:
         """Give the advice once for each buffer, however often a pool hands it out."""
@@ -39,10 +43,7 @@ class HugePages:
         )
         address: int = mapped[0].ctypes.data
         skipped = -address % mmap.PAGESIZE
-        start, length = (
-            address + skipped,
-            (nbytes - skipped) // mmap.PAGESIZE * mmap.PAGESIZE,
-        )
+        start, length = address + skipped, (nbytes - skipped) // mmap.PAGESIZE * mmap.PAGESIZE
         # A refusal only leaves the pages small.
         ctypes.CDLL(None).madvise(
             ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_HUGEPAGE

@@ -11,14 +11,16 @@ from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Kernel
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.plan import Plan
-from arrayctx.targets.assembly import Slots, assemble
 from arrayctx.targets.base import Observer
-from arrayctx.targets.blueprint import Blueprint, Label
+from arrayctx.targets.compiled_plan import CompiledPlan, Label
 from arrayctx.targets.opencl.builder import Builder, BuiltKernel
+from arrayctx.targets.plan_builder import Slots, make_compiled_plan
 
 
 @dataclass(frozen=True)
 class Launch(Label):
+    """All that is needed to launch one kernel."""
+
     #: The source of the OpenCL program that has the kernel.
     program: str
     entry: str
@@ -27,14 +29,14 @@ class Launch(Label):
     #: The position and the slot of each argument that changes from call to call, and whether it
     #: is a number.
     slots: list[tuple[int, int, bool]]
-    #: The position and the value of each other argument.
-    sizes: list[tuple[int, int | None]]
+    #: The position and the value of each other argument. None is a null pointer.
+    fixed: list[tuple[int, int | None]]
 
 
-def build_blueprint(
+def build_kernels(
     plan: Plan, nodes: Sequence[Node], builder: Builder, options: ScheduleOptions, observe: Observer
-) -> Blueprint[Launch]:
-    """The blueprint of *plan*, which was made for the graph of *nodes*."""
+) -> CompiledPlan[Launch]:
+    """Build the kernels of *plan*, which was made for the graph of *nodes*."""
     kernels = [step for step in plan.kernels if isinstance(step, Kernel)]
     listed = [list_kernel(each, options) for each in kernels]
     built = builder.kernels([listing for listing, _ in listed])
@@ -45,7 +47,7 @@ def build_blueprint(
         _launch(kernel, own, passed, slots)
         for kernel, own, (_, passed) in zip(kernels, built, listed, strict=True)
     )
-    return assemble(plan, nodes, slots, launches, builder.source(built)[0])
+    return make_compiled_plan(plan, nodes, slots, launches, builder.source(built)[0])
 
 
 def _launch(
@@ -57,6 +59,6 @@ def _launch(
         note = f"{kernel.workers} x {kernel.group_size} work-items"
     placed = list(zip(built.entry.positions, passed, strict=True))
     varying = [(k, slots[x], x.space == "value") for k, x in placed if isinstance(x, Buffer)]
-    sizes = [*built.entry.fixed, *((k, x) for k, x in placed if isinstance(x, int))]
+    fixed = [*built.entry.fixed, *((k, x) for k, x in placed if isinstance(x, int))]
     grid = kernel.workers, kernel.group_size
-    return Launch(built.name, note, built.program, built.entry.name, *grid, varying, sizes)
+    return Launch(built.name, note, built.program, built.entry.name, *grid, varying, fixed)

@@ -20,11 +20,12 @@ class Mover:
         self._stream = stream
         self._copies: dict[HostCopy, NDArray[np.uint8]] = {}
         self._latest: dict[HostCopy, cl.Event] = {}
-        #: PyOpenCL waits for a transfer as soon as its event is dropped.
+        #: Events are kept for a while, since PyOpenCL waits for a transfer when its event is
+        #: dropped.
         self._in_flight: deque[cl.Event] = deque(maxlen=IN_FLIGHT)
 
     def start(self, move: Move[int], memory: Memory, row: int) -> None:
-        """Start *move*, to run once all kernels so far have."""
+        """Enqueue *move* for one *row*, to run after all the kernels that are enqueued so far."""
         if not 0 <= row < move.host.rows:
             return
         stream, entries = self._stream, self._copy(move.host)[row]

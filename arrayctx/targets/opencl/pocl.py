@@ -1,4 +1,4 @@
-"""Makes PoCL, the OpenCL driver for the CPU, fit to run kernels, or says why it is not."""
+"""Works around faults of PoCL, the OpenCL driver for CPUs, or says why it cannot run here."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ import pyopencl as cl
 import pyopencl.tools
 
 from arrayctx.core.errors import BackendUnavailableError
+from arrayctx.targets.opencl.devices import is_cpu
 
 _NO_LINKER = (
     "PoCL, the OpenCL driver for the CPU, cannot link its kernels here. It needs the linker `ld` "
@@ -29,10 +30,10 @@ _UNKNOWN_CPU = (
 )
 _TRIAL_KERNEL = """
 import sys, pyopencl as cl
-from arrayctx.targets.opencl.pocl import name_the_cpu
+from arrayctx.targets.opencl.pocl import correct_cpu_name
 platform = next(p for p in cl.get_platforms() if p.version == sys.argv[1])
 queue = cl.CommandQueue(cl.Context(platform.get_devices(cl.device_type.CPU)))
-name_the_cpu(queue.device)
+correct_cpu_name(queue.device)
 cl.Program(queue.context, "kernel void trial() {}").build().trial(queue, (1,), (1,)).wait()
 """
 #: PoCL's record of a device has the CPU's name within this many bytes of its start.
@@ -40,21 +41,19 @@ _RECORD_BYTES = 1024
 
 
 def is_pocl_cpu(device: cl.Device) -> bool:
-    return device.platform.name == "Portable Computing Language" and bool(
-        device.type & cl.device_type.CPU
-    )
+    return device.platform.name == "Portable Computing Language" and is_cpu(device)
 
 
 def prepare(device: cl.Device) -> None:
     """Call this before building for *device*. A PoCL that cannot link would abort the process."""
     if is_pocl_cpu(device):
-        name_the_cpu(device)
+        correct_cpu_name(device)
         if not _can_link(device.platform.version, os.environ.get("PATH", "")):
             raise BackendUnavailableError(_NO_LINKER)
 
 
 def pin_pool(device: cl.Device, allocator: object) -> bool:
-    """Keep *allocator* for good if it is a pool that *device* cannot free, and say whether it is.
+    """Leak *allocator* if it is a pool that *device* cannot free, and return whether it is.
 
     PoCL 3.0 corrupts the heap when it frees shared virtual memory through a queue, as a pool does
     when it is dropped, even at exit.
@@ -66,7 +65,7 @@ def pin_pool(device: cl.Device, allocator: object) -> bool:
 
 
 @cache
-def name_the_cpu(device: cl.Device) -> None:
+def correct_cpu_name(device: cl.Device) -> None:
     """Tell an old PoCL which CPU to compile for, if its LLVM has guessed wrongly.
 
     PoCL picks its math library by the CPU's features, but leaves the CPU's name to LLVM. The
@@ -117,19 +116,14 @@ def _string_at(memory: int, address: int) -> bytes:
 
 @cache
 def _can_link(platform_version: str, path: str) -> bool:
-    """Try the linker, which is quick. If that fails, PoCL may still know better: try PoCL."""
+    """Whether PoCL can link a kernel.
+
+    Trying the linker is quick. If that fails, PoCL may yet know other paths, so it is tried as
+    well, in a process of its own.
+    """
     with tempfile.TemporaryDirectory() as folder:
         search = [f"-L{each}" for each in sorted(glob.glob("/usr/lib*/gcc/*/*"))]
-        link = [
-            "ld",
-            "-shared",
-            "-o",
-            os.path.join(folder, "trial.so"),
-            *search,
-            "-lm",
-            "-lgcc",
-            "-lc",
-        ]
+        link = ["ld", "-shared", "-o", "trial.so", *search, "-lm", "-lgcc", "-lc"]
         run = [sys.executable, "-c", _TRIAL_KERNEL, platform_version]
         environment = {
             **os.environ,

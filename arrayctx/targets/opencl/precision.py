@@ -1,4 +1,4 @@
-"""Says where a device's arithmetic falls short of NumPy's."""
+"""Warnings and errors for devices whose arithmetic falls short of NumPy's."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ _NUMBERS_IN_LOOPS = (
 
 
 def rounds_correctly(device: cl.Device) -> bool:
-    """Whether *device* can round float32 ``/`` and ``sqrt`` as IEEE 754 asks. It need not."""
+    """Whether *device* can round float32 ``/`` and ``sqrt`` correctly, which is optional."""
     return bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
 
 
 def warn_of_rounding(graph: Graph, device: cl.Device) -> bool:
-    """Warn if *graph* has an operation that *device* rounds loosely, and say whether it has."""
+    """Warn if *graph* has an operation that *device* rounds loosely, and return whether it has."""
     for node in graph.all_nodes:
         name = node.op.function.name if isinstance(node.op, Pointwise) else None
         if name in _DIVISIONS_AND_ROOTS and node.dtype == FLOAT32:
@@ -46,9 +46,10 @@ def require_single_precision(graph: Graph, device: cl.Device) -> None:
     if (node := first_double_on_device(graph)) is not None:
         loops = [x for x in graph.nodes if x.op.bodies]
         in_bodies = node not in graph.nodes or any(node in x.inputs for x in loops)
+        origin = f", made at {node.origin}" if node.origin else ""
         advice = _NUMBERS_IN_LOOPS if in_bodies and not node.shape else ""
         raise UnsupportedDTypeError(
             f"{describe(device)} has no double precision, but this needs a {node.spec} array"
-            f"{f', made at {node.origin}' if node.origin else ''}. Use float32 arrays with Python "
-            f"or float32 numbers, or choose another device with PYOPENCL_CTX.{advice}"
+            f"{origin}. Use float32 arrays with Python or float32 numbers, or choose another "
+            f"device with PYOPENCL_CTX.{advice}"
         )

@@ -1,4 +1,4 @@
-"""The probes of the roofline, on an OpenCL device."""
+"""Builds and launches the kernels that measure the roofline, on an OpenCL device."""
 
 from __future__ import annotations
 
@@ -11,35 +11,34 @@ from arrayctx.codegen.functions import C_TYPES
 from arrayctx.core.dtypes import FLOAT32, FLOAT64, DType
 from arrayctx.targets import roofline
 from arrayctx.targets.opencl.builder import Builder
-from arrayctx.targets.opencl.devices import limits_of, vector_bytes_of
+from arrayctx.targets.opencl.devices import is_cpu, limits_of, vector_bytes_of
 from arrayctx.targets.opencl.pool import buffer_flags
 from arrayctx.targets.opencl.stream import Stream
-from arrayctx.targets.roofline import FLOPS_PER_TRIP, Run
+from arrayctx.targets.roofline import COMPUTE, FLOPS_PER_TRIP, READ, WRITE, Run
 
-_READ, _WRITE, _COMPUTE = range(3)
 #: On a CPU each work-item has a block of the arrays. Elsewhere, neighbours take neighbours.
 _ENTRY = f"""
 __kernel void probe(__global Words *memory, int length, int in_blocks, int kind, int times)
 {{
     int item = get_global_id(0), items = get_global_size(0), share = length / items;
-    if (kind == {_COMPUTE})
+    if (kind == {COMPUTE})
         multiply_add((__global Reals *)memory + 3 * item, times);
     else if (in_blocks)
-        sweep(memory + 3 * item * share, share, 0, share, 1, times, kind == {_WRITE});
+        sweep(memory + 3 * item * share, share, 0, share, 1, times, kind == {WRITE});
     else
-        sweep(memory, length, item, length, items, times, kind == {_WRITE});
+        sweep(memory, length, item, length, items, times, kind == {WRITE});
 }}
 """
-#: So many work-items fill a GPU's compute unit, and all run at once.
+#: This many groups of this size fill a GPU's compute unit, and all run at once.
 _GROUP_SIZE, _GROUPS_PER_UNIT = 256, 4
 
 
 class OpenCLProbes:
-    """Their launches are no part of a profile, and their memory is not the context's pool's."""
+    """The probes bypass the stream, so they enter neither its profile nor its memory pool."""
 
     def __init__(self, stream: Stream, builder: Builder) -> None:
         self._stream, self._builder, device = stream, builder, stream.queue.device
-        self._is_cpu = bool(device.type & cl.device_type.CPU)
+        self._is_cpu = is_cpu(device)
         self._vector_bytes = vector_bytes_of(device) if self._is_cpu else 16
         self._group = 1 if self._is_cpu else min(_GROUP_SIZE, limits_of(device).group_size)
         groups = device.max_compute_units * (1 if self._is_cpu else _GROUPS_PER_UNIT)
@@ -52,12 +51,12 @@ class OpenCLProbes:
             length = (length // self._items | 1) * self._items
         memory = self._vectors(3 * length, FLOAT32)
         run = partial(self._run, self._kernel(FLOAT32), memory, length, memory.size)
-        return partial(run, _READ), partial(run, _WRITE)
+        return partial(run, READ), partial(run, WRITE)
 
     def multiply_add(self, dtype: DType) -> Run:
         memory = self._vectors(3 * self._items, dtype)
         flops = FLOPS_PER_TRIP * self._items * self._vector_bytes // dtype.itemsize
-        return partial(self._run, self._kernel(dtype), memory, 0, flops, _COMPUTE)
+        return partial(self._run, self._kernel(dtype), memory, 0, flops, COMPUTE)
 
     def _run(
         self, kernel: cl.Kernel, memory: cl.Buffer, length: int, amount: int, kind: int, times: int

@@ -15,7 +15,7 @@ import pyopencl.tools
 
 from arrayctx.core.dtypes import DType, HostArray
 from arrayctx.core.spec import ArraySpec
-from arrayctx.targets.opencl.devices import describe, require_driver
+from arrayctx.targets.opencl.devices import describe, is_cpu, require_driver
 from arrayctx.targets.opencl.huge_pages import MIN_BYTES, HugePages
 from arrayctx.targets.opencl.pocl import pin_pool, prepare
 from arrayctx.targets.opencl.pool import BoundedPool, buffer_flags
@@ -31,14 +31,18 @@ Allocator: TypeAlias = Callable[[int], Memory | None]
 
 #: How many launches may be in flight unless the user says otherwise.
 IN_FLIGHT = 32
-#: The limits of the process and of the pool are checked once for this many bytes allocated, and
-#: so for each buffer that gets huge pages.
+#: The limits of the process and of the pool are checked each time that this many bytes have been
+#: allocated. So each buffer that is large enough for huge pages goes through that check.
 _CHECKED_BYTES = MIN_BYTES
 _AT_LIMIT = "the process has reached its limit (see `ulimit -v`)"
 
 
 class Stream:
-    """Work runs in the order in which it is enqueued, so freed memory can be reused at once."""
+    """An in-order queue with its allocator.
+
+    Work runs in the order in which it is enqueued, so freed memory can be reused at once. At most
+    *in_flight* launches are pending at a time, unless that is None.
+    """
 
     def __init__(
         self, queue: cl.CommandQueue, allocator: Allocator | None, in_flight: int | None
@@ -47,6 +51,11 @@ class Stream:
             raise TypeError(
                 f"queue must be a pyopencl.CommandQueue, not a {type(queue).__name__}. "
                 "create_array_context() makes one for you."
+            )
+        if not (allocator is None or callable(allocator)):
+            raise TypeError(
+                "allocator must be a function of a number of bytes, such as a "
+                f"pyopencl.tools.MemoryPool, not {allocator!r}"
             )
         if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
             raise ValueError("an array context needs an in-order command queue")
@@ -62,12 +71,12 @@ class Stream:
         self._scratch_sizes: list[int] = []
         self._pages = HugePages(queue) if HugePages.suit(queue.device) else None
         self._largest = queue.device.max_mem_alloc_size
-        self._is_cpu, self._unchecked = bool(queue.device.type & cl.device_type.CPU), 0
+        self._is_cpu, self._unchecked = is_cpu(queue.device), 0
         self._flags = buffer_flags(queue.device)
 
     @cached_property
     def side_queue(self) -> cl.CommandQueue:
-        """For the transfers that overlap kernels."""
+        """A second queue, for the transfers that overlap kernels."""
         return cl.CommandQueue(self.queue.context, self.queue.device)
 
     def start_profiling(self) -> None:
@@ -100,7 +109,7 @@ class Stream:
         return memory
 
     def scratch(self, sizes: Sequence[int]) -> Sequence[Memory | None]:
-        """Blocks of at least these sizes, for one program at a time: hold the lock to use them."""
+        """Reused blocks of at least these sizes. The caller must hold the lock while using them."""
         forks.OPENCL.require()
         for position, size in enumerate(sizes):
             if position == len(self._scratch):
@@ -128,9 +137,9 @@ class Stream:
         nbytes: int,
         after: cl.Event | None = None,
     ) -> cl.Event:
-        """Copy between the host and the device, whose memory may have room to spare.
+        """Start to copy *nbytes* between the host and the device, whose memory may be longer.
 
-        A copy *after* some event waits for only that, on the :attr:`side_queue`.
+        If *after* is given, the copy runs on the :attr:`side_queue`, and waits for only that event.
         """
         forks.OPENCL.require()
         given = source
@@ -142,7 +151,7 @@ class Stream:
             event = cl.enqueue_copy(
                 queue, *pair, wait_for=events, is_blocking=False, byte_count=nbytes
             )
-            if source is not given:  # This event does not keep the copy alive.
+            if source is not given:  # This event would not keep our temporary array alive.
                 event.wait()
             return event
         return cl.enqueue_copy(queue, *pair, wait_for=events, is_blocking=False)
@@ -189,13 +198,13 @@ class Stream:
             self._free_held()
 
     def prepare_to_build(self) -> None:
-        """A driver's compiler that runs out of memory hangs or aborts, so make room for it."""
+        """Make room for the driver's compiler, which hangs or aborts if it runs out of memory."""
         forks.OPENCL.require()
         if not (self._make_room(3 * RESERVE) or has_room_for(0, RESERVE // 2)):
             raise MemoryError(f"cannot build an OpenCL program: {_AT_LIMIT}")
 
     def launched(self, kernel: KernelPlan, event: cl.Event) -> None:
-        """Note a launch, and wait for an earlier one if too many are in flight."""
+        """Record a launch, and wait for an earlier one if too many are in flight."""
         if self.profiler:
             self.profiler.record(kernel, partial(_seconds, event))
         if self.in_flight is None:
@@ -225,7 +234,7 @@ class Stream:
             getattr(self.allocator, "free_held", lambda: None)()
 
     def _make_room(self, nbytes: int) -> bool:
-        """Free unused memory if the process cannot take *nbytes*, and say whether it then can."""
+        """Free unused memory if there is no room for *nbytes*, and return whether there now is."""
         if has_room_for(nbytes):
             return True
         gc.collect()

@@ -1,4 +1,4 @@
-"""The OpenCL target."""
+"""The OpenCL target: its transfers, its passes, and how it schedules and caches programs."""
 
 from __future__ import annotations
 
@@ -25,13 +25,13 @@ from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.plan import Plan, make_plan
 from arrayctx.schedule.regions import LoopSchedule
 from arrayctx.targets.base import BuildOptions, Executable, Observer, Target
-from arrayctx.targets.blueprint import Blueprint, callees
+from arrayctx.targets.compiled_plan import CompiledPlan, callees
 from arrayctx.targets.expansion import Expansion
 from arrayctx.targets.native import machine
 from arrayctx.targets.opencl.builder import builder_for
-from arrayctx.targets.opencl.devices import has_float64, limits_of, vector_bytes_of
+from arrayctx.targets.opencl.devices import has_float64, is_cpu, limits_of, vector_bytes_of
 from arrayctx.targets.opencl.executable import OpenCLExecutable
-from arrayctx.targets.opencl.launches import Launch, build_blueprint
+from arrayctx.targets.opencl.launches import Launch, build_kernels
 from arrayctx.targets.opencl.precision import (
     require_single_precision,
     rounds_correctly,
@@ -64,7 +64,7 @@ class OpenCLTarget(Target[Memory | None]):
         device = stream.queue.device
         self.stream, self._builder = stream, builder_for(stream.queue.context, device, fast_math)
         self._options = ScheduleOptions(any_size, has_float64=has_float64(device))
-        self._owes_warning = not (fast_math or rounds_correctly(device))
+        self._warns_of_rounding = not (fast_math or rounds_correctly(device))
         self._arrange: LoopSchedule
         if _schedule_for(device, schedule) == "gpu":
             self._arrange = gpu = GPUSchedule(limits_of(device), any_size)
@@ -117,13 +117,8 @@ class OpenCLTarget(Target[Memory | None]):
     ) -> list[HostArray]:
         arrays = [np.empty(spec.shape, spec.dtype) for spec in specs]
         pairs = zip(arrays, buffers, strict=True)
-        _wait_for(
-            [
-                self.stream.start_transfer(to, buffer, to.nbytes)
-                for to, buffer in pairs
-                if to.size and buffer is not None
-            ]
-        )
+        copies = [(to, buffer) for to, buffer in pairs if to.size and buffer is not None]
+        _wait_for([self.stream.start_transfer(to, buffer, to.nbytes) for to, buffer in copies])
         return arrays
 
     def duplicate(self, buffer: Memory | None, spec: ArraySpec) -> Memory | None:
@@ -143,8 +138,8 @@ class OpenCLTarget(Target[Memory | None]):
     ) -> Executable[Memory | None]:
         self.stream.prepare_to_build()
         device = self.stream.queue.device
-        if self._owes_warning:
-            self._owes_warning = not warn_of_rounding(graph, device)
+        if self._warns_of_rounding:
+            self._warns_of_rounding = not warn_of_rounding(graph, device)
         build = partial(self._build, observe=observe, options=options)
         if self._options.has_float64 or not any(map(is_double, graph.all_nodes)):
             return build(graph, inputs)
@@ -156,13 +151,13 @@ class OpenCLTarget(Target[Memory | None]):
     ) -> Executable[Memory | None]:
         scheduling = replace(self._options, donated=options.donated)
 
-        def make() -> Blueprint[Launch]:
+        def make() -> CompiledPlan[Launch]:
             offload = offloaded if options.offload else None
             plan = make_plan(
                 graph, inputs, self._arrange, scheduling, options.memory_limit, offload
             )
             observe("scheduled", plan)
-            return build_blueprint(plan, graph.all_nodes, self._builder, scheduling, observe)
+            return build_kernels(plan, graph.all_nodes, self._builder, scheduling, observe)
 
         def key() -> object:
             memory = options.memory_limit, options.offload
@@ -171,9 +166,9 @@ class OpenCLTarget(Target[Memory | None]):
 
         # The machine code is left to the driver's cache or PyOpenCL's, which know it by its source.
         # Asking PoCL for a binary would compile every kernel a second time.
-        blueprint = persistent(options.disk, key, make)
-        observe("source", blueprint.source)
-        return OpenCLExecutable(blueprint, self._builder, self.stream, callees(graph.all_nodes))
+        compiled = persistent(options.disk, key, make)
+        observe("source", compiled.source)
+        return OpenCLExecutable(compiled, self._builder, self.stream, callees(graph.all_nodes))
 
     def probes(self) -> Probes:
         return OpenCLProbes(self.stream, self._builder)
@@ -184,8 +179,8 @@ class OpenCLTarget(Target[Memory | None]):
         """A program that takes two buffers, and copies a window on the second into the first."""
         nest, buffers = copy_nest(shape, dtype, to, source)
         plan = Plan.of(self._arrange(nest), buffers, [])
-        blueprint = build_blueprint(plan, (), self._builder, self._options, lambda *_: None)
-        return OpenCLExecutable(blueprint, self._builder, self.stream)
+        compiled = build_kernels(plan, (), self._builder, self._options, lambda *_: None)
+        return OpenCLExecutable(compiled, self._builder, self.stream)
 
 
 @cache
@@ -197,14 +192,14 @@ def _identity(device: cl.Device) -> tuple[object, ...]:
 
 
 def _wait_for(events: Sequence[cl.Event]) -> None:
-    """The last comes first, so that the host sleeps only once."""
+    """Wait for the last event first, so that the host sleeps only once."""
     for event in reversed(events):
         event.wait()
 
 
 def _schedule_for(device: cl.Device, wanted: ScheduleName | None) -> ScheduleName:
     if wanted is None:
-        return "cpu" if device.type & cl.device_type.CPU else "gpu"
+        return "cpu" if is_cpu(device) else "gpu"
     if wanted not in ("cpu", "gpu"):
         raise ValueError(
             f"schedule must be 'cpu', 'gpu', or None to go by the device's type, not {wanted!r}"

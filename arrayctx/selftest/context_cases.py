@@ -1,4 +1,7 @@
-"""The cases that NumPy has no words for. Each has a reference in plain NumPy beside it."""
+"""The cases for what only a context has, such as loops, derivatives and sparse matrices.
+
+Each has a reference in plain NumPy beside it.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from numpy.typing import NDArray
 from arrayctx.backends.registry import create_array_context
 from arrayctx.context import ArrayContext
 from arrayctx.core.dtypes import HostArray
-from arrayctx.selftest.case import Case, Data, Results
+from arrayctx.selftest.case import Case, Computation, Data
 from arrayctx.typing import Array
 
 Reals: TypeAlias = NDArray[np.float64]
@@ -24,10 +27,10 @@ _CELLS, _TRIPS = 10_007, 64
 def _case(
     name: str,
     inputs: Callable[[Data], Sequence[HostArray]],
-    reference: Results,
+    reference: Computation,
     memory_limit: int | None = None,
-) -> Callable[[Results], Results]:
-    def register(f: Results) -> Results:
+) -> Callable[[Computation], Computation]:
+    def register(f: Computation) -> Computation:
         CASES.append(Case(name, inputs, f, reference, memory_limit=memory_limit))
         return f
 

@@ -1,4 +1,7 @@
-"""The cases that NumPy itself can run. No vector, tile or work-group divides their sizes."""
+"""The cases that use only NumPy's functions, so that NumPy runs the same code as the reference.
+
+Their sizes are not multiples of any vector, tile or work-group, so that remainders are tested too.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from arrayctx.core.dtypes import HostArray
-from arrayctx.selftest.case import Case, Data, Results
+from arrayctx.selftest.case import Case, Computation, Data
 from arrayctx.typing import Array
 
 if TYPE_CHECKING:
@@ -21,9 +24,9 @@ CASES: list[Case] = []
 
 def _case(
     name: str, inputs: Callable[[Data], Sequence[HostArray]], is_exact: bool = False
-) -> Callable[[Results], Results]:
-    def register(f: Results) -> Results:
-        program: Results = lambda actx, *arrays: f(actx.np, *arrays)  # noqa: E731
+) -> Callable[[Computation], Computation]:
+    def register(f: Computation) -> Computation:
+        program: Computation = lambda actx, *arrays: f(actx.np, *arrays)  # noqa: E731
         CASES.append(Case(name, inputs, program, partial(f, np), is_exact))
         return f
 

@@ -1,8 +1,8 @@
-"""When a long loop asks the host whether to stop.
+"""Decides how often a long loop asks the host whether to stop, as after Ctrl-C.
 
-A callback costs as much as thousands of short trips. So a program has *fuel*, which each trip
-spends by an estimate of its work, and asks only when that has run out. The answer is a full tank,
-or else an empty one, with which no long loop begins another trip.
+A callback costs as much as thousands of short trips. So a program has a *budget* of work, from
+which each trip subtracts an estimate of its own, and it polls only when that is used up. The host's
+answer is a new budget, or else zero, with which no long loop begins another trip.
 """
 
 from __future__ import annotations
@@ -17,19 +17,23 @@ from arrayctx.graph.build.calls import ENDLESS, known_count
 from arrayctx.graph.inference import folded_shape
 from arrayctx.targets.jax.callbacks import is_stopped
 
-#: A unit is one simple operation on one entry, so this lasts from about 2 ms to 0.2 s.
-FULL_TANK = 1 << 26
-#: The ticket of a run that nobody supervises. It stops when its first tank is empty.
-UNSUPERVISED = 0
+#: The unit of work is one simple operation on one entry, so this takes from about 2 ms to 0.2 s.
+WORK_PER_POLL = 1 << 26
+#: The id of a call that cannot be interrupted, and never polls. It stops when its first budget is
+#: used up.
+NO_RUN_ID = 0
 
 _WORK_PER_NODE = 20
-#: For each entry of an operation that is neither vectorised nor fused, such as a scatter.
+#: The work for each entry of an operation that is neither vectorised nor fused, such as a scatter.
 _SERIAL_WORK = 8
 
 
 def is_long(node: Node) -> bool:
-    """Whether *node* is a loop that may need more than one tank."""
-    return isinstance(node.op, Loop) and _most_trips(node, node.op) * work(node.op.body) > FULL_TANK
+    """Whether *node* is a loop that may do more work than one budget allows."""
+    return (
+        isinstance(node.op, Loop)
+        and _most_trips(node, node.op) * work(node.op.body) > WORK_PER_POLL
+    )
 
 
 def has_long_loops(graph: Graph) -> bool:
@@ -37,16 +41,16 @@ def has_long_loops(graph: Graph) -> bool:
 
 
 def work(graph: Graph) -> int:
-    """The fuel for one run of *graph*, apart from its long loops, which spend their own."""
+    """The work of one run of *graph*, apart from its long loops, which count their own."""
     return _WORK_PER_NODE + sum(_WORK_PER_NODE + _work_of(node) for node in graph.nodes)
 
 
-def refilled(fuel: jax.Array, ticket: jax.Array) -> jax.Array:
-    """*fuel*, or if it has run out, the host's answer."""
+def renewed(budget: jax.Array, run_id: jax.Array) -> jax.Array:
+    """*budget*, or if that is used up, the host's answer to a poll."""
     answer: jax.Array = jax.lax.cond(
-        (fuel <= 0) & (ticket != UNSUPERVISED),
-        lambda: jnp.where(is_stopped(ticket, fuel), 0, FULL_TANK).astype(fuel.dtype),
-        lambda: fuel,
+        (budget <= 0) & (run_id != NO_RUN_ID),
+        lambda: jnp.where(is_stopped(run_id, budget), 0, WORK_PER_POLL).astype(budget.dtype),
+        lambda: budget,
     )
     return answer
 
@@ -60,7 +64,7 @@ def _work_of(node: Node) -> int:
     match op := node.op:
         case Loop():
             total = _most_trips(node, op) * work(op.body)
-            return total if total <= FULL_TANK else 0
+            return total if total <= WORK_PER_POLL else 0
         case _ if op.bodies:
             return max(map(work, op.bodies))
         case _ if op.is_given or op.may_alias:

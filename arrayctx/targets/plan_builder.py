@@ -1,4 +1,8 @@
-"""Makes the blueprint of a plan: gives each buffer a slot, and describes each step."""
+"""Turns a scheduled plan and its generated kernels into a :class:`CompiledPlan`.
+
+Each buffer becomes the number of a slot, and each step gets a description for ``f.plan()``. This is
+apart from ``compiled_plan.py`` so that running a cached program does not import the scheduler.
+"""
 
 from __future__ import annotations
 
@@ -11,12 +15,16 @@ from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Invocation, Step
 from arrayctx.schedule.plan import Plan
 from arrayctx.schedule.reasons import Reason
-from arrayctx.targets.blueprint import Blueprint, Invoke, Launch, callees
+from arrayctx.targets.compiled_plan import CompiledPlan, Invoke, Launch, callees
 from arrayctx.targets.report import BufferPlan, KernelPlan, MovePlan, Role
 
 
 class Slots(dict[Buffer, int]):
-    """The slot of each buffer. A call has its arguments first, then its own, then scratch."""
+    """The slot of each buffer: the position of its memory in the list that a call works on.
+
+    The list has the call's arguments first, then the memory that each call allocates anew, and then
+    the scratch blocks that calls reuse. Buffers that share a block have the same slot.
+    """
 
     def __init__(self, plan: Plan) -> None:
         given = set(plan.inputs)
@@ -29,12 +37,12 @@ class Slots(dict[Buffer, int]):
         self.scratch_sizes = [max(each.nbytes for each in block) for block in blocks]
 
 
-def assemble(
+def make_compiled_plan(
     plan: Plan, nodes: Sequence[Node], slots: Slots, launches: Iterable[Launch], source: str
-) -> Blueprint[Launch]:
-    """The blueprint of *plan*, which was made for the graph of *nodes*.
+) -> CompiledPlan[Launch]:
+    """The compiled form of *plan*, which was made for the graph of *nodes*.
 
-    There is one of the *launches* for each of its steps that is a kernel.
+    There is one of the *launches* for each step that is a kernel, and *source* is their code.
     """
     buffers, known = _describe_buffers(plan, slots), callees(nodes)
     positions = {node: position for position, node in enumerate(nodes)}
@@ -58,22 +66,20 @@ def assemble(
         else:
             steps.append(launch := next(remaining))
             kernels.append(describe(step, launch.name, launch.note, step.flops))
-    outputs = [slots[each] for each in plan.outputs]
-    sizes = slots.own_sizes, slots.scratch_sizes
-    control = renamed(plan.control, slots.__getitem__)
     moves = [each for each in walk(plan.control) if isinstance(each, Move)]
     counters = {each.counter for each in walk(plan.control) if isinstance(each, Repeat)}
-    return Blueprint(
-        steps,
-        control,
-        *sizes,
-        outputs,
-        tuple(kernels),
-        tuple(buffers.values()),
-        source,
-        plan.temporary_bytes,
-        tuple(_describe_move(each, counters, buffers) for each in moves),
-        sum(host.nbytes for host in {each.host for each in moves}),
+    return CompiledPlan(
+        steps=steps,
+        control=renamed(plan.control, slots.__getitem__),
+        own_sizes=slots.own_sizes,
+        scratch_sizes=slots.scratch_sizes,
+        outputs=[slots[each] for each in plan.outputs],
+        kernels=tuple(kernels),
+        buffers=tuple(buffers.values()),
+        source=source,
+        temporary_bytes=plan.temporary_bytes,
+        moves=tuple(_describe_move(each, counters, buffers) for each in moves),
+        host_bytes=sum(host.nbytes for host in {each.host for each in moves}),
     )
 
 
@@ -83,8 +89,9 @@ def _describe_move(
     row = str(move.offset)
     if move.base is not None:
         row = "trip" if move.base in counters else "trips"
-        row += f" {'-+'[move.offset > 0]} {abs(move.offset)}" * bool(move.offset)
-    place = f"host{move.host.number}" + f"[{row}]" * (move.host.rows > 1)
+        if move.offset:
+            row += f" {'+' if move.offset > 0 else '-'} {abs(move.offset)}"
+    place = f"host{move.host.number}" + (f"[{row}]" if move.host.rows > 1 else "")
     return MovePlan("offload" if move.to_host else "fetch", buffers[move.buffer], place)
 
 

@@ -1,6 +1,7 @@
-"""Makes one step of independent calls of one library function, such as the FFTs of several fields.
+"""Merges independent calls of one library function, such as the FFTs of several fields.
 
-Python is then called once, and a thread can keep a whole array to itself.
+Before: ``a = fft(u)`` and ``b = fft(v)`` are two steps. After: ``a, b = (2 x fft)(u, v)`` is one.
+The program then calls Python once, and each thread can work on a whole array of its own.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.spec import ArraySpec
@@ -21,13 +23,16 @@ from arrayctx.graph.provenance import attributed_to
 from arrayctx.library.lines import ENTRIES_PER_TASK, LineFunction, Task
 from arrayctx.targets.native.fourier import is_vectorizable
 
-#: All operands of a step exist at once, so there is a limit to their bytes.
+#: The most bytes of operands in one group, since they must all be in memory at once.
 MAX_BYTES = 1 << 25
+
+#: A function, and some independent calls of it.
+_Group: TypeAlias = tuple[LineFunction, list[Node]]
 
 
 @dataclass(frozen=True, repr=False)
-class SideBySide(Callee):
-    """A function of one array, for each of several."""
+class CallGroup(Callee):
+    """Applies a *function* of one array to each of the operands."""
 
     function: LineFunction
     name: str = field()
@@ -44,7 +49,9 @@ class SideBySide(Callee):
         self, operands: Sequence[HostArray], results: Sequence[HostArray], cores: int
     ) -> Iterator[Sequence[Task]]:
         pairs = [([x], [y]) for x, y in zip(operands, results, strict=True)]
-        blocks, size = cores // math.gcd(cores, len(pairs)), max(operands[0].size, results[0].size)
+        size = max(operands[0].size, results[0].size)
+        # With this many blocks in each array, the tasks divide evenly among the cores.
+        blocks = cores // math.gcd(cores, len(pairs))
         if size * len(pairs) < 2 * ENTRIES_PER_TASK:
             for pair in pairs:
                 self.function.write(*pair)
@@ -55,27 +62,36 @@ class SideBySide(Callee):
                 yield list(itertools.chain(*each))
 
 
-def grouped(graph: Graph) -> Graph:
-    """*graph* with its calls side by side, also those in bodies."""
+def group_calls(graph: Graph) -> Graph:
+    """*graph* with its independent calls merged, also within loops and branches."""
     return map_graphs(graph, _grouped)
 
 
-def _grouped(graph: Graph) -> Graph:
-    """Calls with equally long chains of calls before them cannot depend on each other."""
+def _find_groups(graph: Graph) -> tuple[dict[Node, _Group], dict[Node, int]]:
+    """The group of each call that gets one, and the level of each node.
+
+    A level is the length of the longest chain of calls up to a node. So the calls of one level
+    cannot depend on each other.
+    """
     level: dict[Node, int] = {}
     groups: dict[tuple[int, LineFunction], list[Node]] = {}
     for node in graph.nodes:
         level[node] = max((level[x] for x in node.inputs), default=0)
         if isinstance(node.op, Call) and isinstance(node.op.callee, LineFunction):
             level[node] += 1
-            if not is_vectorizable(node.op.callee):  # That costs little to call.
+            if not is_vectorizable(node.op.callee):  # Those cost little to call one by one.
                 groups.setdefault((level[node], node.op.callee), []).append(node)
-    together: dict[Node, tuple[LineFunction, list[Node]]] = {}
+    together: dict[Node, _Group] = {}
     for (_, function), calls in groups.items():
         most = max(MAX_BYTES // calls[0].inputs[0].nbytes, 1)
         for members in (calls[k : k + most] for k in range(0, len(calls), most)):
             if len(members) > 1:
                 together |= dict.fromkeys(members, (function, members))
+    return together, level
+
+
+def _grouped(graph: Graph) -> Graph:
+    together, level = _find_groups(graph)
     if not together:
         return graph
 
@@ -86,7 +102,7 @@ def _grouped(graph: Graph) -> Graph:
         if node in together and node not in results:
             function, members = together[node]
             count = len(members)
-            callee = SideBySide(
+            callee = CallGroup(
                 function,
                 f"{count} x {function.name}",
                 function.operands * count,
