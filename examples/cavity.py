@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 import arrayctx
 
 REYNOLDS, T_END, STEPS_PER_CALL = 100, 25, 100
-#: Their horizontal speeds along the vertical centre line, by the row of a grid of 128 cells.
+#: That table: the horizontal speed on the vertical centre line, by the row of a grid of 128 cells.
 GHIA = {
     7: -0.03717, 8: -0.04192, 9: -0.04775, 13: -0.06434, 22: -0.10150,
     36: -0.15662, 58: -0.21090, 64: -0.20581, 79: -0.13641, 94: 0.00332,
@@ -28,7 +28,11 @@ def neighbours(a: np.ndarray) -> np.ndarray:
 
 @arrayctx.jit
 def advance(stream: np.ndarray, vorticity: np.ndarray, dt: float) -> None:
-    """Steps towards the steady flow, in place. The stream function relaxes as they go."""
+    """Take time steps towards the steady flow, in place.
+
+    Each step makes one Jacobi sweep on the stream function, sets the vorticity on the walls, and
+    advances the vorticity inside.
+    """
     h = 1 / (len(stream) - 1)
     inner = vorticity[1:-1, 1:-1]
     for _ in range(STEPS_PER_CALL):
@@ -38,9 +42,9 @@ def advance(stream: np.ndarray, vorticity: np.ndarray, dt: float) -> None:
         vorticity[:, 0] = -2 * stream[:, 1] / h**2
         vorticity[:, -1] = -2 * (stream[:, -2] + h) / h**2
         u, v = stream[1:-1, 2:] - stream[1:-1, :-2], stream[:-2, 1:-1] - stream[2:, 1:-1]
-        carried = u * (vorticity[2:, 1:-1] - vorticity[:-2, 1:-1])
-        carried += v * (vorticity[1:-1, 2:] - vorticity[1:-1, :-2])
-        inner += dt / h**2 * ((neighbours(vorticity) - 4 * inner) / REYNOLDS - carried / 4)
+        advection = u * (vorticity[2:, 1:-1] - vorticity[:-2, 1:-1])
+        advection += v * (vorticity[1:-1, 2:] - vorticity[1:-1, :-2])
+        inner += dt / h**2 * ((neighbours(vorticity) - 4 * inner) / REYNOLDS - advection / 4)
 
 
 def time_step(n: int) -> float:
@@ -95,7 +99,9 @@ def draw(stream: np.ndarray, path: str) -> None:
 
 def main() -> None:
     parser = command_line.make_parser(__doc__, "cavity.png", has_context=False)
-    parser.add_argument("--cells", type=command_line.at_least(16), default=128, help="on each side")
+    parser.add_argument(
+        "--cells", type=command_line.at_least(16), default=128, help="cells per side"
+    )
     options = parser.parse_args()
 
     print(f"The lid-driven cavity on {options.cells} x {options.cells} cells")

@@ -14,12 +14,13 @@ import arrayctx
 def make_parser(
     description: str, picture: str, has_context: bool = True
 ) -> argparse.ArgumentParser:
+    """A parser with ``--output``, whose default is *picture*, and usually with ``--backend``."""
     parser = argparse.ArgumentParser(
         description=description.splitlines()[0],
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,
     )
-    names = "numpy, opencl, jax, lazy-cpu, lazy-opencl, lazy-jax, ...; None takes the fastest"
     if has_context:
+        names = "numpy, opencl, jax, lazy-cpu, lazy-opencl, lazy-jax, ...; None takes the fastest"
         parser.add_argument("--backend", help=names)
     parser.add_argument("--output", type=picture_path, default=picture, help="the picture to write")
     return parser
@@ -36,7 +37,7 @@ def picture_path(text: str) -> str:
 
 
 def at_least(least: int) -> Callable[[str], int]:
-    """A ``type`` for argparse."""
+    """A ``type`` for argparse: a whole number of at least *least*."""
 
     def count(text: str) -> int:
         if int(text) < least:
@@ -47,9 +48,9 @@ def at_least(least: int) -> Callable[[str], int]:
 
 
 def duration(text: str) -> float:
-    """A ``type`` for argparse."""
+    """A ``type`` for argparse: a positive, finite time."""
     if not 0 < float(text) < float("inf"):
-        raise argparse.ArgumentTypeError("must be positive")
+        raise argparse.ArgumentTypeError("must be positive and finite")
     return float(text)
 
 
@@ -58,6 +59,7 @@ def make_context(
     backend: str | None,
     create: Callable[[str | None], arrayctx.ArrayContext] = arrayctx.create_array_context,
 ) -> arrayctx.ArrayContext:
+    """The context that ``--backend`` names, or a usage error that says why there is none."""
     try:
         return create(backend)
     except (ValueError, arrayctx.BackendUnavailableError) as error:

@@ -31,6 +31,8 @@ class State:
 
 
 class Discretisation:
+    """A mesh of *elements* by *elements* squares, with polynomials of *degree* on each."""
+
     def __init__(self, actx: arrayctx.ArrayContext, elements: int, degree: int) -> None:
         self.actx, self.size, self.degree = actx, 1 / elements, degree
         highest = legendre.Legendre.basis(degree)
@@ -75,6 +77,7 @@ class Discretisation:
 
 
 def _mirrored(field: Array) -> Array:
+    """*field* with x and y exchanged, so that the code for y serves x too."""
     return field.transpose(1, 0, 3, 2)
 
 
@@ -115,8 +118,12 @@ def draw(mesh: Discretisation, state: State, errors: dict[int, float], path: str
 
 def main() -> None:
     parser = command_line.make_parser(__doc__, "dg_wave.png")
-    parser.add_argument("--degree", type=command_line.at_least(1), default=3, help="of the basis")
-    parser.add_argument("--meshes", type=command_line.at_least(2), default=3, help="how many")
+    parser.add_argument(
+        "--degree", type=command_line.at_least(1), default=3, help="of the polynomials"
+    )
+    parser.add_argument(
+        "--meshes", type=command_line.at_least(2), default=3, help="how many to try"
+    )
     options = parser.parse_args()
     actx = command_line.make_context(parser, options.backend)
 

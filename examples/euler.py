@@ -22,6 +22,8 @@ REACH = 2
 
 @dataclass
 class Euler:
+    """The scheme. A state is the density, the two momenta and the energy in each cell."""
+
     actx: ArrayContext
     #: Cells for each unit of length.
     n: int
@@ -34,14 +36,17 @@ class Euler:
         return tuple(0.5 * (a + b + dt * rate) for a, b, rate in stages), t + dt
 
     def fastest_wave(self, state: Fields) -> Array:
+        """The greatest sum of the wave speeds along x and y, which limits the time step."""
         xp = self.actx.np
         rho, u, v, p = primitives(state)
         return xp.max(abs(u) + abs(v) + 2 * xp.sqrt(GAMMA * p / rho))
 
     def rates(self, state: Fields) -> Fields:
+        """The rate of change of each field: the net flux into each cell."""
         xp = self.actx.np
         rho, u, v, p = primitives(state)
         total = [0.0] * 4
+        # Along each axis, the order puts the normal speed before the tangential one.
         for axis, order in enumerate([(0, 1, 2, 3), (0, 2, 1, 3)]):
             fields = [(rho, u, v, p)[k] for k in order]
             slopes = [self.half_slope(a, axis) for a in fields]
@@ -80,6 +85,7 @@ class Euler:
 
 
 def primitives(state: Fields) -> Fields:
+    """The density, the two speeds and the pressure."""
     rho, mx, my, energy = state
     u, v = mx / rho, my / rho
     return rho, u, v, (GAMMA - 1) * (energy - 0.5 * (mx * u + my * v))
@@ -95,7 +101,7 @@ def advance(
     steps, start = 0, time.perf_counter()
     with command_line.time_bar(t_end, progress) as bar:
         while steps == 0 or float(t) < t_end:
-            for _ in range(5):
+            for _ in range(5):  # Reading t waits for the device, so it is not done at each step.
                 state, t = step(state, t, t_end)
             steps += 5
             bar.update(min(float(t), t_end) - bar.n)

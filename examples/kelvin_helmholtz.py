@@ -42,7 +42,9 @@ def report(density: np.ndarray, t_end: float, path: str) -> None:
 
 def make_parser(description: str) -> argparse.ArgumentParser:
     parser = command_line.make_parser(description, "kelvin_helmholtz.png")
-    parser.add_argument("--cells", type=command_line.at_least(4), default=384, help="on each side")
+    parser.add_argument(
+        "--cells", type=command_line.at_least(4), default=384, help="cells per side"
+    )
     parser.add_argument("--time", type=command_line.duration, default=1.5, help="when to stop")
     return parser
 

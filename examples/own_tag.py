@@ -86,6 +86,7 @@ def solve(actx: ArrayContext, n: int, progress: bool = False) -> tuple[np.ndarra
 
 
 def calls_sine(plan: ProgramPlan) -> bool:
+    """Whether the generated code calls a sine."""
     return bool(re.search(r"(\b|_)sine?\(", plan.source))
 
 
@@ -105,12 +106,12 @@ def draw(results: dict[str, np.ndarray], n: int, path: str) -> None:
 def main() -> None:
     parser = command_line.make_parser(__doc__, "own_tag.png")
     parser.add_argument(
-        "--cells", type=command_line.at_least(100), default=6000, help="along the line"
+        "--cells", type=command_line.at_least(100), default=6000, help="cells along the line"
     )
     options = parser.parse_args()
-    if options.backend in ("pytato-opencl", "pytato-jax"):
-        parser.error("this hook is for arrayctx's own graphs: choose a context named lazy-*")
     plain, n = command_line.make_context(parser, options.backend), options.cells
+    if type(plain).__name__.startswith("Pytato"):
+        parser.error("this hook is for arrayctx's own graphs: choose a context named lazy-*")
     if not hasattr(plain, "transform_dag"):
         print("An eager context has no graph, so the hook will change nothing.")
 

@@ -20,6 +20,8 @@ ITERATIONS_PER_REPORT = 10
 
 
 class Iterate(NamedTuple):
+    """The state of conjugate gradients. A named tuple can be the carry of a loop."""
+
     solution: Array
     residual: Array
     direction: Array
@@ -100,7 +102,9 @@ def draw(solution: np.ndarray, error: np.ndarray, history: dict[int, float], pat
 
 def main() -> None:
     parser = command_line.make_parser(__doc__, "poisson_cg.png")
-    parser.add_argument("--cells", type=command_line.at_least(4), default=512, help="on each side")
+    parser.add_argument(
+        "--cells", type=command_line.at_least(4), default=512, help="cells per side"
+    )
     options = parser.parse_args()
     actx, n = command_line.make_context(parser, options.backend), options.cells
 

@@ -13,12 +13,13 @@ import arrayctx
 from arrayctx import Array
 
 RATES = np.array([0.04, 1e4, 3e7])
-#: The concentrations at t = 40 with those rates, as solvers of stiff equations are tested on.
+#: The concentrations at t = 40 with those rates: the usual reference for solvers of stiff
+#: equations.
 AT_FORTY = np.array([0.7158270687, 9.185534765e-6, 0.2841637457])
 #: The times after each call: ten for each power of ten, with 40 among them.
 TIMES = 40 * 10 ** (np.arange(-70, 51) / 10)
 STEPS_PER_CALL, MAX_ITERATIONS = 8, 20
-#: The weight of the two-stage method of order 2 that damps stiff modes fully.
+#: The diagonal weight of the two-stage, L-stable implicit Runge-Kutta method of order 2.
 GAMMA = 1 - 0.5**0.5
 
 
@@ -31,7 +32,7 @@ def solve(actx: arrayctx.ArrayContext, rates: np.ndarray, progress: bool = False
         return xp.stack([-slow, slow - fast, fast])
 
     def implicit(known: Array, guess: Array, h: float, k: Array) -> Array:
-        """The y that is ``known + h * production(y)``."""
+        """Solve ``y = known + h * production(y)`` by Newton's method."""
 
         def residual(y: Array) -> Array:
             return y - known - h * production(y, k)
@@ -61,7 +62,7 @@ def solve(actx: arrayctx.ArrayContext, rates: np.ndarray, progress: bool = False
 
 
 def scattered_rates(count: int) -> np.ndarray:
-    """Robertson's own, and then others within a factor of two of them."""
+    """Robertson's own rate constants, and then random ones within a factor of two of those."""
     factors = 2 ** np.random.default_rng(0).uniform(-1, 1, (count - 1, 3))
     return np.vstack([RATES, RATES * factors])
 
@@ -85,7 +86,7 @@ def draw(history: np.ndarray, path: str) -> None:
 def main() -> None:
     parser = command_line.make_parser(__doc__, "robertson.png")
     parser.add_argument(
-        "--reactors", type=command_line.at_least(1), default=10_000, help="how many"
+        "--reactors", type=command_line.at_least(1), default=10_000, help="how many to solve"
     )
     options = parser.parse_args()
     actx = command_line.make_context(parser, options.backend)

@@ -83,7 +83,7 @@ def draw(solution: np.ndarray, path: str) -> None:
 def main() -> None:
     parser = command_line.make_parser(__doc__, "sod.png")
     parser.add_argument(
-        "--cells", type=command_line.at_least(4), default=400, help="along the tube"
+        "--cells", type=command_line.at_least(4), default=400, help="cells along the tube"
     )
     options = parser.parse_args()
     actx = command_line.make_context(parser, options.backend)

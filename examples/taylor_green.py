@@ -13,6 +13,7 @@ from arrayctx import Array
 
 REYNOLDS, DT = 100, 0.025
 STEPS_PER_CALL = 10
+#: The spatial axes of a vector field. Axis 0 has its three components.
 SPACE = (1, 2, 3)
 
 
@@ -28,16 +29,19 @@ def solve(
     """The mean squares of velocity and vorticity before each step, and the last vorticity."""
     xp, whole = actx.np, np.fft.fftfreq(n, 1 / n)
     waves = np.array(np.meshgrid(whole, whole, np.fft.rfftfreq(n, 1 / n), indexing="ij"))
+    # Keeping two thirds of the modes along each axis prevents aliasing.
     k, k2, keep = actx.from_numpy((waves, (waves**2).sum(0), abs(waves).max(0) < n / 3))
 
     def in_space(spectrum: Array) -> Array:
         return xp.fft.irfftn(spectrum, (n, n, n), SPACE)
 
     def fields(u: Array) -> tuple[Array, Array]:
+        """The velocity and the vorticity on the grid, given the spectrum of the velocity."""
         return in_space(u), in_space(1j * xp.cross(k, u, axis=0))
 
     def rate(u: Array) -> Array:
         force = keep * xp.fft.rfftn(xp.cross(*fields(u), axis=0), axes=SPACE)
+        # The pressure removes the part of the force along k, which keeps the flow incompressible.
         return force - k * xp.sum(k * force, axis=0) / xp.maximum(k2, 1) - k2 * u / REYNOLDS
 
     def step(u: Array, _: None) -> tuple[Array, list[Array]]:
@@ -87,7 +91,9 @@ def draw(velocity: np.ndarray, vorticity: np.ndarray, field: np.ndarray, path: s
 
 def main() -> None:
     parser = command_line.make_parser(__doc__, "taylor_green.png")
-    parser.add_argument("--cells", type=command_line.at_least(8), default=48, help="on each side")
+    parser.add_argument(
+        "--cells", type=command_line.at_least(8), default=48, help="points per side"
+    )
     parser.add_argument("--time", type=command_line.duration, default=8.0, help="when to stop")
     options = parser.parse_args()
     actx, n = command_line.make_context(parser, options.backend), options.cells

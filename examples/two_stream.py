@@ -23,6 +23,7 @@ def solve(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The last positions and speeds, and the amplitude of the field's first mode at each step."""
     xp, waves = actx.np, 2 * np.pi * np.fft.rfftfreq(CELLS, LENGTH / CELLS)
+    # Multiplying a spectrum by this integrates it, which gives the field from the charge.
     integral = actx.from_numpy(np.append(0, 1 / (1j * waves[1:])))
 
     def step(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
@@ -39,7 +40,8 @@ def solve(
         return ((x + DT * v) % LENGTH, v), 2 * abs(modes[1]) / CELLS
 
     advance = actx.compile(lambda state: actx.scan(step, state, None, length=STEPS_PER_CALL))
-    each = CELLS * max(particles // (2 * CELLS), 1)  # So many give a density without noise.
+    # With equally many particles of a beam in each cell, the density starts without noise.
+    each = CELLS * max(particles // (2 * CELLS), 1)
     x = np.tile((np.arange(each) + 0.5) * LENGTH / each, 2)
     state = actx.from_numpy((x + 1e-6 * np.sin(waves[1] * x), np.repeat([1.0, -1.0], each)))
     history = []
@@ -52,7 +54,7 @@ def solve(
 
 
 def growth(amplitudes: np.ndarray) -> np.ndarray:
-    """The slope and the offset of the line that fits their logarithm."""
+    """The slope and the offset of the line that fits the logarithm of the *amplitudes*."""
     t = DT * np.arange(len(amplitudes))
     linear = (t > LINEAR[0]) & (t < LINEAR[1])
     return np.polyfit(t[linear], np.log(amplitudes[linear]), 1)
@@ -75,7 +77,9 @@ def draw(x: np.ndarray, v: np.ndarray, amplitudes: np.ndarray, path: str) -> Non
 
 def main() -> None:
     parser = command_line.make_parser(__doc__, "two_stream.png")
-    parser.add_argument("--particles", type=command_line.at_least(1), default=400_000, help="about")
+    parser.add_argument(
+        "--particles", type=command_line.at_least(1), default=400_000, help="roughly how many"
+    )
     options = parser.parse_args()
     actx = command_line.make_context(parser, options.backend)
 

@@ -20,6 +20,7 @@ DURATION, FREQUENCY = 1.3, 4.5
 
 
 def distances(n: int, x: float = 0.5, y: float = 0.5, stretch: float = 1) -> np.ndarray:
+    """The distance of each cell's centre from the point (x, y), stretched along x."""
     centres = (np.arange(n) + 0.5) / n
     return np.hypot((centres[:, None] - x) * stretch, centres - y)
 
@@ -93,7 +94,7 @@ def solve(
 
 
 def relative_error(speed: np.ndarray) -> float:
-    """1 for the first guess, which has no lens."""
+    """The error of *speed*, relative to that of the first guess, which has no lens."""
     truth = lens(len(speed))
     return float(np.linalg.norm(speed - truth) / np.linalg.norm(1 - truth))
 
@@ -120,8 +121,12 @@ def draw(speed: np.ndarray, history: list[float], path: str) -> None:
 
 def main() -> None:
     parser = command_line.make_parser(__doc__, "waveform_inversion.png")
-    parser.add_argument("--cells", type=command_line.at_least(16), default=96, help="on each side")
-    parser.add_argument("--iterations", type=command_line.at_least(1), default=30, help="how many")
+    parser.add_argument(
+        "--cells", type=command_line.at_least(16), default=96, help="cells per side"
+    )
+    parser.add_argument(
+        "--iterations", type=command_line.at_least(1), default=30, help="of conjugate gradients"
+    )
     options = parser.parse_args()
     actx, n = command_line.make_context(parser, options.backend), options.cells
 
