@@ -28,7 +28,7 @@ actx.to_numpy(actx.compile(lambda x: 2 * x + actx.np.roll(x, 1))(actx.from_numpy
 
 
 def chain(actx: ArrayContext, operations: int) -> Workload:
-    """No two links are alike, so that no kernel can be reused."""
+    """A chain of operations in which no two links are alike, so that no kernel can be reused."""
 
     def f(x: Array) -> Array:
         for k in range(operations // 2):

@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from idiom_cases import ARRAYS, IDIOMS
+from idiom_arrays import ARRAYS
 
 import arrayctx
 
 Clock = Callable[[], float]
-#: The least entries of the first array of a random program.
+IDIOMS = re.findall(r"^[^#\n].*", Path(__file__).with_name("idioms.txt").read_text(), re.MULTILINE)
+#: A random program is timed only if one of its arrays has at least this many entries.
 LARGE = 100_000
-#: In a program that takes fewer seconds, the fixed cost of a call shows.
+#: In a program that takes fewer seconds than this, the fixed cost of a call matters.
 BRIEF = 50e-6
 
 
@@ -49,7 +50,7 @@ def array_named(name: str) -> np.ndarray:
 
 
 def random_programs(seeds: range) -> Iterator[Program]:
-    """Those of the tests, with the last value as their result, and without the unused steps."""
+    """The tests' random programs, cut down to one result and the steps that it needs."""
     from random_programs import random_program
 
     for seed in seeds:
@@ -67,7 +68,7 @@ def random_programs(seeds: range) -> Iterator[Program]:
 
 
 def await_idle_threads() -> None:
-    """Those of BLAS spin for a while after a call, and would take a core from the next timing."""
+    """Wait for BLAS's threads, which spin after a call and would slow the next timing."""
     for _ in range(200):
         spent = time.process_time()
         time.sleep(0.005)
@@ -116,13 +117,13 @@ def compare(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--on", default="lazy-cpu", help="a lazy context")
-    parser.add_argument("--random", action="store_true", help="in place of the idioms")
+    parser.add_argument("--random", action="store_true", help="time random programs instead")
     parser.add_argument("--first", type=int, default=0, help="the number of the first program")
-    parser.add_argument("--count", type=int, default=len(IDIOMS))
+    parser.add_argument("--count", type=int, default=len(IDIOMS), help="how many programs")
     parser.add_argument("--only", default="", help="those that match this regular expression")
     parser.add_argument("--below", type=float, default=np.inf, help="show only lower ratios")
     parser.add_argument("--seconds", type=float, default=0.05, help="for each timing")
-    parser.add_argument("--cpu-time", action="store_true", help="in place of the time that passes")
+    parser.add_argument("--cpu-time", action="store_true", help="measure CPU time, not wall time")
     parser.add_argument("--cache", help="a folder for the compiled programs")
     options = parser.parse_args()
     actx = arrayctx.create_array_context(
@@ -149,6 +150,8 @@ def main() -> None:
         if ratios[-1] < options.below:
             times = f"{1e3 * ours:8.3f} ms, first call {first:.1f} s"
             print(f"{ratios[-1]:6.2f} {times}: {program.label}", flush=True)
+    if not ratios:
+        parser.error("--first, --count and --only leave no program to time")
     print(
         f"{len(ratios)} programs, as multiples of NumPy's speed: geometric mean "
         f"{np.exp(np.log(ratios).mean()):.1f}, least {min(ratios):.2f}, "

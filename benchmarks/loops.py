@@ -113,7 +113,7 @@ SOLVERS = {
 def solver_times(
     actx: ArrayContext, solver: Callable[..., Array], data: np.ndarray
 ) -> tuple[float, float]:
-    """Seconds for ours and for JAX's, which must agree."""
+    """The seconds of a solver under ``actx.compile`` and ``jax.jit``, whose results must agree."""
     ours = actx.compile(partial(solver, actx, actx.np))
     theirs = jax.jit(partial(solver, jax.lax, jax.numpy))
     x, y = actx.from_numpy(data), jax.numpy.asarray(data)

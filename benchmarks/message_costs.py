@@ -18,8 +18,8 @@ OTHER = 1 - WORLD.rank
 TRIPS, LONG, SIDE = 200, 1 << 20, 100
 
 
-class Thousand(MPI.Intracomm):
-    """One rank among many. That is enough to compile for, which communicates nothing."""
+class OneOfAThousand(MPI.Intracomm):
+    """Pretends to be one rank among many. That is enough for compiling, which sends nothing."""
 
     size, rank = 1000, 555
 
@@ -35,7 +35,9 @@ def seconds(run: Callable[[], object], repeats: int = 7) -> float:
     return statistics.median(times)
 
 
-def for_a_trip(actx: ArrayContext, step: Callable[[Array], Array], shape: tuple[int, ...]) -> float:
+def seconds_per_trip(
+    actx: ArrayContext, step: Callable[[Array], Array], shape: tuple[int, ...]
+) -> float:
     loop = actx.compile(lambda x: actx.fori_loop(0, TRIPS, lambda _, x: step(x), x))
     x = actx.wait(actx.np.ones(shape))
     loop(x)
@@ -48,7 +50,7 @@ def main() -> None:
     actx = distributed.create_array_context("lazy-cpu", cache_limit=0)
     comms, sent, received = [WORLD.Dup() for _ in range(6)], np.ones(1), np.ones(1)
     alone = distributed.CartesianGrid((SIDE,) * 3, comm=MPI.COMM_SELF)
-    many = distributed.CartesianGrid((10 * SIDE,) * 3, comm=Thousand(WORLD))
+    many = distributed.CartesianGrid((10 * SIDE,) * 3, comm=OneOfAThousand(WORLD))
 
     def swaps(count: int) -> Callable[[Array], Array]:
         """Each communicator stands for a neighbour, since it gets a packet of its own."""
@@ -68,14 +70,16 @@ def main() -> None:
         for _ in range(TRIPS):
             WORLD.Sendrecv(sent, OTHER, 0, received, OTHER)
 
-    one, six = (for_a_trip(actx, swaps(count), (1,)) for count in (1, 6))
+    one, six = (seconds_per_trip(actx, swaps(count), (1,)) for count in (1, 6))
     block = actx.wait(actx.np.ones((SIDE,) * 3))
     rows = {
         "MPI's own exchange of 8 bytes": seconds(plain) / TRIPS,
         "A stage with one neighbour": one,
         "Each further neighbour": (six - one) / 5,
-        "Each megabyte, both ways": (for_a_trip(actx, swaps(1), (LONG // 8,)) - one) * 1e6 / LONG,
-        f"A 7-point stencil on {SIDE}^3 cells": for_a_trip(
+        "Each megabyte, both ways": (seconds_per_trip(actx, swaps(1), (LONG // 8,)) - one)
+        * 1e6
+        / LONG,
+        f"A 7-point stencil on {SIDE}^3 cells": seconds_per_trip(
             actx, partial(stencil, alone), block.shape
         ),
         "Compiling it for one rank": seconds(lambda: actx.compile(stencil).plan(alone, block), 1),

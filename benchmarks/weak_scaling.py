@@ -46,7 +46,7 @@ def stepper(actx: ArrayContext, comm: MPI.Comm, cells: int) -> Callable[[], None
 
 
 def seconds_for_a_step(run: Callable[[], None] | None) -> float:
-    """On the slowest rank. One without a *run* sleeps."""
+    """The seconds for a step on the slowest rank. A rank without a *run* sleeps meanwhile."""
     WORLD.Barrier()
     start = time.perf_counter()
     if run is not None:

@@ -15,7 +15,7 @@ import arrayctx
 
 SUBJECT = "lazy-cpu"
 PEERS = ["C", "numba", "torch.compile", "jax.jit", "NumPy"]
-#: Any other context may be named too.
+#: The contenders besides the subject, unless ``--on`` names others. It may name any context.
 DEFAULT = [*PEERS, "lazy-opencl"]
 
 Context = arrayctx.ArrayContext | SimpleNamespace
@@ -42,7 +42,7 @@ def takes_part(contender: str, workload: str) -> bool:
 
 
 def compiled(contender: str, actx: Context, workload: str, step: Step, args: tuple) -> Step:
-    """What stands for *step*, which was made with :func:`context_for` this contender."""
+    """The contender's version of *step*, which was made with its :func:`context_for`."""
     if contender == "C":
         return handwritten.bind(workload, step, args)
     if contender == "numba":
@@ -51,6 +51,7 @@ def compiled(contender: str, actx: Context, workload: str, step: Step, args: tup
 
 
 def context_for(contender: str) -> Context:
+    """A context, or for a peer an object with as much of that interface as the workloads use."""
     if contender in ("C", "numba"):  # These take only the inputs.
         return _like_numpy(value_and_grad=lambda f: f)
     if contender == "NumPy":

@@ -47,7 +47,11 @@ def empty_caches() -> Iterator[dict[str, str]]:
 def measure(
     workloads: Sequence[str], others: Sequence[str], rounds: int, grows: bool
 ) -> Iterator[tuple[str, Row]]:
-    """The subject starts cold. The others keep their processes, and so import only once."""
+    """Time each workload on the subject and the *others*, and with *grows* at the larger scale too.
+
+    The subject gets a new process with empty caches each time. The others keep their processes, and
+    so import only once.
+    """
     with ExitStack() as stack:
         kept = {name: stack.enter_context(_process()) for name in [*others, *[LARGER] * grows]}
         for workload in workloads:
@@ -65,7 +69,7 @@ def _enter(environment: dict[str, str]) -> None:
 
 
 def _row(workload: str, processes: dict[str, ProcessPoolExecutor], rounds: int) -> Row:
-    # The subject's first call has the machine to itself. The others are built side by side.
+    # The subject's first call has the machine to itself. The others compile in parallel.
     own = processes[SUBJECT].submit(trial.prepare, SUBJECT, workload, 1).result()
     row, ready = Row(own.first_seconds), {SUBJECT: own}
     jobs = {

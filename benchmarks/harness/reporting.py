@@ -52,17 +52,23 @@ def tables(rows: Rows, others: Sequence[str]) -> str:
     return "\n\n".join(sections)
 
 
-def write(root: Path, rows: Rows, others: Sequence[str], rounds: int, where: str) -> None:
-    """Replace the page, its picture, and the first paragraph of the README's section on speed."""
-    (root / "doc/benchmarks.md").write_text(_page(rows, others, rounds, where))
-    _plot(rows, root / "doc/benchmarks.png")
-    before, heading, after = (root / "README.md").read_text().partition("## Speed\n\n")
+def write_page(folder: Path, rows: Rows, others: Sequence[str], rounds: int, where: str) -> None:
+    """Write ``benchmarks.md`` and its picture."""
+    (folder / "benchmarks.md").write_text(_page(rows, others, rounds, where))
+    _plot(rows, folder / "benchmarks.png")
+
+
+def write_headline(readme: Path, rows: Rows) -> None:
+    """Replace the first paragraph of the README's section on speed."""
+    before, heading, after = readme.read_text().partition("## Speed\n\n")
+    if not heading:
+        raise ValueError(f"{readme} has no section '## Speed' for the figures")
     rest = after.partition("\n\n")[2]
-    (root / "README.md").write_text(f"{before}{heading}{_headline(rows)}\n\n{rest}")
+    readme.write_text(f"{before}{heading}{_headline(rows)}\n\n{rest}")
 
 
 def _ratios(rows: Rows, other: str) -> dict[str, float]:
-    """The subject's speed over that of *other*, on the workloads which that has."""
+    """The subject's speed over that of *other*, on each workload that *other* has run."""
     times = {name: row.seconds for name, row in rows.items()}
     return {name: own[other] / own[SUBJECT] for name, own in times.items() if other in own}
 
@@ -112,19 +118,11 @@ def _table(header: list[str], lines: Iterable[list[str]]) -> str:
 
 def _headline(rows: Rows) -> str:
     names = {"C": "hand-written C", "numba": "loops in numba", "NumPy": "NumPy"}
-    lines = [
-        [
-            names.get(peer, f"`{peer}`"),
-            str(len(ratios)),
-            f"{geometric_mean(ratios):.2f}",
-            f"{min(ratios):.2f} to {max(ratios):.1f}",
-        ]
+    speeds = "; ".join(
+        f"{geometric_mean(ratios):.2f} times that of {names.get(peer, f'`{peer}`')} "
+        f"({min(ratios):.2f} to {max(ratios):.1f}, on {len(ratios)} workloads)"
         for peer in PEERS
         if (ratios := list(_ratios(rows, peer).values()))
-    ]
-    speeds = "; ".join(
-        f"{mean} times that of {peer} ({span}, on {count} workloads)"
-        for peer, count, mean, span in lines
     )
     firsts = [row.first_seconds for row in rows.values()]
     return _filled(
@@ -159,7 +157,7 @@ time over `{SUBJECT}`'s: below 1, `{SUBJECT}` loses. Compare only figures from o
 - A mean is geometric. It is left out for a contender that lacks one of its row's workloads.
 - The first call is timed from `compile` to the result, in a new process with every cache empty.
 - C and numba run the loops in `benchmarks/peers/`. The C keeps its outputs between calls, and gcc
-  builds it with `{" ".join(FLAGS[:-2])}`.
+  builds it with `{" ".join(FLAGS)}`.
 - numba and `torch.compile` take part if they are installed: `.venv/bin/pip install numba torch`.
 
 A part of it prints its tables, and writes nothing:
@@ -181,9 +179,10 @@ def _plot(rows: Rows, path: Path) -> None:
             at = [heights[name] for name in ratios]
             axes.scatter(list(ratios.values()), at, label=peer, marker=marker, zorder=3)
     for name, module in MODULES.items():
-        top = min(heights[each] for each in module.WORKLOADS) - 0.5
-        axes.axhline(top, color="gray", linewidth=0.8)
-        axes.text(1.01, top, name, va="top", transform=axes.get_yaxis_transform())
+        if own := [heights[each] for each in module.WORKLOADS if each in rows]:
+            top = min(own) - 0.5
+            axes.axhline(top, color="gray", linewidth=0.8)
+            axes.text(1.01, top, name, va="top", transform=axes.get_yaxis_transform())
     axes.axvline(1, color="black")
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}")

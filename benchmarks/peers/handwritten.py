@@ -5,7 +5,7 @@ import functools
 import inspect
 import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,15 +17,7 @@ _FILES = {
 }
 #: The file that has each workload.
 NAMES = {name: file for file, names in _FILES.items() for name in names.split()}
-FLAGS = [
-    "-O3",
-    "-march=native",
-    "-fopenmp",
-    "-fno-math-errno",
-    "-fno-trapping-math",
-    "-shared",
-    "-fPIC",
-]
+FLAGS = ["-O3", "-march=native", "-fopenmp", "-fno-math-errno", "-fno-trapping-math"]
 
 
 def bind(
@@ -37,6 +29,21 @@ def bind(
         f"REACT({','.join(map(repr, p + c))})"
         for p, c in zip(captured.get("partners", []), captured.get("coefficients", []), strict=True)
     )
+    operands, out = _operands(name, args, captured)
+    function = getattr(_library(NAMES[name], reactions), name)
+    pointers = [np.asarray(a, order="C").ctypes.data_as(ctypes.c_void_p) for a in operands]
+
+    def run(*_: object) -> Sequence[np.ndarray]:
+        function(*pointers)
+        return out
+
+    return run
+
+
+def _operands(
+    name: str, args: Sequence[np.ndarray], captured: Mapping[str, np.ndarray]
+) -> tuple[list[np.ndarray], Sequence[np.ndarray]]:
+    """The arrays that a C function takes, in order, and those in which it leaves the results."""
     shape = args[0].shape
     if name == "heat3d":
         out = np.empty((1, *shape))
@@ -74,23 +81,13 @@ def bind(
         }
         out = [np.empty(each, args[0].dtype) for each in shapes.get(name, [shape])]
         operands = [*args, *(captured[k] for k in ("d", "g", "pressure") if k in captured), *out]
-
-    function = getattr(_library(NAMES[name], reactions), name)
-    pointers = [np.asarray(a, order="C").ctypes.data_as(ctypes.c_void_p) for a in operands]
-
-    def run(*_: object) -> Sequence[np.ndarray]:
-        function(*pointers)
-        return out
-
-    return run
+    return operands, out
 
 
 @functools.cache
 def _library(file: str, reactions: str) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
         library, source = Path(folder, "loops.so"), Path(__file__).with_name(file)
-        subprocess.run(
-            ["gcc", *FLAGS, f"-DREACTIONS={reactions}", source, "-o", library, "-lmvec", "-lm"],
-            check=True,
-        )
+        gcc = ["gcc", *FLAGS, "-shared", "-fPIC", f"-DREACTIONS={reactions}"]
+        subprocess.run([*gcc, source, "-o", library, "-lmvec", "-lm"], check=True)
         return ctypes.CDLL(str(library))
