@@ -87,7 +87,7 @@ class _Worker:
             self._do(*self.jobs.get())
 
     def _do(self, run: Run, program: Callable[[int], None]) -> None:
-        """This is a function of its own, so that an idle worker holds no program's arrays."""
+        """Do one job. Its locals end with it, so an idle worker holds no program's arrays."""
         _runs[self.run_id] = run
         run._execute(program, self._retire)
 

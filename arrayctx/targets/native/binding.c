@@ -69,10 +69,10 @@ static int interrupted(void *context)
 }
 
 // Calls a method of the host with the GIL, and returns 1 if that has raised an exception.
-static int call_host(CallState *state, const char *method, const char *format, int step, double time)
+static int call_host(CallState *state, const char *name, const char *format, int step, double time)
 {
     python.restore_thread(state->thread_state);
-    Object *result = python.call_method(state->host, method, format, step, time);
+    Object *result = python.call_method(state->host, name, format, step, time);
     python.decref(result);
     state->thread_state = python.save_thread();
     return !result;

@@ -1,8 +1,8 @@
 // Fourier transforms of many short lines, with one line in each lane of a vector.
 //
-// fourier.py puts interface.h before this file, and defines Real, Index (an integer as wide), LANES,
-// and the lists of lanes EVEN, ODD, LOW and HIGH. Every lane gets the same operations, so no bit
-// depends on how lines are shared among tasks.
+// fourier.py puts interface.h before this file, and defines Real, Index (an integer as wide),
+// LANES, and the lists of lanes EVEN, ODD, LOW and HIGH. Every lane gets the same operations, so no
+// bit depends on how lines are shared among tasks.
 
 #include <stdint.h>
 #include <string.h>
