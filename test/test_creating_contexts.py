@@ -1,3 +1,5 @@
+"""``create_array_context``: the names, the default, and the errors for what is missing."""
+
 import ctypes
 import sys
 

@@ -1,3 +1,5 @@
+"""The eager OpenCL context: its launches, its caches, and its mutable arrays."""
+
 from dataclasses import dataclass
 
 import numpy as np

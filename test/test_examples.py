@@ -73,6 +73,14 @@ def test_the_hook_removes_the_sine_and_keeps_the_kink(lazy):
     assert abs(fitted - own_tag.kink(600, own_tag.T_END)).max() < 0.011
 
 
+def test_the_hook_refuses_a_pytato_context_from_the_environment(monkeypatch, capsys):
+    monkeypatch.setenv("ARRAYCTX_BACKEND", "pytato-jax")
+    monkeypatch.setattr(sys, "argv", ["example"])
+    with pytest.raises(SystemExit):
+        own_tag.main()
+    assert "choose a context named lazy-" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("example", "options", "bounds"),
     [

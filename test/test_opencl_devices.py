@@ -114,7 +114,7 @@ def test_the_order_in_which_devices_are_preferred(monkeypatch):
     }
     monkeypatch.setattr(devices, "all_devices", lambda: present)
     for name in reversed(kinds):
-        assert {devices._choose_device(turn).name for turn in range(2)} == {name}
+        assert {devices._choose_device(rank).name for rank in range(2)} == {name}
         del present[name]
 
 

@@ -1,3 +1,5 @@
+"""The ``actx`` fixture and the factories, as a user's project sees them."""
+
 import os
 import re
 import subprocess

@@ -1,3 +1,5 @@
+"""Users' own loopy kernels, through ``call_loopy``."""
+
 from dataclasses import dataclass
 
 import loopy as lp
