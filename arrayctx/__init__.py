@@ -56,7 +56,7 @@ from arrayctx.typing import (
     ArrayT,
     ScalarLike,
 )
-from arrayctx.util import forks as _forks  # noqa: F401  It must see every fork.
+from arrayctx.util import forks as _forks  # noqa: F401  Its hooks must see every fork.
 
 if TYPE_CHECKING:
     from arrayctx.backends.cl_array import TaggableCLArray as TaggableCLArray
@@ -252,8 +252,9 @@ _DEFERRED = {
     ),
 }
 _MODULE_OF = {name: module for module, names in _DEFERRED.items() for name in names}
-#: The modules that are attributes without an import of their own.
+#: The submodules that work as attributes, even if the user has not imported them.
 _SUBMODULES = ("errors", "kernels", "sparse", "tags", "testing")
+#: For each name that needs an optional dependency, its module in ``backends`` and its extra.
 _NEEDING_EXTRAS = {
     **{each.class_name: (each.module, each.extra) for each in _registry.BACKENDS.values()},
     "TaggableCLArray": ("cl_array", "opencl"),

@@ -34,7 +34,7 @@ S = TypeVar("S")
 
 @record
 class CompileOptions:
-    """Those options of ``compile`` that are not about parameters."""
+    """The options of ``compile``, except those that name parameters of the function."""
 
     memory_limit: int | None = None
     check_traces: int | None = None
@@ -54,7 +54,10 @@ class CompileOptions:
 
 
 class CompiledFunction(Generic[P, R]):
-    """What :meth:`ArrayContext.compile` returns. This base class just calls the function."""
+    """What :meth:`ArrayContext.compile` returns. Call it as you would the original function.
+
+    On an eager context it just calls that function.
+    """
 
     def __init__(
         self, actx: ArrayContext, f: Callable[P, R], signature: Signature | None = None
@@ -80,13 +83,16 @@ class CompiledFunction(Generic[P, R]):
         return CompiledMethod(self, instance)
 
     def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> ProgramPlan:
-        """What a call with these arguments would run. An eager context has no program to show."""
+        """Describe the program that a call with these arguments would run, without running it.
+
+        An eager context has no program, so its plan has no kernels.
+        """
         return ProgramPlan(
             f"{self.actx.device_name}, which runs {self._signature.name}() one operation at a time"
         )
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
-        """Why a call with these arguments would compile, or that it would not."""
+        """Say whether a call with these arguments would compile a new program, and why."""
         return "an eager context compiles nothing"
 
 
@@ -95,7 +101,7 @@ Handle.register(CompiledFunction)
 
 @dataclass(frozen=True, eq=False)
 class CompiledMethod(Generic[P, R]):
-    """A compiled function with an instance for its first argument. All instances share a cache."""
+    """A compiled function that is bound to an instance. All instances share one cache."""
 
     function: CompiledFunction[P, R]
     instance: object
@@ -105,7 +111,7 @@ class CompiledMethod(Generic[P, R]):
         return function(*self._completed(args, kwargs), **kwargs)
 
     def __getattr__(self, name: str) -> object:
-        if name == "__wrapped__":  # It is what inspect.signature() describes.
+        if name == "__wrapped__":  # inspect.signature() follows this attribute.
             return MethodType(self.function.f, self.instance)
         attribute = getattr(object.__getattribute__(self, "function"), name)
         if name not in ("plan", "explain", "graph"):
@@ -125,11 +131,12 @@ class CompiledMethod(Generic[P, R]):
     def _completed(
         self, args: tuple[object, ...], kwargs: Mapping[str, object]
     ) -> tuple[object, ...]:
+        """The positional arguments, with the instance in front unless the call has passed one."""
         wanted = self.function._signature.wants_receiver(args, kwargs)
         return (self.instance, *args) if wanted else args
 
 
 class Decorator(Protocol):
-    """``compile`` with its options, but as yet without a function."""
+    """The decorator that ``compile`` returns when it is given options but no function."""
 
     def __call__(self, f: Callable[P, R], /) -> CompiledFunction[P, R]: ...

@@ -1,4 +1,9 @@
-"""The interface that a solver is written against."""
+"""The abstract array context: the interface that a solver is written against.
+
+The public methods take trees of arrays. They take those apart, and pass the leaves to the private
+methods that each backend defines. Loops and branches, and derivatives and batching, are in the two
+base classes from ``control/``.
+"""
 
 from __future__ import annotations
 
@@ -68,10 +73,13 @@ _redirected = _Redirected()
 
 
 class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
-    """Owns arrays and computes on them.
+    """Creates arrays on one device and computes with them.
+
+    Make one with :func:`create_array_context`. Its attribute :attr:`np` has NumPy's functions.
 
     The conversions, :meth:`wait` and the tagging methods take an array, an array container, or
-    tuples, lists and dicts of those. Numbers and None pass through them unchanged.
+    tuples, lists and dicts of those, and return the same structure. Numbers and None pass through
+    them unchanged.
     """
 
     #: The types of this context's arrays, for ``isinstance``.
@@ -111,7 +119,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
     @overload
     def from_numpy(self, array: T) -> T: ...
     def from_numpy(self, array: object) -> object:
-        """Copy NumPy arrays into this context. A sparse matrix of SciPy's becomes a CSRMatrix."""
+        """Copy NumPy arrays into this context. A SciPy sparse matrix becomes a ``CSRMatrix``."""
         if isinstance(array, list) and array and all(map(is_scalar, flatten_tree(array)[0])):
             raise TypeError(
                 "from_numpy() takes NumPy arrays. For a list of numbers, use actx.np.asarray()."
@@ -123,11 +131,15 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
     @overload
     def to_numpy(self, array: T) -> T: ...
     def to_numpy(self, array: object) -> object:
-        """Copy arrays, frozen or not, to the host."""
+        """Copy arrays, frozen or not, to the host, and return them as NumPy arrays."""
         return self._convert(array, self._active._to_numpy, attach=None)
 
     def freeze(self, array: T) -> T:
-        """Evaluate arrays and detach them, so that they can be kept, and thawed in a clone."""
+        """Evaluate arrays and detach them from this context.
+
+        A frozen array holds its value and no graph, so it is the form in which to cache or pickle
+        an array. To compute with it, call :meth:`thaw` on this context or on a clone.
+        """
         return self._convert(array, self._active._freeze, attach=None)
 
     def thaw(self, array: T) -> T:
@@ -135,7 +147,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         return self._convert(array, lambda leaves: map(self._active._thaw, leaves), attach=self)
 
     def freeze_thaw(self, array: T) -> T:
-        """Evaluate arrays and keep them in this context."""
+        """Evaluate arrays, and return them as arrays of this context that hold no graph."""
         return self.thaw(self.wait(array) if scopes.current.transformations else self.freeze(array))
 
     def wait(self, array: T) -> T:
@@ -146,12 +158,12 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         return array
 
     def tag(self, tags: TagsLike, array: T) -> T:
-        """The same values with *tags* added. A context whose arrays have no tags ignores them."""
+        """Return *array* with *tags* added. A context whose arrays have no tags ignores them."""
         tags = tuple(tags) if isinstance(tags, Iterable) else tags
         return self._retag_all(array, lambda spec: spec.tagged(tags))
 
     def tag_axis(self, iaxis: int, tags: TagsLike, array: T) -> T:
-        """The same values with *tags* added to one axis."""
+        """Return *array* with *tags* added to its axis *iaxis*."""
         tags = tuple(tags) if isinstance(tags, Iterable) else tags
         return self._retag_all(array, lambda spec: spec.axis_tagged(iaxis, tags))
 
@@ -163,10 +175,14 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         tagged: TagsLike = (),
         semiring: Semiring | None = None,
     ) -> Array:
-        """``actx.np.einsum(spec, *args)`` with the tags *tagged*. *arg_names* are only hints.
+        """Compute ``actx.np.einsum(spec, *args)``, perhaps with tags or in another semiring.
 
-        In a *semiring*, entries are added and not multiplied. Its sum is ``logsumexp`` for
-        ``"log"``, the maximum for ``"max-plus"``, and the minimum for ``"min-plus"``.
+        :param spec: subscripts in NumPy's notation, such as ``"ij,j->i"``.
+        :param arg_names: a name or None for each operand. The names do not affect the result.
+        :param tagged: tags for the result.
+        :param semiring: if given, entries are added where they would be multiplied. In place of the
+            sum, ``"log"`` takes ``logsumexp``, ``"max-plus"`` the maximum and ``"min-plus"`` the
+            minimum.
         """
         if arg_names is not None and len(arg_names) != len(args):
             raise ValueError(f"einsum got {len(args)} arrays but {len(arg_names)} names")
@@ -209,15 +225,16 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         offload: bool = False,
         check_traces: int | None = None,
     ) -> CompiledFunction[P, R] | Decorator:
-        """*f* as a program, which a lazy context builds once for each kind of arguments.
+        """Return a function that computes the same as *f*, by a compiled program.
 
-        An eager context runs *f* as it is. Without *f*, this returns a decorator.
+        A lazy context traces *f* and builds a program once for each structure, shape and dtype of
+        the arguments. An eager context runs *f* as it is. Without *f*, this returns a decorator.
 
-        :param static_argnames: parameters for each of whose values there is a program. Other
-            numbers are inputs of the program.
+        :param static_argnames: parameters that are constants of the program, so that each new
+            value compiles again. Other numbers are inputs of the program.
         :param donate_argnames: parameters whose arrays the caller gives up, so that results can
             take their memory.
-        :param memory_limit: the most bytes for temporaries. Values are recomputed to fit.
+        :param memory_limit: a limit in bytes for temporaries. Values are recomputed to fit it.
         :param offload: whether an OpenCL device may also keep temporaries in the host's memory,
             to fit *memory_limit*. Other contexts ignore it.
         :param check_traces: how many of each program's first calls trace *f* again, and raise
@@ -235,9 +252,10 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         """Give the memory that is kept for reuse back to the device."""
 
     def outline(self, f: Callable[P, R], *, id: Hashable = None) -> Callable[P, R]:
-        """*f*, which a lazy context traces only once for each kind of arguments.
+        """Return a form of *f* that a lazy context traces only once for each kind of arguments.
 
-        Each call then gets the same kernels. *id* is a name for it in messages.
+        Each call of it then gets the same kernels. *id* is its name in messages. An eager context
+        returns *f* itself.
         """
         return f
 
@@ -265,7 +283,15 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         tags: TagsLike = frozenset(),
         axes: Sequence[Axis] | None = None,
     ) -> CSRMatrix:
-        """A sparse matrix, whose row ``i`` has the entries from ``row_starts[i]`` on."""
+        """Make a sparse matrix from the three arrays of the compressed sparse row format.
+
+        :param shape: the numbers of rows and of columns.
+        :param elem_values: the stored entries, row after row.
+        :param elem_col_indices: the column of each stored entry.
+        :param row_starts: the position of each row's first entry, and then the number of entries.
+        :param tags: tags for the matrix.
+        :param axes: the tags of its two axes.
+        """
         from pytools.tag import normalize_tags
 
         from arrayctx.core.tags import Axis
@@ -277,7 +303,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         )
 
     def sparse_matmul(self, x1: SparseMatrix, x2: T) -> T:
-        """The product of a sparse matrix with the first axis of each array in *x2*."""
+        """Multiply the sparse matrix *x1* with each array in *x2*, along its first axis."""
         from arrayctx.sparse import CompressedMatrix
 
         if not isinstance(x1, CompressedMatrix):
@@ -304,7 +330,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
     @property
     @abstractmethod
     def device_name(self) -> str:
-        """What this context computes on."""
+        """A description of the device that this context computes on."""
 
     @abstractmethod
     def _apply(self, call: RoutineCall) -> object:
@@ -327,15 +353,15 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
 
     @property
     def _device(self) -> Device:
-        """What its arrays have for ``device``."""
+        """The value of the attribute ``device`` of this context's arrays."""
         return self.device_name
 
     def _borrowed(self, array: HostArray) -> object | None:
-        """An array of this context in the memory of *array*, if there can be one."""
+        """An array of this context that shares the memory of *array*, or None if that cannot be."""
         return None
 
     def _retag(self, array: object, change: Callable[[ArraySpec], ArraySpec]) -> object:
-        """*array* with the tags that *change* gives it. By default they are checked and dropped."""
+        """*array* with the tags that *change* gives its spec. By default they are only checked."""
         own = cast(Array, self._thaw(array))
         change(ArraySpec(own.shape, own.dtype))
         return array
@@ -369,8 +395,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         if isinstance(array, numpy.ndarray):
             return ForeignArrayError(
                 f"a NumPy array ({array.dtype}, shape {array.shape}) is not an array of this "
-                f"{name}. "
-                "It is on the host: move it to the context with actx.from_numpy(x)."
+                f"{name}. It is on the host: move it to the context with actx.from_numpy(x)."
             )
         if (jax := sys.modules.get("jax")) and isinstance(array, jax.core.Tracer):
             return ForeignArrayError(
@@ -388,21 +413,22 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
             f"expected an array of this {name}, a container or a number, not a {kind.__name__}"
         )
 
-    # How an eager context lends its arrays to a lazy one, to have a function traced
+    # Tracing on an eager context. For grad, vmap and the like, it lends its arrays to a lazy
+    # context, its tracer, and redirects its own methods there until the trace ends.
 
     def _tracer_target(self) -> Target[Any]:
-        """What computes for that one."""
+        """The target on which the tracer runs its programs."""
         from arrayctx.targets.interpreted import InterpretedTarget
 
         return InterpretedTarget()
 
     def _to_tracer(self, array: object) -> tuple[object, ArraySpec]:
-        """A buffer of that target with the present entries of *array*, and its spec."""
+        """A buffer of the tracer's target with the current entries of *array*, and its spec."""
         (entries,) = self._to_numpy([array])
         return entries, ArraySpec(entries.shape, supported_dtype(entries.dtype))
 
     def _from_tracer(self, buffer: object, spec: ArraySpec) -> object:
-        """The frozen array for such a buffer."""
+        """A frozen array of this context for a buffer of the tracer's target."""
         (frozen,) = self._freeze([self._from_numpy(cast(HostArray, buffer))])
         return frozen
 
@@ -416,7 +442,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
 
     @property
     def _active(self) -> ArrayContext:
-        """The context that does this one's work just now."""
+        """The tracer while this thread is tracing for this context, and otherwise this context."""
         return self._tracer if id(self) in _redirected.ids else self
 
     def _apply_active(self, call: RoutineCall) -> object:
@@ -429,7 +455,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
     def _traced(self, run: Callable[[LazyArrayContext], R]) -> R:
         if self._active is not self:
             return self._tracer._traced(run)
-        tracer = self._tracer  # It is made while this context still answers for itself.
+        tracer = self._tracer  # It must be created before the redirection starts.
         _redirected.ids.add(id(self))
         try:
             result = tracer._traced(run)
@@ -439,7 +465,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
 
     @contextmanager
     def _as_itself(self) -> Iterator[None]:
-        """Within this context it does its own work, even while a function is being traced."""
+        """Suspend the redirection to the tracer, for the length of a ``with`` block."""
         was_redirected = _redirected.ids & {id(self)}
         _redirected.ids -= was_redirected
         try:
@@ -451,12 +477,12 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         return "_tracer" in vars(self) and self._tracer.owns(array)
 
     def _adopted(self, array: object) -> object:
-        """This context's form of an array that a traced function has kept. Others are foreign."""
+        """Convert an array that has outlived a trace to this context. Raise for any other."""
         if not self._has_traced(array):
             raise self._foreign(array)
         return self._tracer.settled(array)
 
-    # Shared steps
+    # Helpers of the public methods
 
     @cached_property
     def _user_kernels(self) -> UserKernels:
@@ -480,8 +506,9 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         return self._put(entries)
 
     def _put(self, array: object) -> object:
+        """Do :meth:`from_numpy` for one leaf."""
         if isinstance(array, numbers.Number) and self.is_array_type(array):
-            return array  # It stands for a number.
+            return array  # It is the stand-in for a number in a trace.
         if not isinstance(array, numpy.ndarray):
             if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(array):
                 from arrayctx.sparse import CSRMatrix
@@ -501,6 +528,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         convert: Callable[[list[object]], Iterable[object]],
         attach: ArrayContext | None,
     ) -> T:
+        """Apply *convert* to all arrays of *tree* at once, and attach the result to *attach*."""
         # A container may insist that its arrays belong to its context, so detach it first.
         converted = _map_arrays(convert, attached(tree, None))
         return converted if attach is None else attached(converted, attach)

@@ -1,4 +1,4 @@
-"""A frozen array that needs no context, and the form in which frozen arrays are pickled."""
+"""A frozen array that needs no context, and the format in which frozen arrays are pickled."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ PICKLE_FORMAT = 1
 
 
 class FrozenArray(HasSpec):
-    """Entries and tags, at rest. It has no operations: any context can thaw it."""
+    """The entries and tags of an array. It has no operations, but any context can thaw it."""
 
     __slots__ = ("_data", "spec")
     __array_priority__ = 100
@@ -64,7 +64,10 @@ class FrozenArray(HasSpec):
 
 
 def unpickle(version: int, *fields: object) -> FrozenArray:
-    """Pickles name this function, so it keeps its name and module, and reads every past format."""
+    """Rebuild a frozen array from the *fields* that were pickled in the format *version*.
+
+    Pickles refer to this function, so it must keep its name and module, and read every past format.
+    """
     if version not in _READERS:
         raise ValueError(
             f"this array was pickled in format {version}, by a later release of arrayctx. This "

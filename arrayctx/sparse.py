@@ -1,4 +1,8 @@
-"""Sparse matrices."""
+"""Sparse matrices in compressed rows or columns, whose arrays belong to an array context.
+
+The classes here check their arguments and handle containers. The products themselves are routines
+in ``namespace/compressed.py``.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +42,7 @@ class SparseMatrix:
 
 
 class CompressedMatrix(SparseMatrix, Composite):
-    """A sparse matrix that is a tree of its arrays, and multiplies those of its context."""
+    """The base of the CSR and CSC formats. ``compile`` and ``freeze`` see the arrays in it."""
 
     def __matmul__(self, other: T) -> T:
         def times(x: Array) -> Array:
@@ -76,7 +80,11 @@ class CompressedMatrix(SparseMatrix, Composite):
 
 @dataclass(frozen=True, eq=False)
 class CSRMatrix(CompressedMatrix):
-    """Compressed sparse rows, from :meth:`ArrayContext.make_csr_matrix` or :meth:`from_scipy`."""
+    """A sparse matrix in compressed sparse row (CSR) format.
+
+    Make one with :meth:`ArrayContext.make_csr_matrix` or :meth:`from_scipy`. ``matrix @ x``
+    multiplies along the first axis of an array *x*, or of each array in a container.
+    """
 
     _context: ArrayContext = field(repr=False)
     shape: tuple[int, int]
@@ -100,14 +108,13 @@ class CSRMatrix(CompressedMatrix):
         ):
             raise ValueError(
                 f"a CSR matrix of shape {self.shape} needs equally long vectors of values and "
-                "columns, "
-                f"and {self.shape[0] + 1} row starts, not shapes {values.shape}, {columns.shape} "
-                f"and {starts.shape}"
+                f"columns, and {self.shape[0] + 1} row starts, not shapes {values.shape}, "
+                f"{columns.shape} and {starts.shape}"
             )
 
     @staticmethod
     def from_scipy(actx: ArrayContext, matrix: sparray | spmatrix) -> CSRMatrix:
-        """A copy in *actx* of a sparse matrix of SciPy's, in any format."""
+        """Copy a SciPy sparse matrix, in any format, into the context *actx*."""
         from scipy import sparse
 
         if not sparse.issparse(matrix):
@@ -117,7 +124,7 @@ class CSRMatrix(CompressedMatrix):
         return actx.make_csr_matrix(rows.shape, *arrays)
 
     def to_scipy(self) -> csr_array:
-        """A copy on the host."""
+        """Copy the matrix to the host, as a ``scipy.sparse.csr_array``."""
         from scipy import sparse
 
         values, columns, starts = map(self._on_host, self._children().values())
@@ -140,7 +147,7 @@ class CSRMatrix(CompressedMatrix):
         return CSCMatrix(self)
 
     def diagonal(self, k: int = 0) -> Array:
-        """The entries at ``(i, i + k)``."""
+        """The *k*-th diagonal as a dense vector: the entries at ``(i, i + k)``."""
         return self._run(compressed.diagonal, self.shape[1], operator.index(k))
 
     def _children(self) -> dict[str, object]:
@@ -167,7 +174,7 @@ class CSRMatrix(CompressedMatrix):
 
 
 def _has_negative_columns(columns: HostArray, matrix: CSRMatrix) -> bool:
-    """Whether some columns count from the end, and all are in range."""
+    """Whether some column indices count from the end, and all of them are in range."""
     width = matrix.shape[1]
     return -width <= int(columns.min(initial=0)) < 0 and int(columns.max()) < width
 
@@ -183,7 +190,7 @@ class CSCMatrix(CompressedMatrix):
         object.__setattr__(self, "shape", self.T.shape[::-1])
 
     def to_scipy(self) -> csc_array:
-        """A copy on the host."""
+        """Copy the matrix to the host, as a ``scipy.sparse.csc_array``."""
         return self.T.to_scipy().T
 
     @property
@@ -191,7 +198,7 @@ class CSCMatrix(CompressedMatrix):
         return self.T.dtype
 
     def diagonal(self, k: int = 0) -> Array:
-        """The entries at ``(i, i + k)``."""
+        """The *k*-th diagonal as a dense vector: the entries at ``(i, i + k)``."""
         return self.T.diagonal(-operator.index(k))
 
     def _children(self) -> dict[str, object]:

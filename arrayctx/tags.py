@@ -1,4 +1,4 @@
-"""The tags, under the module name that pickles from earlier releases have for them."""
+"""The tags. Pickles of earlier releases look for them in this module."""
 
 from arrayctx.core.tags import (
     Axis,

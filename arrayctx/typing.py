@@ -17,7 +17,7 @@ _Axes: TypeAlias = int | tuple[int, ...] | None
 
 
 class Array(Protocol):
-    """What the arrays of every context can do."""
+    """The operations that the arrays of every context have. This is a protocol for annotations."""
 
     @property
     def shape(self) -> Shape: ...

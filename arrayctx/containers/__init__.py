@@ -1,1 +1,1 @@
-"""Trees of arrays."""
+"""Array containers: trees of arrays, with their protocol, traversal and arithmetic."""

@@ -23,7 +23,7 @@ class Holds(enum.Flag):
 
     #: Arrays, containers or numbers.
     CHILDREN = enum.auto()
-    #: Tuples, lists, dicts or None, around or in place of those.
+    #: Tuples, lists or dicts of children, or None in place of a child.
     COLLECTIONS = enum.auto()
     #: Anything else.
     OTHER = enum.auto()
@@ -83,7 +83,7 @@ def _holds(annotation: object, container: type, scope: Mapping[str, object]) -> 
     if not isinstance(annotation, type):  # It may be a NewType, or come from a `type` statement.
         meaning = getattr(annotation, "__supertype__", getattr(annotation, "__value__", object))
         return any_of([meaning])
-    if annotation is bool:  # Alone it is a switch, but it does no harm in a union of numbers.
+    if annotation is bool:  # Alone it is a static flag, but it may be in a union of numbers.
         return Holds(0)
     return Holds.CHILDREN if annotation is container or _is_child(annotation) else Holds.OTHER
 

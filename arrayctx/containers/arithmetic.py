@@ -1,4 +1,4 @@
-"""Gives a container Python's operators."""
+"""Defines Python's operators on a container class, so that they act on its children."""
 
 from __future__ import annotations
 
@@ -39,15 +39,24 @@ def with_container_arithmetic(
     _cls_has_array_context_attr: bool | None = None,
     _bcast_actx_array_type: bool | None = None,
 ) -> Callable[[type[T]], type[T]]:
-    """A class decorator that gives a container operators, which act on its children.
+    """Return a class decorator that gives a container operators, which act on its children.
 
-    :param bcasts_across_obj_array: whether ``container * object_array`` is an object array.
+    Two containers of the same class combine child by child. The options say which operators are
+    defined, and which other operands are broadcast, that is, combined with each child.
+
+    :param bcasts_across_obj_array: whether ``container * object_array`` is an object array, of the
+        container combined with each entry.
     :param bcast_numpy_array: whether that also holds for NumPy arrays of numbers.
     :param number_bcasts_across: whether a number or a 0-d array combines with each child.
-    :param container_types_bcast_across: other types that do. ``numpy.ndarray`` means object arrays.
+    :param container_types_bcast_across: other types that combine with each child. Here
+        ``numpy.ndarray`` means object arrays.
     :param rel_comparison: whether to define ``<``, ``<=``, ``>`` and ``>=``.
-    :param eq_comparison: whether ``==`` and ``!=`` act on the children, or test identity.
-    :param _cls_has_array_context_attr: whether two operands must have one ``array_context``.
+    :param eq_comparison: whether ``==`` and ``!=`` act on the children. If not, they test identity.
+    :param arithmetic: whether to define ``+ - * / // % **``, ``divmod``, ``abs`` and the signs.
+    :param matmul: whether to define ``@``.
+    :param bitwise: whether to define ``&``, ``|``, ``^`` and ``~``.
+    :param shift: whether to define ``<<`` and ``>>``.
+    :param _cls_has_array_context_attr: whether two operands must have the same ``array_context``.
     :param _bcast_actx_array_type: whether any array of that context combines with each child.
     """
     listed = tuple(container_types_bcast_across)
@@ -113,18 +122,19 @@ def rules_of(container: object) -> Rules | None:
 
 @dataclass(frozen=True)
 class Rules:
-    """How one class of containers meets the other operand."""
+    """How the containers of one class combine with an operand of another type."""
 
     checks_context: bool
-    #: Whether it goes into a NumPy array, to meet each entry.
+    #: Whether the container is combined with each entry of such a NumPy array.
     enters_object_arrays: bool
     enters_numeric_arrays: bool
-    #: What it hands on to each of its children.
+    #: Which operands are combined with each child of the container.
     takes_numbers: bool
     takes_context_arrays: bool
     takes_types: tuple[type, ...]
 
     def binary(self, op: Operator, container: object, other: object, reflected: bool) -> object:
+        """Run the operator *op* of *container*, which is the right operand if *reflected*."""
         if type(other) is type(container):
             return self._pair(op, *ordered(container, other, reflected))
         if isinstance(other, np.ndarray) and self._enters(other):
@@ -146,7 +156,7 @@ class Rules:
         except MixedContextsError:
             raise
         except (TypeError, ValueError):
-            matching_leaves((a, b))  # If the structures differ, this says where, from the top.
+            matching_leaves((a, b))  # If the structures differ, this raises with the full path.
             raise
 
     def _enters(self, other: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""Products and other operations that reach further into containers than their operators do."""
+"""Broadcasting and outer products that go deeper into containers than their operators do."""
 
 from __future__ import annotations
 
@@ -23,9 +23,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class BcastUntilActxArray:
-    """An operand that meets each leaf of the other one, whatever rules its containers have.
+    """Wraps an operand, so that it is combined with each array in the other operand.
 
-    ``BcastUntilActxArray(actx, weights) * state`` multiplies every array in *state* by *weights*.
+    ``BcastUntilActxArray(actx, weights) * state`` multiplies every array in *state* by *weights*,
+    whatever rules for broadcasting the containers in *state* have.
     """
 
     array_context: ArrayContext

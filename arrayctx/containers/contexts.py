@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @singledispatch
 def get_container_context_opt(ary: object) -> ArrayContext | None:
-    """The ``array_context`` of *ary* itself, or None."""
+    """The attribute ``array_context`` of *ary* itself, or None if it has none."""
     try:
         # Not getattr: a container may forward unknown attributes to its children.
         return cast("ArrayContext | None", object.__getattribute__(ary, "array_context"))
@@ -24,7 +24,10 @@ def get_container_context_opt(ary: object) -> ArrayContext | None:
 
 
 def get_container_context_recursively_opt(ary: object) -> ArrayContext | None:
-    """The context of *ary*, or else the one that the containers in it share, or None."""
+    """The context of *ary*, or else the one that the containers in it share, or None.
+
+    Raises :class:`MixedContextsError` if those containers have different contexts.
+    """
     found = get_container_context_opt(ary)
     if found is not None or not is_array_container(ary):
         return found

@@ -1,4 +1,4 @@
-"""Makes a dataclass an array container."""
+"""Registers a dataclass as an array container, whose children are its array-valued fields."""
 
 from __future__ import annotations
 
@@ -93,12 +93,13 @@ class _Layout:
         return _construct_like(ary, {**self._arguments(ary, children), "array_context": actx})
 
     def _static(self, ary: object) -> dict[str, object]:
-        """All other fields, including those that a subclass adds."""
+        """The fields that hold no children, including any that a subclass adds."""
         assert dataclasses.is_dataclass(ary)
         names = [f.name for f in dataclasses.fields(ary) if f.init and f.name not in self.dynamic]
         return {name: getattr(ary, name) for name in names}
 
     def _arguments(self, template: object, serialized: Children) -> dict[str, object]:
+        """The constructor's arguments for a copy of *template* with the children *serialized*."""
         given = dict(serialized)
         arguments = self._static(template)
         for name in self.dynamic:
@@ -112,14 +113,14 @@ class _Layout:
 
 
 def _entries(name: str, value: object) -> Iterator[tuple[Hashable, object]]:
-    """What the tuples, lists and dicts in the field *name* hold, with a key for each."""
+    """The (key, leaf) pairs in the tuples, lists and dicts of the field *name*."""
     leaves, structure = flatten_tree(value, is_array_container)
     for path, leaf in zip(leaf_paths(structure, ""), leaves, strict=True):
         yield FieldKey(name, path) if path else name, leaf
 
 
 def _skeleton(structure: Structure | None) -> object:
-    """The tuples, lists and dicts in a field, without what they hold."""
+    """The nesting of the tuples, lists and dicts in a field, without their leaves."""
     if structure is None:
         return None
     return type(structure.template), structure.keys, *map(_skeleton, structure.children)

@@ -1,4 +1,4 @@
-"""A container as one vector, and back."""
+"""Packs the arrays of a container into one vector and back, as solvers such as SciPy's need."""
 
 from __future__ import annotations
 
@@ -24,9 +24,10 @@ def flatten(ary: object, actx: ArrayContext, *, leaf_class: None = None) -> Arra
 @overload
 def flatten(ary: object, actx: ArrayContext, *, leaf_class: type) -> object: ...
 def flatten(ary: object, actx: ArrayContext, *, leaf_class: type | None = None) -> object:
-    """The entries of all leaves of *ary*, which must have one dtype, in a vector.
+    """Concatenate the entries of all arrays in the container *ary* into one vector of *actx*.
 
-    With *leaf_class*, each object of exactly that type becomes a vector, and the rest stays.
+    The arrays must have one dtype. With *leaf_class*, each object of exactly that type becomes a
+    vector, and the containers around those objects stay.
     """
     if leaf_class is not None:
         return rec_map_array_container(
@@ -47,9 +48,10 @@ def flat_size_and_dtype(ary: object) -> tuple[int, DType | None]:
 
 
 def unflatten(template: T, ary: Array, actx: ArrayContext, *, strict: bool = True) -> T:
-    """A container like *template* with the entries of the vector *ary*.
+    """Cut the vector *ary* into a container with the structure and shapes of *template*.
 
-    If *strict*, each new leaf must have the dtype and the strides of the old one.
+    This is the inverse of :func:`flatten`. If *strict*, each new array must have the dtype and the
+    strides of the one in *template*.
     """
     if not actx.is_array_type(ary):
         raise actx._foreign(ary)

@@ -67,9 +67,10 @@ def ordered(own: object, other: object, reflected: bool) -> tuple[object, object
 
 
 def combine(op: Operator, *operands: object) -> object:
-    """``op(*operands)``, entry by entry where an operand is an object array.
+    """Compute ``op(*operands)``, entry by entry where an operand is an object array.
 
-    NumPy would take ``bool()`` of each comparison, and try to look into an array on a device.
+    NumPy's own loop over objects would take ``bool()`` of each comparison, and would try to convert
+    an array on a device.
     """
     objects = [each for each in operands if is_object_array(each)]
     if not objects or op is operator.matmul:

@@ -1,4 +1,4 @@
-"""The protocol by which an object hands out its arrays, and is rebuilt around others."""
+"""The container protocol: how an object lists its children, and is rebuilt with new ones."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def serialize_container(ary: object) -> Children:
 
 @singledispatch
 def deserialize_container(template: object, serialized: Children) -> object:
-    """A container like *template*, with the children *serialized*."""
+    """A container like *template*, whose children are the (key, child) pairs *serialized*."""
     raise _not_a_container(template)
 
 
@@ -101,7 +101,8 @@ def _holds_any(value: object, ids: set[int]) -> bool:
 def with_array_context(ary: T, actx: object) -> T:
     """*ary* attached to the context *actx*, or detached if that is None.
 
-    A container that remembers its context registers with this. Others pass it to their children.
+    A container class that stores its context registers an implementation with this function. For
+    any other container, the default applies it to the children.
     """
     if not is_array_container(ary):
         return ary

@@ -26,14 +26,20 @@ Decorator: TypeAlias = Callable[[Function], Function]
 
 
 def map_array_container(f: Function, ary: T) -> T:
-    """A container like *ary* of ``f(child)``."""
+    """Apply *f* to each child of *ary*, and return the results in a container like *ary*.
+
+    If *ary* is not a container, this returns ``f(ary)``.
+    """
     if not is_array_container(ary):
         return cast(T, f(ary))
     return keyed_map_array_container(lambda _, child: f(child), ary)
 
 
 def rec_map_array_container(f: Function, ary: T, leaf_class: type | None = None) -> T:
-    """A container like *ary* of ``f(leaf)``."""
+    """Apply *f* to each leaf of *ary*, and return the results in a container like *ary*.
+
+    An object whose type is exactly *leaf_class* counts as a leaf, even if it is a container.
+    """
     if not is_branch(ary, leaf_class):
         return cast(T, f(ary))
     return map_array_container(lambda child: rec_map_array_container(f, child, leaf_class), ary)
@@ -45,14 +51,21 @@ def rec_map_container(f: Function, ary: T) -> T:
 
 
 def multimap_array_container(f: Function, *args: object) -> object:
-    """A container of ``f(*children)``."""
+    """Call *f* on the matching children of *args*, and return a container of the results.
+
+    The containers among *args* must have one type and the same keys. Any other argument is passed
+    unchanged to each call.
+    """
     return map_children(f, args)
 
 
 def rec_multimap_array_container(
     f: Function, *args: object, leaf_class: type | None = None
 ) -> object:
-    """A container of ``f(*leaves)``."""
+    """Like :func:`multimap_array_container`, but on the matching leaves at any depth.
+
+    An object whose type is exactly *leaf_class* counts as a leaf, even if it is a container.
+    """
     return map_leaves(f, args, leaf_class)
 
 
@@ -72,7 +85,7 @@ def rec_keyed_map_array_container(f: Function, ary: T) -> T:
     return cast(T, result)
 
 
-#: Each may convert the result of :func:`rec_keyed_map_array_container`. The alias adds one.
+#: Functions that convert the result of :func:`rec_keyed_map_array_container`. ``compat`` adds one.
 KEYED_MAP_HOOKS: set[Callable[[object], object]] = set()
 
 
@@ -124,14 +137,14 @@ def _decorate(traversal: Function, f: Function | None, leaf_class: type | None) 
 def map_reduce_array_container(
     reduce_func: Callable[[list[R]], R], map_func: Callable[..., R], ary: object
 ) -> R:
-    """``reduce_func`` of the list of ``map_func(child)``."""
+    """Call *map_func* on each child of *ary*, and *reduce_func* on the list of the results."""
     return multimap_reduce_array_container(reduce_func, map_func, ary)
 
 
 def multimap_reduce_array_container(
     reduce_func: Callable[[list[R]], R], map_func: Callable[..., R], *args: object
 ) -> R:
-    """``reduce_func`` of the list of ``map_func(*children)``."""
+    """Call *map_func* on the matching children of *args*, and *reduce_func* on the results."""
     if not any(map(is_array_container, args)):
         return map_func(*args)
     return reduce_func([map_func(*row) for _, row in zip_children(args)[1]])
@@ -143,7 +156,10 @@ def rec_map_reduce_array_container(
     ary: object,
     leaf_class: type | None = None,
 ) -> R:
-    """``map_func(leaf)``, folded at each level by ``reduce_func`` of a list."""
+    """Call *map_func* on each leaf of *ary*, and reduce the results from the leaves up.
+
+    *reduce_func* is called once for each container, on the list of the results for its children.
+    """
     return _fold(reduce_func, map_func, [ary], leaf_class, "")
 
 
@@ -153,7 +169,7 @@ def rec_multimap_reduce_array_container(
     *args: object,
     leaf_class: type | None = None,
 ) -> R:
-    """``map_func(*leaves)``, folded at each level by ``reduce_func`` of a list."""
+    """Like :func:`rec_map_reduce_array_container`, on the matching leaves of several *args*."""
     return _fold(reduce_func, map_func, args, leaf_class, "")
 
 

@@ -1,4 +1,8 @@
-"""Trees: array containers, tuples, lists and dicts, nested in any way."""
+"""Trees: array containers, tuples, lists and dicts, nested in any way.
+
+``flatten_tree`` takes a tree apart into its leaves and a structure, and ``unflatten_tree`` puts it
+together again. The contexts use these wherever they accept more than one array.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +27,7 @@ T = TypeVar("T")
 
 @record
 class Structure:
-    """A tree apart from its leaves. None stands for a leaf."""
+    """The nesting of a tree, without its leaves. Among the children, None stands for a leaf."""
 
     template: object
     keys: tuple[Hashable, ...]
@@ -31,7 +35,10 @@ class Structure:
 
 
 class Composite:
-    """A tree that is no array container, so that arithmetic and ``actx.np`` stay out of it."""
+    """The base of trees that are not array containers, such as sparse matrices.
+
+    ``compile`` and ``freeze`` see their arrays, but container arithmetic and ``actx.np`` do not.
+    """
 
     def _children(self) -> dict[str, object]:
         raise NotImplementedError
@@ -47,19 +54,20 @@ class FieldKey(NamedTuple):
     """The key of a child that lies in a tuple, list or dict in a field of a dataclass."""
 
     field: str
-    #: The way from the field to the child, such as ``[1]``.
+    #: The subscripts that lead from the field to the child, such as ``[1]``.
     path: str
 
 
 def flatten_tree(
     tree: object, is_leaf: Callable[[object], bool] | None = None
 ) -> tuple[list[object], Structure | None]:
-    """The leaves of *tree* in order, and what it takes to put them back."""
+    """The leaves of *tree* in order, and its structure, which is None if *tree* is a leaf."""
     leaves: list[object] = []
     return leaves, _flatten(tree, is_leaf, leaves)
 
 
-# No closure recurses here: it would be a reference cycle that keeps device memory from its pool.
+# This is not a closure, because a recursive closure is a reference cycle. That would keep the
+# leaves alive, and their device memory out of its pool, until the garbage collector runs.
 def _flatten(
     tree: object, is_leaf: Callable[[object], bool] | None, leaves: list[object]
 ) -> Structure | None:
@@ -87,13 +95,16 @@ def map_all_leaves(
     tree: T,
     is_leaf: Callable[[object], bool] | None = None,
 ) -> T:
-    """*tree* with its leaves replaced, all in one call."""
+    """*tree* with new leaves, which *convert* computes from the list of all the old ones."""
     leaves, structure = flatten_tree(tree, is_leaf)
     return cast(T, unflatten_tree(structure, convert(leaves)))
 
 
 def structure_key(structure: Structure | None, key: Callable[[object], Hashable]) -> Hashable:
-    """Equal for trees that differ only in their leaves, given the *key* of a static value."""
+    """A cache key that is equal for trees that differ only in their leaves.
+
+    *key* makes the key of each static value in the tree.
+    """
     if structure is None:
         return None
     kind: type = type(structure.template)
@@ -114,7 +125,7 @@ def structure_key(structure: Structure | None, key: Callable[[object], Hashable]
 
 
 def static_parts(tree: object) -> Mapping[str, object]:
-    """What sets *tree* apart from others of its type with the same keys, by name."""
+    """The static values, by name, that distinguish *tree* from others of its type and keys."""
     if isinstance(tree, Composite):
         return tree._static_parts()
     if isinstance(tree, defaultdict):
@@ -134,7 +145,7 @@ def leaf_paths(structure: Structure | None, root: str) -> Iterator[str]:
 
 
 def leaf_keys(structure: Structure | None, *above: Hashable) -> Iterator[tuple[Hashable, ...]]:
-    """The keys that lead to each leaf, after those *above*."""
+    """For each leaf, the keys that lead to it, with the keys *above* in front."""
     if structure is None:
         yield above
         return

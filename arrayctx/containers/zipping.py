@@ -13,7 +13,7 @@ from arrayctx.containers.trees import path_step
 
 
 def is_branch(arg: object, leaf_class: type | None = None) -> bool:
-    """Whether *arg* is a container, and not one of exactly the class that counts as a leaf."""
+    """Whether a traversal descends into *arg*: it is a container, but not of *leaf_class*."""
     return type(arg) is not leaf_class and is_array_container(arg)
 
 

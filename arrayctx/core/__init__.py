@@ -1,1 +1,1 @@
-"""What every layer speaks of: errors, dtypes, shapes, tags and the descriptions of arrays."""
+"""The lowest layer: errors, dtypes, shapes, tags and the descriptions of arrays."""

@@ -34,7 +34,10 @@ PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "f": float, "c":
 
 
 def supported_dtype(dtype: DTypeLike | None, what: str = "an array") -> DType:
-    """*dtype* in native byte order, or an error that says *what* cannot have it."""
+    """Return *dtype* in native byte order, or raise if it is not supported.
+
+    *what* names, in the message, the thing that would have had this dtype.
+    """
     given = np.dtype(dtype)
     found = _CANONICAL.get(given if given.isnative else given.newbyteorder("="))
     if found is None:
@@ -46,7 +49,10 @@ def supported_dtype(dtype: DTypeLike | None, what: str = "an array") -> DType:
 
 
 def is_scalar(value: object) -> TypeGuard[Scalar]:
-    """Whether *value* is a Python or NumPy number, and does not merely pass for one."""
+    """Whether *value* is a Python or NumPy number.
+
+    This tests the true type, since the stand-ins for numbers in a trace also pass ``isinstance``.
+    """
     return issubclass(type(value), _SCALAR_TYPES)
 
 
@@ -59,7 +65,7 @@ def is_weak(value: Scalar) -> bool:
 
 
 def scalar_dtype(value: Scalar) -> DType:
-    """The dtype that holds *value* until it meets an array."""
+    """The dtype of a number by itself, before it is promoted with an array."""
     if isinstance(value, np.generic):
         return supported_dtype(value.dtype, "a scalar")
     if isinstance(value, bool):

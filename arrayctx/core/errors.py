@@ -10,11 +10,11 @@ class BackendUnavailableError(ArrayContextError, ImportError, RuntimeError):
 
 
 class NoSuchDeviceError(BackendUnavailableError):
-    """The user has named a device that this machine lacks. No other is taken in its place."""
+    """The device that the user has named does not exist. There is no fallback to another."""
 
 
 class BuildError(ArrayContextError, RuntimeError):
-    """The C compiler has failed, or what it made cannot be loaded."""
+    """The C compiler has failed, or the library that it built cannot be loaded."""
 
 
 class ForeignArrayError(ArrayContextError, TypeError):
@@ -26,7 +26,7 @@ class TracedValueError(ArrayContextError, TypeError):
 
 
 class TypeMismatchError(ArrayContextError, TypeError, ValueError):
-    """A loop's carry changes its shape, dtype or structure, or branches disagree about theirs."""
+    """A loop changes the shape, dtype or structure of its carry, or branches differ in theirs."""
 
 
 class DerivativeError(ArrayContextError, TypeError, ValueError):
@@ -46,7 +46,7 @@ class MixedContextsError(ArrayContextError, ValueError, AssertionError):
 
 
 class RewriteError(ArrayContextError, RuntimeError):
-    """Rewrite rules did not settle on a graph, or a pass changed a result."""
+    """Rewrite rules did not reach a fixed point, or a pass changed a result."""
 
 
 class GraphTooLargeError(ArrayContextError, RuntimeError):

@@ -16,7 +16,7 @@ AxesLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 
 
 def is_several(value: object) -> TypeGuard[Sequence[SupportsIndex]]:
-    """Whether *value* is a sequence, which a 0-d array only pretends to be."""
+    """Whether *value* is a sequence. A 0-d array is not one, although it has ``__iter__``."""
     return isinstance(value, Iterable) and getattr(value, "ndim", None) != 0
 
 
@@ -38,17 +38,20 @@ def as_shape(value: ShapeLike) -> Shape:
 
 
 def one_axis(axis: SupportsIndex, ndim: int) -> int:
-    """*axis* counted from the front."""
+    """*axis* as a non-negative number. Raises NumPy's ``AxisError`` if it is out of range."""
     return normalize_axis_index(operator.index(axis), ndim)
 
 
 def several_axes(axes: AxesLike, ndim: int) -> tuple[int, ...]:
-    """Distinct *axes* counted from the front. None stands for all of them."""
+    """Distinct *axes* as non-negative numbers. None stands for all axes."""
     return tuple(range(ndim)) if axes is None else normalize_axis_tuple(integers(axes), ndim)
 
 
 def removed_axes(axes: AxesLike, ndim: int) -> tuple[int, ...]:
-    """The axes that a reduction or a squeeze takes. There a 0-d array may name a first axis."""
+    """The axes that a reduction or a squeeze removes.
+
+    As in NumPy, the axes 0 and -1 of a 0-d array are accepted, and remove nothing.
+    """
     return () if ndim == 0 and axes in (0, -1) else several_axes(axes, ndim)
 
 
@@ -93,7 +96,7 @@ def contiguous_strides(shape: Shape) -> tuple[int, ...]:
 
 
 def require_count(name: str, value: object) -> None:
-    """Refuse a setting that is no number, or is negative."""
+    """Raise unless *value*, of the option *name*, is a finite number that is not negative."""
     if not isinstance(value, numbers.Real) or isinstance(value, bool):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not 0 <= float(value) < math.inf:

@@ -1,4 +1,4 @@
-"""Everything about an array but its entries."""
+"""The description of an array: its shape, dtype and tags, without its entries."""
 
 from __future__ import annotations
 
@@ -58,12 +58,12 @@ class ArraySpec(NamedTuple):
         return self.with_axis_tags(present)
 
     def stacked(self, rows: int) -> ArraySpec:
-        """The type of so many such arrays along a new first axis."""
+        """The spec of *rows* such arrays, stacked along a new first axis."""
         axis_tags = (NO_TAGS, *self.axis_tags) if self.axis_tags else ()
         return ArraySpec((rows, *self.shape), self.dtype, axis_tags=axis_tags)
 
     def row(self) -> ArraySpec:
-        """The reverse of :meth:`stacked`."""
+        """The spec of one slice along the first axis. This is the inverse of :meth:`stacked`."""
         return ArraySpec(self.shape[1:], self.dtype).with_axis_tags(self.axis_tags[1:])
 
     def __str__(self) -> str:
@@ -109,5 +109,5 @@ class HasSpec:
         return self.spec.axes
 
     def tags_of_type(self, kind: type[TagT]) -> frozenset[TagT]:
-        """Those of its tags that are instances of *kind*."""
+        """The array's tags that are instances of *kind*."""
         return self.spec.tags_of_type(kind)

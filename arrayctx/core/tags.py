@@ -39,7 +39,7 @@ class NameHint(UniqueTag):
 
 @dataclass(frozen=True)
 class Tape(NameHint):
-    """Marks what a loop keeps of each trip for its reverse derivative."""
+    """Marks the values that a loop stores on each trip for its reverse-mode derivative."""
 
     name: str = "tape"
 
@@ -51,7 +51,10 @@ class CommonSubexpressionTag(Tag):
 
 @dataclass(frozen=True)
 class Boundary(CommonSubexpressionTag):
-    """Marks an argument or result of an outlined function: no kernel works on both its sides."""
+    """Marks an array that is stored, and across which no kernels are fused.
+
+    The arguments and results of outlined functions have this tag.
+    """
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,10 @@ class ElementwiseMapKernelTag(Tag):
 
 
 def tag_axes(actx: ArrayContext, dim_to_tags: Mapping[int, TagsLike], ary: T) -> T:
-    """The array or container *ary*, with tags added to each axis in *dim_to_tags*."""
+    """Return the array or container *ary* with tags added to several axes.
+
+    *dim_to_tags* maps the number of an axis to a tag, or to several tags.
+    """
     for axis, tags in dim_to_tags.items():
         ary = actx.tag_axis(axis, tags, ary)
     return ary

@@ -34,7 +34,7 @@ def add_tags(present: Tags, added: TagsLike) -> Tags:
 
 
 def inherit_tags(sources: Iterable[Tags]) -> Tags:
-    """Pool the tags of several operands. Where unique tags clash, the earlier operand wins."""
+    """Merge the tags of several operands. Where unique tags clash, the earlier operand wins."""
     pooled = NO_TAGS
     for tags in sources:
         taken = {kind for tag in pooled for kind in _unique_kinds(tag)}

@@ -1,4 +1,8 @@
-"""What the contexts know of communication between processes. ``distributed`` implements it."""
+"""The abstract interface of a communication between processes.
+
+Contexts and graphs use only these classes, so they need not import MPI. The package ``distributed``
+implements them.
+"""
 
 from __future__ import annotations
 
@@ -12,21 +16,21 @@ from arrayctx.core.spec import ArraySpec
 
 
 class Transfer(ABC):
-    """A communication that takes some arrays and gives others. It can run any number of times."""
+    """A communication that takes some arrays and returns others. It can be run many times."""
 
-    #: What it does, for people to read.
+    #: A description, for plans and error messages.
     name: str
     results: Sequence[ArraySpec]
-    #: If several processes all get the same results: what stands for that group.
+    #: Identifies the group of processes that all get the same results, if there is one.
     group: Hashable = None
 
     @abstractmethod
     def open(self) -> Request:
-        """Begin a run, and listen for its messages. Runs are matched in the order of this call."""
+        """Begin a run and post its receives. Runs are matched in the order of these calls."""
 
     @abstractmethod
     def join(self, loop: RunningLoop) -> None:
-        """Have *loop* end together with those of the processes that take part in this."""
+        """Make the processes of this transfer peers of *loop*, so that they end it together."""
 
     @abstractmethod
     def transposed(self) -> Transfer | None:
@@ -34,14 +38,16 @@ class Transfer(ABC):
 
     @abstractmethod
     def as_sum(self) -> Transfer | None:
-        """If this picks the least or greatest of the processes' operands, what adds them."""
+        """For a minimum or maximum over processes, the sum over the same processes. Else None."""
 
     @abstractmethod
     def election(self, is_shared: Sequence[bool]) -> Transfer:
-        """Says of some values whether this process is to count them, so that each counts once.
+        """The transfer that decides which process counts each value, so that it counts once.
 
-        One that all of the :attr:`group` take for shared counts on one process, and any other on
-        each. The operand has a checksum of each value, on which those that share it must agree.
+        *is_shared* says which values this process takes to be the same throughout the
+        :attr:`group`. A value that all processes take to be shared counts on one of them, and any
+        other value counts on each. The operand holds a checksum of each value, which must agree
+        among the processes that share it. The result says whether this process counts each value.
         """
 
     def __repr__(self) -> str:
@@ -53,15 +59,15 @@ class Request(ABC):
 
     @abstractmethod
     def start(self, operands: Sequence[HostArray]) -> None:
-        """Queue the first messages. They leave with all others that are queued, when any does."""
+        """Queue the first messages. All queued messages are sent together, when any one is."""
 
     @abstractmethod
     def flush(self) -> None:
-        """Put the queued messages on their way, without waiting."""
+        """Send the queued messages, without waiting."""
 
     @abstractmethod
     def release(self) -> None:
-        """Wait for only as long as other processes may depend on this one's attention."""
+        """Wait only until no other process depends on this one to make progress."""
 
     @abstractmethod
     def results(self) -> Sequence[HostArray]:
@@ -69,11 +75,11 @@ class Request(ABC):
 
     @abstractmethod
     def finish(self) -> Sequence[HostArray]:
-        """Wait for the results, and until the messages sent need no more attention."""
+        """Wait for the results, and for all sends to complete."""
 
     @abstractmethod
     def abandon(self, cause: BaseException) -> None:
-        """Give up, and tell the processes that would wait in vain."""
+        """Give up, and tell the processes that would otherwise wait forever."""
 
     def __enter__(self) -> Self:
         return self
@@ -88,11 +94,14 @@ class LoopPeers(ABC):
 
     @abstractmethod
     def leave(self, loop: RunningLoop, error: BaseException | None) -> None:
-        """Tell them that it has ended. Unless with an *error*, raise one if they disagree."""
+        """Tell the peers that *loop* has ended, perhaps because of an *error*.
+
+        If there is no *error*, this raises when the peers disagree about the loop.
+        """
 
 
 class RunningLoop:
-    """The context in which the host runs a loop. Transfers that are opened in it join it."""
+    """A context manager around a loop that the host runs. Transfers opened in it join it."""
 
     def __init__(self, name: str) -> None:
         self.name, self.trips = name, 0
@@ -110,7 +119,7 @@ class RunningLoop:
 
 class _Running(threading.local):
     def __init__(self) -> None:
-        #: This thread's, from the outermost on.
+        #: The loops that this thread is running, the outermost first.
         self.loops: list[RunningLoop] = []
 
 

@@ -1,4 +1,5 @@
 """Functions that a library computes, such as an FFT or a large factorisation.
 
-Each is a callee that knows its own derivative and batching. In a graph it is a ``Call``.
+In a graph each is one ``Call`` node, whose callee has its own rules for derivatives and batching. A
+target may later expand the call into primitives.
 """

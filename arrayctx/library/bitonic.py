@@ -15,8 +15,9 @@ from arrayctx.graph.primitives import Loop
 def sorted_with_order(x: Node, axis: int) -> tuple[Node, Node]:
     """The sorted lines of a real array, and the positions that their entries come from.
 
-    It is a loop over the rounds of a bitonic network, in the form in which the lesser of each pair
-    goes first. So partners beyond the end count as greatest, and any length will do.
+    This builds a loop over the rounds of a bitonic sorting network, in the variant in which every
+    comparison puts the lesser entry first. A partner beyond the end can then count as greatest, so
+    the length need not be a power of two.
     """
     length = x.shape[axis]
     # The partner of position i is i ^ mask.

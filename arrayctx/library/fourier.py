@@ -20,7 +20,7 @@ from arrayctx.library.lines import LineFunction, Task, Work, by_blocks
 
 #: Named as NumPy's functions. ``rfft`` halves the last of its axes, and ``irfft`` has only one.
 Kind: TypeAlias = Literal["fft", "ifft", "rfft", "irfft"]
-#: The power of the number of points by which a result is divided.
+#: A result is divided by the number of points to this power: 0, 0.5 or 1.
 Scaling: TypeAlias = float
 Norm: TypeAlias = Literal["backward", "ortho", "forward"]
 
@@ -42,7 +42,7 @@ def transform(x: Node, kind: Kind, axes: Sequence[int], scaling: Scaling, points
 
 
 def is_own_conjugate(points: int, axis: int) -> Node:
-    """Which modes of a real signal are the zero and Nyquist modes. *axis* is negative."""
+    """A mask of the zero and Nyquist modes of a real signal, along a negative *axis*."""
     count = points // 2 + 1
     twice = pointwise("multiply", build.reshape(build.iota(count), (count, *[1] * ~axis)), 2)
     return pointwise("logical_or", pointwise("equal", twice, 0), pointwise("equal", twice, points))
@@ -82,7 +82,11 @@ class Fourier(LineFunction):
     def transposed(
         self, operands: Sequence[Node], position: int, cotangents: Sequence[Node | None]
     ) -> Node:
-        """The matrix is symmetric. Most modes of a real signal also stand for their conjugates."""
+        """The matrix of a complex transform is symmetric, so the transform is its own transpose.
+
+        In a real transform, all modes but the zero and Nyquist modes also stand for their
+        conjugates, and so count twice.
+        """
         (cotangent,) = cotangents
         assert cotangent is not None
         if self.kind in ("fft", "ifft"):
@@ -100,7 +104,7 @@ class Fourier(LineFunction):
         return transform(modes, "irfft", [last], self.scaling, points)
 
     def expanded_for_gpu(self, operands: Sequence[Node]) -> Sequence[Node]:
-        """A real transform is a complex one, of which half is left out."""
+        """Stockham's passes. A real transform is a complex one with half of the modes left out."""
         (x,), (result,), last = operands, self.results, self.axes[-1] % operands[0].ndim
         points, real = self.lengths[-1], real_dtype(x.dtype).type
         x = build.cast(x, np.result_type(x.dtype, 1j))
@@ -119,7 +123,7 @@ class Fourier(LineFunction):
     def stages(
         self, operands: Sequence[HostArray], results: Sequence[HostArray], cores: int
     ) -> Iterator[Sequence[Task]]:
-        """One for each axis. All but the first work in place."""
+        """One stage for each axis. All but the first work in place."""
         (source,), (target,) = operands, results
         for axis, work in self._passes:
             yield by_blocks(work, source, target, axis, cores)
@@ -143,10 +147,10 @@ def _norm(kind: Kind, scaling: Scaling) -> Norm:
 
 
 def _pocketfft(kind: Kind, axis: int, points: int, scaling: Scaling, precision: DType) -> Work:
-    """Transforms its first argument into its second.
+    """The function that transforms its first argument into its second, along one axis.
 
-    Unless it scales, NumPy takes single precision through double, which is several times as slow.
-    So it scales, and that is undone.
+    Without scaling, NumPy computes a single-precision transform in double precision, which is
+    several times as slow. So such a transform is scaled, and the scaling is then undone.
     """
     undoes_scaling = precision == FLOAT32 and not scaling
     function, norm = getattr(np.fft, kind), _norm(kind, 1 if undoes_scaling else scaling)

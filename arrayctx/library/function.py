@@ -1,4 +1,4 @@
-"""What a library's function must say of itself."""
+"""The interface of a library function: its derivative, batching rule and implementations."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node
 from arrayctx.graph.primitives import Callee
 
-#: How many operations are worth writing out in a loop of so many trips.
+#: Given the trips of a loop, returns how many operations are worth unrolling in its body.
 UnrollLimit: TypeAlias = Callable[[int], int]
 
 
@@ -22,8 +22,8 @@ UnrollLimit: TypeAlias = Callable[[int], int]
 class LibraryFunction(Callee):
     """A pure function. A subclass is a frozen dataclass, so that equal calls are one node.
 
-    A failure, such as a singular matrix, is one of its results, which its builder then checks.
-    ``targets/jax/library.py`` has JAX's form of it.
+    It never raises. It reports a failure, such as a singular matrix, in one of its results, which
+    the code that builds the call then checks. Its form for JAX is in ``targets/jax/library.py``.
     """
 
     operands: tuple[ArraySpec, ...]
@@ -34,28 +34,31 @@ class LibraryFunction(Callee):
 
     @abstractmethod
     def batched(self, operands: Sequence[Node], is_batched: Sequence[bool]) -> Sequence[Node]:
-        """The results for a batch. Its axis is first, in them and in the operands that have it."""
+        """The results for a batch. The batch axis is first, in them and in batched operands."""
 
     @abstractmethod
     def tangents(
         self, operands: Sequence[Node], results: Sequence[Node], tangents: Sequence[Node | None]
     ) -> Sequence[Node | None]:
-        """The tangent of each result, linear in those of the operands. None stands for zero."""
+        """The tangent of each result, from the operands' *tangents*. None stands for zero."""
 
     def transposed(
         self, operands: Sequence[Node], position: int, cotangents: Sequence[Node | None]
     ) -> Node:
-        """The cotangent of the operand at *position*, if :meth:`tangents` ever passes one there."""
+        """The cotangent of the operand at *position*.
+
+        This is needed only if :meth:`tangents` calls the function itself with a tangent there.
+        """
         raise AssertionError(f"{self.name} is not linear")
 
     def expanded(
         self, operands: Sequence[Node], unroll_limit: UnrollLimit
     ) -> Sequence[Node] | None:
-        """The results in terms of primitives, if those are better than a call."""
+        """The results in terms of primitives, or None if a call of the library is better."""
         return None
 
     def expanded_for_gpu(self, operands: Sequence[Node]) -> Sequence[Node] | None:
-        """The same, if it is only better than copying a GPU's data to the host and back."""
+        """The results in terms of primitives, or None if it is better to go through the host."""
         return None
 
     @abstractmethod

@@ -1,4 +1,7 @@
-"""Library functions that treat each line of an array by itself, so that threads can share them."""
+"""The base of FFTs and sorts, which treat each line of an array along an axis by itself.
+
+The lines are cut into blocks, and each block is a task that any thread may run.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ from arrayctx.library.function import LibraryFunction, write_to_new_arrays
 
 #: The fewest entries that are worth a task of their own.
 ENTRIES_PER_TASK = 16384
-#: Blocks have a multiple of so many lines where they can, since libraries take a vector of lines.
+#: Libraries vectorise across lines, so a block has a multiple of this many lines if it can.
 LINES_PER_VECTOR = 8
 
 Task = Callable[[], object]
@@ -27,7 +30,7 @@ Work = Callable[[HostArray, HostArray], object]
 
 @dataclass(frozen=True, repr=False)
 class LineFunction(LibraryFunction):
-    """A function of one array with one result. It counts its axes from the end."""
+    """A function of one array with one result. Its axes are negative, so batching keeps them."""
 
     @abstractmethod
     def stages(
@@ -63,7 +66,10 @@ def by_blocks(
 
 @functools.lru_cache(256)
 def _blocks(shape: Shape, axis: int, count: int) -> list[tuple[slice, ...]]:
-    """They cut the outermost axis that *count* tasks share about evenly, or else the longest."""
+    """The subscripts of at most *count* blocks.
+
+    The cut is along the outermost axis that divides about evenly, or else along the longest.
+    """
     others = [k for k in range(len(shape)) if k != axis % len(shape)]
     even = [k for k in others if shape[k] % count == 0 or shape[k] >= 8 * count]
     cut = even[0] if even else max(others, key=shape.__getitem__)

@@ -22,13 +22,14 @@ from arrayctx.library.function import write_to_new_arrays
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a stack of matrices lies in a contiguous array, in entries."""
+    """Where a stack of matrices lies in a contiguous array. Strides and offset count entries."""
 
     shape: Shape
     strides: tuple[int, ...]
     offset: int
 
     def of(self, array: HostArray) -> NDArray[np.float64]:
+        """The stack of matrices, as a view of *array*."""
         size = array.itemsize
         strides = [each * size for each in self.strides]
         contiguous = np.ascontiguousarray(array)
@@ -37,6 +38,8 @@ class Layout:
 
 @dataclass(frozen=True, repr=False)
 class MatrixProduct(Callee):
+    """``numpy.matmul`` of the two stacks of matrices that the layouts find in the operands."""
+
     operands: tuple[ArraySpec, ...]
     results: tuple[ArraySpec, ...]
     layouts: tuple[Layout, ...]
@@ -53,7 +56,10 @@ class MatrixProduct(Callee):
 
 
 def as_call(node: Node, batch: Sequence[int], rows: Sequence[int], columns: Sequence[int]) -> Node:
-    """An einsum of two operands, whose labels are in those groups or summed over."""
+    """Rewrite an einsum of two operands as a call of :class:`MatrixProduct`.
+
+    *batch*, *rows* and *columns* group the labels of its output. All other labels are summed over.
+    """
     op = node.op
     assert isinstance(op, Einsum)
     lengths, order = label_lengths(op, node.inputs), [*batch, *rows, *columns]
@@ -73,7 +79,11 @@ def as_call(node: Node, batch: Sequence[int], rows: Sequence[int], columns: Sequ
 
 
 def _as_matrices(x: Node, groups: Sequence[Sequence[int]]) -> tuple[Node, Layout]:
-    """An array, and where *x* lies in it if each group of axes is merged into one."""
+    """*x* as a stack of matrices, with each group of axes merged into one.
+
+    This returns the array to read and the layout in it. That array is a copy of *x* if BLAS cannot
+    use the strides, or if *x* is a small part of an array that would otherwise not be stored.
+    """
     shape = tuple(math.prod(x.shape[axis] for axis in group) for group in groups)
     source, offset, strides = x, 0, contiguous_strides(x.shape)
     if isinstance(x.op, View) and not asks_for_storage(x.tags):
@@ -91,7 +101,7 @@ def _as_matrices(x: Node, groups: Sequence[Sequence[int]]) -> tuple[Node, Layout
 
 
 def _merged(axes: Sequence[tuple[int, int]]) -> int:
-    """The one stride that leads along axes with these lengths and strides, or 0."""
+    """The stride of axes with these lengths and strides once they are merged, or 0 if none fits."""
     strides = [stride for length, stride in axes if length > 1]
     even = contiguous_strides(tuple(length for length, _ in axes if length > 1))
     step = strides[-1] if strides else 1

@@ -1,4 +1,4 @@
-"""Stable sorts, by NumPy's vectorised ones. NaN comes last, and the two zeros are equal."""
+"""Stable sorts, built on NumPy's vectorised ones. NaN comes last, and -0.0 equals 0.0."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ from arrayctx.library.lines import LineFunction, Task, by_blocks
 
 #: From this length on, packing keys with their positions is quicker than NumPy's stable argsort.
 MIN_PACKED_LENGTH = 64
-#: From this length on, the stable sort of narrow integers, which counts, is the quicker one.
+#: From this length on, NumPy's stable radix sort of narrow integers is quicker than its default.
 MIN_RADIX_LENGTH = 64
 #: A shorter line is sorted in about the time that a partition takes.
 MIN_PARTITIONED_LENGTH = 64
 
 
 def sorted_along(x: Node, axis: int, rank: int | None = None) -> Node:
-    """The entries of each line in ascending order. With a *rank*, a partition at that will do."""
+    """The entries of each line in ascending order. With a *rank*, they may only be partitioned."""
     if x.size == 0 or x.shape[axis] == 1:
         return x
     spec = ArraySpec(x.shape, x.dtype)
@@ -46,7 +46,7 @@ def order_along(x: Node, axis: int, rank: int | None = None) -> Node:
 @dataclass(frozen=True, repr=False)
 class _Sorting(LineFunction):
     axis: int
-    #: If there is one, only the entry of this rank must be in its place, with no greater before it.
+    #: If given, only the entry of this rank must be in its place, with no greater one before it.
     rank: int | None = None
 
     @abstractmethod
@@ -86,11 +86,11 @@ class Sort(_Sorting):
 
 
 def _has_distinguishable_ties(x: HostArray) -> bool:
-    """Whether the order of equal entries may show. Only the slower sort keeps it."""
+    """Whether equal entries may differ, as the two zeros do. Then the sort must be stable."""
     if x.dtype.kind != "f":
         return x.dtype.kind == "c"
     bits: NDArray[np.signedinteger] = x.view(f"i{x.itemsize}")
-    return bool(bits.min() == np.iinfo(bits.dtype).min)  # Those of -0.0.
+    return bool(bits.min() == np.iinfo(bits.dtype).min)  # These are the bits of -0.0.
 
 
 @dataclass(frozen=True, repr=False)
@@ -117,9 +117,11 @@ class ArgSort(_Sorting):
 
 
 def _order_by_packing(lines: HostArray, packed: NDArray[np.uint64]) -> None:
-    """Sort integers that have an entry's key in their high bits, and its position in the rest.
+    """Fill *packed* with the stable argsort of *lines*, by NumPy's quicker plain sort.
 
-    If keys must lose bits for that, they end up nearly in order, which a merge sort soon mends.
+    It sorts integers that have an entry's key in their high bits, and its position in the low bits.
+    If the keys must lose bits to fit, the result is only nearly sorted, and a merge sort finishes
+    it quickly.
     """
     keys, length = _integer_keys(lines), lines.shape[-1]
     least, position_bits = keys.min(), (length - 1).bit_length()

@@ -1,7 +1,8 @@
 """Fourier transforms as graphs, for a device that has no library for them.
 
 Stockham's algorithm has a pass for each factor of the length, and needs no reordering. Each entry
-of a pass is computed by itself, which suits a GPU. Bluestein's takes lengths with a large factor.
+of a pass is computed by itself, which suits a GPU. A length with a large prime factor goes through
+Bluestein's algorithm.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from arrayctx.graph.build import pointwise
 #: The factors for which there is a pass, in the order in which they are tried.
 RADICES = (8, 4, 2, 3, 5, 7, 11, 13)
 
-#: The transforms of a graph share their tables.
+#: The tables of roots of unity, which all transforms of a graph share.
 _tables: WeakValueDictionary[tuple[int, int, DType], Node] = WeakValueDictionary()
 
 
@@ -39,6 +40,7 @@ def transformed(x: Node, axis: int, sign: int) -> Node:
 
 
 def _factors(n: int) -> list[int] | None:
+    """The radices whose product is *n*, or None if it has a larger prime factor."""
     found = []
     for radix in RADICES:
         while n % radix == 0:
@@ -61,7 +63,7 @@ def _roots(n: int, sign: int, dtype: DType) -> Node:
 
 
 def _pass(lines: Node, done: int, radix: int, sign: int) -> Node:
-    """Join *radix* transforms of length *done*: a polynomial in a root of unity, by Horner."""
+    """Combine *radix* transforms of length *done* into one, by Horner's rule in a root of unity."""
     batch, rest = lines.shape[0], lines.size // (lines.shape[0] * done * radix)
     parts = build.reshape(lines, (batch, 1, done, radix, rest))
     root = build.reshape(_roots(done * radix, sign, lines.dtype), (radix, done, 1, 1))
@@ -72,6 +74,7 @@ def _pass(lines: Node, done: int, radix: int, sign: int) -> Node:
 
 
 def _by_convolution(lines: Node, sign: int) -> Node:
+    """Bluestein's algorithm: the transform as a convolution whose length is a power of two."""
     batch, n, inner = lines.shape
     length = 1 << (2 * n - 2).bit_length()
     chirp = np.exp(sign * 1j * np.pi * (np.arange(n) ** 2 % (2 * n)) / n)

@@ -1,4 +1,4 @@
-"""Everyday forms of reshaping, joining and splitting."""
+"""NumPy's shorthands for reshaping, joining and splitting, such as ``atleast_2d`` and ``rot90``."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def atleast_2d(*arys: Node) -> Node | tuple[Node, ...]:
 
 @routine(views=True)
 def atleast_3d(*arys: Node) -> Node | tuple[Node, ...]:
-    """Each array with at least three axes. A matrix gets a last one."""
+    """Each array with at least three axes. A matrix gets a new last axis."""
     return _each(_as_volume, arys)
 
 

@@ -50,9 +50,9 @@ def _along(vector: Node, axis: int, ndim: int) -> Node:
 def gradient(
     f: Node, *varargs: Table, axis: AxesLike = None, edge_order: Literal[1, 2] = 1
 ) -> Node | tuple[Node, ...]:
-    """Central differences along each axis, and one-sided ones at the ends.
+    """The derivative along each axis, by central differences inside and one-sided ones at the ends.
 
-    *varargs* has one spacing for all axes, or for each a spacing or a vector of coordinates.
+    *varargs* is one spacing for all axes, or for each axis a spacing or a vector of coordinates.
     """
     axes = several_axes(axis, f.ndim)
     spacings = varargs or (build.constant(1.0),)
@@ -68,6 +68,7 @@ def gradient(
 
 
 def _slopes(f: Node, axis: int, spacing: Node, edge_order: int) -> Node:
+    """The derivative of *f* along one axis."""
     length = f.shape[axis]
     if spacing.shape not in ((), (length,)):
         raise ValueError(
@@ -102,12 +103,15 @@ def _slopes(f: Node, axis: int, spacing: Node, edge_order: int) -> Node:
 
 
 def _weak_like(spacing: Node, value: Node) -> Node:
-    """What is computed from a Python number stays as weak as that."""
+    """*value*, made weak if the *spacing* that it was computed from is a Python number."""
     return as_weak(value) if spacing.spec.weak else value
 
 
 def _parabola_weights(h1: Node, h2: Node, at: int) -> list[Node]:
-    """Those of three values, *h1* and *h2* apart, in their parabola's slope *at* one of them."""
+    """The weights of three values in the slope of the parabola through them.
+
+    The points are *h1* and *h2* apart, and the slope is taken at the point numbered *at*.
+    """
     if h1.ndim == 0:
         factors = (0.5, -2.0, 1.5) if at else (-1.5, 2.0, -0.5)
         return [_weak_like(h1, divide(factor, h1)) for factor in factors]
@@ -142,7 +146,7 @@ def interp(
     right: Node | None = None,
     period: Node | None = None,
 ) -> Node:
-    """The piecewise linear function through the points ``(xp, fp)``, at *x*. *xp* ascends."""
+    """Interpolate linearly between the points ``(xp, fp)``, at *x*. *xp* must be increasing."""
     if xp.ndim != 1 or xp.shape != fp.shape or not (xp.size or x.size == 0):
         raise ValueError(
             f"interp: xp and fp must be vectors of one length, and not empty, but have the shapes "
@@ -256,6 +260,7 @@ def _vectors(name: str, a: Node, v: Node, mode: Mode) -> tuple[Node, Node]:
 
 
 def _sliding_products(a: Node, weights: Node, mode: Mode) -> Node:
+    """For each shift, the sum of *weights* times a window of *a*, which is at least as long."""
     count = weights.size
     margins = {"full": (count - 1,) * 2, "same": (count // 2, (count - 1) // 2), "valid": (0, 0)}
     (before, after), length = margins[mode], a.size - count + 1
@@ -270,7 +275,7 @@ def _sliding_products(a: Node, weights: Node, mode: Mode) -> Node:
 
 
 def _partial_overlaps(a: Node, weights: Node, start: int, length: int) -> Node:
-    """The sums for *length* shifts from *start* on, at which some weights meet no entry."""
+    """The sums for *length* shifts from *start* on, at which some weights lie outside *a*."""
     shifts = build.reshape(add(build.iota(length), start), (length, 1))
     at = add(shifts, build.iota(weights.size))
     clamped = pointwise("minimum", pointwise("maximum", at, 0), a.size - 1)

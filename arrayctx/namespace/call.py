@@ -1,4 +1,8 @@
-"""One call of a routine, with the arrays picked out of its arguments."""
+"""One call of a routine, with its array operands separated from its other arguments.
+
+In ``sum(x, axis=0)`` the operand is ``x``, and a slot takes its place among the arguments. A
+context can then put nodes, NumPy arrays or the leaves of containers into the slots.
+"""
 
 from __future__ import annotations
 
@@ -23,10 +27,10 @@ class Slot(Handle):
 
 @record
 class HostValue:
-    """An operand that is rightly on the host: a list of numbers, or a table of indices."""
+    """An operand that may be on the host for any context: a list of numbers, or a NumPy table."""
 
     array: HostArray
-    #: Whether the caller passed this very array, and not a list.
+    #: Whether *array* is the caller's own array, as opposed to one that was made from a list.
     is_given: bool = False
 
 
@@ -35,6 +39,8 @@ SLOT = Slot()
 
 @dataclass(slots=True)
 class RoutineCall:
+    """A routine with its arguments, in which :data:`SLOT` stands for each of the operands."""
+
     routine: AnyRoutine
     #: The arrays, containers, numbers and host values, in order.
     operands: Sequence[object]
@@ -49,7 +55,7 @@ class RoutineCall:
         kwargs: Mapping[str, object],
         stack: Callable[[Sequence[object]], object],
     ) -> RoutineCall:
-        """*stack* makes one array of a list that holds arrays."""
+        """Separate the operands from the arguments. *stack* makes one array of a list of arrays."""
         operands: list[object] = []
         if routine.normalize:
             args = routine.normalize(args, kwargs)
@@ -87,7 +93,7 @@ class RoutineCall:
         return replace(self, operands=operands)
 
     def key(self) -> Hashable:
-        """Equal for calls that differ at most in their operands."""
+        """A cache key that is equal for calls that differ at most in their operands."""
         return (
             self.routine,
             *[arg if arg is SLOT else exact_key(arg) for arg in self.args],
@@ -95,15 +101,15 @@ class RoutineCall:
         )
 
     def argument(self, name: str) -> object:
-        """What was passed for the parameter *name*, if anything."""
+        """The argument for the parameter *name*, or None if none was passed."""
         return self._bound().get(name)
 
     def check(self) -> None:
-        """Refuse arguments that the routine does not take."""
+        """Raise a ``TypeError`` if the arguments do not fit the routine's signature."""
         self._bound()
 
     def run(self, function: Callable[..., object], values: Iterable[object]) -> object:
-        """*function* of the arguments, with *values* in place of the operands."""
+        """Call *function* on the arguments, with *values* in place of the operands."""
         remaining = iter(values)
 
         def fill(parameter: int | str, arg: object) -> object:
@@ -117,7 +123,7 @@ class RoutineCall:
         return function(*args, **{name: fill(name, arg) for name, arg in self.kwargs.items()})
 
     def build(self, node_of: Callable[[int], Node]) -> object:
-        """The routine's nodes, given ``node_of(position)`` for each array operand."""
+        """Build the result nodes. ``node_of(position)`` gives the node of an array operand."""
         return self.run(self.routine.build, self.nodes(node_of))
 
     def nodes(self, node_of: Callable[[int], Node]) -> list[Node]:
@@ -187,7 +193,7 @@ def _is_index_array(entry: object) -> bool:
 
 
 def _index_list(entry: object) -> object:
-    """An empty list counts as integers."""
+    """*entry* itself, except that an empty list becomes an empty array of integers."""
     if isinstance(entry, list | tuple | range) and only_numbers(entry) and not np.size(entry):
         return np.array(entry, np.int64)
     return entry

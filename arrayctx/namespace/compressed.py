@@ -1,4 +1,4 @@
-"""Operations on the three arrays of a matrix in compressed rows."""
+"""The routines behind sparse matrices, on the three arrays of the CSR format."""
 
 from __future__ import annotations
 

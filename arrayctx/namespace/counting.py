@@ -1,4 +1,4 @@
-"""Counting entries into bins."""
+"""``bincount`` and histograms, which add up entries in bins by a scatter."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from arrayctx.namespace.sizes import known_value, refuse_if, static_size
 
 
 def _bin_sums(bins: Node, counted: Node, weights: Node | None, length: int, dtype: DType) -> Node:
-    """The sums of *weights* in each bin. Entries that are not *counted* go to a spare one."""
+    """The sum of *weights* in each bin. Entries that are not *counted* go to a discarded bin."""
     places = build.where(counted, cast(bins, INT64), length)
     blank = build.full((length + 1,), 0, dtype)
     sums = build.scatter(blank, places, weights or build.constant(1), "add", False)
@@ -43,10 +43,10 @@ def bincount(
     *,
     length: SupportsIndex | None = None,
 ) -> Node:
-    """How often each of 0, 1, 2... occurs in *x*, or the sum of its *weights*.
+    """How often each of 0, 1, 2... occurs in *x*, or the sum of the *weights* at its occurrences.
 
-    With a *length*, greater values are not counted. A compiled function needs that, or else a
-    *minlength* that no value reaches.
+    *length* fixes the length of the result, and greater values are then not counted. A compiled
+    function needs either that, or a *minlength* that is greater than all values.
     """
     if x.ndim != 1 or (weights and weights.shape != x.shape):
         shapes = " and ".join(str(each.shape) for each in (x, weights) if each)
@@ -80,7 +80,7 @@ def _refuse_estimators(args: Sequence[object], kwargs: Mapping[str, object]) -> 
 
 
 def _with_range_as_list(function: Callable[..., object]) -> Callable[..., object]:
-    """The range arrives as an array, which must not decide the dtype of the edges."""
+    """Wrap NumPy's *function*, so that the dtype of *range* does not decide that of the edges."""
 
     def run(
         a: HostArray,
@@ -99,6 +99,7 @@ def _entry(vector: Node, position: int) -> Node:
 
 
 def _outer_edges(a: Node, limits: Node | None) -> tuple[Node, Node]:
+    """The first and last edge: the *limits*, or else the range of *a*, widened if it is a point."""
     if limits is not None:
         if limits.shape != (2,):
             raise ValueError(f"range must be a pair of numbers, not of shape {limits.shape}")
@@ -173,7 +174,7 @@ def histogram(
 ) -> tuple[Node, Node]:
     """How many entries lie in each bin, and the edges. The last bin includes its right edge.
 
-    *bins* has the edges, or is the number of equal bins in the *range*, by default 10.
+    *bins* is a vector of edges, or the number of equal bins in *range*. The default is 10 bins.
     """
     if weights and weights.shape != a.shape:
         raise ValueError(f"weights of shape {weights.shape} do not match the shape {a.shape}")

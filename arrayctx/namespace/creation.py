@@ -144,7 +144,7 @@ def arange(
     *,
     device: Device = None,
 ) -> Node:
-    """Values from *start* up to but without *stop*, *step* apart."""
+    """Values from *start* up to but not including *stop*, in steps of *step*."""
     if stop is None:
         start, stop = None, start
     if stop is None:
@@ -171,7 +171,7 @@ def arange(
 
 
 def _as_number(value: object) -> int | float:
-    """A number that decides a length, and so cannot wait for the device."""
+    """*value* as a Python number. It decides a length, so it must be known now."""
     number = value.item() if hasattr(value, "item") else value
     if not isinstance(number, int | float):
         raise TypeError(f"arange() takes real numbers, not {value!r}")
@@ -276,7 +276,7 @@ def meshgrid(
 
 
 def _list_in_dtype(args: Sequence[object], kwargs: Mapping[str, object]) -> Sequence[object]:
-    """A list of numbers goes straight to the dtype that is asked for, in which they must fit."""
+    """Convert a list of numbers directly to the requested dtype, so that overflow is an error."""
     source = args[0] if args else kwargs.get("a", kwargs.get("object"))
     is_list = isinstance(source, list | tuple | range)
     if forbids_copy(kwargs.get("copy")) and (is_list or is_scalar(source)):

@@ -1,4 +1,4 @@
-"""Names routines without importing their modules, so that a program pays only for what it uses."""
+"""Refers to routines without importing their modules, so that unused ones cost no start-up time."""
 
 from __future__ import annotations
 
@@ -26,6 +26,6 @@ class DeferredRoutines:
         self._module = f"{__package__}.{module}"
 
     def __getattr__(self, name: str) -> DeferredRoutine:
-        if name.startswith("_"):  # Tools look for these on whatever they meet.
+        if name.startswith("_"):  # inspect, doctest and the like probe for such attributes.
             raise AttributeError(name)
         return DeferredRoutine(self._module, name)

@@ -1,4 +1,9 @@
-"""Takes a call of ``actx.np`` through containers and plain numbers down to the context."""
+"""Takes a call of an ``actx.np`` function to the context that runs it.
+
+On the way, the call is mapped over the leaves of containers, and a call on plain numbers is
+computed on the host. If the shape of the result depends on the data, the size is evaluated first
+and the call is repeated with it.
+"""
 
 from __future__ import annotations
 
@@ -30,6 +35,7 @@ N_co = TypeVar("N_co", covariant=True)
 #: Runs a call whose operands are not containers, on one context.
 Apply = Callable[[RoutineCall], object]
 
+#: Makes a list, a tuple or a named tuple of results.
 Collector = Callable[[Iterable[object]], object]
 
 _LEAF_COMBINERS = {name: ufunc(name) for name in ("add", "logical_and")}
@@ -46,7 +52,11 @@ class NamespaceFunction(Protocol[R_co]):
 
 
 class Export(Generic[N_co]):
-    """A routine as an attribute of a namespace."""
+    """A descriptor that makes a routine an attribute of a namespace.
+
+    On first access it binds the routine to the namespace's context, and stores that function in the
+    namespace under each of its aliases.
+    """
 
     def __init__(self, routine: Routine[..., N_co]) -> None:
         self._source: AnyRoutine | DeferredRoutine = routine
@@ -104,7 +114,7 @@ def is_binary_ufunc(routine: AnyRoutine) -> bool:
 
 
 def ufunc_method(routine: AnyRoutine, name: str) -> AnyRoutine:
-    """The routine for one of those."""
+    """The routine for the method *name*, such as ``reduce``, of the ufunc *routine*."""
     from arrayctx.namespace.ufunc_methods import method
 
     return method(cast("Routine[..., Node]", routine), name)
@@ -124,7 +134,7 @@ def call_at(apply: Apply, routine: AnyRoutine, /, *args: object) -> None:
 
 
 def invoke(apply: Apply, routine: AnyRoutine, /, *args: object, **kwargs: object) -> object:
-    """Call *routine* on the context that *apply* stands for."""
+    """Call *routine* on the context that *apply* belongs to, and write to any ``out=`` argument."""
     if len(args) > routine.out_position or (kwargs and ("out" in kwargs or "where" in kwargs)):
         from arrayctx.namespace.writing import invoke_writing
 
@@ -133,7 +143,7 @@ def invoke(apply: Apply, routine: AnyRoutine, /, *args: object, **kwargs: object
 
 
 def invoke_pure(apply: Apply, routine: AnyRoutine, /, *args: object, **kwargs: object) -> object:
-    """The results of *routine*, which are written nowhere."""
+    """Like :func:`invoke`, but only return the results, and write to no argument."""
     call = RoutineCall.of(routine, args, kwargs, functools.partial(invoke, apply, joining.stack))
     if kwargs or len(args) != len(call.operands) or len(args) < routine.required:
         call.check()
@@ -155,7 +165,7 @@ def invoke_pure(apply: Apply, routine: AnyRoutine, /, *args: object, **kwargs: o
 
 
 _EMPTY = HostValue(np.zeros(0))
-#: Each may convert the result of a full reduction of a container. The alias adds one.
+#: Functions that convert the result of a full reduction of a container. ``compat`` adds one.
 REDUCTION_HOOKS: set[Callable[[object], object]] = set()
 
 
@@ -172,6 +182,7 @@ def _concatenated(apply: Apply, leaves: Sequence[object]) -> object:
 
 
 def _on_leaves(apply: Apply, call: RoutineCall) -> object:
+    """Run *call*, whose operands are not containers, first evaluating any size that it needs."""
     if call.routine.on_scalars and all(map(is_scalar, call.operands)):
         return map_results(lambda result: result[()], on_host(call))
     try:
@@ -186,7 +197,7 @@ def _on_leaves(apply: Apply, call: RoutineCall) -> object:
 
 
 def _evaluate_size(apply: Apply, call: RoutineCall, keyword: str) -> int:
-    """The size that the data of *call* give its result."""
+    """Evaluate the data-dependent size of the result of *call*."""
     try:
         return int(cast(Array, apply(replace(call, routine=_size_routine(call.routine)))))
     except TracedValueError as error:
@@ -199,7 +210,7 @@ def _evaluate_size(apply: Apply, call: RoutineCall, keyword: str) -> int:
 
 @functools.cache
 def _size_routine(routine: AnyRoutine) -> AnyRoutine:
-    """The routine whose result is the size that *routine* asks for."""
+    """A routine with the parameters of *routine*, whose result is the size that it needs."""
 
     @functools.wraps(routine.build)
     def size(*args: object, **kwargs: object) -> Node:
@@ -222,6 +233,7 @@ UNKNOWN_COUNT = (
 
 
 def _count(apply: Apply, mask: object) -> int:
+    """Evaluate how many entries of *mask* are true."""
     from arrayctx.namespace.reductions import count_nonzero
 
     try:
@@ -256,7 +268,7 @@ def map_results(convert: Callable[..., object], result: object) -> object:
 
 
 def collector(results: Sequence[object]) -> Collector:
-    """What makes a list, tuple or named tuple such as *results* of other entries."""
+    """The function that makes a sequence of the same type as *results* from an iterable."""
     found: Collector = getattr(results, "_make", type(results))
     return found
 

@@ -1,4 +1,4 @@
-"""Einstein summation: NumPy's notation, read into labelled axes."""
+"""``einsum``: parses NumPy's subscripts into a label for each axis."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def einsum(
     casting: Casting = "safe",
     optimize: object = None,
 ) -> Node:
-    """Products of entries, summed as *subscripts* says. The order is always optimised."""
+    """Einstein summation, as *subscripts* describes it. The order is always optimised."""
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     terms = inputs.split(",")
     if len(terms) != len(operands):

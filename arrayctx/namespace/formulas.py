@@ -1,4 +1,4 @@
-"""Pointwise functions that are short formulas in others."""
+"""Pointwise functions that are short formulas in the functions of the operation table."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from arrayctx.ops import FUNCTIONS
 def _as_real(
     x: Node, name: str, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
 ) -> Node:
-    """*x* in the dtype in which a function of real numbers takes it."""
+    """*x* cast to the floating dtype in which NumPy computes a function of real numbers."""
     if x.dtype.kind == "c":
         raise TypeError(f"{name}() takes real numbers, not {x.dtype}")
     return cast(x, FUNCTIONS["fabs"].resolve([x.dtype], requested_dtype(dtype), casting)[1])
@@ -66,7 +66,7 @@ def float_power(
 def sinc(x: Node) -> Node:
     """``sin(pi * x) / (pi * x)``, and 1 at zero."""
     angle = multiply(cast(x, inexact_dtype(x.dtype)), math.pi)
-    # The quotient is exact enough, but its derivative cancels near zero.
+    # The quotient is accurate, but its derivative cancels near zero. So a series is used there.
     near = less(pointwise("absolute", angle), 0.1) if scopes.current.derivatives else equal(x, 0)
     series = build.full((), 1, angle.dtype)
     if scopes.current.derivatives:
@@ -140,7 +140,7 @@ def _numpy_nan_to_num(
     posinf: float | None = None,
     neginf: float | None = None,
 ) -> object:
-    """It always copies, as no function of the namespace changes its operands."""
+    """NumPy's ``nan_to_num``, except that it always copies, so that all contexts agree."""
     return np.nan_to_num(x, nan=0.0 if nan is None else nan, posinf=posinf, neginf=neginf)
 
 
@@ -152,7 +152,7 @@ def nan_to_num(
     posinf: Node | None = None,
     neginf: Node | None = None,
 ) -> Node:
-    """*x* with numbers for NaN and the infinities: by default 0, and the largest of each sign."""
+    """*x* with NaN and the infinities replaced: by default by 0, and the extreme finite numbers."""
     x = cast(x, x.dtype)
     if x.dtype.kind not in "fc":
         return x

@@ -32,7 +32,7 @@ def _scaling(norm: Norm | None, is_inverse: bool) -> Scaling:
 
 
 def _steps(a: Node, s: Lengths, axes: Axes, is_halved: bool = False) -> _Steps:
-    """NumPy's reading of *s* and *axes*. If *is_halved*, the last axis has half of the modes."""
+    """Read *s* and *axes* as NumPy does. If *is_halved*, the last axis has half of the modes."""
     if not all(each is None or is_several(each) for each in (s, axes)):
         raise TypeError(f"s and axes must be sequences of integers, not {s!r} and {axes!r}")
     if axes is None:
@@ -73,9 +73,10 @@ def _as_complex(a: Node) -> Node:
 
 
 def _prescaled(a: Node, steps: _Steps, scaling: Scaling) -> tuple[Node, Scaling]:
-    """*a* and the scaling that is left. The loop that computes *a* scales it for nothing.
+    """Move the scaling in front of the transform, where it fuses with the loop that computes *a*.
 
-    That is done only with a power of two, which changes no bit of the result.
+    This returns the new operand and the scaling that remains. It is done only if the factor is a
+    power of two, which changes no bit of the result.
     """
     points = math.prod(n for _, n in steps)
     if scaling == 1 and isinstance(a.op, Pointwise) and points.bit_count() == 1:
@@ -84,7 +85,7 @@ def _prescaled(a: Node, steps: _Steps, scaling: Scaling) -> tuple[Node, Scaling]
 
 
 def _complex(a: Node, kind: Kind, steps: _Steps, scaling: Scaling) -> Node:
-    """As in NumPy, the last step comes first, which matters only if an axis repeats."""
+    """A complex transform. As in NumPy the last step is first, which matters if axes repeat."""
     if not steps:
         return a
     a, scaling = _prescaled(_as_complex(a), steps, scaling)

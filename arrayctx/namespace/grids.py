@@ -96,7 +96,7 @@ def ix__(*args: Indices) -> tuple[Node, ...]:
 def grid(
     lengths: tuple[int, ...], sparse: bool, several: bool, *starts_and_steps: Node
 ) -> Node | tuple[Node, ...]:
-    """What ``mgrid`` and ``ogrid`` give, for a start and a step along each axis."""
+    """The result of ``mgrid`` or ``ogrid``, given a start and a step for each axis."""
     dtype = build.common_dtype([*starts_and_steps, build.constant(0)])
     lines = [
         add(multiply(cast(build.iota(length), dtype), step), start)
@@ -123,6 +123,6 @@ def grid_arguments(key: slice | tuple[slice, ...], sparse: bool) -> tuple[object
             step = (part.stop - start) / float(max(lengths[-1] - 1, 1))
         else:
             lengths.append(max(math.ceil(float((part.stop - start) / step)), 0))
-            start = start + 0 * part.stop  # Its dtype counts too.
+            start = start + 0 * part.stop  # The dtype of the stop takes part in promotion.
         numbers += [start, step]
     return tuple(lengths), sparse, isinstance(key, tuple), *numbers

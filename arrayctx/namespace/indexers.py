@@ -15,9 +15,10 @@ T = TypeVar("T")
 
 @record
 class At(Generic[T]):
-    """``actx.np.at(x)[index]``. Each method returns a changed copy of *x*.
+    """``actx.np.at(x)[index]``. Each method returns an updated copy of *x*.
 
-    Where an index repeats, :meth:`set` keeps the last value and the others combine them all.
+    Where an index repeats, :meth:`set` keeps the last value, and the other methods combine all
+    values.
     """
 
     _apply: Apply

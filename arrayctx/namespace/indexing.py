@@ -25,7 +25,11 @@ def getitem(a: Node, index: Subscript, counts: Sequence[int] | None = None) -> N
 
 
 def selected(a: Node, selection: Selection) -> Node:
-    """A view that puts the axes with index arrays first, and then a gather from it."""
+    """The entries of *a* that *selection* picks.
+
+    A view applies the slices and puts the axes with index arrays first. A gather then reads from
+    it.
+    """
     gathered = [(pick.axis, pick.taken) for pick in selection.picks if isinstance(pick.taken, Node)]
     kept = [(axis, range(1 if axis is None else a.shape[axis])) for axis, _ in gathered]
     kept += [(pick.axis, pick.taken) for pick in selection.picks if isinstance(pick.taken, range)]
@@ -95,7 +99,7 @@ def take_along_axis(arr: Node, indices: Indices, axis: SupportsIndex | None = -1
 def searchsorted(
     a: Node, v: Node, side: Literal["left", "right"] = "left", sorter: Indices | None = None
 ) -> Node:
-    """Where the values *v* would go in the ascending vector *a*, found by bisection."""
+    """The positions at which the values *v* would be inserted into the sorted vector *a*."""
     if a.ndim != 1:
         raise ValueError(f"searchsorted needs a vector, not an array of shape {a.shape}")
     if side not in ("left", "right"):
@@ -121,7 +125,10 @@ def searchsorted(
 
 
 def _count_leading(a: Node, v: Node, test: Callable[[Node, Node], Node]) -> Node:
-    """How many entries of *a* pass a *test* against each of *v*. Those that do come first."""
+    """For each of *v*, how many entries of *a* pass *test* against it, found by bisection.
+
+    The entries that pass must come before those that do not.
+    """
     passed, candidates = build.full(v.shape, 0, INT64), a.size + 1
     while half := candidates // 2:
         entry = build.gather(

@@ -44,7 +44,7 @@ def concatenate(
 
 
 def same_kind_cast(x: Node, dtype: DTypeLike, casting: Casting = "same_kind") -> Node:
-    """*x* as a *dtype*, unless that would turn it into a lesser kind, or break another rule."""
+    """*x* cast to *dtype*. Raises a ``TypeError`` if the rule *casting* forbids that."""
     wanted = supported_dtype(dtype)
     own = build.common_dtype([x, build.constant(wanted.type(0))]) if x.spec.weak else x.dtype
     if not np.can_cast(own, wanted, casting):
@@ -203,7 +203,7 @@ def _pad_widths(pad_width: ArrayLike | dict[int, ArrayLike], ndim: int) -> list[
 def _source_positions(
     positions: NDArray[np.int64], length: int, mode: PadMode
 ) -> NDArray[np.int64]:
-    """The entries that *mode* copies to *positions* outside ``range(length)``."""
+    """For *positions* outside ``range(length)``, the positions that *mode* copies from."""
     if length == 0:
         raise ValueError(f"cannot extend an empty axis in the pad mode {mode!r}")
     if mode == "edge" or length == 1:
@@ -214,7 +214,7 @@ def _source_positions(
 
 
 def _take(x: Node, axis: int, positions: NDArray[np.int64]) -> Node:
-    """Entries along one axis: as a view, if they are evenly spaced."""
+    """The entries at *positions* along one axis. If those are evenly spaced, this is a view."""
     front = moveaxis(x, axis, 0)
     steps = set(np.diff(positions).tolist())
     if len(steps) > 1:

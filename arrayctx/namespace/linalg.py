@@ -48,7 +48,7 @@ class SVDResult(NamedTuple):
 
 
 def _inexact(*arrays: Node) -> list[Node]:
-    """*arrays* in the dtype that NumPy's linear algebra gives for them."""
+    """*arrays* cast to the floating dtype in which NumPy's linear algebra returns results."""
     dtype = np.result_type(*(inexact_dtype(x.dtype) for x in arrays))
     return [build.cast(x, dtype) for x in arrays]
 
@@ -176,7 +176,10 @@ def matrix_power(a: Node, n: SupportsIndex) -> Node:
 
 @routine(np.linalg.cholesky)
 def cholesky(a: Node, /, *, upper: bool = False) -> Node:
-    """The lower ``L`` with ``L @ L.mT.conj() == a``, from that triangle of *a*, or the *upper*."""
+    """The lower triangular ``L`` with ``L @ L.mT.conj() == a``, or if *upper* its adjoint.
+
+    Only the matching triangle of *a* is read.
+    """
     a = _square(a)
     (factor,) = decompositions.Cholesky().checked(Term(a).T.node if upper else a)
     return Term(factor).T.node if upper else factor
@@ -184,7 +187,7 @@ def cholesky(a: Node, /, *, upper: bool = False) -> Node:
 
 @routine(np.linalg.qr)
 def qr(a: Node, mode: Literal["reduced", "complete", "r"] = "reduced") -> QRResult | Node:
-    """Orthonormal columns and an upper triangle whose product is *a*, or only the triangle."""
+    """The factors ``Q``, with orthonormal columns, and upper triangular ``R``, or only ``R``."""
     if mode not in ("reduced", "complete", "r"):
         raise ValueError(f"qr: the mode must be 'reduced', 'complete' or 'r', not {mode!r}")
     factors = decompositions.QR(mode)(_matrices(a))
@@ -209,7 +212,7 @@ def _singular_values(a: Node, hermitian: bool) -> Node:
 
 @routine(np.linalg.svdvals)
 def svdvals(x: Node, /) -> Node:
-    """The singular values, in falling order."""
+    """The singular values, in descending order."""
     return _singular_values(x, False)
 
 
@@ -221,13 +224,13 @@ def _hermitian_eigen(a: Node, vectors: bool, triangle: str) -> list[Node]:
 
 @routine(np.linalg.eigh)
 def eigh(a: Node, UPLO: str = "L") -> EighResult:
-    """The rising eigenvalues of a Hermitian matrix, and its eigenvectors as columns."""
+    """The eigenvalues of a Hermitian matrix in ascending order, and its eigenvectors as columns."""
     return EighResult(*_hermitian_eigen(a, True, UPLO))
 
 
 @routine(np.linalg.eigvalsh)
 def eigvalsh(a: Node, UPLO: str = "L") -> Node:
-    """The rising eigenvalues of a Hermitian matrix, of which one triangle is read."""
+    """The eigenvalues of a Hermitian matrix in ascending order. Only one triangle is read."""
     return _hermitian_eigen(a, False, UPLO)[0]
 
 
@@ -244,12 +247,12 @@ def eigvals(a: Node) -> Node:
 
 
 def _default_cutoff(a: Node) -> Node:
-    """The share of the largest singular value below which one may be rounding error."""
+    """The fraction of the largest singular value below which one may be rounding error."""
     return build.constant(np.float64(max(a.shape[-2:]) * epsilon(a.dtype)))
 
 
 def _count_above(values: Node, cutoff: Node) -> Node:
-    """How many of the singular *values* exceed a *cutoff* of the largest."""
+    """How many of the singular *values* exceed *cutoff* times the largest."""
     least = Term(values).fold("maximum", -1) * Term(cutoff)
     return _count(Term(values) > least.reshaped(1, replacing=0))
 
@@ -295,9 +298,10 @@ def pinv(
 
 @routine(None)
 def lstsq(a: Node, b: Node, rcond: Node | None = None) -> tuple[Node, Node, Node, Node]:
-    """The shortest *x* with the least ``norm(a @ x - b)``, the residuals, rank and singular values.
+    """The least-squares solution of ``a @ x == b``, the residuals, rank and singular values.
 
-    There are residuals if *a* has more rows than columns, whatever its rank.
+    Of several solutions, the shortest is returned. Unlike in NumPy, there are residuals whenever
+    *a* has more rows than columns, whatever its rank.
     """
     if a.ndim != 2 or b.ndim not in (1, 2):
         raise LinAlgError(f"lstsq takes a matrix and a vector or matrix, not {a.spec} and {b.spec}")

@@ -1,4 +1,4 @@
-"""Finding where values and positions lie."""
+"""``digitize``, ``isin`` and ``unravel_index``: looking up values and positions."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from arrayctx.namespace.sorting import sort
 
 @routine()
 def digitize(x: Node, bins: Table, right: bool = False) -> Node:
-    """The bin of each entry, among edges that rise or fall. *right* says which end is included."""
+    """The bin of each entry, given monotonic edges. If *right*, a bin includes its right edge."""
     if "c" in (x.dtype.kind, bins.dtype.kind):
         raise TypeError("digitize() takes real numbers")
     if bins.ndim != 1:

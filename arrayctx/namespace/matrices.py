@@ -1,4 +1,4 @@
-"""Matrices with a pattern."""
+"""Structured matrices: identity, triangular, diagonal, Vandermonde and Kronecker products."""
 
 from __future__ import annotations
 

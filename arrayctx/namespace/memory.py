@@ -1,4 +1,4 @@
-"""What NumPy lets a program ask about the memory of mutable arrays, and ``x.flat``."""
+"""The functions that depend on arrays' memory: ``shares_memory``, ``ndarray`` and ``x.flat``."""
 
 from __future__ import annotations
 
@@ -17,11 +17,15 @@ if TYPE_CHECKING:
     from arrayctx.namespace.names import Namespace
     from arrayctx.typing import Array
 
+#: For each item size, the array from whose address the offsets of all models count.
 _ORIGINS = {size: np.zeros(1, f"V{size}") for size in (1, 2, 4, 8, 16)}
 
 
 def layout_model(shape: Shape, strides: tuple[int, ...], offset: int, itemsize: int) -> HostArray:
-    """An array with this layout in bytes, to ask NumPy about. It must never be read."""
+    """A NumPy array with this layout in bytes, for NumPy's tests of overlap and contiguity.
+
+    It points to memory that it does not own, so its entries must never be read.
+    """
     first = as_strided(_ORIGINS[itemsize], (2,), (offset,))[1:]
     return cast(HostArray, as_strided(first, shape, strides))
 

@@ -37,7 +37,7 @@ _POWER = Export(pointwise.power_operator)
 
 
 def immutable_error(what: str, instead: str) -> TypeError:
-    """The error for *what*, which only a mutable array can do."""
+    """The error for the operation *what* on an immutable array. *instead* suggests a remedy."""
     return TypeError(
         f"{what} needs a mutable array, and this one is immutable. Make a lazy context with "
         f"mutable=True, or {instead}."
@@ -55,7 +55,7 @@ def _in_place_result(old: Node, new: Node) -> Node:
 
 
 class _Binary:
-    """An operator that calls a function of the namespace."""
+    """A descriptor for a binary operator that calls a function of the namespace."""
 
     def __init__(
         self, function: Export[object], reflected: bool = False, in_place: bool = False
@@ -77,11 +77,15 @@ class _Binary:
 
 
 def _operators(function: Export[object]) -> tuple[_Binary, _Binary, _Binary]:
+    """The plain, reflected and in-place operators for *function*."""
     return _Binary(function), _Binary(function, reflected=True), _Binary(function, in_place=True)
 
 
 class _Method:
-    """A function of the namespace as a method, which is made when it is first used."""
+    """A descriptor that replaces itself on first use by a method that calls *function*.
+
+    So the routine's module is not imported before then.
+    """
 
     def __init__(self, function: Export[object]) -> None:
         self._function = function
@@ -111,7 +115,7 @@ class ArrayMethods(ArrayProtocols):
         return False
 
     def _replace_by(self, result: ArrayMethods) -> Self:
-        """Finish an in-place operator."""
+        """The value of an in-place operator such as ``+=``, given the *result* of the plain one."""
         if (result.shape, result.dtype) == (self.shape, self.dtype):
             return cast(Self, result)
         return self._call(_in_place_result, self, result)

@@ -20,7 +20,7 @@ from arrayctx.namespace.shorthand import add, divide, equal, less, multiply, sub
 
 @routine(collapse="flatten")
 def ptp(a: Node, axis: AxesLike = None, out: None = None, keepdims: bool = False) -> Node:
-    """The greatest entry less the least, along some axes."""
+    """The range of the entries along some axes: the maximum minus the minimum."""
     return subtract(max_(a, axis, keepdims=keepdims), min_(a, axis, keepdims=keepdims))
 
 

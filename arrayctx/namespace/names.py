@@ -1,4 +1,9 @@
-"""The names in ``actx.np``."""
+"""The namespaces ``actx.np``, its ``fft`` and ``linalg``, and ``actx.random``.
+
+Each class is a table from NumPy's names to routines. The few functions that build no graph, such as
+``shape`` and ``result_type``, are defined here too. After a change, run ``doc/make_signatures.py``
+to update the stub that type checkers read.
+"""
 
 from __future__ import annotations
 
@@ -80,12 +85,15 @@ T = TypeVar("T")
 
 
 def _order_for_mypy() -> None:
-    """An import under ``TYPE_CHECKING`` does not make it check these modules before this one."""
+    """Never called. This import makes mypy check those modules before this one.
+
+    The import under ``TYPE_CHECKING`` does not, and mypy then cannot infer their routines' types.
+    """
     from arrayctx.namespace import linalg, linalg_products  # noqa: F401
 
 
 def missing_function_message(owner: type, name: str) -> str:
-    """What to tell somebody who asks the namespace *owner* for a function that is not there."""
+    """The error message for a function *name* that the namespace class *owner* lacks."""
     places = {LinalgNamespace: "actx.np.linalg", FFTNamespace: "actx.np.fft", Namespace: "actx.np"}
     here = next(place for kind, place in places.items() if issubclass(owner, kind))
     for other, there in places.items():
@@ -104,7 +112,7 @@ class Owner(Protocol):
 
 
 class _ExplainsMissingNames(Handle):
-    if not TYPE_CHECKING:  # A type checker would then accept any name.
+    if not TYPE_CHECKING:  # A type checker that saw __getattr__ would accept any name.
 
         def __getattr__(self, name: str) -> object:
             raise AttributeError(missing_function_message(type(self), name), name=name, obj=self)
@@ -251,7 +259,7 @@ class Namespace(_ExplainsMissingNames):
     def from_dlpack(
         self, x: object, /, *, device: Device = None, copy: builtins.bool | None = None
     ) -> Array:
-        """An array of this context from any library's. On the host they share their memory."""
+        """Import any library's array by DLPack. On the host, the two share memory if they can."""
         require_device(device, self._owner._device)
         return cast(Array, self._owner._from_dlpack(x, copy))
 
@@ -581,12 +589,12 @@ class Namespace(_ExplainsMissingNames):
 
     @staticmethod
     def ndim(a: object) -> int:
-        """How many axes that shape has."""
+        """The number of axes of an array, a number or nested lists of them."""
         return numpy.ndim(_dummy_like(a))
 
     @staticmethod
     def size(a: object, axis: int | None = None) -> int:
-        """How many entries there are, in all or along an axis."""
+        """The number of entries, in all or along an axis."""
         return numpy.size(_dummy_like(a), axis)
 
     @staticmethod
@@ -601,7 +609,7 @@ class Namespace(_ExplainsMissingNames):
 
 
 def _dummy_like(value: object) -> HostArray:
-    """A NumPy array with the shape and dtype of *value*, which is not read."""
+    """A NumPy array with the shape and dtype of *value*, whose entries are not read."""
     if isinstance(value, list | tuple):
         return numpy.asarray(list(map(_dummy_like, value)))
     if not (hasattr(value, "shape") and hasattr(value, "dtype")):
@@ -612,6 +620,7 @@ def _dummy_like(value: object) -> HostArray:
 
 
 def _for_promotion(value: object) -> DTypeLike:
+    """What NumPy should promote for *value*: its dtype, or a Python number if it is weak."""
     if isinstance(value, HasSpec) and value.spec.weak:
         return cast(DTypeLike, PYTHON_TYPES[value.dtype.kind]())
     return cast(DTypeLike, value if isinstance(value, type) else getattr(value, "dtype", value))

@@ -1,4 +1,7 @@
-"""NumPy's functions that change their first argument. Each routine gives its new entries."""
+"""NumPy's functions that change their first argument, such as ``copyto`` and ``put``.
+
+Each routine returns the new entries of that argument, and ``writing.py`` stores them.
+"""
 
 from __future__ import annotations
 
@@ -19,6 +22,8 @@ from arrayctx.namespace.updates import assigned, update
 
 
 def _on_copy(function: Callable[..., None]) -> Callable[..., object]:
+    """Make a NumPy function that writes in place return a changed copy instead."""
+
     def run(target: HostArray, /, *args: object, **kwargs: object) -> HostArray:
         result = np.array(target)
         function(result, *args, **kwargs)
@@ -48,7 +53,7 @@ def copyto(
 
 @routine(_on_copy(np.fill_diagonal), weak=True, in_place=True)
 def fill_diagonal(a: Node, /, val: Node, wrap: bool = False) -> Node:
-    """Write the entries of *val*, over and over, to the main diagonal of *a*."""
+    """Write *val* to the main diagonal of *a*, repeating its entries if there are too few."""
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ValueError(f"an array of shape {a.shape} has no main diagonal")
     step = sum(a.shape[-1] ** k for k in range(a.ndim))
@@ -65,7 +70,7 @@ def _numpy_putmask(a: HostArray, mask: HostArray, values: HostArray) -> None:
 
 @routine(_on_copy(_numpy_putmask), weak=True, in_place=True)
 def putmask(a: Node, /, mask: Node, values: Node) -> Node:
-    """Wherever *mask* is true, write to *a* what *values*, repeated to its size, have there."""
+    """Set ``a.flat[k]`` to ``values[k]`` wherever ``mask.flat[k]`` is true. *values* repeats."""
     if mask.size != a.size:
         raise ValueError("putmask: mask and data must be the same size")
     if not values.size:
@@ -78,7 +83,7 @@ def putmask(a: Node, /, mask: Node, values: Node) -> Node:
 def put(
     a: Node, /, ind: Indices, v: Node, mode: Literal["raise", "wrap", "clip"] = "raise"
 ) -> Node:
-    """Write the entries of *v*, over and over, at the positions *ind* of the flattened *a*."""
+    """Write *v* at the positions *ind* of the flattened *a*, repeating it if it is too short."""
     if ind.size and not a.size:
         raise IndexError("cannot replace elements of an empty array")
     if not (v.size and ind.size):
@@ -105,7 +110,7 @@ def with_part(z: Node, name: str, part: Node) -> Node:
 
 
 def _cycled(values: Node, target: Node, count: int) -> Node:
-    """So many of the *values* for *target*, which start again when they run out."""
+    """*count* entries of *values* in the dtype of *target*, repeated if there are too few."""
     flat = ravel(cast(values, target.dtype))
     if flat.size == 1:
         return build.broadcast_to(flat, (count,))

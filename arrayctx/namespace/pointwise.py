@@ -26,7 +26,7 @@ pointwise_routine = functools.partial(routine, weak=True, on_scalars=True)
 
 
 def requested_dtype(dtype: DTypeLike | None) -> DType | None:
-    """The ``dtype=`` of a ufunc."""
+    """The ``dtype=`` argument of a ufunc as a supported dtype, or None if none was given."""
     return None if dtype is None else supported_dtype(dtype)
 
 
@@ -70,7 +70,7 @@ def power(
     if known == 0.5:
         return pointwise("sqrt", base)
     if 2 * known.real in range(1 - MAX_MULTIPLIED_POWER, MAX_MULTIPLIED_POWER, 2):
-        # pow() takes -0.0 for 0.0, and -inf for inf, where sqrt() would not.
+        # pow() treats -0.0 as 0.0 and -inf as inf, which sqrt() does not.
         size = build.where(pointwise("equal", base, -math.inf), math.inf, pointwise("add", base, 0))
         root, whole = zero_derivative_at_zero(pointwise("sqrt", size), size), int(abs(known.real))
         raised = pointwise("multiply", _multiplied(size, whole), root) if whole else root
@@ -82,13 +82,17 @@ def power(
 
 
 def zero_derivative_at_zero(value: Node, size: Node) -> Node:
-    """*value*, which is 0 where *size* is. Its derivative there is then 0, and not infinite."""
+    """*value*, with a derivative of 0 wherever *size* is 0. There *value* must be 0 too.
+
+    Without this, the derivative of a root or a norm at zero would be infinite or NaN.
+    """
     return (
         build.where(pointwise("equal", size, 0), 0, value) if scopes.current.derivatives else value
     )
 
 
 def _multiplied(x: Node, times: int) -> Node:
+    """``x ** times``, by repeated squaring."""
     if times == 1:
         return x
     square = pointwise("square", _multiplied(x, times // 2))
@@ -97,7 +101,7 @@ def _multiplied(x: Node, times: int) -> Node:
 
 @pointwise_routine(operator.pow)
 def power_operator(x1: Node, x2: Node, /) -> Node:
-    """``x1 ** x2``, for which NumPy calls other functions on some Python exponents."""
+    """The operator ``**``. As in NumPy, some Python exponents call ``square`` and the like."""
     known = (
         x2.op.value if isinstance(x2.op, Constant) and x2.spec.weak and not x1.spec.weak else None
     )
@@ -127,7 +131,7 @@ def where(
     size: SupportsIndex | None = None,
     fill_value: Table | None = None,
 ) -> Node | tuple[Node, ...]:
-    """*x* where *condition* is true, else *y*. Without those two, it is ``nonzero``."""
+    """*x* where *condition* is true, and *y* elsewhere. Without those two, it is ``nonzero``."""
     if x is None and y is None:
         from arrayctx.namespace.selecting import nonzero
 
@@ -168,7 +172,7 @@ def clip(
     dtype: DTypeLike | None = None,
     casting: Casting = "same_kind",
 ) -> Node:
-    """*a* moved into an interval. A bound that is None does not apply."""
+    """*a* limited to an interval. A bound that is None does not apply."""
     if (a_min or a_max) and (min or max):
         raise ValueError("clip() takes either a_min and a_max, or min and max")
     a = cast(a, a.dtype)
@@ -184,7 +188,7 @@ def clip(
 
 
 def _never_binds(function: str, bound: Node, a: Node) -> bool:
-    """Whether *bound* is a Python integer beyond all that *a* can hold."""
+    """Whether *bound* is a Python integer that no value of the dtype of *a* can exceed."""
     if not (
         a.dtype.kind in "iu" and isinstance(bound.op, Constant) and type(bound.op.value) is int
     ):
@@ -194,7 +198,10 @@ def _never_binds(function: str, bound: Node, a: Node) -> bool:
 
 
 def _clamped_to_dtype(function: str, bound: Node, a: Node) -> Node:
-    """If a Python integer that has no value yet will never bind, it must not overflow either."""
+    """Clamp a Python integer *bound* that is only known at run time to the range of *a*'s dtype.
+
+    A bound beyond that range clips nothing, and must not overflow when it is cast.
+    """
     kinds = {a.dtype.kind, bound.dtype.kind}
     if isinstance(bound.op, Constant) or not (bound.spec.weak and kinds <= {"i", "u"}):
         return bound

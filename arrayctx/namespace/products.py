@@ -40,6 +40,7 @@ def _require_aligned(
 
 
 def _contract(name: str, a: Node, a_axes: Sequence[int], b: Node, b_axes: Sequence[int]) -> Node:
+    """The sum of products over pairs of axes. *name* is the caller's, for error messages."""
     _require_aligned(name, a, a_axes, b, b_axes)
     paired = dict(zip(b_axes, a_axes, strict=True))
     labels = [list(range(a.ndim)), [paired.get(k, a.ndim + k) for k in range(b.ndim)]]
@@ -89,7 +90,7 @@ def vdot(a: Node, b: Node, /) -> Node:
 
 
 def _factors(x1: Node, x2: Node, dtype: DTypeLike | None, casting: Casting) -> tuple[Node, Node]:
-    """The operands of a product that is a ufunc, converted as its keywords say."""
+    """The operands of ``matmul`` or ``vecdot``, cast as their ``dtype=`` and ``casting=`` ask."""
     _, common = FUNCTIONS["multiply"].resolve([x1.dtype, x2.dtype], requested_dtype(dtype), casting)
     return (x1, x2) if dtype is None else (cast(x1, common), cast(x2, common))
 

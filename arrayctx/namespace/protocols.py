@@ -52,7 +52,10 @@ _METADATA_FUNCTIONS = (
 
 
 def is_operand(value: object) -> bool:
-    """Whether *value* is a number or somebody's array. Containers have operators of their own."""
+    """Whether operators take *value*: a number, a list, or any library's array of numbers.
+
+    A container is left to its own operators.
+    """
     if is_scalar(value) or isinstance(value, ArrayProtocols | list | tuple):
         return True
     return not is_array_container(value) and hasattr(type(value), "__array_priority__")
@@ -74,9 +77,11 @@ class ArrayProtocols:
         def dtype(self) -> DType: ...
 
     def _namespace(self) -> Namespace:
+        """The ``actx.np`` that computes on this array."""
         raise NotImplementedError
 
     def _to_host(self, purpose: str) -> HostArray:
+        """The entries as a NumPy array. *purpose*, such as "branch on", is for error messages."""
         raise NotImplementedError
 
     @property
@@ -89,11 +94,11 @@ class ArrayProtocols:
         return False
 
     def _memory(self) -> tuple[object, HostArray]:
-        """What owns a mutable array's memory, and a model of how the array lies in that."""
+        """The owner of a mutable array's memory, and a NumPy array with the same layout in it."""
         raise NotImplementedError
 
     def _exported(self, purpose: str, writeable: bool = False) -> HostArray:
-        """The entries, in their own memory if that is the host's, and else as a copy."""
+        """The entries as a NumPy array: a view if they are on the host, and otherwise a copy."""
         return self._to_host(purpose)
 
     def _call(self, routine: AnyRoutine, /, *args: object, **kwargs: object) -> Self:
@@ -167,7 +172,10 @@ class ArrayProtocols:
         args: tuple[object, ...],
         kwargs: Mapping[str, object],
     ) -> object:
-        """A function that the namespace lacks, such as ``np.save``, of arrays on the host."""
+        """Run NumPy's own *function*, such as ``np.save``, which the namespace lacks.
+
+        This works only for arrays on the host, which NumPy gets as read-only views.
+        """
 
         def lent(value: object) -> object:
             if isinstance(value, ArrayProtocols) and value._is_on_host:
@@ -178,7 +186,7 @@ class ArrayProtocols:
 
         if not self._is_on_host:
             raise TypeError(missing_function_message(owner, name))
-        # NumPy would ask again if it found this array in another kind of collection.
+        # Bypass NumPy's dispatch, which would come back here for an array in any other collection.
         implementation = getattr(function, "_implementation", function)
         try:
             return implementation(*map(lent, args), **{key: lent(x) for key, x in kwargs.items()})
@@ -200,7 +208,7 @@ class ArrayProtocols:
         return self._namespace()._owner._device
 
     def to_device(self, device: Device, /, *, stream: None = None) -> Self:
-        """This array, since a context has only one device. Any other is a ``ValueError``."""
+        """Return this array. A context has one device, so any other is a ``ValueError``."""
         require_device(device, self.device)
         return self
 
@@ -217,9 +225,10 @@ class ArrayProtocols:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        """The array's own memory, read-only, if that is the host's. Otherwise a copy.
+        """Export the array's own memory, read-only, if it is on the host, and otherwise a copy.
 
-        DLPack before 1.0 cannot say read-only, and so gets a copy unless it forbids that.
+        DLPack before 1.0 cannot mark memory as read-only, so such a consumer gets a copy unless it
+        passes ``copy=False``.
         """
         if forbids_copy(copy) and not self._is_on_host:
             raise BufferError(f"an array on {self.device} is exported as a copy on the host")
@@ -238,7 +247,11 @@ def _routine_named(owner: type, name: str) -> AnyRoutine | None:
 
 
 def _ufunc_routine(ufunc: np.ufunc, dtype: DType) -> AnyRoutine | None:
-    """Another library's ufunc may have the name of one of NumPy's, and another meaning."""
+    """The routine that computes *ufunc*, if there is one.
+
+    The name alone does not decide that, since another library's ufunc may have the name of one of
+    NumPy's and a different meaning.
+    """
     name = ufunc.__name__
     if vars(np).get(name) is ufunc:
         return _routine_named(Namespace, name)

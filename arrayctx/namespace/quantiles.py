@@ -29,7 +29,7 @@ _METHODS = ["linear", "midpoint", "averaged_inverted_cdf", *_PLOTTING_POSITIONS,
 
 
 class _SortedLines:
-    """The sorted entries of an array over some axes, along a last axis."""
+    """An array with the reduced axes merged into one last axis, and sorted along that."""
 
     def __init__(self, a: Node, axis: AxesLike, keepdims: bool, skips_nan: bool) -> None:
         axes = several_axes(axis, a.ndim)
@@ -46,7 +46,7 @@ class _SortedLines:
         self.shape: Shape = tuple(
             1 if k in axes else n for k, n in enumerate(a.shape) if keepdims or k in kept
         )
-        #: How many entries of each line count. One of nothing but NaN gives its first.
+        #: How many entries of each line count. If all are NaN, one counts, so the result is NaN.
         self.count = build.full((1,), lines.shape[-1], INT64)
         if skips_nan and a.dtype.kind in "fc":
             numbers = cast(pointwise("logical_not", pointwise("isnan", lines)), INT64)
@@ -54,13 +54,16 @@ class _SortedLines:
             self.count = build.reshape(count, (*count.shape, 1))
 
     def at(self, positions: Node) -> Node:
-        """The entries at *positions*, or at the nearer end."""
+        """The entries at *positions*, which are clamped to the entries that count."""
         last = pointwise("subtract", self.count, 1)
         inside = pointwise("maximum", pointwise("minimum", cast(positions, INT64), last), 0)
         return picked(self._sorted, inside, -1)
 
     def finished(self, values: Node, leading: Shape) -> Node:
-        """*values* with their last axis in front, as *leading*, and NaN for a line that has it."""
+        """Give *values* the result's shape. Their last axis goes in front, reshaped to *leading*.
+
+        Unless NaN is skipped, a line that contains NaN gives NaN.
+        """
         if not self._skips_nan and self._sorted.dtype.kind in "fc":
             last = build.slice_axis(self._sorted, values.ndim - 1, slice(-1, None))
             values = build.where(pointwise("isnan", last), last, values)
@@ -119,6 +122,7 @@ def _position(method: str, n: Node, q: Node) -> Node:
 def _quantile(
     a: Node, q: Node, scale: int, axis: AxesLike, method: str, keepdims: bool, skips_nan: bool
 ) -> Node:
+    """The quantiles ``q / scale``. The *scale* is 1, or 100 for percentiles."""
     if a.dtype.kind == "c" or q.dtype.kind == "c":
         raise TypeError("quantiles are of real numbers")
     if method not in _METHODS:
@@ -151,7 +155,7 @@ def _quantile(
 
 
 def _lerp(x: Node, y: Node, weight: Node) -> Node:
-    """Interpolates from the nearer end, so that both ends are exact."""
+    """Interpolate linearly from the nearer end, so that both ends are exact."""
     gap = pointwise("subtract", y, x)
     from_x = pointwise("add", x, pointwise("multiply", gap, weight))
     from_y = pointwise("subtract", y, pointwise("multiply", gap, pointwise("subtract", 1, weight)))

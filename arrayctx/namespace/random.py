@@ -82,7 +82,7 @@ def key(seed: Node) -> Node:
 
 @routine(None)
 def split(key: Node, num: ShapeLike = 2) -> Node:
-    """*num* independent keys, as the rows of an array. Draw nothing more from *key*."""
+    """*num* independent keys, as the rows of an array. Do not use *key* again afterwards."""
     return _as_keys(_blocks(key, as_shape(num)))
 
 
@@ -99,6 +99,7 @@ def _floating(dtype: DTypeLike) -> DType:
 
 
 def _bound(given: Node | None, alias: Node | None, names: str, shape: Shape) -> Node | None:
+    """A bound of a distribution, which the user may pass under JAX's name or NumPy's."""
     if given and alias:
         raise TypeError(f"pass {names}, but not both")
     if (bound := given or alias) and not broadcasts_to(bound.shape, shape):
@@ -111,7 +112,7 @@ def _scaled(bits: Node, dtype: DType, exponent: int) -> Node:
 
 
 def _fraction(high: Node, low: Node) -> Node:
-    """The first 52 bits as a fraction. Each half converts exactly, and on vectors."""
+    """The first 52 bits as a fraction in [0, 1). Each word converts exactly, and in vector code."""
     rest = _scaled(pointwise("right_shift", low, 12), FLOAT64, -52)
     return pointwise("add", _scaled(high, FLOAT64, -32), rest)
 
@@ -127,7 +128,10 @@ def uniform(
     low: Node | None = None,
     high: Node | None = None,
 ) -> Node:
-    """Uniform numbers from *minval*, by default 0, up to but without *maxval*, by default 1."""
+    """Uniform random numbers in ``[minval, maxval)``, by default in ``[0, 1)``.
+
+    *low* and *high* are NumPy's names for the same bounds.
+    """
     shape, dtype = as_shape(shape), _floating(dtype)
     x, y = _blocks(key, shape)
     if dtype == FLOAT32:
@@ -160,7 +164,7 @@ def _polynomial(coefficients: Sequence[float], x: Node) -> Node:
 
 @routine(None)
 def normal(key: Node, shape: ShapeLike = (), dtype: DTypeLike = np.float64) -> Node:
-    """Normal numbers with mean 0 and variance 1. Complex ones have half of that in each part."""
+    """Normal random numbers with mean 0 and variance 1. A complex one has 1/2 in each part."""
     shape, dtype = as_shape(shape), supported_dtype(dtype)
     if dtype.kind == "c":
         pair = [fold_in(key, build.constant(k)) for k in range(2)]
@@ -185,7 +189,7 @@ def _upper_quantile(tail: Node) -> Node:
     q = pointwise("subtract", 0.5, tail)
     r = pointwise("sqrt", pointwise("negative", pointwise("log", tail)))
     top, bottom = (_polynomial(each, pointwise("subtract", r, 1.6)) for each in _TAIL)
-    if tail.dtype == FLOAT64:  # 32 bits do not reach so far.
+    if tail.dtype == FLOAT64:  # 32 random bits never reach the far tail.
         far = [_polynomial(each, pointwise("subtract", r, 5.0)) for each in _FAR_TAIL]
         is_far = pointwise("greater", r, 5.0)
         top, bottom = build.where(is_far, far[0], top), build.where(is_far, far[1], bottom)
@@ -242,9 +246,10 @@ def integers(
     low: Node | None = None,
     high: Node | None = None,
 ) -> Node:
-    """Uniform integers from *minval*, by default 0, up to but without *maxval*.
+    """Uniform random integers in ``[minval, maxval)``. *minval* is 0 by default.
 
-    The probability of each is right to a relative 2**-32.
+    *low* and *high* are NumPy's names for the same bounds. The probability of each integer is right
+    to a relative 2**-32.
     """
     shape, dtype = as_shape(shape), supported_dtype(dtype)
     limit = _bound(maxval, high, "maxval or high", shape)

@@ -33,7 +33,7 @@ def fold(
     initial: Node | None = None,
     where: Node | None = None,
 ) -> Node:
-    """``ufunc.reduce`` in the dtype of *x*."""
+    """Reduce *x* with the scalar function *name*, in the dtype of *x*, as ``ufunc.reduce`` does."""
     x = cast(x, x.dtype)
     axes, where = removed_axes(axis, x.ndim), checked_mask(where)
     if (
@@ -70,6 +70,7 @@ def checked_initial(initial: Node, dtype: DType) -> Node:
 
 
 def _widened(a: Node, dtype: DTypeLike | None) -> Node:
+    """*a* in the dtype of its sum or product: *dtype* if given, and else NumPy's default."""
     return cast(cast(a, a.dtype), sum_dtype(a.dtype) if dtype is None else supported_dtype(dtype))
 
 
@@ -110,7 +111,7 @@ def max_(
     initial: Node | None = None,
     where: Node | None = None,
 ) -> Node:
-    """The greatest entry along some axes, or NaN if there is one."""
+    """The greatest entry along some axes. It is NaN if any entry is."""
     return fold("maximum", a, axis, keepdims, initial, where)
 
 
@@ -123,7 +124,7 @@ def min_(
     initial: Node | None = None,
     where: Node | None = None,
 ) -> Node:
-    """The least entry along some axes, or NaN if there is one."""
+    """The least entry along some axes. It is NaN if any entry is."""
     return fold("minimum", a, axis, keepdims, initial, where)
 
 
@@ -136,7 +137,7 @@ def all_(
     *,
     where: Node | None = None,
 ) -> Node:
-    """Whether no entry along some axes is zero."""
+    """Whether all entries along some axes are true, that is, not zero."""
     return fold("multiply", cast(a, BOOL), axis, keepdims, None, where)
 
 
@@ -149,7 +150,7 @@ def any_(
     *,
     where: Node | None = None,
 ) -> Node:
-    """Whether some entry along some axes is not zero."""
+    """Whether any entry along some axes is true, that is, not zero."""
     return fold("add", cast(a, BOOL), axis, keepdims, None, where)
 
 
@@ -268,7 +269,10 @@ def _first_index_of(extremum: str, a: Node, axis: SupportsIndex | None, keepdims
 
 
 def _search(extremum: str, a: Node, axis: int) -> Node:
-    """One pass finds the extreme, and one its place, in integers that fill a vector as *a* does."""
+    """The first index of the extreme along *axis*: one pass finds the value, and one the index.
+
+    The indices are about as wide as the entries of *a*, so that both fill a vector register alike.
+    """
     length = a.shape[axis]
     dtype = np.promote_types(np.min_scalar_type(-length - 1), f"i{min(a.itemsize, 4)}")
     hit = pointwise("equal", a, fold(extremum, a, axis, keepdims=True))
@@ -278,7 +282,10 @@ def _search(extremum: str, a: Node, axis: int) -> Node:
 
 
 def _search_by_blocks(extremum: str, a: Node) -> Node:
-    """One pass finds the extreme of each block of the last axis. Only the best is read again."""
+    """Like :func:`_search` along the last axis, in about one pass.
+
+    That pass finds the extreme of each block. Only the best block is read again.
+    """
     *outer, length = a.shape
     axis, width = len(outer), 2 << (length.bit_length() // 2)
     whole = build.slice_axis(a, axis, slice(length - length % width))
@@ -318,7 +325,7 @@ def cumulative_sum(
     out: None = None,
     include_initial: bool = False,
 ) -> Node:
-    """The running sum along an axis, which may start with zero."""
+    """The running sum along an axis. With *include_initial*, it starts with a zero."""
     return _cumulative("add", _widened(x, dtype), axis, include_initial)
 
 
@@ -332,7 +339,7 @@ def cumulative_prod(
     out: None = None,
     include_initial: bool = False,
 ) -> Node:
-    """The running product along an axis, which may start with one."""
+    """The running product along an axis. With *include_initial*, it starts with a one."""
     return _cumulative("multiply", _widened(x, dtype), axis, include_initial)
 
 

@@ -23,19 +23,19 @@ P = ParamSpec("P")
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
 
-#: An array parameter that also takes a NumPy array.
+#: An array parameter that also takes a NumPy array, such as a table of coefficients or bin edges.
 Table: TypeAlias = Node
-#: A table of indices, for which an empty list counts as integers.
+#: Like ``Table``, for indices. An empty list counts as an array of integers.
 Indices: TypeAlias = Node
 #: What goes between square brackets: a tuple in which arrays have become nodes.
 Subscript: TypeAlias = tuple[object, ...]
-#: Given the positional and keyword arguments of a call, returns the positional ones to use.
+#: Given the positional and keyword arguments of a call, returns the positional arguments to use.
 Normalizer: TypeAlias = Callable[[Sequence[object], Mapping[str, object]], Sequence[object]]
 Collapse: TypeAlias = Literal["flatten", "add", "logical_and"] | None
 
 
 class Role(Enum):
-    """What a parameter takes. The value is its annotation."""
+    """The kind of array argument that a parameter takes. The value is its annotation."""
 
     ARRAY = "Node"
     TABLE = "Table"
@@ -49,7 +49,10 @@ _ROLES = {role.value + optional: role for role in Role for optional in ("", " | 
 
 @dataclass(eq=False)
 class Routine(Handle, Generic[P, R_co]):
-    """Calling a routine directly builds nodes, which is how one is written in terms of others."""
+    """A function from nodes to nodes, with what a context must know to run it on arrays.
+
+    Calling a routine directly builds nodes, so one routine can be written in terms of others.
+    """
 
     name: str
     build: Callable[P, R_co]
@@ -60,12 +63,12 @@ class Routine(Handle, Generic[P, R_co]):
     weak: bool = False
     #: Whether NumPy's result may share memory with the operand.
     views: bool = False
-    #: Whether plain numbers give a plain number, without a trip to the device.
+    #: Whether a call on plain numbers is computed on the host, and gives a plain number.
     on_scalars: bool = False
-    #: How it makes one value of whole containers: from all their entries laid end to end, or by
-    #: folding its results for the leaves. None maps it over the leaves.
+    #: How it reduces whole containers to one value. "flatten" concatenates all their entries
+    #: first. The name of a ufunc combines the results for the leaves. None maps it over the leaves.
     collapse: Collapse = None
-    #: Translates a form of call that the annotations cannot describe.
+    #: Rewrites a form of call that the annotations cannot describe into one that they can.
     normalize: Normalizer | None = None
     #: Whether a call writes the result to its first argument, and returns None.
     in_place: bool = False
@@ -93,7 +96,7 @@ class Routine(Handle, Generic[P, R_co]):
 
     @cached_property
     def is_elementwise(self) -> bool:
-        """Whether it broadcasts its result to ``out``, and takes ``where`` for where to write."""
+        """Whether, like a ufunc, it broadcasts its result to ``out`` and takes a ``where`` mask."""
         if self.ufunc is not None:
             return self.ufunc.signature is None
         return self.name in ("clip", "erf", "erfc", "lgamma")
@@ -104,7 +107,7 @@ class Routine(Handle, Generic[P, R_co]):
 
     @cached_property
     def out_position(self) -> int:
-        """How many positional arguments come before any that is written to."""
+        """The position of the first parameter that is written to, or else a huge number."""
         if self.in_place:
             return 0
         if (out := self.signature.parameters.get("out")) and out.kind < out.VAR_POSITIONAL:
@@ -140,7 +143,7 @@ class Routine(Handle, Generic[P, R_co]):
         return self.build(*args, **kwargs)
 
     def role(self, parameter: int | str) -> Role | None:
-        """What the parameter at a position, or of a name, takes. None is anything but arrays."""
+        """The role of the parameter at a position or of a name, or None if it takes no arrays."""
         roles, rest = self._roles
         return roles.get(parameter, None if isinstance(parameter, str) else rest)
 

@@ -1,6 +1,7 @@
-"""Routines whose results have as many entries as the data decide, or as ``size=`` says.
+"""Routines such as ``nonzero`` and ``unique``, whose result's length depends on the data.
 
-With a size, surplus entries are dropped, and ``fill_value`` stands for the missing ones.
+A compiled function needs fixed shapes, so each routine takes a ``size=``. Entries beyond that size
+are dropped, and missing ones are filled with ``fill_value``.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ T = TypeVar("T")
 
 
 class _TrueEntries:
-    """The entries at which a boolean vector is true."""
+    """The positions at which a boolean vector is true, cut or padded to a fixed size."""
 
     def __init__(self, mask: Node, size: SupportsIndex | None) -> None:
         self.count = total(mask)
@@ -39,7 +40,7 @@ class _TrueEntries:
         return build.where(pointwise("less", rows, self.count), values, filler)
 
     def rows(self, x: Node, fill_value: Node | Scalar | None) -> Node:
-        """The chosen rows of *x*."""
+        """The rows of *x* at these positions, padded with *fill_value*."""
         if x.shape[0] == 0:
             return self.padded(build.full((self.size, *x.shape[1:]), 0, x.dtype), fill_value)
         return self.padded(build.gather(x, [self.positions], in_bounds=True), fill_value)
@@ -122,7 +123,7 @@ def extract(
 
 
 class _EqualRuns:
-    """The runs of equal entries of an array once it is sorted, or of its slices along an axis."""
+    """The runs of equal entries in a sorted array, or of equal slices along an axis."""
 
     def __init__(
         self,
@@ -154,7 +155,7 @@ class _EqualRuns:
         self._chosen = _TrueEntries(self._starts, size)
 
     def values(self, fill_value: Node | None) -> Node:
-        """Without a *fill_value*, the least value fills up."""
+        """The value of each run. Without a *fill_value*, the padding is the least value."""
         if fill_value is None and self._length:
             found = build.gather(self._sorted, [self._chosen.positions], in_bounds=True)
         else:
@@ -162,16 +163,19 @@ class _EqualRuns:
         return moveaxis(found, 0, self._axis)
 
     def indices(self) -> Node:
+        """The position in the original array of the first entry of each run."""
         least = build.slice_axis(self._order, 0, slice(1)) if self._length else None
         return self._chosen.rows(self._order, least)
 
     def inverse(self) -> Node:
+        """For each entry of the original array, the number of its run."""
         numbers = pointwise("subtract", build.scan("add", cast(self._starts, INT64), 0), 1)
         blank = build.full((self._length,), 0, INT64)
         spread = build.scatter(blank, self._order, numbers, None, True)
         return build.reshape(spread, self._inverse_shape)
 
     def counts(self) -> Node:
+        """The length of each run."""
         edges = _TrueEntries(self._starts, self._chosen.size + 1)
         ends = edges.padded(edges.positions, self._length)
         after, before = (build.slice_axis(ends, 0, slice(*s)) for s in [(1, None), (-1,)])

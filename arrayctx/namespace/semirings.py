@@ -23,14 +23,18 @@ Semiring: TypeAlias = Literal["log", "max-plus", "min-plus"]
 
 @routine(None, on_scalars=True, collapse="flatten")
 def logsumexp(a: Node, axis: AxesLike = None, *, keepdims: bool = False) -> Node:
-    """``log(sum(exp(a)))`` over some axes, without overflow. The sum of nothing is ``-inf``."""
+    """``log(sum(exp(a)))`` over some axes, without overflow. For no entries it is ``-inf``."""
     axes = removed_axes(axis, a.ndim)
     result = _log_sum(cast(a, inexact_dtype(a.dtype)), axes)
     return expand_dims(result, axes) if keepdims else result
 
 
 def _log_sum(x: Node, axes: Sequence[int]) -> Node:
-    """The greatest terms are counted apart, so that tiny ones beside them are not rounded away."""
+    """``logsumexp`` over *axes*.
+
+    The terms that equal the maximum are counted separately, and the others go through ``log1p``, so
+    that tiny terms are not lost to rounding.
+    """
     if not axes:
         return x
     peak = make_node(StopGradient(), [build.reduce("maximum", real(x), axes)])
@@ -60,7 +64,7 @@ class _Factor(NamedTuple):
 def semiring_einsum(subscripts: str, semiring: Semiring, /, *operands: Node) -> Node:
     """An einsum that adds where the plain one multiplies, and sums as *semiring* says.
 
-    Labels are summed away one at a time, first the one with the fewest terms.
+    The labels are eliminated one at a time, each time the one whose sum has the fewest terms.
     """
     if semiring not in _SUMS:
         raise ValueError(f"einsum: semiring must be None or one of {list(_SUMS)}, not {semiring!r}")

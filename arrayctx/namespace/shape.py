@@ -191,7 +191,7 @@ def repeat(
     """*a* with each entry along *axis* repeated.
 
     If a compiled function computes the counts, *total_repeat_length* must fix the result's length.
-    The last entry then fills it up.
+    A shorter result is then padded with the last entry.
     """
     if axis is None or a.ndim == 0:
         a, axis = ravel(a), 0 if axis is None else axis

@@ -63,10 +63,10 @@ class BinaryUFunc(Protocol):
         """The entries along some axes, combined by the function."""
     def accumulate(self, /, array: Operand, axis: SupportsIndex = 0, dtype: DTypeLike | None = None,
             out: Operand | None = None) -> Array:
-        """The results so far of combining the entries along an axis."""
+        """The running results of combining the entries along an axis."""
     def reduceat(self, /, array: Operand, indices: Operand, axis: SupportsIndex = 0,
             dtype: DTypeLike | None = None, out: Operand | None = None) -> Array:
-        """The entries from each of the *indices* up to the next, or at least one, combined."""
+        """Reduce each slice from one of the *indices* to the next, taking at least one entry."""
     def at(self, a: Operand, indices: object, b: Operand, /) -> None: ...
 
 class FFTNamespace(names.FFTNamespace):
@@ -140,8 +140,7 @@ class FFTNamespace(names.FFTNamespace):
 
 class LinalgNamespace(names.LinalgNamespace):
     def cholesky(self, a: Operand, /, *, upper: bool = False) -> Array:
-        """The lower ``L`` with ``L @ L.mT.conj() == a``, from that triangle of *a*, or the
-        *upper*."""
+        """The lower triangular ``L`` with ``L @ L.mT.conj() == a``, or if *upper* its adjoint."""
     def cond(self, /, x: Operand, p: float | Literal['fro', 'nuc'] | None = None) -> Array:
         """The condition number in the norm of order *p*, by default 2. It may be infinite."""
     def cross(self, x1: Operand, x2: Operand, /, *, axis: int = -1) -> Array:
@@ -154,17 +153,17 @@ class LinalgNamespace(names.LinalgNamespace):
         """The eigenvalues, and the eigenvectors as columns. Both are complex, whatever their
         values."""
     def eigh(self, /, a: Operand, UPLO: str = 'L') -> EighResult:
-        """The rising eigenvalues of a Hermitian matrix, and its eigenvectors as columns."""
+        """The eigenvalues of a Hermitian matrix in ascending order, and its eigenvectors as
+        columns."""
     def eigvals(self, /, a: Operand) -> Array:
         """The eigenvalues. They are complex, whatever their values."""
     def eigvalsh(self, /, a: Operand, UPLO: str = 'L') -> Array:
-        """The rising eigenvalues of a Hermitian matrix, of which one triangle is read."""
+        """The eigenvalues of a Hermitian matrix in ascending order. Only one triangle is read."""
     def inv(self, /, a: Operand) -> Array:
         """The inverse."""
     def lstsq(self, /, a: Operand, b: Operand, rcond: Operand | None = None) -> tuple[Array, Array,
             Array, Array]:
-        """The shortest *x* with the least ``norm(a @ x - b)``, the residuals, rank and singular
-        values."""
+        """The least-squares solution of ``a @ x == b``, the residuals, rank and singular values."""
     def matmul(self, x1: Operand, x2: Operand, /, out: Operand | tuple[Operand | None,
             ...] | None = None, *, dtype: DTypeLike | None = None,
             casting: Casting = 'same_kind') -> Array:
@@ -191,7 +190,8 @@ class LinalgNamespace(names.LinalgNamespace):
         """The pseudo-inverse. Singular values up to *rcond* or *rtol* times the largest count as
         0."""
     def qr(self, /, a: Operand, mode: Literal['reduced', 'complete', 'r'] = 'reduced') -> QRResult:
-        """Orthonormal columns and an upper triangle whose product is *a*, or only the triangle."""
+        """The factors ``Q``, with orthonormal columns, and upper triangular ``R``, or only
+        ``R``."""
     def slogdet(self, /, a: Operand) -> SlogdetResult:
         """The sign of the determinant, and the logarithm of its modulus."""
     def solve(self, /, a: Operand, b: Operand) -> Array:
@@ -205,7 +205,7 @@ class LinalgNamespace(names.LinalgNamespace):
             hermitian: bool = False) -> SVDResult:
         """The singular value decomposition, or only the values."""
     def svdvals(self, x: Operand, /) -> Array:
-        """The singular values, in falling order."""
+        """The singular values, in descending order."""
     def tensordot(self, /, a: Operand, b: Operand, axes: SupportsIndex | tuple[ShapeLike,
             ShapeLike] = 2) -> Array:
         """The sum of products over pairs of axes, or over *a*'s last *axes* and *b*'s first."""
@@ -230,18 +230,17 @@ class RandomNamespace(names.RandomNamespace):
     def integers(self, /, key: Operand, shape: ShapeLike = (), minval: Operand | None = None,
             maxval: Operand | None = None, dtype: DTypeLike = ..., *, low: Operand | None = None,
             high: Operand | None = None) -> Array:
-        """Uniform integers from *minval*, by default 0, up to but without *maxval*."""
+        """Uniform random integers in ``[minval, maxval)``. *minval* is 0 by default."""
     def key(self, /, seed: Operand) -> Array:
         """The key for an integer of up to 64 bits: a ``uint32`` array of shape ``(2,)``."""
     def normal(self, /, key: Operand, shape: ShapeLike = (), dtype: DTypeLike = ...) -> Array:
-        """Normal numbers with mean 0 and variance 1. Complex ones have half of that in each
-        part."""
+        """Normal random numbers with mean 0 and variance 1. A complex one has 1/2 in each part."""
     def split(self, /, key: Operand, num: ShapeLike = 2) -> Array:
-        """*num* independent keys, as the rows of an array. Draw nothing more from *key*."""
+        """*num* independent keys, as the rows of an array. Do not use *key* again afterwards."""
     def uniform(self, /, key: Operand, shape: ShapeLike = (), dtype: DTypeLike = ...,
             minval: Operand | None = None, maxval: Operand | None = None, *,
             low: Operand | None = None, high: Operand | None = None) -> Array:
-        """Uniform numbers from *minval*, by default 0, up to but without *maxval*, by default 1."""
+        """Uniform random numbers in ``[minval, maxval)``, by default in ``[0, 1)``."""
 
 class Namespace(names.Namespace):
     fft: FFTNamespace
@@ -265,29 +264,29 @@ class Namespace(names.Namespace):
     add: BinaryUFunc
     def all(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
             keepdims: bool = False, *, where: Operand | None = None) -> Array:
-        """Whether no entry along some axes is zero."""
+        """Whether all entries along some axes are true, that is, not zero."""
     def allclose(self, /, a: Operand, b: Operand, rtol: Operand | None = None,
             atol: Operand | None = None, equal_nan: bool = False) -> Array:
         """Whether :func:`isclose` holds everywhere, as a 0-d array."""
     def amax(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
             keepdims: bool = False, initial: Operand | None = None,
             where: Operand | None = None) -> Array:
-        """The greatest entry along some axes, or NaN if there is one."""
+        """The greatest entry along some axes. It is NaN if any entry is."""
     def amin(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
             keepdims: bool = False, initial: Operand | None = None,
             where: Operand | None = None) -> Array:
-        """The least entry along some axes, or NaN if there is one."""
+        """The least entry along some axes. It is NaN if any entry is."""
     def angle(self, /, z: Operand, deg: bool = False) -> Array:
         """The angle between a complex number and the positive real axis."""
     def any(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
             keepdims: bool = False, *, where: Operand | None = None) -> Array:
-        """Whether some entry along some axes is not zero."""
+        """Whether any entry along some axes is true, that is, not zero."""
     def append(self, /, arr: Operand, values: Operand, axis: SupportsIndex | None = None) -> Array:
         """*values* after *arr* along an axis, or after its flattened entries."""
     def arange(self, /, start: Scalar | None = None, stop: Scalar | None = None,
             step: Scalar | None = None, dtype: DTypeLike | None = None, *,
             device: Device = None) -> Array:
-        """Values from *start* up to but without *stop*, *step* apart."""
+        """Values from *start* up to but not including *stop*, in steps of *step*."""
     def arccos(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
             dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
             where: Operand = True) -> Array:
@@ -375,13 +374,14 @@ class Namespace(names.Namespace):
     def atleast_2d(self, /, *arys: Operand) -> Array:
         """Each array with at least two axes. A vector becomes a row."""
     def atleast_3d(self, /, *arys: Operand) -> Array:
-        """Each array with at least three axes. A matrix gets a last one."""
+        """Each array with at least three axes. A matrix gets a new last axis."""
     def average(self, /, a: Operand, axis: AxesLike = None, weights: Operand | None = None,
             returned: bool = False, *, keepdims: bool = False) -> Array:
         """The weighted mean along some axes, and if *returned* also the sum of the weights."""
     def bincount(self, x: Operand, /, weights: Operand | None = None, minlength: SupportsIndex = 0,
             *, length: SupportsIndex | None = None) -> Array:
-        """How often each of 0, 1, 2... occurs in *x*, or the sum of its *weights*."""
+        """How often each of 0, 1, 2... occurs in *x*, or the sum of the *weights* at its
+        occurrences."""
     bitwise_and: BinaryUFunc
     def bitwise_invert(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None,
             *, dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
@@ -411,7 +411,7 @@ class Namespace(names.Namespace):
             out: Operand | None = None, *, min: Operand | None = None, max: Operand | None = None,
             dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
             where: Operand = True) -> Array:
-        """*a* moved into an interval. A bound that is None does not apply."""
+        """*a* limited to an interval. A bound that is None does not apply."""
     def column_stack(self, /, tup: Iterable[Operand]) -> Array:
         """Vectors and matrices joined as columns."""
     def compress(self, /, condition: Operand, a: Operand, axis: SupportsIndex | None = None,
@@ -477,11 +477,11 @@ class Namespace(names.Namespace):
     def cumulative_prod(self, x: Operand, /, *, axis: SupportsIndex | None = None,
             dtype: DTypeLike | None = None, out: Operand | None = None,
             include_initial: bool = False) -> Array:
-        """The running product along an axis, which may start with one."""
+        """The running product along an axis. With *include_initial*, it starts with a one."""
     def cumulative_sum(self, x: Operand, /, *, axis: SupportsIndex | None = None,
             dtype: DTypeLike | None = None, out: Operand | None = None,
             include_initial: bool = False) -> Array:
-        """The running sum along an axis, which may start with zero."""
+        """The running sum along an axis. With *include_initial*, it starts with a zero."""
     def deg2rad(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
             dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
             where: Operand = True) -> Array:
@@ -503,8 +503,8 @@ class Namespace(names.Namespace):
     def digamma(self, x: Operand, /) -> Array:
         """The derivative of ``lgamma``."""
     def digitize(self, /, x: Operand, bins: Operand, right: bool = False) -> Array:
-        """The bin of each entry, among edges that rise or fall. *right* says which end is
-        included."""
+        """The bin of each entry, given monotonic edges. If *right*, a bin includes its right
+        edge."""
     divide: BinaryUFunc
     def divmod(self, x1: Operand, x2: Operand, /, out: Operand | tuple[Operand | None,
             ...] | None = None, *, dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
@@ -523,7 +523,7 @@ class Namespace(names.Namespace):
     def einsum(self, subscripts: Operand, /, *operands: Operand, out: Operand | None = None,
             dtype: DTypeLike | None = None, casting: Casting = 'safe',
             optimize: object = None) -> Array:
-        """Products of entries, summed as *subscripts* says. The order is always optimised."""
+        """Einstein summation, as *subscripts* describes it. The order is always optimised."""
     def empty(self, /, shape: ShapeLike, dtype: DTypeLike | None = None, order: Literal['A', 'C',
             'F', 'K'] | None = 'C', *, device: Device = None) -> Array:
         """An array to be filled in. It starts as zeros, so that all contexts agree."""
@@ -566,7 +566,7 @@ class Namespace(names.Namespace):
             where: Operand = True) -> Array:
         """``fabs`` of each entry."""
     def fill_diagonal(self, a: Operand, /, val: Operand, wrap: bool = False) -> None:
-        """Write the entries of *val*, over and over, to the main diagonal of *a*."""
+        """Write *val* to the main diagonal of *a*, repeating its entries if there are too few."""
     def flatnonzero(self, /, a: Operand, *, size: SupportsIndex | None = None,
             fill_value: Operand | None = None) -> Array:
         """The positions of the flattened entries that are not zero."""
@@ -597,7 +597,8 @@ class Namespace(names.Namespace):
         """*num* values from *start* to *stop*, with a constant ratio."""
     def gradient(self, /, f: Operand, *varargs: Operand, axis: AxesLike = None,
             edge_order: Literal[1, 2] = 1) -> Array:
-        """Central differences along each axis, and one-sided ones at the ends."""
+        """The derivative along each axis, by central differences inside and one-sided ones at the
+        ends."""
     greater: BinaryUFunc
     greater_equal: BinaryUFunc
     heaviside: BinaryUFunc
@@ -624,7 +625,7 @@ class Namespace(names.Namespace):
         """The sum of products over the last axes of both."""
     def interp(self, /, x: Operand, xp: Operand, fp: Operand, left: Operand | None = None,
             right: Operand | None = None, period: Operand | None = None) -> Array:
-        """The piecewise linear function through the points ``(xp, fp)``, at *x*. *xp* ascends."""
+        """Interpolate linearly between the points ``(xp, fp)``, at *x*. *xp* must be increasing."""
     def invert(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
             dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
             where: Operand = True) -> Array:
@@ -702,7 +703,7 @@ class Namespace(names.Namespace):
             axis: int = 0) -> Array:
         """*num* powers of *base*, by default of 10, with evenly spaced exponents."""
     def logsumexp(self, /, a: Operand, axis: AxesLike = None, *, keepdims: bool = False) -> Array:
-        """``log(sum(exp(a)))`` over some axes, without overflow. The sum of nothing is ``-inf``."""
+        """``log(sum(exp(a)))`` over some axes, without overflow. For no entries it is ``-inf``."""
     def matmul(self, x1: Operand, x2: Operand, /, out: Operand | tuple[Operand | None,
             ...] | None = None, *, dtype: DTypeLike | None = None,
             casting: Casting = 'same_kind') -> Array:
@@ -712,7 +713,7 @@ class Namespace(names.Namespace):
     def max(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
             keepdims: bool = False, initial: Operand | None = None,
             where: Operand | None = None) -> Array:
-        """The greatest entry along some axes, or NaN if there is one."""
+        """The greatest entry along some axes. It is NaN if any entry is."""
     maximum: BinaryUFunc
     def mean(self, /, a: Operand, axis: AxesLike = None, dtype: DTypeLike | None = None,
             out: Operand | None = None, keepdims: bool = False, *,
@@ -727,7 +728,7 @@ class Namespace(names.Namespace):
     def min(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
             keepdims: bool = False, initial: Operand | None = None,
             where: Operand | None = None) -> Array:
-        """The least entry along some axes, or NaN if there is one."""
+        """The least entry along some axes. It is NaN if any entry is."""
     minimum: BinaryUFunc
     mod: BinaryUFunc
     def moveaxis(self, /, a: Operand, source: ShapeLike, destination: ShapeLike) -> Array:
@@ -735,8 +736,8 @@ class Namespace(names.Namespace):
     multiply: BinaryUFunc
     def nan_to_num(self, /, x: Operand, copy: bool = True, nan: Operand | None = None,
             posinf: Operand | None = None, neginf: Operand | None = None) -> Array:
-        """*x* with numbers for NaN and the infinities: by default 0, and the largest of each
-        sign."""
+        """*x* with NaN and the infinities replaced: by default by 0, and the extreme finite
+        numbers."""
     def nanargmax(self, /, a: Operand, axis: SupportsIndex | None = None,
             out: Operand | None = None, *, keepdims: bool = False) -> Array:
         """The first index of the greatest entry. If all are NaN, that is a ``ValueError``."""
@@ -834,12 +835,14 @@ class Namespace(names.Namespace):
         """The product over some axes, by default over all."""
     def ptp(self, /, a: Operand, axis: AxesLike = None, out: Operand | None = None,
             keepdims: bool = False) -> Array:
-        """The greatest entry less the least, along some axes."""
+        """The range of the entries along some axes: the maximum minus the minimum."""
     def put(self, a: Operand, /, ind: Operand, v: Operand, mode: Literal['raise', 'wrap',
             'clip'] = 'raise') -> None:
-        """Write the entries of *v*, over and over, at the positions *ind* of the flattened *a*."""
+        """Write *v* at the positions *ind* of the flattened *a*, repeating it if it is too
+        short."""
     def putmask(self, a: Operand, /, mask: Operand, values: Operand) -> None:
-        """Wherever *mask* is true, write to *a* what *values*, repeated to its size, have there."""
+        """Set ``a.flat[k]`` to ``values[k]`` wherever ``mask.flat[k]`` is true. *values*
+        repeats."""
     def quantile(self, /, a: Operand, q: Operand, axis: AxesLike = None, out: Operand | None = None,
             overwrite_input: bool = False, method: str = 'linear', keepdims: bool = False) -> Array:
         """The values below which the fractions *q* of the entries lie. The axes of *q* come
@@ -881,7 +884,7 @@ class Namespace(names.Namespace):
         """*a* rounded to *decimals* places, with ties to even."""
     def searchsorted(self, /, a: Operand, v: Operand, side: Literal['left', 'right'] = 'left',
             sorter: Operand | None = None) -> Array:
-        """Where the values *v* would go in the ascending vector *a*, found by bisection."""
+        """The positions at which the values *v* would be inserted into the sorted vector *a*."""
     def select(self, /, condlist: Iterable[Operand], choicelist: Iterable[Operand],
             default: Operand | None = None) -> Array:
         """The entry of the first choice whose condition holds, or else of *default*, which is 0."""
@@ -1021,7 +1024,8 @@ class Namespace(names.Namespace):
         """The arrays joined as rows."""
     def where(self, condition: Operand, x: Operand | None = None, y: Operand | None = None, /, *,
             size: SupportsIndex | None = None, fill_value: Operand | None = None) -> Array:
-        """*x* where *condition* is true, else *y*. Without those two, it is ``nonzero``."""
+        """*x* where *condition* is true, and *y* elsewhere. Without those two, it is
+        ``nonzero``."""
     def zeros(self, /, shape: ShapeLike, dtype: DTypeLike | None = None, order: Literal['A', 'C',
             'F', 'K'] | None = 'C', *, device: Device = None) -> Array:
         """An array of zeros."""

@@ -1,4 +1,8 @@
-"""What routines do about values that decide a shape, or whether a call is valid."""
+"""Helpers for routines whose shapes or errors depend on the values of their operands.
+
+Where such a value is known while the graph is built, it is used at once. Otherwise an error becomes
+a check at run time, and a size is evaluated by the caller.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,7 @@ class SizeNeeded(Exception):
 
 
 def known_value(node: Node) -> HostArray | None:
-    """The value of *node*, if it comes from nothing but numbers and arrays on the host."""
+    """The value of *node* if it depends only on constants and NumPy arrays, and otherwise None."""
     pending, seen = [node], {node}
     while pending:
         op, inputs = (each := pending.pop()).op, each.inputs
@@ -40,7 +44,10 @@ def known_value(node: Node) -> HostArray | None:
 def refuse_if(
     condition: Node, message: str, value: Node, error: type[Exception] = ValueError
 ) -> Node:
-    """*value*, unless any of *condition* holds: then an *error*, at once if that is known."""
+    """Return *value*, with a check that raises *error* if any entry of *condition* is true.
+
+    If the condition is already known, the error is raised at once.
+    """
     if (known := known_value(condition)) is None:
         return build.fail_if(condition, error, message, value)
     if known.any():
@@ -49,7 +56,10 @@ def refuse_if(
 
 
 def static_size(given: SupportsIndex | None, needed: Node, keyword: str = "size") -> int:
-    """The length that the caller has *given*, or else the one that is *needed*."""
+    """The length of a result: the one *given* by the user, or else the value of *needed*.
+
+    Raises :class:`SizeNeeded` if that value is not known yet.
+    """
     if given is None:
         if (known := known_value(needed)) is None:
             raise SizeNeeded(needed, keyword)
@@ -65,9 +75,10 @@ def total(counts: Node) -> Node:
 
 
 def true_positions(mask: Node, size: int) -> Node:
-    """The first *size* positions at which a vector is true, and then zeros.
+    """The first *size* positions at which a vector is true, padded with zeros.
 
-    Each true entry writes its position at its rank. The others share a spare place.
+    Each true entry scatters its position to its rank among the true entries. All other entries go
+    to one extra place, which is discarded.
     """
     rank = build.pointwise("subtract", build.scan("add", build.cast(mask, INT64), 0), 1)
     places = build.where(mask, build.pointwise("minimum", rank, size), size)

@@ -23,7 +23,7 @@ _reduction = functools.partial(routine, on_scalars=True, collapse="flatten")
 
 
 def _filled(a: Node, value: float) -> Node:
-    """*a* with *value* for NaN, in both parts of a complex number if it is infinite."""
+    """*a* with *value* for NaN. An infinite *value* fills both parts of a complex number."""
     if a.dtype.kind not in "fc":
         return a
     whole = complex(value, value) if a.dtype.kind == "c" and math.isinf(value) else value
@@ -31,7 +31,7 @@ def _filled(a: Node, value: float) -> Node:
 
 
 def _counted(a: Node, where: Node | None) -> Node:
-    """Which entries of *a* take part."""
+    """The mask of the entries that are not NaN and that *where* selects."""
     present = pointwise("logical_not", isnan(a))
     return both(present, where) if where else present
 

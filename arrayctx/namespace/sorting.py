@@ -26,7 +26,7 @@ def _check_options(kind: object, order: object, stable: object) -> None:
 
 
 def _order_reversed(x: Node) -> Node:
-    """Reverses the order of all but NaN, and is its own inverse."""
+    """A map that reverses the order of all numbers but NaN, and is its own inverse."""
     return pointwise("negative" if x.dtype.kind in "fc" else "invert", x)
 
 

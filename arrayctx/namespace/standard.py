@@ -26,7 +26,7 @@ DLPACK_HOST = (1, 0)
 
 
 def entries_from_dlpack(array: object, copy: bool | None) -> HostArray:
-    """The entries of any library's array, by DLPack: in its own memory, if that is the host's."""
+    """The entries of any library's array, as a NumPy array: a view if they are on the host."""
     if not (hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__")):
         raise AttributeError(f"a {type(array).__name__} does not support DLPack: use asarray()")
     device: Literal["cpu"] | None = (
@@ -38,7 +38,7 @@ def entries_from_dlpack(array: object, copy: bool | None) -> HostArray:
 
 
 def require_device(given: Device, own: Device) -> None:
-    """Refuse a ``device=`` that names another device than a context's *own*."""
+    """Raise if the ``device=`` that was *given* is not the context's *own* device."""
     if given is not None and given != own:
         raise ValueError(
             f"this context computes on {own!r}, not on {given!r}. Create a context for that "
@@ -53,7 +53,7 @@ class NamespaceInfo:
         self._device = device
 
     def capabilities(self) -> dict[str, bool | int]:
-        """Shapes may depend on data, outside of compiled functions."""
+        """The optional features. Shapes may depend on data only outside compiled functions."""
         return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 64}
 
     def default_device(self) -> Device:
@@ -61,7 +61,7 @@ class NamespaceInfo:
         return self._device
 
     def devices(self) -> list[Device]:
-        """The context's device, alone."""
+        """A list of the context's one device."""
         return [self._device]
 
     def default_dtypes(self, *, device: Device = None) -> dict[str, DType]:
@@ -77,6 +77,6 @@ class NamespaceInfo:
     def dtypes(
         self, *, device: Device = None, kind: str | tuple[str, ...] | None = None
     ) -> dict[str, DType]:
-        """The supported dtypes by name, or those of a *kind* as ``isdtype`` has them."""
+        """The supported dtypes by name, or only those of a *kind* as ``isdtype`` defines it."""
         require_device(device, self._device)
         return {each.name: each for each in SUPPORTED if kind is None or np.isdtype(each, kind)}

@@ -1,4 +1,4 @@
-"""NumPy's rules for what goes between square brackets."""
+"""Parses what is between square brackets, by NumPy's rules, into a pick for each axis."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ from arrayctx.util.records import record
 
 
 class CountsNeeded(Exception):
-    """The shape of a result depends on how many entries of a mask on the device are true."""
+    """The shape of a result depends on how many entries of a mask on the device are true.
+
+    The caller evaluates those counts, and calls the routine again with them as ``counts``.
+    """
 
 
 @record
@@ -33,17 +36,20 @@ class Pick:
 
 @record
 class Selection:
+    """A parsed subscript."""
+
     picks: list[Pick]
     #: How many sliced axes come before those of the index arrays in the result.
     arrays_at: int
 
     @property
     def is_basic(self) -> bool:
+        """Whether it has no index arrays, which NumPy calls basic indexing."""
         return not any(isinstance(pick.taken, Node) for pick in self.picks)
 
     @property
     def is_window(self) -> bool:
-        """Whether it takes a range or one position from each axis, if only a computed one."""
+        """Whether it takes a range or a single position, which may be computed, from each axis."""
         return not any(isinstance(pick.taken, Node) and pick.taken.ndim for pick in self.picks)
 
 
@@ -55,7 +61,7 @@ def is_mask(entry: object) -> bool:
 
 
 def select(shape: Shape, index: Subscript, counts: Sequence[int] | None = None) -> Selection:
-    """Read *index* for an array of *shape*. *counts* are the sums of its masks on the device."""
+    """Parse *index* for an array of *shape*. *counts* are the sums of its masks on the device."""
     used = sum(_axes_used(entry) for entry in index)
     if used > len(shape):
         raise IndexError(f"too many indices for an array of shape {shape}: {used} were given")
@@ -64,7 +70,7 @@ def select(shape: Shape, index: Subscript, counts: Sequence[int] | None = None) 
         raise IndexError("an index can only have a single ellipsis ('...')")
 
     picks: list[Pick] = []
-    fancy: list[int] = []  # The entries that count as index arrays, if any is one.
+    fancy: list[int] = []  # The entries that count as index arrays, if any of them is an array.
     arrays_at, axis = 0, 0
     remaining = None if counts is None else iter(counts)
     for position, entry in enumerate(index if ellipses else (*index, Ellipsis)):
@@ -110,7 +116,7 @@ def _integer_pick(entry: object, shape: Shape, axis: int) -> Pick:
                 f"arrays used as indices must be of integer or boolean type, not {entry.dtype}"
             )
         return Pick(axis, entry)
-    if not isinstance(entry, int | SupportsIndex):  # The protocol is slow to check.
+    if not isinstance(entry, int | SupportsIndex):  # int is first, as the protocol is slow.
         raise IndexError(
             f"{entry!r} is not an index: only integers, slices, ..., None and integer or boolean "
             "arrays are"

@@ -26,19 +26,19 @@ from arrayctx.namespace.shorthand import add, both, either, equal, isnan, less, 
 from arrayctx.namespace.sizes import known_value, refuse_if
 from arrayctx.ops import FUNCTIONS, identity_element
 
-#: The functions that a primitive folds, with the name that it knows them by.
+#: The ufuncs that the reduction primitives support, and the function that those use for each.
 _PRIMITIVE = {
     **{name: name for name in ("add", "multiply", "maximum", "minimum")},
     "logical_or": "add",
     "logical_and": "multiply",
 }
-#: Others that may be folded in any order, and so take a logarithmic number of steps.
+#: Other ufuncs that may be reduced in any order, and so in a tree of logarithmic depth.
 _ASSOCIATIVE = {
     "fmax", "fmin", "hypot", "logaddexp", "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor",
 }  # fmt: skip
-#: The rest takes one operation for each entry along the axis.
+#: Any other ufunc takes one operation for each entry, so the axis may be at most this long.
 MAX_IN_ORDER = 1000
-#: Each of those steps combines about so many entries.
+#: About how many entries each node of such a tree combines.
 BRANCHES = 8
 
 
@@ -70,7 +70,7 @@ def method(function: Routine[..., Node], name: str) -> Routine[..., Node]:
     def accumulate(
         array: Node, axis: SupportsIndex = 0, dtype: DTypeLike | None = None, out: None = None
     ) -> Node:
-        """The results so far of combining the entries along an axis."""
+        """The running results of combining the entries along an axis."""
         if array.ndim == 0:
             raise TypeError(f"{function.name}.accumulate() needs an array with an axis")
         x = cast(array, _folded_dtype(ufunc, array, dtype))
@@ -83,7 +83,7 @@ def method(function: Routine[..., Node], name: str) -> Routine[..., Node]:
         dtype: DTypeLike | None = None,
         out: None = None,
     ) -> Node:
-        """The entries from each of the *indices* up to the next, or at least one, combined."""
+        """Reduce each slice from one of the *indices* to the next, taking at least one entry."""
         if function.name not in {*_PRIMITIVE, *_ASSOCIATIVE}:
             raise TypeError(f"{function.name} depends on the order, and has no reduceat()")
         if array.ndim == 0 or indices.dtype.kind not in "iub":
@@ -103,6 +103,7 @@ def method(function: Routine[..., Node], name: str) -> Routine[..., Node]:
 
 
 def _folded_dtype(ufunc: np.ufunc, x: Node, dtype: DTypeLike | None) -> DType:
+    """The dtype in which NumPy reduces *x* with *ufunc*."""
     if dtype is None and ufunc in (np.add, np.multiply):
         return sum_dtype(x.dtype)
     with np.errstate(all="ignore"):
@@ -154,6 +155,7 @@ def _reduce(
 
 
 def _tree_reduce(function: Routine[..., Node], rows: Node, identity: Node) -> Node:
+    """Reduce the first axis of *rows* in a tree, with an associative *function*."""
     if rows.shape[0] == 0:
         return build.broadcast_to(identity, rows.shape[1:])
     while (count := rows.shape[0]) > 1:
@@ -166,7 +168,10 @@ def _tree_reduce(function: Routine[..., Node], rows: Node, identity: Node) -> No
 
 
 def _stored(level: Node) -> Node:
-    """Fused, the levels of a tree would be one expression with a term for each entry."""
+    """Mark a *level* of a tree to be stored.
+
+    If the levels were fused, they would be one expression with a term for each entry.
+    """
     return level.tagged(frozenset({CommonSubexpressionTag()}))
 
 
@@ -205,7 +210,11 @@ def _accumulate(function: Routine[..., Node], x: Node, axis: int) -> Node:
 
 
 def _reduce_at(function: Routine[..., Node], rows: Node, starts: Node) -> Node:
-    """Stretches may overlap, so each takes at most two rows from each level of a tree of pairs."""
+    """``reduceat`` along the first axis.
+
+    The slices may overlap, so this uses a segment tree: each slice takes at most two rows from each
+    level of a tree of pairs.
+    """
     count, shape = rows.shape[0], (starts.size, *rows.shape[1:])
     outside = either(less(starts, 0), less(count - 1, starts))
     problem = f"an index of reduceat() is out of bounds for an axis of size {count}"
@@ -226,7 +235,7 @@ def _reduce_at(function: Routine[..., Node], rows: Node, starts: Node) -> Node:
         if depth:
             even, odd = (build.slice_axis(rows, 0, slice(k, k - 1 or None, 2)) for k in range(2))
             rows = _stored(function(even, odd))
-        # What is left of the stretch after its first row, in the rows of this level.
+        # What is left of the slice after its first row, in the rows of this level.
         low = add(pointwise("right_shift", starts, depth), 1)
         high = pointwise("right_shift", stops, depth)
         for end, position in (low, low), (high, subtract(high, 1)):
@@ -237,7 +246,10 @@ def _reduce_at(function: Routine[..., Node], rows: Node, starts: Node) -> Node:
 
 
 def _reduce_at_rising(function: Routine[..., Node], rows: Node, starts: HostArray) -> Node | None:
-    """The same in one pass, if known *starts* rise evenly, or at least rise and are for sums."""
+    """``reduceat`` in one pass for known, increasing *starts*, or None if that is not possible.
+
+    The starts must be evenly spaced, unless the reduction is a sum.
+    """
     edges = np.append(starts, rows.shape[0]).astype(np.int64)
     lengths, terms = np.diff(edges), build.slice_axis(rows, 0, slice(int(edges[0]), None))
     if lengths.min() <= 0:

@@ -47,7 +47,10 @@ def update(
     combine: str | None,
     counts: Sequence[int] | None = None,
 ) -> Node:
-    """A copy of *a* with *values* at *index*, or combined with what is there by a function."""
+    """A copy of *a* with *values* written at *index*.
+
+    If *combine* names a scalar function, that combines the old entries with the values.
+    """
     a = cast(a, a.dtype)
     values = _converted(values, a.dtype) if combine is None else same_kind_cast(values, a.dtype)
 
@@ -73,7 +76,7 @@ def update(
 
 
 def _overwritten(a: Node, selection: Selection, patch: Node) -> Node:
-    """*a* with *patch* in a window."""
+    """*a* with *patch* written to the window that *selection* picks."""
     taken = [pick.taken for pick in selection.picks if pick.axis is not None]
     patch = build.reshape(patch, tuple(len(at) if isinstance(at, range) else 1 for at in taken))
     starts: list[int | Node] = []
@@ -100,6 +103,7 @@ def _converted(values: Node, dtype: DType) -> Node:
 
 
 def _fitted(values: Node, shape: Shape) -> Node:
+    """*values* broadcast to *shape*. As in an assignment, extra leading axes of length 1 go."""
     extra = max(values.ndim - len(shape), 0)
     if set(values.shape[:extra]) - {1} or not broadcasts_to(values.shape[extra:], shape):
         raise ValueError(
@@ -109,9 +113,10 @@ def _fitted(values: Node, shape: Shape) -> Node:
 
 
 def _as_where_operands(a: Node, index: Subscript, values: Node) -> tuple[Node, Node] | None:
-    """The mask in *index* and *values*, aligned with *a*, if no more than a ``where`` is needed.
+    """The mask in *index* and *values*, aligned with *a*, if the update is a plain ``where``.
 
-    That is so if all else is ``:`` or ``...``, and *values* do not vary along the mask.
+    That is so if the rest of *index* is ``:`` or ``...``, and *values* do not vary along the mask.
+    Otherwise this returns None.
     """
     others = [
         k

@@ -22,7 +22,7 @@ from arrayctx.namespace.dispatch import Apply, invoke_pure, list_results
 from arrayctx.namespace.methods import ArrayMethods, immutable_error
 from arrayctx.typing import Array
 
-#: The ufuncs whose ``at`` is one scatter, with the function that it combines by.
+#: The ufuncs whose ``at`` is a single scatter, and the function with which that scatter combines.
 _SCATTERED = {name: name for name in ("add", "multiply", "maximum", "minimum")} | {
     "subtract": "add"
 }
@@ -53,7 +53,7 @@ def invoke_writing(
 def _split_outs(
     routine: AnyRoutine, args: Sequence[object], kwargs: dict[str, object]
 ) -> tuple[Sequence[object], Sequence[object]]:
-    """The other positional arguments, and an array or None for each result."""
+    """The positional arguments without ``out``, and an array or None to write each result to."""
     at, count = routine.out_position, routine.ufunc.nout if routine.ufunc else 1
     given = args[at : at + count]
     if not routine.takes_out:
@@ -78,7 +78,10 @@ def _compute_into(
     mask: object,
     *arrays: object,
 ) -> object:
-    """*arrays* are *count* to write to, or None, and then the routine's arguments."""
+    """Run *routine*, and store its results where *mask* is true.
+
+    The first *count* of *arrays* are the arrays to write to, or None. The rest are the arguments.
+    """
     outs, args = cast("Sequence[Array | None]", arrays[:count]), arrays[count:]
     for out in outs:
         if out is not None:
@@ -113,6 +116,7 @@ def _compute_into(
 
 
 def _ones_outside(apply: Apply, mask: object, operand: object) -> object:
+    """*operand* with ones where *mask* is false."""
     if not getattr(operand, "ndim", 0):
         return operand
     return _call(apply, pointwise.where, mask, operand, cast(Array, operand).dtype.type(1))
@@ -132,7 +136,7 @@ def _accumulates_in(
 def ufunc_at(
     apply: Apply, routine: AnyRoutine, a: object, indices: object, b: object = None, /
 ) -> None:
-    """``ufunc.at``: apply it in place to ``a[indices]``, as often as an index occurs."""
+    """``ufunc.at``: apply *routine* in place to ``a[indices]``, as often as an index occurs."""
     name, is_binary = routine.name, routine.out_position == 2
     _require_mutable(f"{name}.at()", a, "use actx.np.at(x)[index]")
     if is_binary == (b is None):
@@ -172,7 +176,10 @@ def _casts_within_kind(values: Array, array: Array) -> bool:
 
 
 def _rounds(name: str, positions: Array) -> Sequence[tuple[HostArray, HostArray]]:
-    """The places and values of the first occurrences among *positions*, then the second, ..."""
+    """Split *positions* into rounds without repeats: first occurrences, then second ones, etc.
+
+    Each round is the indices into *positions*, and the positions there.
+    """
     try:
         at = np.array(cast(HostArray, positions).tolist(), np.int64).ravel()
     except TracedValueError as error:

@@ -1,9 +1,10 @@
 """The derivative of each scalar operation whose result is a real or complex number.
 
-An entry has a formula for each operand: the result's tangent, given that operand's tangent ``t``.
-It is Python in the operands ``a`` and ``b``, the result ``y``, a ``half`` of that dtype and the
-table's functions and ``digamma``, and must be linear in ``t``. An empty formula is zero.
-Ties and kinks follow JAX.
+An entry has one formula for each operand. The formula gives the tangent of the result from the
+tangent ``t`` of that operand, and must be linear in ``t``. It is a Python expression, which may use
+the operands ``a`` and ``b``, the result ``y``, the constant ``half`` in the result's dtype, the
+functions of the table, and ``digamma``. An empty formula means zero. At ties and kinks, the
+conventions are JAX's.
 """
 
 _EXTREMUM = (
@@ -11,7 +12,7 @@ _EXTREMUM = (
     "where(b == y, t * where(a == y, half, 1), 0)",
 )
 #: The logistic function, in a form whose own derivatives do not overflow.
-_SHARE = "t * exp(-logaddexp(0, where(logical_and(isinf(a), a == b), 0, {})))"
+_LOGISTIC = "t * exp(-logaddexp(0, where(logical_and(isinf(a), a == b), 0, {})))"
 _MODULUS = ("where(a >= 0, t, -t)",)
 
 DERIVATIVES: dict[str, tuple[str, ...]] = {
@@ -72,7 +73,7 @@ DERIVATIVES: dict[str, tuple[str, ...]] = {
     "erf": ("t * (1.1283791670955126 * exp(-(a * a)))",),
     "erfc": ("t * (-1.1283791670955126 * exp(-(a * a)))",),
     "lgamma": ("t * digamma(a)",),
-    "logaddexp": (_SHARE.format("b - a"), _SHARE.format("a - b")),
+    "logaddexp": (_LOGISTIC.format("b - a"), _LOGISTIC.format("a - b")),
     "nextafter": ("t", ""),
 }
 

@@ -24,7 +24,7 @@ class Function:
     numpy: Callable[..., HostArray] = field(repr=False)
     #: A ufunc with the same operands and promotion rules.
     promotes_like: np.ufunc | None = field(repr=False)
-    #: OpenCL C, keyed by the dtype kinds of the operands; see :mod:`arrayctx.ops.table`.
+    #: C expressions, keyed by the dtype kinds of the operands; see :mod:`arrayctx.ops.table`.
     c: Mapping[str, str] = field(repr=False)
     #: The time that it takes, in additions.
     cost: int = field(default=1, repr=False)
@@ -59,6 +59,7 @@ def _resolve(
         reason = str(error).replace(repr(function.promotes_like.__name__), repr(function.name))
         raise TypeError(f"{what} is not defined: {reason}") from None
     result = supported_dtype(output, what)
-    # NumPy inspects small integers as float16. float32 holds them just as exactly.
+    # For functions such as signbit, NumPy casts small integers to float16, which is not
+    # supported. float32 holds them just as exactly.
     casts = (FLOAT32 if t == np.float16 else supported_dtype(t, what) for t in inputs)
     return tuple(casts), result

@@ -17,6 +17,7 @@ import numpy as np
 from arrayctx.core.dtypes import DType, HostArray, integer_range
 from arrayctx.ops.function import Function
 
+#: The cost of such operations, in additions.
 DIVISION, TRANSCENDENTAL = 6, 40
 
 
@@ -25,11 +26,13 @@ def _row(ufunc: np.ufunc, cost: int = 1, **c: str) -> Function:
 
 
 def _libm(ufunc: np.ufunc, c_name: str = "") -> Function:
+    """The row for a function of C's math library."""
     operands = ", ".join("ab"[: ufunc.nin])
     return _row(ufunc, TRANSCENDENTAL, f=f"{c_name or ufunc.__name__}({operands})")
 
 
 def _order(ufunc: np.ufunc, symbol: str) -> Function:
+    """The row for a comparison such as ``<``."""
     # Complex numbers are ordered by real part, then by imaginary part.
     lexical = (
         f"(a.x {symbol[0]} b.x && a.y == a.y && b.y == b.y) || (a.x == b.x && a.y {symbol} b.y)"
@@ -38,6 +41,10 @@ def _order(ufunc: np.ufunc, symbol: str) -> Function:
 
 
 def _extremum(ufunc: np.ufunc, beats: str, nan_operand: str) -> Function:
+    """The row for a maximum or minimum, which gives ``a`` if it *beats* ``b``.
+
+    It also gives ``a`` if *nan_operand* is NaN. So ``"a"`` propagates NaN, and ``"b"`` ignores it.
+    """
     return _row(
         ufunc,
         2,
@@ -54,6 +61,8 @@ def _lgamma(x: float) -> float:
 
 
 def _special(function: Callable[[float], float]) -> Function:
+    """The row for a function that Python's ``math`` has and NumPy lacks."""
+
     def on_host(x: HostArray) -> HostArray:
         return np.asarray(np.frompyfunc(function, 1, 1)(x), x.dtype)
 
@@ -167,9 +176,10 @@ def identity_element(function: Function, dtype: DType) -> np.generic:
 
 
 def may_regroup(function: Function, dtype: DType) -> bool:
-    """Whether a running or scattered fold with *function* may be taken in parts.
+    """Whether a scan or a scatter with *function* may be computed in parts that are combined.
 
-    The product of a part could overflow where the whole does not, so inexact products may not.
+    A floating-point product may not, because the product of a part could overflow where the whole
+    product does not.
     """
     is_exact_product = function.name == "multiply" and dtype.kind in "biu"
     return is_exact_product or function.name in ("add", "maximum", "minimum")

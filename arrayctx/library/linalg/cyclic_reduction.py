@@ -33,7 +33,7 @@ def solved_by_reduction(operands: Sequence[Node]) -> tuple[Node, Node]:
     zero = Term(build.full((links, *batch), 0, dtype))
 
     def equations(offset: int) -> Row:
-        """An odd system gets one more equation, which makes one more unknown zero."""
+        """The even or the odd equations. A system of odd size is padded with ``x[n] == 0``."""
         number = place * 2 + offset
         lower, diagonal, upper, b = (_at(Term(x), number.apply("minimum", n - 1)) for x in operands)
         is_real = number.apply("less", n)
@@ -45,6 +45,7 @@ def solved_by_reduction(operands: Sequence[Node]) -> tuple[Node, Node]:
         ]
 
     def join(distance: Term, *state: Term) -> Row:
+        """One round of elimination, which joins the links that are *distance* apart."""
         left = place.apply("bitwise_and", distance.apply("invert"))
         right = left + distance
         a = [_at(x, left) for x in state[:10]]
@@ -60,6 +61,7 @@ def solved_by_reduction(operands: Sequence[Node]) -> tuple[Node, Node]:
         )
         return [where(is_idle, old, where(place > left, pivot, link)) for link, pivot, old in new]
 
+    # A link is two equations of five terms each. Two pivot rows have seven and six terms.
     even, odd = equations(0), equations(1)
     state = _rounds(join, [*even[:3], zero, even[3], zero, *odd, zero, zero, zero], [], links)
 
@@ -70,6 +72,7 @@ def solved_by_reduction(operands: Sequence[Node]) -> tuple[Node, Node]:
     start = (top[2] - top[1] * last) / top[0]
 
     def substitute(distance: Term, p: Term, q: Term, last: Term, *rows: Term) -> Row:
+        """One round of back substitution. *p* and *q* hold the pair of unknowns of each link."""
         before, after = (place - distance).apply("maximum", 0), place + distance
         is_end, after = after > links - 1, after.apply("minimum", links - 1)
         known = [_at(p, before), _at(q, before)]
@@ -101,6 +104,7 @@ def _at(x: Term, places: Term) -> Term:
 
 
 def _folded(name: str, terms: Sequence[Term]) -> Term:
+    """The ``minimum`` or ``maximum`` over all *terms*, and along their first axis."""
     return functools.reduce(lambda x, y: x.apply(name, y), terms).fold(name, 0)
 
 

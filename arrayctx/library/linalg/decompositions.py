@@ -21,7 +21,7 @@ class Decomposition(MatrixFunction):
     """A function of one matrix."""
 
     def results_for_empty(self) -> Sequence[Node]:
-        """A factor that has any entries is a basis of the whole space."""
+        """A factor of an empty matrix that is not empty itself is a full basis: the identity."""
         *factors, failed = super().results_for_empty()
         bases = [
             build.broadcast_to(identity(x.shape[-1], x.dtype).node, x.shape) if x.size else x
@@ -90,7 +90,10 @@ class QR(Decomposition):
 
 
 def _completed(basis: Term, tangent: Term) -> Term:
-    """The *tangent* of the first columns of *basis*, and the least turn of the others to match."""
+    """Extend the *tangent* of the first columns of *basis* to all its columns.
+
+    The other columns get the least rotation that keeps them orthogonal to the first.
+    """
     k = tangent.node.shape[-1]
     if k == basis.node.shape[-1]:
         return tangent
@@ -98,7 +101,7 @@ def _completed(basis: Term, tangent: Term) -> Term:
 
 
 def _reciprocal(x: Term) -> Term:
-    """0 for 0."""
+    """``1 / x``, but 0 where *x* is 0."""
     return where(x.is_zero, 0, where(x.is_zero, 1, x).apply("reciprocal"))
 
 
@@ -223,7 +226,10 @@ class Eig(Decomposition):
 
 @dataclass(frozen=True, repr=False)
 class PseudoInverse(MatrixFunction):
-    """Its second operand has the share of the largest singular value up to which one is dropped."""
+    """The Moore-Penrose inverse.
+
+    Its second operand is the cutoff: singular values up to that times the largest count as zero.
+    """
 
     hermitian: bool = False
 
@@ -239,12 +245,12 @@ class PseudoInverse(MatrixFunction):
     def derivative(
         self, operands: Sequence[Term], results: Sequence[Term], tangents: Sequence[Term | None]
     ) -> Sequence[Term | None]:
-        """That of Golub and Pereyra, for a rank that does not change."""
+        """Golub and Pereyra's formula, which holds as long as the rank does not change."""
         a, (p,), da = operands[0], results, tangents[0]
         if da is None:
             return [None]
         da = da.hermitian_part if self.hermitian else da
-        if is_wide := a.node.shape[-2] < a.node.shape[-1]:  # It keeps the products small.
+        if is_wide := a.node.shape[-2] < a.node.shape[-1]:  # Transposing keeps the products small.
             a, p, da = a.H, p.H, da.H
         left, right = p @ p.H @ da.H, da.H @ p.H @ p
         dp = left + right - (left @ a + p @ da) @ p - p @ a @ right
@@ -255,7 +261,7 @@ class PseudoInverse(MatrixFunction):
 class LeastSquares(MatrixFunction):
     """The shortest ``x`` with the least ``norm(a @ x - b)``, and the singular values of ``a``.
 
-    Its third operand is like the second of :class:`PseudoInverse`.
+    Its third operand is the cutoff, as for :class:`PseudoInverse`.
     """
 
     name = "lstsq"

@@ -26,13 +26,13 @@ from arrayctx.library.linalg.terms import Term, pivoted, where
 
 #: Beyond this many operations, a kernel with loops is better for matrices that lie in memory.
 FEW_OPERATIONS = 260
-#: A product of more pivots is taken by logarithms, if it overflows or underflows on its way.
+#: A product of more pivots than this falls back on logarithms if it overflows or underflows.
 SHORT_PRODUCT = 3
 
 
 @dataclass(frozen=True)
 class Elimination:
-    """A triangular system."""
+    """The upper triangular system that elimination leaves."""
 
     #: Each row from its pivot on, with the right side at its end.
     rows: Sequence[Sequence[Term]]
@@ -53,7 +53,7 @@ class Elimination:
         entries, regular = [x.node for row in solved for x in row], self.regular.node
         batch, count = entries[0].shape, len(entries)
         if is_stacked_too := batch == regular.shape:
-            # In one array with the solution, it is sure to come from the same loop.
+            # Stored in one array with the solution, the flag is computed by the same loop.
             entries.append(build.cast(regular, entries[0].dtype))
         stacked = build.concatenate([build.reshape(x, (1, *batch)) for x in entries], 0)
         stacked = stacked.tagged(Boundary())
@@ -89,7 +89,10 @@ class Elimination:
 
 
 def eliminate(a: Node, b: Node | None, unroll_limit: UnrollLimit) -> Elimination | None:
-    """Make the stack *a* triangular, and *b* to match. None if that is too much code."""
+    """Reduce the stack *a* to triangular form, and apply the same steps to the right sides *b*.
+
+    This returns None if the unrolled code would be too long.
+    """
     n, k = a.shape[-1], 0 if b is None else b.shape[-1]
     is_shared = b is not None and b.ndim > 2 and b.shape[:-2] != a.shape[:-2]
     trips = math.prod((b if b is not None and is_shared else a).shape[:-2])
@@ -119,15 +122,17 @@ def eliminate(a: Node, b: Node | None, unroll_limit: UnrollLimit) -> Elimination
 
 
 def _reduced(row: Sequence[Term], top: Sequence[Term]) -> list[Term]:
-    """*row* without its first unknown. Rows end in the number that they had at first.
+    """Eliminate the first unknown of *row* with the pivot row *top*.
 
-    A product with the pivot's reciprocal would not always cancel two equal rows.
+    The last entry of a row is its original number, and is kept. The factor is a true quotient,
+    since a product with the pivot's reciprocal would not always cancel two equal rows.
     """
     factor, pairs = row[0] / top[0], zip(row[1:-1], top[1:-1], strict=True)
     return [*(x - factor * above for x, above in pairs), row[-1]]
 
 
 def _chosen(column: Sequence[Term], row: Term) -> Term:
+    """The entry of *column* whose number is *row*."""
     entry = column[0]
     for i, other in enumerate(column[1:], 1):
         entry = where(row.apply("equal", i), other, entry)
@@ -135,15 +140,18 @@ def _chosen(column: Sequence[Term], row: Term) -> Term:
 
 
 def pivot_tolerance(dtype: DType, steps: int) -> float:
-    """The share of an entry below which its pivot counts as zero, after so many *steps*.
+    """The fraction of its original entry below which a pivot counts as zero, after *steps* steps.
 
-    It is just too small for ``[[1, 1], [1, 1 + eps]]``, whose pivot is exact.
+    It is just small enough to accept ``[[1, 1], [1, 1 + eps]]``, whose pivot is exact.
     """
     return 0.99 * math.sqrt(steps) * epsilon(dtype)
 
 
 def _is_in_memory(a: Node) -> bool:
-    """Whether it follows entry by entry from stored matrices. Compilers load those one by one."""
+    """Whether *a* is computed entry by entry from matrices that lie in memory.
+
+    A C compiler loads the entries of such matrices one by one, so unrolling gains less.
+    """
 
     def sources(x: Node) -> Sequence[Node]:
         is_direct = x.op.is_reindexing or isinstance(x.op, Pointwise)
@@ -153,6 +161,7 @@ def _is_in_memory(a: Node) -> bool:
 
 
 def _operations(n: int, k: int) -> int:
+    """About how many operations it takes to solve *n* equations for *k* right sides."""
     return sum(m * (4 * (m + k) + 6) for m in range(n)) + n * n * k
 
 

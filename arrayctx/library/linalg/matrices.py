@@ -1,4 +1,4 @@
-"""What the functions of stacks of matrices share: their batches, and how they fail."""
+"""The base class of the functions on stacks of matrices, with their batching and failures."""
 
 from __future__ import annotations
 
@@ -22,18 +22,19 @@ from arrayctx.library.linalg.terms import Term
 
 #: LAPACK starts no threads for a matrix up to this size.
 MAX_SERIAL_ROWS = 48
-#: The least that is worth a task of its own.
+#: The fewest entries that are worth a task of their own.
 ENTRIES_PER_TASK = 4096
 
-#: An array of real or complex numbers. The type of the first stands for both.
+#: An array of real or complex numbers. For the type checker, float64 stands for all of those.
 Numbers: TypeAlias = NDArray[np.float64]
 
 
 @dataclass(frozen=True, repr=False)
 class MatrixFunction(LibraryFunction):
-    """A function of each matrix of a stack. Its last result says for which it has failed.
+    """A function of each matrix of a stack. Its last result flags the matrices that failed.
 
-    An instance is made without types, and gets them when it is called.
+    An instance is created without specs. Calling it on nodes makes a copy that has them, and
+    returns the result nodes.
     """
 
     operands: tuple[ArraySpec, ...] = field(default=(), kw_only=True)
@@ -45,17 +46,17 @@ class MatrixFunction(LibraryFunction):
 
     @abstractmethod
     def result_specs(self, *operands: Node) -> Sequence[ArraySpec]:
-        """Those of the results, but for the last."""
+        """The specs of the results, without the failure flags."""
 
     @abstractmethod
     def numpy(self, *operands: Numbers) -> Sequence[HostArray]:
-        """The results, but for the last. It raises ``LinAlgError`` if any matrix fails."""
+        """The results, without the failure flags. It raises ``LinAlgError`` if any matrix fails."""
 
     @abstractmethod
     def derivative(
         self, operands: Sequence[Term], results: Sequence[Term], tangents: Sequence[Term | None]
     ) -> Sequence[Term | None]:
-        """The tangents of the results, but for the last. None stands for zero."""
+        """The tangents of the results, without the failure flags. None stands for zero."""
 
     @property
     def batch(self) -> Shape:
@@ -70,7 +71,7 @@ class MatrixFunction(LibraryFunction):
         return typed.results_for_empty()
 
     def results_for_empty(self) -> Sequence[Node]:
-        """The results where an operand is empty."""
+        """The results if an operand has no entries."""
         return [build.full(x.shape, 0, x.dtype) for x in self.results]
 
     def checked(self, *operands: Node) -> list[Node]:
@@ -79,6 +80,7 @@ class MatrixFunction(LibraryFunction):
         return [build.fail_if(failed, np.linalg.LinAlgError, self.failure, x) for x in results]
 
     def unchecked(self, *operands: Term) -> list[Term]:
+        """The results without any check, for use in the formulas of derivatives."""
         return [Term(x) for x in self(*(x.node for x in operands))[:-1]]
 
     def batched(self, operands: Sequence[Node], is_batched: Sequence[bool]) -> Sequence[Node]:
@@ -113,7 +115,7 @@ class MatrixFunction(LibraryFunction):
     def stages(
         self, operands: Sequence[HostArray], results: Sequence[HostArray], cores: int
     ) -> Iterator[Sequence[Callable[[], object]]]:
-        """Our threads share a stack of small matrices. A large one is left to LAPACK's threads."""
+        """Split a stack of small matrices into tasks. Large ones are left to LAPACK's threads."""
         a, ndim, count = operands[0], len(self.batch), math.prod(self.batch)
         tasks = min(cores, count, a.size // ENTRIES_PER_TASK)
         is_shared = any(x.shape[:ndim] != self.batch for x in operands)
@@ -128,7 +130,7 @@ class MatrixFunction(LibraryFunction):
         yield [partial(self.write, block(operands, k), block(results, k)) for k in range(tasks)]
 
     def _fill(self, operands: Sequence[HostArray], results: Sequence[HostArray]) -> bool:
-        """Whether it went well. If not, the results are NaN."""
+        """Compute *results*, and return whether that succeeded. If it did not, they are NaN."""
         numbers = cast("Sequence[Numbers]", operands)
         try:
             for result, value in zip(results, self.numpy(*numbers), strict=True):
@@ -141,12 +143,12 @@ class MatrixFunction(LibraryFunction):
 
 
 def spec_like(x: Node, *lengths: int, dtype: DType | None = None) -> ArraySpec:
-    """The type of a result that has these *lengths* for each matrix of *x*."""
+    """The spec of a result that has these *lengths* for each matrix of *x*."""
     return ArraySpec((*x.shape[:-2], *lengths), x.dtype if dtype is None else dtype)
 
 
 def require_finite(a: Numbers) -> Numbers:
-    """*a*, for a function of LAPACK's that may never end on other numbers."""
+    """Return *a* if it is finite. On other input, some functions of LAPACK never return."""
     if not np.isfinite(a).all():
         raise np.linalg.LinAlgError
     return a

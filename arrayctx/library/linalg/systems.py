@@ -1,4 +1,4 @@
-"""What Gaussian elimination gives: solutions, inverses and determinants."""
+"""The functions that Gaussian elimination computes: solutions, inverses and determinants."""
 
 from __future__ import annotations
 
@@ -21,17 +21,17 @@ from arrayctx.library.linalg.terms import Term, identity, where
 
 @dataclass(frozen=True, repr=False)
 class ByElimination(MatrixFunction):
-    """A function that is generated code where the matrices are small."""
+    """A function that is unrolled into primitives if the matrices are small."""
 
     has_kernel = True
 
     def right_side(self, *operands: Node) -> Node | None:
-        """The columns for which it solves."""
+        """The right sides that the elimination solves for, if any."""
         return None
 
     @abstractmethod
     def from_elimination(self, found: Elimination) -> Sequence[Term]:
-        """All its results."""
+        """The results, with the failure flags, from the triangular system *found*."""
 
     def expanded(
         self, operands: Sequence[Node], unroll_limit: UnrollLimit
@@ -59,7 +59,7 @@ class Solve(ByElimination):
         return [np.linalg.solve(*operands)]
 
     def write(self, operands: Sequence[HostArray], results: Sequence[HostArray]) -> None:
-        """A matrix is factorised once for all that share it: they become more columns."""
+        """Factorise a broadcast matrix only once, by joining all its right sides as columns."""
         (a, b), (x, failed) = operands, results
         shared = [k for k in range(a.ndim - 2) if a.shape[k] != b.shape[k]]
         if not shared:
@@ -78,7 +78,7 @@ class Solve(ByElimination):
     def expanded(
         self, operands: Sequence[Node], unroll_limit: UnrollLimit
     ) -> Sequence[Node] | None:
-        """Many columns are a stack of their own, whose members share the matrix."""
+        """Treat many right sides as a further axis of the stack, so that they are not unrolled."""
         a, b = map(Term, operands)
         n, k = b.node.shape[-2:]
         if k <= 2 * n:
@@ -113,7 +113,7 @@ class Solve(ByElimination):
 
 
 def solve(a: Term, b: Term) -> Term:
-    """For formulas. Where *a* is singular, the result is not finite."""
+    """Solve without a check, for formulas. Where *a* is singular, the result is not finite."""
     return Solve().unchecked(a, b)[0]
 
 
@@ -163,7 +163,7 @@ class Adjugate(Inverse):
 
 @dataclass(frozen=True, repr=False)
 class Determinant(ByElimination):
-    """It never fails."""
+    """The determinant. Its failure flags are always false."""
 
     name = "det"
 
@@ -199,7 +199,7 @@ def _cofactors(a: Term, determinant: Term) -> Term:
         return shifted(1, 1) * (identity(2, dtype) * 2 - 1)
     if n == 3:
         return shifted(1, 1) * shifted(2, 2) - shifted(1, 2) * shifted(2, 1)
-    # A singular matrix gives way to a regular one next to it, in a direction without any pattern.
+    # A singular matrix is perturbed slightly, in a pseudo-random direction, to make it regular.
     numbers = Term(build.iota(n * n)).reshaped(n, n, replacing=1).cast(real_dtype(dtype)) + 1
     step = math.pow(epsilon(dtype), 0.75)
     scale = a.magnitude.fold("maximum", -2, -1)

@@ -69,7 +69,7 @@ class Term:
 
     @property
     def magnitude(self) -> Term:
-        """What LAPACK compares pivots by."""
+        """``abs(real) + abs(imag)``, by which LAPACK compares pivots."""
         magnitude = self.real.apply("absolute")
         return magnitude + self.apply("imag").apply("absolute") if self.is_complex else magnitude
 
@@ -99,11 +99,11 @@ class Term:
 
     @property
     def as_matrix(self) -> Term:
-        """Numbers as matrices of one entry."""
+        """Numbers as 1 by 1 matrices, which broadcast against a stack."""
         return self.reshaped(1, 1, replacing=0)
 
     def reshaped(self, *lengths: int, replacing: int) -> Term:
-        """With *lengths* in place of so many of the last axes."""
+        """The same entries, with *lengths* in place of the last *replacing* axes."""
         x = self.node
         return Term(build.reshape(x, (*x.shape[: x.ndim - replacing], *lengths)))
 
@@ -111,6 +111,7 @@ class Term:
         return Term(build.cast(self.node, dtype))
 
     def fold(self, name: str, *axes: int) -> Term:
+        """The reduction over *axes* with the scalar function *name*."""
         return Term(build.reduce(name, self.node, [k % self.node.ndim for k in axes]))
 
     def columns(self, start: int, stop: int | None = None) -> Term:
@@ -120,10 +121,11 @@ class Term:
         return self.T.columns(start, stop).T
 
     def beside(self, other: Term) -> Term:
+        """The columns of this term, followed by those of *other*."""
         return Term(build.concatenate([self.node, other.node], self.node.ndim - 1))
 
     def masked(self, comparison: str) -> Term:
-        """Zero, except where the row's number compares so with the column's."""
+        """The entries where ``comparison(row, column)`` holds, and zeros elsewhere."""
         rows, columns = (Term(build.iota(n)).row for n in self.node.shape[-2:])
         return where(rows.T.apply(comparison, columns), self, 0)
 
@@ -133,7 +135,7 @@ def where(condition: Term, x: Operand, y: Operand) -> Term:
 
 
 def pivoted(a: Sequence[Term], b: Sequence[Term]) -> tuple[list[Term], list[Term]]:
-    """Two rows, of which the first has the larger first entry."""
+    """Two rows, swapped wherever that puts the larger first entry in the first row."""
     swap, pairs = b[0].magnitude > a[0].magnitude, list(zip(a, b, strict=True))
     return [where(swap, y, x) for x, y in pairs], [where(swap, x, y) for x, y in pairs]
 

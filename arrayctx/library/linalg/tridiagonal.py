@@ -24,9 +24,9 @@ from arrayctx.library.linalg.terms import Term, where
 
 #: Fewer systems than this are quicker one by one in Python than together in NumPy.
 MIN_VECTORISED = 12
-#: A GPU shares each system among work-items if it has this many equations,
+#: A GPU uses cyclic reduction only for systems with at least this many equations.
 LONG_SYSTEM = 1024
-#: and this many times more than there are systems.
+#: It also needs this many times as many equations in a system as there are systems.
 EQUATIONS_PER_SYSTEM = 16
 
 
@@ -37,7 +37,7 @@ class Number(Protocol):
 
 
 N = TypeVar("N", bound=Number)
-#: Takes two equations, and gives first the one whose first coefficient is larger.
+#: Returns two equations in the order that puts the larger first coefficient first.
 Pivoting = Callable[[Sequence[N], Sequence[N]], tuple[Sequence[N], Sequence[N]]]
 
 
@@ -46,8 +46,9 @@ def forward(
 ) -> tuple[list[N], list[N], N]:
     """Eliminate one unknown from the *held* equation and the *following* one.
 
-    An equation is its coefficients and then its right side. This gives the next equation to hold,
-    the one that is done, scaled so that its first coefficient can be left out, and the pivot.
+    An equation is its coefficients and then its right side. This returns the next equation to hold,
+    the finished equation, and the pivot. The finished equation is divided by the pivot, and its
+    first coefficient, which is then 1, is left out.
     """
     (pivot, *top), (first, *other) = pivoting([held[0], held[1], zero, held[2]], following)
     factor = first / pivot
@@ -62,10 +63,11 @@ def backward(known: Sequence[N], done: Sequence[N]) -> N:
 
 @dataclass(frozen=True, repr=False)
 class TridiagonalSolve(LibraryFunction):
-    """From three diagonals and right sides: the solutions, and which matrices are singular.
+    """Takes three diagonals and the right sides, and returns the solutions and singularity flags.
 
-    The diagonals have all the axes of the right sides, and broadcast along any but *axis*.
-    On that, all have the same length, and the lower's first entry and the upper's last are unused.
+    The diagonals have as many axes as the right sides, and broadcast along any but *axis*. Along
+    *axis* all operands have the same length, so the first entry of the lower diagonal and the last
+    of the upper one are unused.
     """
 
     axis: int = field(kw_only=True)
@@ -83,6 +85,7 @@ class TridiagonalSolve(LibraryFunction):
 
     @classmethod
     def of(cls, operands: Sequence[Node], axis: int) -> Sequence[Node]:
+        """The result nodes of a call on *operands*."""
         *diagonals, b = operands
         b = build.broadcast_to(b, broadcast_shapes(*(x.shape for x in operands)))
         results = (
@@ -93,7 +96,11 @@ class TridiagonalSolve(LibraryFunction):
         return calls.call(cls(specs, results=results, axis=axis), [*diagonals, b])
 
     def expanded_for_gpu(self, operands: Sequence[Node]) -> Sequence[Node] | None:
-        """Cyclic reduction for a few long systems. The sweeps decide if one may be singular."""
+        """Use cyclic reduction for a few long systems.
+
+        If that finds a pivot that may be rounding error, the sequential sweeps solve the systems
+        again.
+        """
         from arrayctx.library.linalg.cyclic_reduction import solved_by_reduction
 
         (x, failed), axis = self.results, self.axis
@@ -165,7 +172,7 @@ class TridiagonalSolve(LibraryFunction):
 def _sweeps(
     system: Sequence[Sequence[N] | HostArray], zero: N, pivoting: Pivoting[N]
 ) -> tuple[list[N], list[N]]:
-    """The unknowns and the pivots."""
+    """Solve *system* by a forward and a backward sweep. Return the unknowns and the pivots."""
     lower, diagonal, upper, b = cast("Sequence[Sequence[N]]", system)
     first, *rows = zip(lower, diagonal, [*upper[:-1], zero], b, strict=True)
     held, equations, pivots = list(first[1:]), [], []
