@@ -1,11 +1,14 @@
 """Compiling holds the cycle collector back, and leaves its settings as it found them."""
 
 import gc
+import weakref
 
 import numpy as np
 import pytest
 from schedules import schedule
 
+from arrayctx.graph import build
+from arrayctx.namespace.linalg_products import multi_dot
 from arrayctx.util.garbage import THRESHOLD
 
 
@@ -31,3 +34,12 @@ def test_the_threshold_is_only_ever_raised_and_comes_back_after_an_error(before,
 def test_a_threshold_that_the_function_sets_stays():
     schedule(lambda xp, x: gc.set_threshold(123) or x + 1, np.ones(3))
     assert gc.get_threshold()[0] == 123
+
+
+def test_a_chain_of_products_leaves_no_cycle_around_its_operands():
+    matrices = [build.from_host(np.ones((2, 2))) for _ in range(3)]
+    first = weakref.ref(matrices[0])
+    gc.set_threshold(0)
+    multi_dot(matrices)
+    del matrices
+    assert first() is None

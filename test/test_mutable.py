@@ -93,6 +93,13 @@ def test_an_immutable_context_names_the_option(name):
             write()
 
 
+def test_an_extremum_at_indices_does_not_wrap_its_values_around(cpu):
+    x = cpu.from_numpy(np.array([5, 5, 5], "u1"))
+    cpu.np.maximum.at(x, [0, 1], [-1, 7])
+    cpu.np.minimum.at(x, [2], 257)
+    assert x.tolist() == [5, 7, 5]
+
+
 def test_what_an_array_says_of_its_memory(cpu):
     x = cpu.from_numpy(random(2, 3))
     assert x.base is None

@@ -14,7 +14,7 @@ import numpy as np
 
 from arrayctx.containers.protocol import is_array_container
 from arrayctx.containers.zipping import map_leaves
-from arrayctx.core.dtypes import HostArray, is_scalar
+from arrayctx.core.dtypes import DType, HostArray, integer_range, is_scalar
 from arrayctx.core.errors import TracedValueError
 from arrayctx.namespace import creation, indexing, overwriting, pointwise, shape, updates
 from arrayctx.namespace.call import AnyRoutine
@@ -149,7 +149,8 @@ def ufunc_at(
     )
     is_logical = array.dtype == np.bool_ and name == "subtract"
     if name in _SCATTERED and _casts_within_kind(values[0], array) and not is_logical:
-        operand = _call(apply, creation.asarray, values[0], array.dtype)
+        operand = _without_wrapping(apply, routine, values[0], array.dtype)
+        operand = _call(apply, creation.asarray, operand, array.dtype)
         operand = -operand if name == "subtract" else operand
         _store(a, _call(apply, updates.update, a, indices, operand, _SCATTERED[name]))
         return
@@ -164,6 +165,19 @@ def ufunc_at(
         ]
         entries = _call(apply, updates.update, entries, at, _call(apply, routine, *operands), None)
     _store(a, entries.reshape(array.shape))
+
+
+def _without_wrapping(apply: Apply, routine: AnyRoutine, values: Array, dtype: DType) -> Array:
+    """Clamp the integer *values* of a ``maximum`` or ``minimum`` that lose to all of *dtype*.
+
+    Otherwise the cast would wrap them around, and -1 would be the maximum in an unsigned array.
+    """
+    if routine.name not in ("maximum", "minimum") or not {values.dtype.kind, dtype.kind} <= {*"iu"}:
+        return values
+    if np.can_cast(values.dtype, dtype):
+        return values
+    least, greatest = zip(integer_range(values.dtype), integer_range(dtype), strict=True)
+    return _call(apply, routine, values, max(least) if routine.name == "maximum" else min(greatest))
 
 
 def _is_number_or_list(value: object) -> bool:
