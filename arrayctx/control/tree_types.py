@@ -1,4 +1,4 @@
-"""The one type that a loop's carry has in every trip, or the results of all branches have."""
+"""The type of a tree, which a loop's carry must keep and all branches' results must share."""
 
 from __future__ import annotations
 
@@ -52,11 +52,13 @@ def _describe_spec(spec: ArraySpec) -> str:
 class TreeType:
     """The structure of a tree, and the types of its arrays and numbers.
 
-    A leaf that begins as a Python number widens to whatever comes in its place, and with
-    *widens*, all do. *message* makes a sentence of a path, the old type and the new.
+    A leaf that begins as a Python number widens to the dtype of whatever comes in its place. With
+    *widens*, all leaves do. *root* names the tree in paths. *message* is the error for a tree that
+    does not fit, with fields for the ``path``, the ``old`` type, the ``new`` one and its
+    ``source``.
     """
 
-    def __init__(self, tree: object, root: str, message: str, widens: bool = False) -> None:
+    def __init__(self, tree: object, root: str, message: str = "", widens: bool = False) -> None:
         self._leaves, self._structure = flatten_tree(tree)
         self._root, self._message = root, message
         specs = {k: spec for k, x in enumerate(self._leaves) if (spec := spec_of(x)) is not None}
@@ -67,6 +69,7 @@ class TreeType:
 
     @property
     def paths(self) -> list[str]:
+        """How Python would spell each array and number, such as ``carry[0].u``."""
         paths = list(leaf_paths(self._structure, self._root))
         return [paths[k] for k in self._places]
 
@@ -84,7 +87,7 @@ class TreeType:
         return unflatten_tree(self._structure, leaves)
 
     def admit(self, tree: object, source: str = "") -> list[object]:
-        """The arrays and numbers of another tree of this type, which may widen for it."""
+        """The arrays and numbers of another *tree*, which must fit this type. That may widen."""
         found: list[tuple[str, object]] = []
         self._align(self._structure, tree, self._root, source, iter(self._leaves), found)
         for k, (path, leaf) in enumerate(found):
@@ -128,6 +131,7 @@ class TreeType:
 
 
 def _join(old: ArraySpec, new: ArraySpec, widens: bool) -> ArraySpec | None:
+    """The type that holds both *old* and *new*, or None if there is none that is allowed."""
     if old.shape != new.shape:
         return None
     if old.dtype == new.dtype and (new.weak or not old.weak):

@@ -1,6 +1,10 @@
 """``arrayctx.jit``: compiles a function that was written against plain NumPy.
 
-A trace runs a copy of the function, which sees a *proxy* of everything from outside: of its
-arguments, globals and closure, and of whatever those lead to. Each read becomes a line of a
-*script*, which every later call runs to check that the program still fits and to fetch its inputs.
+A trace runs a copy of the function, which sees a *proxy* in place of everything from outside: its
+arguments, globals and closure, and whatever those lead to. The proxy of a NumPy array is a lazy
+array, and that of ``np.sin`` calls ``actx.np.sin``.
+
+Each read from outside also adds a line to a *script*, which is a generated Python function. Every
+later call runs the script. It checks that the program still fits, fetches the program's inputs,
+launches it, and repeats the function's assignments.
 """

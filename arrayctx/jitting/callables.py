@@ -1,4 +1,7 @@
-"""x"""
+"""Proxies of the user's functions, and of what wraps them: methods, partials and properties.
+
+The proxy of a function has the same code, but proxies for its globals, closure and defaults.
+"""
 
 from __future__ import annotations
 
@@ -20,12 +23,14 @@ _CACHED = type(functools.cache(int))
 
 
 class Wrapper:
-    """A callable that a trace looks through, to its ``__wrapped__``."""
+    """A callable for which a trace calls ``__wrapped__``, such as another jit function."""
 
 
 def callable_proxy(session: Session, value: object, source: Source) -> object | None:
+    """The proxy of *value*, or None if it is no kind of callable that a trace can follow."""
+
     def part(attribute: str) -> object:
-        """Messages and hints know it by the name of the whole, as in ``solver.step``."""
+        """The proxy of an attribute. It keeps the name of the whole, which users know."""
         inner = source._replace(variable=session.script.let(f"{source.variable}.{attribute}"))
         return session.proxy(getattr(value, attribute), inner)
 
@@ -55,7 +60,11 @@ def callable_proxy(session: Session, value: object, source: Source) -> object | 
 
 
 def _function(session: Session, real: types.FunctionType, source: Source) -> types.FunctionType:
-    """A new closure of the same code will do as well as *real*."""
+    """The proxy of a user's function.
+
+    Its parts are guarded and not its identity, so another closure of the same code needs no new
+    program.
+    """
     script, variable, code = session.script, source.variable, real.__code__
     script.require_same(f"{variable}.__code__", code)
     script.require_same(f"{variable}.__globals__", real.__globals__)
@@ -86,7 +95,7 @@ def _function(session: Session, real: types.FunctionType, source: Source) -> typ
 
 
 def _decorated(session: Session, real: types.FunctionType, source: Source) -> Callable[..., object]:
-    """For a library's wrapper around one of the user's functions, as from ``np.errstate``."""
+    """The proxy of a library's wrapper around a user's function, as from ``np.errstate``."""
     session.script.require_same(source.variable, real)
 
     def followed(value: object) -> object:

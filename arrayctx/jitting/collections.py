@@ -1,4 +1,8 @@
-"""x"""
+"""Proxies of lists, dicts and sets from outside.
+
+Each guards what the function reads, and notes what it changes, so that the script can do the same
+to the original.
+"""
 
 from __future__ import annotations
 
@@ -29,6 +33,7 @@ def entries(session: Session, real: Sequence[object], source: Source) -> list[ob
 def dict_proxy(
     session: Session, real: dict[object, object], source: Source
 ) -> dict[object, object]:
+    """A dict of the same type and keys, with proxies for its values."""
     script, (variable, name, reach) = session.script, source
     proxy = copy.copy(real)
     session.remember(real, source, proxy)
@@ -69,7 +74,11 @@ def set_proxy(session: Session, real: set[object], source: Source) -> set[object
 
 
 class ListProxy:
-    """Its entries are read at their first use. So a list that is only appended to may grow."""
+    """Passes for a list, whose entries are guarded only once the function uses any.
+
+    So a list that is only appended to, such as a history of results, may grow without a new
+    program.
+    """
 
     __hash__ = None  # type: ignore[assignment]
 
@@ -103,6 +112,7 @@ class ListProxy:
         return list
 
     def opened(self) -> list[object]:
+        """The entries as a real list. From now on the script guards them and their number."""
         if self._first is None:
             self._first = entries(self._session, self._real, self._source)
             self._entries[:0] = self._first

@@ -1,4 +1,4 @@
-"""The context on which ``jit`` traces, and its errors for people who have no context."""
+"""The context on which ``jit`` traces, and error messages for users who have no ``actx``."""
 
 from __future__ import annotations
 
@@ -41,7 +41,10 @@ current = _Current()
 
 
 class JitContext(LazyCPUArrayContext):
-    """It takes NumPy's arrays as operands. Those that a trace meets, it has made itself."""
+    """A mutable lazy context that also takes NumPy arrays as operands, as constants.
+
+    That is safe because arrays from outside have proxies: any other was made during the trace.
+    """
 
     _lends_to_numpy = True
 
@@ -54,6 +57,7 @@ class JitContext(LazyCPUArrayContext):
     def _missing_value(
         self, array: LazyArray, purpose: str, error: TracedValueError | None = None
     ) -> None:
+        """Restart with the inputs of *array* static if that is possible, or else raise."""
         if (session := current.session) is None:
             return
         error = error or TracedValueError(
@@ -65,7 +69,7 @@ class JitContext(LazyCPUArrayContext):
 
 
 def reword(error: Exception) -> None:
-    """Make one of arrayctx's errors name the user's line, and what a jit function can use."""
+    """Add the user's line to one of arrayctx's errors, and spell its advice without ``actx``."""
     if len(error.args) == 1 and isinstance(message := error.args[0], str):
         if isinstance(error, TracedValueError) or "actx." in message:
             message = message.replace("actx.np.at(x)[mask].set(scalar)", "x[mask] = scalar")

@@ -25,11 +25,15 @@ def _context() -> ArrayContext:
 
 
 def _tree(value: C) -> C:
+    """*value* with real lists for their proxies."""
     return value if current.session is None else cast(C, unwrapped(lambda leaf: leaf, value))
 
 
 def _body(f: Callable[..., Y]) -> Callable[..., Y]:
-    """A body is traced once, however often it runs. So its assignments cannot be repeated."""
+    """*f*, with a check that it assigns to nothing outside.
+
+    A body is traced once, however often it runs, so the script could not repeat its assignments.
+    """
     if (session := current.session) is None or not callable(f):
         return f
 
@@ -57,12 +61,29 @@ def _body(f: Callable[..., Y]) -> Callable[..., Y]:
 def fori_loop(
     lower: SupportsIndex, upper: SupportsIndex, body_fun: Callable[[int, C], C], init_val: C
 ) -> C:
-    """``for i in range(lower, upper): carry = body_fun(i, carry)``, from *init_val* on."""
+    """A counted loop that a jit function compiles without unrolling it. It means::
+
+        carry = init_val
+        for i in range(lower, upper):
+            carry = body_fun(i, carry)
+        return carry
+
+    The carry is an array, a number, or a tuple, list or dict of those. The body must keep its
+    shapes and dtypes. The bounds may be computed from arrays.
+    """
     return _context().fori_loop(lower, upper, _body(body_fun), _tree(init_val))
 
 
 def while_loop(cond_fun: Callable[[C], object], body_fun: Callable[[C], C], init_val: C) -> C:
-    """``while cond_fun(carry): carry = body_fun(carry)``, from *init_val* on."""
+    """A loop whose condition may depend on the entries of arrays. It means::
+
+        carry = init_val
+        while cond_fun(carry):
+            carry = body_fun(carry)
+        return carry
+
+    The body must keep the shapes and dtypes of the carry, as in :func:`fori_loop`.
+    """
     return _context().while_loop(_body(cond_fun), _body(body_fun), _tree(init_val))
 
 
@@ -73,21 +94,33 @@ def scan(
     length: SupportsIndex | None = None,
     reverse: bool = False,
 ) -> tuple[C, Y]:
-    """``carry, y = f(carry, x)`` for each row of *xs*. It gives the carry, and each y stacked."""
+    """A loop that runs ``carry, y = f(carry, x)`` for each row ``x`` of *xs*.
+
+    :param init: the first carry. *f* must keep its shapes and dtypes.
+    :param length: the number of trips, which is needed only if there is no *xs*.
+    :param reverse: whether to go from the last row to the first.
+    :returns: the last carry, and each ``y`` stacked along a new first axis, in the order of *xs*.
+    """
     return _context().scan(_body(f), _tree(init), _tree(xs), length, reverse)
 
 
 def cond(
     pred: object, true_fun: Callable[..., Y], false_fun: Callable[..., Y], *operands: object
 ) -> Y:
-    """``true_fun(*operands) if pred else false_fun(*operands)``."""
+    """``true_fun(*operands) if pred else false_fun(*operands)``, where *pred* may be computed.
+
+    Both functions are traced, so their results must have the same shapes and dtypes.
+    """
     return _context().cond(pred, _body(true_fun), _body(false_fun), *operands)
 
 
 def host_call(f: Callable[..., object], like: Y, /, *args: object) -> Y:
-    """``f(*args)`` in plain Python, each time that the compiled function gets here.
+    """Run ``f(*args)`` in plain Python, each time that the compiled function gets here.
 
-    It gets copies of arrays. Its result has the shapes and dtypes of *like*, or is None as that is.
+    Use it for what cannot be compiled, such as a SciPy solver or a random draw.
+
+    :param like: arrays with the shapes and dtypes of the result, or None if there is no result.
+    :param args: the arguments. *f* gets copies of the arrays among them.
     """
     if current.session is not None:
         f = cast("Callable[..., object]", current.session.original(f))

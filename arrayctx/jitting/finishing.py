@@ -13,17 +13,21 @@ from arrayctx.jitting.results import ResultWriter
 from arrayctx.jitting.script import Runner
 from arrayctx.jitting.session import GivenArray, Session
 from arrayctx.jitting.sources import Restart
-from arrayctx.lazy import tracing
 from arrayctx.lazy.mutable.handles import cell_of
+from arrayctx.lazy.recording import EFFECTS
 from arrayctx.targets.base import BuildOptions
 from arrayctx.targets.native.memory import Memory
 
 
 def finish(session: Session, f: object, result: object, token: Node | None) -> Runner:
-    """The script of a function *f* that has returned *result*, and has *token* as its effects."""
+    """Compile the trace of *f*, and return its script.
+
+    *result* is what *f* has returned, and *token* is the token after its last host call, if any.
+    """
     script, hints, results = session.script, session.hints, ResultWriter(session)
     returned = results.express(result)
     stores = session.stores(results.express)
+    # A static number that the function assigns to, such as a counter, would recompile each call.
     if counters := session.unchanged & session.overwritten:
         hints.varying |= counters
         raise Restart
@@ -39,8 +43,8 @@ def finish(session: Session, f: object, result: object, token: Node | None) -> R
             )
     nodes = [*(build.transpose(x.proxy.node, x.order) for x in written), *results.outputs]
     outputs = {f"result #{k}": node for k, node in enumerate(nodes)}
-    graph, fed, arithmetic = session.tape.finish(
-        Graph(outputs | ({} if token is None else {tracing.EFFECTS: token}))
+    graph, number_inputs, arithmetic = session.tape.finish(
+        Graph(outputs | ({} if token is None else {EFFECTS: token}))
     )
     session.tape.write_checks()
     used = {node.op for node in graph.nodes if isinstance(node.op, Input)}
@@ -53,7 +57,7 @@ def finish(session: Session, f: object, result: object, token: Node | None) -> R
 
     if graph.outputs:
         given = [*written, *read]
-        inputs = [*(cast(Input, cast(Node, x.node).op) for x in given), *fed]
+        inputs = [*(cast(Input, cast(Node, x.node).op) for x in given), *number_inputs]
         program = _compiled(session, f, graph, inputs, len(written))
         launcher = Launcher(program, len(written), [node.spec for node in nodes])
         numbers = list(map(session.tape.variable, arithmetic.program_inputs))
@@ -65,7 +69,7 @@ def finish(session: Session, f: object, result: object, token: Node | None) -> R
 def _require_separate(
     session: Session, written: Sequence[GivenArray], read: Sequence[GivenArray]
 ) -> None:
-    """Leave a call to NumPy if a write would fail, or would show in another array."""
+    """Have the plain function run if a write would fail, or would show in another array."""
     script, names = session.script, [x.source.variable for x in (*written, *read)]
     reasons = [f"not {name}.flags.writeable" for name in names[: len(written)]]
     if any(overlaps_itself(each.real) for each in written):
@@ -92,7 +96,10 @@ def _write_launch(
     written: int,
     numbers: Sequence[str],
 ) -> None:
-    """Kernels take contiguous and aligned memory. Any other array is copied, and copied back."""
+    """Add the call of the program. The first *written* of the *given* arrays are written to.
+
+    Kernels take contiguous and aligned memory, so any other array is copied, and copied back.
+    """
     script, operands, copies_back = session.script, [], []
     for position, (source, real, proxy, _, order) in enumerate(given):
         name = source.variable

@@ -1,4 +1,4 @@
-"""The decorator, and the function that it returns."""
+"""``arrayctx.jit``, and the function that it returns, which finds or makes each call's script."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ import functools
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MethodType
 from typing import Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar, cast, overload
 
 import numpy as np
 
 from arrayctx.core.errors import RecompilationWarning, TracedValueError
+from arrayctx.driver.options import LazyOptions
+from arrayctx.graph import Node
 from arrayctx.graph.provenance import caller
 from arrayctx.jitting.callables import Wrapper
 from arrayctx.jitting.context import JitContext, current, reword
@@ -23,6 +25,7 @@ from arrayctx.jitting.sources import Hints, Reach, Restart, Source
 from arrayctx.lazy import tracing
 from arrayctx.lazy.compile import RECOMPILATIONS_BEFORE_WARNING
 from arrayctx.lazy.program_cache import PROGRAMS_PER_FUNCTION
+from arrayctx.lazy.recording import EFFECTS
 from arrayctx.util.caching import exact_key
 from arrayctx.util.signatures import Names, Signature
 
@@ -36,11 +39,11 @@ _MISS, _PLAIN = Outcome.MISS, Outcome.PLAIN
 
 @functools.cache
 def _context(threads: int | None, fast_math: bool, max_operations: int | None) -> JitContext:
-    if max_operations is None:
-        return JitContext(threads=threads, fast_math=fast_math, mutable=True)
-    return JitContext(
-        threads=threads, fast_math=fast_math, mutable=True, max_operations=max_operations
-    )
+    """The context for these options, which all jit functions share."""
+    options: LazyOptions = {"fast_math": fast_math, "mutable": True}
+    if max_operations is not None:
+        options["max_operations"] = max_operations
+    return JitContext(threads=threads, **options)
 
 
 class JitFunction(Wrapper, Generic[P, R]):
@@ -55,7 +58,7 @@ class JitFunction(Wrapper, Generic[P, R]):
         #: How many programs have been made for it so far.
         self.compilations = 0
         self._hints = Hints()
-        #: The latest to be used comes first. Threads only ever replace the tuple.
+        #: The most recently used comes first. The tuple is replaced whole, so threads need no lock.
         self._scripts: tuple[Runner, ...] = ()
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -71,7 +74,7 @@ class JitFunction(Wrapper, Generic[P, R]):
             result = self._compile(args, kwargs)(args, kwargs)
         if result is _PLAIN or result is _MISS:  # The latter if another thread changed a global.
             return self.__wrapped__(*args, **kwargs)
-        return result  # type: ignore[return-value]  # Even a cast takes time.
+        return result  # type: ignore[return-value]  # A cast would cost a call.
 
     @overload
     def __get__(self, instance: None, owner: type | None = None) -> Self: ...
@@ -90,6 +93,7 @@ class JitFunction(Wrapper, Generic[P, R]):
         return f"<jit of {self.__wrapped__!r}>"
 
     def _within_trace(self) -> Callable[P, R]:
+        """What to call when another function that is being traced calls this one."""
         f, session = self.__wrapped__, current.session
         return f if session is None else cast("Callable[P, R]", self._proxy(session))
 
@@ -104,6 +108,7 @@ class JitFunction(Wrapper, Generic[P, R]):
         self._scripts = (script, *others[: PROGRAMS_PER_FUNCTION - 1])
 
     def _compile(self, args: tuple[object, ...], kwargs: Mapping[str, object]) -> Runner:
+        """Make and keep the script for a call that fits none so far."""
         while True:
             try:
                 script = self._trace(args, kwargs)
@@ -127,38 +132,13 @@ class JitFunction(Wrapper, Generic[P, R]):
         return script
 
     def _trace(self, args: tuple[object, ...], kwargs: Mapping[str, object]) -> Runner:
-        signature = self._signature
-        with tracing.tracing(signature.name) as trace:
+        """One attempt to trace and compile. It raises :class:`Restart` if the hints change."""
+        with tracing.tracing(self._signature.name) as trace:
             session = current.session = Session(self._context(), trace, self._hints)
-            script, draws = session.script, _random_state()
-
-            def proxy(expression: str, name: str, value: object) -> object:
-                reach = Reach.STATIC if signature.is_static(name) else Reach.ARGUMENT
-                return session.proxy(value, Source(script.let(expression), name, reach))
-
             try:
-                script.require(f"len(args) == {len(args)}")
-                keywords = script.constant(tuple(kwargs))
-                script.require(f"tuple(kwargs) == {keywords}" if kwargs else "not kwargs")
-                positional = [
-                    proxy(f"args[{k}]", signature.name_at(k), x) for k, x in enumerate(args)
-                ]
-                named = {k: proxy(f"kwargs[{script.constant(k)}]", k, x) for k, x in kwargs.items()}
-                effects = tracing.Effects(
-                    lambda: session.tape.constant(tracing.EFFECTS, np.False_).node
-                )
-                static = len(self._hints.static)
-                with effects.recording():
-                    result = self._proxy(session)(*positional, **named)
-                if len(self._hints.static) > static:  # The function has a bare `except:`.
-                    raise Restart
-                if draws is not None and _random_state() not in (draws, None):
-                    raise TracedValueError(
-                        f"something in {signature.name}() drew from np.random while it was being "
-                        "compiled, and each call would repeat that draw. Draw outside, and pass "
-                        "the numbers in."
-                    )
-                return finish(session, self.__wrapped__, result, effects.last)
+                positional, named = self._argument_proxies(session, args, kwargs)
+                result, token = self._run(session, positional, named)
+                return finish(session, self.__wrapped__, result, token)
             except ValueError as error:
                 if not isinstance(error.__cause__, TracedValueError):
                     raise
@@ -170,9 +150,47 @@ class JitFunction(Wrapper, Generic[P, R]):
                 current.session = None
                 vars(session).clear()  # It is in cycles, which would keep the caller's arrays.
 
+    def _argument_proxies(
+        self, session: Session, args: tuple[object, ...], kwargs: Mapping[str, object]
+    ) -> tuple[list[object], dict[str, object]]:
+        script, signature = session.script, self._signature
+
+        def proxy(expression: str, name: str, value: object) -> object:
+            reach = Reach.STATIC if signature.is_static(name) else Reach.ARGUMENT
+            return session.proxy(value, Source(script.let(expression), name, reach))
+
+        script.require(f"len(args) == {len(args)}")
+        keywords = script.constant(tuple(kwargs))
+        script.require(f"tuple(kwargs) == {keywords}" if kwargs else "not kwargs")
+        return (
+            [proxy(f"args[{k}]", signature.name_at(k), x) for k, x in enumerate(args)],
+            {k: proxy(f"kwargs[{script.constant(k)}]", k, x) for k, x in kwargs.items()},
+        )
+
+    def _run(
+        self, session: Session, args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> tuple[object, Node | None]:
+        """Call the function's proxy. Return its result, and the token after its last host call."""
+        random_state, static_count = _random_state(), len(self._hints.static)
+        effects = tracing.Effects(lambda: session.tape.constant(EFFECTS, np.False_).node)
+        with effects.recording():
+            result = self._proxy(session)(*args, **kwargs)
+        if len(self._hints.static) > static_count:  # A bare `except:` has caught the Restart.
+            raise Restart
+        if random_state is not None and _random_state() not in (random_state, None):
+            raise TracedValueError(
+                f"something in {self._signature.name}() drew from np.random while it was being "
+                "compiled, and each call would repeat that draw. Draw outside, and pass the "
+                "numbers in."
+            )
+        return result, effects.last
+
 
 def _random_state() -> object:
-    """That of NumPy's global generator, which a library may use. Another thread may too."""
+    """The state of NumPy's global generator, by which a draw inside a library is detected.
+
+    It is None if there is no generator yet, or if another thread could be drawing too.
+    """
     if "numpy.random" not in sys.modules or threading.active_count() > 1:
         return None
     return exact_key(np.random.get_state(legacy=False))
@@ -209,11 +227,17 @@ def jit(
     threads: int | None = None,
     max_operations: int | None = None,
 ) -> JitFunction[P, R] | _Decorator:
-    """Compile a function that is written against plain NumPy, and takes and returns its arrays.
+    """Compile a function that is written against plain NumPy.
 
-    :param static_argnames: parameters for each of whose values there is a program.
+    The result is called like *f*, with NumPy arrays, and returns NumPy arrays. Its writes to
+    arguments reach the caller. The first call with each combination of shapes and dtypes compiles a
+    program. Use it as ``@jit``, or with options as ``@jit(threads=4)``.
 
-    The other options are those of :class:`LazyCPUArrayContext`.
+    :param static_argnames: parameters whose values are compiled into the program, so that each new
+        value compiles again.
+    :param fast_math: whether to allow optimisations that change the rounding.
+    :param threads: how many threads a program may use. See :class:`LazyCPUArrayContext`.
+    :param max_operations: the most operations that a trace may record before it raises an error.
     """
     context = functools.partial(_context, threads, fast_math, max_operations)
 

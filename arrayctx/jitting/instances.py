@@ -1,4 +1,8 @@
-"""Proxies of the user's classes and their instances, whose methods are traced like any function."""
+"""Proxies of the user's classes and their instances, whose methods are traced like any function.
+
+An instance's proxy has a class of its own, and does Python's attribute lookup itself. So it finds
+proxies of the methods, and each attribute that is read gets a guard.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,7 @@ import copy
 import functools
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import Field
 from types import MemberDescriptorType, MethodType
 from typing import TYPE_CHECKING, ClassVar, Self, cast
 
@@ -16,16 +21,19 @@ from arrayctx.jitting.namespaces import MISSING, Variables
 from arrayctx.jitting.script import Express
 from arrayctx.jitting.sources import Reach, Source
 from arrayctx.jitting.stand_ins import TypeProxy, type_of
+from arrayctx.lazy.static_objects import slot_names
 
 if TYPE_CHECKING:
     from arrayctx.jitting.session import Session
 
+#: Attributes that describe a class to Python or NumPy. A proxy's class has the real ones.
 _DESCRIPTIONS = {"__dataclass_fields__", "__match_args__", "__array_ufunc__"}
+#: Special methods that :class:`Instance` calls itself, or not at all.
 _NOT_FORWARDED = {"__init__", "__del__", "__getattr__", "__getattribute__", "__setattr__"}
 
 
 class ClassView:
-    """Reads the attributes of a class and its bases."""
+    """Gives proxies for the attributes of a user's class, and makes proxies of its instances."""
 
     def __init__(self, session: Session, real: type) -> None:
         self.session, self.real = session, real
@@ -33,7 +41,10 @@ class ClassView:
         self._own = Variables(session, vars(real), source, {})
 
     def find(self, name: str, after: type | None = None) -> object:
-        """The proxy of what the user's classes define under *name*, unbound, or ``MISSING``."""
+        """The unbound proxy of what the user's classes define under *name*, or ``MISSING``.
+
+        With *after*, the search starts behind that base, as it does for ``super``.
+        """
         order = self.real.__mro__
         for base in order[order.index(after) + 1 if after else 0 :]:
             if not is_library(base.__module__):
@@ -42,11 +53,13 @@ class ClassView:
         return MISSING
 
     def bound(self, found: object, instance: object) -> object:
+        """Apply the descriptor protocol to the class attribute *found*."""
         get = getattr(type(found), "__get__", None)
         owner = self.session.library_proxy(self.real, self.real.__name__)
         return found if get is None else get(found, instance, owner)
 
     def attribute(self, name: str) -> object:
+        """The attribute *name*, as it is read from the class itself."""
         if (name.startswith("__") and name != "__init__") or (found := self.find(name)) is MISSING:
             return getattr(self.real, name)
         return self.bound(found, None)
@@ -56,6 +69,7 @@ class ClassView:
         return object.__new__(self._proxy_class)
 
     def construct(self, /, *args: object, **kwargs: object) -> object:
+        """What a call of the class gives within the trace."""
         if is_library(self.real.__module__) or getattr(self.real, "__abstractmethods__", None):
             return self.real(*args, **kwargs)
         if callable(initialize := self.find("__init__")):
@@ -84,6 +98,8 @@ class ClassView:
 
 
 def _forwarder(name: str) -> Callable[..., object]:
+    """A special method that calls the proxy of the user's. Python looks for it on the type."""
+
     def method(self: Instance, /, *args: object, **kwargs: object) -> object:
         result, view = getattr(self, name)(*args, **kwargs), type(self)._view
         return view.adopt(result) if type(result) is view.real else result  # A library made it.
@@ -92,7 +108,7 @@ def _forwarder(name: str) -> Callable[..., object]:
 
 
 class Instance:
-    """Its own ``__dict__`` has the attributes that have been read or set."""
+    """The proxy of a user's object. Its ``__dict__`` has the attributes read or set so far."""
 
     __slots__ = ("__dict__", "__weakref__", "_variables")
     _view: ClassVar[ClassView]
@@ -142,7 +158,7 @@ class Instance:
 
 
 class _Container(Instance):
-    """Its type says that it is an array container. Dispatch then goes by ``__class__``."""
+    """The proxy of an array container. Its type is registered, so that it counts as one."""
 
 
 @serialize_container.register(_Container)
@@ -151,6 +167,7 @@ def _serialize_by_class(instance: _Container) -> Children:
 
 
 def _set(instance: Instance, name: str, value: object) -> None:
+    """``object.__setattr__`` for a proxy."""
     found = type(instance)._view.find(name)
     if hasattr(type(found), "__set__") and not isinstance(found, MemberDescriptorType):
         cast(property, found).__set__(instance, value)
@@ -159,25 +176,22 @@ def _set(instance: Instance, name: str, value: object) -> None:
 
 
 def stored(instance: Instance) -> dict[str, object]:
+    """The real ``__dict__`` of a proxy. Reading it adds no guard."""
     return cast("dict[str, object]", object.__getattribute__(instance, "__dict__"))
 
 
 def _variables_of(instance: Instance) -> Variables | None:
+    """None for an instance that was made within the trace."""
     try:
         return cast(Variables, object.__getattribute__(instance, "_variables"))
     except AttributeError:
         return None
 
 
-def _slots(cls: type) -> list[str]:
-    bases = [vars(base) for base in cls.__mro__ if "__slots__" in vars(base)]
-    return [k for base in bases for k, x in base.items() if isinstance(x, MemberDescriptorType)]
-
-
 def state_of(value: object) -> Mapping[str, object]:
     """All attributes of an instance, or of its proxy."""
     state: Mapping[str, object] = getattr(value, "__dict__", {})
-    if isinstance(value, Instance) or not (slots := _slots(type(value))):
+    if isinstance(value, Instance) or not (slots := slot_names(type(value))):
         return state
     return {**state, **{name: getattr(value, name) for name in slots if hasattr(value, name)}}
 
@@ -185,7 +199,7 @@ def state_of(value: object) -> Mapping[str, object]:
 def instance_proxy(session: Session, real: object, source: Source) -> Instance:
     script, proxy = session.script, session.class_of(type(real)).blank()
     session.remember(real, source, proxy)
-    state = f"{script.constant(state_of)}({{}})" if _slots(type(real)) else "{}.__dict__"
+    state = f"{script.constant(state_of)}({{}})" if slot_names(type(real)) else "{}.__dict__"
     reach = Reach.ATTRIBUTE if source.reach is Reach.ARGUMENT else source.reach
     inner = Source(script.let(state.format(source.variable)), f"{source.name}.", reach)
     variables = Variables(session, state_of(real), inner, stored(proxy))
@@ -201,8 +215,8 @@ def instance_proxy(session: Session, real: object, source: Source) -> Instance:
 def assignments(
     session: Session, variable: str, cls: type, state: Mapping[str, object], express: Express
 ) -> list[str]:
-    """The script's lines that set attributes, past any ``__setattr__``, which has been traced."""
-    constant, slots = session.script.constant, _slots(cls)
+    """The script's lines that set attributes. They bypass ``__setattr__``, which was traced."""
+    constant, slots = session.script.constant, slot_names(cls)
     return [
         f"object.__setattr__({variable}, {constant(name)}, {express(value)})"
         if name in slots
@@ -212,6 +226,8 @@ def assignments(
 
 
 class _Super:
+    """What ``super()`` gives for a proxy."""
+
     def __init__(self, start: type, receiver: Instance | TypeProxy) -> None:
         self._start, self._receiver = start, receiver
 
@@ -242,8 +258,6 @@ def traced_super(*args: object) -> object:
 
 def traced_replace(session: Session, instance: object, /, **changes: object) -> object:
     """``dataclasses.replace``, which would call the class itself."""
-    from dataclasses import Field
-
     fields: Mapping[str, Field[object]] = instance.__dataclass_fields__  # type: ignore[attr-defined]
     kept = {k: getattr(instance, k) for k, x in fields.items() if x.init and k not in changes}
     cls = cast(type, session.library_proxy(type_of(instance), ""))

@@ -20,7 +20,7 @@ _MAX_OVERLAP_WORK = 10_000
 
 
 def memory_order(strides: Sequence[int], shape: Sequence[int]) -> tuple[int, ...]:
-    """The axes from the slowest to the quickest."""
+    """The axes, from the largest stride to the smallest."""
     moving = [axis for axis, n in enumerate(shape) if n > 1 and strides[axis]]
     ordered = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
     return tuple(next(ordered) if axis in moving else axis for axis in range(len(shape)))
@@ -28,11 +28,11 @@ def memory_order(strides: Sequence[int], shape: Sequence[int]) -> tuple[int, ...
 
 def overlaps_itself(array: HostArray) -> bool:
     """Whether two entries may have the same address."""
-    reach = array.itemsize
+    extent = array.itemsize
     for stride, n in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if n > 1 and stride < reach:
+        if n > 1 and stride < extent:
             return bool(array.size)
-        reach += stride * (n - 1)
+        extent += stride * (n - 1)
     return False
 
 
@@ -49,7 +49,7 @@ def any_overlap(written: int, *arrays: HostArray) -> bool:
 
 
 class Launcher:
-    """The first inputs are *written* to, and their new values are the first outputs."""
+    """Calls a program whose first *written* inputs get new values, which are its first outputs."""
 
     def __init__(self, program: Program[Memory], written: int, specs: Sequence[ArraySpec]) -> None:
         self._program, self._written, self._specs = program, range(written), specs
@@ -57,7 +57,11 @@ class Launcher:
         self._constants = frozenset(map(id, program._bound))
 
     def __call__(self, *values: HostArray) -> list[HostArray]:
-        """The other outputs. Each has memory of its own, which an output of a program need not."""
+        """Run the program, and return its other outputs.
+
+        An output may lie in the memory of an input, a constant or another output. It is copied
+        then.
+        """
         program = self._program
         buffers = cast("Sequence[Memory]", program(cast("Sequence[Memory]", values)))
         if program._checks:

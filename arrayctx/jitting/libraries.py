@@ -1,4 +1,4 @@
-"""Tells the user's code, which a trace follows, from the libraries', which it only calls."""
+"""Tells the user's code, which a trace follows, from libraries' code, which it only calls."""
 
 from __future__ import annotations
 
@@ -10,14 +10,15 @@ import types
 import numpy as np
 
 _STANDARD = os.path.dirname(os.__file__) + os.sep
-#: Their functions want NumPy's own arrays.
+#: The packages whose functions need real NumPy arrays.
 NUMERICAL = frozenset({"numpy", "scipy", "numba", "pandas", "matplotlib", "h5py", "jax", "torch"})
-#: Their functions depend on more than their arguments, or change more than those.
+#: The packages whose functions depend on more than their arguments, or have side effects.
 _STATEFUL = frozenset(
     {"random", "secrets", "uuid", "time", "datetime", "os", "posix", "nt", "io", "sys", "logging"}
     | {"threading", "thread", "concurrent", "multiprocessing", "subprocess", "socket", "shutil"}
     | {"matplotlib", "h5py", "mpi4py"}
 )
+#: The functions of numerical packages whose names start so read or write files.
 _FILES = ("load", "save", "fromfile", "genfromtxt", "memmap", "fromregex")
 
 
@@ -27,6 +28,7 @@ def package_of(module: str) -> str:
 
 @functools.cache
 def is_library(module: str) -> bool:
+    """Whether a module is in the standard library, arrayctx, or one of the packages above."""
     top = module.partition(".")[0]
     if top not in sys.stdlib_module_names:
         return top in NUMERICAL or top in _STATEFUL or top == "arrayctx"
@@ -50,7 +52,7 @@ def is_random(value: object) -> bool:
 
 
 def is_stateful(function: object) -> bool:
-    """Whether a library's function must run in each call, if at all."""
+    """Whether a library's function could give another result, or has an effect, in each call."""
     package, name = package_of(module_of(function)), getattr(function, "__name__", "")
     if package in NUMERICAL and name.startswith(_FILES):
         return True
@@ -58,7 +60,7 @@ def is_stateful(function: object) -> bool:
 
 
 def is_plain_class(cls: type) -> bool:
-    """Whether all that its instances have are attributes, and the user's methods."""
+    """Whether *cls* is the user's, and keeps all the state of its instances in attributes."""
     if cls is types.SimpleNamespace or (cls.__module__, cls.__name__) == ("argparse", "Namespace"):
         return True
     bases = [base for base in cls.__mro__[:-1] if base.__module__ not in ("abc", "typing")]
@@ -68,6 +70,7 @@ def is_plain_class(cls: type) -> bool:
 
 
 def is_grid(value: object) -> bool:
+    """Whether *value* is one of the NumPy objects that are indexed to make arrays."""
     return any(value is each for each in (np.mgrid, np.ogrid, np.r_, np.c_))
 
 

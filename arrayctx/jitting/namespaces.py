@@ -1,6 +1,7 @@
-"""Proxies of what holds other values: namespaces, closures' cells, lists and dicts.
+"""Proxies of what holds variables: globals, modules, instances' dicts and closures' cells.
 
-Each notes what the function changes in it, so that the script can do the same to the original.
+A variable gets its proxy and its guard when it is first read, so what the function never reads
+costs nothing. Assignments are noted, so that the script can repeat them on the original.
 """
 
 from __future__ import annotations
@@ -23,7 +24,10 @@ _LAZY_IMPORT = vars(types).get("LazyImportType")
 
 
 class Variables:
-    """Follows *values*, the proxy of a dict of variables, which is filled as they are read."""
+    """Fills *values* with proxies of the variables in *real* as they are read.
+
+    The trace assigns directly to *values*, and :meth:`changes` finds those assignments.
+    """
 
     def __init__(
         self,
@@ -36,7 +40,7 @@ class Variables:
         self._read: dict[str, object] = dict(values)
 
     def get(self, name: str) -> object:
-        """The proxy of a variable, or ``MISSING``."""
+        """The proxy of a variable, or ``MISSING`` if there is none of that name."""
         if name not in self.values and name not in self._read:
             script, (variable, prefix, reach) = self._session.script, self._source
             if name in self._real:
@@ -51,6 +55,7 @@ class Variables:
         return self.values.get(name, MISSING)
 
     def get_all(self) -> dict[str, object]:
+        """The proxies of all variables. The script then also guards their names."""
         self._session.script.require_keys(self._source.variable, self._real)
         for name in list(self._real):
             self.get(name)
@@ -60,6 +65,7 @@ class Variables:
         self.values[name] = self._read[name] = proxy
 
     def changes(self) -> dict[str, object]:
+        """The variables that the trace has assigned to, with their new values."""
         if gone := [k for k, x in self._read.items() if x is not MISSING and k not in self.values]:
             raise TracedValueError(f"a jit function cannot delete {self._source.name}{gone[0]}")
         changed = {
@@ -82,7 +88,11 @@ def _resolve_lazy_import(variables: Mapping[str, object], name: str) -> None:
 
 
 class Globals(dict[str, object]):
-    """Python asks a subclass of dict for each global that it lacks, and stores into it directly."""
+    """The globals of a function's proxy.
+
+    Python calls ``__missing__`` for a global that is not there yet, and stores into the dict
+    directly.
+    """
 
     def __init__(self, session: Session, real: dict[str, object]) -> None:
         super().__init__(__name__=real.get("__name__"), __builtins__=_Builtins(self))
@@ -104,11 +114,12 @@ class Globals(dict[str, object]):
         fromlist: Sequence[str] = (),
         level: int = 0,
     ) -> object:
+        """``__import__``, for an import statement within the function."""
         return self._session.module(builtins.__import__(name, self.real, None, fromlist, level))
 
 
 class _Builtins(dict[str, object]):
-    """The body of a class looks here for the globals that nothing has stored."""
+    """The body of a class bypasses ``Globals.__missing__``, and then looks here."""
 
     def __init__(self, outer: Globals) -> None:
         super().__init__(__import__=outer.import_)
@@ -119,6 +130,8 @@ class _Builtins(dict[str, object]):
 
 
 def module_proxy(session: Session, module: types.ModuleType) -> types.ModuleType:
+    """A module whose attributes are proxies. Those of a user's module are guarded as globals."""
+
     def of_library(name: str) -> object:
         found = session.library_proxy(getattr(module, name), f"{module.__name__}.{name}")
         vars(proxy)[name] = found
@@ -143,7 +156,7 @@ def module_proxy(session: Session, module: types.ModuleType) -> types.ModuleType
 def fill_cell(
     session: Session, proxy: types.CellType, real: types.CellType, source: Source
 ) -> None:
-    """Make *proxy* that of a closure's cell."""
+    """Put the proxy of what the closure's cell *real* holds into the empty cell *proxy*."""
     script, first = session.script, MISSING
     if _contents(real) is MISSING:
         script.require_same(f"{script.constant(_contents)}({source.variable})", MISSING)

@@ -1,4 +1,8 @@
-"""What a jit function gets in place of the functions of NumPy, SciPy and their kin."""
+"""What a jit function calls in place of the functions of NumPy, SciPy and similar libraries.
+
+If ``actx.np`` has the function, that records it. Otherwise the library's own runs during the trace,
+which is possible only if the values of its operands are known then.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def unwrapped(convert: Callable[[object], object], value: object) -> object:
-    """*value* with its leaves converted, and with plain lists and types for their proxies."""
+    """*value* with real lists and types for their proxies, and *convert* applied to each leaf."""
     if isinstance(value, ListProxy):
         value = value.opened()
     if isinstance(value, Unusable):
@@ -36,7 +40,7 @@ def unwrapped(convert: Callable[[object], object], value: object) -> object:
 
 
 class NumericalFunction:
-    """Calls the namespace's function, or else the library's own on the values of its operands."""
+    """The proxy of the library's function *real*. *own* is that of ``actx.np``, or None."""
 
     def __init__(self, session: Session, real: object, own: object, name: str) -> None:
         self._session, self._real, self._own, self._name = session, real, own, name
@@ -80,6 +84,7 @@ class NumericalFunction:
         return result
 
     def _on_host(self, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+        """Call the library's function on NumPy arrays, and pass on its result and its writes."""
         actx = self._session.actx
         if scopes.current.scope is not None and is_random(self._real):  # A body is traced once.
             Unusable(self._real, self._name)._refuse()
@@ -134,6 +139,7 @@ def numerical_proxy(session: Session, real: object, name: str) -> object:
 
 
 def _counterpart(session: Session, real: object) -> object:
+    """What ``actx.np`` has for the library's *real*, or None."""
     xp, name = session.actx.np, getattr(real, "__name__", "")
     if real is np.mgrid or real is np.ogrid:
         return xp.mgrid if real is np.mgrid else xp.ogrid

@@ -1,4 +1,4 @@
-"""Chooses the proxy of a class, or of something that a library defines."""
+"""Chooses the proxy of a class, or of a function that a library or Python itself defines."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ _SEEDED = {"default_rng", "RandomState", "Random"}
 
 
 def class_proxy(session: Session, real: type, name: str) -> object:
+    """A :class:`TypeProxy` if calls of *real* must be traced, and otherwise *real* itself."""
     construct: Callable[..., object] | None
     if real is super:
         return traced_super
@@ -50,6 +51,7 @@ def class_proxy(session: Session, real: type, name: str) -> object:
 
 
 def function_proxy(session: Session, real: Callable[..., object], name: str) -> object:
+    """What to call in place of a library's function. That may be the function itself."""
     package = libraries.package_of(libraries.module_of(real))
     if real is min or real is max:
         return scalars.extremum(session.actx, real)
@@ -69,6 +71,7 @@ def function_proxy(session: Session, real: Callable[..., object], name: str) -> 
 
 
 def _stateful(session: Session, real: Callable[..., object], name: str) -> Callable[..., object]:
+    """Refuses any call, except one that makes a random generator from a seed."""
     refused = Unusable(real, name)
 
     def function(*args: object, **kwargs: object) -> object:
@@ -82,6 +85,7 @@ def _stateful(session: Session, real: Callable[..., object], name: str) -> Calla
 
 
 def _known(value: object) -> object:
+    """*value* with Python's numbers and lists for its lazy arrays."""
     return unwrapped(lambda x: x.tolist() if isinstance(x, LazyArray) else x, value)
 
 

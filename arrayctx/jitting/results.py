@@ -1,4 +1,8 @@
-"""x"""
+"""Writes the part of a script that builds a call's result from the program's outputs.
+
+The same goes for any value that the function stores outside. An object that came from outside is
+the script's variable for it, and any other is made anew in each call.
+"""
 
 from __future__ import annotations
 
@@ -21,25 +25,30 @@ from arrayctx.util.caching import is_constant
 
 
 class ResultWriter:
-    """Writes the lines that make each value which outlives the call."""
+    """Gives the script's expressions for values of the trace, and collects the outputs for them."""
 
     def __init__(self, session: Session) -> None:
         self._session, self._script = session, session.script
         self._known = {key: variable for key, (variable, _) in session.originals.items()}
         self._arrays: list[LazyArray] = []
+        #: Keeps the ids in ``_known`` from being used again.
         self._alive: list[object] = []
         self.outputs: list[Node] = []
         #: The lines that make arrays of the outputs.
         self.unpacking: list[str] = []
 
     def express(self, value: object) -> str:
+        """The script's expression for *value*. This adds any lines that it needs."""
         if id(value) not in self._known:
             self._alive.append(value)
             self._known[id(value)] = self._make(value)
         return self._known[id(value)]
 
     def unpack_arrays(self) -> None:
-        """A view stays one if its base is from outside, or if another result has that too."""
+        """Write the lines that make the arrays, once all values have been expressed.
+
+        A view stays a view if its base is from outside, or if another result has the same base.
+        """
         users = collections.Counter(id(base_of(each)) for each in self._arrays)
         bases = {id(x.proxy): x.source.variable for x in self._session.arrays}
         for array in self._arrays:
@@ -63,7 +72,7 @@ class ResultWriter:
         return f"outputs[{len(self.outputs) - 1}]"
 
     def _laid_out(self, array: LazyArray) -> str:
-        """With its axes in memory as NumPy would have them."""
+        """An expression for *array* as an output, with its axes in memory in NumPy's order."""
         order = memory_order(path_of(array).strides, array.shape)
         back = tuple(order.index(k) for k in range(array.ndim))
         if back == tuple(range(array.ndim)):
@@ -97,7 +106,7 @@ class ResultWriter:
         return self._make_holder(value)
 
     def _make_holder(self, value: object) -> str:
-        """It is made before its entries, which may refer to it."""
+        """Make a collection or an object. It comes before its entries, which may refer to it."""
         script, kind = self._script, type_of(value)
         is_object = isinstance(value, Instance) or is_plain_class(kind)
         if not (is_object or kind in (list, set, dict, collections.OrderedDict)):

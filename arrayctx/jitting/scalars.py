@@ -1,4 +1,8 @@
-"""Python's builtins and ``math`` on traced scalars, whose value they would otherwise ask for."""
+"""Python's builtins and ``math`` on traced scalars, whose value they would otherwise ask for.
+
+If all operands are numbers from outside, the call goes on the tape, and Python repeats it in each
+call. If one is computed from arrays, the call becomes part of the graph.
+"""
 
 from __future__ import annotations
 
@@ -51,16 +55,18 @@ def _is_computed(value: object) -> TypeGuard[LazyArray]:
 
 
 def _is_for_tape(args: Iterable[object]) -> bool:
+    """Whether *args* are all numbers that Python has in each call, and some are traced."""
     traced = [x for x in args if not is_scalar(x)]
     return bool(traced) and all(isinstance(x, GuardedNumber) for x in traced)
 
 
 def _as_python(x: LazyArray, kind: type) -> LazyArray:
+    """The 0-d array *x* as a Python number of that *kind*."""
     return x._context._deferred(weak(build.cast(x.node, np.dtype(kind))))
 
 
 def conversion(kind: type) -> Function:
-    """``int``, ``float`` or ``complex``."""
+    """The proxy of ``int``, ``float`` or ``complex``."""
 
     def convert(*args: object, **kwargs: object) -> object:
         if _is_for_tape(args) and not kwargs:
@@ -80,7 +86,7 @@ def conversion(kind: type) -> Function:
 
 
 def math_function(actx: LazyArrayContext, real: Function) -> Function:
-    """``round``, or a function of ``math`` or ``cmath``."""
+    """The proxy of ``round``, or of a function of ``math`` or ``cmath``."""
     name, to_float = real.__name__, conversion(float)
 
     def function(*args: object, **kwargs: object) -> object:
@@ -131,7 +137,7 @@ def _fold(name: str, nodes: Sequence[Node]) -> Node:
 
 
 def extremum(actx: LazyArrayContext, real: Function) -> Function:
-    """``min`` or ``max``. They keep the first of two values unless the second beats it."""
+    """The proxy of ``min`` or ``max``. As in Python, a NaN wins only if it comes first."""
     xp = actx.np
 
     def choose(a: object, b: object) -> object:

@@ -1,4 +1,8 @@
-"""One trace of a jit function: makes the proxy of each value from outside, and guards it."""
+"""One trace of a jit function: makes the proxy of each value from outside, and guards it.
+
+:meth:`Session.proxy` chooses by the value's type. Numbers and arrays are handled here, and the
+other kinds of value in the modules that it imports.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +39,7 @@ from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.mutable.handles import Traits, cell_of
 from arrayctx.util.caching import exact_key, is_constant
 
-#: An object's array of integers becomes static, if its entries are needed, up to this size.
+#: An array of integers in an attribute may become static if it has at most this many entries.
 MAX_STATIC_TABLE = 256
 
 _DICTS = (dict, collections.OrderedDict, collections.defaultdict)
@@ -50,6 +54,8 @@ _IMMUTABLE = (
 
 
 class GivenArray(NamedTuple):
+    """A NumPy array from outside, and the lazy array that stands for it."""
+
     source: Source
     real: HostArray
     proxy: LazyArray
@@ -59,27 +65,32 @@ class GivenArray(NamedTuple):
 
 
 class Session:
+    """The state of one trace: its script, its tape of numbers, and all proxies made so far."""
+
     def __init__(self, actx: JitContext, trace: Trace, hints: Hints) -> None:
         self.actx, self.trace, self.hints, self.script = actx, trace, hints, Script()
         self.tape = GuardedTape(actx, trace, self.script, hints)
         self.arrays: list[GivenArray] = []
         self.write_backs: list[WriteBack] = []
-        #: The names of the numbers that are static only since they have not changed so far.
+        #: The names of the numbers that are static only because they have not changed so far.
         self.unchanged: set[str] = set()
         #: The names of the sources that the function assigns to.
         self.overwritten: set[str] = set()
-        #: The script's variable and the original, by the id of a proxy.
+        #: The script's variable and the original object, by the id of a proxy.
         self.originals: dict[int, tuple[str, object]] = {}
-        #: The variables for the originals that can be changed, by type. No two are one object.
+        #: By type, the variables of the mutable originals. The trace took them for distinct
+        #: objects, so the script must check that they are.
         self.distinct: dict[type, list[str]] = {}
+        #: The proxies, by the ids of their originals.
         self.proxies: dict[int, object] = {}
         self._library_proxies: dict[int, object] = {}
         self._globals: dict[int, Globals] = {}
         self._classes: dict[type, ClassView] = {}
+        #: The traced inputs that may become static, by name. An array has its proxy, a number None.
         self._can_be_static: dict[str, LazyArray | None] = {}
 
     def proxy(self, value: object, source: Source) -> object:
-        """What the trace uses for *value*. The script checks that this holds for its own."""
+        """What the trace uses for *value*. The script checks that each call's value is like it."""
         script, variable, kind = self.script, source.variable, type(value)
         if kind in (int, float, complex) or (is_scalar(value) and _is_supported(value)):
             return self._number(cast(Scalar, value), source)
@@ -117,13 +128,14 @@ class Session:
         return self.proxy(getattr(value, attribute), inner)
 
     def remember(self, value: object, source: Source, proxy: object) -> None:
+        """Note the *proxy* of *value*, so that other references to it get the same one."""
         if id(value) not in self.proxies:
             self.proxies[id(value)], self.originals[id(proxy)] = proxy, (source.variable, value)
             if not isinstance(value, types.FunctionType | types.MethodType):
                 self.distinct.setdefault(type(value), []).append(source.variable)
 
     def library_proxy(self, value: object, name: str) -> object:
-        """The proxy of a module, a class, or anything in a library. It needs no guard."""
+        """The proxy of a module, a class, or anything in a library. This adds no guard."""
         if id(value) not in self._library_proxies:
             proxy: object
             if isinstance(value, types.ModuleType):
@@ -156,7 +168,7 @@ class Session:
         return self._classes[real]
 
     def original(self, proxy: object) -> object:
-        """What *proxy* stands for, to be used when the program runs."""
+        """The object that *proxy* stands for, for a host call to use when the program runs."""
         if isinstance(proxy, Unusable):
             return proxy.original()
         if isinstance(proxy, LazyArray):
@@ -188,7 +200,10 @@ class Session:
         return [line for write in list(self.write_backs) for line in write(express)]
 
     def make_static(self, names: Iterable[str], error: TracedValueError) -> None:
-        """Start again with these inputs as constants, if that is sensible for all of them."""
+        """Restart the trace with the inputs of these *names* static, if all of them may be.
+
+        *error* is raised later if the function turns out to write to one of them.
+        """
         names = list(names)
         if all(name in self._can_be_static for name in names):
             arrays = {k: x for k in names if (x := self._can_be_static[k]) is not None}
@@ -197,6 +212,7 @@ class Session:
                 self.hints.restart_with_static(names)
 
     def _number(self, value: Scalar, source: Source) -> object:
+        """A traced number, or *value* itself if it is static."""
         hints, (variable, name, reach) = self.hints, source
         if reach is not Reach.STATIC and name not in hints.static:
             if hints.seen.setdefault(name, exact_key(value)) != exact_key(value):
@@ -210,6 +226,7 @@ class Session:
         return value
 
     def _data_proxy(self, value: object, source: Source) -> object | None:
+        """The proxy of an array, a collection or a user's object. None for anything else."""
         kind = type(value)
         if isinstance(value, np.ndarray):
             is_plain = kind in (np.ndarray, np.memmap) and _is_supported(value)
@@ -223,6 +240,7 @@ class Session:
         return instance_proxy(self, value, source) if libraries.is_plain_class(kind) else None
 
     def _array(self, value: HostArray, source: Source) -> LazyArray:
+        """A lazy array with the layout of *value*. It is an input, unless it is static."""
         script, (variable, name, reach) = self.script, source
         shape, dtype, strides = map(script.constant, (value.shape, value.dtype, value.strides))
         script.require(
@@ -251,6 +269,7 @@ class Session:
         return proxy
 
     def _opaque(self, value: object, source: Source) -> object:
+        """An object that the trace cannot see into. It is usable only if it cannot change."""
         script, variable = self.script, source.variable
         is_hashed = source.reach is Reach.STATIC and type(value).__hash__ is not None
         if is_hashed or isinstance(value, _IMMUTABLE):

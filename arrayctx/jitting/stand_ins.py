@@ -30,7 +30,7 @@ def type_of(value: object) -> type:
 
 
 class TypeProxy(type):
-    """Passes for a type, except that a call of it is traced."""
+    """Passes for a type in ``isinstance`` and ``==``, but a call of it is traced."""
 
     _real: type
     _session: Session
@@ -40,7 +40,7 @@ class TypeProxy(type):
     def of(cls, session: Session, real: type, construct: Callable[..., object]) -> TypeProxy:
         members = {"_real": real, "_session": session, "_construct": staticmethod(construct)}
         if real in (int, float, complex) or issubclass(real, np.generic):
-            members["dtype"] = np.dtype(real)  # So NumPy takes it for one.
+            members["dtype"] = np.dtype(real)  # NumPy then accepts it as a dtype.
         return type.__new__(cls, real.__name__, (), members | {"__module__": real.__module__})
 
     def __call__(cls, /, *args: object, **kwargs: object) -> object:
@@ -75,7 +75,11 @@ class TypeProxy(type):
 
 
 class Unusable:
-    """It can be passed around and returned. Anything else would be right for one call only."""
+    """The proxy of an object whose state a trace cannot guard, such as a random generator.
+
+    It can be passed around and returned. Any other use raises, since it would be right for one call
+    only.
+    """
 
     _real: object
     _name: str
@@ -88,7 +92,7 @@ class Unusable:
         self._refuse()
 
     def original(self) -> object:
-        """The object, for a program that keeps it."""
+        """The object itself. From now on the script checks that each call has this very one."""
         self._guard()
         return self._real
 

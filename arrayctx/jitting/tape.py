@@ -1,6 +1,7 @@
-"""Numbers that give Python their value when it asks. The program is then for that value alone.
+"""Traced numbers that give Python their value when it asks for it.
 
-Only what is asked for is fixed: ``if step % 10 == 0`` makes two programs, whatever the step.
+The number is then *fixed*: the script checks that each call has that value. Only the number that is
+asked for is fixed, so ``if step % 10 == 0`` makes two programs, whatever the step.
 """
 
 from __future__ import annotations
@@ -23,16 +24,19 @@ from arrayctx.lazy.numbers import Entry, Step, Tape, TracedNumber
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
 
-#: If the result of these is fixed, their operands nearly are, and make a better program if static.
+#: Fixing the result of one of these all but fixes its operands. Making those static instead costs
+#: no more programs, and gives better ones.
 _INVERTIBLE = {operator.add, operator.sub, operator.mul, operator.neg, operator.lshift, pow, int}
 
 
 class GuardedNumber(TracedNumber):
+    """A traced number of a jit function."""
+
     __slots__ = ()
     _tape: GuardedTape
 
     def fixed(self) -> Scalar:
-        """The number itself."""
+        """The value in this call, which the program then requires of every call."""
         return self._tape.fix(self, for_branch=False)
 
     def _to_host(self, purpose: str) -> HostArray:
@@ -52,16 +56,22 @@ class GuardedNumber(TracedNumber):
 
 
 class GuardedTape(Tape):
-    """Its arguments may turn up at any time, and a script replays it."""
+    """The tape of a jit function. Numbers from outside join it at any time, as they are read.
+
+    The script replays its steps.
+    """
+
+    _stand_in_type = GuardedNumber
 
     def __init__(self, actx: LazyArrayContext, trace: Trace, script: Script, hints: Hints) -> None:
         super().__init__(actx, trace, "")
         self._script, self._hints = script, hints
-        #: The positions outside, by those on the tape.
+        #: The source of each number from outside, by its position on the tape.
         self.given: dict[int, Source] = {}
         self._fixed: set[int] = set()
 
     def number_at(self, source: Source, number: Scalar) -> TracedNumber:
+        """The stand-in for a *number* from outside."""
         self.given[len(self.values)] = source
         name = f"{source.name} #{len(self.values)}"
         return self._append(Input(name, True, self.trace, (source.name,)), number)
@@ -71,6 +81,7 @@ class GuardedTape(Tape):
         return self.given[position].variable if position in self.given else f"t{position}"
 
     def fix(self, number: GuardedNumber, for_branch: bool) -> Scalar:
+        """Require the present value of *number* in each call, or restart with its inputs static."""
         require_active(self.trace)
         if number._position not in self._fixed:
             if not for_branch and (names := self._determining_integers(number._position)):
@@ -79,7 +90,7 @@ class GuardedTape(Tape):
         return number._number
 
     def write_checks(self) -> None:
-        """Have the script compute all entries."""
+        """Add lines to the script that compute all entries, and check types and fixed values."""
         script, steps = self._script, self._steps_by_position()
         for position, value in enumerate(self.values):
             name = self.variable(position)
@@ -96,17 +107,12 @@ class GuardedTape(Tape):
             if position in self._fixed:
                 script.require_equal(name, value)
 
-    def _append(self, op: Input, number: Scalar) -> TracedNumber:
-        stand_in = self._stand_ins[op] = GuardedNumber(self, len(self.values), number, op)
-        self.values.append(number)
-        return stand_in
-
     def _steps_by_position(self) -> dict[int, Step]:
         positions = (k for k in range(len(self.values)) if k not in self.given)
         return dict(zip(positions, self._steps, strict=True))
 
     def _determining_integers(self, position: int) -> set[str]:
-        """The names of the integers from outside that an entry all but fixes."""
+        """The names of the integers from outside that an entry all but determines."""
         steps, pending, seen = self._steps_by_position(), [position], {position}
         while pending:
             if (step := steps.get(pending.pop())) and step.operation in _INVERTIBLE:

@@ -6,13 +6,14 @@ for names instead, and the script checks every variable that those could refer t
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 
 from arrayctx.jitting.instances import state_of
 from arrayctx.jitting.libraries import is_library, is_plain_class, module_of
 from arrayctx.jitting.script import Script
+from arrayctx.util.bytecode import nested_code
 from arrayctx.util.caching import exact_key
 
 
@@ -33,7 +34,8 @@ def _guard_variables(script: Script, cls: type, f: FunctionType) -> list[object]
 
     It returns all their values.
     """
-    constant, names = script.constant, dict.fromkeys(_names(f.__code__))
+    constant, codes = script.constant, [f.__code__, *nested_code(f.__code__)]
+    names = dict.fromkeys(name for code in codes for name in code.co_names)
     found: list[tuple[str, object]] = [(constant(cls), cls)]
     found += [
         (f"{constant(f.__globals__)}[{constant(name)}]", f.__globals__[name])
@@ -74,10 +76,3 @@ def _namespaces(value: object) -> list[Mapping[str, object]]:
 def _attribute(value: object, name: str) -> object:
     """What is stored under *name*, without running any property."""
     return next(names[name] for names in _namespaces(value) if name in names)
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for each in code.co_consts:
-        if isinstance(each, CodeType):
-            yield from _names(each)

@@ -1,4 +1,4 @@
-"""The arguments of a traced function: which are inputs, and what tells its programs apart."""
+"""Sorts a call's arguments into arrays, numbers and static values, and builds its cache key."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ _IMMUTABLE = (
 
 
 class Role(enum.Enum):
-    """What becomes of a leaf. The first two get their values when the program runs."""
+    """What a leaf is to the program. Arrays and numbers are inputs, and static values are not."""
 
     ARRAY = enum.auto()
     NUMBER = enum.auto()
@@ -63,6 +63,8 @@ class Role(enum.Enum):
 
 
 class Argument(NamedTuple):
+    """One argument, flattened into leaves."""
+
     name: str
     #: A static argument is one leaf, whatever it holds.
     leaves: list[object]
@@ -90,7 +92,7 @@ class Arguments:
         self._actx, self._signature, self.keywords = actx, signature, list(kwargs)
         self.arrays: list[LazyArray] = []
         self.numbers: list[object] = []
-        #: The static values whose state is left to guards.
+        #: The static objects that may change, so that guards must check their state.
         self.statics: list[object] = []
         names = [*map(signature.name_at, range(len(args))), *kwargs]
         self.each = list(map(self._take_apart, names, [*args, *kwargs.values()]))
@@ -98,7 +100,7 @@ class Arguments:
             a.keys[0] if a.structure is None else (structure_key(a.structure, self._key), *a.keys)
             for a in self.each
         ]
-        #: The input descriptor.
+        #: The cache key. ``TracedFunction._look_up_flat`` must build the same one.
         self.key: Hashable = (*keys, *self.keywords)
 
     def input_ids(self) -> Iterator[tuple[Hashable, ...]]:
@@ -191,7 +193,10 @@ _OR_STATIC = ", or name the parameter in static_argnames"
 
 
 def array_key(spec: ArraySpec) -> Hashable:
-    """*spec*, and the numbers in its tags, of which ``==`` would take 1 for 1.0."""
+    """An array's part of the key: *spec*, with exact keys for the numbers in its tags.
+
+    Tags compare by ``==``, which would take 1 for 1.0.
+    """
     if not (spec.tags or spec.axis_tags):
         return spec
     numbers = [
@@ -205,7 +210,10 @@ def array_key(spec: ArraySpec) -> Hashable:
 
 
 def accepted(actx: LazyArrayContext, leaf: object, what: str = "this", or_else: str = "") -> object:
-    """A leaf of an argument or a result, as an array of *actx*, a number or a static value."""
+    """A leaf of an argument or a result, as an array of *actx*, a number or a static value.
+
+    For any other leaf it raises an error that calls it *what*, and ends with the advice *or_else*.
+    """
     if type(leaf) is LazyArray and leaf._context is actx:
         return leaf
     if isinstance(leaf, np.ndarray) and leaf.ndim == 0:
@@ -222,7 +230,7 @@ def accepted(actx: LazyArrayContext, leaf: object, what: str = "this", or_else: 
         raise
     except TypeError:
         raise TypeError(
-            f"{what} is a {type(leaf).__name__}, which cannot pass into or out of a compiled "
+            f"{what} is of type {type(leaf).__name__}, which cannot pass into or out of a compiled "
             f"function. Use tuples, lists and dicts, or make its class an array container{or_else}."
         ) from None
     if array is not leaf and actx._semantics is not None:
@@ -231,6 +239,7 @@ def accepted(actx: LazyArrayContext, leaf: object, what: str = "this", or_else: 
 
 
 def _unwrapped(value: object) -> object:
+    """The Python number that *value* stands for, if that is known, and otherwise *value*."""
     if isinstance(value, GraphNumber) and value._state() != "traced" and not scopes.current.scope:
         return value.item()
     return value._number if isinstance(value, KnownNumber) else value

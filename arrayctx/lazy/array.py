@@ -1,4 +1,8 @@
-"""The array of the lazy contexts."""
+"""The array of the lazy contexts.
+
+It is *deferred* while it has only a node, and *evaluated* once it has a buffer. It is *traced* if
+its node depends on the arguments of a function that is being traced, and then it has no value.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +46,10 @@ _REFERENCES_WHEN_ALONE = sys.getrefcount(_probe[0])
 
 
 def _references_in_update() -> int:
-    """How many references this interpreter has, during ``x += 1``, to what only ``x`` holds."""
+    """The reference count, during ``x += 1``, of an array that only ``x`` holds.
+
+    It depends on the version of Python, so it is measured.
+    """
     counts = []
 
     class Probe(ArrayMethods):
@@ -73,6 +80,7 @@ class Unsized(ArrayMethods):
     __slots__ = ()
 
     def _refuse(self) -> NoReturn:
+        """Raise the error for a use that needs the shape."""
         raise NotImplementedError
 
 
@@ -109,7 +117,7 @@ class LazyArray(HasSpec, ArrayMethods):
         return node
 
     def _value(self) -> object:
-        """The buffer of an array that has been evaluated."""
+        """The buffer of an evaluated array, on the device."""
         if isinstance(self._buffer, _Donated):
             raise DonatedArrayError(
                 f"this {self.spec} array was donated to {self._buffer.function}(), and its memory "
@@ -120,12 +128,12 @@ class LazyArray(HasSpec, ArrayMethods):
         return self._buffer
 
     def _held(self) -> object:
-        """Like :meth:`_value`, but what is on the host stays there if the context lets it."""
+        """Like :meth:`_value`, but entries on the host stay there if the context allows that."""
         stays = isinstance(self._buffer, OnHost) and self._context._compiler.keeps_on_host
         return self._buffer if stays else self._value()
 
     def _donate(self, function: str) -> object:
-        """Give up the buffer. If anything else refers to it, give a copy."""
+        """Give the buffer up to *function*. If anything else refers to it, return a copy."""
         holder = list(split(self._value()))
         self._buffer, self._node = _Donated(function), None
         alone = sys.getrefcount(holder[0]) == _REFERENCES_WHEN_ALONE
@@ -134,7 +142,7 @@ class LazyArray(HasSpec, ArrayMethods):
         return buffer if alone else self._context._pipeline.duplicate(buffer, self.spec)
 
     def _evaluated(self, buffer: object) -> None:
-        """Keep the value, and let go of how it came about."""
+        """Keep the value, and drop the graph that computed it."""
         self._buffer = buffer
         self._node = None
 
@@ -152,13 +160,14 @@ class LazyArray(HasSpec, ArrayMethods):
             result._base = getattr(self, "_base", None) or ref(self)
 
     def _replace_by(self, result: ArrayMethods) -> Self:
+        """Finish an augmented assignment whose new value is *result*."""
         if (semantics := self._context._semantics) is not None:
             return cast(Self, semantics.update(self, cast(LazyArray, result)))
         has_aliases = sys.getrefcount(self) > _REFERENCES_IN_UPDATE
         base = getattr(self, "_base", lambda: None)()
         old, new = self._node, super()._replace_by(result)
         if type(self) is LazyArray:  # Numbers are immutable in NumPy too.
-            # The frame between is the operator's.
+            # Frame 1 is the operator's, and frame 2 has the statement.
             note_update(old, new.node, has_aliases or base is not None, sys._getframe(2))
         return new
 
@@ -177,7 +186,7 @@ class LazyArray(HasSpec, ArrayMethods):
         return self._context._entries_of(self._untraced(purpose))
 
     def _untraced(self, purpose: str) -> LazyArray:
-        """This array, or one with its value that no trace has. That is needed for *purpose*."""
+        """This array, or an equal one outside any trace. Python needs the value for *purpose*."""
         if self._node is None or self.node.trace is None:
             return self
         from arrayctx.lazy.concrete import concrete  # Few programs get here.
@@ -188,7 +197,7 @@ class LazyArray(HasSpec, ArrayMethods):
         return LazyArray(self._context, self.spec, known)
 
     def _require_value(self, purpose: str) -> None:
-        """Refuse to do *purpose* to an array that depends on a compiled function's arguments."""
+        """Raise if this array is traced. *purpose* completes "cannot ... this array"."""
         node = self.node
         if node.trace is None:
             return
@@ -215,7 +224,7 @@ class LazyArray(HasSpec, ArrayMethods):
         return super().__getitem__(index) if found is None else cast(Self, found)
 
     def _part(self, index: object) -> LazyArray | None:
-        """A plain subscript of an immutable array, or None if it must take the general way."""
+        """``self[index]`` by the fast path for integers and slices. None if that does not apply."""
         found = plain_view(self.spec.shape, index) if type(self) is LazyArray else None
         if found is None or found[0] == self.spec.shape or (found[0] and self.spec.axis_tags):
             return None
@@ -295,7 +304,7 @@ class LazyArray(HasSpec, ArrayMethods):
         )
 
     def __str__(self) -> str:
-        """The entries, if there can be any. Unlike ``repr``, this evaluates the array."""
+        """The entries, unless it is traced or donated. Unlike ``repr``, this evaluates it."""
         if self._state() == "traced":
             self._context._missing_value(self, "format")
         return repr(self) if self._state() in ("traced", "donated") else str(self._to_host("print"))

@@ -1,4 +1,4 @@
-"""``actx.compile`` on the lazy contexts: a program for each input descriptor."""
+"""``actx.compile`` on the lazy contexts: finds or makes the program for each call, and runs it."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from arrayctx.lazy.compiler import AnyProgram
 from arrayctx.lazy.explaining import Facts, explain, explain_mismatch, facts_of
 from arrayctx.lazy.numbers import KnownNumber
 from arrayctx.lazy.program_cache import PROGRAMS_PER_FUNCTION, ProgramCache, Prologue
+from arrayctx.lazy.recording import EFFECTS, Recording, record_call
 from arrayctx.lazy.results import ResultTemplate
 from arrayctx.lazy.retracing import require_same_trace
 from arrayctx.targets.base import BuildOptions
@@ -43,10 +44,20 @@ _PYTHON_NUMBERS = frozenset({float, int, bool, complex})
 
 @dataclass
 class _TraceCheck:
-    """What ``check_traces`` compares with, until it has done so often enough."""
+    """The trace that ``check_traces`` compares with, and how many more calls it does so."""
 
-    recording: tracing.Recording | None
+    recording: Recording | None
     remaining: int
+
+
+@record
+class _NanCheck:
+    """What ``check_nans`` needs to find the line that made a NaN."""
+
+    graph: Graph
+    #: Those for received messages come last.
+    inputs: Sequence[Input]
+    source_map: SourceMap
 
 
 @record
@@ -55,15 +66,14 @@ class TracedProgram:
 
     program: AnyProgram
     outputs: Sequence[ArraySpec]
-    #: The positions of those that are Python numbers.
+    #: The positions of the outputs that are Python numbers.
     numbers: Sequence[int]
     form: ResultTemplate
     prologue: Prologue
     #: The name of each input in the graph, by :meth:`Arguments.input_ids`.
     input_id_to_name_in_program: Mapping[tuple[Hashable, ...], str]
     facts: Facts
-    #: With ``check_nans``: the graph of the results, its inputs (the received last) and lines.
-    checked: tuple[Graph, Sequence[Input], SourceMap] | None
+    nan_check: _NanCheck | None
     trace_check: _TraceCheck
 
 
@@ -72,9 +82,9 @@ Match: TypeAlias = tuple[TracedProgram, list[object], list[object]]
 
 
 class TracedFunction(CompiledFunction[P, R]):
-    """Traces and compiles its function once for each input descriptor.
+    """Traces and compiles its function once for each kind of arguments.
 
-    A descriptor has the arguments' tree structure, static values, shapes, dtypes and tags.
+    The cache key has the arguments' tree structure, static values, shapes, dtypes and tags.
     """
 
     actx: LazyArrayContext
@@ -104,7 +114,7 @@ class TracedFunction(CompiledFunction[P, R]):
         return cast(R, self._run(match, self._values_for(match, arguments, arguments.donated())))
 
     def plan(self, /, *args: P.args, **kwargs: P.kwargs) -> ProgramPlan:
-        """What a call with these arguments would run. It is compiled, but not called."""
+        """The plan of the program for these arguments, which is compiled but not run."""
         traced, _, _ = self._program_for(self._arguments(args, kwargs))
         return traced.program.plan()
 
@@ -112,7 +122,9 @@ class TracedFunction(CompiledFunction[P, R]):
         """The graph that the function records for these arguments. It is traced anew."""
         arguments = self._arguments(args, kwargs)
         with tracing.tracing(self._signature.name) as trace:
-            return tracing.record(self.actx, self._recorded(arguments), arguments, trace).graph
+            return record_call(
+                self.actx, self._function_to_trace(arguments), arguments, trace
+            ).graph
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         arguments = self._arguments(args, kwargs)
@@ -125,15 +137,14 @@ class TracedFunction(CompiledFunction[P, R]):
     def _outputs(self, match: Match, values: list[object]) -> list[object]:
         """Run a program, and return an array for each of its outputs."""
         traced, _, numbers = match
-        for place in traced.prologue.arithmetic.program_inputs:
-            values.append(numbers[place])
+        for position in traced.prologue.arithmetic.program_inputs:
+            values.append(numbers[position])
         actx, buffers = self.actx, traced.program(values)
-        if traced.checked:
-            graph, inputs, source_map = traced.checked
-            target = actx._pipeline.target
-            replay = Replay(target, inputs, [*values, *buffers[len(graph) :]])
-            with source_map.applied():
-                require_no_nans(graph, buffers[: len(graph)], target, replay)
+        if (check := traced.nan_check) is not None:
+            target, count = actx._pipeline.target, len(check.graph)
+            replay = Replay(target, check.inputs, [*values, *buffers[count:]])
+            with check.source_map.applied():
+                require_no_nans(check.graph, buffers[:count], target, replay)
         outputs = zip(traced.outputs, buffers, strict=False)
         arrays: list[object] = [LazyArray(actx, spec, None, buffer) for spec, buffer in outputs]
         for k in traced.numbers:
@@ -141,7 +152,10 @@ class TracedFunction(CompiledFunction[P, R]):
         return arrays
 
     def _look_up_flat(self, args: tuple[object, ...]) -> tuple[Match, list[object]] | None:
-        """A quick way to a cached program, if all arguments are evaluated arrays and numbers."""
+        """The fast path to a cached program and its buffers, for evaluated arrays and numbers.
+
+        It builds the same key as :class:`Arguments` does. None means to take the general path.
+        """
         key: list[object] = []
         values: list[object] = []
         numbers: list[object] = []
@@ -161,7 +175,7 @@ class TracedFunction(CompiledFunction[P, R]):
     def _values_for(
         self, match: Match, arguments: Arguments, donated: Sequence[int]
     ) -> list[object]:
-        """The buffers to call a program with. This donates."""
+        """The buffers to call a program with. The arrays at the *donated* positions lose theirs."""
         if match[0].trace_check.remaining:
             self._check_trace(match[0].trace_check, arguments)
         arrays = arguments.arrays
@@ -180,7 +194,7 @@ class TracedFunction(CompiledFunction[P, R]):
     def _arguments(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Arguments:
         return Arguments(self.actx, self._signature, args, kwargs)
 
-    def _recorded(self, arguments: Arguments) -> Callable[..., object]:
+    def _function_to_trace(self, arguments: Arguments) -> Callable[..., object]:
         """The function to trace for these arguments."""
         return self.f
 
@@ -196,6 +210,7 @@ class TracedFunction(CompiledFunction[P, R]):
         return match or self._compile(arguments)
 
     def _compile(self, arguments: Arguments) -> Match:
+        """Make the program, with several traces if that is needed to meet ``memory_limit``."""
         if self._options.memory_limit is None:
             return self._compile_once(arguments)
         from arrayctx.transforms.checkpoints import within_memory  # Few programs get here.
@@ -207,21 +222,18 @@ class TracedFunction(CompiledFunction[P, R]):
 
     def _compile_once(self, arguments: Arguments) -> Match:
         actx, name = self.actx, self._signature.name
-        facts, reason = facts_of(arguments), self.program_cache and self._why_not_cached(arguments)
+        facts, checks_nans = facts_of(arguments), actx._compiler.options["check_nans"]
+        reason = self._why_not_cached(arguments) if self.program_cache else None
         actx._evaluate(arguments.arrays)
-        values, checks_nans = (
-            [x._value() for x in arguments.arrays],
-            actx._compiler.options["check_nans"],
-        )
+        values = [x._value() for x in arguments.arrays]
         earlier = [each.form for each in self.program_cache.snapshot()]
         with tracing.tracing(name) as trace:
-            recording = tracing.record(
-                actx, self._recorded(arguments), arguments, trace, earlier=earlier
-            )
+            f = self._function_to_trace(arguments)
+            recording = record_call(actx, f, arguments, trace, earlier=earlier)
             if reason:
                 self._note_recompilation(reason)
             graph, inputs, form, _, prologue, numbers, names = recording
-            values += [numbers[place] for place in prologue.arithmetic.program_inputs]
+            values += [numbers[k] for k in prologue.arithmetic.program_inputs]
             # The search for a NaN needs the arguments as they were.
             donated = () if checks_nans else self._donated(arguments, form)
             options = BuildOptions(
@@ -230,16 +242,12 @@ class TracedFunction(CompiledFunction[P, R]):
             program, transformed = actx._compiler.compile(
                 self.f, name, recording, values, actx._transform, options
             )
-        checked = (
-            recording.results_of(transformed),
-            [*inputs, *recording.received],
-            trace.source_map,
+        nan_check = _NanCheck(
+            recording.results_of(transformed), [*inputs, *recording.received], trace.source_map
         )
-        outputs = [
-            x.spec for name, x in recording.results_of(graph).items() if name != tracing.EFFECTS
-        ]
-        checks = self._options.check_traces
-        checks = actx._compiler.options["check_traces"] if checks is None else checks
+        outputs = [x.spec for key, x in recording.results_of(graph).items() if key != EFFECTS]
+        if (trace_checks := self._options.check_traces) is None:
+            trace_checks = actx._compiler.options["check_traces"]
         traced = TracedProgram(
             program,
             outputs,
@@ -248,8 +256,8 @@ class TracedFunction(CompiledFunction[P, R]):
             prologue,
             dict(zip(arguments.input_ids(), names, strict=True)),
             facts,
-            checked if checks_nans else None,
-            _TraceCheck(recording if checks else None, checks),
+            nan_check if checks_nans else None,
+            _TraceCheck(recording if trace_checks else None, trace_checks),
         )
         self.program_cache.add(arguments.key, traced)
         return traced, prologue.guards.values, numbers
@@ -258,14 +266,14 @@ class TracedFunction(CompiledFunction[P, R]):
         if (old := check.recording) is None:
             return
         with tracing.tracing(self._signature.name, afresh=True) as trace:
-            new = tracing.record(self.actx, self._recorded(arguments), arguments, trace)
+            new = record_call(self.actx, self._function_to_trace(arguments), arguments, trace)
             require_same_trace(self._signature.name, old, new)
         check.remaining -= 1
         if check.remaining <= 0:
             check.recording, check.remaining = None, 0
 
     def _why_not_cached(self, arguments: Arguments) -> str | None:
-        """Why no cached program will do."""
+        """Why no cached program fits *arguments*, or None if one does."""
         reasons = [
             explain_mismatch(each.prologue, arguments)
             for each in self.program_cache.under(arguments.key)

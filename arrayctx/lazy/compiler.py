@@ -1,4 +1,7 @@
-"""The stages between a recorded graph and its program."""
+"""Takes a recorded graph through ``transform_dag`` and the passes, and has its program built.
+
+It also reports each stage to the log and to the user's callback.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ from arrayctx.graph import Data, Graph, Input, Node, build
 from arrayctx.graph.build.leaves import MERGED_BY_VALUE
 from arrayctx.graph.primitives import Trace
 from arrayctx.graph.provenance import latest_lines
-from arrayctx.lazy.tracing import Recording, with_crossings
+from arrayctx.lazy.recording import Recording, with_crossings
 from arrayctx.rewrite import RuleSet, approximations
 from arrayctx.rewrite.folding import ConstantFolding
 from arrayctx.rewrite.markers import without_markers
@@ -70,7 +73,7 @@ class Compiler:
 
     @property
     def is_watched(self) -> bool:
-        """Whether somebody wants to see each graph go through every stage."""
+        """Whether a callback or ``check_passes`` must see each graph go through every stage."""
         return self.callback is not None or self.options["check_passes"]
 
     @property
@@ -124,7 +127,7 @@ class Compiler:
         return cast("Sequence[MaybeUnverified[object]]", program(())[: len(graph)])
 
     def evaluate_again(self, walk: Walk, hook: Hook) -> Sequence[object] | None:
-        """The short way of :meth:`evaluate`, for a graph whose like it has often had."""
+        """The fast path of :meth:`evaluate`, for a graph structure seen before. Otherwise None."""
         if self.is_watched or self.options["check_nans"]:
             return None
         return self._evaluations.run_again(walk, self._passes_for_one_run(), hook)
@@ -169,7 +172,7 @@ class Compiler:
         transform: Transform,
         options: BuildOptions,
     ) -> Program[object]:
-        """The program for a graph without transfers. No values are at hand to check passes on."""
+        """Like :meth:`compile`, for ``jit``: nothing communicates, and passes are not checked."""
         observe = self._observer(f, f"{name}()", "info")
         rewritten = run_passes(self._transformed(graph, transform, observe), self.passes, None)
         options = replace(options, disk=self._disk())
@@ -201,9 +204,10 @@ class Compiler:
         return rewritten
 
     def _passes_for_one_run(self) -> dict[str, Pass]:
-        """All is constant, so there is nothing to gain from folding.
+        """The passes for a graph that is evaluated outside ``compile``.
 
-        Rerolling would go over the whole of a trace in progress, for each piece that is evaluated.
+        All its leaves are constant, so constant folding would gain nothing. Rerolling would go over
+        the whole of a trace in progress, for each piece that is evaluated.
         """
         return {
             name: each
@@ -220,7 +224,7 @@ class Compiler:
         return self.pipeline.program(graph, varies=varies, observe=observe, options=options)
 
     def _fold(self, graph: Graph) -> list[Node]:
-        """Small results go to the host, where equal ones become one node."""
+        """Evaluate *graph* for constant folding. Equal small results become one node."""
         buffers = map(verified, self._for_one_run(graph)(()))
         leaves = map(self.pipeline.data_node, buffers, [n.spec for n in graph.outputs])
         return [

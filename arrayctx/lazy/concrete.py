@@ -1,6 +1,7 @@
-"""Values of traced arrays, where there are any: a derivative outside ``compile`` knows its point.
+"""The values of traced arrays within a derivative that is taken outside ``compile``.
 
-So Python may branch on them, as in JAX. It may not take a value whose derivative would be lost.
+The point at which it is taken is known, so Python may branch on such an array, as in JAX. It may
+not convert one to a float, since the derivative would be lost.
 """
 
 from __future__ import annotations
@@ -12,7 +13,10 @@ from arrayctx.transforms.dependence import operands_of
 
 
 def concrete(node: Node, needs_derivative: bool) -> Node | None:
-    """A node without a trace that has the value of *node*, if there is one."""
+    """A node outside any trace that has the value of *node*, or None if there is none.
+
+    With *needs_derivative*, it is also None if *node* has a derivative by a traced input.
+    """
     if node.trace is not None and node.trace.activity == TRIAL:
         return build.full(node.shape, 0, node.dtype)
     if needs_derivative and any(

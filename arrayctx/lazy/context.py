@@ -1,4 +1,7 @@
-"""What the lazy contexts have in common."""
+"""The base class of the lazy contexts: records operations, and evaluates arrays on demand.
+
+A subclass supplies a target, and says what its frozen arrays are.
+"""
 
 from __future__ import annotations
 
@@ -57,11 +60,11 @@ R = TypeVar("R")
 class LazyArrayContext(ArrayContext):
     """Records operations in a graph, and compiles that when a value is needed."""
 
-    #: Whether NumPy may take the values of its arrays unasked, as it does those of an index.
+    #: Whether NumPy may convert its arrays implicitly, as it does with an index.
     _lends_to_numpy = False
     #: Whether its arrays are in the host's memory, so that :meth:`_lent` copies nothing.
     _is_on_host = False
-    #: The errors after which a body that was being traced is run as plain Python.
+    #: If tracing a body raises one of these, the body runs as plain Python instead.
     _untraceable: tuple[type[Exception], ...] = ()
 
     def __init__(
@@ -79,7 +82,10 @@ class LazyArrayContext(ArrayContext):
 
     @property
     def passes(self) -> dict[str, Pass]:
-        """The passes that follow :meth:`transform_dag`, in order. They are this context's own."""
+        """The passes that follow :meth:`transform_dag`, by name and in order.
+
+        Changing this dict affects no other context.
+        """
         return self._compiler.passes
 
     def graph(self, arrays: object) -> Graph:
@@ -111,7 +117,7 @@ class LazyArrayContext(ArrayContext):
         tagged: TagsLike = (),
         semiring: Semiring | None = None,
     ) -> Array:
-        # It is often given frozen arrays, for which there is no shortcut.
+        # Its operands are often frozen, and only thawed ones can take the shortcut.
         own = [cast(Array, self._thaw(x)) if _is_frozen(self, x) else x for x in args]
         return super().einsum(spec, *own, arg_names=arg_names, tagged=tagged, semiring=semiring)
 
@@ -125,7 +131,7 @@ class LazyArrayContext(ArrayContext):
     def outline(self, f: Callable[P, R], *, id: Hashable = None) -> Callable[P, R]:
         from arrayctx.lazy.outline import OutlinedFunction
 
-        # A template would know nothing of writes.
+        # Copies of one graph would not repeat the function's writes to mutable arrays.
         return OutlinedFunction(self, f, id) if self._semantics is None else f
 
     @abstractmethod
@@ -134,7 +140,7 @@ class LazyArrayContext(ArrayContext):
 
     @abstractmethod
     def _unfrozen(self, array: object) -> tuple[object, ArraySpec]:
-        """The buffer and spec of a frozen array. Anything else is foreign."""
+        """The buffer and spec of a frozen array. It raises for anything else."""
 
     def _transform(self, graph: Graph) -> Graph:
         """Call :meth:`transform_dag`, with the kind of graph that it takes in this context."""
@@ -142,25 +148,25 @@ class LazyArrayContext(ArrayContext):
 
     @property
     def _hook(self) -> Hook:
-        """An override of :meth:`transform_dag` gets every graph."""
+        """:meth:`transform_dag`. If that is overridden, no evaluation may skip it."""
         function = getattr(self.transform_dag, "__func__", self.transform_dag)
         return Hook(function, 0 if function is LazyArrayContext.transform_dag else math.inf)
 
     def _missing_value(
         self, array: LazyArray, purpose: str, error: TracedValueError | None = None
     ) -> None:
-        """Python needs the value of a traced array. A subclass may forestall the *error*."""
+        """Called before raising *error* for a traced *array*. A subclass may raise its own."""
 
     def _converted(self, leaves: list[object]) -> list[object]:
         """*leaves* with lazy arrays for those of another library, if this context takes any."""
         return leaves
 
     def _can_write_back(self, array: object) -> bool:
-        """Whether what a function writes to its stand-in for a foreign *array* can reach that."""
+        """Whether writes to the stand-in for another context's *array* can be passed on to it."""
         return False
 
     def _write_back(self, array: object, value: LazyArray) -> None:
-        """``array[...] = value``, for a lazy array or such a one."""
+        """``array[...] = value``, for a lazy array or one that :meth:`_can_write_back` accepts."""
         cast(LazyArray, array)[...] = value
 
     def _compiled(
@@ -174,7 +180,7 @@ class LazyArrayContext(ArrayContext):
 
     @cached_property
     def _semantics(self) -> Semantics | None:
-        """What makes its arrays mutable, if they are."""
+        """The implementation of writes and views, or None if its arrays are immutable."""
         if not self._compiler.options["mutable"]:
             return None
         from arrayctx.lazy.mutable.semantics import Semantics
@@ -204,7 +210,7 @@ class LazyArrayContext(ArrayContext):
         return result
 
     def _shortcut(self, routine: AnyRoutine, args: Sequence[object]) -> LazyArray | None:
-        """The result of a call outside any trace, if its like has been recorded before."""
+        """The result of a call from its recipe. None in a trace, or if there is no recipe."""
         if tracing.current.trace is not None:
             return None
         if (node := self._recipes.follow(self, routine, args)) is None:
@@ -217,6 +223,7 @@ class LazyArrayContext(ArrayContext):
         return recipes.Recipes()
 
     def _record(self, call: RoutineCall) -> object:
+        """Build the nodes of *call*, and return arrays for them."""
         if call.routine.views and self._semantics is not None:
             call = self._semantics.with_own_operands(call)
         with attributed_to(caller()):
@@ -253,7 +260,7 @@ class LazyArrayContext(ArrayContext):
         convert: Callable[[list[object]], Iterable[object]],
         attach: ArrayContext | None,
     ) -> R:
-        """A lone array or number needs no walk."""
+        """As in the base class, with a fast path for a single array or number."""
         leaf: object = tree
         if type(leaf) is LazyArray or (type(leaf) is np.ndarray and not leaf.dtype.hasobject):
             (leaf,) = convert([leaf])
@@ -267,7 +274,10 @@ class LazyArrayContext(ArrayContext):
         return super()._retag_all(tree, change)
 
     def _transfer(self, transfer: Transfer, operands: Sequence[Array]) -> Sequence[Array]:
-        """A trace records it. Otherwise it starts now, since its results may never be evaluated."""
+        """Record a communication in the trace, or else start it now.
+
+        It cannot be deferred: other ranks wait for it even if its results are never evaluated here.
+        """
         if tracing.current.trace is not None:
             inputs = [tracing.baton(transfer.name), *(self._thaw(x).node for x in operands)]
             with attributed_to(caller()):
@@ -289,22 +299,24 @@ class LazyArrayContext(ArrayContext):
         ]
 
     def _communicated(self, nodes: Sequence[Node], baton: Node) -> list[Node]:
-        """Outside a trace: data for *nodes*, after all has been communicated up to *baton*."""
+        """Outside a trace, run all communications up to *baton*. Return data for *nodes*."""
         *own, last = self._history.graph([*nodes, baton]).outputs
         buffers = self._compiler.communicate(Graph.of(*own), last, self._transform)
         self._pipeline.wait(buffers)
         return list(map(self._pipeline.data_node, buffers, [x.spec for x in nodes]))
 
     def _deferred(self, node: Node, spec: ArraySpec | None = None) -> LazyArray:
+        """A new array whose value is *node*."""
         array = array_for(self, node, node.spec if spec is None else spec)
         self._give(self._new(array), node)
         return array
 
     def _new(self, array: LazyArray) -> LazyArray:
+        """Every new array passes through here, so that a mutable context can note it."""
         return array if self._semantics is None else self._semantics.made(array)
 
     def _give(self, array: LazyArray, node: Node) -> None:
-        """Make *node* the value of *array*."""
+        """Make *node* the value of *array*. This may evaluate histories that have grown long."""
         array._node, array._buffer = node, DEFERRED
         if (scope := scopes.current.scope) is not None:
             scope.note_made(node)
@@ -338,7 +350,7 @@ class LazyArrayContext(ArrayContext):
         ]
 
     def _entries_of(self, array: LazyArray) -> HostArray:
-        """``to_numpy`` for one of its own arrays, by a short way for ``float(u[i, j])``."""
+        """``to_numpy`` for one of its own arrays, with a fast path for ``float(u[i, j])``."""
         if array._buffer is DEFERRED and not array.spec.shape and self._reads_parts:
             if (found := entries.read_entry(self._pipeline, self._thaw(array).node)) is not None:
                 array._evaluated(OnHost(found))
@@ -347,10 +359,11 @@ class LazyArrayContext(ArrayContext):
 
     @property
     def _reads_parts(self) -> bool:
+        """Whether small views may be read straight from a buffer: no check or callback is set."""
         return not (self._compiler.is_watched or self._compiler.options["check_nans"])
 
     def _lent(self, array: LazyArray, writeable: bool) -> HostArray:
-        """The entries of *array* for another library, which keeps their memory from other use."""
+        """The entries of *array* for another library. They stay valid while that holds them."""
         return self._to_numpy([array])[0]
 
     def _freeze(self, arrays: list[object]) -> list[object]:
@@ -371,13 +384,13 @@ class LazyArrayContext(ArrayContext):
         return array
 
     def _is_clone(self, other: LazyArrayContext) -> bool:
-        """Whether *other* may be a clone. A class that overrides :meth:`clone` leaves no trace."""
+        """Whether *other* may be a clone. If :meth:`clone` is overridden, only the type tells."""
         if type(self).clone is not LazyArrayContext.clone:
             return type(other) is type(self)
         return other._pipeline is self._pipeline
 
     def _wait(self, arrays: list[object]) -> None:
-        if scopes.current.transformations:  # What is traced is computed with all the rest.
+        if scopes.current.transformations:  # Traced arrays have no value to wait for.
             arrays = [x for x in arrays if not (isinstance(x, LazyArray) and x.node.trace)]
         self._ready(arrays)
 
@@ -391,7 +404,10 @@ class LazyArrayContext(ArrayContext):
         )
 
     def _ready(self, arrays: Iterable[object], limit: int = entries.MAX_BYTES) -> list[LazyArray]:
-        """*arrays*, evaluated and computed. Parts of up to *limit* bytes need no program."""
+        """Evaluate *arrays*, wait until they are computed, and return them thawed.
+
+        A view of up to *limit* bytes is read from its base's buffer, without a program.
+        """
         given = list(arrays)
         if len(given) == 1 and self._is_plain(first := given[0]):
             own = [cast(LazyArray, first)._untraced("evaluate")]
@@ -408,16 +424,19 @@ class LazyArrayContext(ArrayContext):
         return own
 
     def _is_plain(self, array: object) -> bool:
-        """Whether *array* is this context's own, and needs no thawing."""
+        """Whether *array* is this context's own and immutable, and so needs no thawing."""
         return type(array) is LazyArray and array._context is self and self._semantics is None
 
     def _read_parts(self, arrays: Sequence[LazyArray], limit: int) -> None:
-        """Evaluate those of *arrays* that only select from a value that is known, or to be kept."""
+        """Evaluate those of *arrays* that are small views, by copying their entries.
+
+        A view's source is evaluated first if it is an array that would be stored anyway.
+        """
         history = self._history
         found = [(x, entries.part_of(x.node, history.has_value)) for x in arrays]
         parts = [(x, part) for x, part in found if part and x.nbytes <= limit]
         missing = {part.source for _, part in parts if not history.has_value(part.source)}
-        if missing and len(parts) == len(arrays):  # Or else they may share work with the others.
+        if missing and len(parts) == len(arrays):  # Otherwise one program may serve all arrays.
             kept = history.intermediates(arrays, history.walk([each.node for each in arrays]))
             kept = [each for each in kept if not isinstance(each.node.op, View)]
             if missing <= {each.node for each in kept}:
@@ -429,7 +448,7 @@ class LazyArrayContext(ArrayContext):
                     array._evaluated(OnHost(values))
 
     def _evaluate(self, arrays: Sequence[LazyArray]) -> None:
-        """Get *arrays* ready for a program on the device."""
+        """Start computing *arrays*, and give each a buffer on the device."""
         self._evaluate_anywhere(arrays)
         self._upload(arrays)
 
@@ -438,7 +457,10 @@ class LazyArrayContext(ArrayContext):
         OnHost.upload_all(held, self._pipeline.target)
 
     def _evaluate_anywhere(self, arrays: Iterable[LazyArray], reads_parts: bool = False) -> None:
-        """Start computing those of *arrays* that are deferred, in one program."""
+        """Start computing the deferred *arrays* in one program. Small results may be on the host.
+
+        Other living arrays that the program computes on the way are stored too.
+        """
         deferred = [each for each in arrays if each._buffer is DEFERRED]
         if not deferred:
             return
@@ -460,7 +482,11 @@ class LazyArrayContext(ArrayContext):
     def _compute(
         self, arrays: Sequence[LazyArray], allow_nans: bool = False, reads_parts: bool = False
     ) -> None:
-        """Give *arrays* their values. One with an allowed NaN can still name its source."""
+        """Compile and start one program for exactly these *arrays*.
+
+        With *allow_nans*, ``check_nans`` does not raise yet. An array with a NaN keeps a record of
+        where that came from, for when its value is asked for.
+        """
         nodes = [each.node for each in arrays]
         graph, target = self._history.graph(nodes), self._pipeline.target
         if reads_parts:

@@ -34,7 +34,7 @@ _INDEX = ArraySpec((), INT64, weak=True)
 
 
 class _Tracing(NamedTuple):
-    """A body's function, while it runs."""
+    """The state of a body while its function is traced."""
 
     scope: Scope
     effects: Effects
@@ -48,7 +48,7 @@ class _Tracing(NamedTuple):
         captured: dict[Node, int],
         has_effects: bool,
     ) -> Body:
-        """With *has_effects*, a token is its parameter 1 and its first output."""
+        """The finished body. With *has_effects*, its parameter 1 and its output 0 are tokens."""
         if has_effects:
             outputs = [self.effects.token(), *outputs]
             stand_ins = [stand_ins[0], self.effects.first, *stand_ins[1:]]
@@ -57,27 +57,27 @@ class _Tracing(NamedTuple):
 
 
 class _Trip(NamedTuple):
-    """A loop's body."""
+    """A loop's traced body, and what the loop's node needs to know of it."""
 
     body: Body
     captured: list[Node]
     has_effects: bool
-    #: Whether it carries the baton, after all else.
+    #: Whether it communicates. The baton is then its last carry.
     communicates: bool
     stacked: TreeType
 
 
 class TracedControlFlow(EagerControlFlow):
-    """Builds the nodes for them."""
+    """Records a ``Loop``, ``Switch`` or ``Call`` node, in place of running the Python code."""
 
     _actx: LazyArrayContext
 
     def _loop(self, call: LoopCall) -> tuple[object, object]:
-        carry, sliced = call.carry, call.sliced or TreeType(None, "", "")
+        carry, sliced = call.carry, call.sliced or TreeType(None, "")
         length = call.count if type(call.count) is int else None
         with attributed_to(caller()):
             while (trip := self._trace_trip(call, sliced, length)) is None:
-                pass
+                pass  # The types of the carry have widened.
             if length == 0:
                 empty = [build.full((0, *x.shape), 0, x.dtype) for x in trip.stacked.specs]
                 return carry.build(carry.first), self._tree(trip.stacked, empty)
@@ -105,9 +105,10 @@ class TracedControlFlow(EagerControlFlow):
         return carry.build(results[: len(carry.specs)]), trip.stacked.build(results[len(initial) :])
 
     def _trace_trip(self, call: LoopCall, sliced: TreeType, length: int | None) -> _Trip | None:
-        """None if a Python number in the carry has widened, so that it must be traced again.
+        """Trace the body. None if that has widened the carry's types, so it must be traced again.
 
-        A test comes at the end of the body, so that it shares that body's loops.
+        The condition of a ``while_loop`` is computed at the end of the body, so that the two can
+        fuse.
         """
         carry, specs = call.carry, list(call.carry.specs)
         with self._tracing(call.name) as run:
@@ -205,7 +206,11 @@ class TracedControlFlow(EagerControlFlow):
                 yield _Tracing(scope, effects, messages, updates)
 
     def _run(self, op: Compound, inputs: list[Node], baton: int | None = None) -> list[LazyArray]:
-        """The results of *op*, with any *baton* at that place. A token is neither in nor out."""
+        """Make the node of *op*, and return its results. This passes the token in and takes it out.
+
+        *baton* is the baton's position among the results. Outside a trace, effects and
+        communications happen at once.
+        """
         actx, effects = self._actx, tracing.current.effects
         if op.token is not None:
             token = build.constant(np.False_) if effects is None else effects.token()
@@ -239,7 +244,7 @@ def as_node(value: object) -> Node:
 
 
 def _converted(node: Node, spec: ArraySpec) -> Node:
-    """*node* with the dtype of *spec*, and as weak."""
+    """*node* with the dtype of *spec*, and weak if that is."""
     if (node.dtype, node.spec.weak) == (spec.dtype, spec.weak):
         return node
     return weak(build.cast(node, spec.dtype)) if spec.weak else build.cast(node, spec.dtype)

@@ -1,13 +1,12 @@
 """Reads a few entries of an evaluated array straight from its buffer.
 
-As a program, ``u[i, j]`` would be another one for each ``i`` and ``j``. So a *part*, which is a
-chain of views that selects from data, is copied to the host. In a small graph such as that of
-``u[i, j] > 0``, a copy takes its place, and one program serves all positions.
+If ``u[i, j]`` were compiled, each ``i`` and ``j`` would need another program. So a *part*, which is
+a chain of views that selects from data, is copied to the host. In a small graph such as that of
+``u[i, j] > 0``, a copy takes the part's place, so that one program serves all positions.
 """
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -20,15 +19,16 @@ from arrayctx.driver.host_evaluation import OnHost
 from arrayctx.driver.pipeline import AnyPipeline
 from arrayctx.graph import Data, Graph, Node, Reshape, View
 from arrayctx.graph.primitives import IN_TRANSIT
+from arrayctx.lazy.subscripts import dot
 from arrayctx.targets.strided import Strided
 
-#: The most bytes of a part that is read because the host wants it,
+#: The most bytes of a part that is read for ``to_numpy``.
 MAX_BYTES_FOR_HOST = 1 << 24
-#: and of one that goes back to the device.
+#: The most bytes of a part that goes back to the device.
 MAX_BYTES = 1 << 16
-#: A small graph has at most so many nodes,
+#: Parts are copied only in a graph of at most this many nodes.
 MAX_NODES = 64
-#: and its parts are single entries, or have at most this share of their data.
+#: They must also be single entries, or have at most this share of their source's.
 MAX_SHARE = 1 / 16
 
 
@@ -40,7 +40,10 @@ class Part(NamedTuple):
 
 
 def part_of(node: Node, is_source: Callable[[Node], bool] = lambda _: False) -> Part | None:
-    """*node* as a selection from the nearest node that is no view, or else *is_source*."""
+    """*node* as a part of the nearest node that is no view, or for which *is_source* holds.
+
+    It is None if *node* is not a proper selection with strides.
+    """
     chain, source = list[Node](), node
     while isinstance(source.op, View | Reshape) and not (chain and is_source(source)):
         if source.spec.tags:  # transform_dag may have a use for them.
@@ -55,7 +58,7 @@ def part_of(node: Node, is_source: Callable[[Node], bool] = lambda _: False) -> 
 
 
 def read(pipeline: AnyPipeline, part: Part, buffer: object) -> HostArray | None:
-    """The entries of *part*, whose source has *buffer*. None if they cannot be had so."""
+    """The entries of *part*, whose source has *buffer*. None if that cannot be read directly."""
     if buffer is IN_TRANSIT:
         return None
     own = buffer.entries if isinstance(buffer, OnHost) else split(buffer)[0]
@@ -100,7 +103,7 @@ def with_parts_copied(pipeline: AnyPipeline, graph: Graph) -> Graph:
 
 
 def _only_entry(chain: Sequence[Node]) -> Strided:
-    """Follow its position from the last view back to the source."""
+    """Where the one entry of a *chain* of views lies in the source."""
     position = 0
     for node in chain:
         if isinstance(op := node.op, View):
@@ -109,17 +112,17 @@ def _only_entry(chain: Sequence[Node]) -> Strided:
                 position, at = divmod(position, length)
                 index.insert(0, at)
             for length, at, row in zip(node.inputs[0].shape, op.offsets, op.steps, strict=True):
-                position = position * length + at + _dot(row, index)
+                position = position * length + at + dot(row, index)
     return Strided(chain[0].shape, position, (0,) * chain[0].ndim)
 
 
 def _place(chain: Sequence[Node]) -> Strided | None:
-    """Compose the views from the source on. A reshape must find its entries in order."""
+    """Compose the views from the source on. None if a reshape would need a copy."""
     offset, strides = 0, tuple(contiguous_strides(chain[-1].inputs[0].shape))
     for node in reversed(chain):
         if isinstance(op := node.op, View):
-            offset += _dot(strides, op.offsets)
-            strides = tuple(_dot(strides, [row[k] for row in op.steps]) for k in range(node.ndim))
+            offset += dot(strides, op.offsets)
+            strides = tuple(dot(strides, [row[k] for row in op.steps]) for k in range(node.ndim))
             continue
         shape = node.inputs[0].shape
         axes = zip(shape, strides, contiguous_strides(shape), strict=True)
@@ -127,7 +130,3 @@ def _place(chain: Sequence[Node]) -> Strided | None:
             return None
         strides = tuple(contiguous_strides(node.shape))
     return Strided(chain[0].shape, offset, strides)
-
-
-def _dot(a: Sequence[int], b: Sequence[int]) -> int:
-    return sum(map(operator.mul, a, b))

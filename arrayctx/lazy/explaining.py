@@ -1,4 +1,4 @@
-"""Says why a call needs a new program."""
+"""Says why a call needs a new program, for ``f.explain`` and ``f.recompilations``."""
 
 from __future__ import annotations
 
@@ -15,22 +15,24 @@ from arrayctx.lazy.static_objects import static_key
 
 
 class Fact(NamedTuple):
+    """One part of a cache key, and how a message describes it."""
+
     key: Hashable
     text: str
 
 
-#: An input descriptor, by the path of each thing in it.
+#: The parts of a cache key, by their paths, such as ``state.u``.
 Facts: TypeAlias = dict[str, Fact]
 
 
 def facts_of(arguments: Arguments) -> Facts:
-    """What the cache key of *arguments* says."""
+    """The parts of the cache key of *arguments*."""
     keywords = Fact(tuple(arguments.keywords), f"one with the keywords {arguments.keywords}")
     return {"the call": keywords} | {path: fact for path, _, fact in _parts(arguments)}
 
 
 def explain_mismatch(prologue: Prologue, arguments: Arguments) -> str | None:
-    """Why a program that has the key of *arguments* will not do for them."""
+    """Which guard or step fails, for a program that has the key of *arguments*. None if none."""
     names = {id(value): path for path, value, _ in _parts(arguments)}
     if reason := prologue.guards.explain(arguments.statics, names):
         return reason
@@ -44,7 +46,7 @@ def explain_mismatch(prologue: Prologue, arguments: Arguments) -> str | None:
 
 
 def explain(new: Facts, known: Iterable[Facts]) -> str:
-    """How *new* differs from the most similar of the *known* descriptors."""
+    """How the key *new* differs from the most similar of the *known* ones."""
     nearest = min((_differences(old, new) for old in known), key=len, default=None)
     if nearest is None:
         return "nothing has been compiled yet"
@@ -56,7 +58,7 @@ def _differences(old: Facts, new: Facts) -> list[str]:
     absent = Fact(None, "absent")
     pairs = {path: (old.get(path, absent), new.get(path, absent)) for path in (*new, *old)}
     return [
-        f"{path} was {a.text} and is now {b.text if b.text != a.text else 'another such'}"
+        f"{path} was {a.text} and is now {b.text if b.text != a.text else 'a different one'}"
         for path, (a, b) in pairs.items()
         if a.key != b.key
     ]

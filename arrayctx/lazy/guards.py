@@ -1,7 +1,8 @@
 """Guards: what must still hold of a call's static objects for a cached program to be right.
 
-The cache key has only an object's identity or type. Its state is a flat list of guards, each of
-which fetches one part of an earlier value and compares it with what the trace saw::
+The cache key has only an object's identity or type. Its state is checked by a flat list of guards.
+Each fetches one *part* of a value that was fetched earlier, its *holder*, and compares that with
+what the trace saw::
 
     gas.eos         is the same object
     gas.eos.gamma   is 1.4
@@ -23,7 +24,7 @@ from arrayctx.util.caching import exact_key, is_constant
 
 #: Beyond this many guards, all collections within objects count as large.
 MAX_GUARDS = 4000
-#: The most guards on the objects in a result, of which nobody knows what will be read.
+#: The most guards on the objects in a result. It is not known what the caller will read of those.
 MAX_RESULT_GUARDS = 200
 
 #: In place of a value that this call had no need to fetch.
@@ -34,7 +35,10 @@ _NAMES = Part("the attributes of {}", static_objects.state_names)
 
 
 class _When(enum.IntEnum):
-    """For which holders a guard applies: the very object that was traced, or one in its place."""
+    """When a guard applies: always, or only if its holder is (not) the very object traced.
+
+    Of the same object, only what the trace has read matters. Another must be like it in all parts.
+    """
 
     ALWAYS = enum.auto()
     SAME = enum.auto()
@@ -42,30 +46,33 @@ class _When(enum.IntEnum):
 
 
 class _Guard(NamedTuple):
-    #: The position of the value that has the part.
+    #: The position of the holder among the values, or -1 if there is none.
     holder: int
     part: Part
     when: _When
-    #: The part after the trace, and how to compare with it. A constant has a key instead.
+    #: The part as it was after the trace, and how to compare with it. A constant is compared by
+    #: *key*.
     expected: object
     comparison: Comparison | None
     key: Hashable
-    #: The position of an earlier value that it must be.
+    #: If the trace has met this object before, its position. It must again be the same as that one.
     alias: int | None
     #: Whether the function itself changes the part.
     volatile: bool
 
 
 class _Pending(NamedTuple):
+    """A guard that has yet to be made."""
+
     holder: int
     part: Part
     when: _When
-    #: Whether its entries count, however many there are.
+    #: Whether all entries of a collection get guards, however many there are.
     in_full: bool
 
 
 class Guards:
-    """The state of the static objects in one traced call."""
+    """The guards on the static objects *roots* of one traced call, and on what it read of them."""
 
     def __init__(self, roots: Sequence[object], watcher: Watcher) -> None:
         #: The roots and then the part that each guard fetches, as they were in the traced call.
@@ -109,7 +116,7 @@ class Guards:
         return True
 
     def explain(self, roots: Sequence[object], names: Mapping[int, str]) -> str | None:
-        """The first guard that fails for *roots*, whose *names* go by their ids."""
+        """Describe the first guard that fails for *roots*, whose *names* are keyed by id."""
         values = list(roots)
         if self.check(values):
             return None
@@ -131,7 +138,8 @@ class Guards:
     def _extend(
         self, first: list[_Pending], positions: dict[int, int], watcher: Watcher | None
     ) -> None:
-        # What was read comes first, so that it never hangs from a guard that may be skipped.
+        """Add the guards in *first*, and breadth first those on the parts of what they fetch."""
+        # Guards that always apply come first, so that none has a holder that may be skipped.
         queues = {when: deque(first if when is _When.ALWAYS else ()) for when in _When}
         limit = len(self._guards) + MAX_RESULT_GUARDS
         while any(queues.values()) and (watcher or len(self._guards) < limit):
@@ -153,7 +161,7 @@ class Guards:
                 position = positions[id(value)] = len(self.values) - 1
                 replaceable = comparison is not Comparison.IDENTITY
                 in_full &= replaceable
-                # What a partial or a method holds is no part of a value that could be hashed.
+                # What a partial or a method holds is no part of its value, so size limits apply.
                 queue += [
                     _Pending(position, each, _When.ALWAYS, in_full and not callable(value))
                     for each in static_objects.contents(value, entries)
@@ -167,7 +175,10 @@ class Guards:
 def _attributes(
     position: int, value: object, replaceable: bool, in_full: bool, read: Iterable[str] | None
 ) -> Iterator[_Pending]:
-    """The attributes of *value* that need a guard. If it is *replaceable*, all of them do."""
+    """The guards on the attributes of *value* that were *read*, where None means on all.
+
+    If another object may take its place (*replaceable*), that one is checked in all attributes.
+    """
     state = static_objects.state_names(value)
     names = dict.fromkeys(state if replaceable else (), _When.OTHER)
     for name in state if read is None else read:
@@ -196,7 +207,7 @@ def _compared_in_full(value: object) -> set[str]:
 
 
 def _matches(value: object, guard: _Guard) -> bool:
-    """Whether *value* may take the place of the one that was traced, as far as *guard* goes."""
+    """Whether *guard* lets *value* take the place of the one that was traced."""
     if type(value) is not type(guard.expected) or guard.alias is not None:
         return False
     if guard.comparison is None:

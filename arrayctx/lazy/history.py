@@ -1,7 +1,8 @@
-"""The history of deferred arrays: which values to keep, and when it has grown too much.
+"""Manages deferred arrays' graphs: which values to keep, and when to evaluate a long history.
 
-Evaluating ``rr`` below also stores ``r``, since Python still holds it. ``p`` was recorded before
-that, and is later computed from the stored value::
+An array's *history* is the graph from evaluated data up to it. Evaluating ``rr`` below also stores
+``r``, since Python still holds it. ``p`` was recorded before that, and is later computed from the
+stored value::
 
     r = r - alpha * q
     rr = vdot(r, r)
@@ -25,9 +26,9 @@ from arrayctx.lazy.array import DEFERRED, LazyArray
 
 #: Arrays are evaluated before their history grows deeper than this.
 MAX_DEFERRED_DEPTH = 500
-#: They are also evaluated once their history alone keeps this many bytes of data alive,
+#: They are also evaluated once their history alone keeps this many bytes of data alive.
 MAX_DEFERRED_BYTES = 16 << 20
-#: unless that is less than this many times what their values would take.
+#: That data must also be more than this many times as large as their values would be.
 MAX_DEFERRED_RATIO = 4
 
 #: A value that is far larger than its data, such as a table of all pairs, is better left fused.
@@ -42,7 +43,7 @@ class History(threading.local):
     def __init__(self, pipeline: AnyPipeline) -> None:
         self._pipeline = pipeline
         self._holders: WeakKeyDictionary[Node, list[ref[LazyArray]]] = WeakKeyDictionary()
-        #: The buffers of evaluated nodes that other arrays' histories still have.
+        #: The buffers of evaluated nodes that are still in other arrays' histories.
         self._values: WeakKeyDictionary[Node, object] = WeakKeyDictionary()
         #: How much data has entered histories since the last sweep.
         self.new_bytes = 0
@@ -57,7 +58,7 @@ class History(threading.local):
         if not node.inputs:
             self.new_bytes += node.spec.nbytes
         elif holders is not first:
-            self._values.pop(node, None)  # What is asked for anew goes through the passes anew.
+            self._values.pop(node, None)  # A repeated operation is evaluated anew.
 
     def evaluated(self, array: LazyArray, node: Node, buffer: object) -> None:
         """Give *array* the value of its *node*, and keep that for other histories."""
@@ -80,7 +81,7 @@ class History(threading.local):
         return Graph.of(*nodes).substitute(known) if known else Graph.of(*nodes)
 
     def walk(self, outputs: Sequence[Node]) -> Walk:
-        """Like :meth:`graph`, but it makes no nodes anew."""
+        """Like :meth:`graph`, but it only lists the known values, and rebuilds no node."""
         known: dict[Node, Node] = {}
 
         def inputs(node: Node) -> Sequence[Node]:
@@ -92,7 +93,7 @@ class History(threading.local):
         return Walk(postorder(outputs, inputs), outputs, known)
 
     def intermediates(self, arrays: Sequence[LazyArray], walk: Walk) -> list[LazyArray]:
-        """The other deferred arrays that the *walk* of *arrays* computes, if worth storing."""
+        """The other living arrays that evaluating *arrays* computes, if they are worth storing."""
         computed: dict[Node, None] = {}
         for node in walk.nodes:
             if not node.inputs or node in walk.known:
@@ -120,9 +121,8 @@ class History(threading.local):
         """Cut all histories at the known values. Return the groups of arrays to evaluate now."""
         living = [each for node in list(self._holders) for each in self._holding(node)]
         deferred = [each for each in living if each._buffer is DEFERRED]
-        for array, node in zip(
-            deferred, self.graph([x.node for x in deferred]).outputs, strict=True
-        ):
+        shortened = self.graph([x.node for x in deferred]).outputs
+        for array, node in zip(deferred, shortened, strict=True):
             if node is not array._node:
                 array._node = node
                 self.add(array, node)
@@ -148,10 +148,9 @@ def _retaining_data(deferred: Sequence[LazyArray], held: Iterable[Node]) -> list
     waiting: set[Node] = set()
     for node in Graph.of(*[each.node for each in deferred]).nodes:
         op = node.op
-        if (isinstance(op, Data) and op.buffer is IN_TRANSIT) or not waiting.isdisjoint(
-            node.inputs
-        ):
-            waiting.add(node)  # Its message may come only after this process has gone on.
+        is_in_transit = isinstance(op, Data) and op.buffer is IN_TRANSIT
+        if is_in_transit or not waiting.isdisjoint(node.inputs):
+            waiting.add(node)  # Its message may come only later, so waiting could deadlock.
         elif isinstance(op, Data) and op not in in_use:
             orphans[op] = node.nbytes
             retaining.add(node)
@@ -164,7 +163,10 @@ def _retaining_data(deferred: Sequence[LazyArray], held: Iterable[Node]) -> list
 
 
 def _sharing_work(arrays: Sequence[LazyArray]) -> list[list[LazyArray]]:
-    """*arrays* in groups that share no operation. Each may recur where their union does not."""
+    """*arrays* in groups that share no operation.
+
+    A group's graph may recur, and so find its program, where that of all arrays together does not.
+    """
     neighbours: defaultdict[Node, list[Node]] = defaultdict(list)
     for node in Graph.of(*[each.node for each in arrays]).nodes:
         for operand in (x for x in node.inputs if x.inputs):

@@ -1,8 +1,8 @@
 """Warns of an augmented assignment that was meant to change an array in place.
 
-On a lazy array, ``v += 1`` binds ``v`` to a new array. If that is never used, the statement was
-written for its effect on the old one. Two analyses find this. The bytecode may show that the
-variable is dead, and a finished trace that no output depends on the update of an argument.
+On an immutable array, ``v += 1`` binds ``v`` to a new array. If that is never used, the statement
+was written for its effect on the old one. Two analyses find this. The bytecode may show that the
+variable is dead. Or a finished trace may show that no output depends on the update of an argument.
 """
 
 from __future__ import annotations
@@ -49,7 +49,10 @@ class _Statement(NamedTuple):
 
 
 class Updates:
-    """The augmented assignments of one trace to its arguments, their views and their updates."""
+    """One trace's augmented assignments to its arguments, and to what is derived from those.
+
+    That means their views, and the results of earlier such assignments.
+    """
 
     def __init__(self) -> None:
         self._statements: dict[Node, _Statement] = {}
@@ -61,7 +64,7 @@ class Updates:
             self._statements[new] = _statement(frame)
 
     def warn_of_unused(self, graph: Graph) -> None:
-        """Warn of each statement of which *graph* has no result, not even from an earlier pass."""
+        """Warn of each statement whose result is not in *graph*, for any time that it ran."""
         if not self._statements:
             return
         computed = {(node.op, node.inputs) for node in graph.nodes}  # Whatever their tags are.
@@ -88,7 +91,10 @@ def recording_updates() -> Iterator[Updates]:
 
 
 def note_update(old: Node | None, new: Node, is_shared: bool, frame: FrameType) -> None:
-    """*frame* is updating an array. It *is_shared* if NumPy would show that to anything else."""
+    """Check the augmented assignment that *frame* is running, from the node *old* to *new*.
+
+    The array *is_shared* if with NumPy the change would show through another reference or view.
+    """
     dead = dead_value(frame)
     if dead is not None and (is_shared or dead.is_parameter or dead.variable is None):
         _statement(frame).warn()

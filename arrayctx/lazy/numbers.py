@@ -1,8 +1,8 @@
 """Numbers that pass into and out of a traced function.
 
-Arithmetic among numbers alone is no part of the graph. A trace records it on a tape, which Python
-replays at each call, so that it has Python's results and exceptions. The program gets the values
-that meet an array. For ``u / n**6``::
+Arithmetic among numbers alone is not part of the graph. A trace records it on a *tape*, which
+Python replays in each call, so that it has Python's results and exceptions. Only the values that
+meet an array are inputs of the program. For ``u / n**6``::
 
     tape:   a = n ** 6;  b = float64(a)
     graph:  u / b
@@ -49,12 +49,14 @@ Operation: TypeAlias = Callable[..., object]
 
 
 class LazyNumber(LazyArray):
-    """A 0-d array that passes for the number that it stands for, and has that number's operators.
+    """A 0-d array that stands for a number, and has that number's operators.
 
-    It is no real subclass of ``float``: C code would read the value without asking.
+    ``isinstance(x, float)`` holds by way of ``__class__``. It is not a real subclass of ``float``,
+    since C code would then read the traced call's value unnoticed.
     """
 
     __slots__ = ("_number",)
+    #: The value, or for a number that varies between calls, a sample of the right type.
     _number: Scalar
 
     @property  # type: ignore[misc]
@@ -237,7 +239,7 @@ def as_result(actx: LazyArrayContext, value: object) -> object:
 
 
 def calculate(operation: Operation, /, *operands: object) -> object:
-    """*operation* of some numbers. If any is traced, this is recorded on the innermost tape."""
+    """Apply *operation* to numbers: at once, on the innermost tape, or else in the graph."""
     given = [x._number if isinstance(x, KnownNumber) else x for x in operands]
     if any(isinstance(x, GraphNumber) for x in given):
         return _calculate_in_graph(operation, given)
@@ -277,7 +279,8 @@ class Step(NamedTuple):
     operation: Operation
     #: Each is an :class:`Entry`, or a number that the function captured.
     operands: tuple[object, ...]
-    #: The type of the result, or of the exception. The rest of the trace rests on it.
+    #: The type of the result, or of the exception. The program is valid only if each call's is the
+    #: same.
     outcome: type
     origin: Origin
 
@@ -290,18 +293,21 @@ class Arithmetic(NamedTuple):
     """A finished tape."""
 
     steps: Sequence[Step]
-    #: The positions of the values that the program takes.
+    #: The positions of the values that are inputs of the program.
     program_inputs: Sequence[int]
 
     def replay(self, values: list[object], call: Operation = operator.call) -> Step | None:
-        """Append each step's result to the arguments' *values*. Return a step that goes astray."""
+        """Append each step's result to the arguments' *values*.
+
+        It stops at a step whose outcome differs from the traced one, and returns that step.
+        """
         for step in self.steps:
             try:
                 value = call(
                     step.operation,
                     *[values[x.position] if type(x) is Entry else x for x in step.operands],
                 )
-            except Exception as error:  # A new trace raises it in the user's code.
+            except Exception as error:  # If it is new, a new trace raises it in the user's code.
                 value = error.with_traceback(None)
             values.append(value)
             if type(value) is not step.outcome and number_type(value) is not step.outcome:
@@ -313,6 +319,7 @@ class Tape:
     """Records the arithmetic on the numbers among one function's arguments."""
 
     _serials = itertools.count()
+    _stand_in_type: type[TracedNumber] = TracedNumber
 
     def __init__(self, actx: LazyArrayContext, trace: Trace, prefix: str) -> None:
         self.actx, self.trace, self.prefix, self.serial = actx, trace, prefix, next(self._serials)
@@ -321,7 +328,8 @@ class Tape:
         self._steps: list[Step] = []
         self._stand_ins: dict[Input, TracedNumber] = {}
         self._results: dict[Hashable, TracedNumber] = {}
-        #: Whether the stand-ins tell ``isinstance`` that they are arrays, and whether it has asked.
+        #: Whether the stand-ins tell ``isinstance`` that they are arrays, and whether the function
+        #: has asked for the type of any.
         self.as_arrays = self.was_asked_for_a_type = False
 
     def argument(self, op: Input, number: object) -> TracedNumber:
@@ -354,7 +362,7 @@ class Tape:
         return result
 
     def constant(self, name: str, number: np.generic) -> TracedNumber:
-        """A stand-in for *number*, which the graph takes for an input."""
+        """A stand-in for a fixed *number*, so that the passes cannot fold it."""
         self._steps.append(Step(type(number), (number,), type(number), caller()))
         return self._append(Input(self.prefix + name, True, self.trace), number)
 
@@ -363,23 +371,23 @@ class Tape:
         return value._position if isinstance(value, TracedNumber) and value._tape is self else None
 
     def finish(self, graph: Graph) -> tuple[Graph, list[Input], Arithmetic]:
-        """*graph* as it is to be compiled, its inputs from this tape, and how to get those."""
+        """*graph* as it is to be compiled, its inputs from this tape, and the steps to those."""
         if any(number.dtype.kind in "iu" for number in self._stand_ins.values()):
             graph = graph.map_nodes(lambda n: self._cast_on_host(n) or self._compare_on_host(n))
         used = {node.op for node in graph.nodes if isinstance(node.op, Input)}
         inputs = [op for op in self._stand_ins if op in used]
-        fed = [self._as_numpy(self._stand_ins[op])._position for op in inputs]
-        # The stand-ins and the tape refer to each other.
+        positions = [self._as_numpy(self._stand_ins[op])._position for op in inputs]
+        # Break the reference cycle between the stand-ins and the tape.
         self._stand_ins, self._results = {}, {}
-        return graph, inputs, Arithmetic(self._steps, fed)
+        return graph, inputs, Arithmetic(self._steps, positions)
 
     def _append(self, op: Input, number: Scalar) -> TracedNumber:
-        stand_in = self._stand_ins[op] = TracedNumber(self, len(self.values), number, op)
+        stand_in = self._stand_ins[op] = self._stand_in_type(self, len(self.values), number, op)
         self.values.append(number)
         return stand_in
 
     def _cast_on_host(self, node: Node) -> Node | None:
-        """An integer that meets floats need not fit in 64 bits."""
+        """Move a cast from a Python integer onto the tape, so that it need not fit in 64 bits."""
         if node.op != Pointwise(CAST) or node.dtype.kind in "iu":
             return None
         number = self._integer_for(node.inputs[0])
@@ -388,7 +396,10 @@ class Tape:
         return self.record(node.dtype.type, [number]).node.with_spec(node.spec)
 
     def _compare_on_host(self, node: Node) -> Node | None:
-        """An integer that no dtype holds compares alike with all that any does."""
+        """Move a comparison with an integer beyond 64 bits onto the tape.
+
+        Its result is the same for all entries of the other operand, so 0 can stand for those.
+        """
         if not (isinstance(node.op, Pointwise) and node.dtype == BOOL and len(node.inputs) == 2):
             return None
         numbers = [self._integer_for(each) for each in node.inputs]
@@ -396,7 +407,7 @@ class Tape:
         if not huge:
             return None
         for each in huge:
-            with suppress(OverflowError):  # From now on, it must overflow.
+            with suppress(OverflowError):  # This guards that it stays beyond 64 bits.
                 self.record(_as_integer, [each])
         operands = [0 if each is None else each for each in numbers]
         answer = self.record(node.op.function.numpy, operands)
@@ -408,6 +419,7 @@ class Tape:
         return number if number is not None and isinstance(number._number, int) else None
 
     def _as_numpy(self, number: TracedNumber) -> TracedNumber:
+        """*number* as a NumPy scalar, which is what a program takes."""
         if isinstance(number._number, np.generic):
             return number
         is_integer = number.dtype.kind in "iu"

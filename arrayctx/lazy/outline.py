@@ -1,4 +1,4 @@
-"""``actx.outline`` on the lazy contexts: one trace, and a copy of its graph for each call."""
+"""``actx.outline`` on the lazy contexts: traces a function once, and copies its graph per call."""
 
 from __future__ import annotations
 
@@ -18,8 +18,9 @@ from arrayctx.lazy.arguments import Arguments
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.numbers import calculate, trace_of
 from arrayctx.lazy.program_cache import ProgramCache, Prologue
+from arrayctx.lazy.recording import EFFECTS, record_call
 from arrayctx.lazy.results import ResultTemplate
-from arrayctx.lazy.tracing import EFFECTS, current, record, tracing
+from arrayctx.lazy.tracing import current, tracing
 from arrayctx.util.caching import Handle
 from arrayctx.util.signatures import Signature
 
@@ -34,13 +35,16 @@ _numbers = itertools.count(1)
 
 
 class _Template(NamedTuple):
+    """One trace of an outlined function."""
+
     graph: Graph
     inputs: list[Input]
     form: ResultTemplate
     prologue: Prologue
     #: Whether it communicates or calls the host.
     has_effects: bool
-    #: The trace that it holds for, if it is only one, as when it captures values of that.
+    #: The one outer trace in which it is valid, as when it captures that trace's values. None if it
+    #: is valid in any.
     captures: Trace | None
 
     def is_stale(self) -> bool:
@@ -50,7 +54,7 @@ class _Template(NamedTuple):
 
 
 class OutlinedFunction(Handle, Generic[P, R]):
-    """Its arguments and results are stored, so that each call is cut into the same kernels."""
+    """Its arguments and results are tagged to be stored, so all calls share the same kernels."""
 
     def __init__(self, actx: LazyArrayContext, f: Callable[P, R], name: Hashable) -> None:
         functools.update_wrapper(self, f, updated=())
@@ -64,12 +68,12 @@ class OutlinedFunction(Handle, Generic[P, R]):
             return self._f(*args, **kwargs)
         arguments = Arguments(self._actx, self._signature, args, kwargs)
         template, statics, numbers = self._look_up(arguments)
-        if template.has_effects:  # A copy of its graph would have none.
+        if template.has_effects:  # A copy of its graph would not repeat them.
             return self._f(*args, **kwargs)
-        fed = [numbers[place] for place in template.prologue.arithmetic.program_inputs]
+        number_inputs = [numbers[k] for k in template.prologue.arithmetic.program_inputs]
         nodes = [
             build.constant(x) if is_scalar(x) else cast(LazyArray, x).node
-            for x in (*arguments.arrays, *fed)
+            for x in (*arguments.arrays, *number_inputs)
         ]
         actual: dict[Primitive, Node] = dict(zip(template.inputs, map(_stored, nodes), strict=True))
 
@@ -82,7 +86,10 @@ class OutlinedFunction(Handle, Generic[P, R]):
         return cast(R, template.form.fill(self._actx, arrays, statics, numbers))
 
     def _look_up(self, arguments: Arguments) -> tuple[_Template, list[object], list[object]]:
-        """The template, and the values of its guards and its tape, which joins the caller's."""
+        """The template, and the values of its guards and its tape.
+
+        Arithmetic on traced numbers is replayed onto the caller's tape.
+        """
         templates = self._templates
         templates.discard(_Template.is_stale)
         found = templates.match(arguments.key, arguments.statics, arguments.numbers, calculate)
@@ -98,7 +105,7 @@ class OutlinedFunction(Handle, Generic[P, R]):
         with tracing(name, is_compiling=False) as trace:
             prefix = f"{name}#{next(_numbers)}:"
             earlier = [each.form for each in self._templates.snapshot()]
-            recording = record(self._actx, self._f, arguments, trace, prefix, earlier)
+            recording = record_call(self._actx, self._f, arguments, trace, prefix, earlier)
             graph, inputs, form, crossings, prologue, *_ = recording
             free: dict[Primitive, Input] = {
                 op: dataclasses.replace(op, trace=None) for op in inputs
@@ -121,11 +128,15 @@ class OutlinedFunction(Handle, Generic[P, R]):
 
 
 def _stored(node: Node) -> Node:
-    """A number is stored too, since a kernel that takes it by value would be another kernel."""
+    """*node*, tagged to be stored.
+
+    So is a number, since a kernel that takes it by value would differ from one that loads it.
+    """
     if node.ndim == 0 and not node.inputs:
         node = build.copy(node).with_spec(node.spec)
     return node.tagged(Boundary())
 
 
 def _visible(node: Node) -> ArraySpec:
+    """The spec of *node* without the tag that :func:`_stored` has added."""
     return node.spec._replace(tags=node.tags - {Boundary()})

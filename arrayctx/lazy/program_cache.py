@@ -1,4 +1,4 @@
-"""Chooses among the traces of one function that share a cache key."""
+"""The cache of one function's programs, and the choice among those that share a key."""
 
 from __future__ import annotations
 
@@ -31,12 +31,16 @@ T = TypeVar("T", bound=HasPrologue)
 
 
 class ProgramCache(LRUCache[int, T]):
-    """A function's programs. Guards and the types of computed numbers may split a key's."""
+    """A function's programs, by serial number.
+
+    One key may have several, which differ in their guards or in the types of computed numbers.
+    """
 
     def __init__(self) -> None:
         super().__init__(PROGRAMS_PER_FUNCTION)
+        #: The programs of each key, the newest first.
         self._serials: dict[Hashable, list[int]] = {}
-        #: The program that matched last, and the values on its tape.
+        #: The program whose tape was replayed last, and the values on that tape.
         self._latest: tuple[int | None, Sequence[object]] = None, ()
         self._counter = itertools.count()
 
@@ -70,7 +74,10 @@ class ProgramCache(LRUCache[int, T]):
         numbers: Sequence[object],
         call: Operation = operator.call,
     ) -> tuple[T, list[object], list[object]] | None:
-        """The program for a call, with the values of its guards and of its tape."""
+        """The program for a call, with the values of its guards and of its tape, or None.
+
+        *call* applies each operation of the tape.
+        """
         for serial in self._serials.get(key, ()):
             if (program := self._entries.get(serial)) is None:
                 continue

@@ -64,7 +64,7 @@ _COMPLEX_POWER = (
 
 
 def evaluate(operation: Callable[..., object], operands: Sequence[Node]) -> Node | None:
-    """The node for *operation*, or None if that has none."""
+    """The node for *operation* on *operands*, or None if a graph cannot compute it."""
     name = NAMES.get(operation)
     if name is None or len(operands) > (1 if name in _ROUNDINGS else 2):
         return None
@@ -76,7 +76,7 @@ def evaluate(operation: Callable[..., object], operands: Sequence[Node]) -> Node
 
 
 def weak(node: Node) -> Node:
-    """A scalar as a Python number."""
+    """The 0-d *node* as a Python number."""
     if isinstance(node.op, Constant) and not node.spec.weak:
         return build.constant(node.dtype.type(node.op.value).item())
     return node.with_spec(node.spec._replace(weak=True))
@@ -129,7 +129,7 @@ def _checked_power(base: Node, exponent: Node, result: Node) -> Node:
 
 
 def _is_negated(exponent: Node) -> bool:
-    """Whether a power is a fraction, as in ``2**-i``, where it is not 1."""
+    """Whether an integer exponent is meant to be negative, as in ``2**-i``, to give a float."""
     least, greatest = bounds(exponent)
     return least < 0 and (greatest <= 0 or exponent.op == Pointwise(FUNCTIONS["negative"]))
 
@@ -162,6 +162,6 @@ def _may_overflow(name: str, result: Node, operands: Sequence[Node]) -> bool:
 
 
 def _fitting(estimate: Node, result: Node) -> Node:
-    """*result*, unless the float *estimate* of it is too large or no number."""
+    """*result*, with a check that its *estimate* as a float fits in 64 bits and is no NaN."""
     fits = pointwise("less_equal", pointwise("absolute", estimate), 2.0**63 - 1024)
     return fail_if(pointwise("logical_not", fits), OverflowError, _TOO_LARGE, result)

@@ -1,8 +1,8 @@
 """Remembers which nodes a call makes, so that a Python loop outside ``compile`` records quickly.
 
 Promotion, broadcasting and the tags of axes take most of the time of recording ``0.5 * u``. They
-depend only on the numbers and on the specs of the arrays. So a call that recurs is made once more,
-on stand-ins, and the nodes of that are copied from then on.
+depend only on the numbers and on the specs of the arrays. So when a call recurs, it is made once
+more on stand-ins. The nodes that result are its *recipe*, and later calls only copy them.
 """
 
 from __future__ import annotations
@@ -19,11 +19,12 @@ from arrayctx.lazy.array import LazyArray
 from arrayctx.namespace.call import AnyRoutine, RoutineCall
 from arrayctx.util.caching import exact_key
 
-#: After so many different calls, all are forgotten.
+#: After this many different calls, all recipes are dropped.
 CAPACITY = 4096
 #: The routines with recipes, besides the elementwise ones and the reductions.
 _OTHERS = frozenset({"einsum", "power_operator", "zeros_like", "ones_like"})
-#: To a routine, such an operand is no more than its spec. A constant or a view may be folded.
+#: Routines look only at the spec of an operand with one of these primitives. They may fold a
+#: constant or a view, so those can have no recipe.
 _OPAQUE = frozenset({Data, Pointwise, Reduce, Einsum})
 
 
@@ -39,7 +40,8 @@ class Recipes:
 
     def __init__(self) -> None:
         self._known: dict[Hashable, Recipe] = {}
-        #: For a call that has been met and has no recipe, whether it may yet get one.
+        #: For each call that has been seen: whether it was seen only once, and so may yet get a
+        #: recipe.
         self._seen: dict[Hashable, bool] = {}
 
     def follow(self, actx: object, routine: AnyRoutine, args: Sequence[object]) -> Node | None:
@@ -54,7 +56,7 @@ class Recipes:
         return nodes[-1]
 
     def note(self, actx: object, call: RoutineCall, args: Sequence[object]) -> None:
-        """*call* has succeeded without a recipe. The second time, it gets one if it can."""
+        """Note that *call* has succeeded. The second time, it gets a recipe if it can have one."""
         if (key := _key(actx, call.routine, args, [])) is None:
             return
         if len(self._seen) >= CAPACITY:
@@ -67,7 +69,7 @@ class Recipes:
 def _key(
     actx: object, routine: AnyRoutine, args: Sequence[object], nodes: list[Node]
 ) -> Hashable | None:
-    """What decides the recipe, if there can be one. The operands' nodes are added to *nodes*."""
+    """The key of a call's recipe, or None if it can have none. Its operands join *nodes*."""
     if not (routine.is_elementwise or routine.collapse == "flatten" or routine.name in _OTHERS):
         return None
     key: list[Hashable] = [routine]
@@ -78,7 +80,7 @@ def _key(
                 return None
             key.append(node.spec)
             nodes.append(node)
-        elif type(arg) is float and arg:  # Only zeros are equal without being the same.
+        elif type(arg) is float and arg:  # Zeros need an exact key, for their sign.
             key.append(arg)
         elif is_scalar(arg) or type(arg) is str:
             key.append(exact_key(arg))

@@ -19,18 +19,19 @@ if TYPE_CHECKING:
 
 @record
 class ResultTemplate:
-    """A result, but for its arrays."""
+    """All of a function's result except the arrays, which each call fills in."""
 
     structure: Structure | None
     #: Each leaf that is static, by its position.
     plain: Mapping[int, object]
-    #: The place on the tape of each leaf that is computed from numbers alone, by its position.
+    #: For each leaf that is computed from numbers alone: its position on the tape.
     numbers: Mapping[int, int]
     #: The static objects that came from the arguments, by their positions among the guards' values.
+    #: Each call returns its own objects in their place.
     passed: Mapping[int, object]
     #: The other static objects, which every call returns.
     kept: Sequence[object]
-    #: On a mutable context: what the function does to arrays.
+    #: On a mutable context: the function's writes, and which results share memory.
     mutations: Mutations | None = None
 
     @cached_property

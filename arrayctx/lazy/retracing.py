@@ -16,7 +16,7 @@ from arrayctx.graph.primitives import IN_TRANSIT, Call, ControlFlow
 from arrayctx.graph.printing import operation_name, parameters
 from arrayctx.graph.provenance import Origin
 from arrayctx.lazy.numbers import Entry, Step
-from arrayctx.lazy.tracing import Recording
+from arrayctx.lazy.recording import Recording
 from arrayctx.util.caching import exact_key, is_constant
 
 #: How many differences a message lists.
@@ -24,14 +24,14 @@ MAX_DIFFERENCES = 5
 
 
 def require_same_trace(name: str, old: Recording, new: Recording) -> None:
-    """Refuse to go on with the program of *old*, if the function now does something else."""
+    """Raise :class:`StaleTraceError` with the first differences, if *new* is not like *old*."""
     differences = itertools.chain(
         _steps_differences(old, new), _result_differences(old, new), _graph_differences(old, new)
     )
     if found := dict.fromkeys(itertools.islice(differences, MAX_DIFFERENCES)):
         raise StaleTraceError(
-            f"{name}() does something else than when it was compiled, though its arguments are of "
-            "the same kind:\n"
+            f"{name}() now does something other than when it was compiled, though its arguments "
+            "are of the same kind:\n"
             + "".join(f"  {difference}\n" for difference in found)
             + "A program keeps the values that its function captured or drew when it was traced. "
             "Pass whatever changes as an argument."
@@ -42,7 +42,7 @@ def _steps_differences(old: Recording, new: Recording) -> Iterator[str]:
     before, after = old.prologue.arithmetic.steps, new.prologue.arithmetic.steps
     for a, b in itertools.zip_longest(before, after):
         if a is None or b is None or a.operation != b.operation:
-            yield f"the arithmetic on its numbers is another{_at((b or a).origin)}"
+            yield f"the arithmetic on its numbers has changed{_at((b or a).origin)}"
             return
         yield from _operand_differences(a, b)
 

@@ -1,7 +1,7 @@
-"""``x[mask]`` within a trace, where nobody knows how many entries the mask selects.
+"""``x[mask]`` within a trace, where it is not known how many entries the mask selects.
 
-A selection is the whole array and its mask. It is computed on as a whole, and the mask applies
-when it is assigned or reduced::
+A selection keeps the whole array and its mask. Pointwise functions apply to the whole array, and
+the mask applies when the selection is assigned or reduced::
 
     r[r > 0] = r[r > 0] ** -1.5
     # becomes
@@ -38,14 +38,17 @@ _PRODUCTS = {"dot", "vdot", "inner"}
 _EXTREMA = {"min": "minimum", "max": "maximum"}
 #: These take ``where=``.
 _REDUCTIONS = {"sum", "prod", "mean", "var", "std", "any", "all", *_EXTREMA}
-#: To these, an entry that is zero makes no difference.
+#: Zeros do not change the results of these, so they can stand for the unselected entries.
 _SKIPPING_ZEROS = {"count_nonzero", "nansum", "norm"}
 _CONVERSIONS = {"astype", "copy", "asarray", "array"}
 _FILLED = {"zeros_like", "ones_like", "empty_like", "full_like"}
 
 
 class MaskedSelection(Unsized):
-    """The axes of the mask, which are followed by *trailing* others, count as one."""
+    """``whole[..., mask, :, :]``, with *trailing* axes after those of the mask.
+
+    To the user, the axes of the mask are one axis, of unknown length.
+    """
 
     __slots__ = ("_mask", "_origin", "_trailing", "_whole")
     __array_priority__ = LazyArray.__array_priority__
@@ -101,6 +104,7 @@ class MaskedSelection(Unsized):
         return cast(Self, updated)
 
     def _like(self, whole: Node, trailing: int | None = None) -> MaskedSelection:
+        """A selection from another *whole* by the same mask."""
         after = self._trailing if trailing is None else trailing
         return MaskedSelection(self._whole._context, whole, self._mask.node, after)
 
@@ -147,7 +151,7 @@ class MaskedSelection(Unsized):
 
 
 def without_counts(actx: LazyArrayContext, call: RoutineCall) -> object | None:
-    """The result of reading or updating under one mask, if that mask has no value."""
+    """The result of a subscript or update with one traced mask. None if no mask is traced."""
     nodes = _nodes(actx, call)
     masks = [x for x in nodes[1:] if is_mask(x)]
     if not any(x.trace and concrete(x, False) is None for x in masks):
@@ -196,7 +200,7 @@ def _nodes(actx: LazyArrayContext, call: RoutineCall) -> list[Node]:
 def _selection(
     actx: LazyArrayContext, a: Node, index: Subscript
 ) -> tuple[MaskedSelection, Subscript]:
-    """``a[index]``, and the subscript that gives its whole."""
+    """``a[index]`` as a selection, and the basic subscript that gives its whole array."""
     fancy = [k for k, e in enumerate(index) if not (e is None or e is ... or isinstance(e, slice))]
     arrays = [k for k in fancy if is_mask(index[k]) or getattr(index[k], "shape", ()) != ()]
     mask = index[arrays[0]] if len(arrays) == 1 else None
@@ -212,6 +216,8 @@ def _selection(
 
 
 def _updater(actx: LazyArrayContext, source: object) -> Callable[..., Node]:
+    """The routine ``updates.update``, for a traced mask and the assigned value *source*."""
+
     def update(a: Node, index: Subscript, values: Node, combine: str | None) -> Node:
         target, basic = _selection(actx, a, index)
         old, values = target._whole.node, target._aligned(source, values)
@@ -230,6 +236,7 @@ def _updater(actx: LazyArrayContext, source: object) -> Callable[..., Node]:
 def _reduced(
     actx: LazyArrayContext, call: RoutineCall, selection: MaskedSelection, nodes: Sequence[Node]
 ) -> object:
+    """A reduction of *selection*. It is again a selection if the mask's axis remains."""
     name, signature = call.routine.name, call.routine.signature
     given = dict(cast(BoundArguments, call.run(signature.bind, nodes)).arguments)
     whole = given.pop(next(iter(signature.parameters)))

@@ -1,6 +1,7 @@
-"""How a static object compares with another, and which parts it has.
+"""How a static object compares with another, and which parts it has that guards can check.
 
-Objects are told apart by ``type()``: ``isinstance`` would ask a proxy or a mock, and run its code.
+Nothing here may run the object's own code. So types are found with ``type()``: ``isinstance`` would
+ask a proxy or a mock for its ``__class__``.
 """
 
 from __future__ import annotations
@@ -57,18 +58,18 @@ MISSING = Missing.MISSING
 
 
 class Comparison(enum.Enum):
-    """What it takes for another object of the same type to do in place of one."""
+    """When another object of the same type may take the place of the one that was traced."""
 
-    #: No other will do.
+    #: Never.
     IDENTITY = enum.auto()
-    #: Its parts must do.
+    #: If its parts match.
     PARTS = enum.auto()
-    #: Its parts must do, and ``==`` must hold.
+    #: If its parts match, and ``==`` holds.
     EQUALITY = enum.auto()
 
 
 class Part(NamedTuple):
-    """The way from an object to something in it."""
+    """One step from an object to something in it, such as an attribute or an entry."""
 
     #: How to spell it, with ``{}`` for the object.
     label: str
@@ -95,9 +96,10 @@ def comparison_of(value: object) -> Comparison:
 
 
 def static_key(value: object, found: list[object], any_object: bool = False) -> Hashable:
-    """What of *value* belongs in a cache key. If guards must see to the rest, it joins *found*.
+    """The cache key of a static *value*. If guards must check its state, it is added to *found*.
 
-    Unless *any_object*, one that has a notion of equality but no hash raises :class:`TypeError`.
+    An unhashable object that cannot be compared by its parts raises :class:`TypeError`, unless
+    *any_object* lets it count by identity.
     """
     if is_constant(value):
         return exact_key(value)
@@ -111,7 +113,7 @@ def static_key(value: object, found: list[object], any_object: bool = False) -> 
 
 
 def is_opaque(value: object) -> bool:
-    """Whether the state of *value* is its own business, as that of a context or its arrays is."""
+    """Whether *value* counts by identity alone, as a context, a logger or a device array does."""
     kind = type(value)
     if issubclass(kind, np.ndarray):
         return False
@@ -191,15 +193,15 @@ def attributes(holder: object) -> dict[str, object]:
     """All that is in the ``__dict__`` and the slots of *holder*."""
     if issubclass(type(holder), type | types.ModuleType):
         return {}
-    slots = {
-        name: stored(name, holder)
-        for kind in type(holder).__mro__
-        if "__slots__" in vars(kind)
-        for name, each in vars(kind).items()
-        if type(each) is types.MemberDescriptorType
-    }
+    slots = {name: stored(name, holder) for name in slot_names(type(holder))}
     found = {**slots, **_instance_dict(holder)}
     return {name: each for name, each in found.items() if each is not MISSING}
+
+
+def slot_names(kind: type) -> list[str]:
+    """The names under which the instances of *kind* have slots."""
+    bases = [vars(base) for base in kind.__mro__ if "__slots__" in vars(base)]
+    return [k for base in bases for k, x in base.items() if type(x) is types.MemberDescriptorType]
 
 
 def state_names(holder: object) -> tuple[str, ...]:
@@ -212,7 +214,7 @@ def state_names(holder: object) -> tuple[str, ...]:
 
 
 def is_cache(name: str, holder: object) -> bool:
-    """Whether an attribute is a table of remembered results, to go by its name."""
+    """Whether the attribute *name* looks like a memoisation table, which needs no guard."""
     if "memoize" in name:
         return True
     return "cache" in name and name.startswith("_") and isinstance(stored(name, holder), dict)
@@ -239,7 +241,7 @@ def _is_collection(value: object) -> TypeGuard[Collection[object]]:
 
 
 def _referent(proxy: object) -> object:
-    """What a weak proxy stands for. It shows that only as the owner of a bound method."""
+    """The object behind a weak proxy, which shows only as the owner of a bound method."""
     try:
         return getattr(proxy.__sizeof__, "__self__", MISSING)
     except ReferenceError:

@@ -1,8 +1,10 @@
-"""A quick way for subscripts of integers and slices, which fill long traces and Python loops."""
+"""A fast path for subscripts of integers and slices, which fill long traces and Python loops."""
 
 from __future__ import annotations
 
 import functools
+import operator
+from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
@@ -16,7 +18,7 @@ _BOUNDS = {*_INTEGERS, type(None)}
 
 
 def plain_view(shape: Shape, index: object) -> tuple[Shape, View] | None:
-    """What *index* takes from an array of *shape*, or None if it must go the general way."""
+    """The shape and the view that *index* takes from *shape*. None if it is not that simple."""
     entries = index if type(index) is tuple else (index,)
     if not 0 < len(entries) <= len(shape):
         return None
@@ -32,6 +34,11 @@ def plain_view(shape: Shape, index: object) -> tuple[Shape, View] | None:
         else:
             return None
     return tuple(lengths), View(tuple(offsets), _matrix(tuple(steps)))
+
+
+def dot(a: Sequence[int], b: Sequence[int]) -> int:
+    """The offset that the index *b* has under the strides *a*."""
+    return sum(map(operator.mul, a, b))
 
 
 def _is_plain(entry: slice) -> bool:

@@ -1,8 +1,9 @@
 """Finds out which attributes of its static objects a function reads, and which it changes.
 
-A discretisation has far too much in it to compare at each call, and a solver's ``self.time``
-changes at each step. What a trace never read cannot have entered its program. To see the reads,
-each class that is met gets a ``__getattribute__`` that reports them, until the trace ends.
+A discretisation has far too much in it to compare in each call, and a solver's ``self.time``
+changes at each step. But what a trace never read cannot have entered its program, and so needs no
+guard. To see the reads, each class that is met gets a ``__getattribute__`` that reports them, until
+the trace ends.
 """
 
 from __future__ import annotations
@@ -20,11 +21,11 @@ from arrayctx.util.caching import LRUCache, fingerprint, is_constant, is_python_
 #: Beyond this many parts, a watcher looks into no more collections.
 MAX_PARTS = 20_000
 
-#: Whoever asks for one of these can get at all attributes.
+#: Code that reads one of these can get at all attributes unseen.
 _REVEAL_ALL = frozenset({"__dict__", "__getstate__", "__reduce__", "__reduce_ex__"})
 _CACHED_PROPERTY = functools.cached_property.__get__.__code__
 
-#: What the latest trace to change a part left there, by the object's id and the part's label.
+#: The fingerprint of what a trace last stored in a part, by the object's id and the part's label.
 _left_by_traces: LRUCache[tuple[int, str], Hashable] = LRUCache(4096)
 
 #: The watchers of all threads. A function may hand its objects to another thread.
@@ -49,7 +50,7 @@ class Watcher:
         self._room = MAX_PARTS
         #: The attributes that were read, of each object whose class reports that.
         self._reads: dict[int, dict[str, None]] = {}
-        #: The classes that report to it. None once it has stopped.
+        #: The classes that it has hooked into. None once it has stopped.
         self._classes: set[type] | None = set()
         #: The object's id and the label of each part that the function has changed.
         self.changed: set[tuple[int, str]] = set()
@@ -72,14 +73,15 @@ class Watcher:
                     _left_by_traces[number, label] = now
 
     def reads_of(self, value: object, reached: bool) -> Iterable[str] | None:
-        """The attributes of *value* that were asked for. None stands for any of them.
+        """The attributes of *value* that were read, or None if any may have been.
 
-        That is also the answer for what the function may have *reached* without being seen.
+        An object that was never visited has no reads, unless the function may have *reached* it
+        unseen.
         """
         return self._reads.get(id(value), None if reached or id(value) in self._visited else ())
 
     def note(self, holder: object, name: str) -> None:
-        """The attribute *name* of *holder* has been asked for."""
+        """Note that the attribute *name* of *holder* has been read, and watch what it holds."""
         reads = self._reads.get(id(holder))
         if reads is None:
             return
@@ -93,12 +95,13 @@ class Watcher:
 
     def _stop(self) -> None:
         active.remove(self)
-        with _hooks.lock:  # Another thread may be in a spy, and about to tell this watcher.
+        with _hooks.lock:  # Another thread may be in a hook, about to report a read.
             classes, self._classes = self._classes, None
             for kind in classes or ():
                 _hooks.release(kind)
 
     def _visit(self, values: Iterable[object]) -> None:
+        """Start watching *values*, and what can be got from them without reading an attribute."""
         pending = list(values)
         while pending:
             value = pending.pop()
@@ -113,6 +116,7 @@ class Watcher:
                 self._reads[id(value)] = {}
 
     def _hook_into(self, kind: type) -> bool:
+        """Make the class *kind* report reads. False if that is not possible."""
         with _hooks.lock:
             if self._classes is None:
                 return False
@@ -145,7 +149,7 @@ def _fingerprints(parts: list[tuple[static_objects.Part, object]]) -> dict[str, 
 
 
 def _fingerprint(value: object) -> Hashable:
-    """Some parts, such as a dict's keys, are a new tuple each time."""
+    """Tuples go by their entries, since parts such as a dict's keys are a new tuple each time."""
     return tuple(map(fingerprint, value)) if type(value) is tuple else fingerprint(value)
 
 
@@ -176,7 +180,7 @@ class _ReadHooks:
                 type.__delattr__(kind, "__getattribute__")
 
     def _has_own_lookup(self, kind: type) -> bool:
-        """Then the name that is asked for need not be that of the attribute that is read."""
+        """Whether *kind* has a ``__getattribute__``, which may read other attributes too."""
         return is_python_class(kind) and "__getattribute__" in vars(kind) and not self._users[kind]
 
 

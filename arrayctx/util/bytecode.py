@@ -1,4 +1,8 @@
-"""What running Python code will do with the value that it is computing, read from its bytecode."""
+"""Finds out from bytecode whether running Python code will use the value that it is computing.
+
+This is a liveness analysis of one variable. It serves the warning about lost updates, so where it
+is in doubt, the value counts as used.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,9 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import NamedTuple
 
+#: Instructions that do nothing by themselves.
 _FILLERS = {"EXTENDED_ARG", "PRECALL", "NOP"}
+#: Control does not fall through the instructions whose names start so.
 _NO_NEXT = ("RETURN_VALUE", "RETURN_CONST", "RAISE", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD")
 _OVERWRITES = {"STORE_FAST", "STORE_NAME", "DELETE_FAST", "DELETE_NAME"}
 #: Code that has one of these names may read any of its variables.
@@ -49,7 +55,7 @@ def _dead_value(code: CodeType, offset: int, is_script: bool) -> DeadValue | Non
     if not (is_global or consumer.opname.startswith("STORE_FAST")):
         return None
     name = _variables(consumer)[0]
-    elsewhere = {each for inner in _nested(code) for each in inner.co_names}
+    elsewhere = {each for inner in nested_code(code) for each in inner.co_names}
     if (is_global and name in elsewhere) or not _INTROSPECTION.isdisjoint(code.co_names):
         return None
     parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
@@ -99,6 +105,7 @@ class _ControlFlow:
         }
 
     def _reads(self, position: int, name: str) -> bool:
+        """Whether an instruction loads the variable *name* for more than its shape or dtype."""
         each = self.instructions[position]
         if not any(word in each.opname for word in ("LOAD_FAST", "LOAD_NAME", "LOAD_GLOBAL")):
             return False
@@ -120,7 +127,7 @@ class _ControlFlow:
 
 
 def _variables(instruction: dis.Instruction) -> tuple[str, ...]:
-    """Since Python 3.13, one instruction may name two."""
+    """The variables that *instruction* names. Since Python 3.13 there may be two."""
     names = instruction.argval
     return names if isinstance(names, tuple) else (names,)
 
@@ -133,8 +140,9 @@ def _start(instruction: dis.Instruction) -> tuple[int, int] | None:
     return at.lineno, at.col_offset
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """The code of all functions, classes and comprehensions within *code*, at any depth."""
     for each in code.co_consts:
         if isinstance(each, CodeType):
             yield each
-            yield from _nested(each)
+            yield from nested_code(each)

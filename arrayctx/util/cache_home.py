@@ -1,4 +1,4 @@
-"""The user's cache folder, or a stand-in if that cannot be written.
+"""The user's cache folder, or a substitute if that cannot be written.
 
 PoCL finds no device without such a folder, and loopy cannot even be imported.
 """
@@ -21,11 +21,14 @@ _DEPENDENCIES = ("pocl", "pyopencl", "pytools")
 def cache_home() -> str:
     """``$XDG_CACHE_HOME`` or ``~/.cache``, or else a private folder among the temporary files."""
     own = _own_home()
-    return own if _is_usable(own) else _stand_in() or own
+    return own if _is_usable(own) else _substitute() or own
 
 
 def require_cache_home(user: str) -> None:
-    """Point the dependencies at :func:`cache_home`. The environment is their only setting."""
+    """Make sure that the dependencies of *user* have a cache folder that they can write to.
+
+    They can be told of :func:`cache_home` only through the environment, so this may change that.
+    """
     if not _is_usable(home := cache_home()):
         raise BackendUnavailableError(
             f"{user} needs a cache folder, but {home} cannot be written. Set $XDG_CACHE_HOME to a "
@@ -56,8 +59,11 @@ def _is_usable(home: str) -> bool:
     return all(map(is_writable, [home, *present]))
 
 
-def _stand_in() -> str | None:
-    """Caches hold code, so a folder that anybody else could have filled will not do."""
+def _substitute() -> str | None:
+    """A private folder among the temporary files, or None if there can be none.
+
+    Caches hold code, so a folder that anybody else could have written to is refused.
+    """
     if hasattr(os, "getuid"):
         with contextlib.suppress(OSError):
             folder = os.path.join(tempfile.gettempdir(), f"arrayctx-cache-{os.getuid()}")

@@ -64,7 +64,7 @@ class LRUCache(MutableMapping[K, V]):
 
 
 class Handle(ABC):  # noqa: B024
-    """Stands for one thing whatever its state, such as a communicator. It is its own key."""
+    """A base for objects whose identity alone matters to a cache key, such as a communicator."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,12 +72,12 @@ class Identity:
     """A key that is equal only for one and the same object."""
 
     number: int
-    #: Kept alive, so that nothing else gets its number.
+    #: The object is kept alive, so that no other gets its id.
     value: object = dataclasses.field(compare=False)
 
 
 _COMPARED_EXACTLY = frozenset({int, str, bool, bytes, type(None), type(...)})
-#: Immutable, and equal only to what is interchangeable with them.
+#: Immutable types whose instances are equal only if they are interchangeable.
 _ATOMS = (np.dtype, np.ufunc, type(np.sum), types.BuiltinFunctionType)
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
@@ -103,6 +103,7 @@ def is_constant(value: object) -> bool:
 
 
 def _claimed_type(value: object) -> type:
+    """What ``isinstance`` takes *value* for. A proxy or a traced number claims another type."""
     return value.__class__
 
 

@@ -1,7 +1,7 @@
-"""A folder of disposable entries, which any number of processes may share.
+"""A cache in a folder, which any number of processes may share.
 
-An entry appears whole, by a rename, and carries a checksum of its key and contents. Whatever
-goes wrong with one, it is a miss.
+An entry is written under another name and then renamed, so nobody sees half of one. It carries a
+checksum of its key and contents, and one that is damaged or unreadable counts as a miss.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ def default_limit() -> int:
 
 @cache
 def package_digest() -> str:
-    """Changes with any change to arrayctx, released or not."""
+    """A hash of arrayctx's source files, so that no other version's entries are used."""
     digest = hashlib.sha256()
     for folder, _, names in sorted(os.walk(os.path.dirname(os.path.dirname(__file__)))):
         for name in sorted(each for each in names if each.endswith((".py", ".c", ".h"))):
@@ -72,7 +72,7 @@ class DiskCache:
         return stored[32:]
 
     def store(self, key: str, contents: bytes) -> None:
-        """Keep *contents* if that is possible."""
+        """Keep *contents* under *key*. A failure to write is logged, and is no error."""
         try:
             os.makedirs(self.folder, 0o700, exist_ok=True)
             with tempfile.NamedTemporaryFile(
@@ -100,7 +100,7 @@ class DiskCache:
         return os.path.join(self.folder, f"{key}.entry")
 
     def _trim(self) -> None:
-        """What a killed writer left behind grows old, and goes like any entry."""
+        """Remove the oldest files beyond the limit, and so in time those of killed writers too."""
         total = 0
         for each in sorted(self._files(), reverse=True):
             if (total := total + each.size) > self.limit:

@@ -6,6 +6,7 @@ import os
 
 
 def count_from_environment(name: str, default: int) -> int:
+    """The whole number in the variable *name*, or *default* if that is unset or empty."""
     text = os.environ.get(name) or str(default)
     if not text.isdecimal():
         raise ValueError(f"${name} must be a whole number, not {text!r}")
@@ -13,6 +14,7 @@ def count_from_environment(name: str, default: int) -> int:
 
 
 def seconds_from_environment(name: str, default: float) -> float:
+    """The positive number in the variable *name*, or *default* if that is unset or empty."""
     text = os.environ.get(name) or str(default)
     try:
         if (seconds := float(text)) > 0:

@@ -18,7 +18,10 @@ PACKAGES = {
 
 
 def require_extra(extra: str, user: str) -> None:
-    """Refuse to go on without what *user* needs: *extra*, or several with commas between."""
+    """Raise unless *extra* is installed, which may be several names with commas between.
+
+    *user* is what the message says needs it.
+    """
     packages = [package for each in extra.split(",") for package in PACKAGES.get(each, ())]
     for package in packages:
         if importlib.util.find_spec(package) is None:
@@ -28,10 +31,10 @@ def require_extra(extra: str, user: str) -> None:
 
 
 def import_extra(module: str, extra: str, user: str) -> ModuleType:
-    """A module that needs *extra*, or an error that says what to install."""
+    """Import a module that needs *extra*, or raise an error that says what to install."""
     require_extra(extra, user)
     try:
-        with rare_collections():  # All that an import makes stays alive.
+        with rare_collections():  # An import makes many objects, and no garbage.
             return importlib.import_module(module)
     except ImportError as error:
         raise missing_extra(extra, user, error) from error
@@ -44,7 +47,7 @@ class DeferredModule:
         self._source = module, extra, user
 
     def __getattr__(self, name: str) -> object:
-        if name.startswith("__"):  # Tools look for these on whatever they meet.
+        if name.startswith("__"):  # Tools that inspect objects must not cause the import.
             raise AttributeError(name)
         vars(self)[name] = found = getattr(import_extra(*self._source), name)
         return found

@@ -1,6 +1,7 @@
-"""Refuses, in a forked process, the runtimes whose threads stayed behind in its parent.
+"""Raises an error when a forked process uses OpenCL or JAX after its parent has started them.
 
-Work that is handed to such a runtime is never done, and waiting for it never ends.
+Their threads do not survive a fork, so work that is handed to them is never done, and waiting for
+it would hang.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ class Runtime:
     """A library that starts threads when it is first used, and cannot start them again."""
 
     name: str
-    #: Whether anything in this process has started it, where the library tells.
+    #: Asks the library whether anything in this process has started it, if it can tell.
     is_running: Callable[[], bool] = lambda: False
     started: bool = False
     #: Whether it was started in a process of which this one is a fork.
@@ -27,7 +28,7 @@ class Runtime:
     suspect: bool = False
 
     def require(self) -> None:
-        """Raise an error if it is lost."""
+        """Raise an error if the runtime's threads were left behind in a parent process."""
         if self.lost:
             raise BackendUnavailableError(
                 f"{self.name} cannot run in this process, which was forked from one that had "
@@ -37,7 +38,7 @@ class Runtime:
             )
 
     def use(self) -> None:
-        """Call this before anything that starts it."""
+        """Call this before anything that starts the runtime."""
         self.require()
         self.started = True
 

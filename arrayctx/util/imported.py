@@ -6,5 +6,5 @@ import sys
 
 
 def derives_from(kind: type, module: str, name: str) -> bool:
-    """Whether *kind* is or inherits from ``module.name``. None can until that is imported."""
+    """Whether *kind* is or inherits from ``module.name``. False if that is not imported yet."""
     return getattr(sys.modules.get(module), name, None) in kind.__mro__

@@ -1,4 +1,7 @@
-"""The logger ``arrayctx``, for a program that may never import :mod:`logging`, which is slow."""
+"""Logs to the logger ``arrayctx`` without importing :mod:`logging`, which is slow to import.
+
+If the program has not imported it either, then nobody has asked to see the messages.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ Level: TypeAlias = Literal["debug", "info"]
 
 
 def log(message: str, *args: object, level: Level = "info") -> None:
-    """Log ``message % args``, as from the caller's line."""
+    """Log ``message % args``. The record names the caller's line."""
     if "logging" in sys.modules:
         import logging
 

@@ -8,21 +8,22 @@ import numpy as np
 
 #: A pool may always keep this many bytes.
 MIN_POOL_BYTES = 1 << 26
-#: Under a limit on address space, this much is left over. A compiler that runs out aborts.
+#: Under a limit on address space, this much is kept free, since a compiler that runs out aborts.
 RESERVE = 1 << 27
 
 
 class PoolLimit:
-    """Lets a pool have twice the most bytes that were ever in use at once.
+    """Lets a memory pool hold twice the most bytes that were ever in use at once.
 
-    A steady loop stays within that, and so allocates nothing. Arrays of ever new sizes do not.
+    A steady loop stays within that, and so allocates nothing. A program whose arrays have ever new
+    sizes exceeds it, and then the pool is emptied.
     """
 
     def __init__(self) -> None:
         self._peak = 0
 
     def is_exceeded(self, in_use: int, total: int) -> bool:
-        """Ask when the pool may have grown to *total* bytes. If so, free its unused blocks."""
+        """Whether a pool of *total* bytes, with some *in_use*, should free its unused blocks."""
         self._peak = max(self._peak, in_use)
         return total > 2 * self._peak + MIN_POOL_BYTES
 
@@ -36,7 +37,7 @@ def has_room_for(nbytes: int, spare: int = RESERVE) -> bool:
     limits = (resource.getrlimit(each)[0] for each in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
     if all(each == resource.RLIM_INFINITY for each in limits):
         return True
-    # What has been freed may lie in the heap, in pieces.
+    # Freed memory may lie in the heap in small pieces, which serve for the spare bytes too.
     return _can_take([nbytes + spare]) or _can_take([nbytes, *[spare // 64] * 64])
 
 

@@ -18,7 +18,7 @@ _GENERATED = (*_INHERITED, "__match_args__", "__init__", "__repr__", "__eq__", "
 
 
 class _Pending:
-    """Holds the place of a generated attribute."""
+    """A descriptor in place of a generated attribute. Its first use generates all of them."""
 
     def __init__(self, cls: type, name: str, generate: Callable[[], None]) -> None:
         self._cls, self._name, self._generate = cls, name, generate
@@ -37,7 +37,7 @@ def record(cls: type[T]) -> type[T]:
     missing = [name for name in _GENERATED if vars(cls).get(name) is None]
 
     def generate() -> None:
-        """The methods come from a twin, so that no thread ever sees *cls* without them."""
+        """Take the methods from a copy of *cls*, so that no thread sees *cls* half done."""
         bases = [
             type(base.__name__, (), {name: getattr(base, name) for name in _INHERITED})
             for base in cls.__bases__
@@ -45,10 +45,10 @@ def record(cls: type[T]) -> type[T]:
         ]
         shared = ("__doc__", "__module__", "__qualname__", "__post_init__")
         own = {name: getattr(cls, name) for name in shared if hasattr(cls, name)}
-        twin = type(cls.__name__, tuple(bases), {**body, **own, "__annotations__": annotations})
-        dataclass(frozen=True)(twin)
+        copy = type(cls.__name__, tuple(bases), {**body, **own, "__annotations__": annotations})
+        dataclass(frozen=True)(copy)
         for name in missing:
-            setattr(cls, name, vars(twin)[name])
+            setattr(cls, name, vars(copy)[name])
 
     def refusing(verb: str, method: str) -> Callable[..., None]:
         def refuse(self: T, name: str, *value: object) -> None:

@@ -11,6 +11,7 @@ Names: TypeAlias = str | Iterable[str]
 
 
 def as_names(given: Names) -> frozenset[str]:
+    """The set of names, given one name or several."""
     if not isinstance(given, Iterable):
         raise TypeError(f"expected the name of a parameter, or several names, not {given!r}")
     return frozenset([given] if isinstance(given, str) else given)
@@ -23,6 +24,8 @@ def name_of(f: object) -> str:
 
 
 class Signature:
+    """The parameters of *f*, of which some are *static* and some *donated*."""
+
     def __init__(self, f: Callable[..., object], static: Names = (), donated: Names = ()) -> None:
         if not callable(f):
             raise TypeError(f"expected a function, not an object of type {type(f).__name__}")
@@ -85,6 +88,7 @@ class Signature:
         )
 
     def _known(self, option: str, given: Names) -> frozenset[str]:
+        """The names *given* for an *option*. It raises if the function has no such parameter."""
         chosen = as_names(given)
         names = [parameter.name for parameter in self._parameters]
         unknown = chosen.difference(names)

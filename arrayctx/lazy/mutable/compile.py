@@ -1,7 +1,7 @@
 """``actx.compile`` on a mutable context.
 
-The program is that of a pure function, which also returns the arguments that were written to. A
-call donates those, and stores their new values back.
+The program is that of a pure function, which also returns the new values of the arguments that were
+written to. A call donates those arguments, and stores their new values back.
 """
 
 from __future__ import annotations
@@ -36,6 +36,7 @@ from arrayctx.lazy.mutable.handles import (
 )
 from arrayctx.lazy.mutable.lenses import Path, Window
 from arrayctx.lazy.numbers import GraphNumber, LazyNumber
+from arrayctx.lazy.recording import WithMutations, is_output
 from arrayctx.lazy.results import ResultTemplate
 
 P = ParamSpec("P")
@@ -47,16 +48,17 @@ _STALE = "an array that it captures has been written to"
 class _Alias(NamedTuple):
     """A result that shares memory with an argument, a captured array or another result."""
 
-    #: The position of its base among the arguments' arrays, the shared bases and the captured.
+    #: The position of its base in the list of: the arguments' arrays, the bases that results share,
+    #: and the captured bases.
     base: int
-    #: None if it is that array itself. Its shifts are only marks: their values are outputs.
+    #: None if it is that array itself. Its shifts only mark which offsets the program outputs.
     path: Path | None
     spec: ArraySpec
 
 
 @dataclass
 class Mutations:
-    """What a traced call did besides giving a result.
+    """What a traced call wrote to, and which of its results share memory.
 
     The program's outputs are the arrays of the result, the new values of arguments, the bases that
     several results share, and the shifts of aliases.
@@ -66,10 +68,11 @@ class Mutations:
     results: int = 0
     #: The positions among the arguments' arrays of those that it wrote to.
     written: tuple[int, ...] = ()
-    #: Those for which it matters whether they overlap any other array.
+    #: The positions of the arrays for which it matters whether they overlap any other.
     sensitive: tuple[int, ...] = ()
+    #: How many bases several results share.
     shared: int = 0
-    #: Both by position among the outputs.
+    #: The outputs that are views, and those with other traits than a new array's, by position.
     aliases: dict[int, _Alias] = field(default_factory=dict)
     traits: dict[int, Traits] = field(default_factory=dict)
     #: The captured bases that it returns, or returns views of.
@@ -83,13 +86,14 @@ class Mutations:
         return form.mutations
 
     def is_stale(self) -> bool:
+        """Whether a captured array has been written to since the trace."""
         return any(
             (base := held()) is not None and cell_of(base).version != version
             for held, version in self.captured
         )
 
     def has_hazard(self, arrays: Sequence[LazyArray]) -> bool:
-        """Whether a write would show in an array that the trace took for another."""
+        """Whether *arrays* overlap where the trace, which took them for separate, is then wrong."""
         others = [*arrays, *(base for held, _ in self.captured if (base := held()) is not None)]
         if len({id(base_of(each)) for each in others}) == len(others):
             return False
@@ -101,7 +105,10 @@ class Mutations:
 
 
 class MutableFunction(TracedFunction[P, R]):
-    """A call whose arguments overlap where it matters runs the function as it is."""
+    """A compiled function that may write to its arguments.
+
+    If they overlap where that matters, the call runs the Python function and not the program.
+    """
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if tracing.current.trace:
@@ -110,21 +117,26 @@ class MutableFunction(TracedFunction[P, R]):
             match, values = found
             mutations = Mutations.of(match[0].form)
             arrays = [each for each in args if type(each) is LazyArray]
-            if self._is_ready(mutations, arrays):
+            if self._can_use_flat_match(mutations, arrays):
                 for k in mutations.written:
-                    values[k] = None
-                    values[k] = self._given_up(arrays[k])
+                    values[k] = None  # This reference would force a copy.
+                    values[k] = self._give_up(arrays[k])
                 return self._finish(match, arrays, values)
         arguments = self._arguments(args, kwargs)
         match, arrays = self._current_program(arguments), arguments.arrays
         mutations = Mutations.of(match[0].form)
         if mutations.sensitive and mutations.has_hazard(arrays):
             return self.f(*args, **kwargs)
+        return self._finish(match, arrays, self._buffers_for(match, arguments))
+
+    def _buffers_for(self, match: Match, arguments: Arguments) -> list[object]:
+        """The buffers to call a program with. Those that it overwrites have no other user."""
+        arrays, mutations = arguments.arrays, Mutations.of(match[0].form)
         aliased = {alias.base for alias in mutations.aliases.values()}
         donated = self._donated(arguments, match[0].form)
         values = self._values_for(match, arguments, ())
         for k in donated:
-            values[k] = None
+            values[k] = None  # This reference would force a copy.
         # An array that is still needed, or is passed twice, stays with the caller.
         uses = Counter(id(base_of(each)) for each in arrays)
         for k in donated:
@@ -134,16 +146,16 @@ class MutableFunction(TracedFunction[P, R]):
                 values[k] = array._donate(self._signature.name)
                 cast(ArrayView, array).forget()
             elif is_written:
-                values[k] = self._given_up(base_of(array))
+                values[k] = self._give_up(base_of(array))
             elif k in aliased or uses[id(base_of(array))] > 1 or isinstance(array, ArrayView):
                 self.actx._evaluate([self.actx._thaw(array)])
                 values[k] = self.actx._pipeline.duplicate(array._value(), array.spec)
             else:
-                values[k] = self._given_up(array)
-        return self._finish(match, arrays, values)
+                values[k] = self._give_up(array)
+        return values
 
-    def _is_ready(self, mutations: Mutations, arrays: Sequence[LazyArray]) -> bool:
-        """Whether a program that was found by the specs of these bases alone will do."""
+    def _can_use_flat_match(self, mutations: Mutations, arrays: Sequence[LazyArray]) -> bool:
+        """Whether the program from the fast path fits, though its key knows nothing of layouts."""
         for each in arrays:
             if (cell := getattr(each, "_cell", None)) is not None and cell.traits != PLAIN:
                 return False
@@ -151,12 +163,13 @@ class MutableFunction(TracedFunction[P, R]):
             return False
         return not (mutations.sensitive and mutations.has_hazard(arrays))
 
-    def _given_up(self, base: LazyArray) -> object:
+    def _give_up(self, base: LazyArray) -> object:
         release_views(base)
         self.actx._evaluate([base])
         return base._donate(self._signature.name)
 
     def _current_program(self, arguments: Arguments) -> Match:
+        """The program for *arguments*, made anew if an array that it captures has changed."""
         match = self._program_for(arguments)
         if not Mutations.of(match[0].form).is_stale():
             return match
@@ -213,12 +226,11 @@ class MutableFunction(TracedFunction[P, R]):
     def _donated(self, arguments: Arguments, form: ResultTemplate) -> tuple[int, ...]:
         return tuple(sorted({*arguments.donated(), *Mutations.of(form).written}))
 
-    def _recorded(self, arguments: Arguments) -> Callable[..., object]:
+    def _function_to_trace(self, arguments: Arguments) -> Callable[..., object]:
         return functools.partial(self._pure, arguments)
 
-    def _pure(
-        self, arguments: Arguments, /, *args: P.args, **kwargs: P.kwargs
-    ) -> tracing.WithMutations:
+    def _pure(self, arguments: Arguments, /, *args: P.args, **kwargs: P.kwargs) -> WithMutations:
+        """Run the function in a trace, and return its writes along with its result."""
         trace = tracing.current.trace
         given = [
             x
@@ -245,10 +257,10 @@ class MutableFunction(TracedFunction[P, R]):
         outputs = {f"{paths[k]} as written #{k}": stand_ins[k].node for k in mutations.written}
         extra = _note_aliases(mutations, arrays, stand_ins)
         outputs |= {f"what results share #{k}": node for k, node in enumerate(extra)}
-        return tracing.WithMutations(result, outputs, mutations)
+        return WithMutations(result, outputs, mutations)
 
     def _arrays_in(self, result: object) -> list[LazyArray]:
-        """Those that become outputs of the program."""
+        """The arrays in *result* that become outputs of the program."""
         arrays = []
         for leaf in self.actx._converted(flatten_tree(result)[0]):
             try:
@@ -257,9 +269,7 @@ class MutableFunction(TracedFunction[P, R]):
                 continue
             if isinstance(own, GraphNumber):
                 own = accepted(self.actx, own)
-            if isinstance(own, LazyArray) and (
-                isinstance(own, GraphNumber) or not isinstance(own, LazyNumber)
-            ):
+            if is_output(own):
                 arrays.append(own)
         return arrays
 
@@ -271,7 +281,10 @@ def _is_input(array: LazyArray) -> bool:
 def _note_aliases(
     mutations: Mutations, arrays: Sequence[LazyArray], stand_ins: Sequence[LazyArray]
 ) -> list[Node]:
-    """Describe the *arrays* of a result. Return the shared bases and the shifts."""
+    """Note in *mutations* which *arrays* of a result are views, and of what.
+
+    It returns the further outputs that those need: the shared bases, and the shifts.
+    """
     trace = tracing.current.trace
     mutable = {k: x for k, x in enumerate(arrays) if not traits_of(x).is_scalar}
     bases = {id(base_of(x)): base_of(x) for x in mutable.values()}
@@ -297,7 +310,7 @@ def _note_aliases(
 def _view(
     parent: LazyArray, inner: Path, spec: ArraySpec, next_shift: Callable[[], LazyArray]
 ) -> ArrayView:
-    """The view of *parent* that *inner* was of its stand-in."""
+    """The view of *parent* that corresponds to the path *inner* from its stand-in."""
     path: Path | None = path_of(parent)
     for lens in inner.lenses:
         own = lens

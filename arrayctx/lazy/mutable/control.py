@@ -1,6 +1,6 @@
-"""Loops and branches whose bodies write to arrays from outside. Those become hidden carries.
+"""Loops and branches whose bodies write to arrays from outside, which become hidden carries.
 
-Which they are shows only while a body is traced, so it is traced again for each that turns up.
+Such a write shows only while the body is traced, so the body is traced again for each new array.
 """
 
 from __future__ import annotations
@@ -65,7 +65,7 @@ class MutableControlFlow(TracedControlFlow):
         return _with_writes(attempt)
 
     def _carrying(self, call: LoopCall, bases: Sequence[LazyArray]) -> LoopCall:
-        """*call*, with a pair for its carry: its own, and the values of *bases*."""
+        """*call* with a pair for its carry: the user's carry, and the values of *bases*."""
         rows = [
             base_of(x)
             for x in (call.sliced.first if call.sliced else ())
@@ -98,13 +98,13 @@ class MutableControlFlow(TracedControlFlow):
         f: Callable[..., object],
         *args: object,
     ) -> tuple[object, list[LazyArray]]:
-        """What *f* gives while *bases* have these *values*, and their values after that."""
+        """Call *f* while *bases* have these *values*. Return its result and their new values."""
         with standing_in(bases, [each.node for each in values]):
             return snapshot(f(*args)), snapshot(list(bases))
 
 
 def _with_arrays_kept(call: LoopCall) -> LoopCall:
-    """A 0-d array in the first carry is an array in each trip too, and not a scalar."""
+    """*call*, such that a 0-d array in the first carry is an array in each trip, not a scalar."""
     places = [
         k
         for k, x in enumerate(call.carry.first)
@@ -112,7 +112,7 @@ def _with_arrays_kept(call: LoopCall) -> LoopCall:
     ]
 
     def step(counter: int, carry: object, row: object) -> tuple[object, object]:
-        leaves = TreeType(carry, "carry", "").first
+        leaves = TreeType(carry, "carry").first
         for leaf in (leaves[k] for k in places):
             if type(leaf) is LazyArray:
                 cell_of(leaf).traits = PLAIN
@@ -122,7 +122,10 @@ def _with_arrays_kept(call: LoopCall) -> LoopCall:
 
 
 def _with_writes(attempt: Callable[[Sequence[LazyArray]], tuple[R, Sequence[LazyArray]]]) -> R:
-    """*attempt* takes the arrays that are written to, and gives a result and their new values."""
+    """Repeat *attempt* until it knows all arrays that are written to, and then write them.
+
+    *attempt* takes those arrays, and returns a result and their new values.
+    """
     bases: list[LazyArray] = []
     while True:
         try:

@@ -1,4 +1,8 @@
-"""Bases, their views, and writing to either."""
+"""The state of mutable arrays and their views, and the one function that writes to either.
+
+A base counts its writes. A view keeps the count at which it last read the base, and reads again
+when it is next used after a write.
+"""
 
 from __future__ import annotations
 
@@ -41,21 +45,22 @@ PLAIN, SCALAR = Traits(), Traits(is_scalar=True)
 
 @dataclass(slots=True)
 class Cell:
-    """What is known of a base besides its value."""
+    """The state of a base, besides its value."""
 
-    #: The trace that made it, and which alone may write to it while it lasts.
+    #: The trace that made it. No other trace may write to it directly.
     home: Trace | None = None
     #: How often it has been written to.
     version: int = 0
     traits: Traits = PLAIN
-    #: Whether anybody has asked what it shares its memory with.
+    #: Whether ``shares_memory`` has been asked about it.
     is_compared: bool = False
-    #: Its views from outside any trace, by their ids. Their caches would keep old values alive.
+    #: Its views that were made outside any trace, by id. A write clears their cached values, which
+    #: would keep the old one alive.
     views: WeakValueDictionary[int, ArrayView] | None = None
 
 
 class ArrayView(LazyArray):
-    """Its own node or buffer is only a cache, of one version of its base."""
+    """A view of *owner* through *path*. Its own node or buffer only caches one version."""
 
     __slots__ = ("_version", "owner", "path")
 
@@ -74,7 +79,7 @@ class ArrayView(LazyArray):
         return super().node
 
     def refresh(self) -> None:
-        """Catch up with the base."""
+        """Read the base again, if that has been written to."""
         owner = self.owner
         if self._version == (version := cell_of(owner).version):
             return
@@ -86,7 +91,7 @@ class ArrayView(LazyArray):
             self._node, self._buffer, self._version = None, owner._value(), version
 
     def forget(self) -> None:
-        """Let go of the base's value."""
+        """Drop the cached value, and with it any reference to the base's."""
         self._node, self._buffer, self._version = None, DEFERRED, -1
 
     def _evaluated(self, buffer: object) -> None:
@@ -121,7 +126,7 @@ class Flags:
     def writeable(self, value: bool) -> None:
         array = self._array
         if value and not self.writeable:
-            raise ValueError("a read-only lazy array stays so: write to x.copy()")
+            raise ValueError("a read-only lazy array cannot be made writeable: write to x.copy()")
         if not value and isinstance(array, ArrayView):
             array.path = replace(array.path, is_writeable=False)
         elif not value:
@@ -146,7 +151,10 @@ class Flags:
 
 
 class CapturedWrite(BaseException):
-    """A body has written to an array from outside. Its loop or branch must carry that."""
+    """Ends the trace of a body that writes to an array from outside.
+
+    The loop or branch catches it, and traces the body again with that array as a hidden carry.
+    """
 
     def __init__(self, base: LazyArray) -> None:
         self.base = base
@@ -157,7 +165,8 @@ class _Watch(threading.local):
     read: WeakValueDictionary[int, LazyArray] | None = None
 
     def __init__(self) -> None:
-        #: For each trace that may write to arrays from outside: what makes one its own.
+        #: By the id of each trace that may write to arrays from outside: the function that makes
+        #: such an array that trace's own.
         self.adopters: dict[int, Callable[[LazyArray], None]] = {}
 
 
@@ -166,7 +175,7 @@ watch = _Watch()
 
 @contextmanager
 def noting_reads() -> Iterator[WeakValueDictionary[int, LazyArray]]:
-    """Collect what :func:`note_read` is told within this context."""
+    """Collect the bases from outside that are read within this context, by their ids."""
     read: WeakValueDictionary[int, LazyArray] = WeakValueDictionary()
     outer, watch.read = watch.read, read
     try:
@@ -186,6 +195,7 @@ def note_read(array: LazyArray) -> None:
 
 
 def cell_of(base: LazyArray) -> Cell:
+    """The state of *base*, which is made at first use."""
     if (cell := getattr(base, "_cell", None)) is None:
         cell = base._cell = Cell()
     return cell
@@ -203,7 +213,7 @@ def path_of(array: LazyArray) -> Path:
 
 
 def traits_of(array: LazyArray) -> Traits:
-    """Those of a base that behaves as *array* does."""
+    """The traits of *array*. For a view, they are those of a base that would behave alike."""
     if not isinstance(array, ArrayView):
         return SCALAR if isinstance(array, LazyNumber) else cell_of(array).traits
     return Traits(unless_c_order(array.shape, array.path.strides), False, array.path.is_writeable)
@@ -220,7 +230,10 @@ def is_scalar_array(array: LazyArray) -> bool:
 
 
 def model_of(array: LazyArray) -> HostArray:
-    """An array that lies as *array* does in its base, or as all of that if this is not known."""
+    """A NumPy array that lies in memory as *array* does, to ask NumPy about overlap.
+
+    For a view at a computed position, it covers the whole base.
+    """
     known = base_of(array) if path_of(array).offset is None else array
     return path_of(known).model(known.itemsize)
 
@@ -240,7 +253,7 @@ def require_writeable(array: LazyArray) -> None:
 
 
 def write(array: LazyArray, value: Node) -> None:
-    """``array[...] = value``, which has its shape and dtype."""
+    """``array[...] = value``, where *value* has the array's shape and dtype."""
     base, trace = base_of(array), tracing.current.trace
     if trace is not None and cell_of(base).home is not trace:
         if trace.is_body:
@@ -259,7 +272,7 @@ def write(array: LazyArray, value: Node) -> None:
 
 
 def take_buffer(base: LazyArray, buffer: object) -> None:
-    """Give *base* a new value that is evaluated."""
+    """Make *buffer* the new value of *base*."""
     base._evaluated(buffer)
     cell_of(base).version += 1
     release_views(base)
@@ -273,20 +286,20 @@ def release_views(base: LazyArray) -> None:
 
 
 def snapshot(tree: T) -> T:
-    """*tree* with arrays that keep their present values."""
+    """*tree* with copies of its arrays, which later writes do not reach."""
 
     def kept(leaf: object) -> object:
         is_array = isinstance(leaf, LazyArray) and not isinstance(leaf, LazyNumber)
         own = cast(LazyArray, leaf)
         return own._context._deferred(own._context._thaw(own).node) if is_array else leaf
 
-    kind = TreeType(tree, "result", "")
+    kind = TreeType(tree, "result")
     return cast(T, kind.build(map(kept, kind.first)))
 
 
 @contextmanager
 def standing_in(bases: Sequence[LazyArray], nodes: Sequence[Node]) -> Iterator[None]:
-    """Within this context, *bases* belong to the present trace, and begin with these values."""
+    """Within this context, *bases* belong to the current trace and start as *nodes*."""
     saved = [(each._node, each._buffer, cell_of(each).home) for each in bases]
     try:
         for base, node in zip(bases, nodes, strict=True):

@@ -40,7 +40,7 @@ def lies_in(array: LazyArray, order: object) -> bool:
 
 
 def strides_of(call: RoutineCall, shape: Shape) -> tuple[int, ...] | None:
-    """Those of a new result of *call*, unless it is in C order."""
+    """The strides that NumPy would give a new result of *call*, or None for C order."""
     name, order = call.routine.name, order_of(call)
     operands = [x for x in call.operands if isinstance(x, LazyArray) and x.ndim]
     if order == "A" and operands:
@@ -63,10 +63,11 @@ def strides_of(call: RoutineCall, shape: Shape) -> tuple[int, ...] | None:
 
 
 def _small_model(array: LazyArray) -> HostArray:
+    """A NumPy array with the strides of *array* and at most two entries along each axis."""
     return layout_model(tuple(min(n, 2) for n in array.shape), path_of(array).strides, 0, 1)
 
 
 def _in_order(shape: Shape, axes: Sequence[int]) -> tuple[int, ...] | None:
-    """The strides with which *axes* go from the slowest to the fastest."""
+    """The strides with which *axes* go from the slowest to the fastest. None for C order."""
     strides = dict(zip(axes, contiguous_strides(tuple(shape[k] for k in axes)), strict=True))
     return unless_c_order(shape, [strides[axis] for axis in range(len(shape))])

@@ -1,8 +1,11 @@
-"""How a view's value follows from its base's, and how a new one changes the base's."""
+"""Lenses: how a view's value is read from its base's, and how a new value is written back.
+
+Each lens has ``read(parent)``, and ``write(parent, value)``, which gives the new parent. A view has
+a :class:`Path` of them.
+"""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -15,13 +18,17 @@ from arrayctx.graph import Einsum, Gather, Node, Pointwise, Reshape, View, build
 from arrayctx.graph.build import pointwise
 from arrayctx.graph.build.gathers import sliding_view, window_start
 from arrayctx.graph.build.views import unit_steps, unviewed
+from arrayctx.lazy.subscripts import dot
 from arrayctx.namespace.memory import layout_model
 from arrayctx.namespace.overwriting import with_part
 
 
 @dataclass(frozen=True)
 class Window:
-    """A :class:`~arrayctx.graph.View`, to whose offsets computed *shifts* may be added."""
+    """A strided selection, as by a :class:`~arrayctx.graph.View`.
+
+    *shifts* are nodes that are added to the offsets, for indices that the program computes.
+    """
 
     shape: Shape
     offsets: tuple[int, ...]
@@ -29,12 +36,12 @@ class Window:
     shifts: tuple[Node | None, ...]
 
     def then(self, inner: Window) -> Window:
-        """The window *inner* on this one."""
+        """The one window that selects what *inner* selects from this one."""
         columns = [[row[axis] for row in inner.steps] for axis in range(len(inner.shape))]
         offsets = [
-            at + _dot(row, inner.offsets) for at, row in zip(self.offsets, self.steps, strict=True)
+            at + dot(row, inner.offsets) for at, row in zip(self.offsets, self.steps, strict=True)
         ]
-        steps = [tuple(_dot(row, column) for column in columns) for row in self.steps]
+        steps = [tuple(dot(row, column) for column in columns) for row in self.steps]
         shifts = list(self.shifts)
         for axis, row in enumerate(self.steps):
             for step, shift in zip(row, inner.shifts, strict=True):
@@ -104,7 +111,7 @@ class Path:
 
     lenses: tuple[Lens, ...]
     shape: Shape
-    #: In entries of the view. The offset is None if it is computed.
+    #: Both are counted in entries of the view. The offset is None if the program computes it.
     strides: tuple[int, ...]
     offset: int | None = 0
     is_writeable: bool = True
@@ -115,7 +122,7 @@ class Path:
         return base
 
     def write(self, base: Node, value: Node) -> Node:
-        """*base* with *value* in the view."""
+        """The new value of *base*, after *value* is assigned to the view."""
         parents = [base]
         for lens in self.lenses[:-1]:
             parents.append(lens.read(parents[-1]))
@@ -145,9 +152,9 @@ class Path:
         if self.lenses and isinstance(last := self.lenses[-1], Window):
             lenses = (*self.lenses[:-1], last.then(lens))
         columns = ([row[axis] for row in lens.steps] for axis in range(len(lens.shape)))
-        strides = tuple(_dot(self.strides, column) for column in columns)
+        strides = tuple(dot(self.strides, column) for column in columns)
         is_known = self.offset is not None and not any(lens.shifts)
-        offset = (self.offset or 0) + _dot(self.strides, lens.offsets) if is_known else None
+        offset = (self.offset or 0) + dot(self.strides, lens.offsets) if is_known else None
         return replace(self, lenses=lenses, shape=lens.shape, strides=strides, offset=offset)
 
     def model(self, itemsize: int = 1) -> HostArray:
@@ -157,7 +164,7 @@ class Path:
 
 
 def lenses_between(parent: Node, view: Node) -> list[Lens] | None:
-    """The lenses that make *view* of *parent*, if it is no more than a view of it."""
+    """The lenses that lead from *parent* to *view*, or None if that is not a view of it."""
     lenses: list[Lens] = []
     while view is not parent:
         if (lens := _lens_of(view)) is None:
@@ -191,7 +198,3 @@ def _lens_of(node: Node) -> Lens | None:
                 tuple(None if isinstance(at, int) else at for at in starts),
             )
     return None
-
-
-def _dot(a: Sequence[int], b: Sequence[int]) -> int:
-    return sum(map(operator.mul, a, b))

@@ -1,6 +1,7 @@
-"""A small write to a large evaluated array, outside any trace. It happens at once, and in place.
+"""Does a small write to a large evaluated array at once and in place, outside any trace.
 
-Deferred, it would cost a copy of the whole array, since an evaluation overwrites none of its data.
+Deferred, the write would cost a copy of the whole array, since an evaluation never overwrites its
+inputs. A compiled function to which the array is donated does not.
 """
 
 from __future__ import annotations
@@ -37,13 +38,14 @@ def is_large(base: LazyArray) -> bool:
 
 
 def is_small_window(view: LazyArray) -> bool:
+    """Whether *view* is a small slice of a large base, at a known position."""
     base, path = base_of(view), path_of(view)
     is_window = len(path.lenses) == 1 and isinstance(path.lenses[0], Window) and not path.shifts
     return is_window and is_large(base) and MIN_RATIO * view.size <= base.size
 
 
 class Patcher:
-    """One program serves all positions."""
+    """Has the functions that write. Positions are their arguments, so one program serves all."""
 
     def __init__(self, actx: LazyArrayContext) -> None:
         self._actx = actx

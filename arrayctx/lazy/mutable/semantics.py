@@ -1,4 +1,4 @@
-"""What is a view and what a copy, and what an assignment does, as NumPy has it."""
+"""NumPy's rules for which results are views or scalars, and for what an assignment does."""
 
 from __future__ import annotations
 
@@ -44,11 +44,11 @@ if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
 
 _READ_ONLY = {"broadcast_to", "diagonal", "diag"}
-#: These give views too, which the eager contexts that compile know nothing of.
+#: These may give views too, though their routines are not marked so.
 _ALSO_VIEWS = {"real", "imag", "einsum", "ascontiguousarray", "asfortranarray"}
 #: Each result of these is a view of the operand at its own position.
 _ONE_BY_ONE = {"broadcast_arrays", "atleast_1d", "atleast_2d", "atleast_3d"}
-#: These give the array itself, where they need not convert it.
+#: These return the array itself if it needs no conversion.
 _CONVERSIONS = {"asarray", "array", "astype", "ascontiguousarray", "asfortranarray", "real"}
 #: A 0-d result of these is an array. That of any other function is a scalar.
 _ARRAY_MAKERS = {"zeros", "ones", "empty", "full", "where", "reshape", "broadcast_to"} | (
@@ -65,7 +65,7 @@ class Semantics:
     read_quickly = staticmethod(shortcuts.read)
 
     def made(self, array: LazyArray) -> LazyArray:
-        """*array* is new. If it is computed and 0-d, it counts as a scalar."""
+        """Note that *array* is new. If it is computed and 0-d, it counts as a scalar."""
         if (trace := tracing.current.trace) is not None:
             cell_of(array).home = trace
         if not array.spec.shape and array._buffer is DEFERRED:
@@ -73,7 +73,7 @@ class Semantics:
         return array
 
     def used(self, array: LazyArray) -> None:
-        """The value of *array* is about to be read."""
+        """Note that the value of *array* is about to be read."""
         if isinstance(array, ArrayView):
             array.refresh()
         note_read(array)
@@ -93,7 +93,10 @@ class Semantics:
         return own if path_of(own).is_writeable else self._actx._deferred(own.node)
 
     def with_own_operands(self, call: RoutineCall) -> RoutineCall:
-        """No write to a view of any other array would reach that, so such views are read-only."""
+        """*call* with read-only lazy arrays for its frozen and NumPy operands.
+
+        A write to a view of such an operand could not reach the original.
+        """
         if not any(map(_is_other_array, call.operands)):
             return call
         thaw = self._actx._thaw
@@ -105,7 +108,7 @@ class Semantics:
         return map_results(lambda node: self._result(call, node, next(places)), nodes)
 
     def retagged(self, array: LazyArray, spec: ArraySpec) -> LazyArray:
-        """The same memory under other tags."""
+        """A view of all of *array* that has the tags of *spec*."""
         if not is_scalar_array(array):
             return ArrayView(base_of(array), path_of(array), spec)
         twin = array._with_spec(spec)
@@ -121,7 +124,9 @@ class Semantics:
     def place(self, array: LazyArray) -> tuple[object, HostArray]:
         """See :meth:`ArrayMethods._memory`."""
         if path_of(array).offset is None:
-            raise TracedValueError("what a view at a computed index shares is not known")
+            raise TracedValueError(
+                "cannot tell which memory a view shares if its index is computed"
+            )
         self.used(array)
         cell_of(base_of(array)).is_compared = True
         return object() if is_scalar_array(array) else base_of(array), model_of(array)
@@ -172,12 +177,12 @@ class Semantics:
         return patching.Patcher(self._actx)
 
     def _settle(self, target: LazyArray, value: object) -> None:
-        """Before a write in place, *value* must let go of any old entries that it is made of."""
+        """Evaluate *value* before a write in place, so that it no longer holds the old buffer."""
         if isinstance(value, LazyArray) and patching.is_small_window(target):
             self._actx._ready([value])
 
     def _patch_entries(self, array: LazyArray, index: tuple[object, ...], value: object) -> bool:
-        """Write in place at integer arrays, if they pick few entries of a large base."""
+        """Write in place at integer arrays if they pick few entries of a large base, and say so."""
         is_base, xp = not isinstance(array, ArrayView), self._actx.np
         if not (is_base and patching.is_large(array) and all(map(_has_integers, index))):
             return False
@@ -190,6 +195,7 @@ class Semantics:
         return True
 
     def _result(self, call: RoutineCall, node: Node, place: int) -> LazyArray:
+        """The array for one result of *call*. If it is a view, it is of the operand at *place*."""
         name = call.routine.name
         parent = call.operands[place] if call.operands else None
         if isinstance(parent, LazyArray) and not is_scalar_array(parent):
@@ -218,6 +224,7 @@ class Semantics:
         return given.array.dtype == node.dtype and self._actx._can_write_back(given.array)
 
     def _view(self, call: RoutineCall, parent: LazyArray, node: Node) -> LazyArray | None:
+        """The view of *parent* whose value is *node*, or None if NumPy would make a copy."""
         name = call.routine.name
         if name == "getitem" and not _gives_a_view(call, node):
             return None
@@ -247,6 +254,7 @@ class Semantics:
 
 
 def _is_other_array(operand: object) -> bool:
+    """Whether *operand* is a frozen or NumPy array with at least one axis."""
     is_array = isinstance(operand, np.ndarray) or hasattr(operand, "spec")
     return is_array and not isinstance(operand, LazyArray) and bool(getattr(operand, "shape", ()))
 
@@ -257,7 +265,7 @@ def _stays_scalar(name: str, operand: object) -> bool:
 
 
 def _is_basic(entry: object) -> bool:
-    """A 0-d array does not count, since it gives a copy."""
+    """Whether *entry* is a basic index. A 0-d array is not, since it gives a copy."""
     if isinstance(entry, LazyArray):
         return is_scalar_array(entry) and entry.dtype.kind in "iu"
     is_integer = is_scalar(entry) and np.asarray(entry).dtype.kind in "iu"

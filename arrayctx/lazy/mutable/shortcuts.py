@@ -1,4 +1,4 @@
-"""A quick way to read and write a mutable array at integers and slices."""
+"""Fast paths to read and write a mutable array at integers and slices."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from arrayctx.lazy.subscripts import plain_view
 
 
 def read(array: LazyArray, index: object) -> LazyArray | None:
-    """``array[index]``, or None if it must take the general way."""
+    """``array[index]``, or None if the fast path does not apply."""
     if (window := _window(array, index)) is None:
         return None
     actx, spec = array._context, ArraySpec(window.shape, array.dtype)
@@ -26,7 +26,7 @@ def read(array: LazyArray, index: object) -> LazyArray | None:
 
 
 def assign(array: LazyArray, index: object, value: object) -> bool:
-    """``array[index] = value``. False if it must take the general way."""
+    """``array[index] = value``. It returns False if the fast path does not apply."""
     if type(array) is not LazyArray or not (isinstance(value, LazyArray) and tracing.current.trace):
         return False
     window = _window(array, index)

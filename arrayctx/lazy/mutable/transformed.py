@@ -1,6 +1,7 @@
-"""What a differentiated or mapped function writes to its arguments reaches the caller.
+"""Passes a differentiated or mapped function's writes to its arguments on to the caller.
 
-Their new values are further results of the traced function, which are stored once it has ended.
+The arguments' new values are further results of the traced function, and are stored once it has
+ended.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 
 
 class Writes:
-    """Those of one call, which has stand-ins for the *given* arrays among its *arguments*.
+    """The writes of one call, which has stand-ins for the *given* arrays among its *arguments*.
 
     If it *adopts*, the function may also write to any other array.
     """
@@ -54,7 +55,10 @@ class Writes:
     def run(
         self, stand_ins: Sequence[LazyArray], f: Callable[[], object], axes: Sequence[int] = ()
     ) -> tuple[object, list[LazyArray]]:
-        """What *f* returns, and the values for :meth:`store`. The stand-ins lack those *axes*."""
+        """Call *f*. Return its result, and the new values for :meth:`store`.
+
+        Under ``vmap``, *axes* has the batch axis of each given array, which its stand-in lacks.
+        """
         if self._actx._semantics is None:
             return f(), []
         for k, (array, given) in enumerate(zip(stand_ins, self._given, strict=True)):
@@ -99,12 +103,12 @@ class Writes:
         return traits._replace(strides=unless_c_order(stand_in.shape, strides))
 
     def _require_apart(self, captured: Sequence[LazyArray]) -> None:
-        """A stand-in and the array behind it do not see each other's writes."""
+        """Raise if a written array overlaps another in use, whose stand-in would miss the write."""
         leaves = flatten_tree(self._arguments)[0]
         for k, given in enumerate(self._given):
             is_written = k in self.written
             others = [*leaves, *captured] if is_written else self._adopted
-            # It is one of the leaves itself.
+            # A written array is among the leaves, and so overlaps itself once.
             if sum(_shares(given, each) for each in others) > is_written:
                 trace = tracing.current.trace
                 raise TracedValueError(
