@@ -55,6 +55,7 @@ class _CustomFunction(Handle, Generic[P, R]):
     def _with_rule(
         self, lazy: LazyArrayContext, fixed: Mapping[int, object], args: Sequence[object]
     ) -> object:
+        """Trace the rule for a call with the nondifferentiable arguments *fixed* and the *args*."""
         raise NotImplementedError
 
     def _positional(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Sequence[object]:

@@ -1,4 +1,4 @@
-"""Loops, branches and host calls: their arguments, and their meaning in plain Python."""
+"""Checks the arguments of loops, branches and host calls, and runs them as plain Python."""
 
 from __future__ import annotations
 
@@ -30,22 +30,23 @@ _STACKED_AT_ONCE = 32
 
 @record
 class LoopCall:
-    """Any of the three loops."""
+    """A ``fori_loop``, ``while_loop`` or ``scan``, in one common form."""
 
     name: str
     step: Step
     carry: TreeType
-    #: The most trips, as a Python integer or what stands for one.
+    #: The most trips, as a Python integer or a traced one. None means no limit.
     count: int | None = None
-    #: Says of a carry whether there is to be another trip.
+    #: Takes a carry, and says whether there is to be another trip.
     test: Callable[[object], object] | None = None
+    #: The arrays that a scan takes one row of in each trip.
     sliced: TreeType | None = None
     reverse: bool = False
     checkpoints: int | None = None
 
 
 class EagerControlFlow:
-    """Runs them at once."""
+    """Runs loops, branches and host calls at once, for one context."""
 
     def __init__(self, actx: ArrayContext) -> None:
         self._actx = actx
@@ -148,13 +149,13 @@ class EagerControlFlow:
 
     def host_call(self, f: Callable[..., object], like: object, args: Sequence[object]) -> object:
         require_callable("host_call", "f", f)
-        wanted = TreeType(like, "like", "")
+        wanted = TreeType(like, "like")
         if like is not None and not wanted.specs:
             raise TypeError(
                 "host_call: like must be None, or arrays with the results' shapes and dtypes, "
                 f"not {describe(like)}"
             )
-        given = TreeType(tuple(args), "args", "")
+        given = TreeType(tuple(args), "args")
         results = self._call(HostFunction(f, like, tuple(args)), given.first)
         return self._actx.thaw(wanted.build(results)) if results else None
 
@@ -179,7 +180,7 @@ class EagerControlFlow:
                     self._unshared(cast(Array, x)[counter]) for x in sliced.first
                 )
                 state, y = call.step(counter, state, row)
-                state = carry.build(map(self._as_type, self._admit(carry, state), carry.specs))
+                state = carry.build(map(self._converted, self._admit(carry, state), carry.specs))
                 if sliced:
                     stacked.append(y, self._unshared)
                 loop.trips += 1
@@ -231,9 +232,11 @@ class EagerControlFlow:
         return TreeType(attached(thawed, self._actx), root, message)
 
     def _admit(self, kind: TreeType, tree: object, source: str = "") -> list[object]:
+        """The leaves of *tree*, thawed. It must have the type *kind*, which may widen for it."""
         return list(map(self._leaf, kind.admit(tree, source)))
 
     def _leaf(self, value: object) -> object:
+        """*value* as a number or an array of the context."""
         if isinstance(value, np.ndarray) and not value.ndim and not self._actx.is_array_type(value):
             return value[()]
         return value if is_scalar(value) else self._actx._thaw(value)
@@ -256,11 +259,11 @@ class EagerControlFlow:
         return value if spec.dtype.kind == "b" else value != 0
 
     def _unshared(self, value: object) -> object:
-        """A body may change its arguments in place, which on a lazy context nobody else sees."""
+        """A copy of a mutable array, so that a body's writes stay private, as they do if traced."""
         is_mutable = self._actx.permits_inplace_modification and not is_scalar(value)
         return self._actx.np.copy(value) if is_mutable else value
 
-    def _as_type(self, value: object, spec: ArraySpec) -> object:
+    def _converted(self, value: object, spec: ArraySpec) -> object:
         own = spec_of(value)
         if own is not None and (own.dtype, own.weak) == (spec.dtype, spec.weak):
             return value
@@ -270,7 +273,7 @@ class EagerControlFlow:
 
 
 class _Rows:
-    """What the trips of an eager scan have given so far."""
+    """The rows ``y`` that the trips of an eager scan have returned so far."""
 
     def __init__(self, actx: ArrayContext) -> None:
         self._xp = actx.np

@@ -1,4 +1,4 @@
-"""A Python function that a program calls on NumPy arrays."""
+"""A Python function that a program calls on NumPy arrays, for ``host_call``."""
 
 from __future__ import annotations
 
@@ -14,11 +14,15 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.primitives import Callee
 from arrayctx.util.signatures import name_of
 
+#: Passes from each host call to the next. It is true once a fault has been found.
 TOKEN = ArraySpec((), BOOL)
 
 
 class HostFunction(Callee):
-    """*f*, for the arrays and numbers among *args*. Its results have the types of *like*."""
+    """A call of *f* with arguments like *args*, whose result has the types of *like*.
+
+    Its first operand and its first result are tokens. After a fault, *f* is not called.
+    """
 
     has_effects = True
     description = "a Python function on the host"
@@ -30,12 +34,12 @@ class HostFunction(Callee):
         message = f"host_call: {name}() returned {{new}} for {{path}}, where like has {{old}}"
         # Only the types are kept, and no array or context.
         given, wanted = (
-            TreeType(attached(args, None), "args", ""),
-            TreeType(attached(like, None), "like", ""),
+            TreeType(attached(args, None), "args"),
+            TreeType(attached(like, None), "like"),
         )
         self.operands = (TOKEN, *(ArraySpec(x.shape, x.dtype, weak=x.weak) for x in given.specs))
         self.results = (TOKEN, *(ArraySpec(x.shape, x.dtype) for x in wanted.specs))
-        self._args = TreeType(given.build(_blanks(self.operands[1:])), "args", "")
+        self._args = TreeType(given.build(_blanks(self.operands[1:])), "args")
         self._like = wanted.build(_blanks(self.results[1:]))
         self._message = message
 
@@ -46,7 +50,7 @@ class HostFunction(Callee):
         return np.array(False), *self.run(arrays)
 
     def run(self, arrays: Sequence[HostArray]) -> list[HostArray]:
-        """The arrays of the result. The function gets copies, which it may change or keep."""
+        """Call the function on copies of *arrays*, and return the arrays of its result."""
         pairs = zip(arrays, self.operands[1:], strict=True)
         args = self._args.build(x.item() if spec.weak else np.array(x) for x, spec in pairs)
         assert isinstance(args, tuple)
@@ -83,4 +87,5 @@ def _with_sequences_like(result: object, like: object) -> object:
 
 
 def _blanks(specs: Sequence[ArraySpec]) -> list[HostArray]:
+    """Arrays of these types that take no memory."""
     return [np.broadcast_to(spec.dtype.type(0), spec.shape) for spec in specs]

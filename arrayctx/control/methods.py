@@ -17,11 +17,7 @@ Y = TypeVar("Y")
 
 
 class ControlFlowMethods:
-    """They have the arguments of their namesakes in ``jax.lax``. *unroll* is only a hint.
-
-    With *checkpoints*, a loop's reverse derivative keeps about that many carries, and not one for
-    each trip. It recomputes the rest.
-    """
+    """Loops and branches that a lazy context compiles, with the arguments of ``jax.lax``'s."""
 
     @property
     def _control(self) -> EagerControlFlow:
@@ -37,7 +33,19 @@ class ControlFlowMethods:
         unroll: int | None = None,
         checkpoints: int | None = None,
     ) -> C:
-        """``for i in range(lower, upper): carry = body_fun(i, carry)``, from *init_val* on."""
+        """A counted loop, whose body is compiled once and not unrolled. It means::
+
+            carry = init_val
+            for i in range(lower, upper):
+                carry = body_fun(i, carry)
+            return carry
+
+        :param init_val: the first carry: an array, a number or a container of those. The body must
+            keep its structure, shapes and dtypes.
+        :param unroll: accepted as in JAX. It has no effect.
+        :param checkpoints: about how many carries a reverse derivative keeps, in place of one for
+            each trip. It recomputes the rest.
+        """
         body = cast("Callable[[int, object], object]", body_fun)
         return cast(C, self._control.fori_loop(lower, upper, body, init_val, checkpoints))
 
@@ -50,9 +58,15 @@ class ControlFlowMethods:
         max_steps: int | None = None,
         checkpoints: int | None = None,
     ) -> C:
-        """``while cond_fun(carry): carry = body_fun(carry)``, from *init_val* on.
+        """A loop whose condition may depend on the entries of arrays. It means::
 
-        With *max_steps* it ends after that many trips at the latest, and has a reverse derivative.
+            carry = init_val
+            while cond_fun(carry):
+                carry = body_fun(carry)
+            return carry
+
+        :param max_steps: the most trips that the loop makes. A reverse derivative needs this limit.
+        :param checkpoints: as in :meth:`fori_loop`.
         """
         test, body = (cast("Callable[[object], object]", f) for f in (cond_fun, body_fun))
         return cast(C, self._control.while_loop(test, body, init_val, max_steps, checkpoints))
@@ -68,10 +82,16 @@ class ControlFlowMethods:
         *,
         checkpoints: int | None = None,
     ) -> tuple[C, Y]:
-        """``carry, y = f(carry, x)`` for each row ``x`` of *xs*.
+        """A loop that runs ``carry, y = f(carry, x)`` for each row ``x`` of *xs*.
 
-        It returns the last carry, and each ``y`` stacked. Without *xs* there are *length* trips.
-        With *reverse*, the last row comes first.
+        :param init: the first carry. *f* must keep its structure, shapes and dtypes.
+        :param xs: an array, or a container of arrays whose first axes have the same length.
+        :param length: the number of trips, which is needed only if there is no *xs*.
+        :param reverse: whether to go from the last row to the first.
+        :param unroll: accepted as in JAX. It has no effect.
+        :param checkpoints: as in :meth:`fori_loop`.
+        :returns: the last carry, and each ``y`` stacked along a new first axis, in the order of
+            *xs*.
         """
         step = cast("Callable[[object, object], object]", f)
         return cast("tuple[C, Y]", self._control.scan(step, init, xs, length, reverse, checkpoints))
@@ -84,7 +104,11 @@ class ControlFlowMethods:
         *operands: object,
         operand: object = ...,
     ) -> Y:
-        """``true_fun(*operands) if pred else false_fun(*operands)``."""
+        """``true_fun(*operands) if pred else false_fun(*operands)``, where *pred* may be traced.
+
+        Only the chosen branch runs. A lazy context traces both, so their results must have the same
+        structure, shapes and dtypes. ``operand=x`` is another way to pass a single operand.
+        """
         return cast(Y, self._control.cond(pred, true_fun, false_fun, _operands(operands, operand)))
 
     def switch(
@@ -94,7 +118,10 @@ class ControlFlowMethods:
         *operands: object,
         operand: object = ...,
     ) -> Y:
-        """``branches[index](*operands)``. An index out of range picks the nearest branch."""
+        """``branches[index](*operands)``, where *index* may be traced. See :meth:`cond`.
+
+        An index out of range picks the nearest branch.
+        """
         return cast(Y, self._control.switch(index, branches, _operands(operands, operand)))
 
     @overload
@@ -102,9 +129,12 @@ class ControlFlowMethods:
     @overload
     def host_call(self, f: Callable[..., object], like: Y, /, *args: object) -> Y: ...
     def host_call(self, f: Callable[..., object], like: object, /, *args: object) -> object:
-        """``f(*args)`` on NumPy arrays, each time that a compiled function gets here.
+        """Run ``f(*args)`` in plain Python, each time that a compiled function gets here.
 
-        The result has the structure, shapes and dtypes of *like*, which is None if there is none.
+        :param like: arrays with the structure, shapes and dtypes of the result, or None if there is
+            no result.
+        :param args: the arguments. *f* gets NumPy copies of the arrays among them.
+        :returns: the result of *f*, as arrays of this context.
         """
         return self._control.host_call(f, like, args)
 

@@ -24,10 +24,13 @@ Derivative: TypeAlias = Any
 
 
 class TransformationMethods:
-    """They have the arguments and conventions of their namesakes in JAX."""
+    """Derivatives and batching, with the arguments and conventions of their namesakes in JAX."""
 
     def _traced(self, run: Callable[[LazyArrayContext], R]) -> R:
-        """``run(lazy)``, for a lazy context that takes this one's arrays. It gives this one's."""
+        """``run(lazy)``, where *lazy* is this context or a lazy one that stands in for it.
+
+        The arrays in the result are this context's.
+        """
         raise NotImplementedError
 
     def grad(
@@ -40,8 +43,12 @@ class TransformationMethods:
     ) -> Callable[P, Derivative]:
         """The function that gives the gradient of *fun*, which returns one real number.
 
+        It takes the arguments of *fun*. The gradient has the structure and shapes of the argument
+        by which it is taken, and is a tuple of those if *argnums* is a sequence.
+
         :param argnums: the position of the argument by which to differentiate, or several.
-        :param has_aux: whether *fun* returns a pair, whose second part is passed on beside it.
+        :param has_aux: whether *fun* returns a pair ``(value, aux)``. The result then is
+            ``(gradient, aux)``.
         :param holomorphic: whether *fun* is a differentiable function of complex numbers.
         :param allow_int: whether integer arguments get zeros, and not an error.
         """
@@ -63,7 +70,7 @@ class TransformationMethods:
         holomorphic: bool = False,
         allow_int: bool = False,
     ) -> Callable[P, tuple[R, Derivative]]:
-        """The function that gives both the result of *fun* and its gradient. See :meth:`grad`."""
+        """The function that gives the pair of *fun*'s result and its gradient. See :meth:`grad`."""
 
         def both(*args: P.args, **kwargs: P.kwargs) -> tuple[R, object]:
             from arrayctx.functional.derivatives import Request, value_and_grad
@@ -83,7 +90,14 @@ class TransformationMethods:
         tangents: Sequence[object],
         has_aux: bool = False,
     ) -> tuple[Derivative, ...]:
-        """``fun(*primals)``, its derivative in the direction *tangents*, and any auxiliary part."""
+        """The value of *fun* and its directional derivative, by the forward mode.
+
+        :param primals: a tuple of the arguments of *fun*.
+        :param tangents: a tuple with the direction for each argument, of the same shapes and
+            dtypes.
+        :param has_aux: whether *fun* returns a pair ``(value, aux)``.
+        :returns: ``(value, tangent)``, or with *has_aux* ``(value, tangent, aux)``.
+        """
         from arrayctx.functional.derivatives import Request, jvp
 
         given = primals, tangents
@@ -98,7 +112,13 @@ class TransformationMethods:
     def vjp(
         self, fun: Callable[..., object], *primals: object, has_aux: bool = False
     ) -> tuple[Derivative, ...]:
-        """``fun(*primals)``, a function from its cotangent to theirs, and any auxiliary part."""
+        """The value of ``fun(*primals)``, and the function for its reverse derivative.
+
+        :param has_aux: whether *fun* returns a pair ``(value, aux)``.
+        :returns: ``(value, pullback)``, or with *has_aux* ``(value, pullback, aux)``.
+            ``pullback(cotangent)`` takes a tree like the value, and returns a tuple with the
+            cotangent of each argument.
+        """
         from arrayctx.functional.derivatives import Request, vjp
 
         request = Request("vjp", fun, primals, {}, range(len(primals)), has_aux)
@@ -116,9 +136,10 @@ class TransformationMethods:
         has_aux: bool = False,
         holomorphic: bool = False,
     ) -> Callable[P, Derivative]:
-        """The function that gives the Jacobian of *fun*, a column at a time.
+        """The function that gives the Jacobian of *fun*, a column at a time by the forward mode.
 
-        Its axes are those of the result, and then those of the argument.
+        The Jacobian's axes are those of the result, and then those of the argument. The options are
+        as in :meth:`grad`.
         """
 
         def jacobian(*args: P.args, **kwargs: P.kwargs) -> object:
@@ -138,7 +159,10 @@ class TransformationMethods:
         holomorphic: bool = False,
         allow_int: bool = False,
     ) -> Callable[P, Derivative]:
-        """The same a row at a time, which is cheaper if there are fewer results than arguments."""
+        """Like :meth:`jacfwd`, but a row at a time by the reverse mode.
+
+        That is cheaper if the result has fewer entries than the arguments.
+        """
 
         def jacobian(*args: P.args, **kwargs: P.kwargs) -> object:
             from arrayctx.functional.derivatives import Request, jacrev
@@ -156,7 +180,7 @@ class TransformationMethods:
         has_aux: bool = False,
         holomorphic: bool = False,
     ) -> Callable[P, Derivative]:
-        """The function that gives the second derivatives of *fun*."""
+        """The function that gives the second derivatives of *fun*: ``jacfwd(jacrev(fun))``."""
         require_callable("hessian", "fun", fun)
         return self.jacfwd(
             self.jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic
@@ -189,9 +213,10 @@ class TransformationMethods:
     def checkpoint(
         self, fun: Callable[P, R], *, prevent_cse: bool = True, static_argnums: Argnums = ()
     ) -> Callable[P, R]:
-        """*fun*, whose reverse derivative keeps only its arguments, and computes the rest again.
+        """*fun*, but a reverse derivative keeps only its arguments, and computes the rest again.
 
-        The options have no effect: no argument is traced that was not before.
+        This saves memory at the cost of time. The options are accepted as in JAX, and have no
+        effect.
         """
 
         def checkpointed(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -208,19 +233,29 @@ class TransformationMethods:
     def custom_jvp(
         self, fun: Callable[P, R], nondiff_argnums: Sequence[int] = ()
     ) -> CustomJVP[P, R]:
-        """*fun*, with the derivative that its ``defjvp`` sets, for both modes."""
+        """*fun* with a forward derivative of your own, from which the reverse one follows.
+
+        Set the rule with the result's method ``defjvp`` or ``defjvps``.
+
+        :param nondiff_argnums: the positions of the arguments that have no derivative.
+        """
         require_callable("custom_jvp", "fun", fun)
         return CustomJVP(self, fun, nondiff_argnums)
 
     def custom_vjp(
         self, fun: Callable[P, R], nondiff_argnums: Sequence[int] = ()
     ) -> CustomVJP[P, R]:
-        """*fun*, with the reverse derivative that its ``defvjp`` sets."""
+        """*fun* with a reverse derivative of your own. It then has no forward derivative.
+
+        Set the rules with the result's method ``defvjp``.
+
+        :param nondiff_argnums: the positions of the arguments that have no derivative.
+        """
         require_callable("custom_vjp", "fun", fun)
         return CustomVJP(self, fun, nondiff_argnums)
 
     def stop_gradient(self, x: T) -> T:
-        """The array or tree *x*, as a constant for derivatives."""
+        """The array or tree *x* unchanged, except that derivatives treat it as a constant."""
         if not scopes.current.derivatives:
             return x
         from arrayctx.functional.custom import stop_gradient

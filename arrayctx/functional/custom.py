@@ -1,7 +1,7 @@
-"""What users can tell derivatives: their own rules, what is constant, and what to recompute.
+"""Custom derivative rules, ``stop_gradient`` and ``checkpoint``, while a derivative is taken.
 
-All of it is only called while a derivative is being taken. A rule usually calls its own function,
-so it is traced for one derivative less, and the last time that function is plain.
+A rule usually calls its own function. So that this ends, the rule is traced for one derivative less
+than its caller, and where none is left the function runs without its rule.
 """
 
 from __future__ import annotations
@@ -40,12 +40,12 @@ def stop_gradient(actx: LazyArrayContext, tree: object) -> object:
         # Without a derivative it is the array itself, which a write would reach.
         return result if actx._semantics is None else actx._semantics.protect(result)
 
-    kind = TreeType(tree, "x", "")
+    kind = TreeType(tree, "x")
     return kind.build(map(stopped, kind.first))
 
 
 def checkpoint(actx: LazyArrayContext, call: Callable[[], object]) -> object:
-    """A choice of one branch. The reverse derivative of a branch computes its values again."""
+    """Make *call* a switch of one branch, whose reverse derivative recomputes its values."""
     return actx._control._branch("checkpoint", np.int64(0), {"f": call}, ())
 
 
@@ -95,9 +95,11 @@ def with_vjp(
 
 
 def _backward(run: Callable[[], object], unknowns: Unknowns) -> tuple[object, list[Node]]:
-    """What a backward rule returns, and if either half communicates, the baton's cotangent.
+    """Run a backward rule. Return its result, and the baton's cotangent if either rule
+    communicates.
 
-    The baton then is one more argument and value, and the rule's messages follow its cotangent.
+    The baton then is one more argument and value of the function, and the backward rule's messages
+    follow its cotangent.
     """
     assert tracing.current.effects is not None
     messages = tracing.current.effects.messages
@@ -114,7 +116,7 @@ def _backward(run: Callable[[], object], unknowns: Unknowns) -> tuple[object, li
 
 
 def _read_only(actx: LazyArrayContext, arguments: Tree, nodes: Sequence[Node]) -> object:
-    """The arguments for a rule, from which no write would reach the caller."""
+    """The arguments for a rule. They are read-only, since no write would reach the caller."""
     arrays = list(map(actx._deferred, nodes))
     if actx._semantics is not None:
         for each in arrays:
@@ -127,7 +129,7 @@ _Applied = tuple[Tree, list[Node]]
 
 
 class _UnorderedEffects(Effects):
-    """A rule's two halves run at different times, so neither's effects may wait for the other's."""
+    """Effects that do not wait for each other, since a rule's two halves run at different times."""
 
     def token(self) -> Node:
         super().token()
@@ -146,6 +148,11 @@ def _with_rule(
     apply: Callable[[Tree, Sequence[Node], Unknowns], _Applied],
     args: Sequence[object],
 ) -> object:
+    """Trace a rule with *apply*, and return the value with a ``CustomDerivative`` marker on it.
+
+    The marker's body is the part of the rule that depends on the unknown tangents or cotangents.
+    The rest is computed with the value, and passed to the marker as further inputs.
+    """
     arguments, asked = Tree(actx, tuple(args), "args"), Unknowns()
     applied: list[_Applied] = []
 
@@ -157,7 +164,15 @@ def _with_rule(
         (path, x, x.spec) for path, x in zip(arguments.type.paths, arguments.nodes, strict=True)
     ]
     traced = trace(
-        actx, name, DIFFERENTIATING, call, given, -1, _UnorderedEffects, asked, is_reverse
+        actx,
+        name,
+        DIFFERENTIATING,
+        call,
+        given,
+        derivatives=-1,
+        effects=_UnorderedEffects,
+        unknowns=asked,
+        may_communicate=is_reverse,
     )
     result, unknowns = applied[0][0], list(asked.values())
     outputs = list(traced.body(traced.arguments))
@@ -172,7 +187,7 @@ def _with_rule(
         operands.append(traced.arguments[traced.baton[0]])
     # A value may share a loop with its tangent.
     values = list(Graph.of(*values).substitute({x: zeros(x) for x in unknowns}).outputs)
-    if late.inputs:  # They happen when the derivative is computed.
+    if late.inputs:  # This ties the late effects to the derivative.
         derived = [build.where(late, zeros(x), x) for x in derived]
     linear = downstream(unknowns, derived, set(traced.arguments) - set(unknowns))
     used = [

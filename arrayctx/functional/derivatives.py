@@ -34,7 +34,7 @@ Function: TypeAlias = Callable[..., object]
 
 @dataclass(frozen=True)
 class Request:
-    """Which derivative of which call."""
+    """One call of a differentiated function, with the options of the transformation."""
 
     #: The transformation, for messages.
     name: str
@@ -51,12 +51,18 @@ class Request:
 
 
 class _Differentiable:
-    """The traced call. Its body's first outputs are the value's, and the others are auxiliary."""
+    """A call that has been traced for a derivative.
+
+    Its body's outputs are the value's arrays, the auxiliary ones, and the new values of those
+    written to.
+    """
 
     def __init__(self, actx: LazyArrayContext, request: Request) -> None:
         self.actx, self.request = actx, request
-        places, name_at = _positions(request), Signature(request.f).name_at
-        self.arguments = [Tree(actx, request.args[k], name_at(k), _TANGENT) for k in places]
+        self._positions, name_at = _positions(request), Signature(request.f).name_at
+        self.arguments = [
+            Tree(actx, request.args[k], name_at(k), _TANGENT) for k in self._positions
+        ]
         for each in self.arguments:
             for path, leaf in each.type.others.items():
                 raise request.fail(
@@ -72,55 +78,54 @@ class _Differentiable:
         originals = [x for each in self.arguments for x in each.type.first]
         self._writes = Writes(actx, originals, (request.args, request.kwargs), adopts=True)
 
-        def call(stand_ins: list[Node]) -> object:
-            args, arrays = list(request.args), list(map(actx._deferred, stand_ins))
-            remaining = iter(arrays)
-            for k, each in zip(places, self.arguments, strict=True):
-                args[k] = each.type.build([next(remaining) for _ in each.nodes])
-            result, written = self._writes.run(arrays, lambda: request.f(*args, **request.kwargs))
-            if request.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-                raise request.fail(
-                    f"has_aux=True needs a pair (value, aux), not {describe(result)}"
-                )
-            pair = (
-                (result[0], result[1])
-                if request.has_aux and isinstance(result, Sequence)
-                else (result, None)
-            )
-            self.value, self._aux = TreeType(pair[0], "result", ""), TreeType(pair[1], "aux", "")
-            self.returned = describe(pair[0])
-            return *pair, written
-
         given = [(path, x, x.spec) for path, x in zip(paths, self.inputs, strict=True)]
         self.traced: Traced = trace(
-            actx, name_of(request.f), DIFFERENTIATING, call, given, 1, may_communicate=True
+            actx,
+            name_of(request.f),
+            DIFFERENTIATING,
+            self._call,
+            given,
+            derivatives=1,
+            may_communicate=True,
         )
         self.outputs = range(len(self.value.specs))
 
-    def trees(self, nodes: Sequence[Node]) -> list[object]:
-        """The differentiated arguments, with other arrays."""
-        remaining = iter(nodes)
-        return [each.build([next(remaining) for _ in each.nodes]) for each in self.arguments]
+    def _call(self, stand_ins: list[Node]) -> object:
+        """Call the function. Return its value, its auxiliary tree and the arrays it wrote to."""
+        request, arrays = self.request, list(map(self.actx._deferred, stand_ins))
+        args, remaining = list(request.args), iter(arrays)
+        for k, each in zip(self._positions, self.arguments, strict=True):
+            args[k] = each.type.build([next(remaining) for _ in each.nodes])
+        result, written = self._writes.run(arrays, lambda: request.f(*args, **request.kwargs))
+        if not request.has_aux:
+            value, aux = result, None
+        elif isinstance(result, tuple | list) and len(result) == 2:
+            value, aux = result
+        else:
+            raise request.fail(f"has_aux=True needs a pair (value, aux), not {describe(result)}")
+        self.value, self._aux = TreeType(value, "result"), TreeType(aux, "aux")
+        self.returned = describe(value)
+        return value, aux, written
 
     def like_arguments(self, nodes: Sequence[Node]) -> object:
-        """One tree, or a tuple of them if *argnums* is a sequence."""
-        trees = self.trees(nodes)
+        """The differentiated argument with other arrays, or a tuple if *argnums* is a sequence."""
+        remaining = iter(nodes)
+        trees = [each.build([next(remaining) for _ in each.nodes]) for each in self.arguments]
         return tuple(trees) if isinstance(self.request.argnums, Sequence) else trees[0]
 
     def results(self, outputs: Sequence[Node]) -> tuple[list[Node], object]:
-        """The nodes of the value, and the auxiliary tree. What was written takes effect."""
+        """The nodes of the value, and the auxiliary tree. Writes and effects are passed on now."""
         nodes, count = self.traced.finish(self.actx, outputs), len(self.outputs)
         end = count + len(self._aux.specs)
         self._writes.store(nodes[end:])
-        return list(map(strong, nodes[:count])), self._aux.build(
-            map(self.actx._deferred, nodes[count:end])
-        )
+        aux = self._aux.build(map(self.actx._deferred, nodes[count:end]))
+        return list(map(strong, nodes[:count])), aux
 
     def like_value(self, nodes: Sequence[Node]) -> object:
         return self.value.build(map(self.actx._deferred, nodes))
 
     def forward(self, tangents: Tangents) -> tuple[Sequence[Node], list[Node]]:
-        """The body's outputs, and the value's tangents."""
+        """The body's outputs, and the value's tangents for the inputs' *tangents*."""
         arguments = self.traced.arguments
         given, wanted = [*tangents, *[None] * (len(arguments) - len(tangents))], [*self.outputs]
         if (baton := self.traced.baton) is not None:
@@ -130,7 +135,7 @@ class _Differentiable:
         return outputs, [or_zeros(derived[k], outputs[k]) for k in self.outputs]
 
     def reverse(self) -> tuple[list[Node], object, Callable[[Tangents], list[Node]]]:
-        """The value, the auxiliary tree, and what takes the value's cotangents to the inputs'."""
+        """The value, the auxiliary tree, and the pullback from the value's cotangents."""
         body, baton = self.traced.body, self.traced.baton
         active, wanted = [*self.active, *(baton or ())[:1]], [*self.outputs, *(baton or ())[1:]]
         outputs, transposed = linearize(body, self.traced.arguments, active, wanted)
@@ -163,7 +168,10 @@ class _Differentiable:
             )
 
     def _elected(self, values: Sequence[Node]) -> list[tuple[int, Node]]:
-        """Positions of values, each with a condition without which this process leaves it out."""
+        """For each floating-point value, its position and whether this rank counts its cotangent.
+
+        A value that all ranks of a group share must count only once, so they elect one rank.
+        """
         actx, body = self.actx, self.traced.body
         places = [k for k, x in enumerate(values) if is_inexact(x)]
         by_group = {x.group: x for x in transfers_in(body) if x.group is not None}
@@ -285,7 +293,7 @@ def jacfwd(actx: LazyArrayContext, request: Request) -> tuple[object, object]:
 
 
 def jacrev(actx: LazyArrayContext, request: Request) -> tuple[object, object]:
-    """The same, by the reverse mode."""
+    """The Jacobian and the auxiliary tree, by the reverse mode."""
     call = _Differentiable(actx, request)
     call.require_no_messages()
     call.require_outputs("c" if request.holomorphic else "f")
@@ -296,7 +304,7 @@ def jacrev(actx: LazyArrayContext, request: Request) -> tuple[object, object]:
 
 
 def _joined(nodes: Sequence[Node]) -> tuple[Node, list[Node]]:
-    """An unknown vector with an entry for each of those of *nodes*, and its part for each."""
+    """A placeholder for a vector of all entries of *nodes*, and its part for each node."""
     dtype = build.common_dtype(list(map(strong, nodes)) or [build.constant(0.0)])
     unknown = placeholder(build.full((sum(x.size for x in nodes),), 0, dtype))
     return unknown, [
@@ -314,6 +322,7 @@ def _blocks(matrix: Node, nodes: Sequence[Node]) -> list[Node]:
 
 
 def _swapped(block: Node, leading: int) -> Node:
+    """*block* with its *leading* axes moved to the end."""
     return build.transpose(block, [*range(leading, block.ndim), *range(leading)])
 
 

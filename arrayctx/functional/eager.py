@@ -27,7 +27,10 @@ if TYPE_CHECKING:
 
 
 class EagerTracer(LazyArrayContext):
-    """Its frozen arrays are those of its *owner*, on whose device it computes."""
+    """A lazy context that computes on the device of an eager *owner*.
+
+    The owner's arrays are its frozen arrays.
+    """
 
     array_types = (LazyArray,)
     _lends_to_numpy = True
@@ -67,7 +70,9 @@ class EagerTracer(LazyArrayContext):
         return map_all_leaves(convert, tree)
 
     def as_indices(self, node: Node) -> Array:
-        """An array for *node*. Known integers are the owner's, and so can index its arrays."""
+        """An array for *node*. Known integers become the owner's, so that they can index its
+        arrays.
+        """
         if node.trace is not None or is_inexact(node):
             return cast(Array, self._deferred(node))
         with self._owner._as_itself():

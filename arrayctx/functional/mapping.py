@@ -1,4 +1,8 @@
-"""``vmap`` of functions on trees."""
+"""``vmap`` of functions on trees.
+
+The function is traced once for one member of the batch, and that graph is batched. On an eager
+context, a function that cannot be traced is run for each member in turn.
+"""
 
 from __future__ import annotations
 
@@ -30,6 +34,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class MapRequest:
+    """One call of a mapped function, with the options of ``vmap``."""
+
     f: Callable[..., object]
     args: Sequence[object]
     kwargs: Mapping[str, object]
@@ -41,6 +47,7 @@ class MapRequest:
         return ValueError(f"vmap of {name_of(self.f)}(): {problem}")
 
     def axis(self, entry: object, ndim: int, path: str, parameter: str) -> int:
+        """The checked *entry* of ``in_axes`` or ``out_axes`` for the array at *path*."""
         if isinstance(entry, bool) or not isinstance(entry, SupportsIndex):
             raise TypeError(f"vmap: {parameter} must hold integers and None, not {entry!r}")
         if not -ndim <= operator.index(entry) < ndim:
@@ -65,11 +72,12 @@ class _MappedCall:
         names = [*map(name_at, range(len(args))), *request.kwargs]
         trees, prefixes = [*args, *request.kwargs.values()], [*in_axes, *[0] * len(request.kwargs)]
         self._trees = [
-            (tree, TreeType(tree, name, "")) for tree, name in zip(trees, names, strict=True)
+            (tree, TreeType(tree, name)) for tree, name in zip(trees, names, strict=True)
         ]
-        #: Each mapped array, by the positions of its argument and within that.
+        #: The path and node of each mapped array, by its argument's position and its own within
+        #: that.
         self.mapped: dict[tuple[int, int], tuple[str, Node]] = {}
-        #: Where each has the axis of the batch.
+        #: The position of the batch axis in each mapped array, as it was given.
         self.axes: list[int] = []
         for k, ((tree, kind), prefix) in enumerate(zip(self._trees, prefixes, strict=True)):
             for path, leaf in kind.others.items() if isinstance(prefix, SupportsIndex) else ():
@@ -146,10 +154,11 @@ def _traced_once(actx: LazyArrayContext, request: MapRequest, call: _MappedCall)
     count, batch = len(trees[0].nodes), Batch(call.size, False)
     written = zip(values[count:], call.writes.written, strict=True)
     call.writes.store([move_axis(batch.full(x), 0, call.axes[k]) for x, k in written])
-    return _placed(request, trees[0], values[:count], call.size)
+    return _with_out_axes(request, trees[0], values[:count], call.size)
 
 
 def _member_by_member(actx: LazyArrayContext, request: MapRequest, call: _MappedCall) -> object:
+    """Call the function once for each member, and stack the results."""
     message = "vmap: {path} is {old} for one member and {new} for another"
     assert isinstance(actx, EagerTracer)
     batches = [actx.as_indices(node) for _, node in call.mapped.values()]
@@ -167,7 +176,7 @@ def _member_by_member(actx: LazyArrayContext, request: MapRequest, call: _Mapped
         values.append(
             Value(column[0]) if len(set(column)) == 1 else Value(build.concatenate(rows, 0), True)
         )
-    return _placed(request, first, values, call.size)
+    return _with_out_axes(request, first, values, call.size)
 
 
 def _has_changed(actx: LazyArrayContext, batch: object, old: Node) -> bool:
@@ -178,7 +187,7 @@ def _has_changed(actx: LazyArrayContext, batch: object, old: Node) -> bool:
     return not actx.np.array_equal(batch, actx._deferred(old))
 
 
-def _placed(request: MapRequest, result: Tree, values: Sequence[Value], size: int) -> object:
+def _with_out_axes(request: MapRequest, result: Tree, values: Sequence[Value], size: int) -> object:
     """The result, with its batch axes where ``out_axes`` says."""
     template = result.type.build(result.type.first)
     entries = expand_prefix(
@@ -188,14 +197,9 @@ def _placed(request: MapRequest, result: Tree, values: Sequence[Value], size: in
     for entry, path, value in zip(entries, result.type.paths, values, strict=True):
         if entry is None and value.is_batched:
             raise request.fail(f"out_axes has None for {path}, but that depends on a mapped array")
-        node = (
-            value.node
-            if entry is None
-            else Batch(size, False).full(Value(strong(value.node), value.is_batched))
-        )
-        nodes.append(
-            node
-            if entry is None
-            else move_axis(node, 0, request.axis(entry, node.ndim, path, "out_axes"))
-        )
+        if entry is None:
+            nodes.append(value.node)
+        else:
+            node = Batch(size, False).full(Value(strong(value.node), value.is_batched))
+            nodes.append(move_axis(node, 0, request.axis(entry, node.ndim, path, "out_axes")))
     return result.build(nodes)

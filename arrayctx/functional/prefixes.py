@@ -12,7 +12,10 @@ from arrayctx.control.tree_types import describe, spec_of
 def expand_prefix(
     prefix: object, tree: object, path: str, fail: Callable[[str], Exception]
 ) -> Iterator[object]:
-    """The entry of *prefix* for each array and number in *tree*."""
+    """The entry of *prefix* for each array and number in *tree*, whose name is *path*.
+
+    If the two do not fit, it raises ``fail(problem)``.
+    """
     entries = children_of(prefix)
     if entries is None:
         yield from (prefix for leaf in flatten_tree(tree)[0] if spec_of(leaf) is not None)

@@ -1,4 +1,4 @@
-"""Traces a function for a transformation."""
+"""Traces a function into a body, for a derivative or ``vmap`` to transform."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ DIFFERENTIATING = "differentiating"
 
 
 class Tree:
-    """A tree of a user's, with a node for each of its arrays and numbers."""
+    """A user's tree, with a node for each of its arrays and numbers."""
 
     def __init__(self, actx: LazyArrayContext, tree: object, root: str, message: str = "") -> None:
         self._actx, self.root, self.type = actx, root, TreeType(tree, root, message)
@@ -52,10 +52,11 @@ class Tree:
 
 @dataclass(frozen=True)
 class Traced:
-    """A function as a body. Its last outputs are any baton, and then any token."""
+    """A traced function. Its body's last outputs are the baton and the token, if it has those."""
 
     body: Body
-    #: What its parameters stand for: the given arrays, any unknowns and token, and its captures.
+    #: The nodes that its parameters stand for: the given arrays, any unknowns, baton and token, and
+    #: what it captures.
     arguments: list[Node]
     result: Tree
     has_effects: bool
@@ -65,9 +66,10 @@ class Traced:
     _known: dict[Node, Node] = field(default_factory=dict)
 
     def finish(self, actx: LazyArrayContext, outputs: Sequence[Node]) -> list[Node]:
-        """The *outputs* of the transformed body, without baton and token. They go to the caller.
+        """The *outputs* of the transformed body, without the baton and the token.
 
-        If there is no caller's trace, the effects and communications happen now.
+        Those two are passed on to the caller's trace. If there is none, the effects and
+        communications happen now.
         """
         count = len(outputs) - self.has_effects - (self.baton is not None)
         if count == len(outputs):
@@ -88,7 +90,7 @@ class Traced:
         return self.after_effects(outputs[:count])
 
     def after_effects(self, nodes: Sequence[Node]) -> list[Node]:
-        """*nodes*, such that evaluating them repeats no effect."""
+        """*nodes* with data for the results of effects, so that evaluating them repeats none."""
         if not self._known:
             return list(nodes)
         by_value = {(old.op, old.inputs): new for old, new in self._known.items()}
@@ -102,10 +104,10 @@ class Traced:
 
 
 class Unknowns(dict[Node, Node]):
-    """Stand-ins that a function gets while it runs, and the placeholder that each stands for."""
+    """Maps the tangents or cotangents that a custom rule gets to their placeholders."""
 
     def like(self, nodes: Sequence[Node]) -> list[Node]:
-        """New ones with the types of *nodes*."""
+        """New stand-ins with the types of *nodes*."""
         stand_ins = []
         for unknown in map(placeholder, nodes):
             assert isinstance(unknown.op, Input)
@@ -121,6 +123,7 @@ def trace(
     activity: str,
     call: Callable[[list[Node]], object],
     given: Sequence[tuple[str, Node, ArraySpec]],
+    *,
     derivatives: int = 0,
     effects: type[Effects] = Effects,
     unknowns: Unknowns | None = None,
@@ -128,10 +131,11 @@ def trace(
 ) -> Traced:
     """Run *call* on a stand-in for each *given* array, which comes with its name and type.
 
-    It is traced for so many more *derivatives* than the caller is.
+    *name* and *activity* are for messages, as in "while mapping f()". *derivatives* is added to the
+    number of derivatives that are being taken meanwhile.
     """
     outer = tracing.current.effects
-    with tracing.nested(name) as own, _counted(derivatives), recording_updates() as updates:
+    with tracing.nested(name) as own, _transforming(derivatives), recording_updates() as updates:
         scope, own.activity = TransformedScope(own, False), activity
         stand_ins = [scope.stand_in(path, spec) for path, _, spec in given]
         arguments = [node for _, node, _ in given]
@@ -162,7 +166,8 @@ def trace(
 
 
 @contextmanager
-def _counted(derivatives: int) -> Iterator[None]:
+def _transforming(derivatives: int) -> Iterator[None]:
+    """Within this context, one more transformation is under way, with more *derivatives*."""
     state = scopes.current
     before = state.derivatives, state.transformations
     state.derivatives, state.transformations = before[0] + derivatives, before[1] + 1
