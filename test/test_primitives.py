@@ -104,6 +104,47 @@ def test_a_node_is_rebuilt_on_inputs_of_another_shape(make):
     assert (value.shape, value.dtype) == (rebuilt.shape, rebuilt.dtype)
 
 
+X = random(2, 3)
+
+
+@pytest.mark.parametrize(
+    ("make", "want"),
+    [
+        (lambda x: build.reduce("add", x, [-1]), X.sum(-1)),
+        (lambda x: build.scan("add", x, -1), X.cumsum(-1)),
+        (lambda x: build.transpose(x, [-1, 0]), X.T),
+        (lambda x: build.roll(x, -1, 1), np.roll(X, 1, -1)),
+        (lambda x: build.concatenate([x, x], -1), np.concatenate([X, X], -1)),
+        (lambda x: build.slice_axis(x, -1, slice(1, None)), X[:, 1:]),
+        (lambda x: build.reshape(x, (-1, 2)), X.reshape(-1, 2)),
+        (lambda x: build.cast(x, np.float32), X.astype(np.float32)),
+    ],
+)
+def test_builders_take_numpys_spellings(make, want):
+    node = make(build.from_host(X))
+    assert (node.shape, getattr(node.op, "axis", 1)) == (want.shape, 1)
+    assert_same(Interpreter().run(Graph.of(node))[0], want)
+
+
+@pytest.mark.parametrize(
+    ("make", "error", "words"),
+    [
+        (lambda x: build.reduce("add", x, [2]), ValueError, "axis 2"),
+        (lambda x: build.transpose(x, [0]), ValueError, "no order"),
+        (lambda x: build.reshape(x, (7,)), ValueError, "cannot reshape"),
+        (lambda x: build.update(x, x, [range(1, 3), range(3)]), IndexError, "outside"),
+        (lambda x: build.update(x, x, [range(1), range(3)]), ValueError, "does not fill"),
+        (lambda x: build.einsum([x], ["ij"], "ii"), ValueError, "distinct labels"),
+        (lambda x: build.einsum([x], ["ij"], "ik"), ValueError, "distinct labels"),
+        (lambda x: build.gather(x, [x]), IndexError, "integer"),
+        (lambda x: build.pointwise("add", x, X), TypeError, "from_host"),
+    ],
+)
+def test_builders_refuse_bad_operands(make, error, words):
+    with pytest.raises(error, match=words):
+        make(build.from_host(X))
+
+
 @dataclass(frozen=True)
 class Twice(Primitive):
     """Each entry of a vector, twice."""

@@ -1,4 +1,8 @@
-"""Builders: they check their operands as NumPy does, and return a node."""
+"""The builders: functions that take nodes, check them as NumPy would, and return a new node.
+
+Use them to make the replacements in a rewrite rule or in ``transform_dag``. A negative axis counts
+from the end. A builder may return a simpler node than it was asked for, such as its operand.
+"""
 
 from arrayctx.graph.build.folds import einsum, reduce, scan
 from arrayctx.graph.build.gathers import dynamic_slice, dynamic_update, gather, scatter

@@ -9,7 +9,7 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Call, Callee, Compound, Constant, Loop, Result
 
-#: The count of a loop that only its flag ends.
+#: The trip count of a loop that ends only when its flag becomes false.
 ENDLESS = 2**63 - 1
 
 
@@ -22,18 +22,18 @@ def call(callee: Callee, operands: Sequence[Node]) -> tuple[Node, ...]:
 
 
 def compound(op: Compound, inputs: Sequence[Node]) -> tuple[Node, ...]:
-    """The results of a call, a loop or a branch."""
+    """The results of the call, loop or branch *op*, applied to *inputs*."""
     return results_of(Node(op, inputs, ArraySpec((), BOOL)))
 
 
 def results_of(node: Node) -> tuple[Node, ...]:
-    """The arrays that *node* makes."""
+    """A :class:`Result` for each array that a call, loop or branch makes."""
     assert isinstance(node.op, Compound)
     return tuple(Node(Result(k), [node], x, node.origin) for k, x in enumerate(node.op.results))
 
 
 def known_count(loop: Node) -> int | None:
-    """The count of a loop, if it is a constant."""
+    """The trip count of a loop, if it is a constant."""
     count = loop.inputs[0].op
     return int(count.value.real) if isinstance(count, Constant) else None
 

@@ -11,7 +11,7 @@ from arrayctx.graph import scopes
 from arrayctx.graph.build.folds import reduce
 from arrayctx.graph.build.leaves import iota
 from arrayctx.graph.build.pointwise import cast, fail_if, pointwise, where
-from arrayctx.graph.build.views import broadcast_to, full, reshape, unit_steps, update, view
+from arrayctx.graph.build.views import broadcast_to, full, reach, reshape, unit_steps, update, view
 from arrayctx.graph.inference import make_node
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Constant, DynamicSlice, DynamicUpdate, Gather, Scatter
@@ -22,11 +22,13 @@ from arrayctx.ops import FUNCTIONS
 def gather(
     source: Node, indices: Sequence[Node], *, axes: Sequence[int] = (), in_bounds: bool = False
 ) -> Node:
-    """``source[*indices]``. Unless the caller vouches with *in_bounds*, indices are checked.
+    """``source[*indices]``, for integer arrays that index the first axes and broadcast together.
 
-    An index known to be out of range raises :class:`IndexError` now, unless this is the body of a
-    loop or branch. Any other does when the graph runs. *axes* are the numbers by which
-    messages call the indexed axes.
+    An index that is known to be out of range raises :class:`IndexError` now, unless this is the
+    body of a loop or branch. Any other is checked when the graph runs.
+
+    :param axes: the numbers that error messages give to the indexed axes.
+    :param in_bounds: promises that each index lies in ``range(length)``, so that none is checked.
     """
     try:
         index_shape = broadcast_shapes(*[index.shape for index in indices])
@@ -35,6 +37,8 @@ def gather(
         raise IndexError(
             f"shape mismatch: indexing arrays could not be broadcast together with shapes {shapes}"
         ) from None
+    if any(index.dtype.kind in "fc" for index in indices):
+        raise IndexError("arrays used as indices must be of integer type")
     count = len(indices)
     shape = (*index_shape, *source.shape[count:])
     if 0 in index_shape:
@@ -44,7 +48,8 @@ def gather(
         checks = map(_checked_index, indices, source.shape, axes or range(count))
         indices, proven = zip(*checks, strict=True)
         in_bounds = all(proven)
-        if 0 in source.shape[:count]:  # Its check is sure to fail.
+        # No index can be valid, so the result is made up, behind a check that is sure to fail.
+        if 0 in source.shape[:count]:
             failing = indices[source.shape.index(0)]
             return Node(
                 failing.op,
@@ -69,7 +74,12 @@ def picked(x: Node, positions: Node, axis: int) -> Node:
 
 
 def scatter(base: Node, positions: Node, values: Node, combine: str | None, unique: bool) -> Node:
-    """The vector *base* with *values* written or combined in at the valid *positions*."""
+    """A copy of the vector *base* with *values* written at *positions*, which must be in range.
+
+    :param combine: the name of the function, such as ``"add"``, that merges a value with the entry
+        that is there. None overwrites the entry.
+    :param unique: promises that no position occurs twice.
+    """
     if positions.size == 0:
         return base
     inputs = [base, cast(positions, INT64), broadcast_to(cast(values, base.dtype), positions.shape)]
@@ -77,8 +87,11 @@ def scatter(base: Node, positions: Node, values: Node, combine: str | None, uniq
 
 
 def dynamic_slice(x: Node, starts: Sequence[int | Node], shape: Shape) -> Node:
-    """The window of *x* with *shape*. Its *starts* come from :func:`window_start`."""
-    fixed, computed = _apart(starts)
+    """The window of *x* that has *shape* and begins at *starts*, which may be computed.
+
+    A computed start is an int64 scalar, and is not checked: :func:`window_start` does that.
+    """
+    fixed, computed = _split_starts(starts)
     if 0 in shape or not computed:
         return view(x, shape, [at or 0 for at in fixed], unit_steps(range(x.ndim), range(x.ndim)))
     return make_node(DynamicSlice(fixed), [x, *computed], shape=shape)
@@ -92,8 +105,8 @@ def sliding_view(
     box, within = list(x.shape), []
     for axis, (offset, row) in enumerate(zip(offsets, steps, strict=True)):
         if isinstance(offset, Node):
-            reaches = [step * (n - 1) for step, n in zip(row, shape, strict=True)]
-            below, box[axis] = -sum(min(each, 0) for each in reaches), 1 + sum(map(abs, reaches))
+            below, above = reach(row, shape)
+            box[axis] = below + 1 + above
             starts.append(pointwise("subtract", offset, below) if below else offset)
             within.append(below)
         else:
@@ -105,8 +118,11 @@ def sliding_view(
 def dynamic_update(
     base: Node, patch: Node, starts: Sequence[int | Node], steps: Sequence[int] | None = None
 ) -> Node:
-    """*base* with *patch* laid over it. The *steps* are positive."""
-    (fixed, computed), steps = _apart(starts), tuple(steps or [1] * base.ndim)
+    """A copy of *base* with *patch* written from *starts* on, at positive *steps*.
+
+    The *starts* are as for :func:`dynamic_slice`.
+    """
+    (fixed, computed), steps = _split_starts(starts), tuple(steps or [1] * base.ndim)
     if patch.size == 0 or not computed:
         spans = zip([at or 0 for at in fixed], steps, patch.shape, strict=True)
         return update(base, patch, [range(at, at + step * n, step) for at, step, n in spans])
@@ -114,9 +130,9 @@ def dynamic_update(
 
 
 def window_start(start: Node, size: int, length: int, axis: int) -> int | Node:
-    """Where a window of *size* begins on an axis of *length*. A negative start counts from the end.
+    """The checked start of a window of *size*, on the axis number *axis*, which has *length*.
 
-    It is checked as an index is.
+    A negative *start* counts from the end. One that is out of range raises as in :func:`gather`.
     """
     start = cast(start, start.dtype)
     least, greatest, attained = value_range(start)
@@ -133,19 +149,15 @@ def window_start(start: Node, size: int, length: int, axis: int) -> int | Node:
         )
     if attained and not fits and may_raise_now():
         raise IndexError(problem.format(least))
-    first_node = cast(start, INT64)
+    first = cast(start, INT64)
     if least < 0:
-        first_node = where(
-            pointwise("less", start, 0), pointwise("add", first_node, length), first_node
-        )
-    outside = [pointwise("less", first_node, 0), pointwise("greater", first_node, last)]
-    return fail_if(
-        pointwise("logical_or", *outside), IndexError, problem, first_node, culprit=start
-    )
+        first = where(pointwise("less", start, 0), pointwise("add", first, length), first)
+    outside = [pointwise("less", first, 0), pointwise("greater", first, last)]
+    return fail_if(pointwise("logical_or", *outside), IndexError, problem, first, culprit=start)
 
 
 def may_raise_now() -> bool:
-    """Whether an index that is known to be out of range is an error. A body may never run."""
+    """Whether a known bad index is an error at once. It is not in a body, which may never run."""
     return scopes.current.scope is None
 
 
@@ -155,7 +167,8 @@ def lies_within(index: Node, length: int) -> bool:
     return least >= 0 and greatest < length
 
 
-def _apart(starts: Sequence[int | Node]) -> tuple[tuple[int | None, ...], list[Node]]:
+def _split_starts(starts: Sequence[int | Node]) -> tuple[tuple[int | None, ...], list[Node]]:
+    """The fixed starts, with None in place of each computed one, and the computed starts."""
     fixed = tuple(None if isinstance(at, Node) else at for at in starts)
     return fixed, [at for at in starts if isinstance(at, Node)]
 
@@ -170,9 +183,11 @@ def _checked_index(index: Node, length: int, axis: int) -> tuple[Node, bool]:
         raise IndexError(f"index {least if least < -length else greatest} {problem}")
     if length == 0 and may_raise_now():
         raise IndexError(f"an entry of the index array {index.spec} {problem}")
-    # The two extremes take less time to find than a condition on each entry.
+    # Finding the least and greatest index takes less time than a condition on each entry.
     low, high = (reduce(name, index, range(index.ndim)) for name in ("minimum", "maximum"))
-    if index.ndim and length:  # Then no valid index counts, and the check can join its gather.
+    # Clamped like this, the extremes depend on no valid index. So the scheduler can move the check
+    # into the loop of the gather.
+    if index.ndim and length:
         last = min(length - 1, integer_range(index.dtype)[1])
         low, high = pointwise("minimum", low, 0), pointwise("maximum", high, last)
     is_above = pointwise("greater_equal", high, length)

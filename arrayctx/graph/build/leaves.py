@@ -10,7 +10,7 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Constant, Data, Iota
 
-#: Host arrays up to this many bytes are one node if they are equal.
+#: Two host arrays of up to this many bytes become the same node if their entries are equal.
 MERGED_BY_VALUE = 4096
 
 
@@ -20,12 +20,17 @@ def constant(value: Node | Scalar) -> Node:
         return value
     spec = ArraySpec((), scalar_dtype(value), weak=is_weak(value))
     if not (spec.weak or isinstance(value, np.generic)):
+        if not isinstance(value, int | float | complex):
+            raise TypeError(
+                f"expected a node or a number, not a {type(value).__name__}. build.from_host() "
+                "makes a node of a NumPy array."
+            )
         value = as_scalar(value, spec.dtype)
     return Node(Constant(value), (), spec)
 
 
 def from_host(values: ArrayLike) -> Node:
-    """A node that holds a copy of *values*."""
+    """A node that holds a copy of the NumPy array *values*."""
     given = np.asarray(values)
     array = np.array(given, supported_dtype(given.dtype), order="C")
     if array.ndim == 0:

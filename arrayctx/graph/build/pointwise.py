@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from arrayctx.core.dtypes import (
     BOOL,
@@ -36,7 +37,10 @@ _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_
 def pointwise(
     name: str, *operands: Node | Scalar, dtype: DType | None = None, casting: Casting = "same_kind"
 ) -> Node:
-    """The scalar function *name* of the operation table, applied as NumPy applies it."""
+    """The NumPy ufunc called *name*, applied to *operands* with NumPy's broadcasting and promotion.
+
+    *dtype* and *casting* mean what they do for a ufunc.
+    """
     function = FUNCTIONS[name]
     nodes = [constant(operand) for operand in operands]
     if name.startswith("logical_"):
@@ -50,7 +54,7 @@ def pointwise(
 
 
 def apply(function: Function, operands: Sequence[Node], dtype: DType) -> Node:
-    """*function* of operands that need no cast."""
+    """*function* of *operands* that already have the dtypes it computes in. It gives *dtype*."""
     try:
         return make_node(Pointwise(function), operands, dtype=dtype)
     except ValueError as error:
@@ -69,7 +73,7 @@ def where(condition: Node | Scalar, x: Node | Scalar, y: Node | Scalar) -> Node:
 
 @functools.cache
 def _where_wraps_around() -> bool:
-    """Whether NumPy's lets a Python integer do so, unlike a ufunc. Since 2.5 it does not."""
+    """Whether ``numpy.where`` wraps a Python integer that its dtype cannot hold, as before 2.5."""
     try:
         np.where(True, np.uint8(0), -1)
     except OverflowError:
@@ -103,10 +107,11 @@ def common_dtype(nodes: Sequence[Node]) -> DType:
     return supported_dtype(np.result_type(*strong, *(kind() for kind in weak)))
 
 
-def cast(node: Node, dtype: DType) -> Node:
+def cast(node: Node, dtype: DTypeLike) -> Node:
     """*node* converted to *dtype*. The result is never weak."""
     if node.dtype == dtype and not node.spec.weak:
         return node
+    dtype = supported_dtype(dtype)
     if node.dtype.kind == "c" and dtype.kind not in "cb":
         message = "Casting complex values to real discards the imaginary part"
         warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
@@ -124,9 +129,10 @@ def cast(node: Node, dtype: DType) -> Node:
 def fail_if(
     condition: Node, error: type[Exception], message: str, value: Node, culprit: Node | None = None
 ) -> Node:
-    """*value*, but its evaluation raises ``error(message)`` if any of *condition* is true.
+    """*value*, with a run-time check that raises ``error(message)`` if any of *condition* is true.
 
-    *culprit* has integers. The greatest for which the condition holds replaces ``{}`` in *message*.
+    *culprit* is an integer array of offending values. The greatest for which the condition holds
+    replaces ``{}`` in *message*.
     """
     if condition.size == 0:
         return value
@@ -143,6 +149,7 @@ def _greatest(node: Node) -> Node:
 
 
 def _strong(node: Node) -> Node:
+    """*node* with its dtype fixed, so that it is no longer promoted like a Python number."""
     if not node.spec.weak:
         return node
     if isinstance(node.op, Constant):
@@ -168,6 +175,7 @@ def _compare_integers(function: Function, a: Node, b: Node) -> Node:
 
 
 def _comparable(node: Node, other: DType) -> Node:
+    """*node* in a dtype in which it compares exactly with integers of the dtype *other*."""
     if isinstance(node.op, Constant) and isinstance(node.op.value, int):
         least, greatest = integer_range(other)
         if least <= node.op.value <= greatest:

@@ -32,7 +32,7 @@ def checked_starts(starts: Node, count: int) -> Node:
 
 
 def segment_numbers(starts: Node, count: int) -> Node:
-    """For each of *count* terms, its segment. That is in range even if the *starts* are invalid."""
+    """The number of the segment of each of *count* terms. It is in range even for bad *starts*."""
     inner = cast(slice_axis(starts, 0, slice(1, -1)), INT64)
     inner = pointwise("minimum", pointwise("maximum", inner, 0), count)
     begun = scatter(full((count + 1,), 0, INT64), inner, constant(1), "add", False)

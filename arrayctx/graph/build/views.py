@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 
 from arrayctx.core.dtypes import DType, Scalar
-from arrayctx.core.shapes import Shape, broadcasts_to, contiguous_strides
+from arrayctx.core.shapes import Shape, broadcasts_to, contiguous_strides, one_axis, resolve_reshape
 from arrayctx.graph.build.leaves import constant
 from arrayctx.graph.build.pointwise import cast, common_dtype
 from arrayctx.graph.inference import make_node
@@ -14,16 +15,24 @@ from arrayctx.graph.primitives import Concatenate, Reshape, Roll, Update, View
 
 
 def view(x: Node, shape: Shape, offsets: Sequence[int], steps: Sequence[Sequence[int]]) -> Node:
-    """The :class:`~arrayctx.graph.View` of *x* with the given affine map."""
+    """The array of *shape* whose entry ``i`` is ``x[offsets + steps @ i]``.
+
+    *offsets* has a number for each axis of *x*. *steps* has a row for each axis of *x*, with a
+    number for each axis of the result.
+    """
     if 0 in shape:
         return full(shape, 0, x.dtype) if x.ndim else _view(x, shape, (), ())
     for length, offset, row in zip(x.shape, offsets, steps, strict=True):
-        reach = [step * (extent - 1) for step, extent in zip(row, shape, strict=True)]
-        first = offset + sum(min(each, 0) for each in reach)
-        last = offset + sum(max(each, 0) for each in reach)
-        if first < 0 or last >= length:
+        below, above = reach(row, shape)
+        if offset < below or offset + above >= length:
             raise IndexError(f"a view reaches outside an array of shape {x.shape}")
     return _view(x, shape, tuple(offsets), tuple(map(tuple, steps)))
+
+
+def reach(steps: Sequence[int], shape: Shape) -> tuple[int, int]:
+    """How far below and above its offset a view of *shape* goes, on an axis with these *steps*."""
+    moves = [step * (length - 1) for step, length in zip(steps, shape, strict=True)]
+    return -sum(each for each in moves if each < 0), sum(each for each in moves if each > 0)
 
 
 def _view(
@@ -38,9 +47,10 @@ def _view(
 def unviewed(
     x: Node, offsets: Sequence[int], steps: Sequence[Sequence[int]]
 ) -> tuple[Node, tuple[range, ...]]:
-    """The entries *x* of a view in the order of its input, and the region of that which they fill.
+    """Undo a view: rearrange its entries *x* as they lie in its input, and say where that is.
 
-    No axis may follow two others. *x* has length 1 on any axis that nothing follows.
+    The result is a patch, and the region of the input that it fills. No index of the input may
+    depend on two indices of the view. *x* must have length 1 on the axes that the view broadcasts.
     """
     followed = [
         next((k for k, step in enumerate(row) if step and x.shape[k] > 1), None) for row in steps
@@ -56,7 +66,7 @@ def unviewed(
 
 
 def unit_steps(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[tuple[int, ...], ...]:
-    """The steps of a view in which each axis follows the input axes that have its label."""
+    """The steps of a view in which each axis runs along the input's axes with the same label."""
     return tuple(tuple(int(source == label) for label in new) for source in old)
 
 
@@ -70,7 +80,10 @@ def relabel(x: Node, old: Sequence[Hashable], new: Sequence[Hashable], shape: Sh
 
 
 def transpose(x: Node, order: Sequence[int]) -> Node:
-    """The axes of *x* in the given order."""
+    """*x* with its axes in the given *order*, as by ``numpy.transpose``."""
+    order = [one_axis(axis, x.ndim) for axis in order]
+    if not len(order) == len(set(order)) == x.ndim:
+        raise ValueError(f"{order} is no order for the axes of an array of shape {x.shape}")
     return relabel(x, range(x.ndim), order, tuple(x.shape[axis] for axis in order))
 
 
@@ -90,6 +103,7 @@ def full(shape: Shape, value: Scalar, dtype: DType) -> Node:
 
 def slice_axis(x: Node, axis: int, part: slice) -> Node:
     """``x[:, ..., part]`` with *part* on the given axis."""
+    axis = one_axis(axis, x.ndim)
     taken = range(x.shape[axis])[part]
     steps = [list(row) for row in unit_steps(range(x.ndim), range(x.ndim))]
     steps[axis][axis] = taken.step
@@ -98,12 +112,15 @@ def slice_axis(x: Node, axis: int, part: slice) -> Node:
 
 
 def reshape(x: Node, shape: Shape) -> Node:
-    """The entries of *x* under another *shape* of the same size."""
+    """The entries of *x* in C order, under another *shape*. One length in that may be -1."""
+    if math.prod(shape) != x.size or -1 in shape:
+        shape = resolve_reshape(x.shape, shape)
     if x.size == 0:
         return full(shape, 0, x.dtype)
     if shape == x.shape:
         return cast(x, x.dtype)
     if [n for n in x.shape if n != 1] == [n for n in shape if n != 1]:
+        # Only axes of length 1 come or go. That is a view, which merges with other views.
         old = zip(x.shape, contiguous_strides(x.shape), strict=True)
         new = list(zip(shape, contiguous_strides(shape), strict=True))
         return relabel(x, [axis if axis[0] != 1 else None for axis in old], new, shape)
@@ -111,15 +128,15 @@ def reshape(x: Node, shape: Shape) -> Node:
 
 
 def roll(x: Node, axis: int, shift: int) -> Node:
-    """*x* shifted periodically along *axis*."""
+    """*x* shifted periodically along *axis*, towards higher indices, as by ``numpy.roll``."""
     if x.size == 0 or shift % x.shape[axis] == 0:
         return x
-    return make_node(Roll(axis, shift % x.shape[axis]), [x])
+    return make_node(Roll(one_axis(axis, x.ndim), shift % x.shape[axis]), [x])
 
 
 def concatenate(parts: Sequence[Node], axis: int) -> Node:
     """*parts* joined along *axis*, in their common dtype."""
-    first = parts[0].shape
+    first, axis = parts[0].shape, one_axis(axis, parts[0].ndim)
     for part in parts:
         if part.ndim != len(first) or any(
             length != first[k] for k, length in enumerate(part.shape) if k != axis
@@ -137,9 +154,14 @@ def concatenate(parts: Sequence[Node], axis: int) -> Node:
 
 
 def update(base: Node, patch: Node, region: Sequence[range]) -> Node:
-    """*base* with *patch* in the *region*, which has a range for each axis of the patch."""
+    """A copy of *base* with *patch* written in the *region*, which has a range for each axis."""
     if patch.size == 0:
         return base
+    if tuple(map(len, region)) != patch.shape or patch.ndim != base.ndim:
+        raise ValueError(f"a patch of shape {patch.shape} does not fill the region {region}")
+    for part, length in zip(region, base.shape, strict=True):
+        if not (0 <= part[0] < length and 0 <= part[-1] < length):
+            raise IndexError(f"the region {region} reaches outside an array of shape {base.shape}")
     patch = cast(patch, base.dtype)
     for axis, part in enumerate(region):
         if part.step < 0:

@@ -27,7 +27,7 @@ from arrayctx.graph import (
 )
 from arrayctx.graph.build import pointwise
 from arrayctx.graph.build.gathers import sliding_view
-from arrayctx.graph.build.views import unit_steps
+from arrayctx.graph.build.views import reach, unit_steps
 from arrayctx.graph.primitives import filled
 from arrayctx.ops import identity_element
 from arrayctx.rewrite.rerolling.nests import Integers, Nest
@@ -119,8 +119,8 @@ class Generalization:
     ) -> Node:
         starts: list[int | Node] = []
         for axis, row in enumerate(steps):
-            reaches = [step * (n - 1) for step, n in zip(row, shape, strict=True)]
-            below, span = -sum(min(each, 0) for each in reaches), 1 + sum(map(abs, reaches))
+            below, above = reach(row, shape)
+            span = below + 1 + above
             lows = offsets[:, axis] - below
             if lows.min() >= 0 and lows.max() + span <= source.shape[axis]:
                 starts.append(self.nest.integer(offsets[:, axis]))
