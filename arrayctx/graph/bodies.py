@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Self, TypeVar, cast
 
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.graph import Graph
@@ -17,18 +17,19 @@ from arrayctx.graph.primitives import ControlFlow, Input, Loop, Trace
 
 T = TypeVar("T")
 
-#: The trace of every parameter. A node without a trace is known, in a body as anywhere.
+#: The trace of every parameter. So in a body, as anywhere else, a node that has no trace is known
+#: at compile time.
 _PARAMETERS = Trace("a body")
 _PREFIX = "parameter"
 
 
 def parameter(position: int, spec: ArraySpec) -> Node:
-    """What stands in a body for the input of its loop or branch at *position*."""
+    """The node that stands, inside a body, for input number *position* of its loop or branch."""
     return Node(Input(f"{_PREFIX}{position}", trace=_PARAMETERS), (), spec)
 
 
 def position_of(node: Node) -> int | None:
-    """The position of a parameter. Any other node has none."""
+    """The position of *node* if it is a parameter, and else None."""
     if isinstance(node.op, Input) and node.op.trace is _PARAMETERS:
         return int(node.op.name.removeprefix(_PREFIX))
     return None
@@ -39,6 +40,7 @@ class Body(Graph):
 
     @classmethod
     def returning(cls, outputs: Iterable[Node]) -> Self:
+        """The body with these outputs."""
         return cls(Graph.of(*outputs))
 
     @cached_property
@@ -46,13 +48,18 @@ class Body(Graph):
         """The position of each parameter that it reads. One may occur under several tags."""
         return {node: at for node in self.nodes if (at := position_of(node)) is not None}
 
+    def analysis(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """The result of ``compute()``, which is kept under *key* for as long as this body lives."""
+        if key not in self._analyses:
+            self._analyses[key] = compute()
+        return cast(T, self._analyses[key])
+
     @cached_property
-    def analyses(self) -> dict[Hashable, object]:
-        """What passes have found out about it, for as long as it lives."""
+    def _analyses(self) -> dict[Hashable, object]:
         return {}
 
     def bind(self, values: Sequence[T]) -> dict[Node, T]:
-        """Each parameter's entry of *values*."""
+        """A dict from each parameter to the entry of *values* at its position."""
         return {node: values[at] for node, at in self.parameters.items()}
 
     def __call__(self, arguments: Sequence[Node]) -> tuple[Node, ...]:

@@ -1,14 +1,21 @@
-"""How a graph communicates.
+"""Represents communication between processes in a graph, and cuts it out before compiling.
 
-While it is traced and differentiated, a communication is a node. Each takes the *baton* from the
-one before, which keeps them in the order of the program. Before any pass runs they are cut out:
-what one sends becomes an output, and what it receives an input.
+While a function is traced and differentiated, each communication is a node. It takes a dummy value,
+the *baton*, from the communication before it, which keeps them in the order of the program. Before
+any pass runs, each is cut out. What it sends becomes an output of the graph, what it receives
+becomes an input, and a :class:`Crossing` records which those are::
+
+    return sendrecv(2 * x) + 1
+    # becomes
+    return received + 1, 2 * x
+
+So no pass can drop, merge or repeat a message.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from arrayctx.core.dtypes import FLOAT32
 from arrayctx.core.spec import ArraySpec
@@ -20,8 +27,9 @@ from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Compound, Input, Loop, Result, Switch, Trace
 from arrayctx.util.records import record
 
-#: Its value means nothing. It is real, so that it has a cotangent: that runs through every
-#: communication backwards, also on a process whose own result does not depend on one.
+#: The type of the baton, whose value means nothing. It is a float so that it has a cotangent. That
+#: passes through every communication in reverse order, even on a process whose own result does not
+#: depend on the communication.
 BATON = ArraySpec((), FLOAT32)
 
 
@@ -37,14 +45,14 @@ class Communication(Compound):
 
 
 class Crossing(NamedTuple):
-    """A transfer, or a loop or branch with transfers in it, and where it meets a graph."""
+    """A transfer, or a loop or branch with transfers in it, that has been cut out of a graph."""
 
     action: Transfer | Loop | Switch
     #: What it does, for people to read.
     name: str
-    #: The names of the outputs that it takes.
+    #: The names of the graph's outputs that are its operands.
     sent: Sequence[str]
-    #: The inputs that it gives.
+    #: The graph's inputs that are its results.
     received: Mapping[Input, ArraySpec]
 
     @property
@@ -57,11 +65,11 @@ def first_baton() -> Node:
 
 
 def transfers_in(body: Body) -> list[Transfer]:
-    """Those of *body*, at any depth."""
-    if "transfers" not in body.analyses:
-        found = [x.op.transfer for x in body.all_nodes if isinstance(x.op, Communication)]
-        body.analyses["transfers"] = found
-    return cast("list[Transfer]", body.analyses["transfers"])
+    """The transfers in *body*, and in the bodies nested in it."""
+    return body.analysis(
+        "transfers",
+        lambda: [x.op.transfer for x in body.all_nodes if isinstance(x.op, Communication)],
+    )
 
 
 def communicates(node: Node) -> bool:
@@ -72,12 +80,15 @@ def communicates(node: Node) -> bool:
 
 
 def cut_out(graph: Graph, trace: Trace) -> tuple[Graph, list[Crossing]]:
-    """*graph* without what communicates, and those crossings in order. *trace* is its inputs'."""
+    """*graph* without the nodes that communicate, and a crossing for each of those, in order.
+
+    The inputs that stand for their results belong to *trace*.
+    """
     crossings: list[Crossing] = []
     sent: dict[str, Node] = {}
     results: dict[Node, list[Node]] = {}
     new: dict[Node, Node] = {}
-    #: How many crossings each node comes after.
+    # The length of the longest chain of crossings on which each node depends.
     after: dict[Node, int] = {}
     for node in graph.nodes:
         after[node] = max([after[x] for x in node.inputs], default=0)
@@ -93,10 +104,10 @@ def cut_out(graph: Graph, trace: Trace) -> tuple[Graph, list[Crossing]]:
                     f"this derivative leaves the order of {crossing.name} open, so that processes "
                     "might disagree on it. Leave out checkpoints=, or take jvp of grad."
                 )
-            batons = [first_baton()] * (not crossing.has_bodies)
-            sent.update(
-                zip(crossing.sent, [new[x] for x in node.inputs[len(batons) :]], strict=True)
-            )
+            # A loop or branch has its baton among its ordinary inputs and results.
+            batons = [] if crossing.has_bodies else [first_baton()]
+            operands = [new[x] for x in node.inputs[len(batons) :]]
+            sent.update(zip(crossing.sent, operands, strict=True))
             results[node] = [*batons, *(Node(op, (), x) for op, x in crossing.received.items())]
     return Graph({name: new[node] for name, node in graph.items()} | sent), crossings
 

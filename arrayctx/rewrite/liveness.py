@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from arrayctx.graph import Graph, Loop, Node, Result, Switch
 from arrayctx.graph.bodies import Body, parameter, position_of
@@ -107,11 +107,14 @@ def _pruned_loop(op: Loop, wanted: Collection[int]) -> _Pruned:
 
 
 def _part(body: Body, outputs: Sequence[int]) -> Body:
-    """Each round of a loop's search would else repeat the search of each loop within it."""
-    key = "pruned", *outputs
-    if key not in body.analyses:
-        body.analyses[key] = Body(prune(Graph.of(*[body.outputs[k] for k in outputs])))
-    return cast(Body, body.analyses[key])
+    """The pruned body that computes only the *outputs* at these positions.
+
+    It is remembered, or else each round of a loop's fixed-point search would repeat the whole
+    search of each loop nested in it.
+    """
+    return body.analysis(
+        ("pruned", *outputs), lambda: Body(prune(Graph.of(*[body.outputs[k] for k in outputs])))
+    )
 
 
 def _renumbered(body: Body, inputs: Sequence[int]) -> Body:

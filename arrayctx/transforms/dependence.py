@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterable, Sequence
-from typing import cast
 
 from arrayctx.graph import Loop, Node, Result, Switch
 from arrayctx.graph.bodies import Body
@@ -42,16 +41,17 @@ def operands_of(node: Node, for_derivatives: bool) -> Sequence[Node]:
 
 def output_sources(body: Body, for_derivatives: bool) -> list[int]:
     """For each output, the parameters with which it varies."""
-    key = "output sources", for_derivatives
-    if key not in body.analyses:
+
+    def compute() -> list[int]:
         masks = {
             x: 1 << at for x, at in body.parameters.items() if is_inexact(x) or not for_derivatives
         }
         for node in body.nodes:
             if node not in masks and not node.op.has_several_results:
                 masks[node] = union(masks[x] for x in operands_of(node, for_derivatives))
-        body.analyses[key] = [masks[node] for node in body.outputs]
-    return cast("list[int]", body.analyses[key])
+        return [masks[node] for node in body.outputs]
+
+    return body.analysis(("output sources", for_derivatives), compute)
 
 
 def result_sources(node: Node, for_derivatives: bool) -> list[int]:
@@ -60,9 +60,7 @@ def result_sources(node: Node, for_derivatives: bool) -> list[int]:
     assert isinstance(op, Compound)
     if isinstance(op, Loop):
         key = "result sources", op.carries, op.flag, op.has_effects, for_derivatives
-        if key not in op.body.analyses:
-            op.body.analyses[key] = _loop_sources(op, for_derivatives)
-        return cast("list[int]", op.body.analyses[key])
+        return op.body.analysis(key, lambda: _loop_sources(op, for_derivatives))
     if isinstance(op, Switch):
         each = [output_sources(body, for_derivatives) for body in op.branches]
         masks = [union(column) | (not for_derivatives) for column in zip(*each, strict=True)]
