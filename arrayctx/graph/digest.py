@@ -1,4 +1,4 @@
-"""A hash of a graph's structure, by which the disk cache knows a program.
+"""A hash of a graph's structure, which is the key of its program in the disk cache.
 
 Nodes are interned, so within one process identity tells graphs apart. The digest does the same
 between processes: it depends on no address, hash seed or source line.
@@ -102,7 +102,10 @@ class _Writer:
         return self.text(type(value)) + self.text(fields)
 
     def _tag(self, tag: object) -> str:
-        """A user's tag may hold anything. Targets act on no more than the type of such a tag."""
+        """A user's tag may hold anything. If its fields have no text, its type is enough.
+
+        No target acts on more than the type of such a tag.
+        """
         try:
             return self._record(tag)
         except TypeError:

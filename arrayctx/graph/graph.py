@@ -50,7 +50,7 @@ class Graph(Mapping[str, Node]):
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
-        """Every node once, each after its inputs. Those in the bodies of loops are apart."""
+        """Every node once, each after its inputs. The nodes in bodies are only in ``all_nodes``."""
         return tuple(postorder(self.outputs, lambda node: node.inputs))
 
     @cached_property
@@ -71,10 +71,10 @@ class Graph(Mapping[str, Node]):
         return tuple(found)
 
     def map_nodes(self, replace: Callable[[Node], Node | None]) -> Graph:
-        """A graph in which ``replace(node)`` stands for each node; None keeps a node.
+        """A graph with ``replace(node)`` in place of each node, unless that is None.
 
-        *replace* meets each node after its inputs, and with its inputs already replaced. It
-        must keep shapes and dtypes.
+        *replace* is called on each node after its inputs, and sees it with those inputs already
+        replaced. A replacement must have the same shape and dtype.
         """
         new: dict[Node, Node] = {}
         for old in self.nodes:
@@ -87,7 +87,7 @@ class Graph(Mapping[str, Node]):
         return Graph({name: new[node] for name, node in self.items()})
 
     def substitute(self, replacements: Mapping[Node, Node]) -> Graph:
-        """A graph in which each key of *replacements* has given way to its value."""
+        """A graph in which each node that is a key of *replacements* is replaced by its value."""
         new = dict(replacements)
         for node in postorder(
             self.outputs, lambda each: () if each in replacements else each.inputs
@@ -97,7 +97,7 @@ class Graph(Mapping[str, Node]):
         return Graph({name: new[node] for name, node in self.items()})
 
     def table(self) -> str:
-        """A row for each node, with its type, tags and source line."""
+        """A plain-text table with a row for each node: its type, tags and source line."""
         return format_node_table(self.all_nodes, self._outputs)
 
     def to_dot(self) -> str:
@@ -106,11 +106,9 @@ class Graph(Mapping[str, Node]):
 
     def _repr_svg_(self) -> str | None:
         """Jupyter shows the picture, if Graphviz is installed and the graph is small."""
-        return (
-            drawing.render_svg(self.to_dot())
-            if len(self.all_nodes) <= drawing.MAX_DRAWN_NODES
-            else None
-        )
+        if len(self.all_nodes) > drawing.MAX_DRAWN_NODES:
+            return None
+        return drawing.render_svg(self.to_dot())
 
     def __str__(self) -> str:
         return format_graph(self.nodes, self._outputs)
@@ -119,23 +117,23 @@ class Graph(Mapping[str, Node]):
         return f"<Graph of {len(self.nodes)} nodes and {len(self)} outputs>"
 
 
-def require_same_type(old: Node, new: object, culprit: str) -> None:
-    """Refuse a replacement for *old* that has another shape or dtype."""
+def require_same_type(old: Node, new: object, author: str) -> None:
+    """Raise an error naming *author*, unless *new* is a node with the shape and dtype of *old*."""
     if not isinstance(new, Node):
-        raise TypeError(f"{culprit} gave a {type(new).__name__} where a Node belongs")
+        raise TypeError(f"{author} gave a {type(new).__name__} where a Node belongs")
     if (new.shape, new.dtype) != (old.shape, old.dtype):
-        raise ValueError(f"{culprit} replaced an array of type {old.spec} by one of {new.spec}")
+        raise ValueError(f"{author} replaced an array of type {old.spec} by one of {new.spec}")
 
 
-def require_same_outputs(old: Graph, new: Mapping[str, Node], culprit: str) -> Graph:
-    """*new* as a graph, if it has the names, shapes and dtypes of *old*."""
+def require_same_outputs(old: Graph, new: Mapping[str, Node], author: str) -> Graph:
+    """*new* as a graph. It is *author*'s error if its names, shapes or dtypes differ from *old*."""
     if new is old:
         return old
     if not isinstance(new, Mapping):
-        raise TypeError(f"{culprit} must return a Graph, not {type(new).__name__}")
+        raise TypeError(f"{author} must return a Graph, not {type(new).__name__}")
     if new.keys() != old.keys():
-        raise ValueError(f"{culprit} must keep the outputs {list(old)}, but returned {list(new)}")
+        raise ValueError(f"{author} must keep the outputs {list(old)}, but returned {list(new)}")
     for name, node in old.items():
-        require_same_type(node, new[name], culprit)
+        require_same_type(node, new[name], author)
     same = all(new[name] is node for name, node in old.items())
     return old if same else Graph({name: new[name] for name in old})

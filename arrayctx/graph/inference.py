@@ -45,7 +45,8 @@ from arrayctx.graph.tables import RuleTable
 Pairing: TypeAlias = Callable[[int], Iterable[tuple[int, int]]]
 Inferred: TypeAlias = tuple[Shape, Pairing]
 
-#: A rule takes the inputs, and the shape that was asked for, which only some primitives heed.
+#: A rule takes the inputs and the requested shape. Only primitives such as a view, whose inputs do
+#: not determine their shape, use the latter.
 SHAPE: RuleTable[[Sequence[Node], Shape], Inferred] = RuleTable("its shape")
 
 
@@ -105,7 +106,7 @@ def folded_shape(node: Node) -> Shape:
 
 
 @SHAPE.rule(Input, Data, Constant, Iota, Compound, Result)
-def _as_asked(op: Primitive, inputs: Sequence[Node], asked: Shape) -> Inferred:
+def _as_requested(op: Primitive, inputs: Sequence[Node], asked: Shape) -> Inferred:
     return asked, lambda _: ()
 
 

@@ -20,8 +20,9 @@ _interning = threading.RLock()
 class Node(HasSpec):
     """The array that results from applying ``op`` to ``inputs``.
 
-    Constructing a node equal to a living one returns that one, so nodes compare by identity
-    and equal work is shared. The constructor checks nothing; the builders do.
+    Its ``spec`` has its shape, dtype and tags. Constructing a node equal to one that exists returns
+    that one, so nodes compare by identity and equal work is shared. The constructor checks nothing:
+    make nodes with the functions in :mod:`arrayctx.graph.build`, which do.
     """
 
     __slots__ = ("__weakref__", "_origin", "depth", "inputs", "op", "spec", "trace")
@@ -38,7 +39,8 @@ class Node(HasSpec):
         cls, op: Primitive, inputs: Iterable[Node], spec: ArraySpec, origin: Origin | None = None
     ) -> Node:
         inputs, origin = tuple(inputs), origin or provenance.current.origin
-        # A key that held the inputs would free a long chain recursively, through callbacks.
+        # The key has the ids of the inputs. If it held the inputs themselves, a long chain would be
+        # freed recursively, through the callbacks of the weak references.
         key = (op, spec, *map(id, inputs))
         with _interning:
             node = _interned.get(key)
@@ -65,7 +67,11 @@ class Node(HasSpec):
 
     @property
     def origin(self) -> Origin | None:
-        """The line that first asked for this node, or that of the function being compiled."""
+        """The user's line that made this node.
+
+        That is the first line that asked for it. While a function is being compiled, it is the line
+        at which that function last asked for it.
+        """
         return self._last_origin() if provenance.current.is_applied else self._origin
 
     def _last_origin(self) -> Origin | None:
@@ -91,7 +97,7 @@ class Node(HasSpec):
 
 
 def require_active(trace: Trace | None) -> None:
-    """Refuse a value whose trace has ended."""
+    """Raise an error if *trace* has ended, since its values can then no longer be used."""
     if trace is not None and not trace.active:
         if trace.is_body:
             raise TracedValueError(

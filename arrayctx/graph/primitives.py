@@ -1,6 +1,8 @@
 """The primitives: the few operations that a graph is made of, with their parameters and traits.
 
-What a primitive means is in the rule tables, of which :mod:`.inference` has the first.
+The classes here hold only data. What a primitive means is in the rule tables (:mod:`.tables`), one
+for each concern: :mod:`.inference` has the shapes, and other layers evaluate, differentiate and
+batch.
 """
 
 from __future__ import annotations
@@ -29,12 +31,13 @@ T = TypeVar("T")
 class Primitive:
     """An operation and its parameters. The node that applies it has the shape and dtype.
 
-    The class attributes are its *traits*, which passes ask for in place of naming primitives.
+    The class attributes are its *traits*. Passes test those, so that they need not list the
+    classes.
     """
 
     #: Its value comes from outside the graph, and so is an argument of the compiled program.
     is_external: ClassVar[bool] = False
-    #: Its value is in a buffer, or passed as a number, without any loop having computed it.
+    #: No loop computes its value, which is already in a buffer or is passed as a number.
     is_given: ClassVar[bool] = False
     #: An entry follows from its index alone, so it needs no memory.
     is_generated: ClassVar[bool] = False
@@ -68,13 +71,13 @@ class Primitive:
         return None
 
 
-#: The activity of a trace that only finds out types, for which any values will do.
+#: The activity of a trace that is run only to find the types of the results, so any values will do.
 TRIAL = "trying out"
 
 
 @dataclass(eq=False)
 class Trace:
-    """One run of a Python function on stand-ins for its arguments."""
+    """One run of a Python function on stand-ins for its arguments, which records a graph."""
 
     name: str
     active: bool = True
@@ -83,16 +86,17 @@ class Trace:
     source_map: SourceMap = field(default_factory=SourceMap, repr=False)
     #: The trace within which it runs, and whose values it may use, as a loop's body does.
     outer: Trace | None = field(default=None, repr=False)
-    #: Whether it is of the body of a loop or branch.
+    #: Whether the function is the body of a loop or branch.
     is_body: bool = False
-    #: For messages: why the function is traced.
+    #: Why the function is being traced, for error messages.
     activity: str = "compiling"
-    #: What its stand-ins stand for, where that is one value each, as for a derivative.
+    #: The node behind each stand-in, if it stands for a single value, as it does under a
+    #: derivative.
     actual: dict[Primitive, Node] = field(default_factory=dict, repr=False)
 
     @contextmanager
     def resumed(self) -> Iterator[None]:
-        """Within this context, its values can be used once more."""
+        """A context in which the values of a trace that has ended can be used again."""
         self.active = True
         try:
             yield
@@ -117,13 +121,13 @@ class Input(Primitive):
     #: Whether the caller passes a number, and not an array on the device.
     by_value: bool = False
     trace: Trace | None = field(default=None, repr=False)
-    #: For messages: the arguments from which Python computes it, if it is not one itself.
+    #: For error messages: the arguments from which Python computes it, if it is not one itself.
     sources: tuple[str, ...] = field(default=(), compare=False, repr=False)
     #: The least and the greatest value of an integer, if they are known.
     bounds: tuple[int, int] | None = field(default=None, compare=False, repr=False)
 
 
-#: In place of the buffer of data that another process sends. Reading it waits for that.
+#: The ``buffer`` of data that another process is sending. Reading such data waits for the message.
 IN_TRANSIT = object()
 
 
@@ -136,7 +140,7 @@ class Data(Primitive):
     buffer: object = field(compare=False, repr=False)
     #: Copies the entries to the host.
     read: Callable[[], HostArray] = field(compare=False, repr=False)
-    #: Equal for interchangeable buffers.
+    #: Two nodes with the same key and type are the same node.
     key: Hashable = field(repr=False)
 
 
@@ -208,7 +212,7 @@ class Concatenate(Primitive):
 
 @record
 class Update(Primitive):
-    """The first input with the second laid over it, from ``starts`` on, at positive ``steps``."""
+    """The first input with the second written into it, from ``starts``, at positive ``steps``."""
 
     moves_entries = is_update = True
 
@@ -218,9 +222,10 @@ class Update(Primitive):
 
 @record
 class DynamicSlice(Primitive):
-    """A window of the first input. The other inputs, int64 scalars, are the ``starts`` left open.
+    """A window of the first input, whose position is computed at run time.
 
-    A start that is out of range stands for some start that is not.
+    The other inputs are int64 scalars, one for each of the ``starts`` that is None. A start that is
+    out of range is replaced by some start that is in range.
     """
 
     starts: tuple[int | None, ...]
@@ -228,9 +233,10 @@ class DynamicSlice(Primitive):
 
 @record
 class DynamicUpdate(Primitive):
-    """An :class:`Update` whose inputs from the third on are the ``starts`` left open.
+    """An :class:`Update` whose position may be computed at run time.
 
-    It is computed by overwriting the first input, or a copy if that is still needed.
+    The inputs from the third on are int64 scalars, one for each of the ``starts`` that is None. It
+    is computed by overwriting the first input, or a copy of that if it is still needed.
     """
 
     is_update = must_be_stored = True
@@ -240,7 +246,7 @@ class DynamicUpdate(Primitive):
 
 
 def filled(starts: Sequence[int | None], values: Iterable[T]) -> list[int | T]:
-    """*starts* with *values* for those that are left open."""
+    """*starts* with the next of *values* in place of each None."""
     remaining = iter(values)
     return [next(remaining) if at is None else at for at in starts]
 
@@ -294,7 +300,8 @@ class Cumulative(Primitive):
 class SegmentSum(Primitive):
     """Row ``i`` is the sum of ``terms[starts[i] : starts[i + 1]]``, for inputs ``(terms, starts)``.
 
-    The starts rise from 0 to the number of terms. Others give some sums of terms.
+    The starts should rise from 0 to the number of terms. If they do not, each row is the sum of
+    some terms, but no other memory is read.
     """
 
     must_be_stored = True
@@ -313,7 +320,7 @@ class Einsum(Primitive):
 
 @record
 class Checked(Primitive):
-    """The first input, unless the second, a boolean scalar, is true: then an error.
+    """A run-time check. It is the first input, but raises if the second, a boolean scalar, is true.
 
     There may be a third input: the offending value, a scalar that replaces ``{}`` in the message.
     """
@@ -335,23 +342,24 @@ class Callee(ABC):
     name: str
     operands: tuple[ArraySpec, ...]
     results: tuple[ArraySpec, ...]
-    #: Whether it does more than compute. Its first operand and result then are tokens.
+    #: Whether it has side effects. Its first operand and its first result are then tokens.
     has_effects = False
-    #: Whether it is a frozen dataclass, whose fields say all about a function that never fails.
+    #: Whether it is a library function: one that never fails, and is a frozen dataclass whose
+    #: fields describe it fully.
     is_library = False
     #: Whether ``loops/matrices.py`` may have a kernel for it.
     has_kernel = False
-    #: What a plan says that it is.
+    #: What kind of code it is, for plans and error messages.
     description = "a loopy kernel"
 
     @property
     def host_work(self) -> int:
-        """What :meth:`on_host` costs beyond a pass over its results, in entries of such a pass."""
+        """The cost of :meth:`on_host` beyond one pass over its results, in array elements."""
         return 0
 
     @abstractmethod
     def on_host(self, *operands: HostArray) -> tuple[HostArray, ...]:
-        """New arrays with the results."""
+        """Compute the results from NumPy arrays, and return them in new arrays."""
 
     def write(self, operands: Sequence[HostArray], results: Sequence[HostArray]) -> None:
         """Fill *results*, which are contiguous and share no memory with the *operands*."""
@@ -370,7 +378,7 @@ class Callee(ABC):
 
 @record
 class Compound(Primitive, ABC):
-    """Runs other code, which makes several arrays."""
+    """A primitive that runs other code and makes several arrays: a call, a loop or a branch."""
 
     must_be_stored = has_several_results = True
 
@@ -413,7 +421,7 @@ class ControlFlow(Compound):
 
 @record
 class Loop(ControlFlow):
-    """Runs a body again and again. It serves ``fori_loop``, ``while_loop`` and ``scan``.
+    """Runs a body repeatedly. It stands for ``fori_loop``, ``while_loop`` and ``scan``.
 
     ========  =========  ==========  ==========  ==========
     inputs    count      initial...  sliced...   captured...
@@ -422,24 +430,25 @@ class Loop(ControlFlow):
     results              final...    stacked...
     ========  =========  ==========  ==========  ==========
 
-    The counter, an int64, runs over ``range(count)``. It says which row of each sliced array a
-    trip gets, and where its own rows are stacked. Rows that no trip fills may hold anything.
+    The counter, an int64, runs over ``range(count)``. It says which row of each sliced array a trip
+    gets, and where its own rows are stacked. Rows that no trip fills may hold anything.
     """
 
     body: Body = field(repr=False)
     #: How many arrays are carried from trip to trip, and how many are sliced.
     carries: int
     sliced: int = 0
-    #: The most that the count can be, and the rows of a sliced or stacked array.
+    #: An upper bound on the count, and the number of rows of each sliced or stacked array.
     length: int | None = None
     #: Whether the counter runs downwards.
     reverse: bool = False
-    #: The position among the carries of a boolean scalar without which no trip begins.
+    #: The position among the carries of a boolean scalar. The loop ends as soon as that is false.
     flag: int | None = None
     #: About how many carries its reverse derivative may keep. None leaves that to the library.
     checkpoints: int | None = None
-    #: Whether it is the stretch between two checkpoints of a loop that communicates. All processes
-    #: run that again, whatever each would rather keep.
+    #: Whether it runs the trips between two checkpoints of a loop that communicates. A reverse
+    #: derivative must repeat such a loop on all processes alike, so none may keep its results
+    #: instead.
     is_segment: bool = field(default=False, kw_only=True, repr=False)
 
     @property
@@ -490,11 +499,12 @@ class StopGradient(Primitive):
 
 @record
 class CustomDerivative(ControlFlow):
-    """Its first inputs, with a derivative of the user's. It is gone before a graph is compiled.
+    """The results of a function with a user's derivative. It is gone before a graph is compiled.
 
-    The inputs are a function's values, its arguments, what else it has used, and what the rule
-    captures. The rule takes the arguments' tangents to the values', or the values' cotangents to
-    the arguments'.
+    The inputs are the function's results, which it passes on, then the function's arguments, the
+    traced values that the function closes over, and the values that the rule captures. The ``rule``
+    maps the arguments' tangents to the results' tangents or, if ``is_reverse``, the results'
+    cotangents to the arguments' cotangents.
     """
 
     is_marker = True
@@ -503,7 +513,7 @@ class CustomDerivative(ControlFlow):
     rule: Body = field(repr=False)
     is_reverse: bool
     values: tuple[ArraySpec, ...] = field(repr=False)
-    #: How many arguments the function has, and how many traced values it has used besides.
+    #: How many arguments the function has, and how many traced values it closes over.
     arguments: int
     closed_over: int
 
@@ -525,7 +535,7 @@ class CustomDerivative(ControlFlow):
 
 @record
 class Result(Primitive):
-    """One of the arrays that its input makes, which has several results."""
+    """One of the arrays that its input makes, which is a call, a loop or a branch."""
 
     is_given = True
 

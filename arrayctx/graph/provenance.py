@@ -1,7 +1,8 @@
-"""Which line of the user's program made a node. That plays no part in a node's identity.
+"""Records which line of the user's program made each node, for error messages and plans.
 
-Equal nodes are one object, so two functions may share a node. It keeps the line that first asked
-for it, and each function notes its own lines for such nodes in a :class:`SourceMap`.
+The line plays no part in a node's identity. Equal nodes are one object, so two functions may share
+a node. The node keeps the line that first asked for it, and each function records its own lines for
+such shared nodes in a :class:`SourceMap`.
 """
 
 from __future__ import annotations
@@ -22,6 +23,8 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class Origin(NamedTuple):
+    """A line of the user's source."""
+
     filename: str
     line: int
 
@@ -57,11 +60,14 @@ class SourceMap:
 
 class _Current(threading.local):
     def __init__(self) -> None:
+        #: The line to which new nodes are attributed.
         self.origin: Origin | None = None
-        #: That of the function being compiled, or else that of all this thread's other code.
+        #: The source map of the function being compiled, or else the one for all of this thread's
+        #: other code.
         self.source_map = SourceMap()
+        #: Whether ``node.origin`` consults the source map.
         self.is_applied = False
-        #: While a function is traced and compiled: all that it has asked for, in order.
+        #: While a function is traced and compiled, every node that it has asked for, in order.
         self.requests: list[Request] | None = None
 
 
@@ -70,7 +76,7 @@ current = _Current()
 
 @contextmanager
 def latest_lines() -> Iterator[None]:
-    """Within this context, ``node.origin`` names the line at which the running code last asked."""
+    """Within this context, ``node.origin`` is the line that asked for the node most recently."""
     with current.source_map.applied():
         yield
 

@@ -1,4 +1,8 @@
-"""Value range analysis: bounds on the entries of integer nodes, which spare run-time checks."""
+"""Value range analysis: finds bounds on the entries of integer nodes.
+
+An index whose bounds lie within its axis needs no run-time check. For example, ``(i + 1) % n`` has
+the bounds 0 and ``n - 1``, whatever ``i`` is.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,8 @@ from arrayctx.ops import CAST
 
 Bounds = tuple[int, int]
 
-#: Each takes its extremes where its operands do.
+#: Functions that are monotonic in each operand, so that their extremes lie at their operands'
+#: bounds.
 _MONOTONIC: dict[str, Callable[..., int]] = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -31,7 +36,7 @@ _MONOTONIC: dict[str, Callable[..., int]] = {
 class ValueRange(NamedTuple):
     least: int
     greatest: int
-    #: Whether both values occur, or are only bounds.
+    #: Whether both values are known to occur. Otherwise they are only bounds.
     attained: bool
 
 
@@ -40,10 +45,10 @@ _bounds: WeakKeyDictionary[Node, Bounds] = WeakKeyDictionary()
 
 
 def value_range(node: Node) -> ValueRange:
-    """The range of the entries of *node*. If it shows data, that is read."""
+    """The range of the entries of *node*. If it only selects from some data, that data is read."""
     attained = True
     while node.op.is_reindexing or isinstance(node.op, Gather):
-        attained &= _shows_every_entry(node)
+        attained &= _selects_every_entry(node)
         node = node.inputs[0]
     if isinstance(node.op, Data):
         if node not in _data_ranges:
@@ -58,27 +63,29 @@ def bounds(node: Node) -> Bounds:
     for each in postorder([node], lambda x: () if x in _bounds else _integer_operands(x)):
         if each not in _bounds:
             whole = integer_range(each.dtype)
-            found = _exact(each, [_bounds[x] for x in _integer_operands(each)]) or whole
+            found = _unwrapped_bounds(each, [_bounds[x] for x in _integer_operands(each)]) or whole
             _bounds[each] = found if whole[0] <= found[0] and found[1] <= whole[1] else whole
     return _bounds[node]
 
 
 def may_wrap(node: Node) -> bool:
     """Whether the true value of an integer operation may lie outside its dtype."""
-    found = _exact(node, list(map(bounds, _integer_operands(node))))
+    found = _unwrapped_bounds(node, list(map(bounds, _integer_operands(node))))
     least, greatest = integer_range(node.dtype)
     return found is None or found[0] < least or found[1] > greatest
 
 
 def _integer_operands(node: Node) -> Sequence[Node]:
+    """The inputs from whose bounds those of *node* follow."""
     if _only_selects(node):
         return node.inputs[:1] if isinstance(node.op, Gather) else node.inputs
-    is_known = isinstance(node.op, Pointwise)
-    return node.inputs if is_known and all(x.dtype.kind in "iub" for x in node.inputs) else ()
+    if isinstance(node.op, Pointwise) and all(x.dtype.kind in "iub" for x in node.inputs):
+        return node.inputs
+    return ()
 
 
-def _exact(node: Node, operands: Sequence[Bounds]) -> Bounds | None:
-    """Bounds on the value before it wraps around."""
+def _unwrapped_bounds(node: Node, operands: Sequence[Bounds]) -> Bounds | None:
+    """Bounds on the exact value, before it wraps around to fit the dtype. None if unknown."""
     match node.op:
         case Constant(value):
             return int(value.real), int(value.real)
@@ -94,7 +101,7 @@ def _exact(node: Node, operands: Sequence[Bounds]) -> Bounds | None:
 
 
 def _only_selects(node: Node) -> bool:
-    """Whether each entry is one of an input."""
+    """Whether each entry of *node* is an entry of one of its inputs."""
     is_extreme = isinstance(node.op, Reduce) and node.op.function.name in ("minimum", "maximum")
     return node.op.moves_entries or isinstance(node.op, Gather) or is_extreme
 
@@ -120,7 +127,8 @@ def _of_function(name: str, operands: Sequence[Bounds]) -> Bounds | None:
     return min(corners), max(corners)
 
 
-def _shows_every_entry(node: Node) -> bool:
+def _selects_every_entry(node: Node) -> bool:
+    """Whether a view, roll, reshape or gather is known to have every entry of its input."""
     if not isinstance(node.op, View):
         return not isinstance(node.op, Gather)
     rows = [row for row, n in zip(node.op.steps, node.inputs[0].shape, strict=True) if n > 1]

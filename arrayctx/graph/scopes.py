@@ -1,13 +1,14 @@
-"""Closure conversion: makes a body of the nodes that a Python function builds on stand-ins.
+"""Closure conversion: makes a body out of the nodes that a Python function builds on stand-ins.
 
-The function sees the real nodes of all that it captures. Afterwards the graph is cut where it
-meets those, and they become inputs of the loop or branch::
+While it is traced, the function works on the real nodes of the values that it closes over.
+Afterwards the graph is cut where it meets those, and they become inputs of the loop or branch::
 
     y = exp(x); cond(p, lambda: y[i] + 1, ...)
     # becomes
     switch(p, y, i) {parameter1[parameter2] + 1}
 
-So what Python would do inside stays inside, even if it depends on no stand-in: the check of ``i``.
+So whatever Python would do inside the function stays inside the body, even if it depends on no
+stand-in. Here that keeps the bounds check of ``i`` from failing when the branch is not taken.
 """
 
 from __future__ import annotations
@@ -26,7 +27,11 @@ from arrayctx.graph.walk import postorder
 
 
 class Scope:
-    """One run of a body's function. With *keeps_known*, values without a trace are not captured."""
+    """Records which nodes one run of a body's function computes, and which it takes from outside.
+
+    With *keeps_known*, values that are known at compile time stay in the body, and are not
+    captured.
+    """
 
     def __init__(self, trace: Trace, keeps_known: bool) -> None:
         self.trace, self.keeps_known, self._outer = trace, keeps_known, current.scope
@@ -49,20 +54,23 @@ class Scope:
             current.scope = self._outer
 
     def note_made(self, node: Node) -> None:
-        """The function has computed *node*."""
+        """Record that the function has computed *node*."""
         self._made.add(node)
 
     def note_used(self, node: Node) -> None:
-        """The function has got hold of *node*, from wherever."""
+        """Record that the function uses *node*. Unless it has computed it, that is from outside."""
         scope: Scope | None = self
         while scope is not None and node not in scope._made and node.trace is not scope.trace:
-            scope._outside.setdefault(_value(node), node)
+            scope._outside.setdefault(_untagged_key(node), node)
             scope = scope._outer
 
     def close(
         self, stand_ins: Sequence[Node | None], outputs: Sequence[Node], captured: dict[Node, int]
     ) -> Body:
-        """The body whose first parameters are *stand_ins*. The others are added to *captured*."""
+        """Make the body that computes *outputs*. Its first parameters replace the *stand_ins*.
+
+        Each node that it takes from outside is added to *captured*, with its parameter's position.
+        """
         positions = {node.op: k for k, node in enumerate(stand_ins) if node is not None}
         parameters: dict[Node, Node] = {}
 
@@ -81,19 +89,25 @@ class Scope:
         """The node outside whose value *node* has, if it is to be captured."""
         if node.trace is self.trace or (node.trace is None and self.keeps_known):
             return None
-        # What only moves or makes up entries costs nothing inside, and a copy outside.
+        # Constants and views are not captured. Inside the body they cost nothing, whereas an input
+        # of the loop would have to be stored.
         if node.op.is_generated:
             return None
         if node.op.is_reindexing:
-            if _value(node) in self._outside:
-                self._outside.setdefault(_value(node.inputs[0]), node.inputs[0])
+            if _untagged_key(node) in self._outside:
+                self._outside.setdefault(_untagged_key(node.inputs[0]), node.inputs[0])
             return None
         has_effects = isinstance(node.op, Result) and happens_once(node.inputs[0])
-        return self._outside.get(_value(node), node if node.op.is_external or has_effects else None)
+        return self._outside.get(
+            _untagged_key(node), node if node.op.is_external or has_effects else None
+        )
 
 
 class TransformedScope(Scope):
-    """For a function whose body is put back at once, so that all else may as well be captured."""
+    """The scope of a function under ``grad``, ``vmap`` or the like.
+
+    Its transformed body is inlined at once, so it may capture all that depends on no stand-in.
+    """
 
     def _source(self, node: Node) -> Node | None:
         is_own = node.trace is self.trace or node.op.is_generated or node.op.has_several_results
@@ -105,8 +119,8 @@ def happens_once(node: Node) -> bool:
     return node.op.token is not None or communicates(node)
 
 
-def _value(node: Node) -> Hashable:
-    """Equal for nodes that differ only in their tags."""
+def _untagged_key(node: Node) -> Hashable:
+    """A key that is equal for nodes that differ only in their tags."""
     return node.op, node.inputs, node.shape, node.dtype
 
 
@@ -115,7 +129,7 @@ class _Current(threading.local):
     scope: Scope | None = None
     #: How many derivatives are being taken of what this thread is tracing.
     derivatives = 0
-    #: How many transformations of any kind it is traced for.
+    #: How many transformations of any kind are being applied to it.
     transformations = 0
 
 
