@@ -1,7 +1,8 @@
 """The control flow around a plan's steps: loops and branches, which a target's driver runs.
 
-It is generic in what names a buffer: the buffer itself in a plan, and its slot in a compiled plan.
-Such a name is a variable. An :class:`Exchange` moves a carry into the next trip without a copy.
+The types are generic in what names a buffer: in a plan that is the buffer itself, and in a
+compiled plan its slot. A name acts as a pointer variable, so an :class:`Exchange` of two names
+moves a carry into the next iteration without a copy.
 """
 
 from __future__ import annotations
@@ -32,12 +33,13 @@ class Exchange(Generic[V]):
 
 @record
 class Repeat(Generic[V]):
-    """Runs *body* with *counter* in ``range(count)``, for as long as any *flag* is true."""
+    """Runs *body* with *counter* in ``range(count)``, but only while *flag*, if any, is true."""
 
     body: Block[V]
     counter: V
-    #: The count if it is known, and else where it is.
+    #: The number of trips, if it is known when compiling.
     trips: int | None
+    #: Otherwise, the buffer that holds that number.
     count: V | None
     flag: V | None
     reverse: bool
@@ -95,13 +97,9 @@ Block: TypeAlias = tuple[Item[V], ...]
 
 def blocks_of(item: Item[V]) -> Sequence[Block[V]]:
     """The blocks that are nested in *item*."""
-    return (
-        [item.body]
-        if isinstance(item, Repeat)
-        else item.branches
-        if isinstance(item, Choose)
-        else ()
-    )
+    if isinstance(item, Repeat):
+        return (item.body,)
+    return item.branches if isinstance(item, Choose) else ()
 
 
 def walk(block: Block[V]) -> Iterator[Item[V]]:

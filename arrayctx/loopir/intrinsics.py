@@ -1,4 +1,7 @@
-"""Scalar functions that only loop schedules bring in. No graph has them."""
+"""Scalar functions that only loop schedules bring in. No graph has them.
+
+Most are defined in ``codegen/library``, under the name that they are given here.
+"""
 
 from __future__ import annotations
 
@@ -16,15 +19,15 @@ MULTIPLY_ADD = Function("multiply_add", lambda a, b, c: a * b + c, None, {})
 #: Starts to fetch the entry that its argument names, which need not exist. Its value means nothing.
 PREFETCH = Function("prefetch", np.isnan, None, {})
 
-#: An index made safe for a length, by a branch that is seldom taken.
+#: ``usual_index(i, n)`` moves *i* into ``range(n)``, by a branch that is seldom taken.
 USUAL_INDEX = Function("usual_index", np.mod, None, {})
-#: Steps of a search for an extreme, which by such a branch skip an index that suits a length.
+#: ``minimum_if_outside(least, i, n)`` takes *i* into account only if it is not in ``range(n)``.
 IF_OUTSIDE = {
     name: Function(f"{name}_if_outside", FUNCTIONS[name].numpy, None, {})
     for name in ("minimum", "maximum")
 }
 
-#: Forms of functions, and of the search for an extreme, that a CPU's compiler vectorises.
+#: Forms of math functions that have no branch or call, and so can be vectorised.
 INLINE = {
     name: Function(f"inline_{name}", FUNCTIONS[name].numpy, None, {}, FUNCTIONS[name].cost // 2)
     for name in (
@@ -33,6 +36,7 @@ INLINE = {
         "erf", "erfc", "logaddexp",
     )
 }  # fmt: skip
+#: The same for complex numbers.
 INLINE_COMPLEX = {
     "log": INLINE["log"],
     **{
@@ -45,11 +49,14 @@ FROM_ANGLE = {
     name: Function(f"{name}_from_angle", FUNCTIONS[name].numpy, None, {}, cost=20)
     for name in ("exp", "sin", "cos", "tan", "sinh", "cosh", "tanh")
 }
+#: The product in a complex power, ``b * log(a)``, with C's treatment of infinities.
 TIMES_LOGARITHM = Function("times_logarithm", np.multiply, None, {}, cost=2)
+#: Divisions of floats, which are also given the ``fmod`` of their arguments.
 FROM_FMOD = {
     name: Function(f"{name}_from_fmod", FUNCTIONS[name].numpy, None, {}, cost=8)
     for name in ("remainder", "floor_divide")
 }
+#: Divisions of signed integers by a divisor that is known to be positive.
 BY_POSITIVE = {
     name: Function(f"{name}_by_positive", FUNCTIONS[name].numpy, None, {}, cost=6)
     for name in ("remainder", "floor_divide")
@@ -57,12 +64,13 @@ BY_POSITIVE = {
 #: Conversions from and to int64, for vectors that have no instruction for them.
 DOUBLE_BY_HALVES = Function("double_by_halves", np.asarray, None, {}, cost=2)
 LONG_BY_HALVES = Function("long_by_halves", np.asarray, None, {}, cost=2)
+#: A float's *rank* is an integer that sorts as the float does, with NaN at the end that wins.
 RANKS = {
     name: Function(f"rank_for_{name}", np.asarray, None, {}) for name in ("maximum", "minimum")
 }
-#: A complex number of two real ones.
-FROM_PARTS = Function("complex", lambda x, y: x + 1j * y, None, {}, cost=0)
 FROM_RANK = Function("from_rank", np.asarray, None, {})
+#: A complex number from its two parts.
+FROM_PARTS = Function("complex", lambda x, y: x + 1j * y, None, {}, cost=0)
 
 #: The functions of real numbers that need a math library for some arguments. No compiler vectorises
 #: a loop around such a call, but each has a form that takes vectors.

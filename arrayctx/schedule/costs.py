@@ -47,11 +47,12 @@ from arrayctx.schedule.options import UNCACHED_SIZE, ScheduleOptions
 STORE_COST = 24
 #: Reading an entry of one more array from memory.
 STREAM_COST = 10
-#: How many times dearer that is, if it passes between nests that share tiles.
+#: The factor on the cost of storing a value that stays within tiles.
 TILE_PENALTY = 0.3
 #: Nothing that costs more is recomputed, even where it is hoisted out of a loop.
 CHEAP = 40
-#: A table of all pairs needs memory out of proportion to its sources, so storing one is dearer.
+#: The factor on the cost of storing a table of all pairs, such as ``x[:, None] - x``, which needs
+#: memory out of proportion to its sources.
 PAIRS_PENALTY = 4
 #: Such a table has at least this many entries for each entry of a source.
 PAIRS_GROWTH = 256
@@ -65,7 +66,7 @@ class Reuse(NamedTuple):
 
     #: Evaluations for each entry, beyond the first.
     repeats: float
-    #: The loop nests in which they happen.
+    #: The number of loop nests in which they happen.
     nests: int
     #: Whether some are free only because the compiler moves them out of an inner loop.
     hoisted: bool
@@ -88,9 +89,10 @@ class CostModel:
         options: ScheduleOptions,
         in_tiles: Container[Node],
     ) -> None:
-        self._in_tiles = in_tiles
-        self._options, reuse = options, {**_shared_operands(reuse), **reuse}
-        # For each cheap node: all that goes into it, with its cost. A stored array costs nothing.
+        self._options, self._in_tiles = options, in_tiles
+        reuse = {**_shared_operands(reuse), **reuse}
+        # For each cheap node, its fan-in cone: the nodes that recomputing it would evaluate, each
+        # with its cost, and the stored arrays that it would load, which cost nothing.
         self._cones: dict[Node, dict[Node, float]] = {}
         self._stored: set[Node] = set()
         for node in nodes:
@@ -117,15 +119,16 @@ class CostModel:
     ) -> float:
         is_uncached = node.size >= UNCACHED_SIZE and not contracted
         uncached = self._options.uncached_penalty if is_uncached else 1
-        if self._is_pairs(node, cone):
+        if self._is_table_of_pairs(node, cone):
             return self._options.store_penalty * uncached * PAIRS_PENALTY
         return self._options.store_penalty * (TILE_PENALTY if node in self._in_tiles else uncached)
 
-    def _is_pairs(self, node: Node, cone: Collection[Node]) -> bool:
+    def _is_table_of_pairs(self, node: Node, cone: Collection[Node]) -> bool:
         largest = max([each.size for each in self._stored.intersection(cone)], default=0)
         return largest > 1 and node.size >= PAIRS_GROWTH * largest
 
     def _cone(self, node: Node, reuse: Mapping[Node, Reuse]) -> dict[Node, float] | None:
+        """The cone of *node*, or None if it is too costly ever to be recomputed."""
         cone = {node: own_cost(node)}
         for x in node.inputs:
             if x in self._stored:
@@ -133,9 +136,12 @@ class CostModel:
             elif x not in self._cones:
                 return None
             else:
-                # A stencil's copies multiply those of its operand. A table of pairs has no stencil.
+                # In a stencil of a stencil the evaluations multiply. In a table of pairs, repeats
+                # come from broadcasting instead.
                 is_copied = (
-                    x in reuse and x.size >= node.size and not self._is_pairs(x, self._cones[x])
+                    x in reuse
+                    and x.size >= node.size
+                    and not self._is_table_of_pairs(x, self._cones[x])
                 )
                 copies = 1 + reuse[x].repeats if is_copied else 1
                 for each, cost in self._cones[x].items():

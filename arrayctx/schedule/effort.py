@@ -6,22 +6,22 @@ from collections.abc import Sequence
 
 from arrayctx.loopir.kernel import Nest
 
-#: In a graph beyond this many operations,
+#: Up to this many operations, the size of a graph keeps no nest from being tuned.
 ALWAYS_TUNED = 2000
-#: a nest must have this many iterations for each further operation.
+#: For each further operation, a nest must have this many iterations to be tuned.
 ITERATIONS_PER_OPERATION = 20
 
 
 def fewest_iterations(operations: int) -> int:
-    """How many a nest must have to be tuned, in a graph of so many *operations*."""
+    """The iterations that a nest needs to be tuned, in a graph of this many *operations*."""
     return ITERATIONS_PER_OPERATION * (operations - ALWAYS_TUNED)
 
 
 def worth_tuning(nests: Sequence[Nest], operations: int, negligible: float) -> list[bool]:
-    """For each of a graph's *nests*, whether it is.
+    """Whether to tune each of the *nests* of a graph with this many *operations*.
 
-    Nor are the least of them, while together they do no more than the *negligible* share of the
-    work, such as those on the coarse grids of a multigrid cycle.
+    Besides those with too few iterations, the smallest nests are left untuned for as long as they
+    add up to a *negligible* share of the work, as those on a multigrid cycle's coarse grids do.
     """
     fewest = fewest_iterations(operations)
     verdicts = [each.iterations >= fewest for each in nests]

@@ -21,11 +21,7 @@ from collections.abc import Callable, Collection, Container
 from arrayctx.core.shapes import Shape
 from arrayctx.core.tags import Boundary
 from arrayctx.core.tagsets import asks_for_storage
-from arrayctx.graph import (
-    Concatenate,
-    Graph,
-    Node,
-)
+from arrayctx.graph import Concatenate, Graph, Node
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr
 from arrayctx.loopir.index import Index
@@ -50,7 +46,8 @@ MAX_COPIES = 64
 def fuse(graph: Graph, options: ScheduleOptions, in_tiles: Container[Node] = ()) -> list[Group]:
     """The groups that compute the outputs of *graph*, in an order in which they can run.
 
-    The nodes *in_tiles* are expected to stay in the cache if they are stored.
+    A trial fusion stores every node that is reused. If the cost model would rather recompute some
+    of those, fusion runs again. The nodes *in_tiles* are expected to stay in the cache if stored.
     """
     partitioner = Partitioner(graph.nodes, options)
     reused: dict[Node, Reuse] = {}
@@ -69,6 +66,8 @@ def fuse(graph: Graph, options: ScheduleOptions, in_tiles: Container[Node] = ())
 
 
 class _Fusion(Grouping):
+    """One backward pass over a graph, which the constructor runs."""
+
     def __init__(
         self,
         graph: Graph,
@@ -78,6 +77,7 @@ class _Fusion(Grouping):
     ) -> None:
         super().__init__()
         self._options, self._partitioner, self._worth_storing = options, partitioner, worth_storing
+        #: For each level and shape of loops, the group that further siblings may join.
         self._open: dict[tuple[int, Shape], Group] = {}
 
         outputs = set(graph.outputs)
@@ -116,8 +116,9 @@ class _Fusion(Grouping):
             return Reason.KERNEL_SIZE
         reuse = _reuse(node, uses)
         if needs_loop(node, self._options):
-            fits = all(map(_admits_fold, uses))
-            return Reason.REUSE if reuse.repeats else None if fits else Reason.FOLD
+            if reuse.repeats:
+                return Reason.REUSE
+            return None if all(map(_admits_fold, uses)) else Reason.FOLD
         is_reused = reuse.repeats > 0 or reuse.hoisted
         return Reason.REUSE if is_reused and self._worth_storing(node, reuse) else None
 
@@ -149,9 +150,10 @@ class _Fusion(Grouping):
             self._expand(node, use)
 
     def _fused_stores(self, node: Node, boxes: list[Box], first_uses: list[Use]) -> dict[Box, Use]:
-        """The uses whose groups can store *node* as they compute it: all the earliest, or none.
+        """For each box of *node*, a use whose group can store the box as it computes it.
 
-        Such a use visits each entry of one box exactly once.
+        Such a use visits each entry of its box exactly once. The result is empty unless all the
+        *first_uses* qualify.
         """
         fused: dict[Box, Use] = {}
         if node.tags_of_type(Boundary) or any(use.group.call for use in first_uses):
@@ -179,7 +181,7 @@ class _Fusion(Grouping):
     # Expansion
 
     def _packs_operands(self, node: Node, use: Use) -> bool:
-        """Whether *node* is an einsum whose loops compute each number that meets a row once."""
+        """Whether *node* is an einsum that :mod:`arrayctx.loops.contractions` will block."""
         row = row_operand(node) if self._options.packs_operands else None
         return (
             row is not None
@@ -189,10 +191,10 @@ class _Fusion(Grouping):
         )
 
     def _expand(self, node: Node, use: Use) -> None:
-        staged = use.staged or self._packs_operands(node, use)
+        packed = use.packed or self._packs_operands(node, use)
 
         def read(x: Node, index: Index, inner: Index) -> Expr:
-            return self.read(use.group, x, index, inner or use.inner, staged)
+            return self.read(use.group, x, index, inner or use.inner, packed)
 
         use.group.expansions[use.element] = expand(node, use.element.args, read, self._options)
 
@@ -216,7 +218,7 @@ def _fans_out(node: Node, uses: Collection[Use]) -> bool:
 
 
 def _admits_fold(use: Use) -> bool:
-    """Folds sit side by side, just inside the innermost loop of their group."""
+    """Whether a fold can run at *use*. Folds do not nest, and lie inside all of a group's loops."""
     return not (use.inner or use.group.ordered) and use.element.loops == set(use.group.loops)
 
 
@@ -224,7 +226,7 @@ def _reuse(node: Node, uses: Collection[Use]) -> Reuse:
     evaluations, hoisted = 0, False
     for use in uses:
         loops = list(use.group.loops + use.inner)
-        if use.staged and use.group.loops[-1] not in use.element.loops:
+        if use.packed and use.group.loops[-1] not in use.element.loops:
             loops.remove(use.group.loops[-1])
         while loops and loops[-1] not in use.element.loops:
             loops.pop()

@@ -56,8 +56,9 @@ class Use(NamedTuple):
     group: Group
     element: Expr
     inner: Index
-    #: Whether it is computed outside the group's last loop, if it does not depend on that.
-    staged: bool = False
+    #: Whether it goes into an operand that a blocked contraction packs. It is then computed outside
+    #: the group's last loop, unless it depends on that loop.
+    packed: bool = False
 
 
 class Grouping:
@@ -73,19 +74,19 @@ class Grouping:
         return self.groups[-1]
 
     def read(
-        self, group: Group, node: Node, index: Index, inner: Index = (), staged: bool = False
+        self, group: Group, node: Node, index: Index, inner: Index = (), packed: bool = False
     ) -> Expr:
         """The entry of *node* at *index*, which *group* uses from now on."""
         entry = element(node, index)
         uses = self._uses.setdefault(node, {})
         if inner or (group, entry) not in uses:
-            uses[group, entry] = Use(group, entry, inner, staged)
+            uses[group, entry] = Use(group, entry, inner, packed)
         if not node.op.is_generated:
             group.arguments.add(node)
         return entry
 
     def add_uses(self, node: Node, uses: Iterable[Use]) -> None:
-        """Have *node* computed before *uses*, which are of another node."""
+        """Have *node* computed before the groups of *uses*, which are uses of another node."""
         self._uses.setdefault(node, {}).update(((use.group, use.element), use) for use in uses)
 
     def take_uses(self, node: Node) -> list[Use]:

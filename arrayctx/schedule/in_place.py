@@ -1,7 +1,7 @@
 """Prepares updates of a small part of an array to cost no more than that part.
 
 An update of an array that the program owns becomes a copy and then a write of the patch, and small
-reads of the old array are made beforehand. :mod:`.copy_elision` can then drop the copy::
+reads of the old array are made beforehand. Copy elision can then drop the copy::
 
     new = update(old, 2 * old[3], at 4)
     # becomes
@@ -35,7 +35,7 @@ from arrayctx.graph import (
 from arrayctx.graph.bodies import position_of
 from arrayctx.schedule.storage import without_aliases
 
-#: A smaller array is not worth the kernels.
+#: A smaller array is not worth the extra kernels.
 MIN_SIZE = 64
 #: A read is small if the array has this many times its entries.
 SMALL_SHARE = 4
@@ -47,7 +47,7 @@ class EarlyRead(Boundary):
 
 
 def prepare_updates(graph: Graph, donated: Collection[Node], any_size: bool) -> Graph:
-    """*graph*, in which the memory of the inputs that are *donated* may be overwritten."""
+    """*graph* with its updates prepared to run in place. They may overwrite *donated* inputs."""
     overwriters = {
         node: bases
         for node in graph.nodes
@@ -82,7 +82,7 @@ def prepare_updates(graph: Graph, donated: Collection[Node], any_size: bool) -> 
 
 
 def overwritten_inputs(op: Primitive) -> dict[int, int]:
-    """For each result of a loop or branch that starts out as one of its inputs, that input."""
+    """For each result of a loop or branch that starts out as an input, that input's position."""
     if isinstance(op, Loop):
         return {k: 1 + k for k in range(op.carries)}
     found: dict[int, int] = {}
@@ -109,17 +109,19 @@ def _first_version(node: Node) -> Node:
 
 
 def _overwritten(node: Node) -> Sequence[Node]:
+    """The inputs that *node* starts from and changes."""
     if node.op.is_update:
         return node.inputs[:1]
-    return (
-        [node.inputs[at] for at in overwritten_inputs(node.op).values()] if node.op.bodies else ()
-    )
+    return [node.inputs[at] for at in overwritten_inputs(node.op).values()]
 
 
 def _small_reads(
     base: Node, writer: Node, readers: Mapping[Node, list[Node]], kept: Collection[Node]
 ) -> list[Node] | None:
-    """What reads *base* besides *writer*. None if any is large, but for the patch's region."""
+    """The nodes that read *base* besides *writer*, or None if one of them reads much of it.
+
+    A read of exactly the region that *writer* patches does not count, since it can be in place.
+    """
     small, pending = [], [base]
     while pending:
         if (whole := pending.pop()) in kept:

@@ -13,11 +13,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping
 
-from arrayctx.graph import (
-    Graph,
-    Node,
-    Primitive,
-)
+from arrayctx.graph import Graph, Node, Primitive
 from arrayctx.rewrite.folding import distinct_entries
 from arrayctx.schedule.costs import CHEAP, own_cost
 
@@ -43,5 +39,5 @@ def live_across_stages(
 
 
 def _may_be_live(op: Primitive) -> bool:
-    """What only passes its inputs on is no cheaper to read than they are. An update may be."""
+    """A node that only passes its inputs on is no cheaper to read than they. An update may be."""
     return op.is_update or not (op.moves_entries or op.may_alias or op.has_several_results)

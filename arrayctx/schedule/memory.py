@@ -33,7 +33,7 @@ T = TypeVar("T", bound=AccessesBuffers)
 
 
 def order_for_low_peak(steps: Sequence[T], external: Collection[Buffer]) -> list[T]:
-    """*steps* as given, or finishing one result before starting the next if that needs less."""
+    """*steps* as given or in depth-first order, whichever needs less temporary memory."""
     writers: dict[Buffer, list[int]] = {}
     needs: list[list[int]] = []
     for position, step in enumerate(steps):
@@ -91,7 +91,7 @@ def assign_blocks(
 
 
 def buffers_in_use(block: Block[Buffer], kernels: Sequence[Step]) -> Iterator[Sequence[Buffer]]:
-    """The buffers that are in use at each point. What a loop shares is so until its end."""
+    """The buffers in use at each point. Those that a loop shares are in use until its end."""
     for item in block:
         if isinstance(item, Run):
             yield kernels[item.step].buffers

@@ -1,6 +1,6 @@
 """Storage flattening: turns a fusion group into a loop nest that reads and writes flat buffers.
 
-A group still speaks of entries of nodes. In the nest each has given way to its expansion, or to a
+A group still refers to entries of nodes. In the nest each is replaced by its expansion, or by a
 load if the node is stored, so that loop schedules need not know the graph::
 
     y at (i, j) = t at (i, j) + 1, where t = -x has 8 columns

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 #: How many arguments a kernel may take beyond those that fusion may give it.
 SPARE_ARGUMENTS = 8
+#: A nest with this many iterations repays choices that take more code or more kernels.
 LARGE_NEST = 1 << 15
+#: In bytes.
 CACHE_LINE = 64
 #: A few arrays with this many entries fill a core's own caches.
 UNCACHED_SIZE = 1 << 18
@@ -16,7 +18,7 @@ class ScheduleOptions:
     any_size: bool = False
     #: Whether the device computes in float64.
     has_float64: bool = True
-    #: Whether the loops of an einsum compute each number that meets a row only once.
+    #: Whether the loop schedule packs an einsum's operands, and so computes each entry only once.
     packs_operands: bool = False
     #: Whether one trip of a loop computes all the entries along a short last axis.
     unstacks_components: bool = False
@@ -27,7 +29,7 @@ class ScheduleOptions:
     #: The most scalar operations in one kernel. Compile time grows faster than their number.
     max_operations: int = 1200
     #: How many times larger both limits are for a nest with :data:`LARGE_NEST` iterations, where a
-    #: cut would send every living value through memory.
+    #: cut would send every live value through memory.
     large_nest_allowance: int = 1
     #: How many times dearer it is to store an array of :data:`UNCACHED_SIZE`.
     uncached_penalty: int = 1

@@ -40,6 +40,8 @@ MAX_COMPONENTS = 4
 
 
 class Box(NamedTuple):
+    """A rectangular part of an array."""
+
     start: tuple[int, ...]
     shape: Shape
 
@@ -88,7 +90,7 @@ class Partitioner:
         """The axes along which parts were joined, in *node* or on the way to it."""
         found = {node.op.axis} if isinstance(node.op, Concatenate) else set()
         if self._options.unstacks_components:
-            found |= _mixed_components(node)
+            found |= _component_axes(node)
         if node.op.must_be_stored or isinstance(node.op, Reshape | Gather):
             return found
         for position, x in enumerate(node.inputs):
@@ -97,8 +99,8 @@ class Partitioner:
         return found
 
 
-def _mixed_components(node: Node) -> set[int]:
-    """The short last axes of a large *node*, unless one flat loop can compute it.
+def _component_axes(node: Node) -> set[int]:
+    """The short last axes of a large *node*, unless they can be collapsed into one flat loop.
 
     A loop along such an axis would leave vectors nearly empty.
     """

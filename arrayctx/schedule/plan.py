@@ -30,12 +30,14 @@ from arrayctx.util.tables import format_bytes
 STORE_PENALTIES = (1, 4, 16, 64)
 #: How many times dearer it is taken to be to keep an array on the host than on the device.
 OFFLOAD_PENALTY = 16
-#: All the arrays of a kernel are on the device at once. So offloading may allow it only this many.
+#: A kernel's arrays are all on the device at once, so as a last resort it gets only this many.
 FEW_ARGUMENTS = 10
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The kernels of a program, the order in which they run, and their buffers."""
+
     kernels: tuple[Step, ...]
     inputs: tuple[Buffer, ...]
     #: An output may be an input, or the same buffer as another output.
@@ -44,7 +46,7 @@ class Plan:
     blocks: tuple[tuple[Buffer, ...], ...]
     #: In which order, and how often, the kernels run.
     control: Block[Buffer]
-    #: The same for the temporaries that are exchanged or count trips. Their memory may end up in
+    #: The blocks of the temporaries that are exchanged or count trips. Their memory may end up in
     #: an output, so each call needs its own.
     movable_blocks: tuple[tuple[Buffer, ...], ...]
 
@@ -62,17 +64,17 @@ class Plan:
         movable = {buffer for pair in pairs for buffer in pair} - external
         uses = list(buffers_in_use(control, kernels))
         blocks = assign_blocks(uses, external | movable)
-        own = [[each.counter] for each in items if isinstance(each, Repeat)]
+        movable_blocks = [[each.counter] for each in items if isinstance(each, Repeat)]
         for size in sorted({each.nbytes for each in movable}):
             alike = [[x for x in step if x in movable and x.nbytes == size] for step in uses]
-            own += assign_blocks(alike, ())
+            movable_blocks += assign_blocks(alike, ())
         return cls(
             tuple(kernels),
             tuple(inputs),
             tuple(outputs),
             tuple(map(tuple, blocks)),
             control,
-            tuple(map(tuple, own)),
+            tuple(map(tuple, movable_blocks)),
         )
 
     @property

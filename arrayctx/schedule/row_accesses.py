@@ -58,9 +58,9 @@ class Access(NamedTuple):
     inner: Expr
     rows: int
     stride: int
-    #: How far the row is from the number of the trip.
+    #: The range of the row's number less the trip's: the dependence distance.
     distance: Span
-    #: Whether that is counted around the ends of the axis.
+    #: Whether the row wraps around the ends of the axis, as in a roll.
     wraps: bool
 
 
@@ -71,9 +71,9 @@ class TiledNest:
     nest: Nest
     #: If the nest has no such loop, each tile does all of it.
     variable: Expr
-    #: The step that it stands for: the nest as it first was, or the loop that it is in.
+    #: The region's step that it came from: the original nest, or the loop whose body it is in.
     step: Nest | Invocation
-    #: The variable of that loop.
+    #: If it is in the body of a loop, the variable that counts that loop's trips.
     trip: Expr | None = None
 
     @property
@@ -82,7 +82,7 @@ class TiledNest:
 
     @cached_property
     def accesses(self) -> dict[Buffer, list[Access]]:
-        """For each array whose rows it touches in step with its loop, all the places that do."""
+        """The accesses of each array whose rows it goes through in step with the cut loop."""
         assigned = self.nest.assignments
         read = reads(assigned)
         found: dict[Buffer, list[Access | None]] = {}
@@ -98,13 +98,14 @@ class TiledNest:
 
 
 def may_be_cut(nest: Nest) -> bool:
-    """Whether the trips of *nest* are independent but for running folds, and no tag forbids it."""
+    """Whether *nest* may be cut into tiles along its loops that are not ordered."""
     if any(isinstance(each.value.op, Scattered | Segment) for each in nest.assignments):
         return False
     return not any(node.tags_of_type(Boundary) for node in nest.nodes)
 
 
 def _access(entry: Expr, buffer: Buffer, is_write: bool, variable: Expr) -> Access | None:
+    """*entry* in terms of rows, or None if its row does not follow *variable*."""
     (address,) = entry.args
     steps = [step for atom, step in ix.terms_of(address)[0] if variable in atom.loops]
     shape = buffer.shape or (buffer.size,)
@@ -128,7 +129,10 @@ def _access(entry: Expr, buffer: Buffer, is_write: bool, variable: Expr) -> Acce
 
 
 def _distance(row: Expr, variable: Expr) -> Span | None:
-    """The range of ``row - variable``, if *row* comes of shifts and clamps. That never rises."""
+    """The range of ``row - variable``, if *row* is made of shifts and clamps.
+
+    The difference then never rises, so its extremes are at the ends of the loop.
+    """
     part = row
     while part is not variable:
         is_shift = isinstance(part.op, Affine) and part.op.coefficients == (1,)

@@ -20,13 +20,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from arrayctx.core.spec import ArraySpec
-from arrayctx.graph import (
-    Graph,
-    Input,
-    Node,
-    Primitive,
-    Result,
-)
+from arrayctx.graph import Graph, Input, Node, Primitive, Result
 from arrayctx.graph.crossing import Crossing
 from arrayctx.graph.walk import postorder
 from arrayctx.schedule.liveness import live_across_stages
@@ -74,37 +68,47 @@ def split_into_stages(
         starts = zip(crossings, send_stages, strict=True)
         graph, early = split_stencils(graph, stages, {s + 1 for x, s in starts if not x.has_bodies})
         stages, send_stages = _stages(graph, crossings)
-    sends: dict[int, list[int]] = defaultdict(list)
-    due: dict[str, int] = {}
+    sends: dict[int, list[int]] = defaultdict(list)  # The crossings that start after each slot.
+    deadlines: dict[str, int] = {}  # For each output, the slot that must compute it.
     for position, (crossing, stage) in enumerate(zip(crossings, send_stages, strict=True)):
         sends[2 * stage].append(position)
-        due.update(dict.fromkeys(crossing.sent, 2 * stage))
+        deadlines.update(dict.fromkeys(crossing.sent, 2 * stage))
     follows = {k: _follow(graph, k, each) for k, each in enumerate(crossings) if each.has_bodies}
     # An input, such as a tape, goes to a loop as it is, and not through a part.
-    unread = {
+    bypassing = {
         name
         for k, each in follows.items()
         for name, (op, _) in zip(crossings[k].sent, each.operands, strict=True)
         if op != Input(name)
     }
-    graph = Graph({name: node for name, node in graph.items() if name not in unread})
+    graph = Graph({name: node for name, node in graph.items() if name not in bypassing})
     last = max(sends, default=-2) + 2
-    slots = _slots(graph, stages, {name: due.get(name, last) for name in graph})
+    slots = _slots(graph, stages, {name: deadlines.get(name, last) for name in graph})
     # Nothing travels in the stage of a loop, so its work is not split.
     idle = {slot + 1 for slot, at in sends.items() if crossings[at[0]].has_bodies}
     slots = {node: slot + 1 if slot in idle else slot for node, slot in slots.items()}
     for name, node in graph.items():
         # The last part may overwrite an argument, so no earlier one returns that argument's memory.
-        due.setdefault(name, slots[node] if _without_aliases(node).inputs else last)
+        deadlines.setdefault(name, slots[node] if _memory_owner(node).inputs else last)
     stored = {*early, *early.values()}
-    parts, names = _parts(graph, due, live_across_stages(graph, slots, stored), last)
-    returned = set(map(_without_aliases, graph.outputs))
+    parts, names = _parts(graph, deadlines, live_across_stages(graph, slots, stored), last)
+    returned = set(map(_memory_owner, graph.outputs))
     patched = {
         Input(names[x])
         for x in early.values()
         if x in names and x not in returned and not x.op.may_alias and x.inputs
     }
+    return _phases(parts, crossings, sends, follows, patched)
 
+
+def _phases(
+    parts: Sequence[Graph],
+    crossings: Sequence[Crossing],
+    sends: Mapping[int, Sequence[int]],
+    follows: Mapping[int, Follow],
+    patched: set[Input],
+) -> list[Phase]:
+    """The *parts* in order, with each message sent early and awaited as late as possible."""
     steps: list[Phase] = []
     sources = {op: k for k, crossing in enumerate(crossings) for op in crossing.received}
     pending: set[int] = set()
@@ -117,10 +121,10 @@ def split_into_stages(
     for slot, part in enumerate(parts):
         inputs = list(dict.fromkeys(n.op for n in part.nodes if isinstance(n.op, Input)))
         needed = {sources[op] for op in inputs if op in sources}
-        receive(pending & needed if slot < last else set(pending))
+        receive(pending & needed if slot < len(parts) - 1 else set(pending))
         if part:
             steps.append(Compute(part, inputs, patched.intersection(inputs)))
-        if slot + 1 in idle:
+        if slot in sends and sends[slot][0] in follows:
             receive(set(pending))
             steps.append(follows[sends[slot][0]])
         elif slot in sends:
@@ -168,11 +172,13 @@ def _stages(graph: Graph, crossings: Sequence[Crossing]) -> tuple[dict[Node, int
     return stages, send_stages
 
 
-def _slots(graph: Graph, stages: Mapping[Node, int], due: Mapping[str, int]) -> dict[Node, int]:
+def _slots(
+    graph: Graph, stages: Mapping[Node, int], deadlines: Mapping[str, int]
+) -> dict[Node, int]:
     """Each node is computed while its stage's messages travel, unless those need it."""
     slots = {node: 2 * stage + 1 for node, stage in stages.items()}
     for name, node in graph.items():
-        slots[node] = min(slots[node], due[name])
+        slots[node] = min(slots[node], deadlines[name])
     for node in reversed(graph.nodes):
         for x in node.inputs:
             slots[x] = min(slots[x], slots[node])
@@ -180,12 +186,12 @@ def _slots(graph: Graph, stages: Mapping[Node, int], due: Mapping[str, int]) -> 
 
 
 def _parts(
-    graph: Graph, due: Mapping[str, int], live: Mapping[Node, int], last: int
+    graph: Graph, deadlines: Mapping[str, int], live: Mapping[Node, int], last: int
 ) -> tuple[list[Graph], dict[Node, str]]:
     """A graph for each slot, and the names of what the earlier ones keep for the later."""
     outputs: list[dict[str, Node]] = [{} for _ in range(last + 1)]
     for name, node in graph.items():
-        outputs[due[name]][name] = node
+        outputs[deadlines[name]][name] = node
     names: dict[Node, str] = {}
 
     def part_for(slot: int) -> Graph:
@@ -203,7 +209,8 @@ def _parts(
     return [part_for(slot) for slot in range(last, -1, -1)][::-1], names
 
 
-def _without_aliases(node: Node) -> Node:
+def _memory_owner(node: Node) -> Node:
+    """The node whose memory a target may use for *node*."""
     while node.op.may_alias:
         node = node.inputs[0]
     return node

@@ -15,7 +15,14 @@ from collections.abc import Collection, Mapping, Sequence
 
 from arrayctx.graph import Graph, Node, Pointwise, build
 from arrayctx.graph.walk import postorder
-from arrayctx.schedule.bounds_inference import Box, is_local, restricted, unaffected, volume, whole
+from arrayctx.schedule.bounds_inference import (
+    Box,
+    computable_box,
+    is_local,
+    restricted,
+    volume,
+    whole,
+)
 from arrayctx.schedule.costs import CHEAP, own_cost
 
 #: A smaller array is computed in less time than a further part takes to call.
@@ -27,26 +34,32 @@ MIN_INTERIOR = 0.75
 def split_stencils(
     graph: Graph, stages: Mapping[Node, int], after_messages: Collection[int]
 ) -> tuple[Graph, dict[Node, Node]]:
-    """*graph* with the stencils of the stages *after_messages* split, and each one's early form."""
-    clean = _clean_boxes(graph, stages, after_messages)
+    """*graph* with the stencils of the stages *after_messages* split.
+
+    It also gives each split node's early form, which has only the interior.
+    """
+    interiors = _interior_boxes(graph, stages, after_messages)
     groups: defaultdict[tuple[int, Box, Box], list[Node]] = defaultdict(list)
-    for node in _worth_splitting(graph, stages, clean):
-        groups[stages[node], whole(node), clean[node]].append(node)
+    for node in _worth_splitting(graph, stages, interiors):
+        groups[stages[node], whole(node), interiors[node]].append(node)
     if not groups:
         return graph, {}
 
-    # A roll may read all of an axis, so the interior gets zeros for what has not arrived.
-    blind: dict[Node, Node] = {}
-    for node in clean:
-        inputs = [x if stages[x] < stages[node] else blind.get(x) or _zeros(x) for x in node.inputs]
-        blind[node] = node.with_inputs(inputs)
+    # A roll may read all of an axis, so zeros stand in for whatever has not arrived yet.
+    without_halos: dict[Node, Node] = {}
+    for node in interiors:
+        inputs = [
+            x if stages[x] < stages[node] else without_halos.get(x) or _zeros(x)
+            for x in node.inputs
+        ]
+        without_halos[node] = node.with_inputs(inputs)
     in_stage: defaultdict[int, set[Node]] = defaultdict(set)
     for node in graph.nodes:
         in_stage[stages[node]].add(node)
-    narrowed, split = set(blind.values()), dict[Node, tuple[Node, Node]]()
+    narrowed, split = set(without_halos.values()), dict[Node, tuple[Node, Node]]()
     for (stage, outer, inner), nodes in groups.items():
-        interiors = restricted([blind[node] for node in nodes], inner, narrowed)
-        results = early = _patched(list(map(_zeros, nodes)), interiors, inner)
+        inside = restricted([without_halos[node] for node in nodes], inner, narrowed)
+        results = early = _patched(list(map(_zeros, nodes)), inside, inner)
         for strip in _strips(outer, inner):
             results = _patched(results, restricted(nodes, strip, in_stage[stage]), strip)
         split.update(zip(nodes, zip(results, early, strict=True), strict=True))
@@ -56,7 +69,7 @@ def split_stencils(
 def _assembled(
     graph: Graph, stages: Mapping[Node, int], split: Mapping[Node, tuple[Node, Node]]
 ) -> tuple[Graph, dict[Node, Node]]:
-    """All stages were split on the old graph. Each now takes the results of those before it."""
+    """*graph* with the *split* nodes, each rebased on the split nodes of earlier stages."""
     new: dict[Node, Node] = {}
     pairs = {}
 
@@ -85,30 +98,32 @@ def _patched(arrays: Sequence[Node], patches: Sequence[Node], box: Box) -> list[
     return [build.update(x, patch, box) for x, patch in zip(arrays, patches, strict=True)]
 
 
-def _clean_boxes(
+def _interior_boxes(
     graph: Graph, stages: Mapping[Node, int], after_messages: Collection[int]
 ) -> dict[Node, Box]:
     """For each node that has one, a box of entries that need none of its stage's messages."""
-    clean: dict[Node, Box] = {}
+    interiors: dict[Node, Box] = {}
     for node in graph.nodes:
         if stages[node] in after_messages and is_local(node):
-            boxes = [whole(x) if stages[x] < stages[node] else clean.get(x) for x in node.inputs]
-            if (box := unaffected(node, boxes)) is not None:
-                clean[node] = box
-    return clean
+            boxes = [
+                whole(x) if stages[x] < stages[node] else interiors.get(x) for x in node.inputs
+            ]
+            if (box := computable_box(node, boxes)) is not None:
+                interiors[node] = box
+    return interiors
 
 
 def _worth_splitting(
-    graph: Graph, stages: Mapping[Node, int], clean: Mapping[Node, Box]
+    graph: Graph, stages: Mapping[Node, int], interiors: Mapping[Node, Box]
 ) -> list[Node]:
     """The last nodes of the stencils, unless they are better fused with what follows."""
     costs: dict[Node, float] = {}
     computing, ends, stored = set[Node](), set[Node](), set(graph.outputs)
     for node in graph.nodes:
-        own = [x for x in set(node.inputs) if x in clean]
+        own = [x for x in set(node.inputs) if x in interiors]
         stored.update(x for x in own if stages[x] < stages[node])
         own = [x for x in own if stages[x] == stages[node]]
-        if node not in clean:
+        if node not in interiors:
             ends.update(own)
             continue
         costs[node] = min(own_cost(node) + sum(costs[x] for x in own), 2.0 * CHEAP)
@@ -116,14 +131,14 @@ def _worth_splitting(
             computing.add(node)
     return [
         node
-        for node, box in clean.items()
+        for node, box in interiors.items()
         if node in computing and (node in stored or (node in ends and costs[node] > CHEAP))
         if node.size >= MIN_SIZE and MIN_INTERIOR * node.size <= volume(box) < node.size
     ]
 
 
 def _strips(outer: Box, inner: Box) -> Sequence[Box]:
-    """The boxes that tile what lies between two."""
+    """Boxes that together cover what lies in *outer* but not in *inner*."""
     strips = [
         (*inner[:axis], side, *outer[axis + 1 :])
         for axis, (all_of, kept) in enumerate(zip(outer, inner, strict=True))
