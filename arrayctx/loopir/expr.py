@@ -19,7 +19,7 @@ from arrayctx.ops import CAST, Function
 
 Space = Literal["global", "value", "private", "local"]
 
-#: Updating an entry at a computed position, in additions.
+#: The cost of updating an entry at a computed position, in additions.
 SCATTER_COST = 4
 
 
@@ -50,7 +50,7 @@ class Loop:
     name: str
     start: int
     stop: int
-    #: Whether its range is part of the kernel's form, and so no argument of one for any size.
+    #: Whether its range stays a literal even in a kernel that takes its sizes as arguments.
     is_rigid: bool = False
 
 
@@ -96,6 +96,7 @@ class Lookup:
     """An integer value as an index into ``range(length)``, as a gather reads it."""
 
     length: int
+    #: Whether the value is known to lie in that range. If not, it is made to.
     in_bounds: bool
 
 
@@ -119,7 +120,7 @@ class Fold:
 
     function: Function
     loops: tuple[Expr, ...]
-    #: Whether a product may be fused with the addition that takes it in.
+    #: Whether it is an einsum's, whose products may be fused with the additions.
     contracts: bool = False
 
 
@@ -127,7 +128,7 @@ class Fold:
 class Running:
     """The fold of ``args[0]`` over the trips so far of its nest's ordered loop.
 
-    This and the next two are only ever the whole value of an assignment.
+    Like :class:`Segment` and :class:`Scattered`, it is only ever the whole value of an assignment.
     """
 
     function: Function
@@ -137,7 +138,7 @@ class Running:
 class Segment:
     """The sum of ``args[0]`` as its nest's first loop runs from ``args[1]`` to ``args[2]``.
 
-    Those two and the target depend on *row*, a loop that the nest does not list.
+    Those bounds and the assignment's target depend on *row*, a loop that the nest does not list.
     """
 
     row: Expr
@@ -147,6 +148,7 @@ class Segment:
 class Scattered:
     """``args[0]``, combined with what the target holds. Other trips may have the same target."""
 
+    #: None overwrites the target.
     combine: Function | None
 
 
@@ -182,7 +184,7 @@ class Expr:
             return expr
         expr = object.__new__(cls)
         expr.op, expr.args, expr.dtype = op, args, dtype
-        expr.loops, expr.bounds = _loops(expr), _bounds(op, args)
+        expr.loops, expr.bounds = _free_loops(expr), _bounds(op, args)
         with _interning:
             return _interned.setdefault(key, expr)
 
@@ -190,7 +192,7 @@ class Expr:
         return f"<Expr {self.op} {self.dtype}>"
 
 
-def _loops(expr: Expr) -> frozenset[Expr]:
+def _free_loops(expr: Expr) -> frozenset[Expr]:
     if isinstance(expr.op, Loop):
         return frozenset([expr])
     loops = _NO_LOOPS
@@ -230,8 +232,8 @@ def call(function: Function, *args: Expr, dtype: DType | None = None) -> Expr:
 
 
 def number(value: complex | np.generic, dtype: DType) -> Expr:
-    """A constant."""
-    return Expr(Constant(dtype.type(value)), (), dtype)
+    """A constant, or a vector that has it in each lane."""
+    return Expr(Constant(dtype.base.type(value)), (), dtype)
 
 
 def convert(value: Expr, dtype: DType) -> Expr:

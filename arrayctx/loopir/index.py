@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -16,11 +16,12 @@ from arrayctx.graph.walk import postorder
 from arrayctx.loopir.expr import (
     Affine,
     Below,
+    Buffer,
     Clamp,
     Expr,
+    Load,
     Lookup,
     Loop,
-    Op,
     Quotient,
     Remainder,
     call,
@@ -71,7 +72,7 @@ def loops_over(prefix: str, shape: Shape) -> Index:
 
 
 def spread(loops: Index, shape: Shape) -> Index:
-    """The index into *shape* that :func:`loops_over` stands for."""
+    """The index into *shape* made of the *loops* from :func:`loops_over`, and zeros."""
     remaining = iter(loops)
     return tuple(fixed(0) if length == 1 else next(remaining) for length in shape)
 
@@ -102,7 +103,7 @@ def nesting(x: Expr) -> int:
 
 
 def terms_of(x: Expr) -> tuple[Terms, int]:
-    """*x* as a list of (atom, coefficient) and a constant."""
+    """*x* as a list of (atom, coefficient) and a constant. An *atom* is any index but a sum."""
     if isinstance(x.op, Affine):
         return list(zip(x.args, x.op.coefficients, strict=True)), x.op.constant
     return [(x, 1)], 0
@@ -140,11 +141,16 @@ def linear(index: Sequence[Expr], shape: Shape) -> Expr:
     return affine(zip(index, contiguous_strides(shape), strict=True))
 
 
-def unravel(position: Expr, shape: Shape) -> Index:
-    """The index of the entry at *position* in C order."""
+def position(loops: Sequence[Expr]) -> Expr:
+    """The number of the present point of *loops*, counted in C order."""
+    return linear(loops, tuple(map(extent, loops)))
+
+
+def unravel(address: Expr, shape: Shape) -> Index:
+    """The index of the entry at *address* in C order."""
     digits = []
     for length in reversed(shape):
-        position, digit = divide(position, length)
+        address, digit = divide(address, length)
         digits.append(digit)
     return tuple(reversed(digits))
 
@@ -186,7 +192,10 @@ def divide(x: Expr, divisor: int) -> tuple[Expr, Expr]:
 
 @_memoized
 def clamp(x: Expr, low: int, high: int, always: bool = False) -> Expr:
-    """*x* moved into ``[low, high]``. With *always*, even a needless clamp is kept."""
+    """*x* moved into ``[low, high]``.
+
+    With *always*, even a needless clamp is kept, so that the form does not depend on any size.
+    """
     if always:
         return Expr(Clamp(low, high), [x], INT64)
     least, greatest = bounds(x)
@@ -242,16 +251,35 @@ def rebuild(expr: Expr, args: Sequence[Expr]) -> Expr:
 
 
 def substitute(
-    roots: Sequence[Expr], values: Mapping[Expr, Expr], ops: Mapping[Op, Op] | None = None
+    roots: Sequence[Expr],
+    values: Mapping[Expr, Expr],
+    buffers: Mapping[Buffer, Buffer] | None = None,
 ) -> list[Expr]:
-    """*roots* with each expression in *values*, and each operation in *ops*, replaced."""
+    """*roots* with each expression in *values*, and each buffer in *buffers*, replaced.
+
+    Nothing is replaced within the new values. :func:`rewrite` can change nested expressions.
+    """
     new = dict(values)
     for expr in postorder(roots, lambda each: () if each in values else each.args):
-        if expr not in values:
-            args = [new[arg] for arg in expr.args]
-            other = ops.get(expr.op) if ops else None
-            new[expr] = rebuild(expr, args) if other is None else Expr(other, args, expr.dtype)
+        if expr in values:
+            continue
+        args = [new[arg] for arg in expr.args]
+        if buffers and isinstance(expr.op, Load) and expr.op.buffer in buffers:
+            new[expr] = Expr(Load(buffers[expr.op.buffer]), args, expr.dtype)
+        else:
+            new[expr] = rebuild(expr, args)
     return [new[root] for root in roots]
+
+
+def rewrite(exprs: Iterable[Expr], change: Callable[[Expr], Expr]) -> dict[Expr, Expr]:
+    """The new form of each of *exprs*, which come after their arguments.
+
+    *change* is given each expression once its arguments have been rewritten.
+    """
+    new: dict[Expr, Expr] = {}
+    for expr in exprs:
+        new[expr] = change(rebuild(expr, [new[arg] for arg in expr.args]))
+    return new
 
 
 @_memoized

@@ -6,12 +6,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar, cast
 
+from arrayctx.core.dtypes import DType
 from arrayctx.graph import Node, Pointwise
 from arrayctx.graph.primitives import Compound
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, Op, operation_cost, subexpressions
+from arrayctx.loopir.expr import (
+    Buffer,
+    Expr,
+    Fold,
+    Load,
+    Space,
+    load,
+    operation_cost,
+    subexpressions,
+)
 from arrayctx.loopir.index import Index
 from arrayctx.ops import CAST, COPY, WHERE
 
@@ -68,10 +78,20 @@ class Nest(_Code):
     def statements(self) -> Sequence[Statement]:
         return self.assignments
 
-    def substituted(self, values: Mapping[Expr, Expr], ops: Mapping[Op, Op] | None = None) -> Nest:
-        """The same, with each expression in *values* and each operation in *ops* replaced."""
-        changed = substitute(self.assignments, values, ops)
-        return replace(self, assignments=tuple(x for x in changed if isinstance(x, Assign)))
+    def substituted(
+        self, values: Mapping[Expr, Expr], buffers: Mapping[Buffer, Buffer] | None = None
+    ) -> Nest:
+        """This nest with each expression in *values*, and each buffer in *buffers*, replaced."""
+        return replace(self, assignments=substitute(self.assignments, values, buffers))
+
+    def with_buffers(self, buffers: Mapping[Buffer, Buffer]) -> Nest:
+        """This nest with each buffer in *buffers* replaced."""
+        return self if buffers.keys().isdisjoint(self.buffers) else self.substituted({}, buffers)
+
+    def rewritten(self, change: Callable[[Expr], Expr]) -> Nest:
+        """This nest with a *change* made to each expression, after its arguments."""
+        new = ix.rewrite(self.subexpressions, change)
+        return replace(self, assignments=_with_expressions(self.assignments, new))
 
     @cached_property
     def folds(self) -> list[Expr]:
@@ -120,8 +140,8 @@ class For:
     unroll: bool = False
     #: Whether vectorising it would make it slower.
     scalar: bool = False
-    #: Unless it is 0, the trips run in vectors of this many, and the last vector may repeat some
-    #: trips of the one before. Then there are no trips, or at least this many.
+    #: Unless it is 0, this many trips run at once, and the last such group may repeat trips of the
+    #: one before. The loop must then have at least this many trips, or none.
     lanes: int = 0
     #: How many of the processor's vectors those lanes fill, which go through each step together.
     vectors: int = 1
@@ -133,6 +153,9 @@ class Barrier:
 
 
 Statement: TypeAlias = Assign | For | Barrier
+Body: TypeAlias = Sequence[Statement]
+#: For functions that give only assignments if they are given only assignments.
+S = TypeVar("S", Assign, Statement)
 
 
 @dataclass(frozen=True)
@@ -144,7 +167,7 @@ class Kernel(_Code):
     worker: Expr | None = None
     nodes: tuple[Node, ...] = ()
     flops: int = 0
-    #: As in :attr:`Nest.work`, at most.
+    #: An upper bound on its :attr:`Nest.work`.
     work: int = 0
     #: The number of a work-item in its group, whose range is the group's size. Without it, a
     #: group is one work-item.
@@ -157,6 +180,17 @@ class Kernel(_Code):
     @property
     def statements(self) -> Sequence[Statement]:
         return self.body
+
+    def with_buffers(self, buffers: Mapping[Buffer, Buffer]) -> Kernel:
+        """This kernel with each buffer in *buffers* replaced."""
+        if buffers.keys().isdisjoint(self.buffers):
+            return self
+        return replace(self, body=substitute(self.body, {}, buffers))
+
+    def rewritten(self, change: Callable[[Expr], Expr]) -> Kernel:
+        """This kernel with a *change* made to each expression, after its arguments."""
+        new = ix.rewrite(self.subexpressions, change)
+        return replace(self, body=_with_expressions(self.body, new))
 
 
 @dataclass(frozen=True)
@@ -176,8 +210,42 @@ class Invocation:
     def written(self) -> set[Buffer]:
         return set(self.results)
 
+    def with_buffers(self, buffers: Mapping[Buffer, Buffer]) -> Invocation:
+        """This invocation with each buffer in *buffers* replaced."""
+        return replace(
+            self,
+            operands=tuple(buffers.get(each, each) for each in self.operands),
+            results=tuple(buffers.get(each, each) for each in self.results),
+        )
 
+
+#: A step of a region before the loop schedule, and a step of a plan after it.
+NestOrInvocation: TypeAlias = Nest | Invocation
 Step: TypeAlias = Kernel | Invocation
+#: Arranges the loops of a nest, as kernels that run one after another.
+Arranger: TypeAlias = Callable[[Nest], list[Kernel]]
+
+
+def private_scalar(dtype: DType) -> Expr:
+    """A new variable of one work-item, to assign and to read."""
+    return load(Buffer(1, dtype, "private"), ix.fixed(0))
+
+
+def new_array_entry(loops: Sequence[Expr], dtype: DType, space: Space) -> Expr:
+    """The present entry of a new array that has one for each point of *loops*."""
+    return load(Buffer(ix.iterations(loops), dtype, space), ix.position(loops))
+
+
+def relocation(places: Mapping[Buffer, tuple[Buffer, Expr]]) -> Callable[[Expr], Expr]:
+    """The rewrite that moves each buffer in *places* into another, from a given address on."""
+
+    def change(expr: Expr) -> Expr:
+        if not (isinstance(expr.op, Load) and expr.op.buffer in places):
+            return expr
+        buffer, start = places[expr.op.buffer]
+        return Expr(Load(buffer), [ix.affine([(start, 1), (expr.args[0], 1)])], expr.dtype)
+
+    return change
 
 
 def assignments(body: Iterable[Statement]) -> Iterator[Assign]:
@@ -204,12 +272,14 @@ def reads(body: Iterable[Assign]) -> list[Expr]:
 
 
 def substitute(
-    body: Sequence[Statement], values: Mapping[Expr, Expr], ops: Mapping[Op, Op] | None = None
-) -> tuple[Statement, ...]:
-    """*body* with each expression in *values*, and each operation in *ops*, replaced."""
+    body: Sequence[S], values: Mapping[Expr, Expr], buffers: Mapping[Buffer, Buffer] | None = None
+) -> tuple[S, ...]:
+    """*body* with each expression in *values*, and each buffer in *buffers*, replaced."""
     old = list(expressions(body))
-    new = dict(zip(old, ix.substitute(old, values, ops), strict=True))
+    return _with_expressions(body, dict(zip(old, ix.substitute(old, values, buffers), strict=True)))
 
+
+def _with_expressions(body: Sequence[S], new: Mapping[Expr, Expr]) -> tuple[S, ...]:
     def visit(each: Statement) -> Statement:
         if isinstance(each, Barrier):
             return each
@@ -218,4 +288,4 @@ def substitute(
         inner = tuple(map(visit, each.body))
         return replace(each, start=new[each.start], stop=new[each.stop], body=inner)
 
-    return tuple(map(visit, body))
+    return cast("tuple[S, ...]", tuple(map(visit, body)))

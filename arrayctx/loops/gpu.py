@@ -16,7 +16,7 @@ from typing import NamedTuple
 from arrayctx.core.dtypes import COMPLEX128
 from arrayctx.graph.primitives import Callee
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, Op, call, load, number, subexpressions
+from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, call, load, number, subexpressions
 from arrayctx.loopir.kernel import (
     Assign,
     Barrier,
@@ -258,12 +258,11 @@ class GPUSchedule:
         tree, totals = group.tree(nest.folds, [each.target for each in sums.start], grid)
         room = self._local_bytes - sum(each.nbytes for each in _local_buffers(tree))
         copies = self._local_copies(nest, room, reads=group.results * _terms(nest) // parts)
-        moved: dict[Op, Op] = {Load(old): Load(new) for old, new in copies.items()}
         steps = [
             statement
             for loops, own in sums.steps.items()
             for statement in grid.every(
-                parts * group.lanes, first, loops, substitute(own, {}, moved)
+                parts * group.lanes, first, loops, substitute(own, {}, copies)
             )
         ]
         body = [*group.copy(copies, grid), *sums.start]

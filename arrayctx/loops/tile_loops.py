@@ -13,8 +13,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Below, Buffer, Clamp, Expr, Load, Op, Quotient, Remainder, load
-from arrayctx.loopir.kernel import For, Kernel, Nest, Statement, substitute
+from arrayctx.loopir.expr import Below, Buffer, Clamp, Expr, Quotient, Remainder, load
+from arrayctx.loopir.kernel import For, Kernel, Nest, Statement
 from arrayctx.loops.transforms import whole_loop
 from arrayctx.schedule.options import CACHE_LINE
 from arrayctx.schedule.row_accesses import Span, TiledNest
@@ -105,8 +105,7 @@ class _TileLoops(ABC):
         """Each worker needs its own of any array that the schedule adds."""
         kernel = Kernel(tuple(each for part in self._arrange(nest) for each in part.body))
         added = (x for x in kernel.buffers if x.space == "global" and x not in nest.buffers)
-        private: dict[Op, Op] = {Load(x): Load(replace(x, space="private")) for x in added}
-        return substitute(kernel.body, {}, private) if private else kernel.body
+        return kernel.with_buffers({x: replace(x, space="private") for x in added}).body
 
 
 class _SlidingWindow(_TileLoops):

@@ -18,32 +18,46 @@ from arrayctx.loopir.kernel import Invocation
 from arrayctx.schedule.storage import storage_of
 
 INDEX = ArraySpec((), INT64)
-#: Gives the numbers of the trips that a region does, from its counter.
-Numbers = Callable[[Node], Sequence[Node]]
+#: Takes a loop's counter, and gives the numbers of the trips that a region does for it.
+TripNumbers = Callable[[Node], Sequence[Node]]
 
 
 @dataclass(frozen=True)
 class Region:
+    """A graph to be scheduled as kernels in a straight line."""
+
     outputs: Sequence[Node]
-    given: Mapping[Node, Buffer]
+    inputs: Mapping[Node, Buffer]
     #: The buffers that it may overwrite. A body must leave its first outputs in them.
-    homes: Sequence[Buffer] = ()
-    #: Where the last outputs go: for each a buffer, and an address in it.
-    rows: Sequence[tuple[Buffer, Expr]] = ()
-    #: For each node, that of the body, by which a plan finds the user's lines.
+    donated: Sequence[Buffer] = ()
+    #: A scan's last outputs are rows of stacked results: for each a buffer, and the row's address.
+    stacked: Sequence[tuple[Buffer, Expr]] = ()
+    #: For each node, the one of the traced body that it was made from, which knows the user's line.
     originals: Mapping[Node, Node] = field(default_factory=dict)
 
+    @property
+    def external(self) -> set[Buffer]:
+        """The buffers that come from outside."""
+        return {*self.inputs.values(), *self.donated, *(buffer for buffer, _ in self.stacked)}
+
     def exchanges(self, results: Sequence[Buffer]) -> list[Exchange[Buffer]]:
-        """What brings the contents of each of some distinct buffers to its home."""
+        """The exchanges that bring the *results*, all distinct, into the donated buffers."""
         holders, exchanges = list(results), []
-        for k, home in enumerate(self.homes):
-            if (holder := holders[k]) is not home and home.size:
-                exchanges.append(Exchange(home, holder))
-                holders[k + 1 :] = [holder if x is home else x for x in holders[k + 1 :]]
+        for k, donated in enumerate(self.donated):
+            if (holder := holders[k]) is not donated and donated.size:
+                exchanges.append(Exchange(donated, holder))
+                holders[k + 1 :] = [holder if x is donated else x for x in holders[k + 1 :]]
         return exchanges
 
-    def own_nodes(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
+    def original_nodes(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
         return tuple(self.originals.get(each, each) for each in nodes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoopRegion(Region):
+    """A region that is repeated."""
+
+    counter: Buffer
 
 
 @dataclass(frozen=True)
@@ -60,60 +74,62 @@ def stand_in(name: int | str, spec: ArraySpec, buffer: Buffer) -> Node:
 
 def loop_region(
     step: Invocation,
-    counter: Buffer,
-    numbers: Numbers = lambda count: [count],
-    more: Mapping[Node, Buffer] | None = None,
-) -> Region:
-    """One trip of a loop, or several in a row if *numbers* makes several of the *counter*.
-
-    It may use *more* inputs for that.
-    """
+    trip_numbers: TripNumbers = lambda counter: [counter],
+    extra_inputs: Mapping[Node, Buffer] | None = None,
+) -> LoopRegion:
+    """One trip of a loop, or several in a row. Their numbers may depend on *extra_inputs*."""
     op = step.op
     assert isinstance(op, Loop)
-    carries, stacked = step.results[: op.carries], step.results[op.carries :]
+    # Parameter 0 is the trip's number. The carries, sliced operands and captured values follow.
     sliced = range(1 + op.carries, op.first_captured)
     specs = {at: x.spec for x, at in op.body.parameters.items() if at}
     specs |= {at: specs[at].stacked(op.length or 0) for at in sliced if at in specs}
-    nodes = {at: stand_in(at, spec, step.operands[at]) for at, spec in specs.items()}
-    count = stand_in(0, INDEX, counter)
-    given = {count: counter, **{x: step.operands[at] for at, x in nodes.items()}, **(more or {})}
+    operands = {at: stand_in(at, spec, step.operands[at]) for at, spec in specs.items()}
+    counter = Buffer(1, INT64, "value")
+    counter_node = stand_in(0, INDEX, counter)
+    inputs = {counter_node: counter} | {x: step.operands[at] for at, x in operands.items()}
+    inputs |= extra_inputs or {}
+
     originals: dict[Node, Node] = {}
     outputs: Sequence[Node] = ()
-    for number in numbers(count):
-        rows = {
-            at: build.gather(x, [number], in_bounds=True) for at, x in nodes.items() if at in sliced
-        }
+    for number in trip_numbers(counter_node):
+        whole = ((at, x) for at, x in operands.items() if at in sliced)
+        rows = {at: build.gather(x, [number], in_bounds=True) for at, x in whole}
         carried = {at: x.with_spec(specs[at]) for at, x in enumerate(outputs, 1) if at in specs}
-        outputs = _bound(op.body, {0: number, **nodes, **rows, **carried}, originals)
-    row = ix.lookup(load(counter, ix.fixed(0)), op.length or 1, True)
-    places = [(x, ix.affine([(row, x.size // (op.length or 1))])) for x in stacked]
-    return Region(_distinct(outputs, given, carries), given, carries, places, originals)
+        outputs = _inlined(op.body, {0: number, **operands, **rows, **carried}, originals)
+
+    carries, length = step.results[: op.carries], op.length or 1
+    row = ix.lookup(load(counter, ix.fixed(0)), length, True)
+    stacked = [(x, ix.affine([(row, x.size // length)])) for x in step.results[op.carries :]]
+    outputs = _with_own_buffers(outputs, inputs, carries)
+    return LoopRegion(outputs, inputs, carries, stacked, originals, counter=counter)
 
 
 def branch_region(body: Body, step: Invocation) -> Region:
     """One of the branches of *step*."""
     nodes = {at: stand_in(at, x.spec, step.operands[at]) for x, at in body.parameters.items()}
-    given = {node: step.operands[at] for at, node in nodes.items()}
+    inputs = {node: step.operands[at] for at, node in nodes.items()}
     originals: dict[Node, Node] = {}
-    outputs = _distinct(_bound(body, nodes, originals), given, step.results)
-    return Region(outputs, given, step.results, (), originals)
+    outputs = _with_own_buffers(_inlined(body, nodes, originals), inputs, step.results)
+    return Region(outputs, inputs, step.results, (), originals)
 
 
-def _bound(body: Body, values: Mapping[int, Node], originals: dict[Node, Node]) -> list[Node]:
+def _inlined(body: Body, values: Mapping[int, Node], originals: dict[Node, Node]) -> list[Node]:
+    """The outputs of *body* for these *values* of its parameters. It adds to *originals*."""
     bound = {x: values[at] for x, at in body.parameters.items()}
     new = dict(zip(body.nodes, Graph.of(*body.nodes).substitute(bound).outputs, strict=True))
     originals.update({node: own for own, node in new.items()})
     return [new[x] for x in body.outputs]
 
 
-def _distinct(
-    outputs: Sequence[Node], given: Mapping[Node, Buffer], homes: Sequence[Buffer]
+def _with_own_buffers(
+    outputs: Sequence[Node], inputs: Mapping[Node, Buffer], donated: Sequence[Buffer]
 ) -> list[Node]:
-    """*outputs*, each with a buffer of its own, which the region may give away."""
-    taken = {node for node, buffer in given.items() if buffer not in homes}
+    """*outputs*, with copies where needed for each to have a buffer that may be exchanged."""
+    taken = {node for node, buffer in inputs.items() if buffer not in donated}
     found = []
     for k, node in enumerate(outputs):
-        is_free = k < len(homes) and storage_of(node) not in taken and node.size
+        is_free = k < len(donated) and storage_of(node) not in taken and node.size
         found.append(node if is_free else build.copy(node).tagged(_Output(k)))
         taken.add(storage_of(found[-1]))
     return found

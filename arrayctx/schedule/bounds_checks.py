@@ -1,7 +1,8 @@
 """Fuses a bounds check with its gather or scatter, so that the indices are read only once.
 
-A check is a nest that finds the extremes of the indices and of their valid range. Only an index
-outside that range can change those, and a loop that stays scalar has a branch for it anyway::
+A check is a nest that finds the least and the greatest index, starting from the ends of the valid
+range. Only an index outside that range can change the result. A gather or scatter that is not
+vectorised has a branch for such an index anyway, so it can *host* the check at no cost::
 
     for i: y[i] = x[at[i]];  for i: low = min(low, at[i])
     # becomes
@@ -10,7 +11,7 @@ outside that range can change those, and a loop that stays scalar has a branch f
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -33,7 +34,16 @@ from arrayctx.loopir.expr import (
     subexpressions,
 )
 from arrayctx.loopir.intrinsics import IF_OUTSIDE, USUAL_INDEX, branching
-from arrayctx.loopir.kernel import Assign, For, Kernel, Nest, Statement, expressions, substitute
+from arrayctx.loopir.kernel import (
+    Arranger,
+    Assign,
+    For,
+    Kernel,
+    Nest,
+    Statement,
+    expressions,
+    private_scalar,
+)
 from arrayctx.ops import Function
 from arrayctx.schedule.options import LARGE_NEST
 from arrayctx.schedule.tiling import Work
@@ -43,7 +53,7 @@ MAX_DISTANCE = 8
 
 
 class _Extreme(NamedTuple):
-    """A fold of a check, of which only the extreme with one end of the valid range is used."""
+    """A fold of a check. Its result is used only in a minimum or maximum with *end*."""
 
     fold: Expr
     op: Fold
@@ -51,37 +61,50 @@ class _Extreme(NamedTuple):
 
 
 class _Step(NamedTuple):
-    """Takes an index into *total*, if it lies outside ``range(length)``."""
+    """Folds an index into *total* by *function*, if it lies outside ``range(length)``."""
 
     function: Function
     total: Expr
     length: int
 
 
-def hosts(work: Sequence[Work]) -> dict[int, int]:
-    """The position of a check for each nest that reads all its indices, and can take its place."""
+def fuse_checks(work: Sequence[Work], arrange: Arranger) -> dict[int, list[Kernel]]:
+    """The kernels for the position of each host. The position of its check gets none."""
+    fused: dict[int, list[Kernel]] = {}
+    nests = {k: each for k, each in enumerate(work) if isinstance(each, Nest)}
+    for host, check in _hosts(work).items():
+        if kernels := _fused(nests[host], nests[check], arrange):
+            fused[host], fused[check] = kernels, []
+    return fused
+
+
+def _hosts(work: Sequence[Work]) -> dict[int, int]:
+    """For the position of each nest that can host a check, the position of that check."""
+    checks = {k: each for k, each in enumerate(work) if isinstance(each, Nest) and _extremes(each)}
     found: dict[int, int] = {}
-    for at, check in enumerate(work):
-        if not (isinstance(check, Nest) and _extremes(check)):
-            continue
+    for at, check in checks.items():
         read = set(check.buffers) - check.written
         for k in range(max(at - MAX_DISTANCE, 0), min(at + MAX_DISTANCE + 1, len(work))):
-            passed = [work[j] for j in range(min(k, at), max(k, at) + 1) if j != at]
-            is_free = all(
+            if k in found or k in checks or not isinstance(host := work[k], Nest):
+                continue
+            passed = (work[j] for j in range(min(k, at), max(k, at) + 1) if j != at)
+            may_move = all(
                 read.isdisjoint(x.written) and check.written.isdisjoint(x.buffers) for x in passed
             )
-            host = work[k]
-            if is_free and k not in found and isinstance(host, Nest) and _lookups(host, check):
+            if may_move and _lookups(host, check):
                 found[k] = at
                 break
     return found
 
 
-def fused(host: Nest, check: Nest, arrange: Callable[[Nest], list[Kernel]]) -> list[Kernel] | None:
-    """The kernels of *host* and then of *check*. None if a loop on vectors reads the indices."""
+def _fused(host: Nest, check: Nest, arrange: Arranger) -> list[Kernel] | None:
+    """The kernels of *host*, and then those that combine its workers' extremes for *check*.
+
+    The result is None if the indices are read in a vectorised loop, or in several kernels.
+    """
     lookups = _lookups(host, check)
     indices = dict.fromkeys(index for index, _ in lookups.values())
-    # A mark leaves an index as it is, and stays on it through all that a schedule does.
+    # A mark is an identity function, by which an index can be found again after the loop schedule.
     marks = {x: Function(f"mark{k}", np.asarray, None, {}, 0) for k, x in enumerate(indices)}
     kernels = arrange(host.substituted({x: call(mark, x) for x, mark in marks.items()}))
     steps: dict[Op, list[_Step]] = {Pointwise(mark): [] for mark in marks.values()}
@@ -90,24 +113,17 @@ def fused(host: Nest, check: Nest, arrange: Callable[[Nest], list[Kernel]]) -> l
         return None
 
     start, finish, results = [], [], {}
-    again = ix.loop("r0", 0, kernel.workers)
+    each_worker = ix.loop("r0", 0, kernel.workers)
     for (fold, op, end), (index, length) in lookups.items():
-        total, partial = (
-            load(Buffer(1, INT64, "private"), ix.fixed(0)),
-            Buffer(kernel.workers, INT64),
-        )
+        total, partial = private_scalar(INT64), Buffer(kernel.workers, INT64)
         steps[Pointwise(marks[index])].append(_Step(IF_OUTSIDE[op.function.name], total, length))
         start.append(Assign(total, number(end, INT64)))
         finish.append(Assign(load(partial, kernel.worker or ix.fixed(0)), total))
-        whole = Expr(Fold(op.function, (again,)), [load(partial, again)], INT64)
+        whole = Expr(Fold(op.function, (each_worker,)), [load(partial, each_worker)], INT64)
         results[fold] = convert(whole, fold.dtype)
-    body = tuple(_with_steps(kernel.body, steps))
-    new: dict[Expr, Expr] = {}
-    for x in subexpressions(expressions(body)):
-        args = [new[arg] for arg in x.args]
-        new[x] = args[0] if x.op in steps else ix.rebuild(x, args)
-        new[x] = branching(new[x]) if x.args and x.args[0].op in steps else new[x]
-    kernels[reading[0]] = replace(kernel, body=(*start, *substitute(body, new), *finish))
+    kernel = replace(kernel, body=(*start, *_with_steps(kernel.body, steps), *finish))
+    kernel = kernel.rewritten(lambda x: branching(x) if x.args and x.args[0].op in steps else x)
+    kernels[reading[0]] = kernel.rewritten(lambda x: x.args[0] if x.op in steps else x)
     return [*kernels, *arrange(check.substituted(results))]
 
 
@@ -131,8 +147,11 @@ def _extremes(nest: Nest) -> list[_Extreme]:
 
 
 def _lookups(host: Nest, check: Nest) -> dict[_Extreme, tuple[Expr, int]]:
-    """For each fold, its term in *host* and the length that it indexes. Nothing unless all are."""
-    # The branch of a choice by position is dropped from the loops in which it is not taken.
+    """For each fold of *check*, the same index in *host*, and the length that it indexes.
+
+    The result is empty unless *host* reads every index of every fold.
+    """
+    # Index-set splitting drops the side of such a choice that is not taken, with its indices.
     if any(isinstance(x.op, Below) for x in host.subexpressions):
         return {}
     found, extremes = {}, _extremes(check)
@@ -150,7 +169,7 @@ def _lookups(host: Nest, check: Nest) -> dict[_Extreme, tuple[Expr, int]]:
     return found if len(found) == len(extremes) and not is_nested else {}
 
 
-def _own(body: Sequence[Statement]) -> list[Expr]:
+def _outside_loops(body: Sequence[Statement]) -> list[Expr]:
     """The expressions of *body* that lie in none of its loops."""
     return subexpressions(expressions(each for each in body if isinstance(each, Assign)))
 
@@ -160,7 +179,7 @@ def _stays_scalar(body: Sequence[Statement], marks: Mapping[Op, object]) -> bool
     for loop in (each for each in body if isinstance(each, For)):
         if any(x.op in marks for x in subexpressions([loop.start, loop.stop])):
             return False
-        ops = {x.op for x in _own(loop.body)}
+        ops = {x.op for x in _outside_loops(loop.body)}
         is_outer = any(isinstance(each, For) for each in loop.body)
         is_scalar = loop.scalar or is_outer or Pointwise(USUAL_INDEX) in ops
         if not ((is_scalar or ops.isdisjoint(marks)) and _stays_scalar(loop.body, marks)):
@@ -169,12 +188,12 @@ def _stays_scalar(body: Sequence[Statement], marks: Mapping[Op, object]) -> bool
 
 
 def _with_steps(body: Sequence[Statement], steps: Mapping[Op, list[_Step]]) -> Iterator[Statement]:
-    """*body*, and after it the *steps* for each marked index in its own assignments."""
+    """*body*, and after it the *steps* for each marked index, at each depth of loops."""
     for each in body:
         if isinstance(each, For):
             yield replace(each, body=tuple(_with_steps(each.body, steps)))
         else:
             yield each
-    for index in _own(body):
+    for index in _outside_loops(body):
         for function, total, length in steps.get(index.op, ()):
             yield Assign(total, call(function, total, convert(index, INT64), ix.fixed(length)))

@@ -13,25 +13,23 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Buffer, Expr, Load, Op, load, subexpressions
-from arrayctx.loopir.kernel import Assign, Invocation, Nest, reads
+from arrayctx.loopir.expr import Buffer, Expr, Load, subexpressions
+from arrayctx.loopir.kernel import Assign, Invocation, Nest, NestOrInvocation, private_scalar, reads
 from arrayctx.loopir.overlap import are_disjoint
 from arrayctx.schedule.tile_groups import TileGroup
-from arrayctx.schedule.tiling import Work
-
-NestOrCall = Nest | Invocation
+from arrayctx.schedule.tiling import Work, map_nests
 
 
 def donate_buffers(
     steps: Sequence[Work],
-    fixed: Collection[Buffer],
+    external: Collection[Buffer],
     donated: Sequence[Buffer],
     outputs: Sequence[Buffer],
 ) -> tuple[list[Work], list[Buffer]]:
     """*steps* and *outputs*, with donated buffers for outputs where that is safe.
 
-    The *fixed* buffers come from outside. An output first tries the one at its own position.
+    The *external* buffers come from outside. An output first tries the donated buffer that has
+    its own position.
     """
     if not donated:
         return list(steps), list(outputs)
@@ -41,12 +39,12 @@ def donate_buffers(
     tiled = {x for step in steps if isinstance(step, TileGroup) for x in step.written}
     reused: dict[Buffer, Buffer] = {}
     for output in sorted(
-        (first_write.keys() & outputs) - set(fixed),
+        (first_write.keys() & outputs) - set(external),
         key=lambda b: (first_write[b], outputs.index(b)),
     ):
         start = first_write[output]
-        own = donated[outputs.index(output) :][:1]
-        for candidate in sorted(available, key=lambda each: each not in own):
+        preferred = donated[outputs.index(output) :][:1]
+        for candidate in sorted(available, key=lambda each: each not in preferred):
             end = last_read.get(candidate, -1)
             fits = (candidate.size, candidate.dtype) == (output.size, output.dtype)
             fits &= output not in tiled or candidate.shape == output.shape
@@ -56,7 +54,13 @@ def donate_buffers(
                 reused[output] = candidate
                 available.remove(candidate)
                 break
-    return [_replaced(step, reused) for step in steps], [reused.get(x, x) for x in outputs]
+    changed = [
+        step.with_buffers(reused)
+        if isinstance(step, Invocation)
+        else map_nests(lambda nest: _nest_with_buffers_reused(nest, reused), step)
+        for step in steps
+    ]
+    return changed, [reused.get(x, x) for x in outputs]
 
 
 def _may_overwrite(step: Work, source: Buffer, target: Buffer) -> bool:
@@ -69,16 +73,12 @@ def _may_overwrite(step: Work, source: Buffer, target: Buffer) -> bool:
         read == written and not is_in_place_safe(step.nests[read], source, target)
     ):
         return False
-    return step.with_nests([_on_other_buffers(x, {target: source}) for x in step.nests]).is_sound
+    return step.with_nests(
+        [_nest_with_buffers_reused(x, {target: source}) for x in step.nests]
+    ).is_sound
 
 
-def _replaced(step: Work, reused: dict[Buffer, Buffer]) -> Work:
-    if isinstance(step, TileGroup):
-        return step.with_nests([_on_other_buffers(each, reused) for each in step.nests])
-    return with_buffers_replaced(step, reused)
-
-
-def is_in_place_safe(step: NestOrCall, source: Buffer, target: Buffer) -> bool:
+def is_in_place_safe(step: NestOrInvocation, source: Buffer, target: Buffer) -> bool:
     """Whether no trip reads an entry of *source* that another trip writes of *target*."""
     if isinstance(step, Invocation) or step.folds or step.ordered:
         return False
@@ -95,26 +95,19 @@ def _is_indirect(address: Expr) -> bool:
     return any(isinstance(expr.op, Load) and expr.loops for expr in subexpressions([address]))
 
 
-def with_buffers_replaced(step: NestOrCall, reused: dict[Buffer, Buffer]) -> NestOrCall:
-    """*step* on other buffers. It may then read what it overwrites."""
+def with_buffers_reused(step: NestOrInvocation, reused: dict[Buffer, Buffer]) -> NestOrInvocation:
+    """*step* with each buffer in *reused* replaced. It may then read what it overwrites."""
     if isinstance(step, Nest):
-        return _on_other_buffers(step, reused)
-    operands, results = (
-        tuple(reused.get(b, b) for b in each) for each in (step.operands, step.results)
-    )
-    return replace(step, operands=operands, results=results)
+        return _nest_with_buffers_reused(step, reused)
+    return step.with_buffers(reused)
 
 
-def _on_other_buffers(step: Nest, reused: dict[Buffer, Buffer]) -> Nest:
-    if reused.keys().isdisjoint(step.buffers):
-        return step
-    body = list(step.assignments)
-    if len(body) > 1 and any(reused.get(each) in step.buffers for each in step.written):
+def _nest_with_buffers_reused(nest: Nest, reused: dict[Buffer, Buffer]) -> Nest:
+    body = nest.assignments
+    if len(body) > 1 and any(reused.get(each) in nest.buffers for each in nest.written):
         # Compute every value before overwriting anything.
-        held = [load(Buffer(1, each.value.dtype, "private"), ix.fixed(0)) for each in body]
-        body = [
-            *map(Assign, held, [a.value for a in body]),
-            *map(Assign, [a.target for a in body], held),
-        ]
-    moved: dict[Op, Op] = {Load(x): Load(reused[x]) for x in step.buffers if x in reused}
-    return replace(step, assignments=tuple(body)).substituted({}, moved)
+        held = [private_scalar(each.value.dtype) for each in body]
+        computing = map(Assign, held, [each.value for each in body])
+        storing = map(Assign, [each.target for each in body], held)
+        nest = replace(nest, assignments=(*computing, *storing))
+    return nest.with_buffers(reused)

@@ -37,7 +37,7 @@ from arrayctx.graph.inference import folded_shape, summed_labels
 from arrayctx.graph.primitives import filled
 from arrayctx.graph.tables import RuleTable
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Expr, Fold, call, convert
+from arrayctx.loopir.expr import Expr, Fold, call, convert, number
 from arrayctx.loopir.index import Index
 from arrayctx.ops import COPY, FUNCTIONS, Function
 from arrayctx.schedule.options import ScheduleOptions
@@ -97,7 +97,7 @@ def window(
     shape: Shape,
     index: Index,
 ) -> Index:
-    """Where entry *index* of a window lies. The starts that are left open are *computed*."""
+    """Where entry *index* of a window lies. Each start that is None is one of *computed*."""
     found = []
     for length, start, step, size, i in zip(
         whole, filled(starts, computed), steps, shape, index, strict=True
@@ -112,7 +112,7 @@ def window(
 def _constant(
     op: Constant, node: Node, index: Index, read: Reader, options: ScheduleOptions
 ) -> Expr:
-    return Expr(Constant(node.dtype.type(op.value)), (), node.dtype)
+    return number(op.value, node.dtype)
 
 
 @EXPAND.rule(Iota)
@@ -174,7 +174,7 @@ def _update(op: Update, node: Node, index: Index, read: Reader, options: Schedul
     for i, start, step, length in zip(index, op.starts, op.steps, patch.shape, strict=True):
         last = (length - 1) * step
         position, between = ix.divide(ix.shifted(i, -start), step)
-        if between.loops:  # Seams are found only where the clamp comes before the division.
+        if between.loops:  # Index-set splitting finds a clamp only if it precedes the division.
             position, between = ix.divide(ix.clamp(ix.shifted(i, -start), 0, last), step)
         own.append(ix.clamp(position, 0, length - 1))
         tests += [(ix.below(i, start), False), (ix.below(i, start + last + 1), True)]

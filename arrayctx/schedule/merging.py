@@ -15,8 +15,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TypeGuard
 
-from arrayctx.loopir.expr import Buffer, Load, Op
-from arrayctx.loopir.kernel import Kernel, Step, substitute
+from arrayctx.loopir.expr import Buffer
+from arrayctx.loopir.kernel import Kernel, Step
 from arrayctx.schedule.options import ScheduleOptions
 
 #: A temporary up to this size that one work-item both makes and uses stays in private memory.
@@ -54,19 +54,14 @@ def merge_serial(
             merged.append(step)
             buffers, size = own, len(step.subexpressions)
     users = Counter(buffer for step in merged for buffer in step.buffers)
-    local = {buffer for buffer, count in users.items() if count == 1 and buffer not in external}
-    return [_privatized(step, local) if _is_serial(step) else step for step in merged]
+    unshared = {buffer for buffer, count in users.items() if count == 1 and buffer not in external}
+    return [_privatized(step, unshared) if _is_serial(step) else step for step in merged]
 
 
 def _is_serial(step: Step | None) -> TypeGuard[Kernel]:
     return isinstance(step, Kernel) and step.workers == 1 and step.item is None
 
 
-def _privatized(kernel: Kernel, local: Collection[Buffer]) -> Kernel:
-    small = [
-        b
-        for b in kernel.buffers
-        if b in local and b.space == "global" and b.nbytes <= PRIVATE_BYTES
-    ]
-    moved: dict[Op, Op] = {Load(each): Load(replace(each, space="private")) for each in small}
-    return replace(kernel, body=substitute(kernel.body, {}, moved)) if moved else kernel
+def _privatized(kernel: Kernel, unshared: Collection[Buffer]) -> Kernel:
+    small = (x for x in kernel.buffers if x.space == "global" and x.nbytes <= PRIVATE_BYTES)
+    return kernel.with_buffers({x: replace(x, space="private") for x in small if x in unshared})

@@ -1,7 +1,7 @@
 """Schedules a graph, and the bodies within it, each as a region of straight-line kernels.
 
-A region runs :mod:`.ordering`, the target's loop schedule and merging. A loop gives
-its body the carries to overwrite, as a caller gives donated arguments::
+Each region goes through :mod:`.ordering`, the target's loop schedule, merging and spilling. A loop
+gives its body the carries to overwrite, as a caller gives donated arguments::
 
     loop(u, v) {return v, v + 2 * u}
     # becomes
@@ -10,27 +10,26 @@ its body the carries to overwrite, as a caller gives donated arguments::
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from arrayctx.core.dtypes import INT64
-from arrayctx.graph import Call, Loop, Node, Switch
+from arrayctx.graph import Call, Loop, Switch
 from arrayctx.graph.build.calls import ENDLESS, known_count
 from arrayctx.graph.primitives import Callee
 from arrayctx.loopir.control import Block, Choose, Repeat, Run
 from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Invocation, Kernel, Nest, Step
-from arrayctx.schedule.bodies import INDEX, Numbers, Region, branch_region, loop_region, stand_in
-from arrayctx.schedule.bounds_checks import fused, hosts
+from arrayctx.schedule.bodies import INDEX, Region, branch_region, stand_in
+from arrayctx.schedule.bounds_checks import fuse_checks
 from arrayctx.schedule.effort import worth_tuning
 from arrayctx.schedule.merging import merge_serial
 from arrayctx.schedule.options import ScheduleOptions
-from arrayctx.schedule.ordering import UNUSED, in_order
+from arrayctx.schedule.ordering import UNUSED, Ordered, order_region
 from arrayctx.schedule.spilling import within_stack
 from arrayctx.schedule.tile_groups import TileGroup
-from arrayctx.schedule.tiling import Work
-from arrayctx.schedule.time_tiling import numbers_left, numbers_of, split_count, trips_at_once
+from arrayctx.schedule.tiling import Work, map_nests
+from arrayctx.schedule.time_tiling import LoopBody, joined_trips, leftover_trip, split_count
 
 
 class LoopSchedule(Protocol):
@@ -51,43 +50,46 @@ USUAL_TRIPS = 100
 
 
 class RegionScheduler:
-    """Collects the steps of all regions of one plan."""
+    """Collects the steps of all regions of one plan.
+
+    Throughout, *runs* estimates how often a region runs in one call, given the loops around it.
+    """
 
     def __init__(self, arrange: LoopSchedule, options: ScheduleOptions) -> None:
         self._arrange, self._options = arrange, options
         self.steps: list[Step] = []
 
     def schedule(self, region: Region, runs: int = 1) -> tuple[Block[Buffer], list[Buffer]]:
-        """The control flow for a *region* that *runs* about so often, and its outputs' buffers."""
-        work, results, fixed, operations = in_order(region, self._options)
-        steps = self._kernels(work, operations, runs)
-        if not self._options.any_size:
-            steps = merge_serial(steps, {*fixed, *results}, self._options)
-        return tuple(x for step in steps for x in self._items(within_stack(step), runs)), results
+        """The control flow for *region*, and the buffers of its outputs."""
+        ordered = order_region(region, self._options)
+        return self._block(region, ordered, runs), ordered.results
 
-    def _kernels(self, work: Sequence[Work], operations: int, runs: int) -> list[Step]:
-        nests = [nest for each in work for nest in _nests_in(each)]
-        verdicts = iter(worth_tuning(nests, operations, self._options.negligible_work))
-        tuned = [
-            [replace(x, worth_tuning=next(verdicts), runs=runs) for x in _nests_in(each)]
-            for each in work
-        ]
-        arranged: dict[int, list[Kernel]] = {}
-        for host, check in hosts(work).items() if self._options.fuses_checks else ():
-            if kernels := fused(tuned[host][0], tuned[check][0], self._arrange):
-                arranged[host], arranged[check] = kernels, []
+    def _block(self, region: Region, ordered: Ordered, runs: int) -> Block[Buffer]:
+        steps = self._arranged(self._with_effort(ordered, runs))
+        if not self._options.any_size:
+            steps = merge_serial(steps, {*region.external, *ordered.results}, self._options)
+        return tuple(x for step in steps for x in self._items(within_stack(step), runs))
+
+    def _with_effort(self, ordered: Ordered, runs: int) -> list[Work]:
+        """The work, with each nest knowing whether it is worth tuning."""
+        nests = [nest for each in ordered.work for nest in _nests_in(each)]
+        verdicts = iter(worth_tuning(nests, ordered.operations, self._options.negligible_work))
+
+        def judged(nest: Nest) -> Nest:
+            return replace(nest, worth_tuning=next(verdicts), runs=runs)
+
+        return [map_nests(judged, each) for each in ordered.work]
+
+    def _arranged(self, work: Sequence[Work]) -> list[Step]:
+        """*work* after the loop schedule."""
+        fused = fuse_checks(work, self._arrange) if self._options.fuses_checks else {}
         steps: list[Step] = []
-        for position, (each, own) in enumerate(zip(work, tuned, strict=True)):
+        for position, each in enumerate(work):
             if isinstance(each, TileGroup):
-                steps.append(self._arrange.for_tiles(each.with_nests(own)))
+                steps.append(self._arrange.for_tiles(each))
             elif isinstance(each, Nest):
-                kernels = arranged[position] if position in arranged else self._arrange(*own)
-                read = set(each.buffers) - each.written
-                main = min(kernels, key=lambda k: read.isdisjoint(k.buffers), default=None)
-                steps += [
-                    replace(k, nodes=each.nodes, flops=each.flops * (k is main), work=each.work)
-                    for k in kernels
-                ]
+                kernels = fused[position] if position in fused else self._arrange(each)
+                steps += _attributed(kernels, each)
             elif isinstance(each.op, Call) and each.op.callee.has_kernel:
                 kernel = self._arrange.for_call(each.op.callee, each)
                 steps.append(each if kernel is None else replace(kernel, nodes=each.nodes))
@@ -100,47 +102,64 @@ class RegionScheduler:
             self.steps.append(step)
             return (Run(len(self.steps) - 1),)
         if isinstance(step.op, Loop):
-            return self._loop(step.op, step, runs)
+            return self._loop(step, runs)
         assert isinstance(step.op, Switch)
-        branches = (self._body(branch_region(each, step), runs) for each in step.op.branches)
+        regions = (branch_region(each, step) for each in step.op.branches)
+        branches = (self._body(x, order_region(x, self._options), runs) for x in regions)
         return (Choose(tuple(branches), step.operands[0], tuple(step.buffers)),)
 
-    def _loop(self, op: Loop, step: Invocation, runs: int) -> Block[Buffer]:
-        def repeat(
-            count: int | Buffer, numbers: Numbers, more: Mapping[Node, Buffer]
-        ) -> Repeat[Buffer]:
-            counter = Buffer(1, INT64, "value")
-            trips, place = (None, count) if isinstance(count, Buffer) else (count, None)
-            often = USUAL_TRIPS if trips in (None, ENDLESS) else max(trips or 1, 1)
-            body = self._body(loop_region(step, counter, numbers, more), runs * often)
-            flag = None if op.flag is None else step.results[op.flag]
-            shared = [each for each in (*step.buffers, *more.values(), place) if each is not UNUSED]
-            return Repeat(
-                body, counter, trips, place, flag, op.reverse, tuple(filter(None, shared))
-            )
+    def _loop(self, step: Invocation, runs: int) -> Block[Buffer]:
+        """One loop, or with time tiling a second one for the trips that are left over."""
+        count, main = known_count(step.nodes[0]), joined_trips(step, self._options)
+        if main.trips == 1:
+            return (self._repeat(step, main, step.operands[0] if count is None else count, runs),)
+        block: Block[Buffer] = ()
+        counts: Sequence[int | Buffer]
+        if count is None:
+            total = stand_in("count", INDEX, step.operands[0])
+            inputs = {total: step.operands[0]}
+            block, counts = self.schedule(Region(split_count(total, main.trips), inputs), runs)
+        else:
+            total, inputs, counts = step.nodes[0].inputs[0], {}, divmod(count, main.trips)
+        block += (self._repeat(step, main, counts[0], runs),)
+        if counts[1] == 0:
+            return block
+        rest = leftover_trip(step, total, main.trips, inputs, self._options)
+        return *block, self._repeat(step, rest, counts[1], runs)
 
-        count, together = known_count(step.nodes[0]), trips_at_once(step, self._options)
-        if together == 1:
-            return (repeat(step.operands[0] if count is None else count, numbers_of(1), {}),)
-        if count is not None:
-            (whole, left), total = divmod(count, together), step.nodes[0].inputs[0]
-            first = repeat(whole, numbers_of(together), {})
-            return (first, repeat(left, numbers_left(total, together), {})) if left else (first,)
-        total = stand_in("count", INDEX, step.operands[0])
-        given = {total: step.operands[0]}
-        split, counts = self.schedule(Region(split_count(total, together), given), runs)
-        first = repeat(counts[0], numbers_of(together), {})
-        return *split, first, repeat(counts[1], numbers_left(total, together), given)
+    def _repeat(
+        self, step: Invocation, body: LoopBody, count: int | Buffer, runs: int
+    ) -> Repeat[Buffer]:
+        op = step.op
+        assert isinstance(op, Loop)
+        trips, held = (None, count) if isinstance(count, Buffer) else (count, None)
+        likely = USUAL_TRIPS if trips is None or trips == ENDLESS else max(trips, 1)
+        block = self._body(body.region, body.ordered, runs * likely)
+        flag = None if op.flag is None else step.results[op.flag]
+        shared = tuple(x for x in (*step.buffers, held) if x is not None and x is not UNUSED)
+        return Repeat(block, body.region.counter, trips, held, flag, op.reverse, shared)
 
-    def _body(self, region: Region, runs: int) -> Block[Buffer]:
-        """The steps that leave the first outputs of *region* in its homes."""
+    def _body(self, region: Region, ordered: Ordered, runs: int) -> Block[Buffer]:
+        """The steps that leave the first outputs of *region* in its donated buffers."""
         first = len(self.steps)
-        block, results = self.schedule(region, runs)
+        block = self._block(region, ordered, runs)
         self.steps[first:] = [
-            replace(x, nodes=region.own_nodes(x.nodes)) for x in self.steps[first:]
+            replace(x, nodes=region.original_nodes(x.nodes)) for x in self.steps[first:]
         ]
-        return (*block, *region.exchanges(results))
+        return (*block, *region.exchanges(ordered.results))
 
 
 def _nests_in(step: Work) -> list[Nest]:
-    return step.nests if isinstance(step, TileGroup) else [step] if isinstance(step, Nest) else []
+    if isinstance(step, TileGroup):
+        return step.nests
+    return [step] if isinstance(step, Nest) else []
+
+
+def _attributed(kernels: Sequence[Kernel], nest: Nest) -> list[Kernel]:
+    """*kernels*, with the nodes and work of *nest*. The first to read an input gets its flops."""
+    read = set(nest.buffers) - nest.written
+    main = min(kernels, key=lambda each: read.isdisjoint(each.buffers), default=None)
+    return [
+        replace(each, nodes=nest.nodes, flops=nest.flops if each is main else 0, work=nest.work)
+        for each in kernels
+    ]

@@ -1,6 +1,6 @@
 """Spilling: keeps a kernel's private arrays within what a thread's stack can hold.
 
-The largest move to a global temporary, of which each worker has its own stretch::
+The largest move to a global temporary, of which each worker has its own part::
 
     private panel[100000]; panel[k] = ...
     # becomes
@@ -9,11 +9,10 @@ The largest move to a global temporary, of which each worker has its own stretch
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Buffer, Expr, Load
-from arrayctx.loopir.kernel import Kernel, Step, substitute
+from arrayctx.loopir.expr import Buffer, Expr
+from arrayctx.loopir.kernel import Kernel, Step, relocation
+from arrayctx.util.integers import round_up
 
 #: The most private memory for one kernel: half of the stack that macOS gives a thread.
 STACK_BYTES = 1 << 18
@@ -30,25 +29,17 @@ def within_stack(step: Step) -> Step:
     while excess > 0 and private[-1].size > 1:
         excess -= private[-1].nbytes
         spilled.append(private.pop())
-    if not spilled:
-        return step
-    places = _places(spilled, step)
-    moved = {}
-    for expr in step.subexpressions:
-        if isinstance(expr.op, Load) and expr.op.buffer in places:
-            home, start = places[expr.op.buffer]
-            moved[expr] = Expr(Load(home), [ix.affine([(start, 1), (expr.args[0], 1)])], expr.dtype)
-    return replace(step, body=substitute(step.body, moved))
+    return step.rewritten(relocation(_places(spilled, step))) if spilled else step
 
 
 def _places(spilled: list[Buffer], kernel: Kernel) -> dict[Buffer, tuple[Buffer, Expr]]:
-    """A global buffer for each dtype, since arguments are limited, and where each array starts."""
+    """The buffer and the start of each array. One buffer for each dtype spares arguments."""
     places = {}
     for dtype in dict.fromkeys(each.dtype for each in spilled):
-        sizes = {b: b.size + -b.size % ALIGNMENT for b in spilled if b.dtype == dtype}
+        sizes = {b: round_up(b.size, ALIGNMENT) for b in spilled if b.dtype == dtype}
         stride, offset = sum(sizes.values()), 0
-        home = Buffer(stride * kernel.workers, dtype)
+        shared = Buffer(stride * kernel.workers, dtype)
         for buffer, size in sizes.items():
-            places[buffer] = home, ix.affine([(kernel.worker or ix.fixed(0), stride)], offset)
+            places[buffer] = shared, ix.affine([(kernel.worker or ix.fixed(0), stride)], offset)
             offset += size
     return places

@@ -11,19 +11,23 @@ from arrayctx.schedule.reasons import Reason
 
 
 class Buffers(dict[Node, Buffer]):
-    """Makes a buffer for each node that is asked for."""
+    """Makes a buffer for each node that is asked for.
 
-    def __init__(self, reasons: Mapping[Node, Reason]) -> None:
+    A node keeps its buffer from an *earlier* attempt, unless it is now stored for another reason.
+    """
+
+    def __init__(self, reasons: Mapping[Node, Reason], earlier: Buffers | None = None) -> None:
         self._reasons = reasons
-        self._results: dict[Hashable, Buffer] = {}
+        self._made: dict[Hashable, Buffer] = {} if earlier is None else earlier._made
 
     def __missing__(self, node: Node) -> Buffer:
         space: Space = "value" if _is_passed_by_value(node) else "global"
-        reason = Reason.WRITTEN_WHOLE if isinstance(node.op, Result) else self._reasons.get(node)
-        buffer = Buffer(node.size, node.dtype, space, name_hint(node.tags), node.shape, reason)
+        reason = self._reasons.get(node)
+        key: Hashable = node, reason
         if isinstance(node.op, Result):  # Under whatever tags, it is one array.
-            buffer = self._results.setdefault((node.op, node.inputs), buffer)
-        return self.setdefault(node, buffer)
+            reason, key = Reason.WRITTEN_WHOLE, (node.op, node.inputs)
+        buffer = Buffer(node.size, node.dtype, space, name_hint(node.tags), node.shape, reason)
+        return self.setdefault(node, self._made.setdefault(key, buffer))
 
 
 def storage_of(node: Node) -> Node:
@@ -33,14 +37,17 @@ def storage_of(node: Node) -> Node:
 
 
 def without_aliases(node: Node) -> Node:
-    """*node*, or that of which it is a reshape."""
+    """The array of which *node* is only a reshape, or else *node* itself."""
     while _is_contiguous_alias(node):
         node = node.inputs[0]
     return node
 
 
 def with_stored_operands(node: Node) -> Node | None:
-    """A call, loop or branch takes whole buffers. A call takes even its numbers in memory."""
+    """A call, loop or branch on the buffers behind its operands. None for any other node.
+
+    A call takes even its numbers in memory.
+    """
     if not node.op.has_several_results:
         return None
     return node.with_inputs(

@@ -1,6 +1,7 @@
-"""Stores a temporary's short last axes first, as a structure of arrays, if its loops allow that.
+"""Turns a temporary from an array of structures into a structure of arrays, if its loops allow.
 
-A loop that names each component, and runs along the other axes, then reads whole vectors::
+Its short last axes, which hold components, become the first. A loop that has a constant index for
+each component, and runs along the other axes, then reads whole vectors::
 
     for i: v[i, 0] = x[i]; v[i, 1] = y[i]
     # becomes
@@ -16,14 +17,14 @@ from dataclasses import replace
 
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, Load, Lookup, load, subexpressions
-from arrayctx.loopir.kernel import Invocation, Nest
+from arrayctx.loopir.kernel import Invocation, Nest, NestOrInvocation
 from arrayctx.schedule.options import LARGE_NEST
 from arrayctx.schedule.partition import MAX_UNSTACKED
 
 
 def as_struct_of_arrays(
-    steps: Sequence[Nest | Invocation], external: Collection[Buffer]
-) -> tuple[list[Nest | Invocation], dict[Buffer, Buffer]]:
+    steps: Sequence[NestOrInvocation], external: Collection[Buffer]
+) -> tuple[list[NestOrInvocation], dict[Buffer, Buffer]]:
     """*steps* with such temporaries, and the buffer that stands in place of each."""
     whole = {x for step in steps if isinstance(step, Invocation) for x in step.buffers}
     entries: defaultdict[Buffer, set[Expr]] = defaultdict(set)
@@ -33,20 +34,20 @@ def as_struct_of_arrays(
                 if isinstance(expr.op, Load) and _has_components(expr.op.buffer):
                     entries[expr.op.buffer].add(expr)
     moved: dict[Expr, Expr] = {}
-    planar = {}
+    transposed = {}
     for buffer, own in entries.items():
-        if buffer not in external and buffer not in whole and (axes := _named_axes(buffer, own)):
+        if buffer not in external and buffer not in whole and (axes := _constant_axes(buffer, own)):
             shape = buffer.shape or ()
-            planar[buffer] = new = replace(buffer, shape=(*shape[-axes:], *shape[:-axes]))
+            transposed[buffer] = new = replace(buffer, shape=(*shape[-axes:], *shape[:-axes]))
             count = math.prod(shape[-axes:])
             for entry in own:
-                place, plane = ix.divide(entry.args[0], count)
-                moved[entry] = load(new, ix.affine([(plane, buffer.size // count), (place, 1)]))
+                place, component = ix.divide(entry.args[0], count)
+                moved[entry] = load(new, ix.affine([(component, buffer.size // count), (place, 1)]))
     changed = [
-        x.substituted(moved) if isinstance(x, Nest) and planar.keys() & x.buffers else x
+        x.substituted(moved) if isinstance(x, Nest) and transposed.keys() & x.buffers else x
         for x in steps
     ]
-    return changed, planar
+    return changed, transposed
 
 
 def _has_components(buffer: Buffer) -> bool:
@@ -54,8 +55,11 @@ def _has_components(buffer: Buffer) -> bool:
     return buffer.size >= LARGE_NEST and len(shape) > 1 and shape[-1] <= MAX_UNSTACKED
 
 
-def _named_axes(buffer: Buffer, entries: Collection[Expr]) -> int:
-    """How many of the last axes have a fixed index in all *entries*. A gather wants them close."""
+def _constant_axes(buffer: Buffer, entries: Collection[Expr]) -> int:
+    """How many of the last axes have a constant index in all *entries*.
+
+    It is 0 if any is gathered, since a gather is quicker when the components lie together.
+    """
     addresses = [each.args[0] for each in entries]
     if any(isinstance(each.op, Lookup) for each in subexpressions(addresses)):
         return 0

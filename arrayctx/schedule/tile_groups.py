@@ -1,13 +1,16 @@
-"""Nests that run together on one tile of their rows after another, as in Halide's ``compute_at``.
+"""A tile group: nests that all run on one tile of their rows before they go on to the next tile.
 
-What passes between them is still in the cache, and if nothing else needs it, it has no more memory
-than a tile. Where a later nest reads neighbours, an earlier one covers more rows: its *halo*.
+This is Halide's ``compute_at``. What passes between the nests is still in the cache, and if nothing
+else needs it, it has no more memory than a tile. Where a later nest reads neighbouring rows, an
+earlier one must cover more of them: its *halo*. This module works out the halos and the size of a
+tile, and whether the order is sound.
 
-Long rows *roll*. Each nest does one row at a time, as far ahead of the last nest as that needs::
+Long rows go through a *sliding window*. Each nest does one row at a time, and is as far ahead of
+the last nest as that needs::
 
     for i: t[i + 1] = f(u[i + 1]); out[i] = t[i - 1] + t[i + 1]     # t keeps three rows
 
-Short rows go in *blocks*, each of which computes its own halo::
+Short rows go in *blocks*, each of which computes its own halo (overlapped tiling)::
 
     for block: {for i in block and halo: t[i] = f(u[i]); for i in block: out[i] = ...}
 """
@@ -24,26 +27,29 @@ from arrayctx.loopir.kernel import Nest
 from arrayctx.loopir.overlap import are_disjoint
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.row_accesses import Access, Span, TiledNest
+from arrayctx.util.integers import ceil_div
 
-#: Rows roll if their entries lie together in runs of this many.
+#: Rows go through a sliding window if their entries are contiguous in runs of this many.
 SLIDING_RUN = 96
 #: A block's entries lie together in runs of at least this many, so that they are prefetched.
 BLOCK_RUN = 256
 #: A block of all the arrays takes this share of a core's cache.
 CACHE_SHARE = 1 / 8
-#: For each row of halo, a block has at least so many rows, and a core's share of them so many.
-BLOCK_PER_HALO_ROW, SHARE_PER_HALO_ROW = 8, 3
+#: For each row of halo, a block has at least this many rows.
+BLOCK_PER_HALO_ROW = 8
+#: For each row of halo, each core's share has at least this many rows.
+SHARE_PER_HALO_ROW = 3
 
 
 @dataclass(frozen=True)
 class TileGroup:
-    """*members* in an arrangement that gives the results which they give one after another."""
+    """Nests that share tiles. If it :attr:`is_sound`, it is equivalent to running them in turn."""
 
     members: tuple[TiledNest, ...]
-    #: Says which buffers no other step needs, given the members.
-    is_own: Callable[[Buffer, Sequence[TiledNest]], bool]
+    #: Says whether only these members need a buffer.
+    is_internal: Callable[[Buffer, Sequence[TiledNest]], bool]
     options: ScheduleOptions
-    #: What :attr:`rows` is, once that is settled.
+    #: Unless it is 0, the value of :attr:`rows`, which later changes to the nests must not alter.
     settled_rows: int = 0
 
     @cached_property
@@ -59,14 +65,14 @@ class TileGroup:
         return [each.nest for each in self.members]
 
     def with_nests(self, nests: Sequence[Nest]) -> TileGroup:
-        """The same with other *nests*, which have the same loops."""
+        """This group with other *nests*, which have the same loops."""
         members = (replace(old, nest=nest) for nest, old in zip(nests, self.members, strict=True))
-        return TileGroup(tuple(members), self.is_own, self.options, self.rows)
+        return TileGroup(tuple(members), self.is_internal, self.options, self.rows)
 
     @cached_property
     def scratch(self) -> list[Buffer]:
         """The arrays of which only a tile is kept."""
-        return [x for x in self.buffers if x in self.written and self.is_own(x, self.members)]
+        return [x for x in self.buffers if x in self.written and self.is_internal(x, self.members)]
 
     @cached_property
     def spans(self) -> dict[TiledNest, Span]:
@@ -91,6 +97,7 @@ class TileGroup:
 
     @cached_property
     def halo(self) -> int:
+        """The most rows that a member computes beyond those of a tile."""
         return max(span.width for span in self.spans.values())
 
     @cached_property
@@ -100,7 +107,7 @@ class TileGroup:
 
     @cached_property
     def positions(self) -> range:
-        """What the tiles must cover, for all to be computed that is kept."""
+        """The rows that the tiles must cover, so that all but the scratch arrays get computed."""
         if self.period:
             return range(self.period)
         kept = [s for s in self.members if not s.nest.written <= set(self.scratch)]
@@ -109,25 +116,26 @@ class TileGroup:
 
     @cached_property
     def run(self) -> int:
-        """How many entries of a row lie together, at the least, in the arrays that matter most."""
+        """The shortest run of contiguous entries in a row, among the larger arrays it writes."""
         large = max(x.size for x in self.written)
         own = (a for x in self.written if 4 * x.size >= large for _, a in self.reach(x))
         return min(each.stride for each in own)
 
     @property
     def slides(self) -> bool:
+        """Whether it uses a sliding window, and not blocks."""
         return self.halo > 0 and self.run >= SLIDING_RUN
 
     @cached_property
     def rows(self) -> int:
-        """How many rows a tile has. It divides the positions, if a near number does."""
+        """How many rows a tile has. It divides the positions if a nearby number does."""
         if self.settled_rows or self.slides:
             return self.settled_rows or 1
         count = len(self.positions)
         regular = {x for each in self.members for x in each.accesses}
         row_bytes = sum(x.nbytes for x in regular) / count
         far = max(max(map(abs, (*span, s.trips - count))) for s, span in self.spans.items())
-        least = max(-(-BLOCK_RUN // self.run), BLOCK_PER_HALO_ROW * far)
+        least = max(ceil_div(BLOCK_RUN, self.run), BLOCK_PER_HALO_ROW * far)
         most = count // (2 * self.options.cores)
         best = max(min(int(CACHE_SHARE * self.options.cache_bytes / row_bytes), most), least)
         near = range(max(best // 2, least), min(2 * best, most) + 1)
@@ -135,39 +143,47 @@ class TileGroup:
 
     @cached_property
     def is_sound(self) -> bool:
-        """Whether each member finds the rows that it reads as it would without tiles."""
-        for buffer in self.written:
-            users = [each for each in self.members if buffer in each.nest.buffers]
-            if not all(buffer in each.accesses for each in users):
-                return False
-            if len({each.accesses[buffer][0].stride for each in users}) > 1:
-                return False
-        if self.period and not (
-            all(each.trips == self.period for each in self.members)
-            and all(a.distance == Span() for a in self._accesses if a.is_write)
-            and all(a.rows == self.period for a in self._accesses)
-        ):
-            return False
-        if len(self.positions) < self.options.cores * max(
-            2 * self.rows, SHARE_PER_HALO_ROW * self.halo
-        ):
-            return False
-        for member in (each for each in self.members if each.trip):
-            own = (
-                a for x, accesses in member.accesses.items() if x in self.written for a in accesses
-            )
-            if self.spans[member] != Span() or any(each.distance != Span() for each in own):
-                return False
-        return all(map(self._has_each_row_once, self.overwritten))
+        """Whether each member reads what it would without tiles, and each core has enough rows."""
+        return (
+            all(map(self._is_used_by_rows, self.written))
+            and self._has_one_period()
+            and self._has_enough_rows()
+            and all(self._keeps_to_its_rows(each) for each in self.members if each.trip)
+            and all(map(self._has_each_row_once, self.overwritten))
+        )
 
     @cached_property
     def overwritten(self) -> list[Buffer]:
-        """The arrays that change after they are used. Tiles that overlap would spoil them."""
+        """The arrays that change after they are used. Overlapping tiles would spoil them."""
         return list(filter(self._is_overwritten, self.written))
 
     @cached_property
     def _accesses(self) -> list[Access]:
         return [access for buffer in self.written for _, access in self.reach(buffer)]
+
+    def _is_used_by_rows(self, buffer: Buffer) -> bool:
+        """Whether all members that use *buffer* go through it by rows, along the same axis."""
+        users = [each for each in self.members if buffer in each.nest.buffers]
+        if not all(buffer in each.accesses for each in users):
+            return False
+        return len({each.accesses[buffer][0].stride for each in users}) == 1
+
+    def _has_one_period(self) -> bool:
+        """If a halo wraps around, loops and arrays must be equally long, and writes unshifted."""
+        return not self.period or (
+            all(each.trips == self.period for each in self.members)
+            and all(a.distance == Span() for a in self._accesses if a.is_write)
+            and all(a.rows == self.period for a in self._accesses)
+        )
+
+    def _has_enough_rows(self) -> bool:
+        share = max(2 * self.rows, SHARE_PER_HALO_ROW * self.halo)
+        return len(self.positions) >= self.options.cores * share
+
+    def _keeps_to_its_rows(self, member: TiledNest) -> bool:
+        """A member in the body of a loop may have no halo, which would grow with each trip."""
+        own = (a for x, accesses in member.accesses.items() if x in self.written for a in accesses)
+        return self.spans[member] == Span() and all(each.distance == Span() for each in own)
 
     def _is_overwritten(self, buffer: Buffer) -> bool:
         accesses = [access for _, access in self.reach(buffer)]

@@ -9,17 +9,18 @@ saves most traffic wins.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer
-from arrayctx.loopir.kernel import Invocation, Nest
+from arrayctx.loopir.kernel import Invocation, Nest, NestOrInvocation
 from arrayctx.schedule.interchange import Planner, interchanges
 from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.row_accesses import TiledNest, may_be_cut
 from arrayctx.schedule.tile_groups import TileGroup
 
+#: A step of a region after tiling.
 Work: TypeAlias = Nest | Invocation | TileGroup
 #: For the identity of each step, the ways in which it can be cut into tiles.
 Cuts: TypeAlias = dict[int, Sequence[Sequence[TiledNest]]]
@@ -33,23 +34,23 @@ MIN_TRIPS = 16
 class _Choice(NamedTuple):
     #: The traffic that it saves, in bytes.
     saving: int
-    #: What stands in place of so many of the last steps.
+    #: How many of the last steps it replaces, and with what.
     replaces: int
     steps: Sequence[Work]
 
 
 def tile(
-    steps: Sequence[Nest | Invocation],
+    steps: Sequence[NestOrInvocation],
     external: Collection[Buffer],
     options: ScheduleOptions,
     plan: Planner,
 ) -> list[Work]:
-    """*steps* with tiles. Others need the *external* buffers whole, and *plan* is for bodies."""
+    """*steps* with tile groups. The *external* buffers are needed whole outside the region."""
     if not options.cache_bytes:
         return list(steps)
     users = Counter(buffer for step in steps for buffer in step.buffers)
 
-    def is_own(buffer: Buffer, members: Sequence[TiledNest]) -> bool:
+    def is_internal(buffer: Buffer, members: Sequence[TiledNest]) -> bool:
         inside = {id(each.step) for each in members if buffer in each.step.buffers}
         # A user who names an array looks for it in the plan.
         return buffer not in external and not buffer.name and len(inside) == users[buffer]
@@ -62,7 +63,9 @@ def tile(
         needed.update(step.buffers)
     pending, done = list[Work](steps), list[Work]()
     while pending:
-        seeds = (TileGroup(tuple(each), is_own, options) for each in cuts.get(id(pending[-1]), ()))
+        seeds = (
+            TileGroup(tuple(each), is_internal, options) for each in cuts.get(id(pending[-1]), ())
+        )
         choices = (_grown(each, pending[-LOOK_BACK:-1], cuts) for each in seeds if each.is_sound)
         best = max(choices, key=lambda each: each.saving, default=None)
         if best and is_worth_a_tile(best.saving // 2, options):
@@ -72,13 +75,20 @@ def tile(
     return done[::-1]
 
 
+def map_nests(change: Callable[[Nest], Nest], step: Work) -> Work:
+    """*step* with a *change* made to each of its nests, in order. It must keep their loops."""
+    if isinstance(step, TileGroup):
+        return step.with_nests(list(map(change, step.nests)))
+    return change(step) if isinstance(step, Nest) else step
+
+
 def is_worth_a_tile(nbytes: int, options: ScheduleOptions) -> bool:
     """Whether keeping an array of this size within tiles saves enough to make them."""
     return 0 < options.cores * options.cache_bytes <= 2 * nbytes
 
 
 def _cuts(nest: Nest, options: ScheduleOptions) -> Iterator[list[TiledNest]]:
-    """From the outermost loop inwards."""
+    """The ways to cut *nest* into tiles, from its outermost loop inwards."""
     if 4 * sum(x.nbytes for x in nest.buffers) >= options.cache_bytes and may_be_cut(nest):
         for variable in nest.loops:
             if variable not in nest.ordered and ix.extent(variable) >= MIN_TRIPS:
@@ -86,7 +96,7 @@ def _cuts(nest: Nest, options: ScheduleOptions) -> Iterator[list[TiledNest]]:
 
 
 def _grown(tiles: TileGroup, earlier: Sequence[Work], cuts: Cuts) -> _Choice:
-    """Take in what fits of the *earlier* steps. The others run before the tiles, or after them."""
+    """*tiles* with the *earlier* steps that can join it. The others run before it, or after it."""
     best = _Choice(_saving(tiles), 1, [tiles])
     before, after = _Steps(), list[Work]()
     for count, step in enumerate(reversed(earlier), 2):
@@ -104,6 +114,7 @@ def _grown(tiles: TileGroup, earlier: Sequence[Work], cuts: Cuts) -> _Choice:
 
 
 def _joined(members: Sequence[TiledNest], tiles: TileGroup) -> TileGroup | None:
+    """*tiles* with *members* at its start, if they share an array's rows and that is sound."""
     if not any(
         accesses[0].stride == other.accesses[buffer][0].stride
         for member in members
@@ -113,7 +124,7 @@ def _joined(members: Sequence[TiledNest], tiles: TileGroup) -> TileGroup | None:
     ):
         return None
     larger, options = (
-        TileGroup((*members, *tiles.members), tiles.is_own, tiles.options),
+        TileGroup((*members, *tiles.members), tiles.is_internal, tiles.options),
         tiles.options,
     )
     scale = options.large_nest_allowance
@@ -125,7 +136,7 @@ def _joined(members: Sequence[TiledNest], tiles: TileGroup) -> TileGroup | None:
 
 
 def _saving(tiles: TileGroup) -> int:
-    """All the passes over an array but one, and that one too if the array is only scratch."""
+    """The bytes of all passes over each array but one, and of that one too for a scratch array."""
     moved = 0
     for member in tiles.members:
         for buffer, (first, *_) in member.accesses.items():

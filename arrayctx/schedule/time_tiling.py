@@ -9,15 +9,17 @@ A stencil then passes over its large arrays once for several steps::
 
 from __future__ import annotations
 
-from arrayctx.core.dtypes import INT64
+from collections.abc import Mapping
+from typing import NamedTuple
+
 from arrayctx.graph import Loop, Node
 from arrayctx.graph.build import pointwise
 from arrayctx.graph.build.calls import known_count
 from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Invocation
-from arrayctx.schedule.bodies import Numbers, loop_region
+from arrayctx.schedule.bodies import LoopRegion, loop_region
 from arrayctx.schedule.options import ScheduleOptions
-from arrayctx.schedule.ordering import in_order
+from arrayctx.schedule.ordering import Ordered, order_region
 from arrayctx.schedule.tile_groups import TileGroup
 from arrayctx.schedule.tiling import is_worth_a_tile
 
@@ -30,8 +32,51 @@ LARGE = 16
 MAX_TRAFFIC = 0.55
 
 
-def trips_at_once(step: Invocation, options: ScheduleOptions) -> int:
-    """How many trips of a loop to do together."""
+class LoopBody(NamedTuple):
+    """Some consecutive *trips* of a loop as one region, and the work of that region."""
+
+    trips: int
+    region: LoopRegion
+    ordered: Ordered
+
+
+def joined_trips(step: Invocation, options: ScheduleOptions) -> LoopBody:
+    """The body of a loop: several trips if that saves enough traffic, and otherwise one."""
+    single = _ordered(1, loop_region(step), options)
+    if (trips := _trips_to_try(step, options)) < 2:
+        return single
+
+    def numbers(counter: Node) -> list[Node]:
+        return [pointwise("add", pointwise("multiply", counter, trips), k) for k in range(trips)]
+
+    joined = _ordered(trips, loop_region(step, numbers), options)
+    return joined if _traffic(joined) <= MAX_TRAFFIC * trips * _traffic(single) else single
+
+
+def leftover_trip(
+    step: Invocation,
+    count: Node,
+    trips: int,
+    inputs: Mapping[Node, Buffer],
+    options: ScheduleOptions,
+) -> LoopBody:
+    """The body of the loop that does the last ``count % trips``. *count* may be among *inputs*."""
+    first = pointwise("multiply", split_count(count, trips)[0], trips)
+    region = loop_region(step, lambda counter: [pointwise("add", first, counter)], inputs)
+    return _ordered(1, region, options)
+
+
+def split_count(count: Node, trips: int) -> list[Node]:
+    """The counts of the loop that joins this many *trips*, and of the one for those left over."""
+    total = pointwise("maximum", count, 0)
+    return [pointwise(name, total, trips) for name in ("floor_divide", "remainder")]
+
+
+def _ordered(trips: int, region: LoopRegion, options: ScheduleOptions) -> LoopBody:
+    return LoopBody(trips, region, order_region(region, options))
+
+
+def _trips_to_try(step: Invocation, options: ScheduleOptions) -> int:
     op, count = step.op, known_count(step.nodes[0])
     assert isinstance(op, Loop)
     if op.flag is not None or op.reverse or len(step.results) > op.carries:
@@ -42,40 +87,14 @@ def trips_at_once(step: Invocation, options: ScheduleOptions) -> int:
         return 1
     most = min(MAX_NODES // len(op.body.nodes), MAX_TRIPS, MAX_TRIPS if count is None else count)
     # A number that divides the count needs no second loop.
-    trips = next((n for n in (most, most - 1) if count and n > 2 and count % n == 0), most)
-    if trips < 2:
-        return 1
-    alone, together = _traffic(step, 1, options), _traffic(step, trips, options)
-    return trips if together <= MAX_TRAFFIC * trips * alone else 1
+    return next((n for n in (most, most - 1) if count and n > 2 and count % n == 0), most)
 
 
-def numbers_of(trips: int) -> Numbers:
-    """The numbers of so many trips, from the counter of the loop that does them together."""
-    if trips == 1:
-        return lambda counter: [counter]
-    return lambda counter: [
-        pointwise("add", pointwise("multiply", counter, trips), k) for k in range(trips)
-    ]
-
-
-def numbers_left(count: Node, trips: int) -> Numbers:
-    """The same for the loop that does the rest of a *count*."""
-    first = pointwise("multiply", split_count(count, trips)[0], trips)
-    return lambda counter: [pointwise("add", first, counter)]
-
-
-def split_count(count: Node, trips: int) -> list[Node]:
-    """The counts of the two loops."""
-    total = pointwise("maximum", count, 0)
-    return [pointwise(name, total, trips) for name in ("floor_divide", "remainder")]
-
-
-def _traffic(step: Invocation, trips: int, options: ScheduleOptions) -> int:
-    """The bytes that so many trips move. An array that is written is fetched too."""
-    region = loop_region(step, Buffer(1, INT64, "value"), numbers_of(trips))
+def _traffic(body: LoopBody) -> int:
+    """The bytes that *body* moves. An array that is written is fetched too."""
     return sum(
         buffer.nbytes * (1 + (buffer in each.written))
-        for each in in_order(region, options).work
+        for each in body.ordered.work
         for buffer in each.buffers
         if not (isinstance(each, TileGroup) and buffer in each.scratch)
     )
