@@ -215,6 +215,22 @@ def test_closures_helpers_and_imports():
     assert state[1] == pytest.approx(6 * (np.fft.fft(4 * X[0]).real[1] + 4))
 
 
+@pytest.mark.parametrize("decorate", [lambda f: f, jit], ids=["plain", "jit"])
+def test_attributes_that_a_function_gains_are_guarded_and_stored(decorate):
+    @decorate
+    def scaled(u):
+        scaled.calls = getattr(scaled, "calls", 0) + 1
+        return getattr(scaled, "scale", 1.0) * scaled.calls * u
+
+    f = jit(scaled)
+    for calls in (1, 2, 3):
+        assert_same(f(X), calls * X)
+    assert scaled.calls == 3
+    del scaled.calls
+    scaled.scale = 5.0
+    assert_same(f(X), 5 * X)
+
+
 class Base:
     damping = 0.5
 

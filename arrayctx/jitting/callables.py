@@ -8,13 +8,14 @@ from __future__ import annotations
 import functools
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Self, cast
 
 from arrayctx.jitting import libraries
 from arrayctx.jitting.libraries import is_library_function
-from arrayctx.jitting.namespaces import fill_cell
+from arrayctx.jitting.namespaces import MISSING, Variables, fill_cell
 from arrayctx.jitting.sources import Reach, Source
 from arrayctx.jitting.stand_ins import type_of
+from arrayctx.util.signatures import name_of
 
 if TYPE_CHECKING:
     from arrayctx.jitting.session import Session
@@ -43,7 +44,7 @@ def callable_proxy(session: Session, value: object, source: Source) -> object | 
     if isinstance(value, types.MethodType) and not is_library_function(value.__func__):
         return types.MethodType(function("__func__"), part("__self__"))
     if isinstance(value, Wrapper | _CACHED):
-        return _unbound(function("__wrapped__"))
+        return _WrapperProxy(session, value, source, function("__wrapped__"))
     if type(value) is functools.partial:
         args = cast("tuple[object, ...]", session.attribute_proxy(value, "args", source))
         keywords = cast("dict[str, object]", session.attribute_proxy(value, "keywords", source))
@@ -91,6 +92,11 @@ def _function(session: Session, real: types.FunctionType, source: Source) -> typ
             name = f"{real.__name__}.{attribute}"
             inner = Source(script.let(f"{variable}.{attribute}"), name, Reach.CAPTURED)
             setattr(proxy, attribute, session.proxy(given, inner))
+    if not vars(real):
+        # The usual case. Its guard is cheaper than those of an empty dict's proxy.
+        script.require(f"not {variable}.__dict__")
+        attributes = Source(f"{variable}.__dict__", f"{real.__name__}.", Reach.CAPTURED)
+        session.write_backs.append(Variables(session, {}, attributes, vars(proxy)).write_back)
     return proxy
 
 
@@ -117,10 +123,39 @@ def _decorated(session: Session, real: types.FunctionType, source: Source) -> Ca
     return proxy
 
 
-def _unbound(function: Callable[..., object]) -> Callable[..., object]:
-    """A new function that calls *function*, and that binds as a method."""
+class _WrapperProxy:
+    """The proxy of a jit function or a cached one. It calls *function*, and binds as a method.
 
-    def call(*args: object, **kwargs: object) -> object:
-        return function(*args, **kwargs)
+    Attributes that the user keeps on the wrapper are guarded and assigned like globals.
+    """
 
-    return call
+    _function: Callable[..., object]
+    _attributes: Variables
+
+    def __init__(
+        self, session: Session, real: object, source: Source, function: Callable[..., object]
+    ) -> None:
+        inner = Source(f"{source.variable}.__dict__", f"{source.name}.", Reach.CAPTURED)
+        attributes = Variables(session, vars(real), inner, {})
+        session.write_backs.append(attributes.write_back)
+        vars(self).update(__name__=name_of(real), _function=function, _attributes=attributes)
+
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
+        return self._function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> object:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("__") or (found := self._attributes.get(name)) is MISSING:
+            raise AttributeError(f"'function' object has no attribute {name!r}")
+        return found
+
+    def __setattr__(self, name: str, value: object) -> None:
+        self._attributes.values[name] = value
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
