@@ -53,7 +53,7 @@ empty cell means that the function has nothing to differentiate or to map.
 
 `actx.np` also has the names of the supported dtypes, `dtype`, `finfo`, `iinfo`, `isdtype`,
 `issubdtype`, `result_type`, `promote_types` and `can_cast`; `shape`, `ndim`, `size`,
-`broadcast_shapes`, `iscomplexobj` and `isrealobj`, which read no entries;
+`broadcast_shapes`, `iscomplexobj` and `isrealobj`, which read no elements;
 [`from_dlpack`](interoperating.md); and the constants `e`, `pi`, `euler_gamma`, `inf`, `nan` and
 `newaxis`. Each ufunc of two operands has `outer`, `reduce` and `accumulate`, and those that may
 combine in any order have `reduceat`. The table has a sample of them. The functions that write to

@@ -55,3 +55,9 @@ def test_the_pytest_samples(script):
 def test_the_index_links_every_page():
     linked = set(re.findall(r"\]\((\w+\.md)\)", PAGES["index.md"]))
     assert linked == PAGES.keys() - {"README.md", "index.md"}
+
+
+def test_the_source_files_that_the_manual_names_exist():
+    named = re.findall(r"`((?:\w+/)+(?:\w+\.(?:py|c|h))?)`", "\n".join(PAGES.values()))
+    assert "schedule/fusion.py" in named
+    assert not {x for x in named if not any((at / x).exists() for at in (ROOT, ROOT / "arrayctx"))}

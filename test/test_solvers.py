@@ -39,15 +39,15 @@ def test_a_mean_covers_all_the_workloads_of_its_row(tmp_path):
     rows = {name: Row(0.5, {"lazy-cpu": 1.0, "NumPy": 4.0}) for name in WORKLOADS}
     rows["heat3d"].seconds |= {"C": 1.0, "NumPy": 512.0}
     rows["cg"].seconds |= {"C": 4.0, "numba": 3.0}
-    (readme := tmp_path / "README.md").write_text("Start\n\n## Speed\n\nOld\nfigures\n\nEnd\n")
+    (readme := tmp_path / "README.md").write_text("Start\n\n## Speed\n\nOld\n\nfigures\n\n## End\n")
     reporting.write_page(tmp_path, rows, ["C", "numba", "NumPy"], 4, "Here.")
     reporting.write_headline(readme, rows)
     page = (tmp_path / "benchmarks.md").read_text()
     assert "| Mean of all 7 |  |  |  |  | (8.00) |" in page
     assert "| Mean of the 2 in C |  |  | (2.00) |  | (45.25) |" in page
-    start, heading, figures, end = readme.read_text().split("\n\n")
-    assert (start, heading, end) == ("Start", "## Speed", "End\n")
-    assert "2.00 times that of hand-written C" in figures.replace("\n", " ")
+    start, heading, figures, _, end = readme.read_text("utf-8").split("\n\n")
+    assert (start, heading, end) == ("Start", "## Speed", "## End\n")
+    assert "| Hand-written C | **2.00** | 1.00 to 4.0 | 2 |" in figures
     readme.write_text("Start\n")
     with pytest.raises(ValueError, match="no section"):
         reporting.write_headline(readme, rows)

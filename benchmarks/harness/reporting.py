@@ -59,12 +59,12 @@ def write_page(folder: Path, rows: Rows, others: Sequence[str], rounds: int, whe
 
 
 def write_headline(readme: Path, rows: Rows) -> None:
-    """Replace the first paragraph of the README's section on speed."""
-    before, heading, after = readme.read_text().partition("## Speed\n\n")
+    """Replace the README's section on speed."""
+    before, heading, after = readme.read_text("utf-8").partition("## Speed\n\n")
     if not heading:
         raise ValueError(f"{readme} has no section '## Speed' for the figures")
-    rest = after.partition("\n\n")[2]
-    readme.write_text(f"{before}{heading}{_headline(rows)}\n\n{rest}")
+    _, next_heading, rest = after.partition("\n## ")
+    readme.write_text(f"{before}{heading}{_headline(rows)}\n{next_heading}{rest}", "utf-8")
 
 
 def _ratios(rows: Rows, other: str) -> dict[str, float]:
@@ -117,19 +117,26 @@ def _table(header: list[str], lines: Iterable[list[str]]) -> str:
 
 
 def _headline(rows: Rows) -> str:
-    names = {"C": "hand-written C", "numba": "loops in numba", "NumPy": "NumPy"}
-    speeds = "; ".join(
-        f"{geometric_mean(ratios):.2f} times that of {names.get(peer, f'`{peer}`')} "
-        f"({min(ratios):.2f} to {max(ratios):.1f}, on {len(ratios)} workloads)"
+    names = {"C": "Hand-written C", "numba": "Loops in numba", "NumPy": "NumPy"}
+    lines = [
+        [
+            names.get(peer, f"`{peer}`"),
+            f"**{geometric_mean(ratios):.2f}**",
+            f"{min(ratios):.2f} to {max(ratios):.1f}",
+            str(len(ratios)),
+        ]
         for peer in PEERS
         if (ratios := list(_ratios(rows, peer).values()))
-    )
+    ]
     firsts = [row.first_seconds for row in rows.values()]
-    return _filled(
-        f"On {os.cpu_count()} CPU cores, the geometric mean speed of untagged code on `{SUBJECT}` "
-        f"is {speeds}. With every cache empty, a first call takes {median(firsts):.1f} "
-        f"s in the median and {max(firsts):.1f} s at most."
+    method = (
+        f"These are geometric means for untagged code on `{SUBJECT}`, with {os.cpu_count()} CPU "
+        f"cores. With every cache empty, the first call takes {median(firsts):.1f} s in the median "
+        f"and {max(firsts):.1f} s at most. `make bench` runs the [benchmarks](doc/benchmarks.md) "
+        "on your machine, and writes this section."
     )
+    table = _table(["Compared with", "Times as fast", "Range", "Workloads"], lines)
+    return f"{table}\n\n{_filled(method)}"
 
 
 def _filled(text: str) -> str:
