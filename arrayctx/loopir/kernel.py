@@ -231,7 +231,7 @@ def private_scalar(dtype: DType) -> Expr:
     return load(Buffer(1, dtype, "private"), ix.fixed(0))
 
 
-def new_array_entry(loops: Sequence[Expr], dtype: DType, space: Space) -> Expr:
+def new_array_entry(loops: Sequence[Expr], dtype: DType, space: Space = "global") -> Expr:
     """The present entry of a new array that has one for each point of *loops*."""
     return load(Buffer(ix.iterations(loops), dtype, space), ix.position(loops))
 

@@ -31,9 +31,10 @@ from arrayctx.loopir.expr import (
     subexpressions,
 )
 from arrayctx.loopir.intrinsics import ADD_ANY_ORDER, MULTIPLY_ADD, RANKS
-from arrayctx.loopir.kernel import Assign, For, Statement, expressions, substitute
+from arrayctx.loopir.kernel import Assign, Body, For, Statement, expressions, substitute
 from arrayctx.loops.vectorizing import has_irregular_index, lanes_for
 from arrayctx.ops import CAST, FUNCTIONS, Function, identity_element
+from arrayctx.util.integers import ceil_div
 
 #: So many vectors of accumulators hide the latency of a step.
 VECTORS = 4
@@ -41,7 +42,6 @@ VECTORS = 4
 LIGHT_STEP = 12
 #: A loop must fill the accumulators this often to repay combining them.
 MIN_BLOCKS = 16
-
 
 _ADD = FUNCTIONS["add"]
 #: The steps of folds of booleans, on integers.
@@ -110,12 +110,12 @@ def _narrowed(term: Expr, count: int) -> Expr | None:
     return convert(source, dtype) if dtype.itemsize < term.dtype.itemsize else None
 
 
-def with_vector_accumulators(body: Sequence[Statement], vector_bytes: int) -> Sequence[Statement]:
+def with_vector_accumulators(body: Body, vector_bytes: int) -> Body:
     """*body*, the loops of some folds, with an accumulator for each lane where that pays."""
     before: list[Statement] = []
     after: list[Statement] = []
 
-    def visit(statements: Sequence[Statement], runs: int) -> Iterator[Statement]:
+    def visit(statements: Body, runs: int) -> Iterator[Statement]:
         for each in statements:
             if not isinstance(each, For):
                 yield each
@@ -142,7 +142,7 @@ def _in_lanes(loop: For, runs: int, vector_bytes: int) -> list[For]:
     lane_bytes, terms = min(vector_bytes // lanes, 8), runs * ix.extent(variable) // lanes
     if not (totals := [_Total.of(each, lane_bytes, terms) for each in folding]):
         return []
-    vectors = sum(-(-lanes * each.dtype.itemsize // vector_bytes) for each in totals)
+    vectors = sum(ceil_div(lanes * each.dtype.itemsize, vector_bytes) for each in totals)
     cost = sum(map(operation_cost, subexpressions(expressions(assigned))))
     copies = max(VECTORS // vectors, 1)
     is_better = copies > 1 or any(each.conversion for each in totals)
@@ -167,7 +167,7 @@ def _in_lanes(loop: For, runs: int, vector_bytes: int) -> list[For]:
         trip = ix.affine([(loop.start, 1), (block, width), (lane, 1)], copy * lanes)
         steps += substitute([*own, *stores], {variable: trip})
 
-    def over_lanes(body: Sequence[Statement]) -> For:
+    def over_lanes(body: Body) -> For:
         return For(lane, ix.fixed(0), ix.fixed(lanes), tuple(body), lanes=lanes)
 
     rest = ix.affine([(loop.start, 1), (blocks, width)])

@@ -11,17 +11,17 @@ Inlined side by side, the calls would fight for registers, and each would be com
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from arrayctx.graph import Pointwise
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, load, subexpressions
 from arrayctx.loopir.intrinsics import INLINE
-from arrayctx.loopir.kernel import Assign, For, Statement, expressions, substitute
+from arrayctx.loopir.kernel import Assign, Body, For, expressions, substitute
 from arrayctx.loops.interleaving import interleaved_vectors
 from arrayctx.loops.transforms import whole_loop
 from arrayctx.loops.vector_math import UNBOUNDED, needed_again, rounded_up
+from arrayctx.util.integers import floor_power_of_two
 
 #: Fewer calls stay where they are.
 MIN_CALLS = 6
@@ -31,12 +31,12 @@ TILE_BYTES, TILE_TRIPS = 1 << 14, range(16, 129)
 _FUNCTIONS = frozenset(INLINE.values())
 
 
-def batched_trips(variable: Expr, body: Sequence[Statement], lanes: int) -> int:
+def batched_trips(variable: Expr, body: Body, lanes: int) -> int:
     """How many trips of an innermost loop make a tile, or 0 if it has too few calls or trips."""
     levels = _levels(variable, body)
     nbytes = sum(x.dtype.itemsize for level in levels for calls in level for x in calls)
     room = min(max(TILE_BYTES // max(nbytes, 1), TILE_TRIPS[0]), TILE_TRIPS[-1])
-    trips = 1 << (min(room, ix.extent(variable) // 4 or 1).bit_length() - 1)
+    trips = floor_power_of_two(min(room, ix.extent(variable) // 4 or 1))
     return trips if levels and trips in TILE_TRIPS and trips >= lanes else 0
 
 
@@ -53,7 +53,7 @@ def with_batched_math(loop: For, lanes: int, trips: int) -> For:
         vectors = interleaved_vectors(own.variable, own.body, lanes, trips)
         return replace(own, lanes=vectors * lanes, vectors=vectors)
 
-    def over_tile(statements: Sequence[Statement]) -> For:
+    def over_tile(statements: Body) -> For:
         stop = ix.shifted(first, trips)
         return in_vectors(For(variable, first, stop, substitute(statements, known)))
 
@@ -72,10 +72,8 @@ def with_batched_math(loop: For, lanes: int, trips: int) -> For:
         fill, apply = [Assign(entry, x) for x, entry in found.items()], []
         for calls in level:
             count, like = len(calls) * trips, calls[0]
-            arrays, at = (
-                [Buffer(count, x.dtype, "private") for x in like.args],
-                ix.loop("k", 0, count),
-            )
+            arrays = [Buffer(count, x.dtype, "private") for x in like.args]
+            at = ix.loop("k", 0, count)
             for k, each in enumerate(calls):
                 entries = [load(array, ix.shifted(lane, k * trips)) for array in arrays]
                 fill += map(Assign, entries, each.args)
@@ -88,7 +86,7 @@ def with_batched_math(loop: For, lanes: int, trips: int) -> For:
     return For(tile, ix.fixed(0), rounded_up(length, trips), (*steps, over_tile(body)))
 
 
-def _levels(variable: Expr, body: Sequence[Statement]) -> list[list[list[Expr]]]:
+def _levels(variable: Expr, body: Body) -> list[list[list[Expr]]]:
     """The calls by function, in levels that each need only the levels before."""
     depths: dict[Expr, int] = {}
     alike: dict[tuple[int, Pointwise, str], list[Expr]] = {}

@@ -9,19 +9,19 @@ A choice computes both of its values. Conditions at the boundary would make ever
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import operation_cost, subexpressions
-from arrayctx.loopir.kernel import Assign, For, Statement, expressions, substitute
+from arrayctx.loopir.kernel import Assign, Body, For, Statement, expressions, substitute
 from arrayctx.loops.index_set_splitting import affine_ranges
 
 #: The interior must have this share of the rows, and take no more than this share of the work.
 MIN_ROWS, MAX_WORK = 0.7, 0.75
 
 
-def with_boundaries_peeled(body: Sequence[Statement]) -> tuple[Statement, ...]:
+def with_boundaries_peeled(body: Body) -> tuple[Statement, ...]:
     """*body*, with two forms of each outer loop's body where that saves enough."""
     return tuple(_with_interior(each) if isinstance(each, For) else each for each in body)
 
@@ -43,7 +43,7 @@ def _with_interior(loop: For) -> For:
     return replace(loop, body=with_boundaries_peeled(loop.body))
 
 
-def _work(body: Sequence[Statement]) -> Iterator[int]:
+def _work(body: Body) -> Iterator[int]:
     """That of each loop in *body*."""
     for loop in (each for each in body if isinstance(each, For)):
         values = subexpressions(expressions(x for x in loop.body if isinstance(x, Assign)))

@@ -1,6 +1,6 @@
 """Register-blocked loops for einsums in which a row of one operand meets a number of the other.
 
-For a block of results, the numbers are first computed into private memory, with whatever gathers
+For a block of results, the scalars are first computed into private memory, with whatever gathers
 and arithmetic were fused into them. A small loop then keeps a dozen vectors of sums in registers,
 so that each vector and each number that it loads serves several multiplications.
 """
@@ -13,25 +13,35 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from arrayctx.core.dtypes import DType
-from arrayctx.graph import Constant, Pointwise
+from arrayctx.graph import Pointwise
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, call, load, vector_of
+from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, call, load, number, vector_of
 from arrayctx.loopir.index import Index
 from arrayctx.loopir.intrinsics import MULTIPLY_ADD
-from arrayctx.loopir.kernel import Assign, For, Nest, Statement
+from arrayctx.loopir.kernel import (
+    Assign,
+    Body,
+    For,
+    Nest,
+    Statement,
+    new_array_entry,
+    private_scalar,
+    substitute,
+)
 from arrayctx.loops.transforms import whole_loop
 from arrayctx.ops import FUNCTIONS
 from arrayctx.rewrite.layouts import SMALL_MATRIX
+from arrayctx.util.integers import ceil_div, floor_power_of_two, round_up
 
 #: Of sixteen vector registers, these hold sums.
 ACCUMULATORS = 12
 #: A longer row is cut into tiles of a few vectors.
 MAX_WHOLE_ROW = 64
-#: The most private memory for the numbers of one block.
+#: The most private memory for the scalars of one block.
 MAX_STAGED_BYTES = 1 << 18
 
 #: Puts statements inside loops.
-Nester = Callable[[Index, Sequence[Statement]], Sequence[Statement]]
+Nester = Callable[[Index, Body], Body]
 
 
 class Product(NamedTuple):
@@ -40,7 +50,7 @@ class Product(NamedTuple):
     fold: Expr
     loops: Index
     matrix: Expr
-    number: Expr
+    scalar: Expr
 
 
 def products_of(nest: Nest) -> list[Product]:
@@ -54,11 +64,11 @@ def products_of(nest: Nest) -> list[Product]:
             and term.op == Pointwise(FUNCTIONS["multiply"])
             and term.dtype.kind == "f"
         ):
-            for matrix, number in (term.args, term.args[::-1]):
-                if row not in number.loops and (
+            for matrix, scalar in (term.args, term.args[::-1]):
+                if row not in scalar.loops and (
                     _runs_along(matrix, row) or _is_small(matrix, row, fold.op.loops)
                 ):
-                    found.append(Product(fold, fold.op.loops, matrix, number))
+                    found.append(Product(fold, fold.op.loops, matrix, scalar))
     found = [each for each in found if each.fold.dtype == found[0].fold.dtype]
     return found if _staged_bytes(found) <= MAX_STAGED_BYTES else []
 
@@ -79,10 +89,10 @@ def _staged_bytes(products: Sequence[Product]) -> int:
 
 @dataclass
 class _Stage:
-    """The numbers that some matrices meet, in rows: one for each number and result of the block."""
+    """The scalars that some matrices meet, in rows: one for each number and result of the block."""
 
     loops: Index
-    numbers: tuple[Expr, ...]
+    scalars: tuple[Expr, ...]
     buffer: Buffer
 
 
@@ -100,7 +110,7 @@ class BlockedContraction:
         self._products = list(map(self._with_contiguous_rows, products))
         self._dtype: DType = products[0].fold.dtype
         length = ix.extent(self._row)
-        self._lanes = min(vector_bytes // self._dtype.itemsize, 1 << (length.bit_length() - 1))
+        self._lanes = min(vector_bytes // self._dtype.itemsize, floor_power_of_two(length))
         self._width = length if length <= MAX_WHOLE_ROW else ACCUMULATORS // 4 * self._lanes
 
         # Results along the next loop share the matrices, unless those vary with it.
@@ -115,20 +125,20 @@ class BlockedContraction:
             )
         if self.block > 1:
             across, count = outer[-1], ix.extent(outer[-1])
-            self.block = min(self.block, -(-count // 4) * 4)
-            outer[-1] = ix.loop("block", 0, -(-count // self.block))
+            self.block = min(self.block, round_up(count, 4))
+            outer[-1] = ix.loop("block", 0, ceil_div(count, self.block))
             first = ix.affine([(outer[-1], self.block)])
             self.members = For(across, first, ix.clamp(ix.shifted(first, self.block), 0, count), ())
             self._member = ix.affine([(across, 1), (first, -1)])
         self.outer: Index = tuple(outer)
         #: The loop over the tiles of a row, inside the outer ones.
-        self.tile = ix.loop("tile", 0, -(-length // self._width))
+        self.tile = ix.loop("tile", 0, ceil_div(length, self._width))
 
     def body(
         self,
-        finish: Callable[[Nest], Sequence[Statement]],
-        along_row: Callable[[For], Sequence[Statement]],
-        over_tiles: Callable[[Sequence[Statement]], For],
+        finish: Callable[[Nest], Body],
+        along_row: Callable[[For], Body],
+        over_tiles: Callable[[Body], For],
     ) -> list[Statement]:
         """*finish* computes one result from its sums, and *along_row* tunes its loop."""
         length, width = ix.extent(self._row), self._width
@@ -142,20 +152,17 @@ class BlockedContraction:
         multiply: list[Statement] = []
         totals: dict[Expr, Expr] = {}
         for (loops, matrix), products in by_matrix.items():
-            numbers = tuple(each.number for each in products)
-            rows = len(numbers) * self.block
+            scalars = tuple(each.scalar for each in products)
+            rows = len(scalars) * self.block
             staged = Buffer(max(rows * ix.iterations(loops), 2), self._dtype, "private")
-            stage = stages.setdefault((loops, numbers), _Stage(loops, numbers, staged))
+            stage = stages.setdefault((loops, scalars), _Stage(loops, scalars, staged))
             sums = Buffer(rows * width, self._dtype, "private")
             multiply += self._multiply(matrix, stage, sums, start)
             for k, each in enumerate(products):
                 place = [(self._member, width), (self._row, 1), (start, -1)]
                 totals[each.fold] = load(sums, ix.affine(place, k * self.block * width))
 
-        values = ix.substitute([each.value for each in self._nest.assignments], totals)
-        rest = tuple(
-            replace(a, value=value) for a, value in zip(self._nest.assignments, values, strict=True)
-        )
+        rest = substitute(self._nest.assignments, totals)
         stop = ix.clamp(ix.shifted(own, width), 0, length)
         multiply += self._for_members(
             along_row(For(self._row, own, stop, tuple(finish(Nest((), rest)))))
@@ -170,27 +177,25 @@ class BlockedContraction:
             return product
         loops = (*product.loops, self._row)
         if (loops, product.matrix) not in self._copies:
-            entry = load(
-                Buffer(ix.iterations(loops), product.matrix.dtype, "private"), _position(loops)
-            )
+            entry = new_array_entry(loops, product.matrix.dtype, "private")
             self._copies[loops, product.matrix] = entry
             self.prologue += self._nested(loops, [Assign(entry, product.matrix)])
         return product._replace(matrix=self._copies[loops, product.matrix])
 
-    def _for_members(self, body: Sequence[Statement]) -> Sequence[Statement]:
+    def _for_members(self, body: Body) -> Body:
         return [replace(self.members, body=tuple(body))] if self.members else body
 
-    def _stage(self, stages: Sequence[_Stage]) -> Sequence[Statement]:
+    def _stage(self, stages: Sequence[_Stage]) -> Body:
         """Numbers with the same loops are computed together, since they often share work."""
         assignments: dict[Index, list[Assign]] = {}
         for stage in stages:
-            for k, number in enumerate(stage.numbers):
+            for k, scalar in enumerate(stage.scalars):
                 entry = _staged(stage, ix.shifted(self._member, k * self.block))
-                assignments.setdefault(stage.loops, []).append(Assign(entry, number))
+                assignments.setdefault(stage.loops, []).append(Assign(entry, scalar))
         return self._for_members([s for each in assignments.items() for s in self._nested(*each)])
 
     def _multiply(self, matrix: Expr, stage: _Stage, sums: Buffer, start: Expr) -> list[Statement]:
-        lanes, width, rows = self._lanes, self._width, len(stage.numbers) * self.block
+        lanes, width, rows = self._lanes, self._width, len(stage.scalars) * self.block
         vector = vector_of(self._dtype, lanes)
         offsets = [min(at, width - lanes) for at in range(0, width, lanes)]
         columns = {
@@ -204,16 +209,13 @@ class BlockedContraction:
         height = 2 if ACCUMULATORS // 4 < len(offsets) <= ACCUMULATORS // 2 else 4
         height = next(n for n in (height, 3, 2, 1) if rows % n == 0)
         group = ix.loop("rows", 0, rows // height)
-        zeros = Expr(Constant(self._dtype.type(0)), (), vector)
+        zeros = number(0, vector)
         for first in range(0, len(offsets), ACCUMULATORS // height):
             begin, steps, end = [], [], []
             for k, at in itertools.product(
                 range(height), offsets[first : first + ACCUMULATORS // height]
             ):
-                row, total = (
-                    ix.affine([(group, height)], k),
-                    load(Buffer(1, vector, "private"), ix.fixed(0)),
-                )
+                row, total = ix.affine([(group, height)], k), private_scalar(vector)
                 begin.append(Assign(total, zeros))
                 steps.append(
                     Assign(total, call(MULTIPLY_ADD, columns[at], _staged(stage, row), total))
@@ -228,7 +230,7 @@ class BlockedContraction:
         """A tile of a large matrix is copied first, so that it lies together in the cache."""
         panel = Buffer(ix.iterations(loops) * self._width, self._dtype, "private")
         packed = {
-            at: Expr(Load(panel), [ix.affine([(_position(loops), self._width)], at)], each.dtype)
+            at: Expr(Load(panel), [ix.affine([(ix.position(loops), self._width)], at)], each.dtype)
             for at, each in columns.items()
         }
         return packed, [*self._nested(loops, [Assign(packed[at], columns[at]) for at in columns])]
@@ -236,9 +238,5 @@ class BlockedContraction:
 
 def _staged(stage: _Stage, row: Expr) -> Expr:
     return load(
-        stage.buffer, ix.affine([(row, ix.iterations(stage.loops)), (_position(stage.loops), 1)])
+        stage.buffer, ix.affine([(row, ix.iterations(stage.loops)), (ix.position(stage.loops), 1)])
     )
-
-
-def _position(loops: Index) -> Expr:
-    return ix.linear(loops, tuple(map(ix.extent, loops)))

@@ -18,7 +18,6 @@ from arrayctx.loopir.kernel import (
 )
 from arrayctx.loops.boundary_peeling import with_boundaries_peeled
 from arrayctx.loops.cpu_loops import LONG_FOLD, TILE_LANES, KernelBuilder, runs_better_across
-from arrayctx.loops.grid import in_order
 from arrayctx.loops.integers import with_vector_integers
 from arrayctx.loops.reshaping import reshaped
 from arrayctx.loops.scans import Scan
@@ -28,6 +27,7 @@ from arrayctx.loops.tasks import Split, Tasks
 from arrayctx.loops.tile_loops import tiled_kernel
 from arrayctx.loops.transforms import (
     Accumulation,
+    in_order,
     split_folds,
     stored_apart,
     stride_penalty,

@@ -15,6 +15,7 @@ from arrayctx.loopir.expr import Expr, subexpressions
 from arrayctx.loopir.index import Index
 from arrayctx.loopir.kernel import (
     Assign,
+    Body,
     For,
     Kernel,
     Nest,
@@ -43,6 +44,7 @@ from arrayctx.loops.vectorizing import (
     transposed_loop,
 )
 from arrayctx.loops.whole_vectors import in_whole_vectors
+from arrayctx.util.integers import ceil_div, round_up
 
 #: A shorter loop calls the scalar functions.
 MIN_VECTOR_LOOP = 4
@@ -72,10 +74,10 @@ class KernelBuilder:
     #: The width of the vectors that may overlap, or 0.
     whole_vector_bytes: int
 
-    def kernel(self, body: Sequence[Statement]) -> Kernel:
+    def kernel(self, body: Body) -> Kernel:
         return Kernel(tuple(body), self.size, self.worker)
 
-    def pointwise(self, nest: Nest) -> Sequence[Statement]:
+    def pointwise(self, nest: Nest) -> Body:
         if nest.ordered:
             free = [variable for variable in nest.loops if variable not in nest.ordered]
             shared, body = self._to_share(free), list[Statement](nest.assignments)
@@ -87,23 +89,21 @@ class KernelBuilder:
             return self._tiled(loops, crossing, nest.assignments)
         return self.merged(loops, nest.assignments, share=True)
 
-    def _tiled(
-        self, loops: Index, crossing: Expr, body: Sequence[Statement]
-    ) -> Sequence[Statement]:
+    def _tiled(self, loops: Index, crossing: Expr, body: Body) -> Body:
         """Short rows, so that an array which runs along *crossing* stays cached from row to row."""
         *outer, row = (each for each in loops if each is not crossing)
-        outer.append(ix.loop("tile", 0, -(-ix.extent(row) // TRANSPOSE_TILE)))
+        outer.append(ix.loop("tile", 0, ceil_div(ix.extent(row), TRANSPOSE_TILE)))
         first = ix.affine([(outer[-1], TRANSPOSE_TILE)])
         stop = self._limited(ix.shifted(first, TRANSPOSE_TILE), ix.extent(row))
         tile = whole_loop(crossing, self.innermost(For(row, first, stop, tuple(body))))
         return self._nested(tuple(outer), [tile], self._to_share(outer))
 
-    def contractions(self, nest: Nest) -> Sequence[Statement]:
+    def contractions(self, nest: Nest) -> Body:
         """Register-blocked loops, or nothing if they do not suit *nest*."""
         if self.any_size or not self.vector_bytes:
             return []
         loops, assignments = collapse(nest.loops, nest.assignments)
-        nest = Nest(loops, tuple(each for each in assignments if isinstance(each, Assign)))
+        nest = Nest(loops, tuple(assignments))
         products = products_of(nest)
         others = set(nest.folds) - {each.fold for each in products}
         if not products or runs_better_across(
@@ -129,7 +129,7 @@ class KernelBuilder:
             body[:0] = prefetches(nest, members.variable, members.start, blocked.block)
         return [*blocked.prologue, *self._nested(blocked.outer, body, shared)]
 
-    def folds(self, nest: Nest, share_folds: bool = False) -> Sequence[Statement]:
+    def folds(self, nest: Nest, share_folds: bool = False) -> Body:
         plain = Accumulation.of(nest)
         if nest.loops and runs_better_across(nest.loops[-1], plain):
             return self._folds_across(nest, share_folds)
@@ -143,7 +143,7 @@ class KernelBuilder:
             return [each for part in parts for each in self._folds_along(part, share_folds)]
         return self._folds_along(nest, share_folds)
 
-    def _folds_along(self, nest: Nest, share_folds: bool) -> Sequence[Statement]:
+    def _folds_along(self, nest: Nest, share_folds: bool) -> Body:
         plain = Accumulation.of(nest)
         body: list[Statement] = [*plain.start]
         for loops, steps in plain.steps.items():
@@ -153,21 +153,21 @@ class KernelBuilder:
             )
         return self.merged(nest.loops, [*body, *plain.finish], not share_folds)
 
-    def _folds_across(self, nest: Nest, share_folds: bool) -> Sequence[Statement]:
+    def _folds_across(self, nest: Nest, share_folds: bool) -> Body:
         """The last loop of the result is innermost, with a row of accumulators along it."""
         *outer, row = nest.loops
         length = ix.extent(row)
         unroll = length <= UNROLLED_LANES and not self.any_size
         width = TILE_LANES if self.any_size else min(length, TILE_LANES)
         if not (outer or unroll or share_folds or self.any_size):
-            width = min(width, -(-length // (16 * self.size)) * 16)
+            width = min(width, round_up(ceil_div(length, self.size), 16))
         first = ix.fixed(0)
         if width < length or self.any_size:
-            outer.append(ix.loop("tile", 0, -(-length // width)))
+            outer.append(ix.loop("tile", 0, ceil_div(length, width)))
             first = ix.affine([(outer[-1], width)])
         stop = self._limited(ix.shifted(first, width), length)
 
-        def along_row(body: Sequence[Statement]) -> Sequence[Statement]:
+        def along_row(body: Body) -> Body:
             return self.innermost(For(row, first, stop, tuple(body), unroll))
 
         rows = Accumulation.of(nest, width, ix.affine([(row, 1), (first, -1)]))
@@ -188,7 +188,7 @@ class KernelBuilder:
         is_long = ix.extent(variable) >= 4 * JAMMED_ROWS
         return is_light and is_long and bool(self.vector_bytes) and not self.any_size
 
-    def merged(self, loops: Index, body: Sequence[Statement], share: bool) -> Sequence[Statement]:
+    def merged(self, loops: Index, body: Body, share: bool) -> Body:
         loops, body = collapse(loops, body, not self.any_size)
         return self._nested(loops, body, self._to_share(loops) if share else None)
 
@@ -201,9 +201,7 @@ class KernelBuilder:
         )
         return next(even, max(loops, key=ix.extent, default=None))
 
-    def _nested(
-        self, loops: Index, body: Sequence[Statement], shared: Expr | None
-    ) -> Sequence[Statement]:
+    def _nested(self, loops: Index, body: Body, shared: Expr | None) -> Body:
         """*body* inside *loops*, of which each worker takes a block of the *shared* one."""
         for variable in reversed(loops):
             parts = [_Stretch(variable, body)]
@@ -217,24 +215,22 @@ class KernelBuilder:
             body = [s for part in parts for s in self._over(part, variable is shared)]
         return body
 
-    def _over(self, part: _Stretch, shared: bool) -> Sequence[Statement]:
+    def _over(self, part: _Stretch, shared: bool) -> Body:
         variable, body, is_edge = part
         if self.whole_vector_bytes and _is_straight(body):
             # Vectors that are put together entry by entry take long to compile, and gain little.
             if is_edge or (not self.splits and has_irregular_index(variable, body)):
                 return [replace(self._loop(variable, body, shared), scalar=True)]
             width, tunes = self.whole_vector_bytes, bool(self.vector_bytes)
-            if loops := in_whole_vectors(
-                variable,
-                body,
-                width,
-                tunes,
-                lambda x, own, least: self._loop(x, own, shared, least),
-            ):
+
+            def share(variable: Expr, body: Body, least: int) -> For:
+                return self._loop(variable, body, shared, least)
+
+            if loops := in_whole_vectors(variable, body, width, tunes, share):
                 return loops
         return self.innermost(self._loop(variable, body, shared))
 
-    def innermost(self, loop: For) -> Sequence[Statement]:
+    def innermost(self, loop: For) -> Body:
         long = self.any_size or ix.extent(loop.variable) >= MIN_VECTOR_LOOP
         if self.vector_bytes and long and _is_straight(loop.body):
             if is_mostly_gathers(loop.variable, loop.body):
@@ -242,13 +238,13 @@ class KernelBuilder:
             return with_vector_math(loop, self.vector_bytes)
         return [loop]
 
-    def _loop(self, variable: Expr, body: Sequence[Statement], shared: bool, lanes: int = 1) -> For:
+    def _loop(self, variable: Expr, body: Body, shared: bool, lanes: int = 1) -> For:
         """Each worker has no trips, or at least *lanes*."""
         if not shared or self.worker is None:
             return whole_loop(variable, body)
         low, high = ix.bounds(variable)
-        block = max(-(-ix.extent(variable) // self.size), 2 if self.any_size else 1)
-        block += -block % lanes
+        block = max(ceil_div(ix.extent(variable), self.size), 2 if self.any_size else 1)
+        block = round_up(block, lanes)
         while 0 < ix.extent(variable) % block < lanes:
             block += lanes
         start = ix.affine([(self.worker, block)], low)
@@ -258,7 +254,7 @@ class KernelBuilder:
         return ix.clamp(stop, 0, limit, always=self.any_size)
 
 
-def _is_straight(body: Sequence[Statement]) -> bool:
+def _is_straight(body: Body) -> bool:
     return all(isinstance(each, Assign) for each in body)
 
 
@@ -276,12 +272,12 @@ class _Stretch(NamedTuple):
     """A loop over some of a variable's range."""
 
     variable: Expr
-    body: Sequence[Statement]
+    body: Body
     #: Whether it has the points around the seams, which do not lie side by side.
     is_edge: bool = False
 
 
-def _split_at_seams(variable: Expr, body: Sequence[Statement]) -> list[_Stretch]:
+def _split_at_seams(variable: Expr, body: Body) -> list[_Stretch]:
     stretches = affine_ranges(variable, expressions(body))
     if not stretches or len(stretches[0]) == ix.extent(variable):
         return [_Stretch(variable, body)]

@@ -20,24 +20,27 @@ from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, call, load, number, s
 from arrayctx.loopir.kernel import (
     Assign,
     Barrier,
+    Body,
     Invocation,
     Kernel,
     Nest,
     Statement,
     expressions,
+    private_scalar,
     substitute,
 )
 from arrayctx.loops.gpu_products import Product
 from arrayctx.loops.gpu_transposes import Transpose
-from arrayctx.loops.grid import Body, Grid, in_order, unravel
+from arrayctx.loops.grid import Grid, unravel
 from arrayctx.loops.scans import Scan
 from arrayctx.loops.scatters import Scatter
 from arrayctx.loops.segments import Segments
-from arrayctx.loops.tasks import Split, Tasks, entry_for
-from arrayctx.loops.transforms import Accumulation, split_folds, stride_penalty
+from arrayctx.loops.tasks import Split, Tasks
+from arrayctx.loops.transforms import Accumulation, in_order, split_folds, stride_penalty
 from arrayctx.ops import FUNCTIONS
 from arrayctx.schedule.options import SPARE_ARGUMENTS, ScheduleOptions
 from arrayctx.schedule.tile_groups import TileGroup
+from arrayctx.util.integers import ceil_div, floor_power_of_two
 
 #: The size of a work-group, where the device allows it. All such sizes are powers of two.
 GROUP_SIZE = 256
@@ -118,7 +121,7 @@ class GPUSchedule:
 
     @property
     def _group_size(self) -> int:
-        return _power_of_two(min(GROUP_SIZE, self.limits.group_size))
+        return floor_power_of_two(min(GROUP_SIZE, self.limits.group_size))
 
     @property
     def _local_bytes(self) -> int:
@@ -162,18 +165,20 @@ class GPUSchedule:
         """Lanes share each sum if the segments are long on average."""
         results = (segments.row, *segments.columns)
         terms, dtype = ix.extent(segments.along) // ix.extent(segments.row), segments.term.dtype
-        size = min(self._group_size, _power_of_two(max(self._local_bytes // dtype.itemsize, 1)))
+        size = min(
+            self._group_size, floor_power_of_two(max(self._local_bytes // dtype.itemsize, 1))
+        )
         busy = ix.iterations(results) >= self._enough_groups * self._group_size
         if terms < LONG_SEQUENCE or size == 1 or (busy and segments.columns):
             return self._kernel(segments.by_entries())
         lanes = size if terms >= TERMS_PER_LANE * size and not busy else min(size, WARP)
         group, grid = _WorkGroup(size // lanes, lanes, True), Grid(self.any_size)
-        total = entry_for((), dtype, is_private=True)
+        total = private_scalar(dtype)
         add = FUNCTIONS["add"]
         tree, fetch = group.tree([Expr(Fold(add, ()), [segments.term], dtype)], [total], grid)
         step = Assign(total, call(add, total, segments.term))
         steps = grid.between(segments.along, segments.start, segments.stop, group.lane, [step])
-        worker = ix.loop("worker", 0, -(-ix.iterations(results) // group.results))
+        worker = ix.loop("worker", 0, ceil_div(ix.iterations(results), group.results))
         result = ix.affine([(worker, group.results), (group.slot, 1)])
         finish = grid.at(result, results, [*fetch, Assign(segments.target, total)])
         body = [Assign(total, number(0, dtype)), *grid.at(result, results, steps), *tree]
@@ -213,7 +218,7 @@ class GPUSchedule:
             free, size = (tasks.part, *free), min(size, WARP)
         if not free:
             return Kernel(tuple(body))
-        groups = -(-ix.iterations(free) // size)
+        groups = ceil_div(ix.iterations(free), size)
         worker, item = ix.loop("worker", 0, groups), ix.loop("item", 0, size)
         body = Grid(self.any_size).at(ix.affine([(worker, size), (item, 1)]), free, body)
         return Kernel(tuple(body), groups, worker, item=item)
@@ -226,7 +231,7 @@ class GPUSchedule:
         along = results < FEW_RESULTS or _reads_along_folds(nest, self._matrices(nest))
         if terms < WARP or room < 2 or (busy and not along):
             return _WorkGroup(size, 1, False)
-        size = min(size, _power_of_two(room))
+        size = min(size, floor_power_of_two(room))
         if not along:
             lanes = max(size // WARP, 1)
         elif busy or terms < TERMS_PER_LANE * WARP:
@@ -331,7 +336,7 @@ class _WorkGroup:
 
     def tiles(self, nest: Nest) -> int:
         """How many such groups cover the results of *nest*."""
-        return -(-ix.iterations(nest.loops) // self.results)
+        return ceil_div(ix.iterations(nest.loops), self.results)
 
     def placed(self, body: Body) -> Body:
         """*body*, with each work-item knowing its slot and its lane."""
@@ -397,8 +402,3 @@ def _terms(nest: Nest) -> int:
 
 def _local_buffers(body: Body) -> list[Buffer]:
     return [each for each in Kernel(tuple(body)).buffers if each.space == "local"]
-
-
-def _power_of_two(limit: int) -> int:
-    """The greatest one up to *limit*."""
-    return 1 << (limit.bit_length() - 1)

@@ -22,9 +22,10 @@ from arrayctx.graph.walk import postorder
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, Op, load, subexpressions
 from arrayctx.loopir.index import Index
-from arrayctx.loopir.kernel import Assign, Barrier, For, Kernel, Nest, Statement, substitute
-from arrayctx.loops.grid import Body, Grid, unravel
+from arrayctx.loopir.kernel import Assign, Barrier, Body, For, Kernel, Nest, Statement, substitute
+from arrayctx.loops.grid import Grid, unravel
 from arrayctx.loops.transforms import Accumulation, stride_penalty, whole_loop
+from arrayctx.util.integers import ceil_div, floor_power_of_two
 
 #: With fewer rows, columns or terms, an entry is used too seldom to repay its copy.
 MIN_LENGTH = 8
@@ -101,18 +102,17 @@ class Product:
 
     def tiling(self, group_size: int, local_bytes: int, enough_groups: int) -> Tiling | None:
         """The largest tiles that fit, are mostly full, and leave enough groups."""
-        side = min(SIDE, math.isqrt(group_size), self.shortest_side)
-        side = 1 << (side.bit_length() - 1)
-        entry = sum(each.dtype.itemsize for each in self.factors)
-        result = sum(each.dtype.itemsize for each in self.nest.folds)
+        side = floor_power_of_two(min(SIDE, math.isqrt(group_size), self.shortest_side))
+        factor_bytes = sum(each.dtype.itemsize for each in self.factors)
+        result_bytes = sum(each.dtype.itemsize for each in self.nest.folds)
         for repeats, depth in itertools.product((REPEATS, REPEATS // 2, 1), (DEPTH, DEPTH // 2, 2)):
             tiling = Tiling(side, repeats, depth)
             suits = repeats == 1 or (
                 tiling.width <= self.shortest_side
-                and result * repeats**2 <= REGISTER_BYTES
+                and result_bytes * repeats**2 <= REGISTER_BYTES
                 and self.tiles(tiling) >= enough_groups
             )
-            if side > 1 and suits and entry * depth * tiling.pitch <= local_bytes:
+            if side > 1 and suits and factor_bytes * depth * tiling.pitch <= local_bytes:
                 return tiling
         return None
 
@@ -124,19 +124,8 @@ class Product:
         side, repeats, depth = tiling
         *_, tile_row, tile_column = places = self._places(tiling)
         item, slab = ix.rigid_loop("item", side**2), ix.loop("slab", 0, self._slabs(tiling))
-        row, column = (
-            _Side(
-                loops,
-                tile,
-                ix.rigid_loop(f"own_{name}", side),
-                ix.rigid_loop(name, repeats),
-                tiling,
-            )
-            for loops, tile, name in [
-                (self.rows, tile_row, "row"),
-                (self.columns, tile_column, "column"),
-            ]
-        )
+        row = _Side.of("row", self.rows, tile_row, tiling)
+        column = _Side.of("column", self.columns, tile_column, tiling)
         step = ix.rigid_loop("step", depth)
         fills, staged = list[Statement](), dict[Expr, Expr]()
         for factor in self.factors:
@@ -159,7 +148,7 @@ class Product:
 
         start, stop = ix.fixed(0), ix.fixed(ix.extent(slab))
         if part is not None:
-            places, share = (part, *places), -(-ix.extent(slab) // ix.extent(part))
+            places, share = (part, *places), ceil_div(ix.extent(slab), ix.extent(part))
             start = ix.affine([(part, share)])
             stop = grid.clamp(ix.shifted(start, share), 0, ix.extent(slab))
         finish = grid.at(
@@ -175,11 +164,13 @@ class Product:
         return Kernel(tuple(placed), ix.extent(worker), worker, item=item)
 
     def _slabs(self, tiling: Tiling) -> int:
-        return -(-ix.iterations(self.terms) // tiling.depth)
+        return ceil_div(ix.iterations(self.terms), tiling.depth)
 
     def _places(self, tiling: Tiling) -> Index:
         """The loops over the tiles."""
-        rows, columns = (-(-ix.iterations(x) // tiling.width) for x in (self.rows, self.columns))
+        rows, columns = (
+            ceil_div(ix.iterations(x), tiling.width) for x in (self.rows, self.columns)
+        )
         return *self.batch, ix.loop("tile_row", 0, rows), ix.loop("tile_column", 0, columns)
 
     def _fill(
@@ -203,6 +194,11 @@ class _Side(NamedTuple):
     lane: Expr
     repeat: Expr
     tiling: Tiling
+
+    @classmethod
+    def of(cls, name: str, loops: Index, tile: Expr, tiling: Tiling) -> _Side:
+        lane = ix.rigid_loop(f"own_{name}", tiling.side)
+        return cls(loops, tile, lane, ix.rigid_loop(name, tiling.repeats), tiling)
 
     @property
     def within(self) -> Expr:

@@ -15,9 +15,10 @@ from dataclasses import dataclass
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, Load, load, subexpressions
 from arrayctx.loopir.index import Index
-from arrayctx.loopir.kernel import Assign, Barrier, Kernel, Nest, expressions, substitute
-from arrayctx.loops.grid import Body, Grid, unravel
+from arrayctx.loopir.kernel import Assign, Barrier, Body, Kernel, Nest, expressions, substitute
+from arrayctx.loops.grid import Grid, unravel
 from arrayctx.loops.transforms import collapse, is_contiguous
+from arrayctx.util.integers import ceil_div
 
 #: The sides that a square may have. Along a shorter axis, the cache serves as well.
 SIDES = (32, 16, 8)
@@ -39,7 +40,7 @@ class Transpose:
             return None
         loops, body = collapse(nest.loops, nest.assignments)
         long = [each for each in loops if ix.extent(each) >= SIDES[-1]]
-        target = next(each.target for each in body if isinstance(each, Assign))
+        target = body[0].target
         if (written := next((each for each in long if _runs_along(target, each)), None)) is None:
             return None
         strided = [
@@ -66,7 +67,7 @@ class Transpose:
             return None
         side = next(each for each in SIDES if fits(each) and each <= shortest)
         item, axes = ix.rigid_loop("item", min(group_size, side**2)), (self.written, self.read)
-        tiles = [ix.loop(f"tile{k}", 0, -(-ix.extent(x) // side)) for k, x in enumerate(axes)]
+        tiles = [ix.loop(f"tile{k}", 0, ceil_div(ix.extent(x), side)) for k, x in enumerate(axes)]
         within = tuple(ix.rigid_loop(f"within{k}", side) for k in range(2))
 
         def on_tile(order: Index, body: Body) -> Body:

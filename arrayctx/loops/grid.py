@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from arrayctx.core.dtypes import INT64
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr, Quotient, Remainder
 from arrayctx.loopir.index import Index
-from arrayctx.loopir.kernel import For, Statement, expressions
-from arrayctx.loops.transforms import collapse, whole_loop
-
-Body = Sequence[Statement]
+from arrayctx.loopir.kernel import Body, For, expressions
+from arrayctx.loops.transforms import collapse, in_order, whole_loop
+from arrayctx.util.integers import ceil_div
 
 
 @dataclass(frozen=True)
@@ -48,10 +46,8 @@ class Grid:
         All are rigid, and their extents are powers of two.
         """
         size, count = ix.extent(item), ix.iterations(loops)
-        point, turn = (
-            ix.rigid_loop("point", max(count, size)),
-            ix.rigid_loop("turn", -(-count // size)),
-        )
+        point = ix.rigid_loop("point", max(count, size))
+        turn = ix.rigid_loop("turn", ceil_div(count, size))
         body = unravel(point, loops, body)
         if count < size:
             return [For(point, item, ix.clamp(ix.shifted(item, 1), 0, count), tuple(body))]
@@ -67,7 +63,7 @@ class Grid:
         if stride == 1:
             return in_order(loops, body)
         point, count = _point_of(loops), ix.iterations(loops)
-        trip = ix.loop("trip", 0, -(-count // stride))
+        trip = ix.loop("trip", 0, ceil_div(count, stride))
         trips = Expr(Quotient(stride), [ix.affine([(first, -1)], count + stride - 1)], INT64)
         body = _let(point, ix.affine([(first, 1), (trip, stride)]), unravel(point, loops, body))
         return [For(trip, ix.fixed(0), trips, tuple(body))]
@@ -75,18 +71,11 @@ class Grid:
     def between(self, variable: Expr, start: Expr, stop: Expr, lane: Expr, body: Body) -> Body:
         """*body* for the values from *start* to *stop* that fall to *lane*, as lanes take turns."""
         lanes, count = ix.extent(lane), ix.extent(variable)
-        trip = ix.loop("trip", 0, -(-count // lanes))
+        trip = ix.loop("trip", 0, ceil_div(count, lanes))
         left = ix.affine([(stop, 1), (start, -1), (lane, -1)], lanes - 1)
         trips = Expr(Quotient(lanes), [self.clamp(left, 0, count + lanes)], INT64)
         value = ix.affine([(start, 1), (lane, 1), (trip, lanes)])
         return [For(trip, ix.fixed(0), trips, tuple(_let(variable, value, body)))]
-
-
-def in_order(loops: Sequence[Expr], body: Body) -> Body:
-    """*body* at all points of *loops*, one after another."""
-    for variable in reversed(loops):
-        body = [whole_loop(variable, body)]
-    return body
 
 
 def unravel(position: Expr, loops: Index, body: Body) -> Body:

@@ -17,13 +17,14 @@ MIN_LENGTH = 8
 MIN_SHARE = 0.2
 
 
+def has_seam(expr: Expr, variable: Expr) -> bool:
+    """Whether *expr* divides, clamps or compares an index that depends only on *variable*."""
+    return isinstance(expr.op, Quotient | Remainder | Clamp | Below) and expr.loops == {variable}
+
+
 def affine_ranges(variable: Expr, roots: Iterable[Expr]) -> list[range]:
     """The long parts of *variable*'s range in which *roots* have no seam, in order."""
-    seamed = [
-        expr
-        for expr in subexpressions(roots)
-        if isinstance(expr.op, Quotient | Remainder | Clamp | Below) and expr.loops == {variable}
-    ]
+    seamed = [expr for expr in subexpressions(roots) if has_seam(expr, variable)]
     shortest = max(MIN_LENGTH, MIN_SHARE * ix.extent(variable))
     low, high = ix.bounds(variable)
     found, pending = [], [range(low, high + 1)]

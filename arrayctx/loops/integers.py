@@ -7,7 +7,6 @@ from arrayctx.graph import Constant, Pointwise
 from arrayctx.loopir.expr import Expr, Lookup, Running, call, convert, number, subexpressions
 from arrayctx.loopir.intrinsics import BY_POSITIVE, DOUBLE_BY_HALVES, LONG_BY_HALVES
 from arrayctx.loopir.kernel import Nest
-from arrayctx.loops.transforms import mapped
 from arrayctx.ops import CAST, FUNCTIONS
 
 #: AVX-512 has instructions that convert between int64 and float64, and AVX2 has none.
@@ -33,13 +32,13 @@ def by_constant_divisor(expr: Expr) -> Expr:
 def with_vector_integers(nest: Nest, vector_bytes: int) -> Nest:
     """*nest* without the operations on int64 that would keep its loops from being vectorised."""
     if vector_bytes == AVX512_BYTES:
-        return mapped(nest, _remainder_in_floats)
+        return nest.rewritten(_remainder_in_floats)
     # In a loop that stays scalar anyway, the instructions for single numbers are quicker.
     values = subexpressions(each.value for each in nest.assignments)
     is_scalar = any(isinstance(x.op, Lookup | Running) and x.loops for x in values)
     if vector_bytes != AVX2_BYTES or is_scalar or not any(map(_is_conversion, nest.subexpressions)):
         return nest
-    return mapped(mapped(nest, _remainder_in_floats), _conversion_by_halves)
+    return nest.rewritten(_remainder_in_floats).rewritten(_conversion_by_halves)
 
 
 def _apply(name: str, a: Expr, b: Expr | float) -> Expr:

@@ -7,11 +7,9 @@ vectors that go through each operation together fill those waits.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from arrayctx.graph import Pointwise
 from arrayctx.loopir.expr import Expr, subexpressions
-from arrayctx.loopir.kernel import Statement, expressions
+from arrayctx.loopir.kernel import Body, expressions
 
 #: A shorter chain, in additions, overlaps with those of the next trips.
 LONG_CHAIN = 20
@@ -21,7 +19,7 @@ BUSY = 8
 MAX_WASTE = 0.15
 
 
-def interleaved_vectors(variable: Expr, body: Sequence[Statement], lanes: int, trips: int) -> int:
+def interleaved_vectors(variable: Expr, body: Body, lanes: int, trips: int) -> int:
     """For an innermost loop of so many *trips*, of which *lanes* fill a vector."""
     chains: dict[Expr, int] = {}
     work = 0

@@ -18,8 +18,8 @@ from arrayctx.library.linalg.decompositions import Cholesky
 from arrayctx.library.linalg.elimination import pivot_tolerance
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer
-from arrayctx.loopir.kernel import Kernel, Statement
-from arrayctx.loops.simd_batches import Batch, Body, Device, Place, Value, entry, over, place
+from arrayctx.loopir.kernel import Body, Kernel, Statement, private_scalar
+from arrayctx.loops.simd_batches import Batch, Device, Place, Value, entry, over, place
 
 #: The most rows of a matrix, and the most right sides.
 MAX_ROWS, MAX_COLUMNS = 16, 32
@@ -67,7 +67,7 @@ def _elimination(
     function: systems.ByElimination, operands: Buffers, results: Buffers, device: Device
 ) -> Kernel | None:
     """Gaussian elimination with partial pivoting, with the arithmetic of ``elimination.py``."""
-    shapes, is_inverse = [x.shape for x in function.operands], isinstance(function, systems.Inverse)
+    shapes = [x.shape for x in function.operands]
     n = shapes[0][-1]
     k = 0 if isinstance(function, systems.Determinant) else shapes[-1][-1]
     if n > MAX_ROWS or k > MAX_COLUMNS or shapes[0][:-2] != shapes[-1][:-2]:
@@ -76,7 +76,7 @@ def _elimination(
     batch, row, column, real = m.batch, m.row, m.column, real_dtype(m.dtype)
     parity = batch.array(1, m.dtype)(0)
     body = [*m.read(operands[0], 0, n), *batch.together(parity.set(Value.of(1, m.dtype)))]
-    if is_inverse:
+    if isinstance(function, systems.Inverse):
         unit = Value(place((column, 1), (row, -1), (n, -1))).is_zero.cast(m.dtype)
         body.append(m.everywhere(n, k, *batch.together(m(row, column).set(unit))))
     elif k:
@@ -106,8 +106,8 @@ def _elimination(
         numbers.insert(0, plain)
     else:
         body.append(_substitute(m))
-        x = m(row, column) * plain if isinstance(function, systems.Adjugate) else None
-        writes.append(m.everywhere(n, k, m.outside(results[0], n, k).set(x or m(row, column))))
+        x = m(row, column) * plain if isinstance(function, systems.Adjugate) else m(row, column)
+        writes.append(m.everywhere(n, k, m.outside(results[0], n, k).set(x)))
     for buffer, number in zip(results[len(writes) :], numbers, strict=True):
         writes.append(entry(buffer, (batch.problem, 1)).set(number))
     if type(function) is systems.Determinant:
@@ -136,7 +136,7 @@ def _pivot(m: _Matrices, parity: Value, origins: Callable[[Place], Value]) -> Bo
         best.set((size > largest).choose(Value(m.row).cast(real), best)),
         largest.set((size > largest).choose(size, largest)),
     )
-    chosen = entry(Buffer(1, INT64, "private"))
+    chosen = Value(private_scalar(INT64))
     other = ix.lookup(chosen.expr, m.n, True)
     return [
         *batch.together(largest.set(m(step, step).size), best.set(own)),
@@ -151,7 +151,7 @@ def _pivot(m: _Matrices, parity: Value, origins: Callable[[Place], Value]) -> Bo
 
 
 def _exchange(here: Value, there: Value) -> Body:
-    held = entry(Buffer(1, here.expr.dtype, "private"))
+    held = Value(private_scalar(here.expr.dtype))
     return held.set(there), there.set(here), here.set(held)
 
 
@@ -263,7 +263,7 @@ def _tridiagonal(
     held, done, pivot = tridiagonal.forward(equation(row)[1:], equation(row, 1), zero, _pivoting)
     changed = [*equation(row)[1:], *equation(row, 1)[1:], failed]
     values = [*done, *held, pivot.is_zero.choose(Value.of(1, real), failed)]
-    kept = [entry(Buffer(1, x.expr.dtype, "private")) for x in values]
+    kept = [Value(private_scalar(x.expr.dtype)) for x in values]
     sweep = [*map(Value.set, kept, values), *map(Value.set, changed, kept)]
     last = ix.affine([(row, -1)], n - 1)
     known = [equation(last, k)[0] for k in (1, 2)]

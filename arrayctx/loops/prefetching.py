@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from arrayctx.core.dtypes import BOOL
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Buffer, Expr, Load, Loop, call, load
+from arrayctx.loopir.expr import Expr, Load, Loop, call, load
 from arrayctx.loopir.intrinsics import PREFETCH
-from arrayctx.loopir.kernel import Assign, Nest, Statement
-from arrayctx.loops.transforms import whole_loop
+from arrayctx.loopir.kernel import Assign, Nest, Statement, private_scalar
+from arrayctx.loops.transforms import in_order
 from arrayctx.schedule.options import CACHE_LINE, UNCACHED_SIZE
 
 #: A CPU follows so many streams by itself, and any that moves by more bytes in a block.
@@ -37,17 +37,15 @@ def prefetches(nest: Nest, variable: Expr, first: Expr, rows: int) -> list[State
     if sum(map(ix.iterations, loops.values())) <= MAX_STREAMS or nest.iterations < UNCACHED_SIZE:
         return []
     body: list[Statement] = []
-    nothing = load(Buffer(1, BOOL, "private"), ix.fixed(0))
+    ignored = private_scalar(BOOL)
     for start, nbytes in streams.items():
         places = (
             ix.shifted(start.args[0], at // start.dtype.itemsize)
             for at in range(0, nbytes, CACHE_LINE)
         )
-        own: list[Statement] = [
-            Assign(nothing, call(PREFETCH, Expr(start.op, [at], start.dtype), dtype=BOOL))
+        own = [
+            Assign(ignored, call(PREFETCH, Expr(start.op, [at], start.dtype), dtype=BOOL))
             for at in places
         ]
-        for each in loops[start]:
-            own = [whole_loop(each, own)]
-        body += own
+        body += in_order(loops[start][::-1], own)
     return body

@@ -9,7 +9,7 @@ from dataclasses import replace
 from arrayctx.core.dtypes import INT64
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr, Quotient, Remainder, subexpressions
-from arrayctx.loopir.kernel import Assign, Nest, Statement, expressions, substitute
+from arrayctx.loopir.kernel import Assign, Body, Nest, expressions, substitute
 from arrayctx.loops.transforms import collapse, unrolled
 
 #: A longer row is worth a loop of its own.
@@ -27,7 +27,7 @@ def reshaped(nest: Nest) -> Nest:
     return _with_loops(nest, *collapse(nest.loops, nest.assignments))
 
 
-def by_phases(variable: Expr, body: Sequence[Statement]) -> list[tuple[Expr, Sequence[Statement]]]:
+def by_phases(variable: Expr, body: Body) -> list[tuple[Expr, Body]]:
     """An innermost loop as one whose trips each do a short period, and one for any that are left.
 
     An update of every other entry then needs neither a division nor a choice.
@@ -42,11 +42,10 @@ def by_phases(variable: Expr, body: Sequence[Statement]) -> list[tuple[Expr, Seq
     return [*unrolled(variable, [each for each in body if isinstance(each, Assign)], period)]
 
 
-def _with_loops(nest: Nest, loops: Sequence[Expr], body: Iterable[Statement]) -> Nest:
+def _with_loops(nest: Nest, loops: Sequence[Expr], body: Iterable[Assign]) -> Nest:
     if tuple(loops) == nest.loops:
         return nest
-    assignments = tuple(each for each in body if isinstance(each, Assign))
-    return replace(nest, loops=tuple(loops), assignments=assignments)
+    return replace(nest, loops=tuple(loops), assignments=tuple(body))
 
 
 def _split_at_divisions(nest: Nest) -> Nest:

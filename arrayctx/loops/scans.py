@@ -12,10 +12,9 @@ from dataclasses import dataclass, replace
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr, Running, call, operation_cost, subexpressions
 from arrayctx.loopir.index import Index
-from arrayctx.loopir.kernel import Assign, For, Nest, Statement
-from arrayctx.loops.grid import Body, in_order
-from arrayctx.loops.tasks import Split, Tasks, entry_for, neutral
-from arrayctx.loops.transforms import whole_loop
+from arrayctx.loopir.kernel import Assign, Body, For, Nest, Statement, new_array_entry
+from arrayctx.loops.tasks import Split, Tasks, neutral
+from arrayctx.loops.transforms import in_order, whole_loop
 from arrayctx.ops import Function, may_regroup
 
 #: A term that costs more is kept from the first pass for the second, and not computed again.
@@ -75,7 +74,7 @@ class Scan:
         """
         function, dtype, along = self.function, self.term.dtype, self.along
         lines = tuple(each for each in self.lines if each not in lanes)
-        total = entry_for(lanes, dtype, is_private=True)
+        total = new_array_entry(lanes, dtype, "private")
 
         def across(*body: Statement) -> Body:
             return in_order(lanes, body)
@@ -88,9 +87,9 @@ class Scan:
             steps = across(step(self.term), Assign(self.target, total))
             return [Tasks(lines, [*start, whole_loop(along, steps)])]
 
-        own, before = (entry_for([split.part, *self.lines], dtype) for _ in range(2))
+        own, before = (new_array_entry([split.part, *self.lines], dtype) for _ in range(2))
         if own_offsets:
-            before = entry_for(lanes, dtype, is_private=True)
+            before = new_array_entry(lanes, dtype, "private")
         term, first = self.term, [step(self.term)]
         if sum(map(operation_cost, subexpressions([term]))) > CHEAP_TERM:
             term, first = self.target, [Assign(self.target, term), step(self.target)]

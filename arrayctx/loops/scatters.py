@@ -16,11 +16,12 @@ from arrayctx.graph import Pointwise
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, Quotient, Scattered, call, load
 from arrayctx.loopir.index import Index
-from arrayctx.loopir.kernel import Assign, For, Nest, Statement
-from arrayctx.loops.grid import Body, unravel
-from arrayctx.loops.tasks import Split, Tasks, entry_for, neutral
+from arrayctx.loopir.kernel import Assign, Body, For, Nest, Statement, private_scalar
+from arrayctx.loops.grid import unravel
+from arrayctx.loops.tasks import Split, Tasks, neutral
 from arrayctx.loops.transforms import whole_loop
 from arrayctx.ops import FUNCTIONS, Function, may_regroup
+from arrayctx.util.integers import ceil_div, round_up
 
 #: Copies lie a multiple of this many entries apart, so that they share no cache line.
 ALIGNMENT = 16
@@ -91,19 +92,18 @@ class Scatter:
         """What clears a copy for each block, what updates those, and what combines them."""
         assert self.combine is not None
         size, dtype, loops = self.target.size, self.target.dtype, self.nest.loops
-        stride = size + -size % ALIGNMENT
+        stride = round_up(size, ALIGNMENT)
         copies = Buffer(split.blocks * stride, dtype)
         every = ix.loop("i0", 0, copies.size)
         clear = Nest((every,), (Assign(load(copies, every), neutral(self.combine, dtype)),))
 
         long = (each for each in loops if ix.extent(each) >= 4 * split.blocks)
         shared = next(long, max(loops, key=ix.extent))
-        body = self._loops(
-            self._at(copies, ix.affine([(split.part, stride)])),
-            lambda variable, body: (split.block if variable is shared else whole_loop)(
-                variable, body
-            ),
-        )
+
+        def loop(variable: Expr, body: Body) -> For:
+            return split.block(variable, body) if variable is shared else whole_loop(variable, body)
+
+        body = self._loops(self._at(copies, ix.affine([(split.part, stride)])), loop)
 
         place, copy = ix.loop("i0", 0, size), ix.loop("r0", 0, split.blocks)
         entry = load(copies, ix.affine([(copy, stride), (place, 1)]))
@@ -116,12 +116,12 @@ class Scatter:
         With *own_offsets*, each bucket finds its own start, and no pass is a single task.
         """
         count, block, loops = self.count, split.part, self.nest.loops
-        width = -(-self.target.size // split.blocks)
+        width = ceil_div(self.target.size, split.blocks)
         bucket = ix.loop("bucket", 0, split.blocks)
         point = ix.loop("update", 0, ix.iterations(loops))
         tallies, starts = Buffer(split.blocks**2, INT64), Buffer(split.blocks + 1, INT64)
         addresses, values = Buffer(count, INT64), Buffer(count, self.target.dtype)
-        total, held, slot = (entry_for((), INT64, is_private=True) for _ in range(3))
+        total, held, slot = (private_scalar(INT64) for _ in range(3))
 
         def tally(number: Expr) -> Expr:
             return load(tallies, ix.affine([(block, split.blocks), (number, 1)]))
@@ -194,7 +194,7 @@ class Scatter:
         body: Body = [loop(inner, self._each(action))]
         if self.vectorize and (tile := self.tile):
             whole = loop(inner, ())
-            number = ix.loop("tile", 0, -(-ix.extent(inner) // tile))
+            number = ix.loop("tile", 0, ceil_div(ix.extent(inner), tile))
             length = ix.affine([(whole.stop, 1), (whole.start, -1)])
             tiles = Expr(Quotient(tile), [ix.clamp(ix.shifted(length, tile - 1), 0, 2**62)], INT64)
             first = ix.affine([(whole.start, 1), (number, tile)])

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from arrayctx.core.dtypes import BOOL, INT64
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr, Segment, call, number
 from arrayctx.loopir.index import Index
-from arrayctx.loopir.kernel import Assign, For, Nest, Statement
-from arrayctx.loops.grid import Body, in_order
-from arrayctx.loops.tasks import Tasks, entry_for, serial_loop
+from arrayctx.loopir.kernel import (
+    Assign,
+    Body,
+    For,
+    Nest,
+    Statement,
+    new_array_entry,
+    private_scalar,
+)
+from arrayctx.loops.tasks import Tasks
+from arrayctx.loops.transforms import in_order, whole_loop
 from arrayctx.ops import FUNCTIONS
+from arrayctx.util.integers import ceil_div, floor_power_of_two
 
 #: Up to this many sums of one segment are kept in private memory.
 MAX_PRIVATE_SUMS = 512
@@ -47,7 +56,7 @@ class Segments:
         if parts == 1:
             return Tasks((), in_order([self.row], sums))
         part = ix.loop("block", 0, parts)
-        share = -(-(ix.extent(self.row) + ix.extent(self.along)) // parts)
+        share = ceil_div(ix.extent(self.row) + ix.extent(self.along), parts)
         first, find_first = self._rows_within(ix.affine([(part, share)]))
         last, find_last = self._rows_within(ix.affine([(part, share)], share))
         return Tasks((), [*find_first, *find_last, For(self.row, first, last, tuple(sums))], part)
@@ -55,7 +64,7 @@ class Segments:
     def _sums(self, lanes: Index, scalar: bool) -> Body:
         dtype = self.term.dtype
         is_private = ix.iterations(lanes) <= MAX_PRIVATE_SUMS
-        total = entry_for(lanes, dtype, is_private=True) if is_private else self.target
+        total = new_array_entry(lanes, dtype, "private") if is_private else self.target
         steps = in_order(lanes, [Assign(total, call(FUNCTIONS["add"], total, self.term))])
         return [
             *in_order(lanes, [Assign(total, number(0, dtype))]),
@@ -66,7 +75,7 @@ class Segments:
     def _rows_within(self, budget: Expr) -> tuple[Expr, list[Statement]]:
         """How many segments fit *budget*, counting one for each and for each term, by bisection."""
         rows = ix.extent(self.row)
-        found, reach = (entry_for((), INT64, is_private=True) for _ in range(2))
+        found, reach = (private_scalar(INT64) for _ in range(2))
         one = number(1, INT64)
         tried = call(FUNCTIONS["minimum"], call(FUNCTIONS["add"], found, reach), ix.fixed(rows))
         last = ix.lookup(call(FUNCTIONS["subtract"], tried, one), rows, True)
@@ -79,6 +88,6 @@ class Segments:
         ]
         return ix.lookup(found, rows + 1, True), [
             Assign(found, ix.fixed(0)),
-            Assign(reach, ix.fixed(1 << (rows.bit_length() - 1))),
-            serial_loop(ix.loop("halving", 0, rows.bit_length()), halving),
+            Assign(reach, ix.fixed(floor_power_of_two(rows))),
+            replace(whole_loop(ix.loop("halving", 0, rows.bit_length()), halving), scalar=True),
         ]

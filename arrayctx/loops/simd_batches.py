@@ -7,17 +7,17 @@ instruction. On a GPU each work-item has one problem.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from arrayctx.core.dtypes import BOOL, DType, Scalar, as_scalar, real_dtype
 from arrayctx.graph import Constant
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer, Expr, call, convert, load
-from arrayctx.loopir.kernel import Assign, For, Kernel, Statement
+from arrayctx.loopir.kernel import Assign, Body, For, Kernel, Statement
 from arrayctx.ops import FUNCTIONS
+from arrayctx.util.integers import ceil_div
 
-Body = Sequence[Statement]
 Place = Expr | int
 
 
@@ -109,7 +109,7 @@ class Batch:
         self.lanes = 1
         while self.lanes < min(count, self._vector * vectors) and not device.group_size:
             self.lanes *= 2
-        self._number = ix.loop("tile", 0, -(-count // self.lanes))
+        self._number = ix.loop("tile", 0, ceil_div(count, self.lanes))
         self.lane = ix.loop("lane", 0, self.lanes) if self.lanes > 1 else ix.fixed(0)
         #: The lane's problem. Lanes beyond the last problem repeat it.
         self.problem = ix.clamp(place((self._number, self.lanes), (self.lane, 1)), 0, count - 1)
@@ -144,8 +144,8 @@ class Batch:
         """The kernel that runs *body* for each batch. A problem takes so many *operations*."""
         batches, total = ix.extent(self._number), operations * self._count
         size, worker, item = self._device.group_size, None, None
-        block = size or -(-batches // self._device.workers(total))
-        workers, start = -(-batches // block), ix.fixed(0)
+        block = size or ceil_div(batches, self._device.workers(total))
+        workers, start = ceil_div(batches, block), ix.fixed(0)
         if size or workers > 1:
             worker = ix.loop("worker", 0, workers)
             start = place((worker, block))

@@ -13,21 +13,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Below, Buffer, Clamp, Expr, Quotient, Remainder, load
-from arrayctx.loopir.kernel import For, Kernel, Nest, Statement
+from arrayctx.loopir.expr import Buffer, Expr, load
+from arrayctx.loopir.kernel import Arranger, Body, For, Kernel, Nest, Statement
+from arrayctx.loops.index_set_splitting import has_seam
 from arrayctx.loops.transforms import whole_loop
 from arrayctx.schedule.options import CACHE_LINE
 from arrayctx.schedule.row_accesses import Span, TiledNest
 from arrayctx.schedule.spilling import STACK_BYTES
 from arrayctx.schedule.tile_groups import SLIDING_RUN, TileGroup
+from arrayctx.util.integers import ceil_div
 
 #: A worker whose rows roll has so many of them for each row of halo, if the cores allow.
 ROWS_PER_HALO_ROW = 32
 #: A worker has so many tiles, if they are too large for its stack, and so add to the temporaries.
 SPILLED_TILES = 16
 
-#: Gives the kernels, of one worker each, for a nest.
-Arranger = Callable[[Nest], Sequence[Kernel]]
 #: Gives the place of a row in the private array for a buffer, from its position.
 Slot = Callable[[Buffer, Expr], Expr]
 
@@ -35,13 +35,13 @@ Slot = Callable[[Buffer, Expr], Expr]
 def tiled_kernel(tiles: TileGroup, workers: int, arrange: Arranger) -> Kernel:
     """A kernel for *tiles*, with at most so many *workers*."""
     loops = (_SlidingWindow if tiles.slides else _Blocks)(tiles, arrange)
-    count, cores = -(-len(tiles.positions) // tiles.rows), tiles.options.cores
+    count, cores = ceil_div(len(tiles.positions), tiles.rows), tiles.options.cores
     if tiles.slides:
         workers = min(workers, max(count // (ROWS_PER_HALO_ROW * tiles.halo * cores), 1) * cores)
     elif tiles.rows * sum(x.nbytes for x in tiles.scratch) > STACK_BYTES * len(tiles.positions):
         workers = min(workers, max(count // (SPILLED_TILES * cores), 1) * cores)
-    share = -(-count // workers)
-    workers = -(-count // share)
+    share = ceil_div(count, workers)
+    workers = ceil_div(count, share)
     worker = ix.loop("worker", 0, workers) if workers > 1 else ix.fixed(0)
     start = ix.affine([(worker, share)])
     body = loops.over(start, ix.clamp(ix.shifted(start, share), 0, count), share, count)
@@ -92,7 +92,7 @@ class _TileLoops(ABC):
         loops = filter(None, (loop if each is variable else each for each in nest.loops))
         return self._arranged(replace(nest.substituted(moved), loops=tuple(loops)))
 
-    def _in_loops(self, bodies: Sequence[Sequence[Statement]]) -> tuple[Statement, ...]:
+    def _in_loops(self, bodies: Sequence[Body]) -> tuple[Statement, ...]:
         """The *bodies* of the members, with a loop around those that are in one."""
         statements: list[Statement] = []
         pairs = zip(self._tiles.members, bodies, strict=True)
@@ -136,7 +136,7 @@ class _SlidingWindow(_TileLoops):
     def _pitch(self, buffer: Buffer, stride: int) -> int:
         """An odd number of cache lines, so that the rows do not compete for the cache's sets."""
         line = CACHE_LINE // buffer.dtype.itemsize
-        return (-(-stride // line) | 1) * line if stride >= SLIDING_RUN else stride
+        return (ceil_div(stride, line) | 1) * line if stride >= SLIDING_RUN else stride
 
 
 class _Blocks(_TileLoops):
@@ -181,7 +181,7 @@ class _Blocks(_TileLoops):
         def slot(buffer: Buffer, position: Expr) -> Expr:
             return ix.affine([(position, 1), (first, -1)], -self._span(buffer).low)
 
-        bodies: list[Sequence[Statement]] = []
+        bodies: list[Body] = []
         for member, span in ((each, self._tiles.spans[each]) for each in self._tiles.members):
             trips = rows + span.width
             row = ix.loop(ix.name(member.variable), 0, trips) if trips > 1 else None
@@ -199,7 +199,4 @@ class _Blocks(_TileLoops):
 
 
 def _has_seams(member: TiledNest) -> bool:
-    return any(
-        isinstance(x.op, Quotient | Remainder | Clamp | Below) and x.loops == {member.variable}
-        for x in member.nest.subexpressions
-    )
+    return any(has_seam(x, member.variable) for x in member.nest.subexpressions)

@@ -4,36 +4,51 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from arrayctx.graph import Constant, Pointwise
+from arrayctx.graph import Pointwise
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Affine, Buffer, Expr, Fold, Load, call, load, subexpressions
+from arrayctx.loopir.expr import (
+    Affine,
+    Buffer,
+    Expr,
+    Fold,
+    Load,
+    call,
+    load,
+    number,
+    subexpressions,
+)
 from arrayctx.loopir.index import Index
 from arrayctx.loopir.intrinsics import ADD_ANY_ORDER, MULTIPLY_ADD
-from arrayctx.loopir.kernel import Assign, For, Nest, Statement, expressions, substitute
+from arrayctx.loopir.kernel import (
+    Assign,
+    Body,
+    For,
+    Nest,
+    S,
+    expressions,
+    new_array_entry,
+    substitute,
+)
 from arrayctx.ops import FUNCTIONS, identity_element
 
 
-def whole_loop(variable: Expr, body: Sequence[Statement], unroll: bool = False) -> For:
+def whole_loop(variable: Expr, body: Body, unroll: bool = False) -> For:
     """A loop over all of *variable*'s range."""
     low, high = ix.bounds(variable)
     return For(variable, ix.fixed(low), ix.fixed(high + 1), tuple(body), unroll)
 
 
-def mapped(nest: Nest, change: Callable[[Expr], Expr]) -> Nest:
-    """*nest* with a *change* made to each expression, after its arguments."""
-    new: dict[Expr, Expr] = {}
-    for expr in nest.subexpressions:
-        new[expr] = change(ix.rebuild(expr, [new[arg] for arg in expr.args]))
-    changed = [replace(a, target=new[a.target], value=new[a.value]) for a in nest.assignments]
-    return replace(nest, assignments=tuple(changed))
+def in_order(loops: Sequence[Expr], body: Body) -> Body:
+    """*body* at all points of *loops*, one after another."""
+    for variable in reversed(loops):
+        body = [whole_loop(variable, body)]
+    return body
 
 
-def collapse(
-    loops: Index, body: Sequence[Statement], any_step: bool = False
-) -> tuple[Index, Sequence[Statement]]:
+def collapse(loops: Index, body: Sequence[S], any_step: bool = False) -> tuple[Index, Sequence[S]]:
     """Merge neighbouring *loops* that *body* uses only as one contiguous position.
 
     With *any_step* it need not be contiguous. Whether such loops run together depends on sizes.
@@ -67,8 +82,7 @@ def unrolled(
     low, high = ix.bounds(variable)
 
     def at(*trips: Expr) -> tuple[Assign, ...]:
-        copies = (each for trip in trips for each in substitute(body, {variable: trip}))
-        return tuple(each for each in copies if isinstance(each, Assign))
+        return tuple(each for trip in trips for each in substitute(body, {variable: trip}))
 
     group = ix.loop(ix.name(variable), 0, ix.extent(variable) // factor)
     loops = [(group, at(*(ix.affine([(group, factor)], low + k) for k in range(factor))))]
@@ -101,7 +115,7 @@ class Accumulation:
     start: list[Assign]
     #: For the loops of each fold, what happens inside them.
     steps: dict[Index, list[Assign]]
-    finish: Sequence[Statement]
+    finish: Body
 
     @classmethod
     def of(cls, nest: Nest, lanes: int = 1, lane: Expr | None = None) -> Accumulation:
@@ -111,9 +125,7 @@ class Accumulation:
         for fold in nest.folds:
             assert isinstance(fold.op, Fold)
             total = load(Buffer(lanes, fold.dtype, "private"), lane or ix.fixed(0))
-            identity = Expr(
-                Constant(identity_element(fold.op.function, fold.dtype)), (), fold.dtype
-            )
+            identity = number(identity_element(fold.op.function, fold.dtype), fold.dtype)
             start.append(Assign(total, identity))
             steps.setdefault(fold.op.loops, []).append(
                 Assign(total, _step(fold.op, total, fold.args[0]))
@@ -151,25 +163,22 @@ def split_folds(nest: Nest, part: Expr, parts: int) -> tuple[Nest, Nest]:
     The caller must see to it that each value of *part* covers its own share of the folds' loops.
     """
     shape = tuple(map(ix.extent, nest.loops))
-    again = ix.loop("r0", 0, parts)
+    each_part = ix.loop("r0", 0, parts)
     first, totals = [each for each in nest.assignments if each.inner], {}
     for fold in nest.folds:
         assert isinstance(fold.op, Fold)
         partial = Buffer(parts * ix.iterations(nest.loops), fold.dtype)
         written, read = (
-            load(partial, ix.linear((k, *nest.loops), (parts, *shape))) for k in (part, again)
+            load(partial, ix.linear((k, *nest.loops), (parts, *shape))) for k in (part, each_part)
         )
         first.append(Assign(written, fold))
-        totals[fold] = Expr(Fold(fold.op.function, (again,)), [read], fold.dtype)
-    last = [each for each in nest.assignments if not each.inner]
-    values = ix.substitute([each.value for each in last], totals)
-    second = [replace(each, value=value) for each, value in zip(last, values, strict=True)]
-    return Nest(nest.loops, tuple(first)), Nest(nest.loops, tuple(second))
+        totals[fold] = Expr(Fold(fold.op.function, (each_part,)), [read], fold.dtype)
+    second = substitute([each for each in nest.assignments if not each.inner], totals)
+    return Nest(nest.loops, tuple(first)), Nest(nest.loops, second)
 
 
 def stored_apart(nest: Nest, folds: Sequence[Expr]) -> tuple[Nest, Nest]:
     """Two nests: one stores the results of these *folds*, and one does all else."""
-    position = ix.linear(nest.loops, tuple(map(ix.extent, nest.loops)))
-    stored = {x: load(Buffer(ix.iterations(nest.loops), x.dtype), position) for x in folds}
+    stored = {x: new_array_entry(nest.loops, x.dtype) for x in folds}
     first = tuple(Assign(entry, fold) for fold, entry in stored.items())
     return replace(nest, assignments=first), nest.substituted(stored)

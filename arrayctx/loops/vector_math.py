@@ -7,14 +7,14 @@ rest. The first and the third have no call left in them, so the compiler vectori
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
-from arrayctx.graph import Constant, Pointwise
+from arrayctx.graph import Pointwise
 from arrayctx.graph.walk import postorder
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Buffer, Expr, Load, load, subexpressions, vector_of
+from arrayctx.loopir.expr import Buffer, Expr, Load, load, number, subexpressions, vector_of
 from arrayctx.loopir.intrinsics import LIBRARY_CALLS
-from arrayctx.loopir.kernel import Assign, For, Statement, expressions, substitute
+from arrayctx.loopir.kernel import Assign, Body, For, Statement, expressions, substitute
 
 #: How many iterations a tile has.
 TILE = 128
@@ -25,7 +25,7 @@ MAX_BYTES = 1 << 18
 UNBOUNDED = 1 << 48
 
 
-def with_vector_math(loop: For, vector_bytes: int) -> Sequence[Statement]:
+def with_vector_math(loop: For, vector_bytes: int) -> Body:
     """*loop*, which holds only assignments and may run in any order, with vector calls."""
     levels = _levels(loop)
     if not levels or len(levels) > MAX_LEVELS:
@@ -80,7 +80,8 @@ def _levels(loop: For) -> list[list[Expr]]:
             and expr.dtype.kind == "f"
             and expr.op.function in LIBRARY_CALLS
         ):
-            levels += [[]] * (depth == len(levels))
+            if depth == len(levels):
+                levels.append([])
             levels[depth].append(expr)
             depth += 1
         depths[expr] = depth
@@ -112,7 +113,7 @@ def _vector_calls(
         at, last = ix.affine([(counter, lanes)]), ix.affine([(vectors, lanes)], -lanes)
         own = {each: arrays for each, arrays in staged.items() if each.dtype == dtype}
         # A stray huge value would send its neighbours down another path, with other rounding.
-        zeros = Expr(Constant(dtype.type(0)), (), vector)
+        zeros = number(0, vector)
         clear += [
             Assign(Expr(Load(b), [last], vector), zeros) for arrays in own.values() for b in arrays
         ]

@@ -34,17 +34,20 @@ from arrayctx.loopir.intrinsics import (
     RANKS,
     branching,
 )
-from arrayctx.loopir.kernel import Assign, For, Nest, Statement, expressions, substitute
+from arrayctx.loopir.kernel import Assign, Body, For, Nest, expressions, substitute
 from arrayctx.loops.complex_numbers import by_parts
 from arrayctx.loops.integers import by_constant_divisor
-from arrayctx.loops.transforms import mapped, stride_penalty
+from arrayctx.loops.transforms import stride_penalty
 from arrayctx.ops import CAST, FUNCTIONS, WHERE
 from arrayctx.ops.table import TRANSCENDENTAL
+from arrayctx.util.integers import floor_power_of_two
 
 #: A row up to this length stays in the cache from one loop over it to the next.
 CACHED_ROW = 2048
 #: A transpose with shorter loops stays in the cache without tiles.
 LONG_LOOP = 256
+#: A shorter loop is never moved to the innermost place.
+SHORT_LOOP = 8
 #: A loop is split only if it keeps more arrays or operations going than these.
 MAX_STREAMS, MAX_OPERATIONS = 10, 60
 #: Narrower vectors are not worth repeating trips for.
@@ -65,7 +68,7 @@ _LOGIC = {
 
 def in_vectorizable_terms(nest: Nest) -> Nest:
     """*nest* with inline math functions, and with extremes searched among integer ranks."""
-    return mapped(nest, _vectorizable)
+    return nest.rewritten(_vectorizable)
 
 
 def _nested_choices(condition: Expr, yes: Expr, no: Expr) -> Expr:
@@ -135,10 +138,10 @@ def _vectorizable(expr: Expr) -> Expr:
 
 def with_branching_lookups(nest: Nest) -> Nest:
     """*nest* for loops that stay scalar, where a branch makes an index safe in less time."""
-    return mapped(nest, branching)
+    return nest.rewritten(branching)
 
 
-def is_mostly_gathers(variable: Expr, body: Sequence[Statement]) -> bool:
+def is_mostly_gathers(variable: Expr, body: Body) -> bool:
     """Whether AVX-512's gather instructions would cost a loop more than its vectors save."""
     varying = [x for x in subexpressions(expressions(body)) if variable in x.loops]
     addresses = (ix.terms_of(x.args[0])[0] for x in varying if isinstance(x.op, Load))
@@ -158,7 +161,7 @@ def _lookups_in_series(exprs: Sequence[Expr]) -> int:
     return max(depths.values(), default=0)
 
 
-def has_irregular_index(variable: Expr, body: Sequence[Statement]) -> bool:
+def has_irregular_index(variable: Expr, body: Body) -> bool:
     """Whether an index in *body* jumps, wraps around or is clamped as *variable* advances."""
     roots = list(expressions(body))
     return bool(stride_penalty(variable, roots)) or any(
@@ -167,7 +170,7 @@ def has_irregular_index(variable: Expr, body: Sequence[Statement]) -> bool:
     )
 
 
-def lanes_for(variable: Expr, body: Sequence[Statement], vector_bytes: int) -> int:
+def lanes_for(variable: Expr, body: Body, vector_bytes: int) -> int:
     """How many trips of an innermost loop fill a vector, or 0 if it would not be vectorised."""
     varying = [x for x in subexpressions(expressions(body)) if variable in x.loops]
     if any(map(_is_scalar_work, varying)) or is_mostly_gathers(variable, body):
@@ -175,7 +178,7 @@ def lanes_for(variable: Expr, body: Sequence[Statement], vector_bytes: int) -> i
     # A comparison gives a mask, which is as wide as what it compares.
     data = (x for x in varying if isinstance(x.op, Load) or x.dtype.kind != "b")
     lanes = vector_bytes // min((real_dtype(x.dtype).itemsize for x in data), default=vector_bytes)
-    lanes = min(lanes, 1 << (ix.extent(variable).bit_length() - 1))
+    lanes = min(lanes, floor_power_of_two(ix.extent(variable)))
     while lanes > MIN_LANES and 3 * (-ix.extent(variable) % lanes) > ix.extent(variable):
         lanes //= 2  # Too many trips would be done twice.
     return lanes if lanes >= MIN_LANES else 0
@@ -222,14 +225,10 @@ def in_memory_order(nest: Nest) -> Index:
     roots, targets = list(expressions(nest.assignments)), [a.target for a in nest.assignments]
 
     def penalty(variable: Expr) -> int:
-        short = ix.extent(variable) < 8 and variable is not nest.loops[-1]
-        return (
-            1 << 30
-            if short
-            else stride_penalty(variable, roots) + stride_penalty(variable, targets)
-        )
+        return stride_penalty(variable, roots) + stride_penalty(variable, targets)
 
-    inner = min(reversed(nest.loops), key=penalty, default=None)
+    long = [x for x in nest.loops if ix.extent(x) >= SHORT_LOOP or x is nest.loops[-1]]
+    inner = min(reversed(long), key=penalty, default=None)
     return tuple(sorted(nest.loops, key=lambda variable: variable is inner))
 
 
@@ -246,9 +245,7 @@ def transposed_loop(loops: Index, nest: Nest) -> Expr | None:
     return None
 
 
-def independent_parts(
-    variable: Expr, body: Sequence[Statement], is_row: bool
-) -> list[Sequence[Statement]]:
+def independent_parts(variable: Expr, body: Body, is_row: bool) -> list[Body]:
     """A crowded *body* in parts that share no work, each for a loop of its own.
 
     That spares registers and cache sets. Parts may read the same array only in a short row.
@@ -267,6 +264,7 @@ def independent_parts(
     rereads = is_row and ix.extent(variable) <= CACHED_ROW
     written = {each.target.op for each in body if isinstance(each, Assign)}
 
+    # For each part: the arrays and values that tie it together, and its statements' positions.
     parts: list[tuple[set[object], list[int]]] = []
     for position, statement in enumerate(body):
         ties: set[object] = set()
@@ -279,10 +277,6 @@ def independent_parts(
                 ties.add(expr)
         tied = [part for part in parts if not ties.isdisjoint(part[0])]
         parts = [part for part in parts if ties.isdisjoint(part[0])]
-        parts.append(
-            (
-                ties.union(*(own for own, _ in tied)),
-                [position, *(k for _, own in tied for k in own)],
-            )
-        )
+        positions = [position, *(k for _, own in tied for k in own)]
+        parts.append((ties.union(*(own for own, _ in tied)), positions))
     return [[body[k] for k in sorted(own)] for _, own in parts]

@@ -11,17 +11,17 @@ from dataclasses import replace
 
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr
-from arrayctx.loopir.kernel import Assign, For, Statement, reads, substitute
+from arrayctx.loopir.kernel import Assign, Body, For, reads, substitute
 from arrayctx.loops.batched_math import batched_trips, with_batched_math
 from arrayctx.loops.interleaving import interleaved_vectors
 from arrayctx.loops.vectorizing import lanes_for, with_indices_ahead
 
 #: Gives a worker's share of a loop: no trips, or at least so many.
-Sharer = Callable[[Expr, Sequence[Statement], int], For]
+Sharer = Callable[[Expr, Body, int], For]
 
 
 def in_whole_vectors(
-    variable: Expr, body: Sequence[Statement], vector_bytes: int, tunes: bool, share: Sharer
+    variable: Expr, body: Body, vector_bytes: int, tunes: bool, share: Sharer
 ) -> list[For]:
     """The loops for a *body* of assignments, or none if it is better left to the compiler."""
     assigned = [each for each in body if isinstance(each, Assign)]

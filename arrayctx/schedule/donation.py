@@ -73,9 +73,8 @@ def _may_overwrite(step: Work, source: Buffer, target: Buffer) -> bool:
         read == written and not is_in_place_safe(step.nests[read], source, target)
     ):
         return False
-    return step.with_nests(
-        [_nest_with_buffers_reused(x, {target: source}) for x in step.nests]
-    ).is_sound
+    nests = [_nest_with_buffers_reused(each, {target: source}) for each in step.nests]
+    return step.with_nests(nests).is_sound
 
 
 def is_in_place_safe(step: NestOrInvocation, source: Buffer, target: Buffer) -> bool:

@@ -123,16 +123,13 @@ def _joined(members: Sequence[TiledNest], tiles: TileGroup) -> TileGroup | None:
         if buffer in other.accesses
     ):
         return None
-    larger, options = (
-        TileGroup((*members, *tiles.members), tiles.is_internal, tiles.options),
-        tiles.options,
-    )
+    options = tiles.options
+    larger = TileGroup((*members, *tiles.members), tiles.is_internal, options)
     scale = options.large_nest_allowance
     size = sum(len(each.subexpressions) for each in larger.nests)
     fits = len(larger.buffers) <= scale * options.max_arguments
-    return (
-        larger if fits and size <= 2 * scale * options.max_operations and larger.is_sound else None
-    )
+    fits &= size <= 2 * scale * options.max_operations
+    return larger if fits and larger.is_sound else None
 
 
 def _saving(tiles: TileGroup) -> int:
