@@ -119,7 +119,7 @@ def test_check_traces_names_a_captured_number(lazy, spelling):
 def test_check_traces_finds_host_noise_and_then_stops(name):
     actx, traces = arrayctx.create_array_context(name, check_traces=2), []
     u, rng = actx.from_numpy(random(1000)), np.random.default_rng(0)
-    with pytest.raises(arrayctx.StaleTraceError, match=r"float64\[1000\] array has other entries"):
+    with pytest.raises(arrayctx.StaleTraceError, match=r"float64\[1000\] array has other elements"):
         actx.compile(lambda u: u + actx.from_numpy(rng.random(1000)))(u)
     steady = actx.compile(lambda u: traces.append(None) or u + actx.from_numpy(random(1000)))
     for _ in range(5):

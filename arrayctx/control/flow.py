@@ -35,11 +35,11 @@ class LoopCall:
     name: str
     step: Step
     carry: TreeType
-    #: The most trips, as a Python integer or a traced one. None means no limit.
+    #: The maximum number of iterations, as a Python integer or a traced one. None means no limit.
     count: int | None = None
-    #: Takes a carry, and says whether there is to be another trip.
+    #: Takes a carry, and says whether there is to be another iteration.
     test: Callable[[object], object] | None = None
-    #: The arrays that a scan takes one row of in each trip.
+    #: The arrays that a scan takes one row of in each iteration.
     sliced: TreeType | None = None
     reverse: bool = False
     checkpoints: int | None = None
@@ -273,7 +273,7 @@ class EagerControlFlow:
 
 
 class _Rows:
-    """The rows ``y`` that the trips of an eager scan have returned so far."""
+    """The rows ``y`` that the iterations of an eager scan have returned so far."""
 
     def __init__(self, actx: ArrayContext) -> None:
         self._xp = actx.np
@@ -282,7 +282,7 @@ class _Rows:
 
     def append(self, y: object, keep: Callable[[object], object]) -> None:
         # The rows may widen as long as the carry does.
-        message = "scan: y must be alike in all trips, but {path} changes from {old} to {new}"
+        message = "scan: y must be alike in all iterations, but {path} changes from {old} to {new}"
         self._type = self._type or TreeType(y, "y", message, widens=True)
         self._rows.append(list(map(keep, self._type.admit(y))))
 

@@ -44,7 +44,7 @@ class ControlFlowMethods:
             keep its structure, shapes and dtypes.
         :param unroll: accepted as in JAX. It has no effect.
         :param checkpoints: about how many carries a reverse derivative keeps, in place of one for
-            each trip. It recomputes the rest.
+            each iteration. It recomputes the rest.
         """
         body = cast("Callable[[int, object], object]", body_fun)
         return cast(C, self._control.fori_loop(lower, upper, body, init_val, checkpoints))
@@ -58,14 +58,14 @@ class ControlFlowMethods:
         max_steps: int | None = None,
         checkpoints: int | None = None,
     ) -> C:
-        """A loop whose condition may depend on the entries of arrays. It means::
+        """A loop whose condition may depend on the elements of arrays. It means::
 
             carry = init_val
             while cond_fun(carry):
                 carry = body_fun(carry)
             return carry
 
-        :param max_steps: the most trips that the loop makes. A reverse derivative needs this limit.
+        :param max_steps: the maximum number of iterations. A reverse derivative needs this limit.
         :param checkpoints: as in :meth:`fori_loop`.
         """
         test, body = (cast("Callable[[object], object]", f) for f in (cond_fun, body_fun))
@@ -86,7 +86,7 @@ class ControlFlowMethods:
 
         :param init: the first carry. *f* must keep its structure, shapes and dtypes.
         :param xs: an array, or a container of arrays whose first axes have the same length.
-        :param length: the number of trips, which is needed only if there is no *xs*.
+        :param length: the number of iterations, which is needed only if there is no *xs*.
         :param reverse: whether to go from the last row to the first.
         :param unroll: accepted as in JAX. It has no effect.
         :param checkpoints: as in :meth:`fori_loop`.

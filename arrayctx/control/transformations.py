@@ -103,7 +103,7 @@ class TransformationMethods:
         given = primals, tangents
         if not all(isinstance(x, tuple | list) for x in given) or len(primals) != len(tangents):
             raise TypeError(
-                "jvp: primals and tangents must be tuples with an entry for each argument, not "
+                "jvp: primals and tangents must be tuples with one item for each argument, not "
                 f"{describe(primals)} and {describe(tangents)}"
             )
         request = Request("jvp", fun, primals, {}, range(len(primals)), has_aux)
@@ -161,7 +161,7 @@ class TransformationMethods:
     ) -> Callable[P, Derivative]:
         """Like :meth:`jacfwd`, but a row at a time by the reverse mode.
 
-        That is cheaper if the result has fewer entries than the arguments.
+        That is cheaper if the result has fewer elements than the arguments.
         """
 
         def jacobian(*args: P.args, **kwargs: P.kwargs) -> object:

@@ -87,7 +87,7 @@ class TreeType:
         return unflatten_tree(self._structure, leaves)
 
     def admit(self, tree: object, source: str = "") -> list[object]:
-        """The arrays and numbers of another *tree*, which must fit this type. That may widen."""
+        """The arrays and numbers of another *tree*, which must fit. This type may widen for it."""
         found: list[tuple[str, object]] = []
         self._align(self._structure, tree, self._root, source, iter(self._leaves), found)
         for k, (path, leaf) in enumerate(found):

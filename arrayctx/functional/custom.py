@@ -1,7 +1,7 @@
 """Custom derivative rules, ``stop_gradient`` and ``checkpoint``, while a derivative is taken.
 
-A rule usually calls its own function. So that this ends, the rule is traced for one derivative less
-than its caller, and where none is left the function runs without its rule.
+A rule usually calls its own function. To end that recursion, the rule is traced for one order of
+derivative less than its caller. At order zero the function runs without its rule.
 """
 
 from __future__ import annotations
@@ -95,11 +95,10 @@ def with_vjp(
 
 
 def _backward(run: Callable[[], object], unknowns: Unknowns) -> tuple[object, list[Node]]:
-    """Run a backward rule. Return its result, and the baton's cotangent if either rule
-    communicates.
+    """Run a backward rule. Return its result, and the baton's cotangent if there is one.
 
-    The baton then is one more argument and value of the function, and the backward rule's messages
-    follow its cotangent.
+    If either rule communicates, the baton is one more argument and value of the function, and the
+    backward rule's messages follow its cotangent.
     """
     assert tracing.current.effects is not None
     messages = tracing.current.effects.messages
@@ -156,8 +155,8 @@ def _with_rule(
     arguments, asked = Tree(actx, tuple(args), "args"), Unknowns()
     applied: list[_Applied] = []
 
-    def call(stand_ins: list[Node]) -> object:
-        applied.append(apply(arguments, stand_ins, asked))
+    def call(placeholders: list[Node]) -> object:
+        applied.append(apply(arguments, placeholders, asked))
         return [actx._deferred(x) for x in (*applied[0][0].nodes, *applied[0][1])]
 
     given = [

@@ -90,9 +90,9 @@ class _Differentiable:
         )
         self.outputs = range(len(self.value.specs))
 
-    def _call(self, stand_ins: list[Node]) -> object:
+    def _call(self, placeholders: list[Node]) -> object:
         """Call the function. Return its value, its auxiliary tree and the arrays it wrote to."""
-        request, arrays = self.request, list(map(self.actx._deferred, stand_ins))
+        request, arrays = self.request, list(map(self.actx._deferred, placeholders))
         args, remaining = list(request.args), iter(arrays)
         for k, each in zip(self._positions, self.arguments, strict=True):
             args[k] = each.type.build([next(remaining) for _ in each.nodes])
@@ -304,7 +304,7 @@ def jacrev(actx: LazyArrayContext, request: Request) -> tuple[object, object]:
 
 
 def _joined(nodes: Sequence[Node]) -> tuple[Node, list[Node]]:
-    """A placeholder for a vector of all entries of *nodes*, and its part for each node."""
+    """A placeholder for a vector of all elements of *nodes*, and its part for each node."""
     dtype = build.common_dtype(list(map(strong, nodes)) or [build.constant(0.0)])
     unknown = placeholder(build.full((sum(x.size for x in nodes),), 0, dtype))
     return unknown, [

@@ -70,9 +70,7 @@ class EagerTracer(LazyArrayContext):
         return map_all_leaves(convert, tree)
 
     def as_indices(self, node: Node) -> Array:
-        """An array for *node*. Known integers become the owner's, so that they can index its
-        arrays.
-        """
+        """An array for *node*. Known integers become the owner's, so they can index its arrays."""
         if node.trace is not None or is_inexact(node):
             return cast(Array, self._deferred(node))
         with self._owner._as_itself():

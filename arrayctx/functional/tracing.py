@@ -104,17 +104,17 @@ class Traced:
 
 
 class Unknowns(dict[Node, Node]):
-    """Maps the tangents or cotangents that a custom rule gets to their placeholders."""
+    """Maps the traced tangents or cotangents of a custom rule to nodes outside its trace."""
 
     def like(self, nodes: Sequence[Node]) -> list[Node]:
-        """New stand-ins with the types of *nodes*."""
-        stand_ins = []
+        """New placeholders with the types of *nodes*."""
+        placeholders = []
         for unknown in map(placeholder, nodes):
             assert isinstance(unknown.op, Input)
             op = Input(unknown.op.name, trace=tracing.current.trace, sources=("a derivative",))
-            stand_ins.append(Node(op, (), unknown.spec))
-            self[stand_ins[-1]] = unknown
-        return stand_ins
+            placeholders.append(Node(op, (), unknown.spec))
+            self[placeholders[-1]] = unknown
+        return placeholders
 
 
 def trace(
@@ -129,7 +129,7 @@ def trace(
     unknowns: Unknowns | None = None,
     may_communicate: bool = False,
 ) -> Traced:
-    """Run *call* on a stand-in for each *given* array, which comes with its name and type.
+    """Run *call* on a placeholder for each *given* array, which comes with its name and type.
 
     *name* and *activity* are for messages, as in "while mapping f()". *derivatives* is added to the
     number of derivatives that are being taken meanwhile.
@@ -137,30 +137,30 @@ def trace(
     outer = tracing.current.effects
     with tracing.nested(name) as own, _transforming(derivatives), recording_updates() as updates:
         scope, own.activity = TransformedScope(own, False), activity
-        stand_ins = [scope.stand_in(path, spec) for path, _, spec in given]
+        placeholders = [scope.stand_in(path, spec) for path, _, spec in given]
         arguments = [node for _, node, _ in given]
         if activity == DIFFERENTIATING:
-            own.actual = {x.op: node for x, node in zip(stand_ins, arguments, strict=True)}
+            own.actual = {x.op: node for x, node in zip(placeholders, arguments, strict=True)}
         messages = Effects(lambda: scope.stand_in("a message", BATON))
         order = effects(
             lambda: scope.stand_in("an effect", TOKEN), messages if may_communicate else None
         )
         with order.recording():
-            result = Tree(actx, call(stand_ins), "result")
+            result = Tree(actx, call(placeholders), "result")
         outputs = list(result.nodes)
         if unknowns is not None:
-            stand_ins, arguments = [*stand_ins, *unknowns], [*arguments, *unknowns.values()]
+            placeholders, arguments = [*placeholders, *unknowns], [*arguments, *unknowns.values()]
         baton = None
         if messages.first is not None and messages.last is not None:
-            baton = len(stand_ins), len(outputs)
-            stand_ins, outputs = [*stand_ins, messages.first], [*outputs, messages.last]
+            baton = len(placeholders), len(outputs)
+            placeholders, outputs = [*placeholders, messages.first], [*outputs, messages.last]
             arguments.append(tracing.baton(f"{name}()"))
         if order.first is not None and order.last is not None:
-            stand_ins, outputs = [*stand_ins, order.first], [*outputs, order.last]
+            placeholders, outputs = [*placeholders, order.first], [*outputs, order.last]
             arguments.append(build.constant(np.False_) if outer is None else outer.token())
         updates.warn_of_unused(Graph.of(*outputs))
         captured: dict[Node, int] = {}
-        body = scope.close(stand_ins, outputs, captured)
+        body = scope.close(placeholders, outputs, captured)
         own.actual = {}
     return Traced(body, [*arguments, *captured], result, order.last is not None, baton)
 

@@ -14,7 +14,7 @@ from arrayctx.jitting import libraries
 from arrayctx.jitting.libraries import is_library_function
 from arrayctx.jitting.namespaces import MISSING, Variables, fill_cell
 from arrayctx.jitting.sources import Reach, Source
-from arrayctx.jitting.stand_ins import type_of
+from arrayctx.jitting.type_proxies import type_of
 from arrayctx.util.signatures import name_of
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Wrapper:
 
 
 def callable_proxy(session: Session, value: object, source: Source) -> object | None:
-    """The proxy of *value*, or None if it is no kind of callable that a trace can follow."""
+    """The proxy of *value*, or None if it is not a callable that a trace can follow."""
 
     def part(attribute: str) -> object:
         """The proxy of an attribute. It keeps the name of the whole, which users know."""

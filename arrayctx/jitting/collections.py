@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from arrayctx.jitting.session import Session
 
 
-def entries(session: Session, real: Sequence[object], source: Source) -> list[object]:
-    """The proxies of the entries of a tuple or a list."""
+def elements(session: Session, real: Sequence[object], source: Source) -> list[object]:
+    """The proxies of the elements of a tuple or a list."""
     script, (variable, name, reach) = session.script, source
     script.require(f"len({variable}) == {len(real)}")
     return [
@@ -74,7 +74,7 @@ def set_proxy(session: Session, real: set[object], source: Source) -> set[object
 
 
 class ListProxy:
-    """Passes for a list, whose entries are guarded only once the function uses any.
+    """Passes for a list, whose elements are guarded only once the function uses any.
 
     So a list that is only appended to, such as a history of results, may grow without a new
     program.
@@ -85,15 +85,15 @@ class ListProxy:
     _session: Session
     _real: list[object]
     _source: Source
-    _entries: list[object]
-    #: The entries as they were at first, once they have been read.
+    _elements: list[object]
+    #: The elements as they were at first, once they have been read.
     _first: list[object] | None
 
     @classmethod
     def of(cls, session: Session, real: list[object], source: Source) -> ListProxy:
         proxy = object.__new__(cls)
         proxy._session, proxy._real, proxy._source = session, real, source
-        proxy._entries, proxy._first = [], None
+        proxy._elements, proxy._first = [], None
         session.write_backs.append(proxy._write_back)
         return proxy
 
@@ -112,21 +112,21 @@ class ListProxy:
         return list
 
     def opened(self) -> list[object]:
-        """The entries as a real list. From now on the script guards them and their number."""
+        """The elements as a real list. From now on the script guards them and their number."""
         if self._first is None:
-            self._first = entries(self._session, self._real, self._source)
-            self._entries[:0] = self._first
-        return self._entries
+            self._first = elements(self._session, self._real, self._source)
+            self._elements[:0] = self._first
+        return self._elements
 
     def append(self, value: object) -> None:
-        self._entries.append(value)
+        self._elements.append(value)
 
     def __getattr__(self, name: str) -> object:
         getattr(list, name)
         return getattr(self.opened(), name)
 
     def _write_back(self, express: Express) -> list[str]:
-        first, now, (variable, name, _) = self._first or [], self._entries, self._source
+        first, now, (variable, name, _) = self._first or [], self._elements, self._source
         if len(now) >= len(first) and all(map(operator.is_, first, now)):
             return [f"{variable}.append({express(each)})" for each in now[len(first) :]]
         pairs = enumerate(zip(first, now, strict=False))
@@ -140,7 +140,7 @@ def _list_method(
     def method(self: ListProxy, *args: object) -> object:
         operands = [x.opened() if isinstance(x, ListProxy) else x for x in (self, *args)]
         result = operation(*operands[:: -1 if reflected else 1])
-        return self if result is self._entries else result
+        return self if result is self._elements else result
 
     return method
 

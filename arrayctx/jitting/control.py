@@ -75,7 +75,7 @@ def fori_loop(
 
 
 def while_loop(cond_fun: Callable[[C], object], body_fun: Callable[[C], C], init_val: C) -> C:
-    """A loop whose condition may depend on the entries of arrays. It means::
+    """A loop whose condition may depend on the elements of arrays. It means::
 
         carry = init_val
         while cond_fun(carry):
@@ -97,7 +97,7 @@ def scan(
     """A loop that runs ``carry, y = f(carry, x)`` for each row ``x`` of *xs*.
 
     :param init: the first carry. *f* must keep its shapes and dtypes.
-    :param length: the number of trips, which is needed only if there is no *xs*.
+    :param length: the number of iterations, which is needed only if there is no *xs*.
     :param reverse: whether to go from the last row to the first.
     :returns: the last carry, and each ``y`` stacked along a new first axis, in the order of *xs*.
     """

@@ -20,7 +20,7 @@ from arrayctx.jitting.libraries import is_library
 from arrayctx.jitting.namespaces import MISSING, Variables
 from arrayctx.jitting.script import Express
 from arrayctx.jitting.sources import Reach, Source
-from arrayctx.jitting.stand_ins import TypeProxy, type_of
+from arrayctx.jitting.type_proxies import TypeProxy, type_of
 from arrayctx.lazy.static_objects import slot_names
 
 if TYPE_CHECKING:

@@ -27,7 +27,7 @@ def memory_order(strides: Sequence[int], shape: Sequence[int]) -> tuple[int, ...
 
 
 def overlaps_itself(array: HostArray) -> bool:
-    """Whether two entries may have the same address."""
+    """Whether two elements may have the same address."""
     extent = array.itemsize
     for stride, n in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
         if n > 1 and stride < extent:

@@ -16,8 +16,8 @@ from arrayctx.core.errors import TracedValueError
 from arrayctx.graph import scopes
 from arrayctx.jitting.collections import ListProxy
 from arrayctx.jitting.libraries import is_random, module_of
-from arrayctx.jitting.stand_ins import TypeProxy, Unusable, type_of
 from arrayctx.jitting.tape import GuardedNumber
+from arrayctx.jitting.type_proxies import TypeProxy, Unusable, type_of
 from arrayctx.lazy.array import LazyArray, Unsized
 from arrayctx.lazy.numbers import LazyNumber, calculate, is_number
 from arrayctx.namespace.dispatch import collector
@@ -95,19 +95,19 @@ class NumericalFunction:
                 return value.fixed()
             if not isinstance(value, LazyArray | Unsized):
                 return value
-            entries = value._to_host(f"call {self._name} on")
+            elements = value._to_host(f"call {self._name} on")
             if isinstance(value, LazyNumber) or type_of(value) is not np.ndarray:
-                return type_of(value)(entries[()])
+                return type_of(value)(elements[()])
             assert isinstance(value, LazyArray)
-            return lent.setdefault(id(value), (value, entries, entries.copy()))[1]
+            return lent.setdefault(id(value), (value, elements, elements.copy()))[1]
 
         def lift(value: object) -> object:
             if type(value) is not np.ndarray or value.dtype not in SUPPORTED:
                 return value
-            for array, entries, _ in lent.values():
-                if value is entries:
+            for array, elements, _ in lent.values():
+                if value is elements:
                     return array
-                if np.may_share_memory(value, entries):
+                if np.may_share_memory(value, elements):
                     raise TracedValueError(
                         f"{self._name} gives a view that a jit function cannot follow. Use slices, "
                         "reshape or transpose."
@@ -119,9 +119,9 @@ class NumericalFunction:
             "tuple[tuple[object, ...], dict[str, object]]", unwrapped(lower, (args, kwargs))
         )
         result = function(*positional, **keywords)
-        for array, entries, before in lent.values():
-            if entries.tobytes() != before.tobytes():
-                array[...] = actx._from_numpy(entries)
+        for array, elements, before in lent.values():
+            if elements.tobytes() != before.tobytes():
+                array[...] = actx._from_numpy(elements)
         return unwrapped(lift, result)
 
 

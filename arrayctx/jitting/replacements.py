@@ -20,7 +20,7 @@ from arrayctx.jitting.numerical import (
     numerical_proxy,
     unwrapped,
 )
-from arrayctx.jitting.stand_ins import TypeProxy, Unusable, type_of
+from arrayctx.jitting.type_proxies import TypeProxy, Unusable, type_of
 from arrayctx.jitting.untraced_methods import guard_methods
 from arrayctx.lazy.array import LazyArray
 

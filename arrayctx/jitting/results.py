@@ -16,8 +16,8 @@ from arrayctx.jitting.instances import Instance, assignments, state_of
 from arrayctx.jitting.launcher import memory_order, view_of
 from arrayctx.jitting.libraries import is_plain_class
 from arrayctx.jitting.session import Session
-from arrayctx.jitting.stand_ins import Unusable, type_of
 from arrayctx.jitting.tape import GuardedNumber
+from arrayctx.jitting.type_proxies import Unusable, type_of
 from arrayctx.lazy.array import LazyArray, Unsized
 from arrayctx.lazy.mutable.handles import base_of, is_scalar_array, path_of
 from arrayctx.lazy.numbers import GraphNumber, KnownNumber
@@ -91,8 +91,8 @@ class ResultWriter:
         if isinstance(value, Unsized | Unusable):
             value._refuse()
         if isinstance(value, tuple):
-            entries = "".join(f"{self.express(each)}, " for each in value)
-            made = f"({entries})"
+            elements = "".join(f"{self.express(each)}, " for each in value)
+            made = f"({elements})"
             if kind is not tuple:
                 made = f"tuple.__new__({script.constant(kind)}, {made})"
             return script.let(made, script.results)
@@ -106,7 +106,7 @@ class ResultWriter:
         return self._make_holder(value)
 
     def _make_holder(self, value: object) -> str:
-        """Make a collection or an object. It comes before its entries, which may refer to it."""
+        """Make a collection or an object. It comes before its elements, which may refer to it."""
         script, kind = self._script, type_of(value)
         is_object = isinstance(value, Instance) or is_plain_class(kind)
         if not (is_object or kind in (list, set, dict, collections.OrderedDict)):

@@ -39,11 +39,12 @@ _SAME = (
     | {"fabs", "fmod", "copysign", "isnan", "isinf", "isfinite"}
 )
 _WITH_SEVERAL_RESULTS = {"frexp", "modf", "polar"}
-#: An infinity from finite operands is a ValueError, with these exceptions. Here it is no error,
+# In ``math``, an infinity from finite operands is a ValueError, except in these three sets.
+#: These return the infinity.
 _MAY_GIVE_INFINITY = {"degrees", "hypot"}
-#: here it is an OverflowError,
+#: These raise OverflowError.
 _OVERFLOWING = {"exp", "exp2", "expm1", "sinh", "cosh"}
-#: and here too, unless this comparison of the first operand with 0 shows a pole.
+#: These do too, unless this comparison of the first operand with 0 shows a pole.
 _POLES = {"pow": "equal", "lgamma": "less_equal"}
 
 
@@ -115,10 +116,10 @@ def math_function(actx: LazyArrayContext, real: Function) -> Function:
 def _checked(name: str, result: Node, operands: Sequence[object]) -> Node:
     """*result*, with the errors that ``math`` raises where NumPy gives a NaN or an infinity."""
     nodes = list(map(as_node, operands))
-    has_nan = _fold("logical_or", [pointwise("isnan", x) for x in nodes])
+    has_nan = _combined("logical_or", [pointwise("isnan", x) for x in nodes])
     invalid = pointwise("greater", pointwise("isnan", result), has_nan)
     if name not in _MAY_GIVE_INFINITY:
-        is_finite = _fold("logical_and", [pointwise("isfinite", x) for x in nodes])
+        is_finite = _combined("logical_and", [pointwise("isfinite", x) for x in nodes])
         infinite = pointwise("logical_and", is_finite, pointwise("isinf", result))
         if name in _OVERFLOWING:
             result = build.fail_if(infinite, OverflowError, "math range error", result)
@@ -132,7 +133,7 @@ def _checked(name: str, result: Node, operands: Sequence[object]) -> Node:
     return build.fail_if(invalid, ValueError, "math domain error", result)
 
 
-def _fold(name: str, nodes: Sequence[Node]) -> Node:
+def _combined(name: str, nodes: Sequence[Node]) -> Node:
     return functools.reduce(functools.partial(pointwise, name), nodes)
 
 

@@ -23,7 +23,7 @@ from arrayctx.graph import Input, Node, build
 from arrayctx.graph.primitives import Trace
 from arrayctx.jitting import libraries
 from arrayctx.jitting.callables import callable_proxy
-from arrayctx.jitting.collections import ListProxy, dict_proxy, entries, set_proxy
+from arrayctx.jitting.collections import ListProxy, dict_proxy, elements, set_proxy
 from arrayctx.jitting.context import JitContext
 from arrayctx.jitting.instances import ClassView, instance_proxy
 from arrayctx.jitting.launcher import memory_order
@@ -33,13 +33,13 @@ from arrayctx.jitting.numerical import numerical_proxy
 from arrayctx.jitting.replacements import class_proxy, function_proxy
 from arrayctx.jitting.script import Express, Script, WriteBack
 from arrayctx.jitting.sources import Hints, Reach, Source
-from arrayctx.jitting.stand_ins import Unusable
 from arrayctx.jitting.tape import GuardedTape
+from arrayctx.jitting.type_proxies import Unusable
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.mutable.handles import Traits, cell_of
 from arrayctx.util.caching import exact_key, is_constant
 
-#: An array of integers in an attribute may become static if it has at most this many entries.
+#: An array of integers in an attribute may become static if it has at most this many elements.
 MAX_STATIC_TABLE = 256
 
 _DICTS = (dict, collections.OrderedDict, collections.defaultdict)
@@ -108,7 +108,7 @@ class Session:
             return value
         script.require_type(variable, kind)
         if isinstance(value, tuple):
-            return tuple.__new__(type(value), entries(self, value, source))
+            return tuple.__new__(type(value), elements(self, value, source))
         if kind is slice:
             return slice(
                 *(self.attribute_proxy(value, x, source) for x in ("start", "stop", "step"))

@@ -13,7 +13,7 @@ from arrayctx.core.errors import TracedValueError
 class Reach(enum.Enum):
     """How the function gets at a value. This decides whether a number is traced or static."""
 
-    #: An argument, or an entry of one. A number is traced, unless Python needs its value.
+    #: An argument, or an element of one. A number is traced, unless Python needs its value.
     ARGUMENT = enum.auto()
     #: An attribute of an argument. A number is static until it is seen to change.
     ATTRIBUTE = enum.auto()
@@ -36,7 +36,7 @@ class Source(NamedTuple):
 class Restart(BaseException):
     """The hints have changed, so the trace must begin again.
 
-    It is no ``Exception``, so that the user's handlers let it pass.
+    It is not an ``Exception``, so that the user's handlers let it pass.
     """
 
 
@@ -53,7 +53,7 @@ class Hints:
     varying: set[str] = field(default_factory=set)
     #: The key of each number when it was last static.
     seen: dict[str, Hashable] = field(default_factory=dict)
-    #: For each array that is static because Python needed its entries: the error to raise if the
+    #: For each array that is static because Python needed its elements: the error to raise if the
     #: function also writes to it.
     write_errors: dict[str, TracedValueError] = field(default_factory=dict)
 

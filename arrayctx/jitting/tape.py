@@ -61,7 +61,7 @@ class GuardedTape(Tape):
     The script replays its steps.
     """
 
-    _stand_in_type = GuardedNumber
+    _placeholder_type = GuardedNumber
 
     def __init__(self, actx: LazyArrayContext, trace: Trace, script: Script, hints: Hints) -> None:
         super().__init__(actx, trace, "")
@@ -71,13 +71,13 @@ class GuardedTape(Tape):
         self._fixed: set[int] = set()
 
     def number_at(self, source: Source, number: Scalar) -> TracedNumber:
-        """The stand-in for a *number* from outside."""
+        """The placeholder for a *number* from outside."""
         self.given[len(self.values)] = source
         name = f"{source.name} #{len(self.values)}"
         return self._append(Input(name, True, self.trace, (source.name,)), number)
 
     def variable(self, position: int) -> str:
-        """The script's variable for an entry."""
+        """The script's variable for the value at *position* on the tape."""
         return self.given[position].variable if position in self.given else f"t{position}"
 
     def fix(self, number: GuardedNumber, for_branch: bool) -> Scalar:
@@ -90,7 +90,7 @@ class GuardedTape(Tape):
         return number._number
 
     def write_checks(self) -> None:
-        """Add lines to the script that compute all entries, and check types and fixed values."""
+        """Add lines to the script that replay the tape, and check types and fixed values."""
         script, steps = self._script, self._steps_by_position()
         for position, value in enumerate(self.values):
             name = self.variable(position)
@@ -112,7 +112,7 @@ class GuardedTape(Tape):
         return dict(zip(positions, self._steps, strict=True))
 
     def _determining_integers(self, position: int) -> set[str]:
-        """The names of the integers from outside that an entry all but determines."""
+        """The names of the integers from outside that the value at *position* all but fixes."""
         steps, pending, seen = self._steps_by_position(), [position], {position}
         while pending:
             if (step := steps.get(pending.pop())) and step.operation in _INVERTIBLE:

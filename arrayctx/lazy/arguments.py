@@ -122,11 +122,11 @@ class Arguments:
         ]
         return tuple(position for position, flag in enumerate(flags) if flag)
 
-    def stand_ins(self, tape: Tape) -> tuple[list[object], dict[str, object], list[Input]]:
-        """The arguments with a stand-in for each array and number, and the inputs of those."""
+    def placeholders(self, tape: Tape) -> tuple[list[object], dict[str, object], list[Input]]:
+        """The arguments with a placeholder for each array and number, and the inputs of those."""
         inputs: dict[Input, None] = {}
 
-        def stand_in(path: str, leaf: object, role: Role, _: Hashable) -> object:
+        def placeholder(path: str, leaf: object, role: Role, _: Hashable) -> object:
             if role is Role.STATIC:
                 return leaf
             op = Input(tape.prefix + path, role is Role.NUMBER, tape.trace)
@@ -139,7 +139,7 @@ class Arguments:
             return array_for(self._actx, Node(op, (), leaf.spec), leaf.spec)
 
         trees = [
-            unflatten_tree(a.structure, [stand_in(*leaf) for leaf in a.described()])
+            unflatten_tree(a.structure, [placeholder(*leaf) for leaf in a.described()])
             for a in self.each
         ]
         positional = len(trees) - len(self.keywords)

@@ -128,7 +128,7 @@ class LazyArray(HasSpec, ArrayMethods):
         return self._buffer
 
     def _held(self) -> object:
-        """Like :meth:`_value`, but entries on the host stay there if the context allows that."""
+        """Like :meth:`_value`, but elements on the host stay there if the context allows that."""
         stays = isinstance(self._buffer, OnHost) and self._context._compiler.keeps_on_host
         return self._buffer if stays else self._value()
 
@@ -183,7 +183,7 @@ class LazyArray(HasSpec, ArrayMethods):
         return super()._call(routine, *args, **kwargs)
 
     def _to_host(self, purpose: str) -> HostArray:
-        return self._context._entries_of(self._untraced(purpose))
+        return self._context._elements_of(self._untraced(purpose))
 
     def _untraced(self, purpose: str) -> LazyArray:
         """This array, or an equal one outside any trace. Python needs the value for *purpose*."""
@@ -304,7 +304,7 @@ class LazyArray(HasSpec, ArrayMethods):
         )
 
     def __str__(self) -> str:
-        """The entries, unless it is traced or donated. Unlike ``repr``, this evaluates it."""
+        """The elements, unless it is traced or donated. Unlike ``repr``, this evaluates it."""
         if self._state() == "traced":
             self._context._missing_value(self, "format")
         return repr(self) if self._state() in ("traced", "donated") else str(self._to_host("print"))

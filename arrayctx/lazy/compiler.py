@@ -145,7 +145,7 @@ class Compiler:
         observe = self._observer(f, f"{name}()", "info")
         graph, inputs, crossings = recording.graph, recording.inputs, recording.crossings
         target = self.pipeline.target
-        # Compiling never communicates, so passes are checked on stand-ins for what is received.
+        # Compiling never communicates, so passes are checked on placeholders for what is received.
         received = recording.received if self.options["check_passes"] else {}
         ones = [np.full(s.shape, s.dtype.kind in "fc", s.dtype) for s in received.values()]
         replay = Replay(target, [*inputs, *received], [*values, *target.upload_all(ones)])
@@ -183,7 +183,7 @@ class Compiler:
         if operations > (limit := self.options["max_operations"]):
             raise GraphTooLargeError(
                 f"the graph of {name} has more than {limit:,} operations. Write a long loop with "
-                "actx.fori_loop, use whole-array operations in place of loops over entries, or "
+                "actx.fori_loop, use whole-array operations in place of loops over elements, or "
                 "raise the context's option max_operations."
             )
 

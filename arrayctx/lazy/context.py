@@ -33,7 +33,7 @@ from arrayctx.graph.build.leaves import MERGED_BY_VALUE
 from arrayctx.graph.crossing import Communication
 from arrayctx.graph.primitives import IN_TRANSIT
 from arrayctx.graph.provenance import attributed_to, caller
-from arrayctx.lazy import entries, recipes, tracing
+from arrayctx.lazy import parts, recipes, tracing
 from arrayctx.lazy.array import DEFERRED, LazyArray, Unsized
 from arrayctx.lazy.compile import TracedFunction
 from arrayctx.lazy.compiler import Compiler, TraceCallback
@@ -162,7 +162,7 @@ class LazyArrayContext(ArrayContext):
         return leaves
 
     def _can_write_back(self, array: object) -> bool:
-        """Whether writes to the stand-in for another context's *array* can be passed on to it."""
+        """Whether writes to the placeholder for another context's *array* can be passed on."""
         return False
 
     def _write_back(self, array: object, value: LazyArray) -> None:
@@ -346,13 +346,13 @@ class LazyArrayContext(ArrayContext):
             held.entries.copy()
             if isinstance(held := each._buffer, OnHost)
             else download(verified(each._value()), each.spec)
-            for each in self._ready(arrays, entries.MAX_BYTES_FOR_HOST)
+            for each in self._ready(arrays, parts.MAX_BYTES_FOR_HOST)
         ]
 
-    def _entries_of(self, array: LazyArray) -> HostArray:
+    def _elements_of(self, array: LazyArray) -> HostArray:
         """``to_numpy`` for one of its own arrays, with a fast path for ``float(u[i, j])``."""
         if array._buffer is DEFERRED and not array.spec.shape and self._reads_parts:
-            if (found := entries.read_entry(self._pipeline, self._thaw(array).node)) is not None:
+            if (found := parts.read_element(self._pipeline, self._thaw(array).node)) is not None:
                 array._evaluated(OnHost(found))
                 return found.copy()
         return self._to_numpy([array])[0]
@@ -363,7 +363,7 @@ class LazyArrayContext(ArrayContext):
         return not (self._compiler.is_watched or self._compiler.options["check_nans"])
 
     def _lent(self, array: LazyArray, writeable: bool) -> HostArray:
-        """The entries of *array* for another library. They stay valid while that holds them."""
+        """The elements of *array* for another library. They stay valid while that holds them."""
         return self._to_numpy([array])[0]
 
     def _freeze(self, arrays: list[object]) -> list[object]:
@@ -403,7 +403,7 @@ class LazyArrayContext(ArrayContext):
             own._with_spec(spec) if self._semantics is None else self._semantics.retagged(own, spec)
         )
 
-    def _ready(self, arrays: Iterable[object], limit: int = entries.MAX_BYTES) -> list[LazyArray]:
+    def _ready(self, arrays: Iterable[object], limit: int = parts.MAX_BYTES) -> list[LazyArray]:
         """Evaluate *arrays*, wait until they are computed, and return them thawed.
 
         A view of up to *limit* bytes is read from its base's buffer, without a program.
@@ -428,22 +428,22 @@ class LazyArrayContext(ArrayContext):
         return type(array) is LazyArray and array._context is self and self._semantics is None
 
     def _read_parts(self, arrays: Sequence[LazyArray], limit: int) -> None:
-        """Evaluate those of *arrays* that are small views, by copying their entries.
+        """Evaluate those of *arrays* that are small views, by copying their elements.
 
         A view's source is evaluated first if it is an array that would be stored anyway.
         """
         history = self._history
-        found = [(x, entries.part_of(x.node, history.has_value)) for x in arrays]
-        parts = [(x, part) for x, part in found if part and x.nbytes <= limit]
-        missing = {part.source for _, part in parts if not history.has_value(part.source)}
-        if missing and len(parts) == len(arrays):  # Otherwise one program may serve all arrays.
+        found = [(x, parts.part_of(x.node, history.has_value)) for x in arrays]
+        views = [(x, part) for x, part in found if part and x.nbytes <= limit]
+        missing = {part.source for _, part in views if not history.has_value(part.source)}
+        if missing and len(views) == len(arrays):  # Otherwise one program may serve all arrays.
             kept = history.intermediates(arrays, history.walk([each.node for each in arrays]))
             kept = [each for each in kept if not isinstance(each.node.op, View)]
             if missing <= {each.node for each in kept}:
                 self._compute(kept)
-        for array, part in parts:
+        for array, part in views:
             if history.has_value(part.source):
-                values = entries.read(self._pipeline, part, history.value(part.source))
+                values = parts.read(self._pipeline, part, history.value(part.source))
                 if values is not None:
                     array._evaluated(OnHost(values))
 
@@ -490,7 +490,7 @@ class LazyArrayContext(ArrayContext):
         nodes = [each.node for each in arrays]
         graph, target = self._history.graph(nodes), self._pipeline.target
         if reads_parts:
-            graph = entries.with_parts_copied(self._pipeline, graph)
+            graph = parts.with_parts_copied(self._pipeline, graph)
         buffers = self._compiler.evaluate(graph, self._transform, self._hook, allow_nans)
         for each, node, output, buffer in zip(arrays, nodes, graph.outputs, buffers, strict=True):
             if allow_nans and self._compiler.options["check_nans"]:

@@ -43,7 +43,7 @@ class _Tracing(NamedTuple):
 
     def close(
         self,
-        stand_ins: Sequence[Node | None],
+        placeholders: Sequence[Node | None],
         outputs: Sequence[Node],
         captured: dict[Node, int],
         has_effects: bool,
@@ -51,12 +51,12 @@ class _Tracing(NamedTuple):
         """The finished body. With *has_effects*, its parameter 1 and its output 0 are tokens."""
         if has_effects:
             outputs = [self.effects.token(), *outputs]
-            stand_ins = [stand_ins[0], self.effects.first, *stand_ins[1:]]
+            placeholders = [placeholders[0], self.effects.first, *placeholders[1:]]
         self.updates.warn_of_unused(Graph.of(*outputs))
-        return self.scope.close(stand_ins, outputs, captured)
+        return self.scope.close(placeholders, outputs, captured)
 
 
-class _Trip(NamedTuple):
+class _Iteration(NamedTuple):
     """A loop's traced body, and what the loop's node needs to know of it."""
 
     body: Body
@@ -76,35 +76,39 @@ class TracedControlFlow(EagerControlFlow):
         carry, sliced = call.carry, call.sliced or TreeType(None, "")
         length = call.count if type(call.count) is int else None
         with attributed_to(caller()):
-            while (trip := self._trace_trip(call, sliced, length)) is None:
+            while (iteration := self._trace_iteration(call, sliced, length)) is None:
                 pass  # The types of the carry have widened.
             if length == 0:
-                empty = [build.full((0, *x.shape), 0, x.dtype) for x in trip.stacked.specs]
-                return carry.build(carry.first), self._tree(trip.stacked, empty)
+                empty = [build.full((0, *x.shape), 0, x.dtype) for x in iteration.stacked.specs]
+                return carry.build(carry.first), self._tree(iteration.stacked, empty)
             count = node_of(ENDLESS if call.count is None else call.count, ArraySpec((), INT64))
             initial = list(map(node_of, carry.first, carry.specs))
             if call.test:
                 initial.append(node_of(call.test(self._tree(carry, initial)), TOKEN))
-            flag = trip.has_effects + len(initial) - 1 if call.test else None
-            baton = len(initial) if trip.communicates else None
-            if trip.communicates:
+            flag = iteration.has_effects + len(initial) - 1 if call.test else None
+            baton = len(initial) if iteration.communicates else None
+            if iteration.communicates:
                 initial.append(tracing.baton(f"this {call.name}"))
-            carries = trip.has_effects + len(initial)
+            carries = iteration.has_effects + len(initial)
             op = Loop(
-                trip.body,
+                iteration.body,
                 carries,
                 len(sliced.specs),
                 length,
                 call.reverse,
                 flag,
                 call.checkpoints,
-                has_effects=trip.has_effects,
+                has_effects=iteration.has_effects,
             )
             rows = map(node_of, sliced.first, sliced.specs)
-            results = self._run(op, [count, *initial, *rows, *trip.captured], baton)
-        return carry.build(results[: len(carry.specs)]), trip.stacked.build(results[len(initial) :])
+            results = self._run(op, [count, *initial, *rows, *iteration.captured], baton)
+        return carry.build(results[: len(carry.specs)]), iteration.stacked.build(
+            results[len(initial) :]
+        )
 
-    def _trace_trip(self, call: LoopCall, sliced: TreeType, length: int | None) -> _Trip | None:
+    def _trace_iteration(
+        self, call: LoopCall, sliced: TreeType, length: int | None
+    ) -> _Iteration | None:
         """Trace the body. None if that has widened the carry's types, so it must be traced again.
 
         The condition of a ``while_loop`` is computed at the end of the body, so that the two can
@@ -114,10 +118,10 @@ class TracedControlFlow(EagerControlFlow):
         with self._tracing(call.name) as run:
             if length == 0:
                 run.scope.trace.activity = TRIAL
-            stand_in = run.scope.stand_in
-            counter = stand_in("the loop's index", _INDEX, (0, (length or ENDLESS // 2) - 1))
-            old = list(map(stand_in, carry.paths, specs))
-            rows = list(map(stand_in, sliced.paths, [spec.row() for spec in sliced.specs]))
+            placeholder = run.scope.stand_in
+            counter = placeholder("the loop's index", _INDEX, (0, (length or ENDLESS // 2) - 1))
+            old = list(map(placeholder, carry.paths, specs))
+            rows = list(map(placeholder, sliced.paths, [spec.row() for spec in sliced.specs]))
             index = cast(int, self._actx._deferred(counter))
             state, y = call.step(index, self._tree(carry, old), self._tree(sliced, rows))
             values = self._admit(carry, state)
@@ -130,9 +134,9 @@ class TracedControlFlow(EagerControlFlow):
             captured: dict[Node, int] = {}
             has_effects, last = run.effects.last is not None, run.messages.last
             taken, passed = ([], []) if last is None else ([run.messages.first], [last])
-            stand_ins = [counter, *old, *[None] * len(flags), *taken, *rows]
-            body = run.close(stand_ins, [*new, *flags, *passed, *ys], captured, has_effects)
-        return _Trip(body, list(captured), has_effects, last is not None, stacked)
+            placeholders = [counter, *old, *[None] * len(flags), *taken, *rows]
+            body = run.close(placeholders, [*new, *flags, *passed, *ys], captured, has_effects)
+        return _Iteration(body, list(captured), has_effects, last is not None, stacked)
 
     def _branch(
         self,
@@ -162,8 +166,8 @@ class TracedControlFlow(EagerControlFlow):
                 with run.scope.trace.resumed():
                     outputs = list(map(_converted, nodes, kind.specs))
                     outputs += [run.messages.token() for _ in range(batons)]
-                    stand_ins = [None, *[run.messages.first] * batons]
-                    bodies.append(run.close(stand_ins, outputs, captured, has_effects))
+                    placeholders = [None, *[run.messages.first] * batons]
+                    bodies.append(run.close(placeholders, outputs, captured, has_effects))
             chosen = node_of(index, ArraySpec((), INT64))
             if name == "switch":
                 chosen = build.pointwise(

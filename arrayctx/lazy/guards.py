@@ -67,7 +67,7 @@ class _Pending(NamedTuple):
     holder: int
     part: Part
     when: _When
-    #: Whether all entries of a collection get guards, however many there are.
+    #: Whether all elements of a collection get guards, however many there are.
     in_full: bool
 
 
@@ -150,8 +150,8 @@ class Guards:
             comparison = None if is_constant(value) else static_objects.comparison_of(value)
             alias = positions.get(id(value))
             room = MAX_GUARDS - len(self._guards) - sum(map(len, queues.values()))
-            entries = in_full or not static_objects.is_large(value, room)
-            if comparison is not None and not entries:
+            elements = in_full or not static_objects.is_large(value, room)
+            if comparison is not None and not elements:
                 comparison = Comparison.IDENTITY
             key = exact_key(value) if comparison is None else None
             volatile = watcher is not None and (id(owner), part.label) in watcher.changed
@@ -164,7 +164,7 @@ class Guards:
                 # What a partial or a method holds is no part of its value, so size limits apply.
                 queue += [
                     _Pending(position, each, _When.ALWAYS, in_full and not callable(value))
-                    for each in static_objects.contents(value, entries)
+                    for each in static_objects.contents(value, elements)
                 ]
                 reached = level is _When.ALWAYS and (in_full or room > 0)
                 read = watcher.reads_of(value, reached) if watcher else None

@@ -152,7 +152,7 @@ _define_operators()
 
 
 class TracedNumber(LazyNumber):
-    """Stands for an entry of a tape. Its value in the traced call decides only its type."""
+    """Stands for a value on a tape. Its value in the traced call decides only its type."""
 
     __slots__ = ("_position", "_tape")
 
@@ -319,27 +319,27 @@ class Tape:
     """Records the arithmetic on the numbers among one function's arguments."""
 
     _serials = itertools.count()
-    _stand_in_type: type[TracedNumber] = TracedNumber
+    _placeholder_type: type[TracedNumber] = TracedNumber
 
     def __init__(self, actx: LazyArrayContext, trace: Trace, prefix: str) -> None:
         self.actx, self.trace, self.prefix, self.serial = actx, trace, prefix, next(self._serials)
         #: The arguments and then each step's result, as they are in the traced call.
         self.values: list[object] = []
         self._steps: list[Step] = []
-        self._stand_ins: dict[Input, TracedNumber] = {}
+        self._placeholders: dict[Input, TracedNumber] = {}
         self._results: dict[Hashable, TracedNumber] = {}
-        #: Whether the stand-ins tell ``isinstance`` that they are arrays, and whether the function
-        #: has asked for the type of any.
+        #: Whether the placeholders tell ``isinstance`` that they are arrays, and whether the
+        #: function has asked for the type of any.
         self.as_arrays = self.was_asked_for_a_type = False
 
     def argument(self, op: Input, number: object) -> TracedNumber:
-        """The stand-in for the next argument. All of them come before the first step."""
+        """The placeholder for the next argument. All of them come before the first step."""
         return self._append(op, cast(Scalar, _sample(number)))
 
     def record(self, operation: Operation, operands: Sequence[object]) -> TracedNumber:
-        """The stand-in for the result of *operation*."""
-        entries = tuple(x if (at := self.position_of(x)) is None else Entry(at) for x in operands)
-        step = Step(operation, entries, object, caller())
+        """The placeholder for the result of *operation*."""
+        recorded = tuple(x if (at := self.position_of(x)) is None else Entry(at) for x in operands)
+        step = Step(operation, recorded, object, caller())
         if step.key in self._results:
             return self._results[step.key]
         try:
@@ -362,7 +362,7 @@ class Tape:
         return result
 
     def constant(self, name: str, number: np.generic) -> TracedNumber:
-        """A stand-in for a fixed *number*, so that the passes cannot fold it."""
+        """A placeholder for a fixed *number*, so that the passes cannot fold it."""
         self._steps.append(Step(type(number), (number,), type(number), caller()))
         return self._append(Input(self.prefix + name, True, self.trace), number)
 
@@ -372,19 +372,21 @@ class Tape:
 
     def finish(self, graph: Graph) -> tuple[Graph, list[Input], Arithmetic]:
         """*graph* as it is to be compiled, its inputs from this tape, and the steps to those."""
-        if any(number.dtype.kind in "iu" for number in self._stand_ins.values()):
+        if any(number.dtype.kind in "iu" for number in self._placeholders.values()):
             graph = graph.map_nodes(lambda n: self._cast_on_host(n) or self._compare_on_host(n))
         used = {node.op for node in graph.nodes if isinstance(node.op, Input)}
-        inputs = [op for op in self._stand_ins if op in used]
-        positions = [self._as_numpy(self._stand_ins[op])._position for op in inputs]
-        # Break the reference cycle between the stand-ins and the tape.
-        self._stand_ins, self._results = {}, {}
+        inputs = [op for op in self._placeholders if op in used]
+        positions = [self._as_numpy(self._placeholders[op])._position for op in inputs]
+        # Break the reference cycle between the placeholders and the tape.
+        self._placeholders, self._results = {}, {}
         return graph, inputs, Arithmetic(self._steps, positions)
 
     def _append(self, op: Input, number: Scalar) -> TracedNumber:
-        stand_in = self._stand_ins[op] = self._stand_in_type(self, len(self.values), number, op)
+        placeholder = self._placeholders[op] = self._placeholder_type(
+            self, len(self.values), number, op
+        )
         self.values.append(number)
-        return stand_in
+        return placeholder
 
     def _cast_on_host(self, node: Node) -> Node | None:
         """Move a cast from a Python integer onto the tape, so that it need not fit in 64 bits."""
@@ -398,7 +400,7 @@ class Tape:
     def _compare_on_host(self, node: Node) -> Node | None:
         """Move a comparison with an integer beyond 64 bits onto the tape.
 
-        Its result is the same for all entries of the other operand, so 0 can stand for those.
+        Its result is the same for all elements of the other operand, so 0 can stand for those.
         """
         if not (isinstance(node.op, Pointwise) and node.dtype == BOOL and len(node.inputs) == 2):
             return None
@@ -414,8 +416,8 @@ class Tape:
         return build.broadcast_to(answer.node, node.shape).with_spec(node.spec)
 
     def _integer_for(self, node: Node) -> TracedNumber | None:
-        """The stand-in for a Python integer whose input is *node*."""
-        number = self._stand_ins.get(node.op) if isinstance(node.op, Input) else None
+        """The placeholder for a Python integer whose input is *node*."""
+        number = self._placeholders.get(node.op) if isinstance(node.op, Input) else None
         return number if number is not None and isinstance(number._number, int) else None
 
     def _as_numpy(self, number: TracedNumber) -> TracedNumber:

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# The stand-ins join the caller's trace, where their names must differ from all others.
+# The placeholders join the caller's trace, where their names must differ from all others.
 _numbers = itertools.count(1)
 
 
@@ -130,7 +130,7 @@ class OutlinedFunction(Handle, Generic[P, R]):
 def _stored(node: Node) -> Node:
     """*node*, tagged to be stored.
 
-    So is a number, since a kernel that takes it by value would differ from one that loads it.
+    Numbers are too, since a kernel that takes it by value would differ from one that loads it.
     """
     if node.ndim == 0 and not node.inputs:
         node = build.copy(node).with_spec(node.spec)

@@ -54,7 +54,7 @@ NAMES: dict[Callable[..., object], str] = {
     CONJUGATE: "conjugate",
 }
 _ROUNDINGS = {"rint", "floor", "ceil", "trunc"}
-#: Adding less than this would take more trips to overflow than any loop makes.
+#: Adding less than this would take more iterations to overflow than any loop makes.
 _SMALL_STEP = 1 << 16
 _TOO_LARGE = "a Python integer in a compiled loop or branch does not fit in 64 bits"
 _COMPLEX_POWER = (
@@ -162,6 +162,6 @@ def _may_overflow(name: str, result: Node, operands: Sequence[Node]) -> bool:
 
 
 def _fitting(estimate: Node, result: Node) -> Node:
-    """*result*, with a check that its *estimate* as a float fits in 64 bits and is no NaN."""
+    """*result*, with a check that its *estimate* as a float fits in 64 bits and is not NaN."""
     fits = pointwise("less_equal", pointwise("absolute", estimate), 2.0**63 - 1024)
     return fail_if(pointwise("logical_not", fits), OverflowError, _TOO_LARGE, result)

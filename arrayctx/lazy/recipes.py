@@ -2,7 +2,7 @@
 
 Promotion, broadcasting and the tags of axes take most of the time of recording ``0.5 * u``. They
 depend only on the numbers and on the specs of the arrays. So when a call recurs, it is made once
-more on stand-ins. The nodes that result are its *recipe*, and later calls only copy them.
+more on placeholders. The nodes that result are its *recipe*, and later calls only copy them.
 """
 
 from __future__ import annotations
@@ -90,22 +90,22 @@ def _key(
 
 
 def _recipe_for(call: RoutineCall) -> Recipe | None:
-    stand_ins = {
+    placeholders = {
         k: Node(Input(f"operand{k}"), (), each.node.spec)
         for k, each in enumerate(call.operands)
         if isinstance(each, LazyArray)
     }
-    if any(node.dtype.kind == "c" for node in stand_ins.values()):
+    if any(node.dtype.kind == "c" for node in placeholders.values()):
         return None  # A cast may warn.
     try:
-        result = call.build(stand_ins.__getitem__)
+        result = call.build(placeholders.__getitem__)
     except (TypeError, ValueError):  # It needs the values, as it does those of an axis.
         return None
     if not isinstance(result, Node) or not result.inputs or result.spec.weak:
         return None
-    nodes = [node for node in Graph.of(result).nodes if node not in stand_ins.values()]
+    nodes = [node for node in Graph.of(result).nodes if node not in placeholders.values()]
     if not all(isinstance(x.op, Constant | Pointwise | Reduce | Einsum | View) for x in nodes):
         return None
     constants, steps = [x for x in nodes if not x.inputs], [x for x in nodes if x.inputs]
-    positions = {node: k for k, node in enumerate([*stand_ins.values(), *constants, *steps])}
+    positions = {node: k for k, node in enumerate([*placeholders.values(), *constants, *steps])}
     return Recipe(constants, [(x.op, [positions[y] for y in x.inputs], x.spec) for x in steps])

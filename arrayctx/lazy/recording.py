@@ -1,4 +1,4 @@
-"""Runs a function on stand-ins for its arguments, and keeps all that a program needs of it.
+"""Runs a function on placeholders for its arguments, and keeps all that a program needs of it.
 
 That is the graph of its results, the guards on its static objects, the tape of its arithmetic on
 numbers, and a template from which each call rebuilds the result.
@@ -138,7 +138,7 @@ def _record(
     tape: Tape,
     earlier: Iterable[ResultTemplate],
 ) -> Recording:
-    args, kwargs, given = arguments.stand_ins(tape)
+    args, kwargs, given = arguments.placeholders(tape)
     start = Input("the first baton", trace=tape.trace)
     messages = Effects(lambda: Node(start, (), BATON))
     effects = Effects(lambda: tape.constant(EFFECTS, np.False_).node, messages)

@@ -110,7 +110,7 @@ def _node_difference(a: Node, b: Node) -> str | None:
         case Input(), Input():
             same = a.op.name == b.op.name
         case Data(), Data() if a.spec == b.spec:
-            return None if _same_entries(a.op, b.op) else f"a {a.spec} array has other entries"
+            return None if _same_elements(a.op, b.op) else f"a {a.spec} array has other elements"
         case ControlFlow(), ControlFlow():
             same = type(a.op) is type(b.op) and parameters(a) == parameters(b)
         case Call(old), Call(new) if old.has_effects:  # Each trace may make its own function.
@@ -124,7 +124,7 @@ def _node_difference(a: Node, b: Node) -> str | None:
     return f"{_describe(a)} is now {_describe(b)}"
 
 
-def _same_entries(a: Data, b: Data) -> bool:
+def _same_elements(a: Data, b: Data) -> bool:
     if a.buffer is IN_TRANSIT or b.buffer is IN_TRANSIT:
         return a.key == b.key
     return np.asarray(a.read()).tobytes() == np.asarray(b.read()).tobytes()

@@ -1,4 +1,4 @@
-"""``x[mask]`` within a trace, where it is not known how many entries the mask selects.
+"""``x[mask]`` within a trace, where it is not known how many elements the mask selects.
 
 A selection keeps the whole array and its mask. Pointwise functions apply to the whole array, and
 the mask applies when the selection is assigned or reduced::
@@ -38,7 +38,7 @@ _PRODUCTS = {"dot", "vdot", "inner"}
 _EXTREMA = {"min": "minimum", "max": "maximum"}
 #: These take ``where=``.
 _REDUCTIONS = {"sum", "prod", "mean", "var", "std", "any", "all", *_EXTREMA}
-#: Zeros do not change the results of these, so they can stand for the unselected entries.
+#: Zeros do not change the results of these, so they can stand for the unselected elements.
 _SKIPPING_ZEROS = {"count_nonzero", "nansum", "norm"}
 _CONVERSIONS = {"astype", "copy", "asarray", "array"}
 _FILLED = {"zeros_like", "ones_like", "empty_like", "full_like"}
@@ -127,7 +127,7 @@ class MaskedSelection(Unsized):
         )
 
     def _harmless(self, node: Node) -> Node:
-        """*node*, with ones where an unselected entry might fail or spoil a derivative."""
+        """*node*, with ones where an unselected element might fail or spoil a derivative."""
         if isinstance(node.op, Constant) or node.dtype.kind == "b":
             return node
         if node.dtype.kind in "iu":
@@ -259,12 +259,12 @@ def _reduced(
         whole = selection._harmless(whole)
     else:
         whole = selection._zero_filled(whole)
-    needs_entries = name in _EXTREMA and given.get("initial") is None
-    if needs_entries:
+    needs_elements = name in _EXTREMA and given.get("initial") is None
+    if needs_elements:
         least = identity_element(FUNCTIONS[_EXTREMA[name]], whole.dtype)
         given["initial"] = build.constant(least)
     result = cast(Node, call.routine(whole, **given))
-    if needs_entries:
+    if needs_elements:
         is_empty = build.pointwise("logical_not", reductions.any_(selection._mask.node))
         problem = f"zero-size array to reduction operation {_EXTREMA[name]} which has no identity"
         result = build.fail_if(is_empty, ValueError, problem, result)

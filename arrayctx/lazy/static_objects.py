@@ -27,8 +27,8 @@ from arrayctx.util.imported import derives_from
 
 T = TypeVar("T")
 
-#: Within an object, a collection with more entries than this counts by identity and length.
-MAX_ENTRIES = 1000
+#: Within an object, a collection with more elements than this counts by identity and length.
+MAX_ELEMENTS = 1000
 #: Likewise, a NumPy array with more bytes than this counts by identity and shape.
 MAX_BYTES = 1 << 16
 
@@ -69,7 +69,7 @@ class Comparison(enum.Enum):
 
 
 class Part(NamedTuple):
-    """One step from an object to something in it, such as an attribute or an entry."""
+    """One step from an object to something in it, such as an attribute or an element."""
 
     #: How to spell it, with ``{}`` for the object.
     label: str
@@ -125,11 +125,11 @@ def is_opaque(value: object) -> bool:
     )
 
 
-def is_large(value: object, room: int = MAX_ENTRIES) -> bool:
-    """Whether *value* has too many entries to look at in each call."""
+def is_large(value: object, room: int = MAX_ELEMENTS) -> bool:
+    """Whether *value* has too many elements to look at in each call."""
     if _is(value, np.ndarray):
-        return value.nbytes > (8 * MAX_ENTRIES if value.dtype.hasobject else MAX_BYTES)
-    return _is_collection(value) and len(value) > min(room, MAX_ENTRIES)
+        return value.nbytes > (8 * MAX_ELEMENTS if value.dtype.hasobject else MAX_BYTES)
+    return _is_collection(value) and len(value) > min(room, MAX_ELEMENTS)
 
 
 def has_attributes(value: object) -> bool:
@@ -138,17 +138,17 @@ def has_attributes(value: object) -> bool:
     return is_python_class(kind) and not issubclass(kind, type | types.ModuleType)
 
 
-def contents(value: object, entries: bool = True) -> Iterator[Part]:
+def contents(value: object, elements: bool = True) -> Iterator[Part]:
     """The parts of *value* that are read without asking it for an attribute."""
     kind = type(value)
     if issubclass(kind, np.ndarray):
         yield Part("{}.shape", operator.attrgetter("shape"))
         yield Part("{}.dtype", operator.attrgetter("dtype"))
-        if entries:
-            yield Part("the contents of {}", _array_entries)
+        if elements:
+            yield Part("the contents of {}", _array_elements)
     elif _is_collection(value):
         yield Part("len({})", len)
-        yield from _entries(value) if entries else ()
+        yield from _elements(value) if elements else ()
     elif issubclass(kind, _PRIMITIVES):
         base = next(each for each in _PRIMITIVES if issubclass(kind, each))
         yield Part("{}", getattr(base, "__getnewargs__"))  # noqa: B009
@@ -248,7 +248,7 @@ def _referent(proxy: object) -> object:
         return MISSING
 
 
-def _entries(collection: Iterable[object]) -> Iterator[Part]:
+def _elements(collection: Iterable[object]) -> Iterator[Part]:
     if isinstance(collection, _MAPPINGS):
         yield Part("the keys of {}", tuple)
         for key in list(collection):
@@ -282,7 +282,7 @@ def _item(position: int, sequence: _Indexed) -> object:
         return MISSING
 
 
-def _array_entries(host: HostArray) -> object:
+def _array_elements(host: HostArray) -> object:
     return tuple(host.flat) if host.dtype.hasobject else host.tobytes()
 
 

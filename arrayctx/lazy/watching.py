@@ -138,7 +138,7 @@ def was_left_by_a_trace(holder: object, label: str, value: object) -> bool:
 
 def _parts(value: object, room: int) -> list[tuple[static_objects.Part, object]]:
     parts = [
-        *static_objects.contents(value, entries=not static_objects.is_large(value, room)),
+        *static_objects.contents(value, elements=not static_objects.is_large(value, room)),
         *map(static_objects.attribute_part, static_objects.attributes(value)),
     ]
     return [(part, part.get(value)) for part in parts]
@@ -149,7 +149,7 @@ def _fingerprints(parts: list[tuple[static_objects.Part, object]]) -> dict[str, 
 
 
 def _fingerprint(value: object) -> Hashable:
-    """Tuples go by their entries, since parts such as a dict's keys are a new tuple each time."""
+    """Tuples go by their elements, since parts such as a dict's keys are a new tuple each time."""
     return tuple(map(fingerprint, value)) if type(value) is tuple else fingerprint(value)
 
 

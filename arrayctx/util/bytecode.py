@@ -21,7 +21,7 @@ _NO_NEXT = ("RETURN_VALUE", "RETURN_CONST", "RAISE", "RERAISE", "JUMP_FORWARD", 
 _OVERWRITES = {"STORE_FAST", "STORE_NAME", "DELETE_FAST", "DELETE_NAME"}
 #: Code that has one of these names may read any of its variables.
 _INTROSPECTION = {"locals", "globals", "vars", "eval", "exec", "breakpoint"}
-#: Attributes that say nothing of an array's entries.
+#: Attributes that say nothing of an array's elements.
 _METADATA = {"shape", "dtype", "ndim", "size"}
 
 

@@ -54,7 +54,7 @@ def package_digest() -> str:
 @record
 class DiskCache:
     folder: str
-    #: Beyond this many bytes, the least recently used entries go.
+    #: Beyond this many bytes, the least recently used entries are removed.
     limit: int
 
     def load(self, key: str) -> bytes | None:
@@ -72,7 +72,7 @@ class DiskCache:
         return stored[32:]
 
     def store(self, key: str, contents: bytes) -> None:
-        """Keep *contents* under *key*. A failure to write is logged, and is no error."""
+        """Keep *contents* under *key*. A failure to write is logged, not raised."""
         try:
             os.makedirs(self.folder, 0o700, exist_ok=True)
             with tempfile.NamedTemporaryFile(

@@ -237,16 +237,16 @@ class MutableFunction(TracedFunction[P, R]):
             for x in flatten_tree((args, kwargs))[0]
             if type(x) in (LazyArray, GraphNumber) and _is_input(cast(LazyArray, x))
         ]
-        stand_ins = cast("list[LazyArray]", given)
-        for stand_in, array in zip(stand_ins, arguments.arrays, strict=True):
-            cell = cell_of(stand_in)
+        placeholders = cast("list[LazyArray]", given)
+        for placeholder, array in zip(placeholders, arguments.arrays, strict=True):
+            cell = cell_of(placeholder)
             cell.home, cell.traits = trace, traits_of(array)
         with noting_reads() as read:
             result = self.f(*args, **kwargs)
             arrays = self._arrays_in(result)
             for each in arrays:
                 note_read(each)
-        cells = list(map(cell_of, stand_ins))
+        cells = list(map(cell_of, placeholders))
         mutations = Mutations(
             len(arrays),
             tuple(k for k, cell in enumerate(cells) if cell.version),
@@ -254,8 +254,8 @@ class MutableFunction(TracedFunction[P, R]):
             captured=[(ref(x), cell_of(x).version) for x in read.values()],
         )
         paths = [x[0] for each in arguments.each for x in each.described() if x[2] is Role.ARRAY]
-        outputs = {f"{paths[k]} as written #{k}": stand_ins[k].node for k in mutations.written}
-        extra = _note_aliases(mutations, arrays, stand_ins)
+        outputs = {f"{paths[k]} as written #{k}": placeholders[k].node for k in mutations.written}
+        extra = _note_aliases(mutations, arrays, placeholders)
         outputs |= {f"what results share #{k}": node for k, node in enumerate(extra)}
         return WithMutations(result, outputs, mutations)
 
@@ -279,7 +279,7 @@ def _is_input(array: LazyArray) -> bool:
 
 
 def _note_aliases(
-    mutations: Mutations, arrays: Sequence[LazyArray], stand_ins: Sequence[LazyArray]
+    mutations: Mutations, arrays: Sequence[LazyArray], placeholders: Sequence[LazyArray]
 ) -> list[Node]:
     """Note in *mutations* which *arrays* of a result are views, and of what.
 
@@ -288,12 +288,12 @@ def _note_aliases(
     trace = tracing.current.trace
     mutable = {k: x for k, x in enumerate(arrays) if not traits_of(x).is_scalar}
     bases = {id(base_of(x)): base_of(x) for x in mutable.values()}
-    for each in stand_ins:
+    for each in placeholders:
         bases.pop(id(each), None)
     counts = Counter(id(base_of(x)) for x in mutable.values())
     captured = [x for x in bases.values() if cell_of(x).home is not trace]
     shared = [x for x in bases.values() if cell_of(x).home is trace and counts[id(x)] > 1]
-    places = {id(x): k for k, x in enumerate([*stand_ins, *shared, *captured])}
+    places = {id(x): k for k, x in enumerate([*placeholders, *shared, *captured])}
     mutations.shared, mutations.returned = len(shared), captured
     start = len(arrays) + len(mutations.written)
     shifts: list[Node] = []
@@ -310,13 +310,13 @@ def _note_aliases(
 def _view(
     parent: LazyArray, inner: Path, spec: ArraySpec, next_shift: Callable[[], LazyArray]
 ) -> ArrayView:
-    """The view of *parent* that corresponds to the path *inner* from its stand-in."""
+    """The view of *parent* that corresponds to the path *inner* from its placeholder."""
     path: Path | None = path_of(parent)
     for lens in inner.lenses:
         own = lens
         if isinstance(lens, Window):
             own = replace(lens, shifts=tuple(x and next_shift().node for x in lens.shifts))
         path = path and path.then(own)
-    assert path is not None  # The stand-in had its layout.
+    assert path is not None  # The placeholder had its layout.
     is_writeable = path.is_writeable and inner.is_writeable
     return ArrayView(base_of(parent), replace(path, is_writeable=is_writeable), spec)

@@ -104,7 +104,7 @@ class MutableControlFlow(TracedControlFlow):
 
 
 def _with_arrays_kept(call: LoopCall) -> LoopCall:
-    """*call*, such that a 0-d array in the first carry is an array in each trip, not a scalar."""
+    """*call*, such that a 0-d array in the first carry never turns into a scalar."""
     places = [
         k
         for k, x in enumerate(call.carry.first)

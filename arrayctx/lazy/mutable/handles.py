@@ -33,7 +33,7 @@ T = TypeVar("T")
 class Traits(NamedTuple):
     """What decides, besides its spec, how an array behaves under views and writes."""
 
-    #: The strides that it would have in NumPy, in entries, unless those are of C order.
+    #: The strides that it would have in NumPy, in elements, unless those are of C order.
     strides: tuple[int, ...] | None = None
     #: Whether it stands for one of NumPy's scalars, which cannot be changed.
     is_scalar: bool = False

@@ -63,7 +63,7 @@ def strides_of(call: RoutineCall, shape: Shape) -> tuple[int, ...] | None:
 
 
 def _small_model(array: LazyArray) -> HostArray:
-    """A NumPy array with the strides of *array* and at most two entries along each axis."""
+    """A NumPy array with the strides of *array* and at most two elements along each axis."""
     return layout_model(tuple(min(n, 2) for n in array.shape), path_of(array).strides, 0, 1)
 
 

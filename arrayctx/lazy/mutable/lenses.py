@@ -107,11 +107,11 @@ Lens: TypeAlias = Window | Reshaped | Part
 
 @dataclass(frozen=True)
 class Path:
-    """The lenses from a base to a view, and where NumPy would have that view's entries."""
+    """The lenses from a base to a view, and where NumPy would have that view's elements."""
 
     lenses: tuple[Lens, ...]
     shape: Shape
-    #: Both are counted in entries of the view. The offset is None if the program computes it.
+    #: Both are counted in elements of the view. The offset is None if the program computes it.
     strides: tuple[int, ...]
     offset: int | None = 0
     is_writeable: bool = True

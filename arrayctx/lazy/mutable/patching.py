@@ -1,7 +1,7 @@
 """Does a small write to a large evaluated array at once and in place, outside any trace.
 
 Deferred, the write would cost a copy of the whole array, since an evaluation never overwrites its
-inputs. A compiled function to which the array is donated does not.
+inputs. A compiled function to which the array is donated needs no copy.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 #: A smaller array is copied in about the time that Python spends on a call.
 MIN_BYTES = 1 << 21
-#: A write is small if the array has this many times its entries.
+#: A write is small if the array has at least this many times as many elements.
 MIN_RATIO = 8
 
 
@@ -45,19 +45,19 @@ def is_small_window(view: LazyArray) -> bool:
 
 
 class Patcher:
-    """Has the functions that write. Positions are their arguments, so one program serves all."""
+    """The compiled functions that write. Positions are arguments, so one program serves all."""
 
     def __init__(self, actx: LazyArrayContext) -> None:
         self._actx = actx
         self._window = self._donating(_window_written, "shape", "steps")
-        self._entries = self._donating(_entries_written)
+        self._elements = self._donating(_elements_written)
 
     def write_window(self, view: LazyArray, patch: LazyArray) -> None:
         window = cast(Window, path_of(view).lenses[0])
         self._run(self._window, base_of(view), patch, window.offsets, window.shape, window.steps)
 
-    def write_entries(self, base: LazyArray, index: tuple[object, ...], patch: LazyArray) -> None:
-        self._run(self._entries, base, patch, index)
+    def write_elements(self, base: LazyArray, index: tuple[object, ...], patch: LazyArray) -> None:
+        self._run(self._elements, base, patch, index)
 
     def _donating(self, f: Callable[..., LazyArray], *static: str) -> Callable[..., LazyArray]:
         return TracedFunction(self._actx, f, Signature(f, frozenset(static), frozenset({"base"})))
@@ -84,5 +84,5 @@ def _window_written(
     return base._context._deferred(window.write(base.node, patch.node))
 
 
-def _entries_written(base: LazyArray, patch: LazyArray, index: tuple[object, ...]) -> LazyArray:
+def _elements_written(base: LazyArray, patch: LazyArray, index: tuple[object, ...]) -> LazyArray:
     return base._call(update, base, index, patch, None)

@@ -139,17 +139,17 @@ class Semantics:
         if shortcuts.assign(array, index, value):
             return
         if is_array_container(value):
-            raise TypeError(f"cannot assign a {type(value).__name__} to the entries of an array")
-        entries = index if isinstance(index, tuple) else (index,)
-        if all(map(_is_basic, entries)):
-            target = array[entries if any(each is ... for each in entries) else (*entries, ...)]
+            raise TypeError(f"cannot assign a {type(value).__name__} to the elements of an array")
+        indices = index if isinstance(index, tuple) else (index,)
+        if all(map(_is_basic, indices)):
+            target = array[indices if any(each is ... for each in indices) else (*indices, ...)]
             if target.size and _is_same_view(target, value):  # As at the end of x[1:] += y.
                 return
             source = array._call(updates.assigned, target, value)
             if target.size:
                 self._settle(target, value)
                 self.store(target, source)
-        elif not self._patch_entries(array, entries, value):
+        elif not self._patch_elements(array, indices, value):
             write(array, array._call(updates.update, array, index, value, None).node)
 
     def update(self, array: LazyArray, result: LazyArray) -> LazyArray:
@@ -181,8 +181,8 @@ class Semantics:
         if isinstance(value, LazyArray) and patching.is_small_window(target):
             self._actx._ready([value])
 
-    def _patch_entries(self, array: LazyArray, index: tuple[object, ...], value: object) -> bool:
-        """Write in place at integer arrays if they pick few entries of a large base, and say so."""
+    def _patch_elements(self, array: LazyArray, index: tuple[object, ...], value: object) -> bool:
+        """Write in place if integer arrays pick few elements of a large base. False otherwise."""
         is_base, xp = not isinstance(array, ArrayView), self._actx.np
         if not (is_base and patching.is_large(array) and all(map(_has_integers, index))):
             return False
@@ -191,7 +191,7 @@ class Semantics:
         patch = array._call(updates.assigned, picked, value)
         # A wrong index raises here, and leaves the array as it is.
         self._actx._ready([picked, *([value] if isinstance(value, LazyArray) else [])])
-        self._patcher.write_entries(array, tuple(map(xp.asarray, index)), patch)
+        self._patcher.write_elements(array, tuple(map(xp.asarray, index)), patch)
         return True
 
     def _result(self, call: RoutineCall, node: Node, place: int) -> LazyArray:
@@ -205,7 +205,7 @@ class Semantics:
             if name == "nan_to_num" and forbids_copy(call.argument("copy")):
                 return self.update(parent, self._actx._deferred(node))
             if may_be_view and name != "astype" and forbids_copy(call.kwargs.get("copy")):
-                raise copy_error("its entries lie in another order")
+                raise copy_error("its elements lie in another order")
         array = self._actx._deferred(node)
         if node.ndim > 1 and (strides := strides_of(call, node.shape)) is not None:
             cell_of(array).traits = Traits(strides)

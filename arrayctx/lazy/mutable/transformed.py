@@ -39,9 +39,9 @@ if TYPE_CHECKING:
 
 
 class Writes:
-    """The writes of one call, which has stand-ins for the *given* arrays among its *arguments*.
+    """The writes of one call, which has placeholders for the *given* arrays among its *arguments*.
 
-    If it *adopts*, the function may also write to any other array.
+    With *adopts*, the function may also write to any other array.
     """
 
     def __init__(
@@ -53,15 +53,15 @@ class Writes:
         self._adopted: list[LazyArray] = []
 
     def run(
-        self, stand_ins: Sequence[LazyArray], f: Callable[[], object], axes: Sequence[int] = ()
+        self, placeholders: Sequence[LazyArray], f: Callable[[], object], axes: Sequence[int] = ()
     ) -> tuple[object, list[LazyArray]]:
         """Call *f*. Return its result, and the new values for :meth:`store`.
 
-        Under ``vmap``, *axes* has the batch axis of each given array, which its stand-in lacks.
+        Under ``vmap``, *axes* has the batch axis of each given array, which its placeholder lacks.
         """
         if self._actx._semantics is None:
             return f(), []
-        for k, (array, given) in enumerate(zip(stand_ins, self._given, strict=True)):
+        for k, (array, given) in enumerate(zip(placeholders, self._given, strict=True)):
             cell_of(array).traits = self._traits(given, array, axes[k] if axes else None)
         with ExitStack() as stack:
 
@@ -74,12 +74,12 @@ class Writes:
                 stack.callback(watch.adopters.pop, key)
             read = stack.enter_context(noting_reads())
             result = f()
-            changed = {k for k, each in enumerate(stand_ins) if cell_of(each).version}
+            changed = {k for k, each in enumerate(placeholders) if cell_of(each).version}
             self.written = sorted({*self.written, *changed})
             if not (self.written or self._adopted):
                 return result, []
             self._require_apart([*read.values(), *self._adopted])
-            return snapshot((result, [*(stand_ins[k] for k in self.written), *self._adopted]))
+            return snapshot((result, [*(placeholders[k] for k in self.written), *self._adopted]))
 
     def store(self, nodes: Sequence[Node]) -> None:
         """Give the arrays that were written to their new values."""
@@ -88,8 +88,8 @@ class Writes:
         for base, node in zip(self._adopted, nodes[len(self.written) :], strict=True):
             write(base, node)
 
-    def _traits(self, given: object, stand_in: LazyArray, axis: int | None) -> Traits:
-        if is_scalar(given) or (axis is not None and not stand_in.ndim):
+    def _traits(self, given: object, placeholder: LazyArray, axis: int | None) -> Traits:
+        if is_scalar(given) or (axis is not None and not placeholder.ndim):
             return SCALAR
         if isinstance(given, LazyArray):
             traits, strides = traits_of(given), list(path_of(given).strides)
@@ -100,10 +100,10 @@ class Writes:
             return Traits(is_writeable=self._actx._can_write_back(given))
         if axis is not None:
             del strides[axis]
-        return traits._replace(strides=unless_c_order(stand_in.shape, strides))
+        return traits._replace(strides=unless_c_order(placeholder.shape, strides))
 
     def _require_apart(self, captured: Sequence[LazyArray]) -> None:
-        """Raise if a written array overlaps another in use, whose stand-in would miss the write."""
+        """Raise if a written array overlaps another in use, which would not see the write."""
         leaves = flatten_tree(self._arguments)[0]
         for k, given in enumerate(self._given):
             is_written = k in self.written

@@ -1,4 +1,4 @@
-"""Reads a few entries of an evaluated array straight from its buffer.
+"""Reads a few elements of an evaluated array straight from its buffer.
 
 If ``u[i, j]`` were compiled, each ``i`` and ``j`` would need another program. So a *part*, which is
 a chain of views that selects from data, is copied to the host. In a small graph such as that of
@@ -28,19 +28,19 @@ MAX_BYTES_FOR_HOST = 1 << 24
 MAX_BYTES = 1 << 16
 #: Parts are copied only in a graph of at most this many nodes.
 MAX_NODES = 64
-#: They must also be single entries, or have at most this share of their source's.
+#: A part must also be one element, or at most this fraction of its source.
 MAX_SHARE = 1 / 16
 
 
 class Part(NamedTuple):
-    """Where the entries of a node lie in those of its *source*."""
+    """Where the elements of a node lie in those of its *source*."""
 
     source: Node
     place: Strided
 
 
 def part_of(node: Node, is_source: Callable[[Node], bool] = lambda _: False) -> Part | None:
-    """*node* as a part of the nearest node that is no view, or for which *is_source* holds.
+    """*node* as a part of the nearest node that is not a view, or for which *is_source* holds.
 
     It is None if *node* is not a proper selection with strides.
     """
@@ -53,12 +53,12 @@ def part_of(node: Node, is_source: Callable[[Node], bool] = lambda _: False) -> 
     size = node.size
     if not chain or not (size == 1 or 0 < size < source.size):
         return None
-    place = _only_entry(chain) if size == 1 else _place(chain)
+    place = _only_element(chain) if size == 1 else _place(chain)
     return None if place is None else Part(source, place)
 
 
 def read(pipeline: AnyPipeline, part: Part, buffer: object) -> HostArray | None:
-    """The entries of *part*, whose source has *buffer*. None if that cannot be read directly."""
+    """The elements of *part*, whose source has *buffer*. None if that cannot be read directly."""
     if buffer is IN_TRANSIT:
         return None
     own = buffer.entries if isinstance(buffer, OnHost) else split(buffer)[0]
@@ -71,7 +71,7 @@ def read(pipeline: AnyPipeline, part: Part, buffer: object) -> HostArray | None:
     return target.download_part(own, part.source.spec, part.place)
 
 
-def read_entry(pipeline: AnyPipeline, node: Node) -> HostArray | None:
+def read_element(pipeline: AnyPipeline, node: Node) -> HostArray | None:
     """:func:`read` for the commonest part, a 0-d view of data. None for any other node."""
     if not isinstance(node.op, View) or node.spec.tags:
         return None
@@ -97,13 +97,13 @@ def with_parts_copied(pipeline: AnyPipeline, graph: Graph) -> Graph:
         if part is None or not isinstance(op := part.source.op, Data):
             continue
         is_small = node.size == 1 or node.size <= MAX_SHARE * part.source.size
-        if is_small and (entries := read(pipeline, part, op.buffer)) is not None:
-            copies[node] = pipeline.data_node(pipeline.target.upload(entries), node.spec)
+        if is_small and (elements := read(pipeline, part, op.buffer)) is not None:
+            copies[node] = pipeline.data_node(pipeline.target.upload(elements), node.spec)
     return graph.substitute(copies) if copies else graph
 
 
-def _only_entry(chain: Sequence[Node]) -> Strided:
-    """Where the one entry of a *chain* of views lies in the source."""
+def _only_element(chain: Sequence[Node]) -> Strided:
+    """Where the one element of a *chain* of views lies in the source."""
     position = 0
     for node in chain:
         if isinstance(op := node.op, View):
