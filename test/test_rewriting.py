@@ -11,6 +11,7 @@ import arrayctx
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Data, Graph, Input, Node, build
 from arrayctx.graph.printing import operation_name
+from arrayctx.rewrite import RuleSet
 from arrayctx.rewrite.passes import default_passes, run_passes
 
 
@@ -80,6 +81,19 @@ def test_rules_that_loop_or_change_a_type_are_named(lazy):
         rules.rule("sine")
     rules.remove("to_sine")
     assert_same(lazy.to_numpy(lazy.np.sin(x)), np.cos(random(3)))
+
+
+def test_rules_of_the_same_name_are_all_kept():
+    def replacing(old, new):
+        rules = RuleSet()
+        rules.rule(old)(lambda node: build.pointwise(new, *node.inputs))
+        return rules
+
+    rules = RuleSet([*replacing("sin", "cos"), *replacing("log", "exp"), *replacing("cos", "tan")])
+    rules.remove("<lambda> 1")
+    rules.rule("tan")(lambda node: build.pointwise("tanh", *node.inputs))
+    x = build.from_host(random(3))
+    assert rules.apply(Graph.of(build.pointwise("sin", x))).outputs == (build.pointwise("tanh", x),)
 
 
 @pytest.mark.parametrize("name", LAZY)

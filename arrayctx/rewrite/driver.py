@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
 from arrayctx.core.errors import RewriteError
@@ -52,11 +53,13 @@ class RuleSet:
     """Named rules, tried in the order in which they were added."""
 
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
-        self._rules = {rule.name: rule for rule in rules}
+        self._rules: dict[str, Rule] = {}
         #: The rules for each kind of primitive and pointwise function that has come up.
         self._chosen: dict[tuple[type[Primitive], str | None], list[Rule]] = {}
         #: Whether a context applies these rules.
         self.enabled = True
+        for rule in rules:
+            self._add(rule)
 
     def rule(
         self, *patterns: Pattern, tag: type[Tag] | None = None
@@ -73,13 +76,18 @@ class RuleSet:
                 )
 
         def add(rewrite: Rewrite) -> Rewrite:
-            name = getattr(rewrite, "__name__", repr(rewrite))
-            name = f"{name} {len(self._rules)}" if name in self._rules else name
-            self._rules[name] = Rule(name, rewrite, patterns, tag)
-            self._chosen = {}
+            self._add(Rule(getattr(rewrite, "__name__", repr(rewrite)), rewrite, patterns, tag))
             return rewrite
 
         return add
+
+    def _add(self, rule: Rule) -> None:
+        """Append *rule*. If its name is taken, as a lambda's may be, a number is added to that."""
+        name, number = rule.name, len(self._rules)
+        while name in self._rules:
+            name, number = f"{rule.name} {number}", number + 1
+        self._rules[name] = rule if name == rule.name else replace(rule, name=name)
+        self._chosen = {}
 
     def remove(self, name: str) -> None:
         """Drop one rule."""
