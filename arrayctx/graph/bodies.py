@@ -59,7 +59,7 @@ class Body(Graph):
         return {}
 
     def bind(self, values: Sequence[T]) -> dict[Node, T]:
-        """A dict from each parameter to the entry of *values* at its position."""
+        """A dict from each parameter to the item of *values* at its position."""
         return {node: values[at] for node, at in self.parameters.items()}
 
     def __call__(self, arguments: Sequence[Node]) -> tuple[Node, ...]:

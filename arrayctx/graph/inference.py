@@ -96,7 +96,7 @@ def summed_labels(op: Einsum, inputs: Sequence[Node]) -> dict[int, int]:
 
 
 def folded_shape(node: Node) -> Shape:
-    """The lengths of the axes that *node* folds away."""
+    """The lengths of the axes that *node* reduces over."""
     match node.op:
         case Reduce(_, axes):
             return tuple(node.inputs[0].shape[axis] for axis in axes)
@@ -138,7 +138,7 @@ def _view(op: View, inputs: Sequence[Node], asked: Shape) -> Inferred:
 @SHAPE.rule(Reshape)
 def _reshape(op: Reshape, inputs: Sequence[Node], asked: Shape) -> Inferred:
     def surviving(_: int) -> list[tuple[int, int]]:
-        """An axis survives if as many entries lie after it, and along it, as before."""
+        """An axis survives if as many elements lie after it, and along it, as before."""
         old, new = (
             list(zip(shape, contiguous_strides(shape), strict=True))
             for shape in (inputs[0].shape, asked)

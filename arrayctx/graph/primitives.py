@@ -39,17 +39,17 @@ class Primitive:
     is_external: ClassVar[bool] = False
     #: No loop computes its value, which is already in a buffer or is passed as a number.
     is_given: ClassVar[bool] = False
-    #: An entry follows from its index alone, so it needs no memory.
+    #: An element follows from its index alone, so it needs no memory.
     is_generated: ClassVar[bool] = False
-    #: Each entry is an entry of an input, at an index that follows from its own.
+    #: Each element is an element of an input, at an index that follows from its own.
     moves_entries: ClassVar[bool] = False
-    #: It moves the entries of its only input, so reading it is index arithmetic.
+    #: It moves the elements of its only input, so reading it is index arithmetic.
     is_reindexing: ClassVar[bool] = False
     #: Its value may share the memory of its first input.
     may_alias: ClassVar[bool] = False
-    #: Its value is the first input with some entries replaced.
+    #: Its value is the first input with some elements replaced.
     is_update: ClassVar[bool] = False
-    #: An entry cannot be computed by itself, so it is never fused into its consumers.
+    #: An element cannot be computed by itself, so it is never fused into its consumers.
     must_be_stored: ClassVar[bool] = False
     #: It has no value of its own. A :class:`Result` reads each of the arrays that it makes.
     has_several_results: ClassVar[bool] = False
@@ -77,7 +77,7 @@ TRIAL = "trying out"
 
 @dataclass(eq=False)
 class Trace:
-    """One run of a Python function on stand-ins for its arguments, which records a graph."""
+    """One run of a Python function on placeholders for its arguments, which records a graph."""
 
     name: str
     active: bool = True
@@ -90,7 +90,7 @@ class Trace:
     is_body: bool = False
     #: Why the function is being traced, for error messages.
     activity: str = "compiling"
-    #: The node behind each stand-in, if it stands for a single value, as it does under a
+    #: The node behind each placeholder, if it stands for a single value, as it does under a
     #: derivative.
     actual: dict[Primitive, Node] = field(default_factory=dict, repr=False)
 
@@ -133,12 +133,12 @@ IN_TRANSIT = object()
 
 @record
 class Data(Primitive):
-    """Entries that already exist, in C order: on the device, in a NumPy array, or in transit."""
+    """Elements that already exist, in C order: on the device, in a NumPy array, or in transit."""
 
     is_external = is_given = True
 
     buffer: object = field(compare=False, repr=False)
-    #: Copies the entries to the host.
+    #: Copies the elements to the host.
     read: Callable[[], HostArray] = field(compare=False, repr=False)
     #: Two nodes with the same key and type are the same node.
     key: Hashable = field(repr=False)
@@ -186,7 +186,7 @@ class View(Primitive):
 
 @record
 class Reshape(Primitive):
-    """The same entries in C order, under another shape."""
+    """The same elements in C order, under another shape."""
 
     moves_entries = is_reindexing = may_alias = True
 
@@ -255,7 +255,7 @@ def filled(starts: Sequence[int | None], values: Iterable[T]) -> list[int | T]:
 class Gather(Primitive):
     """``source[i, j, ...]`` for the inputs ``(source, i, j, ...)``, whose indices broadcast.
 
-    A negative index counts from the end, and one out of range reads some entry of the source.
+    A negative index counts from the end, and one out of range reads some element of the source.
     """
 
     #: Whether every index is known to lie in ``range(length)``.
@@ -272,7 +272,7 @@ class Scatter(Primitive):
 
     is_update = must_be_stored = True
 
-    #: Merges the old entry with a value. None overwrites it.
+    #: Merges the old element with a value. None overwrites it.
     combine: Function | None
     #: Whether no position occurs twice.
     unique: bool
@@ -280,7 +280,7 @@ class Scatter(Primitive):
 
 @record
 class Reduce(Primitive):
-    """Folds ``add``, ``multiply``, ``maximum`` or ``minimum`` over axes, in any order."""
+    """Reduces over axes by ``add``, ``multiply``, ``maximum`` or ``minimum``, in any order."""
 
     function: Function
     axes: tuple[int, ...]
@@ -288,7 +288,7 @@ class Reduce(Primitive):
 
 @record
 class Cumulative(Primitive):
-    """The running fold of a function along an axis."""
+    """A cumulative sum, product, maximum or minimum along an axis."""
 
     must_be_stored = True
 
@@ -430,12 +430,13 @@ class Loop(ControlFlow):
     results              final...    stacked...
     ========  =========  ==========  ==========  ==========
 
-    The counter, an int64, runs over ``range(count)``. It says which row of each sliced array a trip
-    gets, and where its own rows are stacked. Rows that no trip fills may hold anything.
+    The counter, an int64, runs over ``range(count)``. It says which row of each sliced array an
+    iteration gets, and where its own rows are stacked. Rows that no iteration fills may hold
+    anything.
     """
 
     body: Body = field(repr=False)
-    #: How many arrays are carried from trip to trip, and how many are sliced.
+    #: How many arrays are carried from iteration to iteration, and how many are sliced.
     carries: int
     sliced: int = 0
     #: An upper bound on the count, and the number of rows of each sliced or stacked array.
@@ -446,7 +447,7 @@ class Loop(ControlFlow):
     flag: int | None = None
     #: About how many carries its reverse derivative may keep. None leaves that to the library.
     checkpoints: int | None = None
-    #: Whether it runs the trips between two checkpoints of a loop that communicates. A reverse
+    #: Whether it runs the iterations between two checkpoints of a loop that communicates. A reverse
     #: derivative must repeat such a loop on all processes alike, so none may keep its results
     #: instead.
     is_segment: bool = field(default=False, kw_only=True, repr=False)
@@ -460,7 +461,7 @@ class Loop(ControlFlow):
 
     @property
     def first_captured(self) -> int:
-        """The position of the first input that is the same in each trip."""
+        """The position of the first input that is the same in each iteration."""
         return 1 + self.carries + self.sliced
 
     @property

@@ -1,4 +1,4 @@
-"""Value range analysis: finds bounds on the entries of integer nodes.
+"""Value range analysis: finds bounds on the elements of integer nodes.
 
 An index whose bounds lie within its axis needs no run-time check. For example, ``(i + 1) % n`` has
 the bounds 0 and ``n - 1``, whatever ``i`` is.
@@ -45,7 +45,7 @@ _bounds: WeakKeyDictionary[Node, Bounds] = WeakKeyDictionary()
 
 
 def value_range(node: Node) -> ValueRange:
-    """The range of the entries of *node*. If it only selects from some data, that data is read."""
+    """The range of the elements of *node*. If it only selects from some data, that data is read."""
     attained = True
     while node.op.is_reindexing or isinstance(node.op, Gather):
         attained &= _selects_every_entry(node)
@@ -59,7 +59,7 @@ def value_range(node: Node) -> ValueRange:
 
 
 def bounds(node: Node) -> Bounds:
-    """Inclusive bounds on the entries of *node*, by interval arithmetic."""
+    """Inclusive bounds on the elements of *node*, by interval arithmetic."""
     for each in postorder([node], lambda x: () if x in _bounds else _integer_operands(x)):
         if each not in _bounds:
             whole = integer_range(each.dtype)
@@ -101,7 +101,7 @@ def _unwrapped_bounds(node: Node, operands: Sequence[Bounds]) -> Bounds | None:
 
 
 def _only_selects(node: Node) -> bool:
-    """Whether each entry of *node* is an entry of one of its inputs."""
+    """Whether each element of *node* is an element of one of its inputs."""
     is_extreme = isinstance(node.op, Reduce) and node.op.function.name in ("minimum", "maximum")
     return node.op.moves_entries or isinstance(node.op, Gather) or is_extreme
 
@@ -128,7 +128,7 @@ def _of_function(name: str, operands: Sequence[Bounds]) -> Bounds | None:
 
 
 def _selects_every_entry(node: Node) -> bool:
-    """Whether a view, roll, reshape or gather is known to have every entry of its input."""
+    """Whether a view, roll, reshape or gather is known to have every element of its input."""
     if not isinstance(node.op, View):
         return not isinstance(node.op, Gather)
     rows = [row for row, n in zip(node.op.steps, node.inputs[0].shape, strict=True) if n > 1]

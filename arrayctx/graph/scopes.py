@@ -1,4 +1,4 @@
-"""Closure conversion: makes a body out of the nodes that a Python function builds on stand-ins.
+"""Closure conversion: makes a body out of the nodes that a Python function builds on placeholders.
 
 While it is traced, the function works on the real nodes of the values that it closes over.
 Afterwards the graph is cut where it meets those, and they become inputs of the loop or branch::
@@ -8,7 +8,7 @@ Afterwards the graph is cut where it meets those, and they become inputs of the 
     switch(p, y, i) {parameter1[parameter2] + 1}
 
 So whatever Python would do inside the function stays inside the body, even if it depends on no
-stand-in. Here that keeps the bounds check of ``i`` from failing when the branch is not taken.
+placeholder. Here that keeps the bounds check of ``i`` from failing when the branch is not taken.
 """
 
 from __future__ import annotations
@@ -106,7 +106,7 @@ class Scope:
 class TransformedScope(Scope):
     """The scope of a function under ``grad``, ``vmap`` or the like.
 
-    Its transformed body is inlined at once, so it may capture all that depends on no stand-in.
+    Its transformed body is inlined at once, so it may capture all that depends on no placeholder.
     """
 
     def _source(self, node: Node) -> Node | None:

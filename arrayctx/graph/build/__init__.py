@@ -4,10 +4,10 @@ Use them to make the replacements in a rewrite rule or in ``transform_dag``. A n
 from the end. A builder may return a simpler node than it was asked for, such as its operand.
 """
 
-from arrayctx.graph.build.folds import einsum, reduce, scan
 from arrayctx.graph.build.gathers import dynamic_slice, dynamic_update, gather, scatter
 from arrayctx.graph.build.leaves import constant, from_host, iota
 from arrayctx.graph.build.pointwise import cast, common_dtype, copy, fail_if, pointwise, where
+from arrayctx.graph.build.reductions import einsum, reduce, scan
 from arrayctx.graph.build.views import (
     broadcast_to,
     concatenate,

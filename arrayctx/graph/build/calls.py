@@ -9,7 +9,7 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Call, Callee, Compound, Constant, Loop, Result
 
-#: The trip count of a loop that ends only when its flag becomes false.
+#: The iteration count of a loop that ends only when its flag becomes false.
 ENDLESS = 2**63 - 1
 
 
@@ -33,11 +33,11 @@ def results_of(node: Node) -> tuple[Node, ...]:
 
 
 def known_count(loop: Node) -> int | None:
-    """The trip count of a loop, if it is a constant."""
+    """The iteration count of a loop, if it is a constant."""
     count = loop.inputs[0].op
     return int(count.value.real) if isinstance(count, Constant) else None
 
 
 def is_open_ended(node: Node) -> bool:
-    """Whether *node* is a loop whose number of trips depends on data."""
+    """Whether *node* is a loop whose number of iterations depends on data."""
     return isinstance(node.op, Loop) and (node.op.flag is not None or known_count(node) is None)

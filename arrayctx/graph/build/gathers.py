@@ -8,9 +8,9 @@ from arrayctx.core.dtypes import INT64, integer_range
 from arrayctx.core.shapes import Shape, broadcast_shapes
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import scopes
-from arrayctx.graph.build.folds import reduce
 from arrayctx.graph.build.leaves import iota
 from arrayctx.graph.build.pointwise import cast, fail_if, pointwise, where
+from arrayctx.graph.build.reductions import reduce
 from arrayctx.graph.build.views import broadcast_to, full, reach, reshape, unit_steps, update, view
 from arrayctx.graph.inference import make_node
 from arrayctx.graph.node import Node
@@ -62,7 +62,7 @@ def gather(
 
 
 def positions_along(x: Node, axis: int) -> Node:
-    """The index of each entry of *x* on one axis, in a shape that broadcasts."""
+    """The index of each element of *x* on one axis, in a shape that broadcasts."""
     return reshape(iota(x.shape[axis]), (x.shape[axis], *[1] * (~axis % x.ndim)))
 
 
@@ -76,8 +76,8 @@ def picked(x: Node, positions: Node, axis: int) -> Node:
 def scatter(base: Node, positions: Node, values: Node, combine: str | None, unique: bool) -> Node:
     """A copy of the vector *base* with *values* written at *positions*, which must be in range.
 
-    :param combine: the name of the function, such as ``"add"``, that merges a value with the entry
-        that is there. None overwrites the entry.
+    :param combine: the name of the function, such as ``"add"``, that merges a value with the
+        element that is there. None overwrites the element.
     :param unique: promises that no position occurs twice.
     """
     if positions.size == 0:
@@ -162,7 +162,7 @@ def may_raise_now() -> bool:
 
 
 def lies_within(index: Node, length: int) -> bool:
-    """Whether every entry of *index* is known to lie in ``range(length)``."""
+    """Whether every element of *index* is known to lie in ``range(length)``."""
     least, greatest, _ = value_range(index)
     return least >= 0 and greatest < length
 
@@ -183,7 +183,7 @@ def _checked_index(index: Node, length: int, axis: int) -> tuple[Node, bool]:
         raise IndexError(f"index {least if least < -length else greatest} {problem}")
     if length == 0 and may_raise_now():
         raise IndexError(f"an entry of the index array {index.spec} {problem}")
-    # Finding the least and greatest index takes less time than a condition on each entry.
+    # Finding the least and greatest index takes less time than a condition on each element.
     low, high = (reduce(name, index, range(index.ndim)) for name in ("minimum", "maximum"))
     # Clamped like this, the extremes depend on no valid index. So the scheduler can move the check
     # into the loop of the gather.

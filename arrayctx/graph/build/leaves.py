@@ -10,7 +10,7 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Constant, Data, Iota
 
-#: Two host arrays of up to this many bytes become the same node if their entries are equal.
+#: Two host arrays of up to this many bytes become the same node if their elements are equal.
 MERGED_BY_VALUE = 4096
 
 

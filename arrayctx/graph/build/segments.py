@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from arrayctx.core.dtypes import INT64
-from arrayctx.graph.build.folds import reduce, scan
 from arrayctx.graph.build.gathers import scatter
 from arrayctx.graph.build.leaves import constant
 from arrayctx.graph.build.pointwise import cast, fail_if, pointwise
+from arrayctx.graph.build.reductions import reduce, scan
 from arrayctx.graph.build.views import full, reshape, slice_axis
 from arrayctx.graph.inference import make_node
 from arrayctx.graph.node import Node

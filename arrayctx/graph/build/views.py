@@ -1,4 +1,4 @@
-"""Operations that move entries without computing on them."""
+"""Operations that move elements without computing on them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from arrayctx.graph.primitives import Concatenate, Reshape, Roll, Update, View
 
 
 def view(x: Node, shape: Shape, offsets: Sequence[int], steps: Sequence[Sequence[int]]) -> Node:
-    """The array of *shape* whose entry ``i`` is ``x[offsets + steps @ i]``.
+    """The array of *shape* whose element ``i`` is ``x[offsets + steps @ i]``.
 
     *offsets* has a number for each axis of *x*. *steps* has a row for each axis of *x*, with a
     number for each axis of the result.
@@ -47,7 +47,7 @@ def _view(
 def unviewed(
     x: Node, offsets: Sequence[int], steps: Sequence[Sequence[int]]
 ) -> tuple[Node, tuple[range, ...]]:
-    """Undo a view: rearrange its entries *x* as they lie in its input, and say where that is.
+    """Undo a view: rearrange its elements *x* as they lie in its input, and say where that is.
 
     The result is a patch, and the region of the input that it fills. No index of the input may
     depend on two indices of the view. *x* must have length 1 on the axes that the view broadcasts.
@@ -73,7 +73,7 @@ def unit_steps(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[tuple[
 def relabel(x: Node, old: Sequence[Hashable], new: Sequence[Hashable], shape: Shape) -> Node:
     """Rearrange the axes of *x*, labelled *old*, into axes labelled *new*.
 
-    A label that repeats in *old* takes a diagonal, one found only in *old* takes entry 0, and
+    A label that repeats in *old* takes a diagonal, one found only in *old* takes element 0, and
     one found only in *new* broadcasts.
     """
     return view(x, shape, [0] * x.ndim, unit_steps(old, new))
@@ -97,7 +97,7 @@ def broadcast_to(x: Node, shape: Shape) -> Node:
 
 
 def full(shape: Shape, value: Scalar, dtype: DType) -> Node:
-    """An array with *value* in every entry."""
+    """An array with *value* in every element."""
     return _view(cast(constant(value), dtype), shape, (), ())
 
 
@@ -112,7 +112,7 @@ def slice_axis(x: Node, axis: int, part: slice) -> Node:
 
 
 def reshape(x: Node, shape: Shape) -> Node:
-    """The entries of *x* in C order, under another *shape*. One length in that may be -1."""
+    """The elements of *x* in C order, under another *shape*. One length in that may be -1."""
     if math.prod(shape) != x.size or -1 in shape:
         shape = resolve_reshape(x.shape, shape)
     if x.size == 0:
