@@ -106,7 +106,7 @@ def check_seeds(actx, seeds):
         with quietly():
             want = [*plain["f"](5, *arrays), *arrays]
         passes = mock.patch.object(costs, "UNROLLED", rng.choice([0, 0, 0, 30, 300]))
-        splits = mock.patch.object(costs, "ENTRIES_PER_STEP", rng.choice([0, 200]))
+        splits = mock.patch.object(costs, "ELEMENTS_PER_STEP", rng.choice([0, 200]))
         try:
             with mock.patch.object(rerolling, "MIN_NODES", 0), passes, splits:
                 got = actx.to_numpy([*actx.compile(ported["f"])(5, *given), *given])

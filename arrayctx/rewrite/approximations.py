@@ -17,7 +17,7 @@ RULES = RuleSet()
 
 @RULES.rule("divide")
 def multiply_by_reciprocal(node: Node) -> Node | None:
-    """A divisor that is broadcast is inverted once."""
+    """Invert a broadcast divisor once, and multiply by that."""
     dividend, divisor = node.inputs
     if node.dtype.kind != "f" or divisor.size == node.size:
         return None

@@ -4,8 +4,11 @@
     # becomes
     (x, fault)
 
-A loop carries the number of its first failed check along, and is checked as a whole afterwards.
-What follows a failed check is made up, so effects and open-ended loops then stop.
+A check in a body cannot be an output. So a loop or branch returns a code that says which of its
+checks failed first, and that code is checked afterwards.
+
+The program keeps running after a failed check, on meaningless values. Those must not reach a side
+effect or decide when a loop ends, so host calls are then skipped and open-ended loops stop.
 """
 
 from __future__ import annotations
@@ -30,21 +33,21 @@ class Check(NamedTuple):
     """A check that a program leaves to its caller."""
 
     op: Checked
-    #: The nodes that ask for it, in the graph from which it was extracted.
+    #: The ``Checked`` nodes with this condition, in the graph from which it was extracted.
     nodes: list[Node]
     #: The positions among the program's outputs of the condition, and of any offending value.
     outputs: range
 
 
 def lift_checks(graph: Graph) -> Graph:
-    """*graph* without checks in its bodies."""
+    """Move all checks out of the bodies in *graph*, and make effects stop once one has failed."""
     if not any(node.op.bodies or node.op.token is not None for node in graph.nodes):
         return graph
     return map_graphs(graph, lambda each: _stopping_at_faults(_with_bodies_unchecked(each)))
 
 
 def extract_checks(graph: Graph) -> tuple[Graph, list[Check]]:
-    """Make the condition of each check, and its offending value, outputs after the others."""
+    """Remove the checks, and append each one's condition and offending value to the outputs."""
     checks: dict[tuple[Node, ...], Check] = {}
     outputs = list(graph.outputs)
     for node in graph.nodes:
@@ -66,6 +69,7 @@ def _unchecked(outputs: Sequence[Node]) -> Graph:
 
 
 def _with_bodies_unchecked(graph: Graph) -> Graph:
+    """*graph* with the checks of its own bodies moved onto their loops' and branches' results."""
     lifted = functools.cache(_checked_results)
 
     def replace_result(node: Node) -> Node | None:
@@ -77,7 +81,11 @@ def _with_bodies_unchecked(graph: Graph) -> Graph:
 
 
 def _checked_results(node: Node) -> list[Node] | None:
-    """The results of a loop or branch, with the checks from its bodies, if it has any."""
+    """The results of a loop or branch, wrapped in the checks from its bodies.
+
+    None if *node* needs no change. A loop with effects is rewritten even if it has no checks,
+    because it must stop once its token reports an earlier fault.
+    """
     op = node.op
     checks = {x: None for body in op.bodies for x in body.nodes if isinstance(x.op, Checked)}
     if not isinstance(op, ControlFlow) or not (checks or (isinstance(op, Loop) and op.has_effects)):
@@ -105,7 +113,8 @@ def _checked_results(node: Node) -> list[Node] | None:
 def _carrying_faults(op: Loop, codes: dict[Node, int]) -> Loop:
     """*op* with two more carries: the code of the first check that failed, and the culprit."""
     at, spec = op.carries, build.constant(np.int64(0)).spec
-    # The new parameters get their places last, since the checks are known by their old nodes.
+    # *codes* is keyed by the body's present nodes, which renumbering the parameters would replace.
+    # So the new parameters start at unused positions, and move to their proper ones at the end.
     free = 1 + max([op.first_captured, *op.body.parameters.values()])
     fault = _first_fault(op.body, codes, [parameter(free + k, spec) for k in range(2)])
     body = _reporting(op, op.body.outputs, at, fault)
@@ -115,7 +124,11 @@ def _carrying_faults(op: Loop, codes: dict[Node, int]) -> Loop:
 
 
 def _first_fault(body: Body, codes: dict[Node, int], earlier: Sequence[Node]) -> Sequence[Node]:
-    """The code and the culprit of the first fault so far, once *body* has run. 0 is no fault."""
+    """The code and the culprit of the first failed check, once *body* has run.
+
+    *earlier* has the same two values from before the body. The code 0 means that no check has
+    failed. The culprit is the offending value, for the error message.
+    """
     code, culprit = earlier
     for check in (node for node in body.nodes if node in codes):
         is_first = pointwise("logical_and", check.inputs[1], pointwise("equal", code, 0))
@@ -126,7 +139,10 @@ def _first_fault(body: Body, codes: dict[Node, int], earlier: Sequence[Node]) ->
 
 
 def _reporting(op: ControlFlow, outputs: Sequence[Node], at: int, fault: Sequence[Node]) -> Body:
-    """A body with *fault* among its outputs, in place of checks."""
+    """A body without checks that returns *outputs*, with *fault* inserted at position *at*.
+
+    A fault also sets the token, which skips later host calls, and clears a loop's flag.
+    """
     outputs, failed = list(outputs), pointwise("not_equal", fault[0], 0)
     if op.has_effects:
         failed = outputs[0] = pointwise("logical_or", outputs[0], failed)
@@ -138,7 +154,8 @@ def _reporting(op: ControlFlow, outputs: Sequence[Node], at: int, fault: Sequenc
 def _stopping_at_faults(graph: Graph) -> Graph:
     """Keep effects and open-ended loops from starting on the result of a failed check."""
     conditions: list[Node] = []
-    upstream: dict[Node, int] = {}  # A bit for each of the conditions.
+    # The checks on which each node depends, as a bit mask of positions in *conditions*.
+    upstream: dict[Node, int] = {}
     new: dict[Node, Node] = {}
     for node in graph.nodes:
         inputs = [new[x] for x in node.inputs]
@@ -148,7 +165,7 @@ def _stopping_at_faults(graph: Graph) -> Graph:
             conditions.append(inputs[1])
         elif node.op.has_several_results:
             _stop(node, inputs, [x for k, x in enumerate(conditions) if bits >> k & 1])
-        # Each later effect sees the token, so it need not look at those checks again.
+        # A token already includes the checks before its effect, so later effects can skip those.
         is_token = (
             isinstance(node.op, Result)
             and not node.op.position

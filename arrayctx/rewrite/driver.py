@@ -30,13 +30,13 @@ Rewrite: TypeAlias = Callable[[Node], Node | None]
 #: A kind of primitive, or the name of a pointwise function.
 Pattern: TypeAlias = type[Primitive] | str
 
-#: How often rules may fire: a fixed allowance, and one for each node of the graph.
+#: How often rules may fire in all: a fixed number of times, plus some for each node of the graph.
 BUDGET, BUDGET_PER_NODE = 1000, 20
 
 
 @record
 class Rule:
-    """Offers an equivalent for some nodes, or None."""
+    """A function that returns an equivalent replacement for a node, or None to keep the node."""
 
     name: str
     rewrite: Rewrite
@@ -54,7 +54,7 @@ class RuleSet:
 
     def __init__(self, rules: Iterable[Rule] = ()) -> None:
         self._rules: dict[str, Rule] = {}
-        #: The rules for each kind of primitive and pointwise function that has come up.
+        #: A cache of the rules that apply to each kind of primitive and pointwise function.
         self._chosen: dict[tuple[type[Primitive], str | None], list[Rule]] = {}
         #: Whether a context applies these rules.
         self.enabled = True
@@ -109,16 +109,17 @@ class RuleSet:
     def apply(self, graph: Graph) -> Graph:
         """*graph* rewritten from its inputs onward, until no rule applies anywhere."""
         final: dict[Node, Node] = {}
-        for node in graph.nodes:  # In most small graphs no rule fires, and this loop is all.
+        for node in graph.nodes:  # A fast path: in most small graphs no rule fires.
             if first := _fire(self._rules_for(node.op), node):
                 break
             final[node] = node
         else:
             return graph
-        unused = {node: first}
+        already_fired = {node: first}
         budget = BUDGET + BUDGET_PER_NODE * len(graph.nodes)
         recent: deque[str] = deque(maxlen=BUDGET // 10)
-        # A node waits for its inputs, and then for whatever replaces it.
+        # A stack in place of recursion. (node, None) is still to be rewritten, after its inputs.
+        # (node, replacement) takes over the final form of the replacement, which lies above it.
         waiting: list[tuple[Node, Node | None]] = [(node, None) for node in reversed(graph.nodes)]
         while waiting:
             node, replacement = waiting.pop()
@@ -130,7 +131,7 @@ class RuleSet:
                 waiting += [(node, None), *((x, None) for x in unfinished)]
             elif (rebuilt := node.with_inputs([final[x] for x in node.inputs])) is not node:
                 waiting += [(node, rebuilt), (rebuilt, None)]
-            elif fired := unused.pop(node, None) or _fire(self._rules_for(node.op), node):
+            elif fired := already_fired.pop(node, None) or _fire(self._rules_for(node.op), node):
                 recent.append(fired[0])
                 if (budget := budget - 1) < 0:
                     names = ", ".join(name for name, _ in Counter(recent).most_common())
@@ -156,7 +157,7 @@ def _fire(rules: Iterable[Rule], node: Node) -> tuple[str, Node] | None:
             result = rule.rewrite(node)
         if result is not None and result is not node:
             require_same_type(node, result, f"the rule {rule.name}")
-            # The replacement takes over the tags, but for the one that the rule acted on.
+            # The replacement inherits the node's tags, except the one that the rule acted on.
             passed = node.tags - node.tags_of_type(rule.tag) if rule.tag else node.tags
             tags = inherit_tags([result.tags, passed])
             return rule.name, result.with_spec(result.spec._replace(tags=tags))

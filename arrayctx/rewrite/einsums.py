@@ -22,7 +22,7 @@ MERGING, SPLITTING = RuleSet(), RuleSet()
 
 #: For up to this many operands, every order of contraction is tried.
 EXHAUSTIVE = 5
-#: A shorter sum over one operand alone is not worth a loop of its own.
+#: Axes that only one operand has are summed separately if that sum has at least this many terms.
 MIN_OWN_TERMS = 16
 
 Labels = tuple[int, ...]
@@ -30,9 +30,9 @@ Labels = tuple[int, ...]
 
 @MERGING.rule(Einsum)
 def merge_einsums(node: Node) -> Node | None:
-    """Take in an operand that is an einsum, if the best order for all then costs far less.
+    """Merge an operand that is itself an einsum, if the best order for the whole is far cheaper.
 
-    Only a quarter of the inner einsum counts as saved, since others may need it too.
+    Only a quarter of the inner einsum's cost counts as saved, since other nodes may need it too.
     """
     if not isinstance(node.op, Einsum):
         return None
@@ -54,6 +54,7 @@ def merge_einsums(node: Node) -> Node | None:
 
 
 def _least_cost(node: Node) -> int:
+    """The number of multiplications that an einsum takes in its best order."""
     assert isinstance(node.op, Einsum)
     terms, lengths = node.op.operands, label_lengths(node.op, node.inputs)
     if len(terms) == 1:
@@ -95,7 +96,7 @@ def split_einsum(node: Node) -> Node | None:
 def _remaining_operands(
     pair: tuple[int, int], terms: tuple[Labels, ...], output: Labels
 ) -> tuple[Labels, ...]:
-    """The operands that remain once *pair* is contracted, with its result last."""
+    """The labels of the operands that remain once *pair* is contracted, with its result last."""
     rest = [labels for k, labels in enumerate(terms) if k not in pair]
     needed = set(output).union(*rest)
     own = dict.fromkeys(label for k in pair for label in terms[k] if label in needed)

@@ -1,6 +1,6 @@
 """Constant folding: computes once, at compile time, whatever does not depend on the inputs.
 
-The outermost such nodes become data, unless that would spell a broadcast out in memory. Checks
+Each largest constant subexpression becomes data, unless that would materialise a broadcast. Checks
 whose outcome is then known are dropped, or raise their error::
 
     x * sin(grid)
@@ -26,13 +26,13 @@ from arrayctx.graph import (
 from arrayctx.graph.bodies import Body
 from arrayctx.graph.build.gathers import lies_within
 
-#: A result up to this many entries is folded even if it is a broadcast of smaller arrays.
+#: A result up to this many elements is folded even if it is a broadcast of smaller arrays.
 SMALL = 4096
 
 
 @dataclass
 class ConstantFolding:
-    """*evaluate* gives a leaf for each output of a graph without inputs."""
+    """The pass. *evaluate* computes a graph that has no inputs, and gives a leaf per output."""
 
     evaluate: Callable[[Graph], Sequence[Node]]
     enabled: bool = True
@@ -47,20 +47,23 @@ class ConstantFolding:
             elif not may_not_run:
                 return graph
             old, graph = graph, graph.map_nodes(partial(_without_needless_checks, may_not_run))
-            # In a body, what follows a check is known only once that has gone.
+            # In a body, nothing past a check is folded. So repeat while checks are being removed.
             if not may_not_run or graph == old:
                 return graph
 
 
 def is_speculable(node: Node) -> bool:
-    """Whether it does no harm to compute *node* where the program would not have."""
+    """Whether it is harmless to compute *node* even if the program would have skipped it."""
     if isinstance(node.op, Call):
         return node.op.callee.is_library
     return not (isinstance(node.op, Checked) or node.op.has_several_results)
 
 
 def distinct_entries(nodes: Iterable[Node]) -> dict[Node, int]:
-    """How many entries each of the ordered *nodes* may have without being made of copies."""
+    """For each node, an estimate of how many of its elements are not copies made by broadcasting.
+
+    The *nodes* must come after their inputs.
+    """
     distinct: dict[Node, int] = {}
     for node in nodes:
         inputs = [distinct[x] for x in node.inputs]
@@ -74,6 +77,7 @@ def distinct_entries(nodes: Iterable[Node]) -> dict[Node, int]:
 
 
 def _known(graph: Graph, may_not_run: bool) -> list[Node]:
+    """The nodes that can be computed now. In a graph that *may_not_run*, they must be harmless."""
     known: dict[Node, None] = {}
     for node in graph.nodes:
         if node.trace is None and (
@@ -84,7 +88,7 @@ def _known(graph: Graph, may_not_run: bool) -> list[Node]:
 
 
 def worth_precomputing(graph: Graph, known: Iterable[Node]) -> list[Node]:
-    """The outermost *known* nodes that compute something, and do not inflate a broadcast."""
+    """The outermost *known* nodes that compute something and are not large broadcasts."""
     distinct = distinct_entries(known)
     needed, found = set(graph.outputs), []
     for node in (each for each in reversed(graph.nodes) if each in needed):
@@ -97,7 +101,7 @@ def worth_precomputing(graph: Graph, known: Iterable[Node]) -> list[Node]:
 
 
 def _without_needless_checks(may_not_run: bool, node: Node) -> Node | None:
-    """Act on conditions and indices that folding has made known."""
+    """Drop or raise a check whose condition is now constant, and mark gathers as in bounds."""
     match node.op:
         case Checked() as check if isinstance(condition := node.inputs[1].op, Constant):
             if condition.value and may_not_run:

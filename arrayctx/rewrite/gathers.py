@@ -21,7 +21,10 @@ RULES = RuleSet()
 
 @RULES.rule(Gather)
 def merge_gathers(node: Node) -> Node | None:
-    """``x[i][j]`` is ``x[i[j]]``, in which ``i[j]`` is computed once."""
+    """Replace ``x[i][j]`` by ``x[i[j]]``, if ``i`` and ``j`` are known and ``x`` is not.
+
+    There may be a reshape between the two gathers, if the inner one indexes all axes.
+    """
     outer, *second = node.inputs
     inner = outer.inputs[0] if isinstance(outer.op, Reshape) else outer
     if not (isinstance(node.op, Gather) and isinstance(inner.op, Gather)):

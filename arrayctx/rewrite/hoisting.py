@@ -1,6 +1,6 @@
-"""Loop-invariant code motion: what is the same in each trip is computed once, before the loop.
+"""Loop-invariant code motion: computes before a loop whatever is the same in each iteration.
 
-Data leave every body too, so that a body has no leaves but parameters and constants::
+Data is moved out of all bodies too, so that their only leaves are parameters and constants::
 
     loop(u; k) {return u * exp(k) + data}
     # becomes
@@ -20,7 +20,7 @@ from arrayctx.rewrite.folding import is_speculable, worth_precomputing
 
 
 def hoist(graph: Graph, is_argument: Callable[[Node], bool]) -> Graph:
-    """Move invariants out of loops, and data and whatever else *is_argument* out of all bodies."""
+    """Move invariants out of loops, and data and nodes that satisfy *is_argument* out of bodies."""
     return map_graphs(graph, lambda each: each.map_nodes(partial(_hoisted, is_argument)))
 
 
@@ -49,6 +49,7 @@ def _hoisted(is_argument: Callable[[Node], bool], node: Node) -> Node | None:
 
 
 def _invariants(op: Loop) -> list[Node]:
+    """The nodes of a loop's body that depend only on captured values, and are safe to hoist."""
     found: dict[Node, None] = {}
     for node in op.body.nodes:
         is_captured = op.body.parameters.get(node, op.first_captured) >= op.first_captured
@@ -58,7 +59,10 @@ def _invariants(op: Loop) -> list[Node]:
 
 
 def _python_arithmetic(branch: Body) -> list[Node]:
-    """What leads from Python floats to narrower ones, which some devices leave to the host."""
+    """The scalar arithmetic that leads from Python floats to single-precision values.
+
+    It is hoisted out of a branch because a device without double precision leaves it to the host.
+    """
     numbers: set[Node] = set()
     narrowed = []
     for node in filter(is_speculable, branch.nodes):

@@ -1,7 +1,7 @@
 """Layout assignment: stores operands in the form in which loops read them fastest.
 
-An einsum's much-used matrix is stored with the result's last axis last, so that the inner loop
-loads whole vectors. Known index arrays are narrowed to 32 bits::
+A matrix that an einsum reads many times is transposed to be contiguous along the result's last
+axis, so that the inner loop loads whole vectors. Known index arrays are narrowed to 32 bits::
 
     einsum("ij,ej->ei", matrix, x)
     # becomes
@@ -20,11 +20,11 @@ from arrayctx.rewrite.driver import RuleSet
 
 RULES = RuleSet()
 
-#: An operand is worth copying if each of its entries is used this often.
+#: An operand is worth copying if each of its elements is used this often.
 MIN_REUSE = 16
-#: A kernel lays out a matrix of up to this many entries for itself, in each of its work-items.
+#: A matrix of up to this many elements is rearranged by the kernel itself, in each work-item.
 SMALL_MATRIX = 2048
-#: An update with such a step along the last axis, of so many entries, is not worth fusing.
+#: An update is not fused if its step along the last axis, and the array's size, are at least these.
 SPARSE_STEP, MIN_PATCHED = 3, 1 << 14
 
 
@@ -37,7 +37,7 @@ def row_operand(node: Node) -> int | None:
 
 
 def has_contiguous_rows(node: Node, position: int) -> bool:
-    """Whether an operand of an einsum runs along the result's last axis in memory."""
+    """Whether an operand of an einsum is contiguous along the result's last axis."""
     assert isinstance(node.op, Einsum)
     x, axis = node.inputs[position], node.op.operands[position].index(node.op.output[-1])
     if not isinstance(x.op, View) or asks_for_storage(x.tags):
@@ -54,7 +54,7 @@ def is_small_matrix(node: Node, position: int) -> bool:
 
 @RULES.rule(Einsum)
 def transpose_matrix(node: Node) -> Node | None:
-    """Store a much-used operand with the result's last axis last, so that its rows are vectors."""
+    """Store an often-read operand so that it is contiguous along the result's last axis."""
     position = row_operand(node)
     if position is None or not isinstance(node.op, Einsum) or has_contiguous_rows(node, position):
         return None
@@ -76,7 +76,10 @@ def transpose_matrix(node: Node) -> Node | None:
 
 @RULES.rule(Update)
 def patch_sparsely(node: Node) -> Node | None:
-    """Entries that lie far apart in a row are written to a copy, not sought at each position."""
+    """Do a widely strided update by writing into a copy of the array.
+
+    Fused, it would have to test at every element whether that belongs to the patch.
+    """
     op = node.op
     if isinstance(op, Update) and op.steps[-1] >= SPARSE_STEP and node.size >= MIN_PATCHED:
         return Node(DynamicUpdate(op.starts, op.steps), node.inputs, node.spec)
@@ -85,7 +88,7 @@ def patch_sparsely(node: Node) -> Node | None:
 
 @RULES.rule(Gather)
 def narrow_tables(node: Node) -> Node | None:
-    """A known table of indices is read as 32 bits, once constant folding has converted it."""
+    """Convert a large, known index array to 32 bits. Constant folding then does so only once."""
     source, *tables = node.inputs
     if node.trace is None or node.op != Gather(in_bounds=True) or source.size >= 2**31:
         return None

@@ -1,4 +1,4 @@
-"""Dead code elimination across loops and branches: drops the carries and results that nobody needs.
+"""Dead code elimination across loops and branches: drops unused carries and results.
 
 A carry that the body only passes on becomes a captured value, which is never copied::
 
@@ -22,6 +22,8 @@ from arrayctx.graph.provenance import attributed_to
 
 
 class _Pruned(NamedTuple):
+    """A loop or branch without its unused inputs and results."""
+
     op: ControlFlow
     #: The old positions of its inputs and of its results.
     inputs: list[int]
@@ -29,7 +31,7 @@ class _Pruned(NamedTuple):
 
 
 def prune(graph: Graph) -> Graph:
-    """*graph* without the inputs and results of loops and branches that it can do without."""
+    """*graph* without the unused inputs and results of its loops and branches."""
     if not graph.has_bodies:
         return graph
     graph = graph.map_nodes(_passed_through)
@@ -60,7 +62,7 @@ def prune(graph: Graph) -> Graph:
 
 
 def _passed_through(node: Node) -> Node | None:
-    """The input that a result is, if each body returns it unchanged."""
+    """If every body returns a parameter unchanged as this result, the input that it stands for."""
     if not (isinstance(node.op, Result) and isinstance(op := node.inputs[0].op, Loop | Switch)):
         return None
     k = node.op.position
@@ -72,6 +74,7 @@ def _passed_through(node: Node) -> Node | None:
 
 
 def _is_constant_carry(op: Loop, k: int) -> bool:
+    """Whether the body returns carry number *k* unchanged. The flag must stay a carry anyway."""
     return k < op.carries and k != op.flag and position_of(op.body.outputs[k]) == 1 + k
 
 
@@ -87,6 +90,7 @@ def _pruned(op: ControlFlow, wanted: Collection[int]) -> _Pruned:
 
 
 def _pruned_loop(op: Loop, wanted: Collection[int]) -> _Pruned:
+    """Keep the *wanted* results, and every carry that they depend on, even indirectly."""
     needed = {*wanted, *([] if op.flag is None else [op.flag])}
     carried = {1 + k for k in range(op.carries) if k in needed or not _is_constant_carry(op, k)}
     while True:
@@ -118,6 +122,7 @@ def _part(body: Body, outputs: Sequence[int]) -> Body:
 
 
 def _renumbered(body: Body, inputs: Sequence[int]) -> Body:
+    """*body* for a loop or branch that keeps only the *inputs* at these positions, in order."""
     new = {old: k for k, old in enumerate(inputs)}
     return Body(
         body.substitute({x: parameter(new[at], x.spec) for x, at in body.parameters.items()})

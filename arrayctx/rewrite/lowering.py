@@ -1,7 +1,7 @@
 """Lowering: turns a user's graph into the plain function that a target compiles.
 
-Data become numbered inputs, and tags that no target acts on go. Graphs of one structure then have
-the same nodes, and so share a program::
+Data is replaced by numbered inputs, and tags that no target acts on are dropped. Graphs with the
+same structure then consist of the same nodes, and so share a program::
 
     tagged(x + data)
     # becomes
@@ -22,7 +22,7 @@ from arrayctx.rewrite.liveness import prune
 
 
 class Abstraction(NamedTuple):
-    """A graph as a function of numbered inputs. Graphs of one structure give the same nodes."""
+    """A graph as a function of numbered inputs."""
 
     graph: Graph
     inputs: list[Node]
@@ -31,7 +31,7 @@ class Abstraction(NamedTuple):
 
 
 def abstract(graph: Graph, is_argument: Callable[[Node], bool] = lambda _: False) -> Abstraction:
-    """Replace inputs, data, and whatever else *is_argument*, by numbered inputs."""
+    """Replace inputs, data, and the nodes that satisfy *is_argument*, by numbered inputs."""
     if graph.has_bodies:
         graph = prune(hoist(prune(graph), is_argument))
     found: dict[object, tuple[Node, Node]] = {}
@@ -53,7 +53,7 @@ def abstract(graph: Graph, is_argument: Callable[[Node], bool] = lambda _: False
 
 
 def drop_annotations(graph: Graph) -> Graph:
-    """Keep only the tags that targets act on, so that nodes which differ in no more merge."""
+    """Keep only the tags that targets act on, so that nodes which differ only in others merge."""
     return map_graphs(graph, _drop_annotations)
 
 

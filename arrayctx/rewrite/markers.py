@@ -1,4 +1,4 @@
-"""Removes what only derivatives need, once no more can be taken."""
+"""Removes the nodes that only guide differentiation, once all derivatives have been taken."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from arrayctx.rewrite.rerolling import Rerolling
 
 
 class Pass(Protocol):
-    """Graph in, equivalent graph out."""
+    """A transformation from a graph to an equivalent one. It is skipped unless ``enabled``."""
 
     enabled: bool
 
@@ -22,25 +22,28 @@ class Pass(Protocol):
 
 
 def default_passes() -> dict[str, Pass]:
-    """New rule sets, which can be changed without touching another context's."""
+    """The default passes in order. They are new objects, which a context may change freely."""
     return {
-        # It comes first, since it goes by the order in which the nodes were traced.
+        # This comes first, since it relies on the order in which the nodes were traced.
         "reroll": Rerolling(),
         "simplify": RuleSet([*views.RULES, *gathers.RULES, *einsums.MERGING]),
-        # Apart from the rule that merges einsums, which would undo it.
+        # This is a separate pass, since the rule that merges einsums would undo it.
         "split": RuleSet(einsums.SPLITTING),
     }
 
 
-def transform_all(graph: Graph, transform: Callable[[Graph], Graph], culprit: str) -> Graph:
-    """Apply *transform* to the bodies in *graph*, the innermost first, and then to *graph*."""
-    return map_graphs(graph, lambda each: require_same_outputs(each, transform(each), culprit))
+def transform_all(graph: Graph, transform: Callable[[Graph], Graph], author: str) -> Graph:
+    """Apply *transform* to the bodies in *graph*, the innermost first, and then to *graph*.
+
+    If it changes the name or type of an output, the error names *author*.
+    """
+    return map_graphs(graph, lambda each: require_same_outputs(each, transform(each), author))
 
 
 def run_passes(
     graph: Graph, passes: Mapping[str, Pass], after: Callable[[str, Graph], None] | None = None
 ) -> Graph:
-    """Apply the enabled *passes*, and tell *after* of each that changed the graph."""
+    """Apply the enabled *passes*. Call ``after(name, graph)`` after each that changes anything."""
     for name, each in passes.items():
         if each.enabled:
             old, graph = graph, transform_all(graph, each.apply, f"the pass {name}")

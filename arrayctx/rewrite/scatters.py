@@ -1,6 +1,6 @@
 """Sorts scatter-adds whose positions are known at compile time, so that they become sums by rows.
 
-Each entry of the result then gathers its own terms, and all can run in parallel::
+Each element of the result then gathers its own terms, and all can run in parallel::
 
     at(base)[positions].add(values)
     # becomes
@@ -20,17 +20,17 @@ from arrayctx.graph.inference import rebuild
 from arrayctx.graph.provenance import attributed_to
 from arrayctx.rewrite.folding import ConstantFolding
 
-#: Fewer updates are not worth the tables.
+#: A scatter with fewer updates is not worth the memory of the index tables.
 MIN_UPDATES = 1 << 14
-#: With more updates for each entry, the target is small enough for a copy in each task.
+#: With more updates per element than this, the target is small enough for each task to have a copy.
 MAX_DENSITY = 32
-#: An order is local if so many of its steps, on average, touch at most half as many cache lines.
-STRETCH, ENTRIES_PER_LINE = 4096, 8
+#: The number of consecutive reads over which locality is measured, and the size of a cache line.
+STRETCH, ELEMENTS_PER_LINE = 4096, 8
 
 
 @dataclass
 class ScatterSorting:
-    """It follows *folding*, which makes the positions known, and runs that on the new tables."""
+    """The pass. It runs after *folding*, which makes positions known, and folds its new tables."""
 
     folding: ConstantFolding
     enabled: bool = True
@@ -47,7 +47,7 @@ def _sorted(node: Node) -> Node | None:
     if not isinstance(op, Scatter) or op.unique or not op.combine or op.combine.name != "add":
         return None
     base, positions, values = node.inputs
-    # With fewer updates than entries, the sums would cost more than an update in place.
+    # With fewer updates than elements, the sums would cost more than an update in place.
     is_worthwhile = max(MIN_UPDATES, base.size) <= positions.size <= MAX_DENSITY * base.size
     if not (is_worthwhile and isinstance(positions.op, Data)):
         return None
@@ -59,7 +59,7 @@ def _sorted(node: Node) -> Node | None:
         table = build.from_host(order.astype(narrow))
         values = build.reshape(values, (len(rows), width) if width > 1 else (len(rows),))
         terms = _from_known_tables(values, table)
-        if terms is None and (width >= ENTRIES_PER_LINE or _is_local(order)):
+        if terms is None and (width >= ELEMENTS_PER_LINE or _is_local(order)):
             terms = build.gather(values, [table], in_bounds=True)
         if terms is None:
             return None
@@ -68,7 +68,10 @@ def _sorted(node: Node) -> Node | None:
 
 
 def _whole_rows(positions: HostArray, size: int) -> tuple[HostArray, int]:
-    """The numbers of the rows that *positions* cover, and a row's length, which may be 1."""
+    """The numbers of the rows that *positions* cover, and the length of a row.
+
+    If they do not cover whole, aligned rows, each element counts as a row of length 1.
+    """
     width = positions.shape[-1] if positions.ndim > 1 else 1
     lines = np.clip(positions.astype(np.int64), 0, size - 1).reshape(-1, width)
     rows = lines[:, 0] // width
@@ -78,7 +81,10 @@ def _whole_rows(positions: HostArray, size: int) -> tuple[HostArray, int]:
 
 
 def _from_known_tables(values: Node, order: Node) -> Node | None:
-    """``values[order]``, if only known arrays need reordering, as for a sparse matrix."""
+    """``values[order]``, if that can be had by permuting only arrays known at compile time.
+
+    That is so for a sparse product, whose values are ``coefficients * x[columns]``.
+    """
     is_pointwise = isinstance(values.op, Pointwise)
     operands = []
     for x in values.inputs if is_pointwise else [values]:
@@ -97,6 +103,7 @@ def _from_known_tables(values: Node, order: Node) -> Node | None:
 
 
 def _is_local(order: HostArray) -> bool:
-    lines = order[: len(order) - len(order) % STRETCH].reshape(-1, STRETCH) // ENTRIES_PER_LINE
+    """Whether reading in this *order* uses each cache line twice or more, judging by a sample."""
+    lines = order[: len(order) - len(order) % STRETCH].reshape(-1, STRETCH) // ELEMENTS_PER_LINE
     sample = np.sort(lines[:: max(len(lines) // 16, 1)])
     return 2 * int(np.count_nonzero(np.diff(sample))) <= sample.size

@@ -1,7 +1,7 @@
 """Simplifies chains of views, reshapes and rolls.
 
 Two in a row become one, which keeps index arithmetic short. A broadcast moves past the pointwise
-operations that follow it, so that they work on fewer entries::
+operations that follow it, so that they work on fewer elements::
 
     exp(broadcast_to(x[1:][::2], shape))
     # becomes
@@ -28,7 +28,7 @@ def may_bypass(node: Node) -> bool:
 
 @RULES.rule(View)
 def merge_views(node: Node) -> Node | None:
-    """Two affine maps of indices are one."""
+    """Compose a view of a view into one."""
     (inner,) = node.inputs
     if not (isinstance(node.op, View) and isinstance(inner.op, View) and may_bypass(inner)):
         return None
@@ -41,7 +41,7 @@ def merge_views(node: Node) -> Node | None:
 
 @RULES.rule(Concatenate)
 def join_rows(node: Node) -> Node | None:
-    """Single rows of one array that follow each other are one view of it."""
+    """Replace concatenated views of consecutive rows of one array by a single view."""
     assert isinstance(node.op, Concatenate)
     axis, runs = node.op.axis, list[list[Node]]()
     for part in node.inputs:
@@ -72,7 +72,7 @@ def _joined(rows: Sequence[Node], axis: int) -> Node:
 
 @RULES.rule(Reshape)
 def merge_reshapes(node: Node) -> Node | None:
-    """Only the last of two reshapes matters."""
+    """Drop the first of two reshapes."""
     (inner,) = node.inputs
     if isinstance(inner.op, Reshape) and may_bypass(inner):
         return build.reshape(inner.inputs[0], node.shape)
@@ -81,7 +81,7 @@ def merge_reshapes(node: Node) -> Node | None:
 
 @RULES.rule(Roll)
 def merge_rolls(node: Node) -> Node | None:
-    """Shifts along one axis add up."""
+    """Add up the shifts of two rolls along the same axis."""
     (inner,) = node.inputs
     if isinstance(node.op, Roll) and isinstance(inner.op, Roll) and may_bypass(inner):
         if node.op.axis == inner.op.axis:
@@ -91,7 +91,7 @@ def merge_rolls(node: Node) -> Node | None:
 
 @RULES.rule(Pointwise)
 def broadcast_last(node: Node) -> Node | None:
-    """A function of broadcast arrays is computed before it is broadcast."""
+    """Apply a pointwise function before a broadcast, and not after it."""
     inputs = [_without_broadcast(x) for x in node.inputs]
     if inputs == list(node.inputs) or not may_bypass(node):
         return None
@@ -99,6 +99,7 @@ def broadcast_last(node: Node) -> Node | None:
 
 
 def _without_broadcast(x: Node) -> Node:
+    """*x* with length 1 on the axes along which it is broadcast."""
     if not (isinstance(x.op, View) and x.size and may_bypass(x)):
         return x
     steps = x.op.steps

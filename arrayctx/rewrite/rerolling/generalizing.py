@@ -1,7 +1,7 @@
-"""Builds one operation that does what many steps with one key did, each in its trip.
+"""Builds one operation in a loop's body from the steps that it replaces, one per iteration.
 
 An axis whose length varies is padded to its greatest length. The padding may hold anything, so
-sums and updates mask it. It lies after the entries, which suits ``x[:i]``, or before them, which
+sums and updates mask it. It lies after the elements, which suits ``x[:i]``, or before them, which
 suits ``x[i:]``. A window that would then reach outside its array reads at clamped indices.
 """
 
@@ -35,13 +35,15 @@ from arrayctx.rewrite.rerolling.nests import Integers, Nest
 
 @dataclass
 class Padding:
+    """On which side axes are padded, and what that choice has cost so far."""
+
     comes_first: bool
-    #: How many entries have had to be read at clamped indices.
+    #: How many elements have had to be read at clamped indices.
     clamped: int = 0
 
 
 class _Box:
-    """Where the entries of some *nodes*, one in each trip, lie in their padded array."""
+    """Where the elements of each of *nodes* lie in the padded array that stands for them all."""
 
     def __init__(self, nodes: Sequence[Node], padding: Padding) -> None:
         self.lengths = _rows([node.shape for node in nodes])
@@ -51,14 +53,14 @@ class _Box:
 
 @dataclass
 class Generalization:
-    """*nodes* has one node for each trip of the *nest*."""
+    """Merges *nodes*, of which there is one for each iteration of the *nest*."""
 
     nodes: Sequence[Node]
     nest: Nest
     padding: Padding
 
     def of(self, inputs: Sequence[Node]) -> Node:
-        """The node that stands for them all, if *inputs* stand for theirs."""
+        """The merged node, given the merged nodes of its *inputs*."""
         model, box = self.nodes[0], _Box(self.nodes, self.padding)
         match model.op:
             case Iota():
@@ -77,14 +79,14 @@ class Generalization:
                 node = build.dynamic_update(inputs[0], inputs[1], self._starts(inputs[2:]), steps)
             case op:
                 return Node(op, self._masked(inputs), model.spec._replace(shape=box.shape))
-        # The very input may have come back, whose own tags must stay.
+        # A builder may have returned an input itself, which must keep its own tags.
         return node if node in inputs else node.with_spec(model.spec._replace(shape=box.shape))
 
     def _input(self, position: int) -> _Box:
         return _Box([node.inputs[position] for node in self.nodes], self.padding)
 
     def _masked(self, inputs: Sequence[Node]) -> Sequence[Node]:
-        """*inputs*, with nothing in their padding that would show in a fold."""
+        """*inputs*, with the identity element in any padding that would be reduced over."""
         match self.nodes[0].op:
             case Reduce(function, axes):
                 nothing = identity_element(function, inputs[0].dtype)
@@ -100,6 +102,7 @@ class Generalization:
     def _where_inside(
         self, box: _Box, axes: Iterable[int], inside: Node, outside: Node | np.generic
     ) -> Node:
+        """*inside*, but *outside* in the padding of *box* along *axes*."""
         conditions = []
         for axis in axes:
             length, starts = box.shape[axis], box.starts[:, axis]
@@ -117,6 +120,7 @@ class Generalization:
     def _view(
         self, source: Node, shape: Shape, offsets: Integers, steps: Sequence[Sequence[int]]
     ) -> Node:
+        """A view with a row of *offsets* per iteration. Its padding may lie outside *source*."""
         starts: list[int | Node] = []
         for axis, row in enumerate(steps):
             below, above = reach(row, shape)
@@ -132,6 +136,11 @@ class Generalization:
         return sliding_view(source, shape, starts, steps)
 
     def _update(self, base: Node, patch: Node, steps: Sequence[int]) -> Node:
+        """Write *patch* into *base*, but keep the old elements under the padding of the patch.
+
+        A padded patch that would reach outside *base* is moved inside, and its elements are shifted
+        back within it.
+        """
         box, axes = self._input(1), range(patch.ndim)
         wanted = _rows([x.op.starts for x in self.nodes if isinstance(x.op, Update)])
         wanted += self._input(0).starts - box.starts

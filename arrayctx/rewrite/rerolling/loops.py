@@ -1,6 +1,7 @@
 """Builds the graph of a sequence of steps and repeats.
 
-What is in a loop nest is built once, from a *column*: the item that each trip has in one place.
+Each operation in a loop nest is built once, from its *column*: the items that all the iterations
+have at that position in the body.
 """
 
 from __future__ import annotations
@@ -27,12 +28,14 @@ from arrayctx.rewrite.rerolling.steps import Keys, Step, steps_of
 
 
 def rerolled(graph: Graph, requests: Iterable[Request]) -> Graph:
+    """*graph* with loops in place of its repeats. *requests* are those of its trace, in order."""
     keys = Keys()
     steps, outputs = steps_of(graph, requests, keys)
     trace = innermost({x.trace for x in graph.outputs if x.trace is not None})
     new: dict[Step, Node] = {}
     for item in with_repeats(list(steps), keys):
         inputs = [new.get(x, x.node) for x in item.inputs]
+        # Pad at the end. If that needs clamped reads, see whether padding in front needs fewer.
         attempts = []
         for padding in (Padding(comes_first=False), Padding(comes_first=True)):
             attempts.append((_Builder(Nest(), padding, trace).item([item], inputs), padding))
@@ -46,30 +49,32 @@ def rerolled(graph: Graph, requests: Iterable[Request]) -> Graph:
 
 @dataclass
 class _Run:
-    """The values of a loop after its trips so far."""
+    """The state of a loop that is being built, after the iterations so far."""
 
     model: Repeat
     captured: Sequence[Node]
     state: Sequence[Node]
-    #: For each place that is collected, its value in each trip.
+    #: For each place that is collected, its value in each iteration.
     rows: list[list[Node]]
 
 
 @dataclass
 class _Builder:
+    """Builds the nodes for items that lie inside the loops of *nest*."""
+
     nest: Nest
     padding: Padding
     trace: Trace | None
 
     def item(self, column: Sequence[Item], inputs: Sequence[Node]) -> Sequence[Node]:
-        """The outputs of an item."""
+        """The outputs of the one operation or loop that stands for all the items in *column*."""
         if isinstance(model := column[0], Step):
             if len(column) == 1:
                 return [model.node.with_inputs(inputs)]
             nodes = [x.node for x in column if isinstance(x, Step)]
             with attributed_to(model.origin):
                 return [Generalization(nodes, self.nest, self.padding).of(inputs)]
-        runs = [x.trips for x in column if isinstance(x, Repeat)]
+        runs = [x.iterations for x in column if isinstance(x, Repeat)]
         carries = len(model.carries)
         run = _Run(model, inputs[carries:], inputs[:carries], [[] for _ in model.collected])
         self._advance(run, runs)
@@ -77,16 +82,19 @@ class _Builder:
         return [*last, *(row for rows in run.rows for row in rows)]
 
     def _advance(
-        self, run: _Run, runs: Sequence[costs.Trips], least_saving: float | None = None
+        self, run: _Run, runs: Sequence[costs.Iterations], least_saving: float | None = None
     ) -> None:
-        """*runs* has the next trips of a loop, for each trip of the nest around it."""
+        """Add iterations to *run*: unrolled, as one loop, or as several loops that pad less.
+
+        *runs* has the iterations to add, separately for each iteration of the nest around them.
+        """
         count, *others = set(map(len, runs))
         if others:
             self._loop(run, runs)
             return
         if costs.stays_unrolled(run.model, count):
-            for trips in zip(*runs, strict=True):
-                run.state, kept = self._trip(run, trips, run.state)
+            for iterations in zip(*runs, strict=True):
+                run.state, kept = self._iteration(run, iterations, run.state)
                 for rows, row in zip(run.rows, kept, strict=True):
                     rows.append(row)
             return
@@ -100,7 +108,8 @@ class _Builder:
                 return
         self._loop(run, runs)
 
-    def _loop(self, run: _Run, runs: Sequence[costs.Trips]) -> None:
+    def _loop(self, run: _Run, runs: Sequence[costs.Iterations]) -> None:
+        """Add the iterations in *runs* to *run* as a single loop."""
         scope = Scope(Trace("a Python loop", outer=self.trace, is_body=True), keeps_known=False)
         for each in run.captured:
             scope.note_used(each)
@@ -108,7 +117,7 @@ class _Builder:
         counter = scope.stand_in("counter", ArraySpec((), INT64))
         old = [scope.stand_in("carry", ArraySpec(x.shape, x.dtype)) for x in run.state]
         inner = replace(self, nest=Within(self.nest, counter, counts), trace=scope.trace)
-        new, kept = inner._trip(run, _joined(runs), old)
+        new, kept = inner._iteration(run, _joined(runs), old)
         outside: dict[Node, int] = {}
         body = scope.close([counter, *old], list(map(_strong, [*new, *kept])), outside)
         count = build.cast(build.constant(self.nest.integer(counts)), INT64)
@@ -119,13 +128,13 @@ class _Builder:
             for rows, stacked in zip(run.rows, results[len(old) :], strict=True):
                 rows += [_row(stacked, k) for k in range(stacked.shape[0])]
 
-    def _trip(
-        self, run: _Run, trips: costs.Trips, state: Sequence[Node]
+    def _iteration(
+        self, run: _Run, iterations: costs.Iterations, state: Sequence[Node]
     ) -> tuple[Sequence[Node], Sequence[Node]]:
-        """The carries after one trip, and what is collected of it."""
+        """Build the body once. Return the new carries, and the values that are collected."""
         model = run.model
         values, remaining = dict(zip(model.carries, state, strict=True)), iter(run.captured)
-        for position, column in enumerate(zip(*trips, strict=True)):
+        for position, column in enumerate(zip(*iterations, strict=True)):
             inputs = []
             for k, wire in enumerate(model.wires[position]):
                 if wire == "number":
@@ -143,8 +152,8 @@ def _row(x: Node, position: int) -> Node:
     return build.view(x, x.shape[1:], [position, *[0] * (x.ndim - 1)], steps)
 
 
-def _joined(runs: Sequence[costs.Trips]) -> costs.Trips:
-    return [trip for run in runs for trip in run]
+def _joined(runs: Sequence[costs.Iterations]) -> costs.Iterations:
+    return [iteration for run in runs for iteration in run]
 
 
 def _strong(node: Node) -> Node:

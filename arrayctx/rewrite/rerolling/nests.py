@@ -1,4 +1,4 @@
-"""Expressions for what differs among the trips of a loop nest."""
+"""Builds the expressions for the offsets and scalars that vary among a nest's iterations."""
 
 from __future__ import annotations
 
@@ -12,33 +12,33 @@ from arrayctx.core.dtypes import INT64, as_scalar
 from arrayctx.graph import Constant, Node, build
 from arrayctx.graph.build import pointwise
 
-#: One for each time that the innermost body runs, in order.
+#: A value for each run of the innermost body, in order.
 Integers: TypeAlias = NDArray[np.int64]
 
 
 class Nest:
-    """No loop at all, and so one trip."""
+    """The empty loop nest, whose body runs once. :class:`Within` adds a loop to a nest."""
 
     def integer(self, values: Integers) -> int | Node:
-        """What has each of these *values* in turn."""
+        """An expression that takes these *values* in turn. It is affine or reads a table."""
         return int(values[0])
 
     def number(self, leaves: Sequence[Node]) -> Node:
-        """The same for constants, and numbers that are passed to the program."""
+        """Like :meth:`integer`, for constants and for scalar arguments of the program."""
         return leaves[0]
 
 
 class Within(Nest):
-    """A loop with a *counter*, which makes so many trips in each trip of the *outer* nest."""
+    """A loop with a *counter*. *counts* has its length for each iteration of the *outer* nest."""
 
     def __init__(self, outer: Nest, counter: Node, counts: Integers) -> None:
         self._outer, self._counter, self._counts = outer, counter, counts
         self._firsts = np.cumsum(counts) - counts
-        self._trips = np.arange(counts.sum()) - np.repeat(self._firsts, counts)
+        self._iterations = np.arange(counts.sum()) - np.repeat(self._firsts, counts)
 
     def integer(self, values: Integers) -> int | Node:
         starts, step = values[self._firsts], int(values[1]) - int(values[0])
-        if not np.array_equal(values, np.repeat(starts, self._counts) + step * self._trips):
+        if not np.array_equal(values, np.repeat(starts, self._counts) + step * self._iterations):
             return self._look_up(build.from_host(values))
         start = self._outer.integer(starts)
         if not step:
@@ -47,7 +47,7 @@ class Within(Nest):
         return moved if start == 0 else pointwise("add", moved, start)
 
     def number(self, leaves: Sequence[Node]) -> Node:
-        if all(leaves[k] is leaves[k - 1] for k in np.flatnonzero(self._trips).tolist()):
+        if all(leaves[k] is leaves[k - 1] for k in np.flatnonzero(self._iterations).tolist()):
             return self._outer.number([leaves[k] for k in self._firsts])
         dtype = leaves[0].dtype
         known = [as_scalar(x.op.value, dtype) for x in leaves if isinstance(x.op, Constant)]

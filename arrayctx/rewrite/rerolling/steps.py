@@ -1,7 +1,7 @@
 """A graph as the sequence of operations that the traced function asked for.
 
-Equal nodes are one object, so a graph hides that two trips did the same work. Here each request
-is a step of its own, and takes its inputs from the latest requests for them.
+Equal nodes are one object, so a graph hides that two iterations did the same work. Here each
+request is a step of its own, and takes its inputs from the latest requests for them.
 """
 
 from __future__ import annotations
@@ -28,15 +28,15 @@ from arrayctx.graph.walk import postorder
 
 
 class Step:
-    """One request for a node, or a leaf."""
+    """One request for a node during the trace, or a leaf of the graph."""
 
     __slots__ = ("end", "inputs", "key", "last_use", "node", "origin")
 
     def __init__(self, node: Node, origin: Origin | None, inputs: Sequence[Step]) -> None:
         self.node, self.origin, self.inputs = node, origin, inputs
-        #: Its position, and that of the last step that reads it.
+        #: Its position in the sequence, and that of the last step that reads it.
         self.end = self.last_use = -1
-        #: Equal for steps that one operation in a loop can stand for.
+        #: Steps with the same key can become one operation in the body of a loop.
         self.key = -1
 
     @property
@@ -45,13 +45,13 @@ class Step:
 
     @property
     def is_number(self) -> bool:
-        """Whether it is known before the program runs, so that a table can hold it."""
+        """Whether it is a scalar that is known before the program runs, and so fits in a table."""
         op = self.node.op
         return isinstance(op, Constant) or (isinstance(op, Input) and op.by_value)
 
 
 class Keys(dict[Hashable, int]):
-    """Numbers its keys as they come."""
+    """A dict that gives each new key the next number."""
 
     def __missing__(self, key: Hashable) -> int:
         self[key] = number = len(self)
@@ -61,7 +61,7 @@ class Keys(dict[Hashable, int]):
 def steps_of(
     graph: Graph, requests: Iterable[Request], keys: Keys
 ) -> tuple[list[Step], list[Step]]:
-    """The steps on which *graph* depends, without its leaves, and those of its outputs."""
+    """The steps of *graph* in traced order, without the leaves, and the steps of its outputs."""
     nodes, steps = set(graph.nodes), list[Step]()
     latest: dict[Node, Step] = {}
 
@@ -96,7 +96,11 @@ def steps_of(
 
 
 def _key(step: Step) -> Hashable:
-    """All of a step but what may vary. Of a length, it then only matters whether it is 0 or 1."""
+    """Everything about a step that must be the same in all iterations of a loop.
+
+    Offsets may vary. So may the lengths of operations that can be padded, and of those the key only
+    has whether they are 0, 1 or more. A step with side effects matches no other.
+    """
     node = step.node
     op: Hashable = node.op
     specs = [each.spec for each in (node, *node.inputs)]
