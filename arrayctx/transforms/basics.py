@@ -16,12 +16,12 @@ _serials = itertools.count()
 
 
 def placeholder(like: HasSpec | ArraySpec) -> Node:
-    """A new unknown, which must be replaced before the graph is used."""
+    """A new input that equals no other. It must be substituted before the graph is compiled."""
     return Node(Input(f"unknown #{next(_serials)}"), (), ArraySpec(like.shape, like.dtype))
 
 
 def is_inexact(x: HasSpec | ArraySpec) -> bool:
-    """Whether it can have a derivative."""
+    """Whether *x* is real or complex, and so can have a derivative."""
     return x.dtype.kind in "fc"
 
 
@@ -30,16 +30,17 @@ def zeros(like: HasSpec | ArraySpec) -> Node:
 
 
 def or_zeros(node: Node | None, like: HasSpec | ArraySpec) -> Node:
-    """A tangent or cotangent, for which None stands for zero."""
+    """The tangent or cotangent *node*, or zeros if it is None."""
     return zeros(like) if node is None else node
 
 
 def strong(node: Node) -> Node:
+    """*node* with its dtype fixed, so that it is no longer promoted like a Python number."""
     return cast(node, node.dtype)
 
 
 def total(terms: Iterable[Node | None]) -> Node | None:
-    """The sum of those *terms* that are not None."""
+    """The sum of those *terms* that are not None, or None if there are none."""
     present = [each for each in terms if each is not None]
     return functools.reduce(functools.partial(pointwise, "add"), present) if present else None
 
@@ -61,7 +62,7 @@ def spread(x: Node, axes: Sequence[int], shape: Shape) -> Node:
 
 
 def padded(x: Node, axis: int, before: int, after: int, value: int = 0) -> Node:
-    """*x* between so many layers of *value*."""
+    """*x* padded with *value* along *axis*, by the lengths *before* and *after*."""
     first, last = (
         build.full((*x.shape[:axis], n, *x.shape[axis + 1 :]), value, x.dtype)
         for n in (before, after)
@@ -70,14 +71,17 @@ def padded(x: Node, axis: int, before: int, after: int, value: int = 0) -> Node:
 
 
 def delayed(x: Node, axis: int, by: int, value: int) -> Node:
-    """*x* shifted towards higher indices, with *value* coming in."""
+    """*x* shifted towards higher indices along *axis*. The gap is filled with *value*."""
     return padded(build.slice_axis(x, axis, slice(x.shape[axis] - by)), axis, by, 0, value)
 
 
 def downstream(
     sources: Iterable[Node], outputs: Iterable[Node], ends: Collection[Node] = ()
 ) -> dict[Node, None]:
-    """*sources*, and in order all between them and the *outputs*. Nothing before *ends* is."""
+    """The *sources*, and in order all nodes between them and the *outputs*.
+
+    The search goes backwards from the *outputs*, and does not look past the nodes in *ends*.
+    """
     found = dict.fromkeys(sources)
     for node in postorder(outputs, lambda x: () if x in ends else x.inputs):
         if any(x in found for x in node.inputs):
@@ -86,7 +90,10 @@ def downstream(
 
 
 def cut(outputs: Sequence[Node], inside: Iterable[Node]) -> list[Node]:
-    """The nodes that are not *inside*, but which those or the *outputs* take."""
+    """The nodes not in *inside* that are inputs of those in it, or are among the *outputs*.
+
+    Constants and index ranges are left out, since they can be generated anywhere.
+    """
     inside = dict.fromkeys(inside)
     taken = dict.fromkeys([*(x for node in inside for x in node.inputs), *outputs])
     return [x for x in taken if x not in inside and not x.op.is_generated]

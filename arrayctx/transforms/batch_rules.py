@@ -1,4 +1,4 @@
-"""The batching rule of each primitive but loops, branches and calls.
+"""The batching rule of each primitive except loops, branches and calls.
 
 A batched node has one more axis, which runs over the members of the batch::
 
@@ -45,21 +45,25 @@ T = TypeVar("T")
 
 
 class Value(NamedTuple):
+    """A node, and whether it has a batch axis. If it has none, all members share its value."""
+
     node: Node
-    #: Otherwise all members have this one value.
     is_batched: bool = False
 
 
 @dataclass(frozen=True)
 class Batch:
+    """The size and layout of a batch, with helpers that place its axis."""
+
     size: int
     #: Whether its axis comes last, so that loops vectorise across members, or first.
     is_last: bool
-    #: The members that would run this code, if not all would. At least one does.
+    #: A mask of the members that would run this code, of which there is at least one. None means
+    #: all.
     active: Node | None = None
 
     def along(self, members: Sequence[T], own: T) -> tuple[T, ...]:
-        """Something for each axis of a batched array, given that for the batch's *own* axis."""
+        """*members*, which has an item for each axis of a member, with *own* at the batch axis."""
         return (*members, own) if self.is_last else (own, *members)
 
     def shape(self, member: Shape) -> Shape:
@@ -69,7 +73,7 @@ class Batch:
         return member_axis + (not self.is_last)
 
     def full(self, value: Value) -> Node:
-        """*value* with a batch axis."""
+        """*value* with a batch axis, which is broadcast if it had none."""
         node, axes = value.node, range(value.node.ndim)
         if value.is_batched:
             return node
@@ -80,10 +84,11 @@ class Batch:
         return move_axis(self.full(value), -self.is_last, 0)
 
     def from_first(self, node: Node) -> Node:
+        """*node* with its first axis moved to where the batch axis belongs."""
         return move_axis(node, 0, -self.is_last)
 
     def aligned(self, value: Value, ndim: int) -> Node:
-        """*value*, fit to broadcast with batched arrays whose members have *ndim* axes."""
+        """*value*, reshaped to broadcast with batched arrays whose members have *ndim* axes."""
         node = value.node
         if self.is_last:
             return (
@@ -94,12 +99,12 @@ class Batch:
         return build.reshape(node, (self.size, *[1] * (ndim + 1 - node.ndim), *node.shape[1:]))
 
     def select(self, mask: Node, if_true: Value, if_false: Value) -> Node:
-        """For each member, one of two values of one shape."""
+        """For each member, *if_true* or *if_false* as *mask* says. Both have the same shape."""
         ndim = if_true.node.ndim - if_true.is_batched
         return build.where(*(self.aligned(x, ndim) for x in (Value(mask, True), if_true, if_false)))
 
     def restricted(self, mask: Node) -> Node:
-        """*mask*, for the members that are active."""
+        """*mask*, but false for the members that are not active."""
         return mask if self.active is None else pointwise("logical_and", mask, self.active)
 
 
@@ -158,7 +163,7 @@ def _segment_sum(op: SegmentSum, node: Node, inputs: Sequence[Value], batch: Bat
             op, [terms.node if batch.is_last else move_axis(terms.node, 0, -1), starts.node]
         )
         return sums if batch.is_last else move_axis(sums, -1, 0)
-    # The members' segments are laid end to end.
+    # Concatenate all members' terms, and shift each member's starts to match.
     count, *trailing = node.inputs[0].shape
     offsets = pointwise("multiply", build.reshape(build.iota(batch.size), (batch.size, 1)), count)
     own = build.cast(build.slice_axis(batch.first(starts), 1, slice(-1)), INT64)
@@ -187,7 +192,7 @@ def _update(op: Update, node: Node, inputs: Sequence[Value], batch: Batch) -> No
 def _gather(op: Gather, node: Node, inputs: Sequence[Value], batch: Batch) -> Node:
     source, *indices = inputs
     ndim = len(broadcast_shapes(*(x.shape for x in node.inputs[1:])))
-    if not any(x.is_batched for x in indices):  # The batch is one more axis that comes along.
+    if not any(x.is_batched for x in indices):  # The batch axis is just a trailing axis.
         moved = source.node if batch.is_last else move_axis(source.node, 0, len(indices))
         result = make_node(op, [moved, *(x.node for x in indices)])
         return result if batch.is_last else move_axis(result, ndim, 0)
@@ -206,7 +211,7 @@ def _scatter(op: Scatter, node: Node, inputs: Sequence[Value], batch: Batch) -> 
 
 
 def _scattered(op: Scatter, base: Node, places: Node, values: Node, batch: Batch) -> Node:
-    """All are batched. The *places* count the entries of one member."""
+    """A scatter of three batched arrays. The *places* are flat positions within a member."""
     member = batch.aligned(Value(build.iota(batch.size), True), places.ndim - 1)
     if batch.is_last:
         places = pointwise("add", pointwise("multiply", places, batch.size), member)
@@ -253,7 +258,7 @@ def _dynamic_update(op: DynamicUpdate, node: Node, inputs: Sequence[Value], batc
 def _window_places(
     whole: Shape, starts: Sequence[int | Value], steps: Sequence[int], shape: Shape, batch: Batch
 ) -> Node:
-    """Where the entries of each member's window lie. A start out of range is moved inside."""
+    """The flat positions of each member's window. A start that is out of range is clamped."""
     places = batch.full(Value(build.full(shape, 0, INT64)))
     for axis, (start, stride) in enumerate(zip(starts, contiguous_strides(whole), strict=True)):
         first = (

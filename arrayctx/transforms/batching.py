@@ -1,4 +1,4 @@
-"""Batching: makes a body for one member into nodes for many, as ``vmap`` asks.
+"""Batching: turns a body for one member into nodes for a whole batch. It implements ``vmap``.
 
 Where members disagree about a branch, each branch runs and the results are selected. Where they
 disagree about a loop's end, it runs until the last is done::
@@ -31,7 +31,8 @@ from arrayctx.transforms.basics import move_axis, strong, zeros
 from arrayctx.transforms.batch_rules import BATCH, Batch, Value
 from arrayctx.transforms.dependence import bits, result_sources
 
-#: Rows at least this long fill vectors by themselves.
+#: If a member has rows at least this long, loops vectorise along those, and the batch axis is
+#: first.
 LONG_ROW = 32
 
 #: The results of a node for a batch, given which of them must be batched.
@@ -40,7 +41,10 @@ BATCH_COMPOUND = RuleTable("its batching")
 
 
 def map_over(body: Body, arguments: Sequence[Value], size: int) -> list[Value]:
-    """The outputs of *body* for a batch of *size*, whose axis is first here."""
+    """The outputs of *body* for a batch of *size*.
+
+    In the batched arguments and results, the batch axis is first. In between it may be last.
+    """
     rows = [node.shape[-1] for node in body.all_nodes if _computes_rows(node)]
     batch = Batch(size, max(rows, default=0) < min(size, LONG_ROW))
     given = [Value(batch.from_first(x.node), True) if x.is_batched else x for x in arguments]
@@ -48,12 +52,16 @@ def map_over(body: Body, arguments: Sequence[Value], size: int) -> list[Value]:
 
 
 def _computes_rows(node: Node) -> bool:
-    """Numbers that are only put side by side, as in a small Jacobian, fill no vectors."""
+    """Whether a loop could vectorise along the last axis of *node*.
+
+    It could not if the node only stacks scalars, as for a small Jacobian.
+    """
     is_assembled = isinstance(node.op, Concatenate) and len(node.inputs) == node.size
     return bool(node.ndim and node.inputs) and not is_assembled
 
 
 def _run(body: Body, arguments: Sequence[Value], batch: Batch) -> list[Value]:
+    """The outputs of *body* for these *arguments*, with the batch axis where *batch* has it."""
     values = {
         old: Value(strong(new.node), True)
         if new.is_batched
@@ -96,6 +104,7 @@ def _tagged(value: Value, old: Node, batch: Batch) -> Value:
 
 
 def _as(value: Value, is_batched: bool, batch: Batch) -> Node:
+    """The node of *value*, with a batch axis if *is_batched*."""
     return batch.full(value) if is_batched else value.node
 
 
@@ -104,7 +113,7 @@ def _any(mask: Node) -> Node:
 
 
 def _mask_inside(batch: Batch, operands: list[Node]) -> Batch:
-    """The batch within a body, whose *operands* gain any mask of active members."""
+    """The batch as a body sees it. A mask of active members is appended to *operands*."""
     if batch.active is None:
         return batch
     operands.append(batch.active)
@@ -112,7 +121,7 @@ def _mask_inside(batch: Batch, operands: list[Node]) -> Batch:
 
 
 def _kept_finite(values: Sequence[Value], batch: Batch) -> Sequence[Value]:
-    """Under a derivative, the members that are not active take the *values* of one that is.
+    """Under a derivative, give the inactive members the *values* of an active one.
 
     Their cotangents are zero, but their own values might make those NaN, as in ``0 / sqrt(-1)``.
     """
@@ -132,6 +141,7 @@ def _kept_finite(values: Sequence[Value], batch: Batch) -> Sequence[Value]:
 def _loop(
     op: Loop, node: Node, inputs: Sequence[Value], flags: Sequence[bool], batch: Batch
 ) -> Sequence[Node]:
+    """If the members' counts or flags differ, those that have finished keep their carries."""
     count, at = inputs[0], op.carries
     is_batched = [False, *flags[:at], *(x.is_batched for x in inputs[1 + at :])]
     operands = [
@@ -142,7 +152,7 @@ def _loop(
         if is_batched[k] and not batch.is_last:
             operands[k] = move_axis(operands[k], 0, 1)
     diverges = op.flag is not None and flags[op.flag]
-    counts = len(operands)
+    counts = len(operands)  # The position of the members' own counts, if they are appended.
     if count.is_batched:
         own = count.node if batch.active is None else build.where(batch.active, count.node, 0)
         operands = [build.reduce("maximum", own, [0]), *operands[1:], own]
@@ -188,6 +198,7 @@ def _loop(
 def _switch(
     op: Switch, node: Node, inputs: Sequence[Value], flags: Sequence[bool], batch: Batch
 ) -> Sequence[Node]:
+    """If the members' indices differ, the branches run in turn and each member selects one."""
     if not inputs[0].is_batched:
         return _switch_together(op, inputs, flags, batch)
     arguments, results = list(inputs), list[Node]()
@@ -196,7 +207,7 @@ def _switch(
         own = replace(batch, active=batch.restricted(chosen))
         if all(map(is_speculable, branch.nodes)) and not scopes.current.derivatives:
             values = _run(branch, arguments, own)
-        else:  # It runs only if some member takes it.
+        else:  # The branch runs only if some member takes it.
             skipped = [zeros(spec) for spec in op.results]
             skipped[: op.has_effects] = parameters_for(node.inputs[1 : 1 + op.has_effects], 1)
             assert own.active is not None
@@ -217,7 +228,7 @@ def _switch(
 def _switch_together(
     op: Switch, inputs: Sequence[Value], flags: Sequence[bool], batch: Batch
 ) -> Sequence[Node]:
-    """All members take the same branch."""
+    """The results of a branch whose index is the same for all members."""
     operands = [x.node for x in inputs]
     inside = _mask_inside(batch, operands)
     given = list(map(Value, parameters_for(operands), [x.is_batched for x in inputs]))
@@ -234,7 +245,7 @@ def _switch_together(
 def _call(
     op: Call, node: Node, inputs: Sequence[Value], flags: Sequence[bool], batch: Batch
 ) -> Sequence[Node]:
-    """A library takes a batch. For a user's code, a loop calls it for one member after another."""
+    """A library function batches itself. A user's code is called in a loop over the members."""
     if isinstance(op.callee, LibraryFunction):
         arrays = [batch.first(x) if x.is_batched else x.node for x in inputs]
         return list(
@@ -275,7 +286,10 @@ def _call(
 def _custom(
     op: CustomDerivative, node: Node, inputs: Sequence[Value], flags: Sequence[bool], batch: Batch
 ) -> Sequence[Node]:
-    """The rule is batched too. Values and arguments all get the axis, as their derivatives do."""
+    """Batch the user's rule too.
+
+    All values and arguments get a batch axis, since their derivatives may differ among members.
+    """
     own = op.argument_positions.stop
     given = [Value(batch.full(x), True) if k < own else x for k, x in enumerate(inputs)]
     operands = [x.node for x in given]

@@ -1,11 +1,11 @@
 """Checkpointing: cuts a loop into segments, so that its reverse derivative keeps less.
 
-The outer loop's tape has only the carry before each segment. The inner loop runs again when its
-turn comes, and only its tape is whole::
+The outer loop's tape has only the carry at the start of each segment. The backward pass runs each
+segment again, and keeps the full tape of one segment at a time::
 
-    loop of 10,000 trips
+    loop of 10,000 iterations
     # becomes
-    loop of 100 trips {loop of 100 trips}
+    loop of 100 iterations {loop of 100 iterations}
 
 Each level of nesting costs one more run of the original loop.
 """
@@ -30,7 +30,7 @@ from arrayctx.transforms.basics import zeros
 
 #: Deeper nests save next to nothing.
 MAX_LEVELS = 6
-#: The shares of a memory limit that the tape of one loop is offered in turn.
+#: The fractions of a memory limit that are tried in turn as the budget for the tape of one loop.
 TAPE_SHARES = (0.9, 0.6, 0.3, 0.1, 0)
 
 T = TypeVar("T")
@@ -39,17 +39,17 @@ T = TypeVar("T")
 class _Budget(threading.local):
     #: The most bytes for the tape of one loop, in what this thread is tracing.
     nbytes: int | None = None
-    #: Whether a loop has looked at that.
+    #: Whether any loop has consulted the budget. If none has, a smaller one would not help.
     was_used = False
 
 
 _budget = _Budget()
 
 
-def within_memory(limit: int, build: Callable[[], T], offloads: bool = False) -> T:
-    """``build()``, which traces and compiles, with ever smaller tapes until it fits the *limit*.
+def within_memory(limit: int, attempt: Callable[[], T], offloads: bool = False) -> T:
+    """Call *attempt*, which traces and compiles, with ever smaller tapes until it fits *limit*.
 
-    If it *offloads* tapes to the host, it first keeps them whole.
+    If the target *offloads* tapes to the host, the first attempt keeps them whole.
     """
     budgets = [sys.maxsize] * offloads + [int(limit * share) for share in TAPE_SHARES]
     outer = _budget.nbytes
@@ -57,7 +57,7 @@ def within_memory(limit: int, build: Callable[[], T], offloads: bool = False) ->
         while True:
             _budget.nbytes, _budget.was_used = budgets.pop(0), False
             try:
-                return build()
+                return attempt()
             except OverMemoryLimitError:
                 if not (budgets and _budget.was_used):
                     raise
@@ -66,15 +66,21 @@ def within_memory(limit: int, build: Callable[[], T], offloads: bool = False) ->
 
 
 def segment_lengths(op: Loop, residual_bytes: int) -> list[int]:
-    """The trips of each level of the nest, from the outermost on. One level is the loop itself."""
+    """The length of each loop in the nest that replaces *op*, from the outermost on.
+
+    A single length means that the loop stays as it is. There is none if its count has no bound.
+    *residual_bytes* is the size of the tape of one iteration.
+    """
     if op.length is None:
         return []
     carry_bytes = max(sum(spec.nbytes for spec in op.results[: op.carries]), 1)
     if op.checkpoints is not None:
-        # A trip's residuals count as one state. The last level may keep as many as the others.
+        # Count states, not bytes: a carry and an iteration's residuals are one each. The innermost
+        # loop may keep as many as all the others together.
         allowed = 2 * op.checkpoints if op.checkpoints < op.length else op.length
         carry_bytes = residual_bytes = 1
-    elif _budget.nbytes is not None and not transfers_in(op.body):  # Processes must cut alike.
+    elif _budget.nbytes is not None and not transfers_in(op.body):
+        # A loop that communicates is left alone, since all processes must nest it in the same way.
         allowed, _budget.was_used = _budget.nbytes, True
     else:
         return [op.length]
@@ -87,19 +93,23 @@ def segment_lengths(op: Loop, residual_bytes: int) -> list[int]:
     return next((each for each in nests if cost(each) <= allowed), min(nests, key=cost))
 
 
-def _balanced(trips: int, levels: int, ratio: float) -> list[int]:
-    """Lengths for which each level keeps as much, if the last keeps *ratio* times more a trip."""
+def _balanced(iterations: int, levels: int, ratio: float) -> list[int]:
+    """Lengths for a nest whose levels all keep about the same number of bytes.
+
+    An iteration of the innermost loop keeps *ratio* times as much as one of the others.
+    """
     lengths = []
     for remaining in range(levels, 1, -1):
-        lengths.append(min(max(round((trips * ratio) ** (1 / remaining)), 1), trips))
-        trips = -(-trips // lengths[-1])
-    return [*(n for n in lengths if n > 1), trips]
+        lengths.append(min(max(round((iterations * ratio) ** (1 / remaining)), 1), iterations))
+        iterations = -(-iterations // lengths[-1])
+    return [*(n for n in lengths if n > 1), iterations]
 
 
 def nested(op: Loop, inputs: Sequence[Node], lengths: Sequence[int]) -> Body:
     """A body that takes the *inputs* of *op*, and computes its results in a nest of loops.
 
-    Sliced arrays are captured whole, and stacked ones carried, so that no segment need be full.
+    Sliced arrays are captured whole and stacked ones are carried, so that the last segment may be
+    shorter than the others.
     """
     count, *rest = parameters_for(inputs)
     stacked = list(map(zeros, op.results[op.carries :]))
@@ -110,30 +120,37 @@ def nested(op: Loop, inputs: Sequence[Node], lengths: Sequence[int]) -> Body:
 def _level(
     op: Loop, lengths: Sequence[int], state: Sequence[Node], fixed: Sequence[Node]
 ) -> Sequence[Node]:
-    """The *state* after a stretch of trips. *fixed* starts with the count and its first trip."""
+    """The *state* after one segment, which is run as a nest of loops with these *lengths*.
+
+    *fixed* has the original loop's count, the segment's first iteration, and the captured values.
+    """
     length, stride = lengths[0], math.prod(lengths[1:])
     left = pointwise("subtract", fixed[0], fixed[1])
     count = pointwise(
         "minimum", pointwise("floor_divide", pointwise("add", left, stride - 1), stride), length
     )
     operands = [count, *state, *fixed]
-    # It keeps all its trips, whatever the budget.
+    # With checkpoints=length, differentiating this loop does not nest it again.
     loop = replace(
         op, carries=len(state), sliced=0, length=length, reverse=False, checkpoints=length
     )
     counter, *parameters = loop_parameters(loop, operands)
     carry, (total, first, *captured) = parameters[: len(state)], parameters[len(state) :]
-    trip = pointwise("add", first, pointwise("multiply", counter, stride))
+    iteration = pointwise("add", first, pointwise("multiply", counter, stride))
     if lengths[1:]:
         inner = replace(op, is_segment=bool(transfers_in(op.body)))
-        outputs = _level(inner, lengths[1:], carry, [total, trip, *captured])
+        outputs = _level(inner, lengths[1:], carry, [total, iteration, *captured])
     else:
-        index = pointwise("subtract", pointwise("subtract", total, 1), trip) if op.reverse else trip
-        outputs = _trip(op, index, carry, captured)
+        if op.reverse:
+            iteration = pointwise("subtract", pointwise("subtract", total, 1), iteration)
+        outputs = _iteration(op, iteration, carry, captured)
     return compound(replace(loop, body=Body.returning(outputs)), operands)
 
 
-def _trip(op: Loop, index: Node, state: Sequence[Node], captured: Sequence[Node]) -> list[Node]:
+def _iteration(
+    op: Loop, index: Node, state: Sequence[Node], captured: Sequence[Node]
+) -> list[Node]:
+    """The *state* after the original loop's iteration number *index*."""
     rows = [build.gather(x, [index], in_bounds=True) for x in captured[: op.sliced]]
     outputs = op.body([index, *state[: op.carries], *rows, *captured[op.sliced :]])
     stacked = [

@@ -21,16 +21,17 @@ from arrayctx.graph import Node, build
 from arrayctx.graph.build import pointwise
 from arrayctx.transforms.basics import or_zeros, padded, total, zeros
 
-#: A window is added by an update if the array has this many times its entries.
+#: Windows are added by updates, and not padded, if the array has this many times their elements.
 SMALL_SHARE = 4
 
 Region: TypeAlias = tuple[range, ...]
 
 
 class Masked(NamedTuple):
-    """``where(mask, value, 0)``, with the choice put off.
+    """``where(mask, value, 0)``, with the selection postponed.
 
-    What a ``where`` has not selected then stays zero, even if it is multiplied by infinity.
+    An element that a ``where`` did not select then stays zero, even if the chain rule multiplies it
+    by infinity.
     """
 
     value: Node
@@ -47,14 +48,14 @@ class Window(NamedTuple):
     patch: Node
 
 
-#: Takes the sum of the other contributions, and adds its own to some entries.
+#: A function that takes the sum of the other contributions, and adds its own to some elements.
 Increment: TypeAlias = Callable[[Node], Node]
 Contribution: TypeAlias = Node | Masked | Window | Increment
 
 
 @dataclass
 class Cotangent:
-    """The contributions so far for one array."""
+    """Collects the contributions to the cotangent of one array."""
 
     spec: ArraySpec
     _dense: dict[Node | None, list[Node]] = field(default_factory=dict)
@@ -90,7 +91,7 @@ class Cotangent:
 
 
 def sliced(x: Node, region: Region) -> Node:
-    """The entries of *x* in *region*."""
+    """The elements of *x* in *region*."""
     steps = [[part.step * (k == axis) for k in range(x.ndim)] for axis, part in enumerate(region)]
     return build.view(x, tuple(map(len, region)), [part.start for part in region], steps)
 
@@ -100,7 +101,7 @@ def _sum(terms: Sequence[Node]) -> Node:
 
 
 def _joined(windows: list[Window]) -> list[Window]:
-    """Windows that differ along one axis only, and do not overlap there, become one."""
+    """Concatenate the windows whose regions differ along one axis only, and do not overlap."""
     for axis in reversed(range(len(windows[0].region) if windows else 0)):
         lines: dict[Region, list[Window]] = {}
         for each in windows:

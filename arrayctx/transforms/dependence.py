@@ -1,7 +1,8 @@
 """Dependence analysis: which outputs of a body vary with which of its parameters.
 
-Sets of positions are the bits of an integer. A derivative follows only real and complex values,
-whereas batching follows all, and also what decides whether a body runs.
+Sets of positions are bit masks. With *for_derivatives*, only real and complex values count, and
+``stop_gradient`` ends a dependence. Without it, as for batching, all values count, and so do a
+loop's count and flag and a branch's index.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ def union(masks: Iterable[int]) -> int:
 
 
 def operands_of(node: Node, for_derivatives: bool) -> Sequence[Node]:
-    """The nodes with which *node* varies. For a result they are inputs of its producer."""
+    """The nodes with which *node* varies. For a ``Result``, those are inputs of its producer."""
     if for_derivatives and (isinstance(node.op, StopGradient) or not is_inexact(node)):
         return ()
     if not isinstance(node.op, Result):
@@ -69,10 +70,12 @@ def result_sources(node: Node, for_derivatives: bool) -> list[int]:
         masks = [bits(range(first, first + op.arguments + op.closed_over))] * first
     else:
         masks = [bits(range(len(node.inputs)))] * len(op.results)
-    return masks if op.token is None else [0, *masks[1:]]  # There is only ever one token.
+    # The token depends on nothing: it has no derivative, and a batch shares a single one.
+    return masks if op.token is None else [0, *masks[1:]]
 
 
 def _loop_sources(op: Loop, for_derivatives: bool) -> list[int]:
+    """Follow the dependences through the carries until they reach a fixed point."""
     direct, carried = output_sources(op.body, for_derivatives), bits(range(1, 1 + op.carries))
     reach = [2 << k for k in range(op.carries)]
 

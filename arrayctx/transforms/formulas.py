@@ -23,7 +23,7 @@ _BUILDERS: dict[str, Callable[..., Node]] = {"where": build.where, "digamma": di
 
 
 def partial_tangent(node: Node, position: int, tangent: Node) -> Node | None:
-    """What the *tangent* of one operand of a pointwise *node* adds to that of its result."""
+    """The part of a pointwise *node*'s tangent that is due to the *tangent* of one operand."""
     assert isinstance(node.op, Pointwise)
     name = node.op.function.name
     special = COMPLEX_DERIVATIVES.get(name) if node.inputs[0].dtype.kind == "c" else None

@@ -88,13 +88,16 @@ def _through_compound(
 def scattered(
     values: Sequence[Node | None], places: Sequence[int], length: int
 ) -> list[Node | None]:
-    """A list with *values* at some *places*, and None at the others."""
+    """A list of *length* items, with *values* at the given *places* and None at the others."""
     found = dict(zip(places, values, strict=True))
     return [found.get(k) for k in range(length)]
 
 
 class Activity(NamedTuple):
-    """What has a tangent in a loop, by position among its inputs, or for *stacked* its results."""
+    """Which values of a loop have tangents.
+
+    The first three fields are positions among its inputs, and *stacked* among its results.
+    """
 
     carried: list[int]
     sliced: list[int]
@@ -124,7 +127,8 @@ class Activity(NamedTuple):
 @FORWARD.rule(Loop)
 def _loop(op: Loop, node: Node, tangents: Tangents, wanted: Collection[int]) -> Dual:
     active, inputs = Activity.of(op, node, tangents, wanted), node.inputs
-    # Each group of inputs is followed by its tangents. A pair is a position and which it is.
+    # In the new loop, each group of inputs is followed by its tangents, and likewise for results.
+    # *order* lists them as pairs of the old position and whether it is the tangent.
     groups = [
         (range(1 + op.carries), active.carried),
         (range(1 + op.carries, op.first_captured), active.sliced),
@@ -159,11 +163,8 @@ def _loop(op: Loop, node: Node, tangents: Tangents, wanted: Collection[int]) -> 
 
 @FORWARD.rule(Switch)
 def _switch(op: Switch, node: Node, tangents: Tangents, wanted: Collection[int]) -> Dual:
-    active, outputs, count = (
-        [k for k, t in enumerate(tangents) if t],
-        sorted(wanted),
-        len(node.inputs),
-    )
+    active = [k for k, t in enumerate(tangents) if t]
+    outputs, count = sorted(wanted), len(node.inputs)
     operands = [*node.inputs, *filter(None, tangents)]
     parameters = parameters_for(operands)
     given = Dual(parameters[:count], scattered(parameters[count:], active, count))
@@ -206,7 +207,7 @@ def _communication(
 
 @FORWARD.rule(Call)
 def through_call(op: Call, node: Node, tangents: Tangents, wanted: Collection[int]) -> Dual:
-    """A library's function has a rule of its own, and a user's code has none."""
+    """A library function has its own derivative rule. A user's code has none, which is an error."""
     if isinstance(op.callee, LibraryFunction):
         results = results_of(node)
         return Dual(results, op.callee.tangents(node.inputs, results, tangents))
@@ -218,7 +219,7 @@ def through_call(op: Call, node: Node, tangents: Tangents, wanted: Collection[in
 
 
 def require_only_arguments(op: CustomDerivative, node: Node, tangents: Tangents) -> None:
-    """A user's rule says nothing of what its function has captured."""
+    """Raise if a value that the function closes over has a tangent, which its rule cannot use."""
     if any(tangents[op.argument_positions.stop :][: op.closed_over]):
         raise DerivativeError(
             f"{op.name}() has a custom derivative for its arguments, but it also uses a value that "

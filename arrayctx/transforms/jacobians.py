@@ -1,7 +1,7 @@
-"""The matrix of a linear graph: what its outputs are for each unit vector of an unknown.
+"""Computes the matrix of a linear graph: its outputs for each unit vector of its input.
 
-That is the graph batched over an identity matrix. For a small system it is worked out entry by
-entry instead, so that products with zero never appear::
+In general the graph is batched over an identity matrix. A small, sparse system is instead worked
+out element by element, so that products with zero never appear::
 
     stack([dx[0] * a, dx[1] + dx[0]])
     # has the matrix
@@ -26,23 +26,24 @@ from arrayctx.transforms.batch_rules import Batch, Value
 from arrayctx.transforms.batching import map_over
 
 #: A system is small if no array in it is larger than this,
-MAX_ENTRIES = 64
+MAX_ELEMENTS = 64
 #: and if it takes no more scalar operations than this, since each must be compiled.
 MAX_TERMS = 1200
 
-#: One entry of a linear node: its factor for each entry of the unknown that matters.
+#: One element of a linear node, as a sparse row: its coefficient for each element of the unknown.
 Row: TypeAlias = Mapping[int, Node]
 
 
 def matrices(
     outputs: Sequence[Node], unknown: Node, others: Sequence[Node] = ()
 ) -> tuple[list[Node], list[Node]]:
-    """For each of the *outputs*, an array whose axes are those of *unknown* and then its own.
+    """The matrix of each of the *outputs*, and the *others* rebuilt without *unknown*.
 
-    The *others* come back free of *unknown*, which they have only by sharing a loop with it.
+    A matrix has the axes of *unknown* and then those of the output. The *others* are values that
+    refer to *unknown* only because they come from the same loop as an output.
     """
     linear, others = downstream([unknown], [*outputs, *others]), list(others)
-    if (flat := _entry_by_entry(outputs, list(linear))) is None:
+    if (flat := _element_by_element(outputs, list(linear))) is None:
         columns = _batched([*outputs, *others], linear)
         flat = list(map(Batch(unknown.size, False).full, columns[: len(outputs)]))
         others = [each.node for each in columns[len(outputs) :]]
@@ -51,6 +52,7 @@ def matrices(
 
 
 def _batched(outputs: Sequence[Node], linear: Mapping[Node, None]) -> list[Value]:
+    """Batch the *linear* nodes over the unit vectors of the first, which is the unknown."""
     unknown = next(iter(linear))
     nodes, size = [unknown, *cut(outputs, linear)], unknown.size
     body = Body(Graph.of(*outputs).substitute(dict(zip(nodes, parameters_for(nodes), strict=True))))
@@ -59,10 +61,14 @@ def _batched(outputs: Sequence[Node], linear: Mapping[Node, None]) -> list[Value
     return map_over(body, [Value(units, True), *map(Value, nodes[1:])], size)
 
 
-def _entry_by_entry(outputs: Sequence[Node], linear: Sequence[Node]) -> list[Node] | None:
-    """None unless the system is small, and most of its factors are zero."""
+def _element_by_element(outputs: Sequence[Node], linear: Sequence[Node]) -> list[Node] | None:
+    """The flattened matrices, built from scalars.
+
+    None unless the system is small, and at least a quarter of its coefficients are known to be
+    zero.
+    """
     unknown, *others = linear
-    if not all(0 < x.size <= MAX_ENTRIES for x in (*linear, *outputs)):
+    if not all(0 < x.size <= MAX_ELEMENTS for x in (*linear, *outputs)):
         return None
     one = build.constant(unknown.dtype.type(1))
     rows: dict[Node, list[Row]] = {unknown: [{k: one} for k in range(unknown.size)]}
@@ -82,11 +88,12 @@ def _entry_by_entry(outputs: Sequence[Node], linear: Sequence[Node]) -> list[Nod
 
 def _assembled(rows: Sequence[Row], like: Node, columns: int) -> Node:
     zero = build.full((), 0, like.dtype)
-    entries = (row.get(k, zero) for k in range(columns) for row in rows)
-    return build.concatenate([build.reshape(x, (1,)) for x in entries], 0)
+    elements = (row.get(k, zero) for k in range(columns) for row in rows)
+    return build.concatenate([build.reshape(x, (1,)) for x in elements], 0)
 
 
 def _rows_of(node: Node, rows: Mapping[Node, list[Row]]) -> list[Row] | None:
+    """The row of each element of *node*, given those of its inputs. None if it is not supported."""
     op = node.op
     if isinstance(op, Pointwise):
         return [_pointwise(node, at, rows) for at in np.ndindex(node.shape)]
@@ -98,7 +105,7 @@ def _rows_of(node: Node, rows: Mapping[Node, list[Row]]) -> list[Row] | None:
         return _einsum(op, node, rows)
     if not (op.moves_entries or isinstance(op, Gather)):
         return None
-    # Run it on the numbers of the entries, to see where each goes.
+    # Apply the operation to the elements' flat positions, to see where each one goes.
     pool: list[Row] = []
     inputs = list(node.inputs)
     for k, x in enumerate(inputs[: 1 if isinstance(op, Gather) else None]):
@@ -110,7 +117,7 @@ def _rows_of(node: Node, rows: Mapping[Node, list[Row]]) -> list[Row] | None:
     return [pool[k] for k in Interpreter().run(graph)[0].ravel().tolist()]
 
 
-def _entry(x: Node, at: Sequence[int]) -> Node:
+def _element(x: Node, at: Sequence[int]) -> Node:
     return build.view(x, (), at, [()] * x.ndim) if x.ndim else x
 
 
@@ -133,7 +140,7 @@ def _pointwise(node: Node, at: tuple[int, ...], rows: Mapping[Node, list[Row]]) 
     result = {}
     for column in sorted({column for row in given for column in row or ()}):
         scalars = [
-            _entry(x, k) if row is None else or_zeros(row.get(column), _entry(x, k))
+            _element(x, k) if row is None else or_zeros(row.get(column), _element(x, k))
             for x, k, row in zip(operands, own, given, strict=True)
         ]
         result[column] = _product(scalars) if name == "multiply" else rebuild(node, scalars)
@@ -147,11 +154,11 @@ def _einsum(op: Einsum, node: Node, rows: Mapping[Node, list[Row]]) -> list[Row]
     terms: list[list[Row]] = [[] for _ in range(node.size)]
     for point in np.ndindex(*lengths.values()):
         index = dict(zip(lengths, point, strict=True))
-        entries = [
+        elements = [
             (x, [index[k] for k in own]) for x, own in zip(node.inputs, op.operands, strict=True)
         ]
-        factors = [_entry(x, at) for x, at in entries if x not in rows]
-        (row,) = [rows[x][_place(x, at)] for x, at in entries if x in rows]
+        factors = [_element(x, at) for x, at in elements if x not in rows]
+        (row,) = [rows[x][_place(x, at)] for x, at in elements if x in rows]
         scaled = {column: _product([x, *factors]) for column, x in row.items()}
         terms[_place(node, [index[k] for k in op.output])].append(scaled)
     return list(map(_sum, terms))

@@ -1,6 +1,7 @@
-"""The derivatives of a communication. Tangents travel like the values, and cotangents back.
+"""The derivatives of a communication.
 
-No process knows which of the others' values have derivatives, so each sends them for all.
+Tangents are sent the same way as the values, and cotangents the opposite way. No process knows
+which of the others' values have derivatives, so each sends a derivative for every operand.
 """
 
 from __future__ import annotations
@@ -17,9 +18,11 @@ from arrayctx.transforms.tangents import Tangents
 
 
 class Linearized:
-    """A communication as a linear one between two scalings. All sequences begin with a baton.
+    """The linearisation of a communication. Every sequence here begins with a baton.
 
-    The derivative of a maximum is the mean of those of the operands that reach it.
+    Most transfers are linear already. The derivative of a maximum or minimum is the mean of the
+    derivatives of the operands that attain it: they are masked, summed, and divided by their
+    number.
     """
 
     def __init__(self, op: Communication, node: Node) -> None:
@@ -41,11 +44,11 @@ class Linearized:
 
     @property
     def residuals(self) -> list[Node]:
-        """What :meth:`backward` reads."""
+        """The values that :meth:`backward` reads."""
         return [self.values[0], *self._masks.values(), *self._ties.values()]
 
     def forward(self, tangents: Tangents) -> tuple[list[Node], Tangents]:
-        """The values and their tangents. The baton's own only passes through."""
+        """The results and their tangents. The baton's tangent passes through unchanged."""
         given = self._masked(list(map(or_zeros, tangents, self._operands)))
         baton, *derived = self._shared(_run(self._linear, [self.values[0], *given[1:]]))
         return [baton, *self.values[1:]], [tangents[0], *_inexact(derived)]
@@ -53,8 +56,8 @@ class Linearized:
     def backward(self, cotangents: Tangents) -> Tangents:
         """The operands' cotangents.
 
-        It takes the forward baton too. So where one process must communicate again to get its
-        residuals, all do.
+        The transposed transfer also depends on the forward baton. So if one process must repeat the
+        forward communication to get its residuals, all processes repeat it.
         """
         assert self._back is not None
         baton, *given = self._shared(list(map(or_zeros, cotangents, self.values)))
@@ -62,12 +65,14 @@ class Linearized:
         return _inexact(self._masked(found))
 
     def _masked(self, nodes: Sequence[Node]) -> list[Node]:
+        """*nodes*, with zeros where this process's operand does not attain the extreme."""
         masks = self._masks
         return [
             build.where(masks[k], x, zeros(x)) if k in masks else x for k, x in enumerate(nodes)
         ]
 
     def _shared(self, nodes: Sequence[Node]) -> list[Node]:
+        """*nodes*, divided by the number of processes that attain the extreme."""
         ties: Collection[int] = [k for k in self._ties if is_inexact(nodes[k])]
         return [
             pointwise("divide", x, self._ties[k]) if k in ties else x for k, x in enumerate(nodes)

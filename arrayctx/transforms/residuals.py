@@ -1,7 +1,7 @@
-"""Chooses what a loop keeps of each trip for its reverse derivative, which recomputes the rest.
+"""Chooses the residuals: the values of each iteration that a loop keeps for its reverse derivative.
 
-The backward body needs some values of the forward one. Of all the sets from which those follow,
-the one with the fewest bytes is a minimum cut of the graph::
+The backward body needs some values of the forward one, and can recompute them from earlier values.
+The sufficient set with the fewest bytes is a minimum cut of the graph::
 
     new = old + c * laplace(now);  loss += (new[7] - seen) ** 2
     # keeps
@@ -23,9 +23,10 @@ _SOURCE, _SINK = -1, -2
 
 
 def effect_results(outputs: Sequence[Node], unknown: Collection[Node]) -> list[Node]:
-    """The values in *outputs* that cannot be computed again, since that would repeat an effect.
+    """The values that *outputs* need but cannot recompute, since that would repeat an effect.
 
-    An effect that takes something *unknown*, as in a user's backward rule, has not happened yet.
+    An effect that depends on something *unknown*, as in a user's backward rule, does not count. It
+    belongs to the backward pass, and has not happened yet.
     """
     late = downstream(unknown, outputs)
 
@@ -41,7 +42,12 @@ def effect_results(outputs: Sequence[Node], unknown: Collection[Node]) -> list[N
 def choose_residuals(
     backward: Graph, carries: Collection[Node], unknown: Collection[Node]
 ) -> list[Node]:
-    """The nodes to keep, so that *backward* needs no *carries*. It is given what is *unknown*."""
+    """The nodes to keep, so that *backward* can be computed without the forward *carries*.
+
+    *unknown* has the placeholders for the cotangents, which exist only in the backward pass.
+    """
+    # *lost* values are gone by the backward pass unless they are kept. *varying* ones are computed
+    # from those, and *late* ones from cotangents. *needed* ones are read by the backward pass.
     late, varying = set(unknown), dict[Node, int]()
     needed = dict.fromkeys(backward.outputs)
     lost = {*carries, *effect_results(backward.outputs, unknown)}
@@ -71,12 +77,13 @@ def choose_residuals(
 
 
 def _is_of_segment(node: Node) -> bool:
+    """Whether *node* is a result of a loop that all processes must run again (``is_segment``)."""
     producer = node.inputs[0].op if isinstance(node.op, Result) else None
     return isinstance(producer, Loop) and producer.is_segment
 
 
 class _Network:
-    """The capacity that is left on each edge of a flow network."""
+    """A flow network, stored as the remaining capacity of each edge."""
 
     def __init__(self) -> None:
         self._room: defaultdict[int, dict[int, float]] = defaultdict(dict)
@@ -86,9 +93,9 @@ class _Network:
         self._room[end].setdefault(start, 0)
 
     def sink_side(self) -> Collection[int]:
-        """The vertices beyond the minimum cut that is nearest to the sink, by Edmonds and Karp.
+        """The vertices on the sink's side of a minimum cut, by the Edmonds-Karp algorithm.
 
-        Of equally small cuts, that one leaves the least to recompute.
+        Of equally small cuts it takes the one nearest to the sink, which leaves least to recompute.
         """
         room = self._room
         while _SOURCE in (towards := self._paths_to_sink()):
@@ -102,6 +109,7 @@ class _Network:
         return towards.keys()
 
     def _paths_to_sink(self) -> dict[int, int]:
+        """For vertices that can still reach the sink, the next vertex on a shortest path there."""
         towards, pending = {_SINK: _SINK}, deque([_SINK])
         while pending and _SOURCE not in towards:
             end = pending.popleft()

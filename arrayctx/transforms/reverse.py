@@ -6,7 +6,7 @@ A loop records a tape, and a second loop reads it backwards::
     # becomes
     loop(u) {return u * u; stack u};  reverse loop(c; tape) {return 2 * c * row}
 
-A branch keeps nothing, and computes its values again.
+A branch keeps only the results of its side effects, and computes its other values again.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ from arrayctx.transforms.residuals import choose_residuals, effect_results
 from arrayctx.transforms.tangents import Tangents
 from arrayctx.transforms.transpose import LinearMap, Pullback, Transposition
 
-#: Like the forward rules, but the tangents need only be fit for transposing.
+#: Like the forward rules, but the tangents are only ever transposed, and never evaluated.
 LINEARIZE: CompoundRules = RuleTable("its reverse derivative")
 LINEARIZE.rule(Call)(through_call)
 
@@ -50,7 +50,11 @@ LINEARIZE.rule(Call)(through_call)
 def linearize(
     body: Body, arguments: Sequence[Node], active: Collection[int], wanted: Iterable[int]
 ) -> tuple[Sequence[Node], Transposition]:
-    """The outputs of *body*, and what takes the *wanted* ones' cotangents to the *active* ones'."""
+    """The outputs of *body*, and its pullback.
+
+    That maps the cotangents of the *wanted* outputs to those of the *active* arguments. Both are
+    given by position.
+    """
     unknowns = [placeholder(x) if k in active else None for k, x in enumerate(arguments)]
     values, tangents = push_forward(body, Dual(arguments, unknowns), wanted, LINEARIZE)
     return values, Transposition(unknowns, tangents, arguments)
@@ -64,7 +68,11 @@ def _opaque(
     pullback: Pullback,
     residuals: Iterable[Node],
 ) -> Dual:
-    """*values*, with tangents at *outputs* that depend on the *tangents* at *inputs*."""
+    """*values* with tangents that come from a :class:`LinearMap`, whose transpose is *pullback*.
+
+    The map takes the *tangents* at the positions *inputs*, and gives those at the positions
+    *outputs*.
+    """
     present = [k for k, at in enumerate(inputs) if tangents[at]]
 
     def of_present(cotangents: Tangents) -> Tangents:
@@ -79,12 +87,16 @@ def _opaque(
 class _Backward(NamedTuple):
     """A loop's body and its transpose, in terms of the body's parameters."""
 
+    #: The outputs of the forward body.
     values: Sequence[Node]
-    #: The cotangents of the carries, the sums for the captured arrays, and those of the rows.
+    #: The backward body. It gives the cotangents of the carries, the running sums of those of the
+    #: captured arrays, and the cotangents of the sliced rows.
     graph: Graph
-    #: What it takes for the first two, and for the cotangents of the stacked rows.
+    #: Its placeholders for the incoming cotangents of the carries, and for the sums so far.
     carried: list[Node]
+    #: Its placeholders for the cotangents of the stacked rows.
     rows: list[Node]
+    #: The forward values that it reads from the tape.
     residuals: list[Node]
 
     @classmethod
@@ -94,7 +106,7 @@ class _Backward(NamedTuple):
         sums = {k: placeholder(parameters[k]) for k in active.captured}
         found = pullback(scattered(given, active.outputs, len(values)), sums)
         order = [*active.carried, *active.captured, *active.sliced]
-        # A loop within it must not seem to need more than it does.
+        # Prune first, or the unused inputs of an inner loop would be kept as residuals.
         graph = Graph.of(*(or_zeros(found[k], parameters[k]) for k in order))
         graph = _pruned(graph, [*given, *sums.values()])
         carries = {x for x, at in Body(graph).parameters.items() if 0 < at <= op.carries}
@@ -104,7 +116,7 @@ class _Backward(NamedTuple):
 
 
 def _pruned(backward: Graph, unknown: Collection[Node]) -> Graph:
-    """What has had effects stays as it is. A pruned copy of it would have them again."""
+    """Prune *backward*, but not the forward effects in it, which a pruned copy would repeat."""
     kept = {x: placeholder(x).with_spec(x.spec) for x in effect_results(backward.outputs, unknown)}
     return prune(backward.substitute(kept)).substitute({new: old for old, new in kept.items()})
 
@@ -117,19 +129,19 @@ def _loop(op: Loop, node: Node, tangents: Tangents, wanted: Collection[int]) -> 
         lengths = checkpoints.segment_lengths(op, sum(x.nbytes for x in backward.residuals))
         if not lengths:
             raise DerivativeError(
-                f"the reverse derivative of the loop at {node.origin} keeps something of each "
-                "trip, so it must know how many there can be. Pass max_steps= to while_loop, or "
-                "give fori_loop static bounds. jvp and jacfwd need neither."
+                f"the reverse derivative of the loop at {node.origin} keeps values from each "
+                "iteration, so it must know how many there can be. Pass max_steps= to while_loop, "
+                "or give fori_loop static bounds. jvp and jacfwd need neither."
             )
         if len(lengths) > 1 and op.has_effects and transfers_in(op.body):
             raise DerivativeError(
                 f"the loop at {node.origin} communicates and has checkpoints, so all processes run "
-                "its trips again. Its host calls would be repeated: leave them out."
+                "its iterations again. Its host calls would be repeated: leave them out."
             )
         if len(lengths) > 1:
             nest = checkpoints.nested(op, inputs, lengths)
             return push_forward(nest, Dual(inputs, tangents), wanted, LINEARIZE)
-    values, trips, tapes = _recording(op, inputs, backward)
+    values, iterations, tapes = _recording(op, inputs, backward)
 
     def pullback(cotangents: Tangents) -> Tangents:
         given = [or_zeros(c, values[k]) for c, k in zip(cotangents, active.outputs, strict=True)]
@@ -138,19 +150,19 @@ def _loop(op: Loop, node: Node, tangents: Tangents, wanted: Collection[int]) -> 
         rows = dict(
             zip([*backward.residuals, *backward.rows], [*tapes, *given[count:]], strict=True)
         )
-        return _replaying(op, inputs, backward, trips, initial, rows)
+        return _replaying(op, inputs, backward, iterations, initial, rows)
 
     order = [*active.carried, *active.captured, *active.sliced]
-    return _opaque(values, tangents, order, active.outputs, pullback, [*inputs, trips, *tapes])
+    return _opaque(values, tangents, order, active.outputs, pullback, [*inputs, iterations, *tapes])
 
 
 def _recording(
     op: Loop, inputs: Sequence[Node], backward: _Backward
 ) -> tuple[Sequence[Node], Node, list[Node]]:
-    """The results of the forward loop, the number of its trips, and its tapes."""
+    """The results of the forward loop, the number of its iterations, and its tapes."""
     outputs, operands = [*backward.values, *map(strong, backward.residuals)], list(inputs)
-    at, trips = op.carries, inputs[0]
-    if op.flag is not None:  # One more carry counts the trips.
+    at, iterations = op.carries, inputs[0]
+    if op.flag is not None:  # One more carry counts the iterations.
         operands.insert(1 + at, build.full((), 0, INT64))
         op = replace(op, carries=at + 1)
         parameters = loop_parameters(op, operands)
@@ -160,24 +172,27 @@ def _recording(
     results = list(
         compound(replace(op, body=Body.returning(outputs), checkpoints=op.length), operands)
     )
-    trips = trips if op.flag is None else results.pop(at)
+    iterations = iterations if op.flag is None else results.pop(at)
     count = len(backward.values)
-    return results[:count], trips, [each.tagged(Tape()) for each in results[count:]]
+    return results[:count], iterations, [each.tagged(Tape()) for each in results[count:]]
 
 
 def _replaying(
     op: Loop,
     inputs: Sequence[Node],
     backward: _Backward,
-    trips: Node,
+    iterations: Node,
     initial: Sequence[Node],
     rows: Mapping[Node, Node],
 ) -> Sequence[Node]:
-    """The results of the backward loop. *rows* has an array for some nodes of its body."""
+    """The results of the backward loop.
+
+    *rows* maps each residual and stacked cotangent in its body to the array that has a row of it
+    for each iteration.
+    """
     own = Body(backward.graph).parameters
-    sliced = {x: inputs[at] for x, at in own.items() if op.carries < at < op.first_captured} | dict(
-        rows
-    )
+    sliced = {x: inputs[at] for x, at in own.items() if op.carries < at < op.first_captured}
+    sliced.update(rows)
     captured = {x: inputs[at] for x, at in own.items() if at >= op.first_captured}
     for x, whole in list(sliced.items()):
         if isinstance(whole.op, View) and whole.size and not any(row[0] for row in whole.op.steps):
@@ -190,7 +205,7 @@ def _replaying(
     new.update(zip(nodes, parameters_for(nodes, 1), strict=True))
     body = Body(backward.graph.substitute(new))
     loop = Loop(body, len(initial), len(sliced), op.length, not op.reverse)
-    return compound(loop, [trips, *initial, *sliced.values(), *captured.values()])
+    return compound(loop, [iterations, *initial, *sliced.values(), *captured.values()])
 
 
 @LINEARIZE.rule(Switch)
@@ -256,9 +271,11 @@ def _custom(op: CustomDerivative, node: Node, tangents: Tangents, wanted: Collec
 def _transposed_rule(
     op: CustomDerivative, node: Node, active: Sequence[int], outputs: Sequence[int]
 ) -> Body:
-    """Takes the inputs of *node* and cotangents for *outputs*, and gives those of the *active*.
+    """The transpose of a user's jvp rule.
 
-    The transpose of a linear function is its reverse derivative, which is the same at any point.
+    The body takes the inputs of *node* and the cotangents of the *outputs*, and gives the
+    cotangents of the *active* arguments. It is found as the rule's reverse derivative, which for a
+    linear function is the same at every point.
     """
     places, parameters = op.argument_positions, parameters_for(node.inputs)
     point = [zeros(x) if k in places and k not in active else x for k, x in enumerate(parameters)]

@@ -1,7 +1,7 @@
 """Finds the results that several processes share, which a reverse derivative must count once.
 
-Each process passes a cotangent for its own copy of a loss. With one for each copy, the gradient
-would be that of their sum::
+Each process passes a cotangent for its own copy of a loss. If all of those counted, the gradient
+would be that of the sum of the copies, and so too large by the number of processes::
 
     allreduce(sum(x * x)) / n    # is shared
     x - allreduce(sum(x))        # is not
@@ -23,14 +23,17 @@ from arrayctx.transforms.basics import is_inexact
 class _Sources(NamedTuple):
     """What a value is computed from, since the last communications that it depends on."""
 
-    #: The groups of processes that all got the same from one of those.
+    #: The groups of processes that all got the same result from one of those communications.
     groups: frozenset[Hashable] = frozenset()
-    #: Whether there is an array or a message too, which may be this process's own.
+    #: Whether it also depends on an array or a message that may differ among the processes.
     has_own: bool = False
 
 
 def sharing_groups(body: Body) -> list[frozenset[Hashable]]:
-    """For each output, the groups of processes that seem to share it. Only the values can tell."""
+    """For each output, the groups of processes that may share it.
+
+    The graph cannot prove that, so the caller compares the values at run time.
+    """
     count = 1 + max(body.parameters.values(), default=-1)
     arrays = {at for node, at in body.parameters.items() if node.ndim}
     found = _of_outputs(body, [_Sources(has_own=k in arrays) for k in range(count)])

@@ -1,4 +1,4 @@
-"""The forward rule of each primitive but loops and branches: its tangent, given its inputs'.
+"""The forward rules of the primitives, except loops, branches and calls.
 
 A rule builds nodes that are linear in the tangents, so that :mod:`.transpose` can reverse them::
 
@@ -41,7 +41,7 @@ from arrayctx.ops import CAST, WHERE
 from arrayctx.transforms.basics import delayed, flip, is_inexact, or_zeros, spread, total, zeros
 from arrayctx.transforms.formulas import partial_tangent
 
-#: None stands for zero.
+#: A tangent or cotangent for each of some values. None stands for zero.
 Tangents: TypeAlias = Sequence[Node | None]
 
 #: The tangent of a node. At least one of its inputs has one.
@@ -93,14 +93,14 @@ def _reduce(op: Reduce, node: Node, tangents: Tangents) -> Node:
             "multiply", _product_before(x, last), flip(_product_before(flip(x, last), last), last)
         )
         return build.reduce("add", pointwise("multiply", t, others), [last])
-    # Entries that tie for the extreme share it equally.
+    # Elements that tie for the maximum or minimum share the derivative equally.
     is_extreme = pointwise("equal", x, spread(node, op.axes, x.shape))
     count = build.reduce("add", cast(is_extreme, x.dtype), op.axes)
     return pointwise("divide", build.reduce("add", where(is_extreme, t, 0), op.axes), count)
 
 
 def _product_before(x: Node, axis: int) -> Node:
-    """The product of the earlier entries. Dividing the whole product would fail at a zero."""
+    """The exclusive cumulative product. Dividing by *x* to get it would fail at a zero."""
     return delayed(build.scan("multiply", x, axis), axis, 1, 1)
 
 
@@ -147,7 +147,8 @@ def _scatter(op: Scatter, node: Node, tangents: Tangents) -> Node | None:
         rest = pointwise("divide", at(rebuild(node, [base, positions, nonzero])), nonzero)
         nulls = where(is_zero, values, 0)
         count = pointwise("subtract", at(added(build.full(base.shape, 0, INT64), is_zero)), is_zero)
-        # One other zero stays a factor, for the sake of the second derivative.
+        # If exactly one other value is zero, multiply by it, so that the second derivative is
+        # right.
         other = pointwise("subtract", at(added(zeros(base), nulls)), nulls)
         factor = where(
             pointwise("equal", count, 0), 1, where(pointwise("equal", count, 1), other, 0)

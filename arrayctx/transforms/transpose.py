@@ -51,7 +51,8 @@ from arrayctx.transforms.tangents import Tangents
 #: Takes a cotangent for each output of a linear map, and gives one for each of its inputs.
 Pullback: TypeAlias = Callable[[Tangents], Tangents]
 
-#: What a node's cotangent adds to that of its input at a position, in which it is linear.
+#: A rule takes a node, the position of an input in which it is linear, and the node's cotangent. It
+#: gives the contribution to the cotangent of that input.
 TRANSPOSE: RuleTable[[Node, int, Node], Contribution] = RuleTable("its transpose")
 
 
@@ -73,13 +74,13 @@ class Transposition:
     """The transpose of the *outputs*, which are linear in the *unknowns*."""
 
     def __init__(self, unknowns: Tangents, outputs: Tangents, known: Sequence[Node] = ()) -> None:
-        """The search for linear nodes ends at those that are *known* not to be."""
+        """The search for linear nodes stops at the *known* ones, which are free of unknowns."""
         self._unknowns, self._outputs = unknowns, outputs
         self._linear = downstream(filter(None, unknowns), filter(None, outputs), set(known))
 
     @property
     def residuals(self) -> list[Node]:
-        """The values that it reads."""
+        """The values of the forward computation that the transpose reads."""
         kept = [
             x for node in self._linear if isinstance(node.op, LinearMap) for x in node.op.residuals
         ]
@@ -128,6 +129,7 @@ class Transposition:
 
 
 def _contribution(node: Node, position: int, cotangent: Masked) -> Contribution:
+    """What the *cotangent* of *node* adds to that of its input at *position*."""
     if not isinstance(node.op, Pointwise):
         return TRANSPOSE[node.op](node.op, node, position, cotangent.node())
     value, mask = cotangent
@@ -145,6 +147,7 @@ def _contribution(node: Node, position: int, cotangent: Masked) -> Contribution:
 
 
 def _through_function(name: str, node: Node, position: int, c: Node) -> Node:
+    """The transpose of the pointwise function *name*, applied to the cotangent *c*."""
     x = node.inputs[position]
     match name:
         case "add" | "positive" | "copy":
@@ -242,7 +245,7 @@ def _window_add(starts: Sequence[int | Node], patch: Node) -> Contribution:
 
 
 def _scatter_add(node: Node, c: Node) -> Contribution:
-    """The transpose of any *node* that picks entries of its first input."""
+    """The transpose of any *node* that selects elements of its first input, as a scatter-add."""
     source = node.inputs[0]
     numbered = build.reshape(build.iota(source.size), source.shape)
     places = rebuild(node, [numbered, *node.inputs[1:]], INT64)
@@ -262,7 +265,7 @@ def _scatter(op: Scatter, node: Node, position: int, c: Node) -> Node:
     picked = build.gather(c, [places], in_bounds=True)
     if op.combine or op.unique:
         return picked
-    # Of the values for one place, only the last is kept.
+    # Of several values written to one place, only the last survives, and so gets the cotangent.
     turns = build.reshape(build.iota(places.size), places.shape)
     last = build.scatter(build.full(c.shape, 0, INT64), places, turns, "maximum", False)
     is_kept = pointwise("equal", build.gather(last, [places], in_bounds=True), turns)
