@@ -19,12 +19,12 @@ from arrayctx.graph.provenance import latest_lines
 from arrayctx.targets.base import AnyTarget, B, Target, read_argument
 from arrayctx.targets.interpreter import Interpreter, Values
 
-#: Where the NaNs in some data come from, now that its history is gone.
+#: For evaluated data with a NaN, the description of its source, since the graph is gone by then.
 _known_sources: WeakKeyDictionary[Primitive, str] = WeakKeyDictionary()
 
 
 class _Rerun(Interpreter):
-    """Of the host's functions, it calls again only those whose results it needs."""
+    """An interpreter that skips the host calls that return nothing, so as not to repeat output."""
 
     def call(self, callee: Callee, operands: Values) -> Values:
         is_needless = callee.has_effects and len(callee.results) == 1
@@ -68,7 +68,10 @@ class PassChecker:
 
 
 def _agrees(old: HostArray, new: HostArray) -> NDArray[np.bool_]:
-    """Sums may be reordered, so allow for half the digits, relative to the largest entry."""
+    """Which elements are close enough.
+
+    A pass may reorder sums, so only half the digits must agree, relative to the largest element.
+    """
     if old.dtype.kind not in "fc":
         return np.asarray(old == new)
     before, after = old.astype(complex), new.astype(complex)
@@ -80,7 +83,7 @@ def _agrees(old: HostArray, new: HostArray) -> NDArray[np.bool_]:
 def require_no_nans(
     graph: Graph, buffers: Sequence[MaybeUnverified[B]], target: Target[B], replay: Replay
 ) -> None:
-    """If an output of *graph* in *buffers* has a NaN, name the operation that it comes from."""
+    """Raise an error that names the source, if any output of *graph* in *buffers* has a NaN."""
     for (name, node), buffer in zip(graph.items(), buffers, strict=True):
         if _has_nan(target.download(verified(buffer), node.spec)):
             raise FloatingPointError(f"{name} has a NaN, {_source_of_nan(node, replay)}")
@@ -90,7 +93,7 @@ def require_no_nans(
 def with_nan_on_record(
     node: Node, leaf: Node, buffer: MaybeUnverified[B], target: Target[B]
 ) -> Node | None:
-    """If *node*'s value has a NaN, a copy of its data *leaf* that can still name the source."""
+    """If the evaluated *node* has a NaN, record its source and return a copy of its data *leaf*."""
     if not _has_nan(target.download(verified(buffer), node.spec)):
         return None
     _known_sources[leaf.op] = _source_of_nan(node, Replay(target, (), ()))
@@ -98,6 +101,7 @@ def with_nan_on_record(
 
 
 def _source_of_nan(node: Node, replay: Replay) -> str:
+    """A clause for an error message that says where the NaN in *node* comes from."""
     graph, finder = Graph.of(node), _NanFinder()
     (value,) = replay.run(graph, finder)
     finder.tainted.update(x for x, given in replay.inputs_of(graph).items() if _has_nan(given))
@@ -115,9 +119,11 @@ def _source_of_nan(node: Node, replay: Replay) -> str:
 
 
 class _NanFinder(_Rerun):
+    """An interpreter that records which nodes have a NaN."""
+
     def __init__(self) -> None:
         self.tainted: set[Node] = set()
-        #: For a loop or branch, the first node in it to make a NaN that a body then returned.
+        #: For each loop or branch, the first node in its bodies that made a NaN in an output.
         self._made_within: dict[Node, Node | None] = {}
         self._culprit: Node | None = None
 

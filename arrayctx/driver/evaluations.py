@@ -16,26 +16,33 @@ from arrayctx.graph import Constant, Graph, Node
 from arrayctx.rewrite import Pass, RuleSet
 from arrayctx.util.caching import LRUCache
 
-#: For a larger graph, the key would be much to keep.
+#: A larger graph is not remembered, since its key would take too much memory.
 MAX_NODES = 5000
 
 
 def varies(node: Node) -> bool:
-    """Whether a leaf is an argument. An expression may well come again with another step size."""
+    """Whether a leaf is passed to the program as an argument.
+
+    Floating-point constants are, since an expression often recurs with, say, another step size.
+    """
     return node.op.is_external or (isinstance(node.op, Constant) and node.dtype.kind in "fc")
 
 
 class Hook(NamedTuple):
-    """A ``transform_dag``, and how many graphs of a structure it must leave before it gets none."""
+    """A context's ``transform_dag``.
+
+    Once it has returned *trials* graphs of one structure unchanged, it is skipped for that
+    structure.
+    """
 
     function: object
     trials: float
 
 
 class Walk(NamedTuple):
-    """A deferred graph that has not been built as one."""
+    """The nodes of a deferred graph, in a form that is cheaper to make than a :class:`Graph`."""
 
-    #: Each after its inputs, except that the *known* have none.
+    #: Each comes after its inputs. The inputs of the *known* nodes are left out.
     nodes: Sequence[Node]
     outputs: Sequence[Node]
     #: The data that stands for each node that has been evaluated.
@@ -47,7 +54,7 @@ class _Entry:
     program: Program[object]
     #: The positions of its arguments among a graph's leaves.
     places: list[int]
-    #: The latest hook, and how many graphs of this structure that has left as they were.
+    #: The latest hook, and how many graphs of this structure it has returned unchanged.
     hook: object = None
     left_alone: int = 0
 
@@ -55,7 +62,7 @@ class _Entry:
 class Evaluations:
     """One context's programs, by the structure of their graphs.
 
-    With *may_stay*, small results that NumPy has computed are :class:`OnHost`.
+    With *may_stay*, small results that NumPy has computed stay on the host, as :class:`OnHost`.
     """
 
     def __init__(self, pipeline: AnyPipeline, may_stay: bool) -> None:
@@ -73,7 +80,7 @@ class Evaluations:
     ) -> Sequence[object]:
         """Start the program that *compile* makes of *graph* with these *passes*.
 
-        *left_by* is the hook that has had this very graph, and changed nothing.
+        *left_by* is the hook, if it has just returned this graph unchanged.
         """
         if len(graph.nodes) > MAX_NODES or graph.has_bodies or not self._suits(passes):
             return compile()(())
@@ -82,7 +89,9 @@ class Evaluations:
             program = compile()
             positions = {value: position for position, value in enumerate(leaves)}
             places = [positions.get(_value(node), -1) for node in program.bound]
-            if program.has_checks or -1 in places:  # A fault names this graph's lines.
+            # A program cannot be reused if its errors would name this graph's source lines, or if a
+            # pass has made new data for it.
+            if program.has_checks or -1 in places:
                 return program(())
             entry = self._known[key] = _Entry(program.unbound(), places)
         if left_by is not None:
@@ -93,7 +102,7 @@ class Evaluations:
     def run_again(
         self, walk: Walk, passes: Mapping[str, Pass], hook: Hook
     ) -> Sequence[object] | None:
-        """Start the program for a graph that need not go through *hook*, if there is one."""
+        """Start the remembered program for *walk*, if there is one and *hook* may be skipped."""
         if len(walk.nodes) > MAX_NODES or not self._suits(passes):
             return None
         key, leaves = _structure(walk)
@@ -115,6 +124,7 @@ class Evaluations:
         return entry.program([value_of(node, target) for node in arguments])
 
     def _suits(self, passes: Mapping[str, Pass]) -> bool:
+        """Whether all passes and rules are the library's own. A change clears the cache."""
         enabled = [each for each in passes.values() if each.enabled]
         sets = [each for each in enabled if type(each) is RuleSet]
         rules: list[object] = [*enabled]
@@ -133,7 +143,7 @@ def _value(node: Node) -> Hashable:
 
 
 def _structure(walk: Walk) -> tuple[Hashable, dict[Hashable, Node]]:
-    """What is equal for graphs that differ only in the leaves that vary, and those leaves."""
+    """A key that is equal for graphs that differ only in the leaves that vary, and those leaves."""
     numbers: dict[Node, int] = {}
     firsts: dict[Hashable, int] = {}
     leaves: dict[Hashable, Node] = {}

@@ -1,7 +1,7 @@
 """Run-time checks, from the start of a program until the host reads what it computed.
 
 A program does not wait for its checks. Each output that depends on one is an :class:`Unverified`
-buffer, and so is all that is computed from it. Reading such a buffer raises if the check failed.
+buffer, and so is everything computed from it. Reading such a buffer raises if the check failed.
 """
 
 from __future__ import annotations
@@ -25,14 +25,15 @@ class Fault:
 
     error: type[Exception]
     message: str
-    #: Whether it has been raised. From then on, only the arrays that it spoils raise it.
+    #: Whether it has been raised. After that, only reading an array that depends on it raises it.
     reported: bool = False
 
 
 class Verdict:
-    """Whether some checks hold, which is found out when it is first needed.
+    """The outcome of some checks, which is read from the device when it is first needed.
 
-    It stands for the *earlier* verdicts, and for one check whose outcome *read* waits for.
+    It combines the *earlier* verdicts with at most one more check. *read* waits for that check, and
+    returns its fault or None.
     """
 
     __slots__ = ("_earlier", "_fault", "_read")
@@ -59,18 +60,18 @@ class Verdict:
 
 
 class Unverified(NamedTuple, Generic[B_co]):
-    """In place of a buffer whose entries are made up unless the verdict finds no fault."""
+    """A buffer whose elements are meaningless if the verdict finds a fault."""
 
     buffer: B_co
     verdict: Verdict
 
 
-#: A buffer as programs take and give it.
+#: The type of the buffers that programs take and return.
 MaybeUnverified: TypeAlias = B | Unverified[B]
 
 
 def split(buffer: MaybeUnverified[B]) -> tuple[B, Verdict | None]:
-    """The target's own buffer, and the verdict on it unless that is known to be good."""
+    """The target's own buffer, and its verdict unless that is known to have passed."""
     if not isinstance(buffer, Unverified):
         return buffer, None
     return buffer.buffer, None if buffer.verdict.has_passed else buffer.verdict
@@ -82,7 +83,7 @@ def subject_to(buffer: B, verdict: Verdict | None) -> MaybeUnverified[B]:
 
 
 def verified(buffer: MaybeUnverified[B]) -> B:
-    """The target's own buffer, once its checks have passed."""
+    """The target's own buffer. This waits for its checks, and raises if one has failed."""
     own, verdict = split(buffer)
     if verdict is not None:
         report([verdict.fault()])
@@ -90,7 +91,7 @@ def verified(buffer: MaybeUnverified[B]) -> B:
 
 
 def report(faults: Iterable[Fault | None]) -> None:
-    """Raise the first of *faults*. That counts as the report of them all."""
+    """Raise the first of *faults*, and mark them all as reported."""
     found = [each for each in faults if each is not None]
     for each in found:
         each.reported = True

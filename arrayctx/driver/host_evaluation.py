@@ -17,17 +17,17 @@ from arrayctx.targets.base import Argument, B, Executable, Target, read_argument
 from arrayctx.targets.interpreter import EVALUATE, Interpreter
 from arrayctx.targets.report import ProgramPlan
 
-#: What Python spends on a node, in entries.
+#: Python's overhead for interpreting a node, as a number of array elements that take as long.
 WORK_PER_NODE = 5000
-#: A larger result goes to the device at once, so that it never takes its memory twice.
+#: A larger result is uploaded at once, so that it is not kept on both the host and the device.
 MAX_BYTES_KEPT = 1 << 20
 
-#: What computes a node, and the positions of its inputs among the arguments and earlier nodes.
+#: The function that computes a node, and its inputs' positions among the values so far.
 _Step: TypeAlias = tuple[Callable[[Sequence[HostArray]], object], list[int]]
 
 
 class OnHost:
-    """In place of a buffer: entries, never written to, that go to the device only if needed."""
+    """Stands in for a buffer. It holds a read-only NumPy array, which is uploaded when needed."""
 
     __slots__ = ("_uploaded", "entries")
 
@@ -36,14 +36,14 @@ class OnHost:
         self._uploaded: list[object] = []
 
     def buffer(self, target: Target[B]) -> B:
-        """The entries on the device."""
+        """The buffer on the device, which the first call uploads."""
         if not self._uploaded:
             self._uploaded = [target.upload(self.entries)]
         return cast(B, self._uploaded[0])
 
     @staticmethod
     def upload_all(held: Iterable[OnHost], target: Target[B]) -> None:
-        """Get the buffers of several ready, with a single wait."""
+        """Upload several arrays with a single wait."""
         if missing := [each for each in held if not each._uploaded]:
             buffers = target.upload_all([each.entries for each in missing])
             for each, buffer in zip(missing, buffers, strict=True):
@@ -51,7 +51,7 @@ class OnHost:
 
 
 class HostEvaluation(Executable[B]):
-    """Interprets its graph until that has cost *budget* entries in all, and then compiles it."""
+    """Interprets its graph until that has cost *budget* elements in all, and then compiles it."""
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class HostEvaluation(Executable[B]):
         return self._calls_left >= 1
 
     def interpret(self, arguments: Sequence[HostArray]) -> list[HostArray]:
-        """A call from NumPy arrays to NumPy arrays, which may share their memory."""
+        """Run the graph on NumPy arrays. The results may share memory with the arguments."""
         self._calls_left -= 1
         if (steps := self._steps) is None:
             return Interpreter().run(self._graph, dict(zip(self._inputs, arguments, strict=True)))
@@ -90,7 +90,11 @@ class HostEvaluation(Executable[B]):
 
     @functools.cached_property
     def _steps(self) -> tuple[list[_Step], list[int]] | None:
-        """The rules to call and the outputs' positions, if all values may be kept to the end."""
+        """The graph as a list of steps, and the positions of the outputs.
+
+        Running that list is faster than the interpreter, but frees nothing until the end. So it is
+        None if the values are large, and also if there are calls, loops or branches.
+        """
         nodes = [node for node in self._graph.nodes if not isinstance(node.op, Input)]
         if sum(x.nbytes for x in nodes) > MAX_BYTES_KEPT or any(
             x.op.has_several_results for x in nodes
@@ -113,6 +117,7 @@ def _total_work(graph: Graph) -> float:
 
 
 def _work(node: Node) -> float:
+    """The cost of interpreting *node*, in elements. It is infinite if that must be compiled."""
     if (isinstance(node.op, Call) and not node.op.callee.is_library) or is_open_ended(node):
         return math.inf
     if isinstance(node.op, Call):

@@ -12,7 +12,7 @@ from arrayctx.util.environment import count_from_environment
 
 class LazyOptions(TypedDict, total=False):
     #: Outside ``compile``, a graph is evaluated with NumPy until that has cost this many array
-    #: entries, which take about as long as compiling it. 0 always uses the device.
+    #: elements, which take about as long as compiling it. 0 always uses the device.
     host_work: int
     #: Where compiled programs are kept for other processes. None keeps none.
     cache_dir: str | os.PathLike[str] | None
@@ -26,14 +26,17 @@ class LazyOptions(TypedDict, total=False):
     check_passes: bool
     #: How many of each program's first calls trace its function again, to find what has changed.
     check_traces: int
-    #: Whether pointwise operations may round otherwise than NumPy's, for speed.
+    #: Whether pointwise operations may round differently from NumPy's, for speed.
     fast_math: bool
     #: Whether arrays can be written to, and have views, as in NumPy.
     mutable: bool
 
 
 def complete(given: LazyOptions, watched: bool) -> LazyOptions:
-    """*given* with a default for all else. A context that is *watched* compiles every graph."""
+    """*given*, checked and with defaults for the missing options.
+
+    A context that is *watched* by a ``compile_trace_callback`` compiles every graph by default.
+    """
     options = LazyOptions(
         host_work=0 if watched else count_from_environment("ARRAYCTX_HOST_WORK", 100_000_000),
         cache_dir=default_folder(),

@@ -37,7 +37,7 @@ from arrayctx.targets.report import ProgramPlan
 from arrayctx.util.caching import LRUCache
 from arrayctx.util.records import record
 
-#: How many verdicts may wait for the next synchronisation.
+#: With more unread verdicts than this, the pipeline waits for the device and reads them.
 MAX_PENDING_CHECKS = 256
 #: The host keeps its copy of data up to this size, for as long as the node lives.
 MAX_BYTES_COPIED = 1 << 16
@@ -48,6 +48,8 @@ Value: TypeAlias = MaybeUnverified[B] | np.generic
 
 @record
 class _Compiled(Generic[B]):
+    """An executable, which all graphs of the same structure share."""
+
     executable: Executable[B]
     #: The graph with its checks still in it, and its inputs.
     graph: Graph
@@ -56,12 +58,15 @@ class _Compiled(Generic[B]):
 
     @functools.cached_property
     def needs_true_inputs(self) -> bool:
-        """Whether made-up inputs could show in an effect, or keep a loop from ending."""
+        """Whether the checks of its inputs must pass before it starts.
+
+        They must if meaningless inputs could reach a side effect, or keep a loop from ending.
+        """
         return any(x.op.token is not None or is_open_ended(x) for x in self.graph.all_nodes)
 
     @functools.cached_property
     def sources(self) -> list[tuple[int, ...]]:
-        """For each output, the positions of what it depends on among the inputs and then checks."""
+        """For each output, the inputs and checks that it depends on. Checks are numbered last."""
         bits = {node: 1 << position for position, node in enumerate(self.inputs)}
         for position, check in enumerate(self.checks, len(self.inputs)):
             bits.update(dict.fromkeys(check.nodes, 1 << position))
@@ -74,7 +79,7 @@ class _Compiled(Generic[B]):
 
 
 class _Pending(threading.local):
-    """The verdicts that have come up since this thread last waited."""
+    """The verdicts of the programs that this thread has started since it last waited."""
 
     def __init__(self) -> None:
         self.verdicts: list[Verdict] = []
@@ -117,7 +122,7 @@ class Program(Generic[B]):
         return bool(self._checks)
 
     def unbound(self) -> Program[B]:
-        """The same, but it takes values for what is :attr:`bound`, after those of its inputs."""
+        """A copy that takes values for the :attr:`bound` nodes too, after those of its inputs."""
         twin = copy.copy(self)
         twin._bound, twin.bound = [], []
         return twin
@@ -142,7 +147,10 @@ class Program(Generic[B]):
         return self._executable(cast("list[Argument[B]]", arguments))
 
     def on_host(self, leaves: Sequence[Node]) -> list[HostArray] | None:
-        """The outputs of an unbound program for these data and constants, if NumPy is to run it."""
+        """The outputs of an unbound program for these data and constants, computed with NumPy.
+
+        None if the program should run on the target instead.
+        """
         hosted = self._executable
         if not (isinstance(hosted, HostEvaluation) and hosted.has_budget) or self._checks:
             return None
@@ -174,7 +182,7 @@ class Pipeline(Generic[B]):
         self.target = target
         self._compiled: LRUCache[Hashable, _Compiled[B]] = LRUCache(1024)
         self._pending = _Pending()
-        #: The entries of small data that NumPy has computed with.
+        #: Host copies of the small device arrays that host evaluation has read.
         self._copies: WeakKeyDictionary[Node, HostArray] = WeakKeyDictionary()
 
     def program(
@@ -186,9 +194,10 @@ class Pipeline(Generic[B]):
         observe: Observer = lambda *_: None,
         options: BuildOptions | None = None,
     ) -> Program[B]:
-        """Compile the rewritten *graph*, unless one of the same structure has been.
+        """Compile the rewritten *graph*, or reuse the executable of one with the same structure.
 
-        Data is never built in, nor are the constants for which *varies* is true.
+        Data is passed as an argument and never compiled in. So are the constants for which *varies*
+        is true.
         """
         function = abstract(graph, lambda node: isinstance(node.op, Constant) and varies(node))
         checked = lift_checks(drop_annotations(function.graph))
@@ -218,12 +227,15 @@ class Pipeline(Generic[B]):
         return Node(Data(buffer, functools.partial(self.read, buffer, spec), id(buffer)), (), spec)
 
     def small_data_node(self, buffer: B, entries: HostArray) -> Node:
-        """The leaf for *buffer*, which holds *entries*. Equal entries give one node."""
+        """The leaf for *buffer*, which holds *entries*. Equal elements give one node."""
         op = Data(buffer, entries.copy().copy, (self, entries.tobytes()))
         return Node(op, (), ArraySpec(entries.shape, entries.dtype))
 
     def check(self, check: Check, evidence: Sequence[B], origin: Origin | None) -> Verdict | None:
-        """The verdict on a check that has been started. *evidence* has its outputs' buffers."""
+        """The verdict on a check that has been started, or None if the target cannot read it.
+
+        *evidence* has the buffers of its condition and of any offending value.
+        """
         target = self.target
 
         def read() -> Fault | None:
@@ -235,19 +247,20 @@ class Pipeline(Generic[B]):
         return self._defer(Verdict(read=read)) if target.can_read(evidence[0]) else None
 
     def join(self, verdicts: Iterable[Verdict | None]) -> Verdict | None:
-        """One verdict for all of these."""
+        """One verdict that combines all of these."""
         distinct = [each for each in dict.fromkeys(verdicts) if each is not None]
         return self._defer(Verdict(distinct)) if len(distinct) > 1 else next(iter(distinct), None)
 
     @property
     def has_pending_checks(self) -> bool:
-        """Whether :meth:`wait` may have a fault to raise, whatever it waits for."""
+        """Whether :meth:`wait` may raise a fault, even if it is given no buffers."""
         return bool(self._pending.verdicts)
 
     def wait(self, buffers: Iterable[MaybeUnverified[B]]) -> None:
-        """Block until *buffers* are computed, and raise any fault that spoils one of them.
+        """Block until *buffers* are computed, and raise any fault that one of them depends on.
 
-        Failing that, raise the first fault of this thread's programs that nobody has heard of.
+        If there is none, raise the first fault of this thread's programs that has not been
+        reported.
         """
         parts: list[tuple[B, Verdict | None]] = [split(each) for each in buffers]
         self.target.wait([buffer for buffer, _ in parts])
@@ -261,7 +274,10 @@ class Pipeline(Generic[B]):
         return self.target.download(verified(buffer), spec)
 
     def entries_of(self, leaves: Sequence[Node]) -> list[HostArray] | None:
-        """The values of data and constants, to be read only. None if a check may spoil any."""
+        """The values of data and constants, as NumPy arrays that must not be written to.
+
+        None if any of them depends on a check that is not known to have passed.
+        """
         entries: dict[Node, HostArray] = {}
         remote: dict[Node, B] = {}
         for node in leaves:
@@ -288,7 +304,7 @@ class Pipeline(Generic[B]):
         return [entries[node] for node in leaves]
 
     def duplicate(self, buffer: MaybeUnverified[B], spec: ArraySpec) -> MaybeUnverified[B]:
-        """A new buffer with the entries of *buffer*, and subject to the same checks."""
+        """A new buffer with the elements of *buffer*, and subject to the same checks."""
         own, verdict = split(buffer)
         return subject_to(self.target.duplicate(own, spec), verdict)
 
@@ -299,12 +315,12 @@ class Pipeline(Generic[B]):
         return verdict
 
 
-#: For the layers above, whose arrays are of one class on every target.
+#: For the layers above, which use one array class for all targets and so are not generic in ``B``.
 AnyPipeline: TypeAlias = Pipeline[Any]
 
 
 def value_of(node: Node, target: Target[B]) -> Value[B]:
-    """What a program is passed for some data or a constant."""
+    """The value to pass to a program for a data or constant node."""
     if isinstance(node.op, Constant):
         return as_scalar(node.op.value, node.dtype)
     assert isinstance(node.op, Data)
@@ -314,4 +330,4 @@ def value_of(node: Node, target: Target[B]) -> Value[B]:
         return target.upload(node.op.buffer)
     if isinstance(node.op.buffer, OnHost):
         return node.op.buffer.buffer(target)
-    return cast("MaybeUnverified[B]", node.op.buffer)  # A graph knows no target.
+    return cast("MaybeUnverified[B]", node.op.buffer)  # The graph layer has no type for it.

@@ -1,4 +1,4 @@
-"""The program of a function that communicates: several programs, and the transfers between."""
+"""Runs a function that communicates, as several programs with transfers between them."""
 
 from __future__ import annotations
 
@@ -31,14 +31,14 @@ class Staging(Generic[B]):
     #: Runs the passes on the body of a loop or branch.
     rewrite: Callable[[Graph], Graph]
     observe: Observer
-    #: Says which constants are not to be built in.
+    #: Says which constants are passed as arguments, and not compiled in.
     varies: Callable[[Node], bool] = lambda _: False
 
 
 class StagedProgram(Generic[B]):
-    """Takes a value for each input. It gives the results, and then all that it has received.
+    """Takes a value for each input. It returns the results, and then every value it has received.
 
-    Whichever part reads an *owned* input may overwrite it.
+    The part that reads an *owned* input may overwrite it.
     """
 
     def __init__(
@@ -103,7 +103,10 @@ class StagedProgram(Generic[B]):
         return replace(plan, tape_bytes=plan.tape_bytes + self._tape_bytes)
 
     def _open(self, first: int, stack: ExitStack) -> dict[int, Request]:
-        """Listen for all messages from the crossing at *first* up to the next loop or branch."""
+        """Open the transfers from crossing number *first* up to the next loop or branch.
+
+        From then on, their messages can be received.
+        """
         requests = {}
         for at in itertools.count(first):
             action = self._crossings[at].action if at < len(self._crossings) else None
@@ -121,7 +124,7 @@ class StagedProgram(Generic[B]):
         return expired
 
     def _bytes_between_parts(self, results: set[Input]) -> list[int]:
-        """For each step, the size of the living values that are neither arguments nor results."""
+        """For each step, the bytes of the live values that are neither arguments nor results."""
         held, alive = [], 0
         for writes, expired in zip(self._writes, self._expired, strict=True):
             alive += sum(spec.nbytes for op, spec in writes if op not in results)
@@ -132,14 +135,15 @@ class StagedProgram(Generic[B]):
     def _compile(self, options: BuildOptions, owned: Collection[Input]) -> None:
         given_up, limit = {self._inputs[k] for k in options.donated}, options.memory_limit
         if any(isinstance(step, Follow) for step in self._steps):
-            given_up = set()  # What a loop or branch gives may be an argument's own memory.
+            given_up = set()  # A result of a loop or branch may be an argument's own buffer.
         needs = []
         for k, step in enumerate(self._steps):
             room = None if limit is None else limit - self._held[k]
             own = replace(options, memory_limit=room, donated=())
             try:
                 if isinstance(step, Compute):
-                    # A message may be leaving from an argument's memory until the last step.
+                    # Only the last step may reuse an argument, since a send may still be reading
+                    # it.
                     free = {*owned, *(given_up if k == len(self._steps) - 1 else ())}
                     free.update(op for op in self._expired[k] if op in step.patched)
                     self._programs[k] = self._part(step, own, free)
@@ -182,7 +186,7 @@ class StagedProgram(Generic[B]):
         buffers = cast("list[MaybeUnverified[B]]", [known[op] for op in sent])
         own = [split(each)[0] for each in buffers]
         arrays = iter(self._pipeline.target.lend_all(own, [self._specs[op] for op in sent]))
-        self._pipeline.wait(buffers)  # What a failed check has spoilt must not leave.
+        self._pipeline.wait(buffers)  # Raise here, so as never to send the result of a fault.
         for at in step.positions:
             requests[at].start([next(arrays) for _ in self._sent[at]])
         requests[step.positions[0]].flush()

@@ -1,4 +1,7 @@
-"""Loops and branches that communicate. The host follows them, and each body is a staged program."""
+"""Runs loops and branches that communicate.
+
+Their control flow runs in Python on the host, and each body is a staged program.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ class BodyProgram(Protocol[B]):
     def plan(self) -> ProgramPlan: ...
 
 
-#: Compiles a graph for these inputs. It may overwrite the last few, which nothing else reads.
+#: Compiles a body, given its graph, its inputs, their trace, and the inputs that it may overwrite.
 CompileBody: TypeAlias = Callable[
     [Graph, Sequence[Input], Trace, Collection[Input]], BodyProgram[B]
 ]
@@ -55,7 +58,7 @@ class StagedLoop(Generic[B]):
         for k, whole in enumerate(nodes[len(operands) :], op.carries):
             row = build.reshape(build.cast(outputs[k], whole.dtype), (1, *whole.shape[1:]))
             outputs[k] = build.dynamic_update(whole, row, [index, *[0] * (whole.ndim - 1)])
-        self._trip = compile(Graph.of(*outputs), ops, trace, ops[len(operands) :])
+        self._body = compile(Graph.of(*outputs), ops, trace, ops[len(operands) :])
 
     def __call__(self, values: Sequence[Value[B]]) -> Sequence[Value[B]]:
         op, target = self._op, self._pipeline.target
@@ -70,16 +73,16 @@ class StagedLoop(Generic[B]):
                     self._pipeline, carry[op.flag], self._operands[1 + op.flag]
                 ):
                     break
-                outputs = self._trip([np.int64(counter), *carry, *fixed, *stacked])
+                outputs = self._body([np.int64(counter), *carry, *fixed, *stacked])
                 carry, stacked = outputs[: op.carries], outputs[op.carries : len(op.body)]
                 loop.trips += 1
-            if not loop.trips:  # Another process may have begun one.
+            if not loop.trips:  # Another process may have started an iteration, and be waiting.
                 for transfer in transfers_in(op.body):
                     transfer.join(loop)
         return [*carry, *stacked]
 
     def pieces(self) -> Iterator[ProgramPlan | str]:
-        yield from (f"repeat {self._name}", self._trip.plan(), f"end {self._name}")
+        yield from (f"repeat {self._name}", self._body.plan(), f"end {self._name}")
 
 
 class StagedSwitch(Generic[B]):

@@ -1,4 +1,4 @@
-"""Index lambdas as nodes: a scalar expression is evaluated for all its indices at once."""
+"""Converts index lambdas to nodes, by evaluating the scalar expression for all indices at once."""
 
 from __future__ import annotations
 
@@ -45,20 +45,20 @@ _CHAINS: dict[type, str] = {kind: name for name, kind in CHAINS.items()} | {
 _OPERATORS: dict[type, str] = {kind: name for name, kind in OPERATORS.items()}
 _COMPARISONS = {symbol: name for name, symbol in COMPARISONS.items()}
 _FROM_C99 = {c_name: name for name, c_name in C99_NAMES.items()}
-_TRUTH_FOLDS = {"all": "minimum", "any": "maximum"}
+_TRUTH_REDUCTIONS = {"all": "minimum", "any": "maximum"}
 
 
 def read_index_lambda(
     expr: object, bindings: Mapping[str, Node], shape: Shape, dtype: DType, in_bounds: bool
 ) -> Node:
-    """The array with the entries *expr*. With *in_bounds*, its computed indices go unchecked."""
+    """The array with the elements *expr*. With *in_bounds*, its computed indices go unchecked."""
     loops = Loops(Loop(index_name(axis), length) for axis, length in enumerate(shape))
     scope = _Scope(bindings, loops, in_bounds)
     match expr:
         case p.Call(Opaque() as function, args):
             node = _apply_opaque(function, [scope.array(each) for each in args], shape)
         case p.Subscript():
-            node = scope.entries(*scope.subscripted(expr), stretch=True)
+            node = scope.elements(*scope.subscripted(expr), stretch=True)
         case scalar_expr.Reduce():
             node = scope.reduction(expr, dtype)
         case _:
@@ -68,7 +68,7 @@ def read_index_lambda(
 
 
 def known_value(node: Node, what: str) -> HostArray:
-    """The entries of *node*, on which the size of something depends."""
+    """Evaluate *node* now, because a size depends on it. *what* names that size in an error."""
     graph = Graph.of(node)
     for each in graph.nodes:
         if isinstance(each.op, Input):
@@ -80,12 +80,12 @@ def known_value(node: Node, what: str) -> HostArray:
 
 @dataclass(frozen=True)
 class _Scope:
-    """What the names mean at one place in an expression."""
+    """The arrays and loop variables that are visible at one place in an expression."""
 
     bindings: Mapping[str, Node]
     loops: Loops
     in_bounds: bool
-    #: Whether some values are discarded, and so may come from indices that are out of range.
+    #: Whether this is under a condition. Values that it discards may have indices out of range.
     guarded: bool = False
 
     def value(self, expr: object) -> Node:
@@ -97,7 +97,7 @@ class _Scope:
             case p.Variable() if (axis := self.loops.axis(expr)) is not None:
                 return self.loops.values(axis)
             case p.Variable() | p.Subscript():
-                return self.entries(*self.subscripted(expr))
+                return self.elements(*self.subscripted(expr))
             case p.Sum((first, *rest)):
                 return functools.reduce(self._add, rest, self.value(first))
             case p.Product() if (negated := _negated(expr)) is not None:
@@ -133,7 +133,7 @@ class _Scope:
         return self.bindings[expr.name]
 
     def subscripted(self, expr: p.Variable | p.Subscript) -> tuple[Node, Sequence[object]]:
-        """The array of which *expr* is an entry, and the indices."""
+        """The array of which *expr* is an element, and the indices."""
         name, indices = (
             (expr, ()) if isinstance(expr, p.Variable) else (expr.aggregate, expr.index_tuple)
         )
@@ -142,7 +142,7 @@ class _Scope:
             raise IndexError(f"{expr} has {len(indices)} indices for an array of shape {x.shape}")
         return x, indices
 
-    def entries(self, x: Node, indices: Sequence[object], *, stretch: bool = False) -> Node:
+    def elements(self, x: Node, indices: Sequence[object], *, stretch: bool = False) -> Node:
         """``x[indices]``: a view where that is possible, and else a gather."""
         try:
             if (view := self.loops.view(x, indices, stretch=stretch)) is not None:
@@ -164,7 +164,8 @@ class _Scope:
 
     def reduction(self, expr: scalar_expr.Reduce, dtype: DType | None) -> Node:
         """The value of *expr*. A sum or product is taken in *dtype*, if that is wider."""
-        fold, body, count = _Fold(versions.fold_of(expr), dtype), expr.inner_expr, len(expr.bounds)
+        reducer = _Reducer(versions.reduction_name(expr), dtype)
+        body, count = expr.inner_expr, len(expr.bounds)
         inner, masks = self, []
         for name, (lower, upper) in reversed(list(expr.bounds.items())):
             inner, mask = inner._inside(name, self.value(lower), self.value(upper))
@@ -176,30 +177,33 @@ class _Scope:
             ]
             if len(axes) == count:
                 rest = [index for axis, index in enumerate(indices) if axis not in axes]
-                return self.entries(build.reduce(fold.function, fold.operand(x), axes), rest)
-        if not masks and fold.name == "add" and isinstance(body, p.Product):
-            if (node := inner._contraction(body.children, count, fold)) is not None:
+                return self.elements(build.reduce(reducer.function, reducer.operand(x), axes), rest)
+        if not masks and reducer.name == "add" and isinstance(body, p.Product):
+            if (node := inner._contraction(body.children, count, reducer)) is not None:
                 return node
-        x = fold.operand(inner.value(body))
+        x = reducer.operand(inner.value(body))
         for mask in masks:
-            x = build.where(mask, x, identity_element(FUNCTIONS[fold.function], x.dtype))
+            x = build.where(mask, x, identity_element(FUNCTIONS[reducer.function], x.dtype))
         shape = broadcast_shapes(x.shape, (*inner.loops.shape[:count], *[1] * len(self.loops)))
-        return build.reduce(fold.function, build.broadcast_to(x, shape), range(count))
+        return build.reduce(reducer.function, build.broadcast_to(x, shape), range(count))
 
-    def _contraction(self, exprs: Sequence[object], count: int, fold: _Fold) -> Node | None:
+    def _contraction(self, exprs: Sequence[object], count: int, reducer: _Reducer) -> Node | None:
         """The einsum of a product over the first *count* loops, if it depends on them all."""
         factors = [self.value(each) for each in exprs]
         shape = broadcast_shapes(*[x.shape for x in factors])
         if len(shape) < len(self.loops) or shape[:count] != self.loops.shape[:count]:
             return None
         labels, dtype = range(len(shape)), build.common_dtype(factors)
-        operands = [fold.operand(build.cast(x, dtype)) for x in factors]
+        operands = [reducer.operand(build.cast(x, dtype)) for x in factors]
         return build.einsum(
             operands, [labels[len(shape) - x.ndim :] for x in factors], labels[count:]
         )
 
     def _inside(self, name: str, lower: Node, upper: Node) -> tuple[_Scope, Node | None]:
-        """The scope in one more loop, and where that is within its bounds, unless everywhere."""
+        """The scope inside one more reduction loop, and a mask of the indices within its bounds.
+
+        The mask is None if the loop always has the same length.
+        """
         lower, upper = build.cast(lower, INT64), build.cast(upper, INT64)
         what = f"the length of the reduction over {name}"
         lengths = known_value(build.pointwise("subtract", upper, lower), what).astype(np.int64)
@@ -222,7 +226,7 @@ class _Scope:
 
 
 @dataclass(frozen=True)
-class _Fold:
+class _Reducer:
     """The operation of a reduction, and the dtype declared for its result, if any."""
 
     name: str
@@ -230,15 +234,15 @@ class _Fold:
 
     @property
     def function(self) -> str:
-        function = _TRUTH_FOLDS.get(self.name, self.name)
+        function = _TRUTH_REDUCTIONS.get(self.name, self.name)
         if function not in FUNCTIONS:
             raise NotImplementedError(f"cannot convert the reduction {self.name!r}")
         return function
 
     def operand(self, x: Node) -> Node:
-        """*x* in the dtype in which it is folded."""
+        """*x* in the dtype in which it is reduced."""
         if self.name not in ("add", "multiply"):
-            return build.cast(x, BOOL if self.name in _TRUTH_FOLDS else x.dtype)
+            return build.cast(x, BOOL if self.name in _TRUTH_REDUCTIONS else x.dtype)
         wide = sum_dtype(x.dtype) if self.dtype is None else np.result_type(x.dtype, self.dtype)
         return build.cast(x, wide)
 

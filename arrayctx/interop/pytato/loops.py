@@ -1,4 +1,4 @@
-"""The index variables of an index lambda, and what can be told from subscripts in them."""
+"""The index variables of an index lambda, and the analysis of subscripts that use them."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ class Loop(NamedTuple):
     start: int | Node = 0
 
     def sole_axis(self, x: Node, indices: Sequence[object]) -> int | None:
-        """The axis along all of which this loop runs in ``x[indices]``, if it does no more."""
+        """The axis of *x* that this loop traverses fully in ``x[indices]``.
+
+        None unless its variable is exactly one of the *indices*, and occurs in no other.
+        """
         axes = [k for k, index in enumerate(indices) if self.name in get_dependencies(index)]
         if len(axes) != 1 or p.Variable(self.name) != indices[axes[0]]:
             return None
@@ -30,10 +33,10 @@ class Loop(NamedTuple):
 
 
 class Loops(tuple[Loop, ...]):
-    """The loops around an expression, whose value is a node that broadcasts to their lengths.
+    """The loops around an expression. Its value is a node that broadcasts to their lengths.
 
-    Those of a reduction come before the ones around it, so that a value from outside the
-    reduction is one inside it too.
+    The loops of a reduction come before those around it. Broadcasting aligns the last axes, so a
+    value from outside the reduction can then be used inside it as it is.
     """
 
     @property
@@ -69,7 +72,7 @@ class Loops(tuple[Loop, ...]):
         return build.view(x, shape, offsets, steps)
 
     def whole_last_axes(self, x: Node, indices: Sequence[object]) -> int:
-        """How many of the last loops just run along the last axes in ``x[indices]``."""
+        """How many of the last loops simply traverse the last axes of *x* in ``x[indices]``."""
         if any(isinstance(loop.start, Node) for loop in self):
             return 0
         most = min(len(self), x.ndim - 1)

@@ -1,4 +1,4 @@
-"""pytato's calls of loopy kernels as ours. Importing this module needs PyOpenCL."""
+"""Converts pytato's calls of loopy kernels. Importing this module needs PyOpenCL."""
 
 from __future__ import annotations
 

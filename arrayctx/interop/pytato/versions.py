@@ -42,7 +42,7 @@ PARTS: tuple[type, ...] = (
 )
 
 _REDUCTIONS = {"add": "sum", "multiply": "product", "maximum": "max", "minimum": "min"}
-_FOLDS = {name: fold for fold, name in _REDUCTIONS.items()}
+_FUNCTIONS = {name: function for function, name in _REDUCTIONS.items()}
 _KINDS = {"slice": "basic_index", "matrix_product": "einsum"}
 
 
@@ -55,7 +55,7 @@ class AxisTags(UniqueTag):
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
-    """Hide the warnings that 2021.2 draws from pytools and pymbolic with each node."""
+    """Hide the deprecation warnings that pytools and pymbolic give for each node of 2021.2."""
     with warnings.catch_warnings() if IS_2021 else contextlib.nullcontext():
         if IS_2021:
             warnings.simplefilter("ignore", DeprecationWarning)
@@ -111,9 +111,9 @@ def dedicated_array(node: Node, operands: Sequence[pt.Array]) -> pt.Array | None
     return None
 
 
-def reduction(fold: str, inner: Expression, bounds: Bounds) -> Expression:
-    """The expression that folds *inner* with the scalar function called *fold*."""
-    name = _REDUCTIONS[fold]
+def reduction(function: str, inner: Expression, bounds: Bounds) -> Expression:
+    """The expression that reduces *inner* with the scalar *function* of that name."""
+    name = _REDUCTIONS[function]
     op = name if IS_2021 else getattr(pt.reductions, f"{name.title()}ReductionOperation")()
     expr: Expression = scalar_expr.Reduce(inner, op, constantdict(bounds))
     return expr
@@ -134,7 +134,7 @@ def _annotations(spec: ArraySpec) -> dict[str, object]:
 
 
 def kind_of(vertex: pt.Array) -> str:
-    """What main's mappers call *vertex*, such as ``index_lambda``."""
+    """The name that the mappers of pytato's main branch use for *vertex*, like ``index_lambda``."""
     if isinstance(vertex, pt.loopy.LoopyCallResult):
         return "loopy_call_result"
     name: str = vertex._mapper_method.removeprefix("map_")
@@ -147,7 +147,7 @@ def is_function(vertex: object) -> bool:
 
 
 def tags_of(array: pt.Array) -> tuple[Tags, Sequence[Tags]]:
-    """The tags of *array*, and those of each axis or of none."""
+    """The tags of *array*, and those of each axis. The latter may be empty if no axis has any."""
     if not IS_2021:
         return array.tags, [axis.tags for axis in array.axes]
     for tag in array.tags:
@@ -193,10 +193,10 @@ def contraction(
     return array.args, array.access_descriptors, sorted(output, key=lambda axis: axis.dim)
 
 
-def fold_of(expr: scalar_expr.Reduce) -> str:
-    """The scalar function with which *expr* folds, or else ``all`` or ``any``."""
+def reduction_name(expr: scalar_expr.Reduce) -> str:
+    """The name of the scalar function with which *expr* reduces, or ``all`` or ``any``."""
     name = expr.op if IS_2021 else type(expr.op).__name__.removesuffix("ReductionOperation").lower()
-    return _FOLDS.get(name, name)
+    return _FUNCTIONS.get(name, name)
 
 
 def as_type_cast(expr: object) -> tuple[Expression, DType] | None:

@@ -1,6 +1,7 @@
 """Iterative walks over pytato's graphs.
 
-They go by identity. pytato's own hashes and comparisons recurse, and take ``-0.0`` for ``0.0``.
+They compare arrays by identity. pytato's own hashes and comparisons recurse, and treat ``-0.0`` as
+equal to ``0.0``.
 """
 
 from __future__ import annotations
@@ -20,7 +21,10 @@ _VERTICES = (*EXPRESSIONS, *versions.PARTS)
 def vertices(
     roots: Iterable[pt.Array], enter: Callable[[pt.Array], bool] = lambda _: True
 ) -> list[pt.Array]:
-    """All that *roots* are made of, each after its parts, through the vertices to *enter*."""
+    """Every vertex below *roots*, each after its parts.
+
+    The parts of a vertex are visited only if ``enter(vertex)`` is true.
+    """
     found = {id(root): root for root in roots}
 
     def parts(key: int) -> list[int]:

@@ -95,7 +95,8 @@ def _identifier(path: str) -> str:
 
 
 def _write(graph: Graph, actx: LazyArrayContext | None) -> pt.DictOfNamedArrays:
-    # pytato has no weak arrays, and its mappers refuse two equal ones.
+    # pytato has no weak dtypes. Nodes that differ only in weakness would become two equal arrays,
+    # which its mappers reject.
     graph = graph.map_nodes(lambda node: build.cast(node, node.dtype))
     names = {node.op: name for name, node in placeholders(graph).items()}
     arrays: dict[Node, pt.Array] = {}
@@ -109,7 +110,7 @@ def _write(graph: Graph, actx: LazyArrayContext | None) -> pt.DictOfNamedArrays:
             array = versions.data_wrapper(_data(node.op, node.spec, actx), node.spec)
         elif (array := versions.dedicated_array(node, operands)) is None:
             array = _index_lambda(node, operands)
-        hash(array)  # It is remembered, so that hashing a later array does not recurse.
+        hash(array)  # pytato caches this, so that hashing a later array does not recurse.
         arrays[node] = array
     return pt.make_dict_of_named_arrays({name: arrays[node] for name, node in graph.items()})
 
@@ -127,24 +128,26 @@ def _data(op: Data, spec: ArraySpec, actx: LazyArrayContext | None) -> object:
 def _index_lambda(node: Node, operands: Sequence[pt.Array]) -> pt.Array:
     bindings: dict[str, pt.Array] = {}
 
-    def entry(position: int, indices: Sequence[Expression] = ()) -> Expression:
+    def element(position: int, indices: Sequence[Expression] = ()) -> Expression:
         variable = p.Variable(f"_in{position}")
         bindings[variable.name] = operands[position]
         return p.Subscript(variable, tuple(indices)) if indices else variable
 
-    expr = _expression(node, entry)
+    expr = _expression(node, element)
     spec = node.spec.tagged(IndicesInBounds()) if node.op == Gather(True) else node.spec
     return versions.index_lambda(expr, bindings, spec)
 
 
-def _expression(node: Node, entry: Callable[[int, Sequence[Expression]], Expression]) -> Expression:
-    """One entry of *node*, where ``entry(position, indices)`` is one of an input."""
+def _expression(
+    node: Node, element: Callable[[int, Sequence[Expression]], Expression]
+) -> Expression:
+    """The expression for one element of *node*. ``element(position, indices)`` reads an input."""
     axes = [p.Variable(index_name(axis)) for axis in range(node.ndim)]
 
     def broadcast(position: int, shape: Shape) -> Expression:
         own = node.inputs[position].shape
         lengths = enumerate(own, len(shape) - len(own))
-        return entry(position, [axes[k] if length == shape[k] else 0 for k, length in lengths])
+        return element(position, [axes[k] if length == shape[k] else 0 for k, length in lengths])
 
     match node.op:
         case Constant() if (number := _literal(node)) is not None:
@@ -152,7 +155,7 @@ def _expression(node: Node, entry: Callable[[int, Sequence[Expression]], Express
         case Iota():
             return axes[0]
         case Pointwise():
-            # Among numbers alone, nothing would tell pytato's == one dtype from another.
+            # If all operands were literals, pytato's == would confuse those of different dtypes.
             inline = not all(isinstance(x.op, Constant) for x in node.inputs)
             numbers = [_operand_literal(x) if inline else None for x in node.inputs]
             args = [broadcast(k, node.shape) if x is None else x for k, x in enumerate(numbers)]
@@ -160,23 +163,23 @@ def _expression(node: Node, entry: Callable[[int, Sequence[Expression]], Express
         case View(offsets, steps):
             if (number := _operand_literal(node.inputs[0])) is not None:
                 return number
-            return entry(0, [_affine(*row, axes) for row in zip(offsets, steps, strict=True)])
+            return element(0, [_affine(*row, axes) for row in zip(offsets, steps, strict=True)])
         case Gather(in_bounds=True):
             count = len(node.inputs) - 1
             leading = node.ndim - (node.inputs[0].ndim - count)
             indices = [broadcast(k + 1, node.shape[:leading]) for k in range(count)]
-            return entry(0, [*indices, *axes[leading:]])
-        case Reduce(function, folded):
+            return element(0, [*indices, *axes[leading:]])
+        case Reduce(function, reduced):
             shape, kept = node.inputs[0].shape, iter(axes)
-            names = {axis: f"_r{k}" for k, axis in enumerate(folded)}
+            names = {axis: f"_r{k}" for k, axis in enumerate(reduced)}
             indices = [
                 p.Variable(names[k]) if k in names else next(kept) for k in range(len(shape))
             ]
             bounds = {name: (0, shape[axis]) for axis, name in names.items()}
-            return versions.reduction(function.name, entry(0, indices), bounds)
+            return versions.reduction(function.name, element(0, indices), bounds)
     types = tuple((x.shape, x.dtype) for x in node.inputs)
     opaque = Opaque(OWN + operation_name(node), node.op, types, (node.shape, node.dtype))
-    return p.Call(opaque, tuple(entry(k, ()) for k in range(len(types))))
+    return p.Call(opaque, tuple(element(k, ()) for k in range(len(types))))
 
 
 def _scalar_function(node: Node, op: Pointwise, args: Sequence[Expression]) -> Expression:
@@ -206,7 +209,10 @@ def _affine(offset: int, steps: Sequence[int], axes: Sequence[p.Variable]) -> Ex
 
 
 def _literal(node: Node) -> Expression | None:
-    """A constant as a number, unless pytato's ``==`` would mistake it, as it does ``-0.0``."""
+    """A constant as a literal number.
+
+    None for ``-0.0`` and NaN, which pytato's ``==`` does not compare correctly.
+    """
     if not isinstance(node.op, Constant):
         return None
     value = as_scalar(node.op.value, node.dtype)
@@ -216,6 +222,9 @@ def _literal(node: Node) -> Expression | None:
 
 
 def _operand_literal(node: Node) -> Expression | None:
-    """A constant that may stand in its user's expression. There, a factor -1 means negation."""
+    """A constant as a literal that can be inlined in the expression that uses it.
+
+    None if it has tags, or is -1: a product with that literal would be read back as a negation.
+    """
     number = None if node.tags else _literal(node)
     return None if number == -1 else number
