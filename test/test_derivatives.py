@@ -258,6 +258,16 @@ def test_where_hides_what_it_does_not_select(actx):
         check_both_ways(actx, actx.jacrev(f), np.diag(want), x)
 
 
+def test_a_cumulative_extreme_hides_what_it_has_passed(actx):
+    xp, x = actx.np, np.array([0.0, 4, 1, 1, 1, 16])
+
+    def slopes(x):
+        return actx.jvp(lambda x: xp.maximum.accumulate(xp.sqrt(x)), [x], [x * 0 + 1])[1]
+
+    with np.errstate(all="ignore"):
+        check_both_ways(actx, slopes, np.array([np.inf, 0.25, 0.25, 0.25, 0.25, 0.125]), x)
+
+
 KINKS = {
     "xp.linalg.norm(x) ** 2": ([0, 0], [0, 0]),
     "xp.linalg.norm(x)": ([0, 0], [0, 0]),

@@ -109,16 +109,22 @@ def _cumulative(op: Cumulative, node: Node, tangents: Tangents) -> Node:
     (x,), t, axis = node.inputs, or_zeros(tangents[0], node), op.axis
     if op.function.name == "add":
         return rebuild(node, [t])
+    # Recursive doubling solves a recurrence from each element to the next in these steps.
+    reaches = [1 << k for k in range((x.shape[axis] - 1).bit_length())]
     if op.function.name == "multiply":
-        factor, term = x, pointwise("multiply", t, delayed(node, axis, 1, 1))
-    else:
-        factor = cast(pointwise("not_equal", x, node), x.dtype)
-        term = where(pointwise("equal", x, node), t, 0)
-    # Recursive doubling solves result[i] = factor[i] * result[i - 1] + term[i].
-    for reach in (1 << k for k in range((x.shape[axis] - 1).bit_length())):
-        term = pointwise("add", term, pointwise("multiply", factor, delayed(term, axis, reach, 0)))
-        factor = pointwise("multiply", factor, delayed(factor, axis, reach, 1))
-    return term
+        factor, t = x, pointwise("multiply", t, delayed(node, axis, 1, 1))
+        for reach in reaches:
+            t = pointwise("add", t, pointwise("multiply", factor, delayed(t, axis, reach, 0)))
+            factor = pointwise("multiply", factor, delayed(factor, axis, reach, 1))
+        return t
+    # An extreme has the tangent of the last element that reached it. Selecting that, as opposed
+    # to multiplying by 0 or 1, keeps out the infinite tangents of other elements.
+    found = pointwise("equal", x, node)
+    t = where(found, t, 0)
+    for reach in reaches:
+        t = where(found, t, delayed(t, axis, reach, 0))
+        found = pointwise("logical_or", found, delayed(found, axis, reach, 0))
+    return t
 
 
 @TANGENT.rule(Scatter)
