@@ -190,7 +190,7 @@ def main():
             print(report, flush=True)
             wrong += 1
     sliding = sum(each.slides for each in made)
-    looping = sum(any(member.trip for member in each.members) for each in made)
+    looping = sum(any(member.iteration for member in each.members) for each in made)
     print(f"{len(made)} tilings, {sliding} that slide, {looping} with loops: {wrong} mismatches")
     sys.exit(wrong > 0)
 

@@ -97,6 +97,7 @@ class _Printer:
         return [*(indent + each for each in head), *body, f"{indent}}}"]
 
     def _hints(self, loop: Repeat) -> list[str]:
+        """The pragma that lets the compiler reorder the loop's reductions, if there is one."""
         trips = None
         if isinstance(loop.start, int) and isinstance(loop.stop, int):
             trips = loop.stop - loop.start
@@ -106,6 +107,7 @@ class _Printer:
         return []
 
     def _reduction(self, accumulator: str, function: Function) -> str:
+        """OpenMP's clause for *accumulator*, or "" if OpenMP cannot reduce it."""
         operator, kinds = _REDUCTIONS.get(function, ("", ""))
         return f"reduction({operator}: {accumulator})" * (self._dtypes[accumulator].kind in kinds)
 

@@ -95,7 +95,7 @@ def function_snippet(function: Function, operands: tuple[DType, ...], result: DT
 
 
 def vector_snippet(dtype: DType, space: str) -> Snippet:
-    """How to name the vector that starts at an entry of an array. PoCL does not inline vload."""
+    """How to name the vector that starts at an element of an array. PoCL does not inline vload."""
     return Snippet("vector", f"VECTOR(__{space}, {C_TYPES[dtype]}, {{}})", dtype)
 
 
@@ -167,6 +167,7 @@ def _library(name: str) -> dict[str, str]:
 
 @cache
 def _generic_source(helper: Helper, dialect: Dialect) -> str:
+    """The definition of *helper*, in the notation that is described above."""
     name, dtype, to = helper
     if to is not None:
         return f"{C_TYPES[to]} to_{to}_T(T a) {{ {_conversion(dtype, to)} }}\n"
@@ -186,6 +187,7 @@ def _generic_source(helper: Helper, dialect: Dialect) -> str:
 
 
 def _conversion(source: DType, to: DType) -> str:
+    """The body of the function that casts ``a`` from the dtype *source*."""
     c_type = C_TYPES[to]
     if to.kind == "b":
         return "return a.x != 0 || a.y != 0;" if source.kind == "c" else "return a != 0;"
@@ -204,6 +206,7 @@ def _conversion(source: DType, to: DType) -> str:
 
 @cache
 def _source(helper: Helper, dialect: Dialect) -> str:
+    """The definition of *helper*, with the notation replaced by the types of its dtype."""
     dtype, real = helper.dtype, real_dtype(helper.dtype.base)
     signed = "long" if real.itemsize == 8 else "int"
     words = {

@@ -39,11 +39,11 @@ from arrayctx.loopir.expr import (
     subexpressions,
 )
 from arrayctx.loopir.kernel import Assign, Barrier, For, Kernel, Statement, expressions, reads
-from arrayctx.loopir.overlap import may_be_one_entry
+from arrayctx.loopir.overlap import may_be_one_element
 from arrayctx.ops import Function
 from arrayctx.schedule.options import SPARE_ARGUMENTS, ScheduleOptions
 
-#: A value that is used once is written in place, unless that nests calls more deeply than this.
+#: A value that is used once gets no name, unless calls would then nest more deeply than this.
 MAX_NESTING = 12
 #: The variables that hold the work-group's number, and the work-item's within it.
 WORKER, ITEM = "worker", "item"
@@ -78,7 +78,8 @@ class Variable(NamedTuple):
 
 
 class Set(NamedTuple):
-    #: A variable, an entry, or the vector at an entry. None if the value is there for its effect.
+    #: A variable, an element, or the vector at an element. None if the value is there for its
+    #: effect.
     target: Term | None
     value: Term
 
@@ -96,7 +97,7 @@ class Repeat(NamedTuple):
     stop: int | str
     unroll: bool
     body: tuple[Line, ...]
-    #: Each variable that the trips accumulate in, and the function by which they do.
+    #: Each variable that the iterations accumulate in, and the function by which they do.
     accumulators: tuple[tuple[str, Function], ...]
     #: As in :class:`~arrayctx.loopir.kernel.For`.
     lanes: int
@@ -110,7 +111,7 @@ Line: TypeAlias = Set | Let | Repeat | Barrier
 class Listing:
     name: str
     arguments: tuple[Variable, ...]
-    #: Those that no :class:`Let` declares.
+    #: The private and local variables, other than those that a :class:`Let` declares.
     temporaries: tuple[Variable, ...]
     body: tuple[Line, ...]
     #: The size of a work-group, if its work-items know their numbers.
@@ -127,8 +128,8 @@ def list_kernel(
 ) -> tuple[Listing, list[Buffer | int]]:
     """The listing of *kernel*, and what to pass for each of its arguments.
 
-    With ``options.any_size``, extents, strides and offsets become arguments too. With *hoists*,
-    what does not change in an innermost loop is computed before it: GCC would not move a branch.
+    With ``options.any_size``, extents, strides and offsets become arguments too. With *hoists*, the
+    invariants of an innermost loop are computed before it, since GCC does not hoist a branch.
     """
     lister = _Lister(kernel, options, hoists)
     body = lister.block(kernel.body)
@@ -140,7 +141,7 @@ def list_kernel(
 
 
 def _identifier(name: str) -> str:
-    """*name* as harmless ASCII."""
+    """*name*, reduced to ASCII letters, digits and underscores."""
     return re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_0123456789")[:40] or "array"
 
 
@@ -199,7 +200,7 @@ class _Lister:
         return name
 
     def _size(self, value: int) -> int | str:
-        """An extent, a stride or an offset."""
+        """An extent, a stride or an offset: a literal, or for any size a new argument."""
         if not self._any_size or len(self.arguments) >= self._max_arguments:
             return value
         self.arguments.append(Variable(self._fresh("n"), INT64))
@@ -217,7 +218,8 @@ class _Lister:
             return self._let(stem, INT64, terms[expr], lines)
 
         if loop.start.loops and loop.stop is ix.shifted(loop.start, 1):
-            self._loops[loop.variable] = str(bound(loop.start, "at"))  # One trip needs no loop.
+            # One iteration needs no loop.
+            self._loops[loop.variable] = str(bound(loop.start, "at"))
             return [*lines, *self.block(loop.body)]
         start, stop = bound(loop.start, "start"), bound(loop.stop, "stop")
         name = self._loops[loop.variable] = self._fresh("i")
@@ -233,7 +235,7 @@ class _Lister:
         return [*lines, Repeat(name, start, stop, loop.unroll, body, accumulators, *form)]
 
     def _accumulators(self, loop: For) -> tuple[tuple[str, Function], ...]:
-        """Nothing, unless *loop* is innermost, and all that its trips share is accumulators."""
+        """The accumulators of *loop*, if it is innermost and its iterations share nothing else."""
         found: dict[Expr, tuple[str, Function]] = {}
         for each in loop.body:
             if not isinstance(each, Assign):
@@ -307,10 +309,10 @@ class _Lister:
             case Load(buffer) if expr.dtype != buffer.dtype:
                 return Apply(
                     vector_snippet(expr.dtype, buffer.space),
-                    (self._entry(buffer, expr.args[0], args[0]),),
+                    (self._element(buffer, expr.args[0], args[0]),),
                 )
             case Load(buffer):
-                return self._entry(buffer, expr.args[0], args[0])
+                return self._element(buffer, expr.args[0], args[0])
             case Constant(value):
                 return Apply(literal_snippet(as_scalar(value, expr.dtype.base), expr.dtype), ())
             case Pointwise(function):
@@ -318,7 +320,7 @@ class _Lister:
                 return Apply(function_snippet(function, operands, expr.dtype), tuple(args))
         raise AssertionError(f"{expr} has no place in a kernel")
 
-    def _entry(self, buffer: Buffer, address: Expr, index: Term) -> Term:
+    def _element(self, buffer: Buffer, address: Expr, index: Term) -> Term:
         if buffer.space == "value" or (buffer.space == "private" and buffer.size == 1):
             return self._buffers[buffer]
         terms, offset = ix.terms_of(address)
@@ -330,7 +332,7 @@ class _Lister:
 
 
 def _invariants(loop: For) -> list[Expr]:
-    """The outermost values in an innermost *loop* that are the same in each of its trips."""
+    """The outermost values in an innermost *loop* that are the same in each of its iterations."""
     assigned = [each for each in loop.body if isinstance(each, Assign)]
     if len(assigned) < len(loop.body):
         return []
@@ -345,15 +347,15 @@ def _invariants(loop: For) -> list[Expr]:
 
 
 def _independent_runs(assignments: Sequence[Assign]) -> Iterator[list[Assign]]:
-    """*assignments* in runs, within which none may read an entry that an earlier one writes."""
+    """*assignments* in runs, within which none may read an element that an earlier one writes."""
     read = {x.op for x in reads(assignments)} if len(assignments) > 1 else set()
     run: list[Assign] = []
     written: dict[Op, list[Expr]] = {}
     for each in assignments:
         if written and any(
-            may_be_one_entry(entry, target)
-            for entry in reads([each])
-            for target in written.get(entry.op, ())
+            may_be_one_element(element, target)
+            for element in reads([each])
+            for target in written.get(element.op, ())
         ):
             yield run
             run, written = [], {}

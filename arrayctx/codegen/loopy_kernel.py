@@ -231,7 +231,7 @@ class _Callable(lp.ScalarCallable):
         arg_id_to_dtype: Mapping[int | str, LoopyType],
         clbl_inf_ctx: CallablesInferenceContext,
     ) -> tuple[_Callable, CallablesInferenceContext]:
-        """It was made for its operands, so it has nothing to infer."""
+        """The callable was made for its operands' types, so there is nothing to infer."""
         return self, clbl_inf_ctx
 
     def emit_call(
@@ -255,7 +255,7 @@ class _ASTBuilder(OpenCLCASTBuilder):
     def get_temporary_decls(  # type: ignore[override]  # loopy's own returns a list too.
         self, codegen_state: CodeGenerationState, schedule_index: int
     ) -> list[Generable]:
-        """All are used, so there is no need to search the instructions for them."""
+        """Declares all temporaries. All are used, so there is no need to search for their uses."""
         variables = codegen_state.kernel.temporary_variables.values()
         return [self.get_temporary_var_declarator(codegen_state, each) for each in variables]
 

@@ -25,7 +25,7 @@ class Run:
 
 @record
 class Exchange(Generic[V]):
-    """From here on, each of two equally large buffers has the other's memory."""
+    """Swaps the memory of two equally large buffers, without copying it."""
 
     first: V
     second: V
@@ -37,7 +37,7 @@ class Repeat(Generic[V]):
 
     body: Block[V]
     counter: V
-    #: The number of trips, if it is known when compiling.
+    #: The trip count, if it is known when compiling.
     trips: int | None
     #: Otherwise, the buffer that holds that number.
     count: V | None

@@ -19,7 +19,7 @@ from arrayctx.ops import CAST, Function
 
 Space = Literal["global", "value", "private", "local"]
 
-#: The cost of updating an entry at a computed position, in additions.
+#: The cost of updating an element at a computed position, in additions.
 SCATTER_COST = 4
 
 
@@ -96,37 +96,37 @@ class Lookup:
     """An integer value as an index into ``range(length)``, as a gather reads it."""
 
     length: int
-    #: Whether the value is known to lie in that range. If not, it is made to.
+    #: Whether the value is known to lie in that range. If not, the kernel moves it into the range.
     in_bounds: bool
 
 
 @dataclass(frozen=True)
 class Element:
-    """The entry of a graph node at the index ``args``, not yet known to be computed or loaded."""
+    """The element of a graph node at the index ``args``, which is yet to be computed or loaded."""
 
     node: Node
 
 
 @dataclass(frozen=True)
 class Load:
-    """The entry of a buffer at the address ``args[0]``."""
+    """The element of a buffer at the address ``args[0]``."""
 
     buffer: Buffer
 
 
 @dataclass(frozen=True)
-class Fold:
+class Reduction:
     """The reduction of ``args[0]`` over its own ``loops``."""
 
     function: Function
     loops: tuple[Expr, ...]
-    #: Whether it is an einsum's, whose products may be fused with the additions.
+    #: Whether it comes from an einsum, whose products may be fused with the additions.
     contracts: bool = False
 
 
 @dataclass(frozen=True)
 class Running:
-    """The fold of ``args[0]`` over the trips so far of its nest's ordered loop.
+    """The scan of ``args[0]``: its reduction over the iterations so far of the ordered loop.
 
     Like :class:`Segment` and :class:`Scattered`, it is only ever the whole value of an assignment.
     """
@@ -146,7 +146,7 @@ class Segment:
 
 @dataclass(frozen=True)
 class Scattered:
-    """``args[0]``, combined with what the target holds. Other trips may have the same target."""
+    """``args[0]``, combined with what the target holds. Iterations may share a target."""
 
     #: None overwrites the target.
     combine: Function | None
@@ -154,7 +154,7 @@ class Scattered:
 
 Op = (
     Loop | Affine | Quotient | Remainder | Clamp | Below | Lookup
-    | Element | Load | Fold | Running | Segment | Scattered | Constant | Pointwise
+    | Element | Load | Reduction | Running | Segment | Scattered | Constant | Pointwise
 )  # fmt: skip
 
 _interned: WeakValueDictionary[Hashable, Expr] = WeakValueDictionary()
@@ -199,7 +199,7 @@ def _free_loops(expr: Expr) -> frozenset[Expr]:
     for arg in expr.args:
         if not arg.loops <= loops:  # Most expressions can share the set of an argument.
             loops = arg.loops if loops <= arg.loops else loops | arg.loops
-    return loops.difference(expr.op.loops) if isinstance(expr.op, Fold) else loops
+    return loops.difference(expr.op.loops) if isinstance(expr.op, Reduction) else loops
 
 
 def _bounds(op: Op, args: tuple[Expr, ...]) -> tuple[int, int] | None:
@@ -242,12 +242,12 @@ def convert(value: Expr, dtype: DType) -> Expr:
 
 
 def load(buffer: Buffer, address: Expr) -> Expr:
-    """An entry of *buffer*, to read or to assign."""
+    """An element of *buffer*, to read or to assign."""
     return Expr(Load(buffer), [address], buffer.dtype)
 
 
 def vector_of(dtype: DType, lanes: int) -> DType:
-    """The dtype of a vector. A :class:`Load` that has it stands for consecutive entries."""
+    """The dtype of a vector. A :class:`Load` that has it stands for consecutive elements."""
     return np.dtype((dtype, (lanes,)))
 
 

@@ -147,7 +147,7 @@ def position(loops: Sequence[Expr]) -> Expr:
 
 
 def unravel(address: Expr, shape: Shape) -> Index:
-    """The index of the entry at *address* in C order."""
+    """The index of the element at *address* in C order."""
     digits = []
     for length in reversed(shape):
         address, digit = divide(address, length)

@@ -16,7 +16,8 @@ from arrayctx.ops import FUNCTIONS, Function
 ADD_ANY_ORDER = Function("add_any_order", np.add, None, {})
 MULTIPLY_ADD = Function("multiply_add", lambda a, b, c: a * b + c, None, {})
 
-#: Starts to fetch the entry that its argument names, which need not exist. Its value means nothing.
+#: Starts to fetch the element that its argument names, which need not exist. Its value means
+#: nothing.
 PREFETCH = Function("prefetch", np.isnan, None, {})
 
 #: ``usual_index(i, n)`` moves *i* into ``range(n)``, by a branch that is seldom taken.

@@ -15,8 +15,8 @@ from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import (
     Buffer,
     Expr,
-    Fold,
     Load,
+    Reduction,
     Space,
     load,
     operation_cost,
@@ -28,16 +28,16 @@ from arrayctx.ops import CAST, COPY, WHERE
 
 @dataclass(frozen=True)
 class Assign:
-    """Writes *value* to the entry that the :class:`Load` *target* names."""
+    """Writes *value* to the element that the :class:`Load` *target* names."""
 
     target: Expr
     value: Expr
-    #: In a :class:`Nest`: the loops of the fold inside which this happens, if any.
+    #: In a :class:`Nest`: the loops of the reduction inside which this happens, if any.
     inner: Index = ()
 
 
 class _Code(ABC):
-    """Knows which buffers its statements touch."""
+    """Statements, and the expressions and buffers that they use."""
 
     @property
     @abstractmethod
@@ -49,7 +49,7 @@ class _Code(ABC):
 
     @cached_property
     def buffers(self) -> list[Buffer]:
-        """In order of first mention."""
+        """The buffers that it reads or writes, in order of first mention."""
         loads = (expr.op.buffer for expr in self.subexpressions if isinstance(expr.op, Load))
         return list(dict.fromkeys(loads))
 
@@ -94,15 +94,14 @@ class Nest(_Code):
         return replace(self, assignments=_with_expressions(self.assignments, new))
 
     @cached_property
-    def folds(self) -> list[Expr]:
+    def reductions(self) -> list[Expr]:
         """The reductions in the assigned values. None depends on another."""
-        return [expr for expr in self.subexpressions if isinstance(expr.op, Fold)]
+        return [expr for expr in self.subexpressions if isinstance(expr.op, Reduction)]
 
     @property
     def iterations(self) -> int:
         """How often its innermost body runs."""
-        folded = (ix.iterations(f.op.loops) for f in self.folds if isinstance(f.op, Fold))
-        return ix.iterations(self.loops) * max(folded, default=1)
+        return ix.iterations(self.loops) * max(self._terms, default=1)
 
     @cached_property
     def work(self) -> int:
@@ -113,12 +112,16 @@ class Nest(_Code):
     def flops(self) -> int:
         return self._total(_is_arithmetic)
 
+    @property
+    def _terms(self) -> list[int]:
+        """The number of terms of each reduction."""
+        return [ix.iterations(x.op.loops) for x in self.reductions if isinstance(x.op, Reduction)]
+
     def _total(self, cost: Callable[[Expr], int]) -> int:
-        """Each value counts once for each point of the loops that it depends on."""
-        steps = (f.op.loops for f in self.folds if isinstance(f.op, Fold))
+        """The total *cost*. A value counts once for each point of the loops that it depends on."""
         points = cache(ix.iterations)
         values = sum(cost(expr) * points(expr.loops) for expr in self.subexpressions)
-        return values + ix.iterations(self.loops) * sum(map(ix.iterations, steps))
+        return values + ix.iterations(self.loops) * sum(self._terms)
 
 
 def _is_arithmetic(expr: Expr) -> bool:
@@ -140,8 +143,8 @@ class For:
     unroll: bool = False
     #: Whether vectorising it would make it slower.
     scalar: bool = False
-    #: Unless it is 0, this many trips run at once, and the last such group may repeat trips of the
-    #: one before. The loop must then have at least this many trips, or none.
+    #: Unless it is 0, this many iterations run at once, and the last such group may repeat
+    #: iterations of the one before. The loop must then have at least this many iterations, or none.
     lanes: int = 0
     #: How many of the processor's vectors those lanes fill, which go through each step together.
     vectors: int = 1
@@ -231,8 +234,8 @@ def private_scalar(dtype: DType) -> Expr:
     return load(Buffer(1, dtype, "private"), ix.fixed(0))
 
 
-def new_array_entry(loops: Sequence[Expr], dtype: DType, space: Space = "global") -> Expr:
-    """The present entry of a new array that has one for each point of *loops*."""
+def new_array_element(loops: Sequence[Expr], dtype: DType, space: Space = "global") -> Expr:
+    """The present element of a new array that has one for each point of *loops*."""
     return load(Buffer(ix.iterations(loops), dtype, space), ix.position(loops))
 
 
@@ -267,7 +270,7 @@ def expressions(body: Iterable[Statement]) -> Iterator[Expr]:
 
 
 def reads(body: Iterable[Assign]) -> list[Expr]:
-    """All that *body* evaluates: its values, and the addresses of its targets."""
+    """The expressions that *body* evaluates: its values, and the addresses of its targets."""
     return subexpressions(x for each in body for x in (each.value, *each.target.args))
 
 

@@ -1,4 +1,4 @@
-"""Whether two accesses of an array can meet."""
+"""Dependence tests: whether two accesses of an array can touch the same element."""
 
 from __future__ import annotations
 
@@ -9,17 +9,17 @@ from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Expr
 
 
-def may_be_one_entry(first: Expr, second: Expr) -> bool:
-    """Whether two loads from one buffer can overlap within a single trip of their loops."""
+def may_be_one_element(first: Expr, second: Expr) -> bool:
+    """Whether two loads from one buffer can overlap within a single iteration of their loops."""
     (a_terms, a_start), (b_terms, b_start) = (ix.terms_of(x.args[0]) for x in (first, second))
     lanes = max(math.prod(x.dtype.shape) for x in (first, second))
     return a_terms != b_terms or abs(a_start - b_start) < lanes
 
 
 def are_disjoint(first: Expr, second: Expr, shape: Shape) -> bool:
-    """Whether two addresses in an array of *shape* differ, in whichever trips they are taken.
+    """Whether two addresses in an array of *shape* differ for all values of their loops.
 
-    They do if on some axis their ranges lie apart, or their steps pass each other.
+    They do if on some axis their ranges lie apart, or their strides keep them apart (the GCD test).
     """
     for a, b in zip(ix.unravel(first, shape), ix.unravel(second, shape), strict=True):
         (a_terms, a_start), (b_terms, b_start) = ix.terms_of(a), ix.terms_of(b)

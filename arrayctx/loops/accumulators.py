@@ -1,4 +1,4 @@
-"""Gives a long fold several vectors of accumulators, so that no step waits for the one before.
+"""Gives a long reduction several vectors of accumulators, so that no step waits for the last.
 
 A C compiler uses one vector at most, and none for a maximum that must notice NaN::
 
@@ -36,15 +36,15 @@ from arrayctx.loops.vectorizing import has_irregular_index, lanes_for
 from arrayctx.ops import CAST, FUNCTIONS, Function, identity_element
 from arrayctx.util.integers import ceil_div
 
-#: So many vectors of accumulators hide the latency of a step.
+#: This many vectors of accumulators hide the latency of a step.
 VECTORS = 4
-#: A step that costs more, in additions, hides it by itself.
+#: A step that costs more than this, in additions, hides its own latency.
 LIGHT_STEP = 12
 #: A loop must fill the accumulators this often to repay combining them.
 MIN_BLOCKS = 16
 
 _ADD = FUNCTIONS["add"]
-#: The steps of folds of booleans, on integers.
+#: For each function that reduces booleans, the one that does the same on integer masks.
 _BITWISE = {
     **dict.fromkeys(("add", "maximum"), FUNCTIONS["bitwise_or"]),
     **dict.fromkeys(("multiply", "minimum"), FUNCTIONS["bitwise_and"]),
@@ -52,54 +52,54 @@ _BITWISE = {
 
 
 class _Total(NamedTuple):
-    """An accumulator, and the steps of the lanes that stand in for it."""
+    """A scalar accumulator, and how to compute it with a partial accumulator in each lane."""
 
-    entry: Expr
+    element: Expr
     #: Combines two accumulators.
     function: Function
-    #: The function of a lane's step, and its arguments, among which *entry* stands for the lane.
+    #: The function of a lane's step, and its arguments, among which *element* stands for the lane.
     step: Function
     args: tuple[Expr, ...]
-    #: Makes an accumulator of a lane, if that has another dtype.
+    #: Converts a lane to the dtype of the scalar accumulator, if the two differ.
     conversion: Function | None = None
 
     @classmethod
     def of(cls, step: Assign, lane_bytes: int, terms: int) -> _Total:
-        """The lanes in one place take no more than so many *terms*."""
+        """The accumulator that *step* updates. *terms* bounds the terms at one lane position."""
         op = step.value.op
         assert isinstance(op, Pointwise)
-        entry, function, args = step.target, op.function, step.value.args
+        element, function, args = step.target, op.function, step.value.args
         if (ranking := RANKS.get(function.name)) and args[1].op == Pointwise(ranking):
-            return cls(entry, function, function, (entry, *args[1].args), ranking)
-        if entry.dtype.kind == "b":  # A comparison's mask is as wide as what it compares.
+            return cls(element, function, function, (element, *args[1].args), ranking)
+        if element.dtype.kind == "b":  # A comparison's mask is as wide as what it compares.
             mask = convert(args[1], np.dtype(f"u{lane_bytes}"))
-            return cls(entry, function, _BITWISE[function.name], (entry, mask), CAST)
+            return cls(element, function, _BITWISE[function.name], (element, mask), CAST)
         if function in (ADD_ANY_ORDER, _ADD) and (narrow := _narrowed(args[1], terms)):
-            return cls(entry, _ADD, _ADD, (entry, narrow), CAST)
+            return cls(element, _ADD, _ADD, (element, narrow), CAST)
         is_sum = function in (ADD_ANY_ORDER, MULTIPLY_ADD)
-        return cls(entry, _ADD if is_sum else function, function, args)
+        return cls(element, _ADD if is_sum else function, function, args)
 
     @property
     def dtype(self) -> DType:
-        """That of a lane."""
+        """The dtype of a lane."""
         return self.args[-1].dtype
 
     @property
     def identity(self) -> Expr:
-        dtype = self.entry.dtype if self.conversion is CAST else self.dtype
+        dtype = self.element.dtype if self.conversion is CAST else self.dtype
         return number(identity_element(self.function, dtype), self.dtype)
 
     def taking(self, lanes: Sequence[Expr]) -> Assign:
-        """The step that takes in some *lanes*."""
+        """The assignment that combines *lanes* into the scalar accumulator."""
         function = self.step if self.conversion else self.function
         value = functools.reduce(functools.partial(call, function), lanes)
         if self.conversion:
-            value = call(self.conversion, value, dtype=self.entry.dtype)
-        return Assign(self.entry, call(self.function, self.entry, value))
+            value = call(self.conversion, value, dtype=self.element.dtype)
+        return Assign(self.element, call(self.function, self.element, value))
 
 
 def _narrowed(term: Expr, count: int) -> Expr | None:
-    """A widened integer in a narrower dtype, if one holds a sum of *count* of them."""
+    """The widened integer *term* in a narrower dtype, if that can hold *count* such terms."""
     source = term
     while source.op == Pointwise(CAST) and np.can_cast(source.args[0].dtype, source.dtype):
         (source,) = source.args
@@ -111,7 +111,7 @@ def _narrowed(term: Expr, count: int) -> Expr | None:
 
 
 def with_vector_accumulators(body: Body, vector_bytes: int) -> Body:
-    """*body*, the loops of some folds, with an accumulator for each lane where that pays."""
+    """The reduction loops in *body*, with an accumulator for each lane where that pays."""
     before: list[Statement] = []
     after: list[Statement] = []
 
@@ -133,14 +133,18 @@ def with_vector_accumulators(body: Body, vector_bytes: int) -> Body:
 
 
 def _in_lanes(loop: For, runs: int, vector_bytes: int) -> list[For]:
-    """What clears the lanes, runs whole blocks, runs the other trips, and combines the lanes."""
+    """The loops in place of *loop*, which is entered *runs* times, or [] if they would not pay.
+
+    The four loops clear the lanes, run the whole blocks, run the remaining iterations, and combine
+    the lanes.
+    """
     variable, assigned = loop.variable, [each for each in loop.body if isinstance(each, Assign)]
     lanes = lanes_for(variable, assigned, vector_bytes)
     if not lanes or loop.scalar or has_irregular_index(variable, assigned):
         return []
-    folding = (each for each in assigned if variable not in each.target.loops)
+    reducing = (each for each in assigned if variable not in each.target.loops)
     lane_bytes, terms = min(vector_bytes // lanes, 8), runs * ix.extent(variable) // lanes
-    if not (totals := [_Total.of(each, lane_bytes, terms) for each in folding]):
+    if not (totals := [_Total.of(each, lane_bytes, terms) for each in reducing]):
         return []
     vectors = sum(ceil_div(lanes * each.dtype.itemsize, vector_bytes) for each in totals)
     cost = sum(map(operation_cost, subexpressions(expressions(assigned))))
@@ -155,17 +159,17 @@ def _in_lanes(loop: For, runs: int, vector_bytes: int) -> list[For]:
     blocks = ix.divide(ix.clamp(length, 0, ix.extent(variable)), width)[0]
     stores = [each for each in assigned if variable in each.target.loops]
     clear, steps = list[Statement](), list[Statement]()
-    entries: list[list[Expr]] = [[] for _ in totals]
+    elements: list[list[Expr]] = [[] for _ in totals]
     for copy in range(copies):
         own = []
-        for total, its_entries in zip(totals, entries, strict=True):
-            entry = load(Buffer(lanes, total.dtype, "private"), lane)
-            clear.append(Assign(entry, total.identity))
-            args = (entry if x is total.entry else x for x in total.args)
-            own.append(Assign(entry, call(total.step, *args)))
-            its_entries.append(entry)
-        trip = ix.affine([(loop.start, 1), (block, width), (lane, 1)], copy * lanes)
-        steps += substitute([*own, *stores], {variable: trip})
+        for total, its_elements in zip(totals, elements, strict=True):
+            element = load(Buffer(lanes, total.dtype, "private"), lane)
+            clear.append(Assign(element, total.identity))
+            args = (element if x is total.element else x for x in total.args)
+            own.append(Assign(element, call(total.step, *args)))
+            its_elements.append(element)
+        iteration = ix.affine([(loop.start, 1), (block, width), (lane, 1)], copy * lanes)
+        steps += substitute([*own, *stores], {variable: iteration})
 
     def over_lanes(body: Body) -> For:
         return For(lane, ix.fixed(0), ix.fixed(lanes), tuple(body), lanes=lanes)
@@ -175,5 +179,5 @@ def _in_lanes(loop: For, runs: int, vector_bytes: int) -> list[For]:
         over_lanes(clear),
         For(block, ix.fixed(0), blocks, (over_lanes(steps),)),
         replace(loop, start=rest, scalar=True),
-        replace(over_lanes(list(map(_Total.taking, totals, entries))), lanes=0),
+        replace(over_lanes(list(map(_Total.taking, totals, elements))), lanes=0),
     ]

@@ -1,6 +1,6 @@
-"""One tight loop for the many calls that a loop makes of one function, as for reaction rates.
+"""Batches a loop's many calls of one math function, as in reaction rates, into one tight loop.
 
-Inlined side by side, the calls would fight for registers, and each would be compiled anew::
+Inlined side by side, the calls would compete for registers, and each would be compiled anew::
 
     for i: y[i] = exp(a * x[i]) + exp(b * x[i]) + ...
     # becomes, for each tile
@@ -23,25 +23,26 @@ from arrayctx.loops.transforms import whole_loop
 from arrayctx.loops.vector_math import UNBOUNDED, needed_again, rounded_up
 from arrayctx.util.integers import floor_power_of_two
 
-#: Fewer calls stay where they are.
+#: A function with fewer calls than this is inlined at each of them.
 MIN_CALLS = 6
-#: The arguments of a tile's calls take about so many bytes. It has a power of two of trips.
-TILE_BYTES, TILE_TRIPS = 1 << 14, range(16, 129)
+#: The arguments of a tile's calls take about this many bytes. The tile's length is a power of two
+#: in this range.
+TILE_BYTES, TILE_LENGTHS = 1 << 14, range(16, 129)
 
 _FUNCTIONS = frozenset(INLINE.values())
 
 
-def batched_trips(variable: Expr, body: Body, lanes: int) -> int:
-    """How many trips of an innermost loop make a tile, or 0 if it has too few calls or trips."""
+def batched_length(variable: Expr, body: Body, lanes: int) -> int:
+    """The length of a tile of an innermost loop, or 0 if it has too few calls or iterations."""
     levels = _levels(variable, body)
     nbytes = sum(x.dtype.itemsize for level in levels for calls in level for x in calls)
-    room = min(max(TILE_BYTES // max(nbytes, 1), TILE_TRIPS[0]), TILE_TRIPS[-1])
+    room = min(max(TILE_BYTES // max(nbytes, 1), TILE_LENGTHS[0]), TILE_LENGTHS[-1])
     trips = floor_power_of_two(min(room, ix.extent(variable) // 4 or 1))
-    return trips if levels and trips in TILE_TRIPS and trips >= lanes else 0
+    return trips if levels and trips in TILE_LENGTHS and trips >= lanes else 0
 
 
 def with_batched_math(loop: For, lanes: int, trips: int) -> For:
-    """*loop* in tiles of so many *trips*, of which the last may overlap the one before."""
+    """*loop* in tiles of length *trips*. The last tile may overlap the one before."""
     variable, body, tile = loop.variable, loop.body, ix.loop("tile_of_calls", 0, UNBOUNDED)
     levels = _levels(variable, body)
     length = ix.affine([(loop.stop, 1), (loop.start, -1)])
@@ -69,15 +70,15 @@ def with_batched_math(loop: For, lanes: int, trips: int) -> For:
             {*known, *now},
         )
         found = {x: load(Buffer(trips, x.dtype, "private"), lane) for x in again}
-        fill, apply = [Assign(entry, x) for x, entry in found.items()], []
+        fill, apply = [Assign(element, x) for x, element in found.items()], []
         for calls in level:
             count, like = len(calls) * trips, calls[0]
             arrays = [Buffer(count, x.dtype, "private") for x in like.args]
             at = ix.loop("k", 0, count)
             for k, each in enumerate(calls):
-                entries = [load(array, ix.shifted(lane, k * trips)) for array in arrays]
-                fill += map(Assign, entries, each.args)
-                found[each] = entries[0]
+                elements = [load(array, ix.shifted(lane, k * trips)) for array in arrays]
+                fill += map(Assign, elements, each.args)
+                found[each] = elements[0]
             operands = [load(array, at) for array in arrays]
             call = Assign(operands[0], Expr(like.op, operands, like.dtype))
             apply.append(in_vectors(whole_loop(at, [call])))
@@ -87,7 +88,7 @@ def with_batched_math(loop: For, lanes: int, trips: int) -> For:
 
 
 def _levels(variable: Expr, body: Body) -> list[list[list[Expr]]]:
-    """The calls by function, in levels that each need only the levels before."""
+    """The calls, grouped by level and then by function. A call needs only earlier levels."""
     depths: dict[Expr, int] = {}
     alike: dict[tuple[int, Pointwise, str], list[Expr]] = {}
     for expr in subexpressions(expressions(body)):

@@ -1,6 +1,6 @@
 """Gives the interior rows of an outer loop code of their own, without the boundary's cases.
 
-A choice computes both of its values. Conditions at the boundary would make every row pay::
+A selection computes both of its values, so a condition for the boundary would slow every row::
 
     for i: for j: out[i, j] = f(1, j) if i < 1 else f(i, j)
     # becomes
@@ -27,6 +27,7 @@ def with_boundaries_peeled(body: Body) -> tuple[Statement, ...]:
 
 
 def _with_interior(loop: For) -> For:
+    """*loop*, with a simpler body for its interior. A loop of 0 or 1 iterations acts as ``if``."""
     variable = loop.variable
     if not any(isinstance(each, For) for each in loop.body):
         return loop
@@ -44,7 +45,7 @@ def _with_interior(loop: For) -> For:
 
 
 def _work(body: Body) -> Iterator[int]:
-    """That of each loop in *body*."""
+    """The work of each loop in *body*, in additions."""
     for loop in (each for each in body if isinstance(each, For)):
         values = subexpressions(expressions(x for x in loop.body if isinstance(x, Assign)))
         own = sum(operation_cost(x) for x in values if loop.variable in x.loops)

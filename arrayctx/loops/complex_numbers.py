@@ -5,7 +5,7 @@ from __future__ import annotations
 from arrayctx.core.dtypes import BOOL, real_dtype
 from arrayctx.graph import Constant, Pointwise
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Expr, Fold, call, number
+from arrayctx.loopir.expr import Expr, Reduction, call, number
 from arrayctx.loopir.intrinsics import (
     FROM_ANGLE,
     FROM_PARTS,
@@ -15,7 +15,7 @@ from arrayctx.loopir.intrinsics import (
 )
 from arrayctx.ops import FUNCTIONS
 
-#: NumPy multiplies out the whole powers below this.
+#: NumPy computes an integer power below this by repeated multiplication.
 MULTIPLIED_POWERS = 100
 
 _NAMES = {"absolute", *FROM_ANGLE, *INLINE_COMPLEX}
@@ -23,7 +23,7 @@ _NAMES = {"absolute", *FROM_ANGLE, *INLINE_COMPLEX}
 
 def by_parts(expr: Expr) -> Expr:
     """*expr*, whose first argument is complex, without a branch or a call of the math library."""
-    if isinstance(expr.op, Fold) and expr.op.function.name == "add":
+    if isinstance(expr.op, Reduction) and expr.op.function.name == "add":
         sums = (Expr(expr.op, [part], part.dtype) for part in _parts(*expr.args))
         return call(FROM_PARTS, *sums, dtype=expr.dtype)
     if not isinstance(expr.op, Pointwise):
@@ -48,7 +48,7 @@ def _parts(a: Expr) -> list[Expr]:
 
 
 def _power(a: Expr, exponent: complex) -> Expr | None:
-    """The steps of ``power`` in ``complex.c``, for a finite *exponent* that is not zero."""
+    """``a ** exponent`` as ``complex.c`` computes it. None if *exponent* is 0 or not finite."""
     if not 0 < abs(exponent.real) + abs(exponent.imag) < float("inf"):
         return None
     if exponent.imag or exponent.real % 1 or abs(exponent.real) >= MULTIPLIED_POWERS:
@@ -66,6 +66,7 @@ def _power(a: Expr, exponent: complex) -> Expr | None:
 
 
 def _multiplied(a: Expr, times: int) -> Expr:
+    """``a ** times``, by repeated squaring."""
     multiply, one = FUNCTIONS["multiply"], number(1, a.dtype)
     if 1 <= times <= 3:
         return a if times == 1 else call(multiply, a, _multiplied(a, times - 1))

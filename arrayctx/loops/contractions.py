@@ -1,8 +1,8 @@
-"""Register-blocked loops for einsums in which a row of one operand meets a number of the other.
+"""Register blocking for einsums that multiply the rows of one operand by scalars from the other.
 
-For a block of results, the scalars are first computed into private memory, with whatever gathers
-and arithmetic were fused into them. A small loop then keeps a dozen vectors of sums in registers,
-so that each vector and each number that it loads serves several multiplications.
+For a block of results, the scalars are first *staged*: computed into private memory, with whatever
+gathers and arithmetic were fused into them. A micro-kernel then keeps a dozen vectors of sums in
+registers, so that each vector and each scalar that it loads serves several multiplications.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from typing import NamedTuple
 from arrayctx.core.dtypes import DType
 from arrayctx.graph import Pointwise
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, call, load, number, vector_of
+from arrayctx.loopir.expr import Buffer, Expr, Load, Reduction, call, load, number, vector_of
 from arrayctx.loopir.index import Index
 from arrayctx.loopir.intrinsics import MULTIPLY_ADD
 from arrayctx.loopir.kernel import (
@@ -24,7 +24,7 @@ from arrayctx.loopir.kernel import (
     For,
     Nest,
     Statement,
-    new_array_entry,
+    new_array_element,
     private_scalar,
     substitute,
 )
@@ -33,47 +33,50 @@ from arrayctx.ops import FUNCTIONS
 from arrayctx.rewrite.layouts import SMALL_MATRIX
 from arrayctx.util.integers import ceil_div, floor_power_of_two, round_up
 
-#: Of sixteen vector registers, these hold sums.
+#: How many of the sixteen vector registers hold sums.
 ACCUMULATORS = 12
 #: A longer row is cut into tiles of a few vectors.
 MAX_WHOLE_ROW = 64
 #: The most private memory for the scalars of one block.
 MAX_STAGED_BYTES = 1 << 18
 
-#: Puts statements inside loops.
+#: Puts statements inside loops over the given variables.
 Nester = Callable[[Index, Body], Body]
 
 
 class Product(NamedTuple):
-    """A fold that sums ``matrix * number``. Only *matrix* varies along the row."""
+    """A reduction that sums ``matrix * scalar``. Only *matrix* varies along the row."""
 
-    fold: Expr
+    reduction: Expr
     loops: Index
     matrix: Expr
     scalar: Expr
 
 
 def products_of(nest: Nest) -> list[Product]:
-    """The folds of *nest* that suit this schedule."""
+    """The reductions of *nest* that suit this schedule."""
+    if not nest.loops or any(each.inner for each in nest.assignments):
+        return []
     found = []
-    for fold in nest.folds if nest.loops and not any(a.inner for a in nest.assignments) else ():
-        assert isinstance(fold.op, Fold)
-        row, (term,) = nest.loops[-1], fold.args
+    for reduction in nest.reductions:
+        assert isinstance(reduction.op, Reduction)
+        row, (term,) = nest.loops[-1], reduction.args
         if (
-            fold.op.contracts
+            reduction.op.contracts
             and term.op == Pointwise(FUNCTIONS["multiply"])
             and term.dtype.kind == "f"
         ):
             for matrix, scalar in (term.args, term.args[::-1]):
                 if row not in scalar.loops and (
-                    _runs_along(matrix, row) or _is_small(matrix, row, fold.op.loops)
+                    _runs_along(matrix, row) or _is_small(matrix, row, reduction.op.loops)
                 ):
-                    found.append(Product(fold, fold.op.loops, matrix, scalar))
-    found = [each for each in found if each.fold.dtype == found[0].fold.dtype]
+                    found.append(Product(reduction, reduction.op.loops, matrix, scalar))
+    found = [each for each in found if each.reduction.dtype == found[0].reduction.dtype]
     return found if _staged_bytes(found) <= MAX_STAGED_BYTES else []
 
 
 def _runs_along(matrix: Expr, row: Expr) -> bool:
+    """Whether *matrix* is a load whose address advances by one with *row*."""
     terms = ix.terms_of(matrix.args[0])[0] if isinstance(matrix.op, Load) else []
     return [term for term in terms if row in term[0].loops] == [(row, 1)]
 
@@ -84,12 +87,12 @@ def _is_small(matrix: Expr, row: Expr, loops: Index) -> bool:
 
 
 def _staged_bytes(products: Sequence[Product]) -> int:
-    return sum(ix.iterations(each.loops) * each.fold.dtype.itemsize for each in products)
+    return sum(ix.iterations(each.loops) * each.reduction.dtype.itemsize for each in products)
 
 
 @dataclass
 class _Stage:
-    """The scalars that some matrices meet, in rows: one for each number and result of the block."""
+    """Staged scalars. The buffer has a row for each of *scalars* and each member of the block."""
 
     loops: Index
     scalars: tuple[Expr, ...]
@@ -97,7 +100,11 @@ class _Stage:
 
 
 class BlockedContraction:
-    """The statements for one block of a nest, and the :attr:`outer` loops that run over blocks."""
+    """The statements for one block of a nest, and the :attr:`outer` loops that run over blocks.
+
+    The nest's last loop runs along a *row* of results. A block has consecutive rows, its *members*,
+    which multiply the same matrices. A long row is cut into *tiles*.
+    """
 
     def __init__(
         self, nest: Nest, products: Sequence[Product], vector_bytes: int, nested: Nester
@@ -108,7 +115,7 @@ class BlockedContraction:
         self.prologue: list[Statement] = []
         self._copies: dict[tuple[Index, Expr], Expr] = {}
         self._products = list(map(self._with_contiguous_rows, products))
-        self._dtype: DType = products[0].fold.dtype
+        self._dtype: DType = products[0].reduction.dtype
         length = ix.extent(self._row)
         self._lanes = min(vector_bytes // self._dtype.itemsize, floor_power_of_two(length))
         self._width = length if length <= MAX_WHOLE_ROW else ACCUMULATORS // 4 * self._lanes
@@ -140,7 +147,11 @@ class BlockedContraction:
         along_row: Callable[[For], Body],
         over_tiles: Callable[[Body], For],
     ) -> list[Statement]:
-        """*finish* computes one result from its sums, and *along_row* tunes its loop."""
+        """The statements for one block.
+
+        *finish* computes one result from its sums, *along_row* arranges the loop around that, and
+        *over_tiles* makes the loop over the tiles of a row.
+        """
         length, width = ix.extent(self._row), self._width
         own = ix.affine([(self.tile, width)]) if width < length else ix.fixed(0)
         start = ix.clamp(own, 0, length - width)  # The last tile overlaps the one before.
@@ -160,7 +171,7 @@ class BlockedContraction:
             multiply += self._multiply(matrix, stage, sums, start)
             for k, each in enumerate(products):
                 place = [(self._member, width), (self._row, 1), (start, -1)]
-                totals[each.fold] = load(sums, ix.affine(place, k * self.block * width))
+                totals[each.reduction] = load(sums, ix.affine(place, k * self.block * width))
 
         rest = substitute(self._nest.assignments, totals)
         stop = ix.clamp(ix.shifted(own, width), 0, length)
@@ -173,28 +184,30 @@ class BlockedContraction:
         ]
 
     def _with_contiguous_rows(self, product: Product) -> Product:
+        """*product*, on a private copy of its matrix if that is not contiguous along the row."""
         if _runs_along(product.matrix, self._row):
             return product
         loops = (*product.loops, self._row)
         if (loops, product.matrix) not in self._copies:
-            entry = new_array_entry(loops, product.matrix.dtype, "private")
-            self._copies[loops, product.matrix] = entry
-            self.prologue += self._nested(loops, [Assign(entry, product.matrix)])
+            element = new_array_element(loops, product.matrix.dtype, "private")
+            self._copies[loops, product.matrix] = element
+            self.prologue += self._nested(loops, [Assign(element, product.matrix)])
         return product._replace(matrix=self._copies[loops, product.matrix])
 
     def _for_members(self, body: Body) -> Body:
         return [replace(self.members, body=tuple(body))] if self.members else body
 
     def _stage(self, stages: Sequence[_Stage]) -> Body:
-        """Numbers with the same loops are computed together, since they often share work."""
+        """Computes the scalars. Those with the same loops go together, as they often share work."""
         assignments: dict[Index, list[Assign]] = {}
         for stage in stages:
             for k, scalar in enumerate(stage.scalars):
-                entry = _staged(stage, ix.shifted(self._member, k * self.block))
-                assignments.setdefault(stage.loops, []).append(Assign(entry, scalar))
+                element = _staged(stage, ix.shifted(self._member, k * self.block))
+                assignments.setdefault(stage.loops, []).append(Assign(element, scalar))
         return self._for_members([s for each in assignments.items() for s in self._nested(*each)])
 
     def _multiply(self, matrix: Expr, stage: _Stage, sums: Buffer, start: Expr) -> list[Statement]:
+        """The micro-kernel, which fills *sums* for the tile that begins at *start*."""
         lanes, width, rows = self._lanes, self._width, len(stage.scalars) * self.block
         vector = vector_of(self._dtype, lanes)
         offsets = [min(at, width - lanes) for at in range(0, width, lanes)]
@@ -227,7 +240,10 @@ class BlockedContraction:
     def _packed(
         self, columns: dict[int, Expr], loops: Index
     ) -> tuple[dict[int, Expr], list[Statement]]:
-        """A tile of a large matrix is copied first, so that it lies together in the cache."""
+        """Packs a tile of a large matrix into a contiguous panel, which suits the cache.
+
+        The result is the *columns* as loads from the panel, and the statements that fill it.
+        """
         panel = Buffer(ix.iterations(loops) * self._width, self._dtype, "private")
         packed = {
             at: Expr(Load(panel), [ix.affine([(ix.position(loops), self._width)], at)], each.dtype)

@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 from arrayctx.graph import Pointwise
 from arrayctx.graph.primitives import Callee
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Expr, Fold, Load, subexpressions
+from arrayctx.loopir.expr import Expr, Load, Reduction, subexpressions
 from arrayctx.loopir.kernel import (
     Invocation,
     Kernel,
     Nest,
 )
 from arrayctx.loops.boundary_peeling import with_boundaries_peeled
-from arrayctx.loops.cpu_loops import LONG_FOLD, TILE_LANES, KernelBuilder, runs_better_across
+from arrayctx.loops.cpu_loops import LONG_REDUCTION, TILE_LANES, KernelBuilder, runs_better_across
 from arrayctx.loops.integers import with_vector_integers
 from arrayctx.loops.reshaping import reshaped
 from arrayctx.loops.scans import Scan
@@ -28,7 +28,7 @@ from arrayctx.loops.tile_loops import tiled_kernel
 from arrayctx.loops.transforms import (
     Accumulation,
     in_order,
-    split_folds,
+    split_reductions,
     stored_apart,
     stride_penalty,
     written_out,
@@ -41,31 +41,32 @@ from arrayctx.schedule.tile_groups import TileGroup
 
 #: The least work, in additions, for which it pays to wake another core.
 WORK_PER_WORKER = 60_000
-#: The least work for which loops are blocked, and library calls made on vectors.
+#: The least work for which loops are blocked, and math functions called on vectors.
 WORTH_TUNING = 10_000
-#: More workers than cores even out cores that other programs slow down.
+#: Having more workers than cores balances the load when other programs slow a core down.
 WORKERS_PER_CORE = 8
 #: A kernel can be interrupted only between workers, so one that runs for long has more of them.
 MAX_WORK_PER_WORKER, MAX_WORKERS = 10**10, 1 << 12
 #: The range of a worker's number in kernels that serve any size.
 ANY_WORKERS = 1 << 20
-#: Folds of up to this many terms are spelled out, unless that takes more operations than this.
-SHORT_FOLD, MAX_WRITTEN_OUT = 12, 400
-#: A shorter running fold is not cut into blocks, which takes a second pass.
+#: A reduction of up to this many terms is unrolled fully, within this many operations for the nest.
+SHORT_REDUCTION, MAX_WRITTEN_OUT = 12, 400
+#: A shorter scan is not cut into blocks, since that takes a second pass.
 LONG_SCAN = 1 << 16
-#: Running folds that lie side by side have accumulators if they are no more than this.
+#: Up to this many scans that lie side by side in memory keep their totals in accumulators.
 SCAN_LANES = 64
 #: Each worker gets at least this many columns where rows are scattered.
 COLUMNS_PER_WORKER = 32
-#: A scatter has more copies than there are cores only if each entry of each gets this many updates.
+#: A scatter has more copies of its target than there are cores only if each element of each copy
+#: gets this many updates.
 UPDATES_PER_COPY = 16
-#: Sorting updates into buckets takes about as long as this many cores save.
+#: Sorting updates into buckets pays only with more cores than this.
 CORES_FOR_BUCKETS = 6
 
 
 @dataclass(frozen=True)
 class CPUSchedule:
-    """Arranges the loops of a nest."""
+    """The loop schedule for a CPU. Calling it arranges a nest as kernels."""
 
     cores: int
     #: Whether the kernels should have one form for all sizes.
@@ -94,17 +95,17 @@ class CPUSchedule:
         if segments := Segments.of(with_branching_lookups(nest) if is_scalar else nest):
             parts = min(self._workers(nest.work), ix.extent(segments.row))
             return [self._kernel(segments.by_rows(parts), nest)]
-        if builder.vector_bytes and not self.any_size and _has_short_folds(nest):
+        if builder.vector_bytes and not self.any_size and _has_short_reductions(nest):
             nest = written_out(nest)
         accumulation = Accumulation.of(nest)
-        folds = accumulation.steps
-        if not folds:
+        reductions = accumulation.steps
+        if not reductions:
             body = builder.pointwise(nest)
             splits = builder.vector_bytes and not (self.any_size or self.is_within_tile)
             return [builder.kernel(with_boundaries_peeled(body) if splits else body)]
-        if (across := _folds_against_the_rest(nest)) and not self.any_size:
+        if (across := _column_reductions(nest)) and not self.any_size:
             return [kernel for part in stored_apart(nest, across) for kernel in self(part)]
-        results, terms = ix.iterations(nest.loops), min(map(ix.iterations, folds))
+        results, terms = ix.iterations(nest.loops), min(map(ix.iterations, reductions))
         few_results = builder.size > 1 and (
             results < builder.size or 64 * results * builder.size <= terms
         )
@@ -115,13 +116,13 @@ class CPUSchedule:
             one_row and results < builder.size * TILE_LANES and 16 * builder.size <= terms
         )
         if builder.worker and (few_results or not nest.loops):
-            first, second = split_folds(nest, builder.worker, builder.size)
+            first, second = split_reductions(nest, builder.worker, builder.size)
             alone = replace(builder, size=1, worker=None)
             return [
-                builder.kernel(builder.folds(first, share_folds=True)),
-                alone.kernel(alone.folds(second)),
+                builder.kernel(builder.reductions(first, share_terms=True)),
+                alone.kernel(alone.reductions(second)),
             ]
-        return [builder.kernel(builder.contractions(nest) or builder.folds(nest))]
+        return [builder.kernel(builder.contractions(nest) or builder.reductions(nest))]
 
     def _scan(self, scan: Scan) -> list[Kernel]:
         nest = scan.nest
@@ -134,6 +135,7 @@ class CPUSchedule:
         return [self._kernel(each, nest) for each in scan.tasks(split, scan.trailing)]
 
     def _scatter(self, scatter: Scatter, builder: KernelBuilder) -> list[Kernel]:
+        """Splits by independent loops if possible, else by copies of the target or by buckets."""
         if builder.vector_bytes and not self.any_size and scatter.tile:
             scatter = replace(scatter, vectorize=builder.innermost)
         elif not scatter.independent:
@@ -157,7 +159,7 @@ class CPUSchedule:
         return [self._kernel(scatter.serial(), nest)]
 
     def _kernel(self, tasks: Tasks, nest: Nest) -> Kernel:
-        """*tasks*, which do at most the work of *nest*."""
+        """The kernel for *tasks*, which do at most the work of *nest*."""
         if tasks.part or not tasks.loops:
             workers = ix.extent(tasks.part) if tasks.part else 1
             return Kernel(tuple(in_order(tasks.loops, tasks.body)), workers, tasks.part)
@@ -175,7 +177,7 @@ class CPUSchedule:
         return replace(kernel, nodes=nodes, flops=sum(each.flops for each in nests), work=work)
 
     def for_call(self, callee: Callee, step: Invocation) -> Kernel | None:
-        """A kernel that does what *callee* would, if there is one. None serves every size."""
+        """A kernel that does what *callee* would, if there is one. All are for a fixed size."""
         from arrayctx.loops.matrices import kernel_for
         from arrayctx.loops.simd_batches import Device
 
@@ -183,10 +185,13 @@ class CPUSchedule:
         return None if self.any_size else kernel_for(callee, step.operands, step.results, device)
 
     def _workers(self, work: int) -> int:
+        """How many workers share this much *work*: at most the cores, or a multiple of them."""
         if self.is_within_tile:
             return 1
-        brief = min(work // MAX_WORK_PER_WORKER, MAX_WORKERS)
-        size = min(work // self.work_per_worker, max(self.workers_per_core * self.cores, brief))
+        interruptible = min(work // MAX_WORK_PER_WORKER, MAX_WORKERS)
+        size = min(
+            work // self.work_per_worker, max(self.workers_per_core * self.cores, interruptible)
+        )
         return size - size % self.cores if size > self.cores else max(size, 1)
 
     def _builder(self, nest: Nest) -> KernelBuilder:
@@ -203,25 +208,27 @@ class CPUSchedule:
         return KernelBuilder(size, worker, self.any_size, vector_bytes, nest.worth_tuning, whole)
 
 
-def _has_short_folds(nest: Nest) -> bool:
-    """Whether the folds are better spelled out, in a loop that runs on vectors of results."""
-    if not nest.folds or not nest.loops or any(each.inner for each in nest.assignments):
+def _has_short_reductions(nest: Nest) -> bool:
+    """Whether to unroll the reductions fully, so that the loop over the results vectorises."""
+    if not nest.reductions or not nest.loops or any(each.inner for each in nest.assignments):
         return False
     size = 0
-    for fold in nest.folds:
-        assert isinstance(fold.op, Fold)
-        terms = ix.iterations(fold.op.loops)
-        if terms > SHORT_FOLD:
+    for reduction in nest.reductions:
+        assert isinstance(reduction.op, Reduction)
+        terms = ix.iterations(reduction.op.loops)
+        if terms > SHORT_REDUCTION:
             return False
-        size += terms * sum(isinstance(x.op, Pointwise | Load) for x in subexpressions(fold.args))
+        size += terms * sum(
+            isinstance(x.op, Pointwise | Load) for x in subexpressions(reduction.args)
+        )
     return size <= MAX_WRITTEN_OUT
 
 
-def _folds_against_the_rest(nest: Nest) -> list[Expr]:
-    """The long folds that run down columns, if others of *nest* run along rows."""
+def _column_reductions(nest: Nest) -> list[Expr]:
+    """The long reductions that run down columns, if others of *nest* run along rows."""
     gains = {}
-    for fold in nest.folds if nest.loops else ():
-        assert isinstance(fold.op, Fold)
-        if ix.extent(inner := fold.op.loops[-1]) >= LONG_FOLD:
-            gains[fold] = stride_penalty(inner, [fold]) - stride_penalty(nest.loops[-1], [fold])
+    for x in nest.reductions if nest.loops else ():
+        assert isinstance(x.op, Reduction)
+        if ix.extent(inner := x.op.loops[-1]) >= LONG_REDUCTION:
+            gains[x] = stride_penalty(inner, [x]) - stride_penalty(nest.loops[-1], [x])
     return [x for x in gains if gains[x] > 0] if min(gains.values(), default=0) < 0 else []

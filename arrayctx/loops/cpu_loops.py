@@ -46,38 +46,41 @@ from arrayctx.loops.vectorizing import (
 from arrayctx.loops.whole_vectors import in_whole_vectors
 from arrayctx.util.integers import ceil_div, round_up
 
-#: A shorter loop calls the scalar functions.
+#: A shorter loop calls the math functions on scalars, and not on vectors.
 MIN_VECTOR_LOOP = 4
 #: A row of accumulators up to this length is unrolled into registers.
 UNROLLED_LANES = 32
 #: Longer rows are cut into tiles of this length.
 TILE_LANES = 2048
-#: So many rows are folded at once, if each takes no more expressions than this.
+#: Unroll and jam: this many rows are reduced at once, if each takes at most this many expressions.
 JAMMED_ROWS, JAMMED_SIZE = 4, 40
-#: A shorter fold stays in the cache, in whichever direction it is read.
-LONG_FOLD = 128
-#: The length of a row's tile where an array is read across it.
+#: A shorter reduction stays in the cache, in whichever direction it is read.
+LONG_REDUCTION = 128
+#: The length of a tile of a row, in a nest that reads an array transposed.
 TRANSPOSE_TILE = 32
 
 
 @dataclass(frozen=True)
 class KernelBuilder:
-    """The work-items of one kernel, and the loops that share work among them."""
+    """Builds the loops of a kernel whose work is shared among *size* workers."""
 
     size: int
+    #: The worker's number, or None if the loops are not to be shared.
     worker: Expr | None
     any_size: bool
-    #: 0 if there is too little work for explicit vectors to repay their compile time.
+    #: The width of a vector, or 0 if there is too little work for explicit vectors to repay their
+    #: compile time.
     vector_bytes: int
     #: Whether a loop's body may be copied, to split the loop at its seams.
     splits: bool
-    #: The width of the vectors that may overlap, or 0.
+    #: The width of a vector for :mod:`.whole_vectors`, or 0 if that step is not used.
     whole_vector_bytes: int
 
     def kernel(self, body: Body) -> Kernel:
         return Kernel(tuple(body), self.size, self.worker)
 
     def pointwise(self, nest: Nest) -> Body:
+        """The loops for a nest without reductions."""
         if nest.ordered:
             free = [variable for variable in nest.loops if variable not in nest.ordered]
             shared, body = self._to_share(free), list[Statement](nest.assignments)
@@ -90,7 +93,7 @@ class KernelBuilder:
         return self.merged(loops, nest.assignments, share=True)
 
     def _tiled(self, loops: Index, crossing: Expr, body: Body) -> Body:
-        """Short rows, so that an array which runs along *crossing* stays cached from row to row."""
+        """Cuts rows into tiles, so that an array which runs along *crossing* stays cached."""
         *outer, row = (each for each in loops if each is not crossing)
         outer.append(ix.loop("tile", 0, ceil_div(ix.extent(row), TRANSPOSE_TILE)))
         first = ix.affine([(outer[-1], TRANSPOSE_TILE)])
@@ -105,7 +108,7 @@ class KernelBuilder:
         loops, assignments = collapse(nest.loops, nest.assignments)
         nest = Nest(loops, tuple(assignments))
         products = products_of(nest)
-        others = set(nest.folds) - {each.fold for each in products}
+        others = set(nest.reductions) - {each.reduction for each in products}
         if not products or runs_better_across(
             loops[-1], Accumulation.of(Nest(loops, tuple(Assign(f, f) for f in others)))
         ):
@@ -121,7 +124,7 @@ class KernelBuilder:
         if shared and ix.extent(shared) < self.size // 2 and ix.extent(blocked.tile) >= self.size:
             shared = blocked.tile
         body = blocked.body(
-            alone.folds,
+            alone.reductions,
             self.innermost,
             lambda inside: self._loop(blocked.tile, inside, blocked.tile is shared),
         )
@@ -129,37 +132,42 @@ class KernelBuilder:
             body[:0] = prefetches(nest, members.variable, members.start, blocked.block)
         return [*blocked.prologue, *self._nested(blocked.outer, body, shared)]
 
-    def folds(self, nest: Nest, share_folds: bool = False) -> Body:
+    def reductions(self, nest: Nest, share_terms: bool = False) -> Body:
+        """The loops for a nest with reductions.
+
+        The workers share the results, or with *share_terms* the terms of each reduction.
+        """
         plain = Accumulation.of(nest)
         if nest.loops and runs_better_across(nest.loops[-1], plain):
-            return self._folds_across(nest, share_folds)
-        is_long = all(ix.extent(loops[-1]) >= LONG_FOLD for loops in plain.steps)
-        is_single = len(nest.folds) == 1 and not any(each.inner for each in nest.assignments)
+            return self._reductions_across(nest, share_terms)
+        is_long = all(ix.extent(loops[-1]) >= LONG_REDUCTION for loops in plain.steps)
+        is_single = len(nest.reductions) == 1 and not any(each.inner for each in nest.assignments)
         if is_long and is_single and nest.loops and self._may_jam(nest.loops[-1], nest.assignments):
             *outer, row = nest.loops
             parts = [
                 Nest((*outer, x), own) for x, own in unrolled(row, nest.assignments, JAMMED_ROWS)
             ]
-            return [each for part in parts for each in self._folds_along(part, share_folds)]
-        return self._folds_along(nest, share_folds)
+            return [each for part in parts for each in self._reductions_along(part, share_terms)]
+        return self._reductions_along(nest, share_terms)
 
-    def _folds_along(self, nest: Nest, share_folds: bool) -> Body:
+    def _reductions_along(self, nest: Nest, share_terms: bool) -> Body:
+        """The loops of the reductions are innermost."""
         plain = Accumulation.of(nest)
         body: list[Statement] = [*plain.start]
         for loops, steps in plain.steps.items():
             body += with_vector_accumulators(
-                self.merged(loops, steps, share_folds),
+                self.merged(loops, steps, share_terms),
                 self.vector_bytes and self.whole_vector_bytes,
             )
-        return self.merged(nest.loops, [*body, *plain.finish], not share_folds)
+        return self.merged(nest.loops, [*body, *plain.finish], not share_terms)
 
-    def _folds_across(self, nest: Nest, share_folds: bool) -> Body:
+    def _reductions_across(self, nest: Nest, share_terms: bool) -> Body:
         """The last loop of the result is innermost, with a row of accumulators along it."""
         *outer, row = nest.loops
         length = ix.extent(row)
         unroll = length <= UNROLLED_LANES and not self.any_size
         width = TILE_LANES if self.any_size else min(length, TILE_LANES)
-        if not (outer or unroll or share_folds or self.any_size):
+        if not (outer or unroll or share_terms or self.any_size):
             width = min(width, round_up(ceil_div(length, self.size), 16))
         first = ix.fixed(0)
         if width < length or self.any_size:
@@ -175,20 +183,21 @@ class KernelBuilder:
         for loops, steps in rows.steps.items():
             *around, last = loops
             if unroll or len(steps) > 1 or not self._may_jam(last, steps):
-                body += self.merged(loops, along_row(steps), share_folds)
+                body += self.merged(loops, along_row(steps), share_terms)
                 continue
             for variable, jammed in unrolled(last, steps, JAMMED_ROWS):
-                body += self.merged((*around, variable), along_row(jammed), share_folds)
+                body += self.merged((*around, variable), along_row(jammed), share_terms)
         body += along_row(rows.finish)
-        return self._nested(tuple(outer), body, None if share_folds else self._to_share(outer))
+        return self._nested(tuple(outer), body, None if share_terms else self._to_share(outer))
 
     def _may_jam(self, variable: Expr, body: Sequence[Assign]) -> bool:
-        """Whether to do several trips of an outer loop side by side, each with its own stream."""
+        """Whether to unroll the outer loop over *variable*, and jam the copies of its *body*."""
         is_light = len(subexpressions(expressions(body))) <= JAMMED_SIZE
         is_long = ix.extent(variable) >= 4 * JAMMED_ROWS
         return is_light and is_long and bool(self.vector_bytes) and not self.any_size
 
     def merged(self, loops: Index, body: Body, share: bool) -> Body:
+        """*body* inside *loops*, collapsed where possible. With *share*, the workers split one."""
         loops, body = collapse(loops, body, not self.any_size)
         return self._nested(loops, body, self._to_share(loops) if share else None)
 
@@ -216,9 +225,10 @@ class KernelBuilder:
         return body
 
     def _over(self, part: _Stretch, shared: bool) -> Body:
+        """The loop over *part*, vectorised if it is innermost and that pays."""
         variable, body, is_edge = part
         if self.whole_vector_bytes and _is_straight(body):
-            # Vectors that are put together entry by entry take long to compile, and gain little.
+            # Vectors that are assembled lane by lane take long to compile, and gain little.
             if is_edge or (not self.splits and has_irregular_index(variable, body)):
                 return [replace(self._loop(variable, body, shared), scalar=True)]
             width, tunes = self.whole_vector_bytes, bool(self.vector_bytes)
@@ -231,6 +241,7 @@ class KernelBuilder:
         return self.innermost(self._loop(variable, body, shared))
 
     def innermost(self, loop: For) -> Body:
+        """*loop* with its math calls on vectors, or marked as scalar if it mostly gathers."""
         long = self.any_size or ix.extent(loop.variable) >= MIN_VECTOR_LOOP
         if self.vector_bytes and long and _is_straight(loop.body):
             if is_mostly_gathers(loop.variable, loop.body):
@@ -239,7 +250,10 @@ class KernelBuilder:
         return [loop]
 
     def _loop(self, variable: Expr, body: Body, shared: bool, lanes: int = 1) -> For:
-        """Each worker has no trips, or at least *lanes*."""
+        """A loop over *variable*, or if it is *shared*, over one worker's block of it.
+
+        Such a block is empty, or has at least *lanes* iterations.
+        """
         if not shared or self.worker is None:
             return whole_loop(variable, body)
         low, high = ix.bounds(variable)
@@ -255,13 +269,14 @@ class KernelBuilder:
 
 
 def _is_straight(body: Body) -> bool:
+    """Whether *body* has no loops."""
     return all(isinstance(each, Assign) for each in body)
 
 
-def runs_better_across(row: Expr, folds: Accumulation) -> bool:
-    """Whether the last loop of the result makes a better inner loop than those of the folds."""
+def runs_better_across(row: Expr, reductions: Accumulation) -> bool:
+    """Whether the last loop of the result is a better inner loop than those of the reductions."""
     across = along = 0
-    for loops, steps in folds.steps.items():
+    for loops, steps in reductions.steps.items():
         roots = list(expressions(steps))
         across += stride_penalty(row, roots)
         along += stride_penalty(loops[-1], roots)

@@ -1,9 +1,9 @@
 """The loop schedule for GPUs.
 
-Each entry of a result has a work-item, and neighbouring work-items touch neighbouring memory.
-For a long fold it has several, its *lanes*, which combine their shares in a tree in local memory.
-Matrix products and transposes go through local memory in tiles.
-No atomic operation is used, so a result is the same on every run.
+Each element of a result has a work-item, and neighbouring work-items touch neighbouring memory.
+For a long reduction it has several, its *lanes*, which combine their shares in a tree in local
+memory. Matrix products and transposes go through local memory in tiles. No atomic operation is
+used, so a result is the same on every run.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from typing import NamedTuple
 from arrayctx.core.dtypes import COMPLEX128
 from arrayctx.graph.primitives import Callee
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, call, load, number, subexpressions
+from arrayctx.loopir.expr import Buffer, Expr, Load, Reduction, call, load, number, subexpressions
 from arrayctx.loopir.kernel import (
     Assign,
     Barrier,
@@ -36,7 +36,7 @@ from arrayctx.loops.scans import Scan
 from arrayctx.loops.scatters import Scatter
 from arrayctx.loops.segments import Segments
 from arrayctx.loops.tasks import Split, Tasks
-from arrayctx.loops.transforms import Accumulation, in_order, split_folds, stride_penalty
+from arrayctx.loops.transforms import Accumulation, in_order, split_reductions, stride_penalty
 from arrayctx.ops import FUNCTIONS
 from arrayctx.schedule.options import SPARE_ARGUMENTS, ScheduleOptions
 from arrayctx.schedule.tile_groups import TileGroup
@@ -46,24 +46,25 @@ from arrayctx.util.integers import ceil_div, floor_power_of_two
 GROUP_SIZE = 256
 #: This many neighbouring work-items read memory together.
 WARP = 32
-#: With fewer results, a warp that ran across them would be mostly idle.
+#: With fewer results, a warp that had one work-item for each would be mostly idle.
 FEW_RESULTS = 8
 #: This many work-groups keep a compute unit busy.
 GROUPS_PER_UNIT = 4
-#: A fold is spread over more work-items only while each keeps this many terms.
+#: A reduction is spread over more work-items only while each keeps this many terms.
 TERMS_PER_LANE = 8
 #: How many values each node of a tree combines.
 RADIX = 4
 #: The most bytes of local memory that a work-group takes, so that several fit a compute unit.
 LOCAL_BYTES = 32 * 1024
-#: The entries that are set aside for a matrix in a kernel that serves any size.
+#: The elements of local memory that are reserved for a matrix in a kernel that serves any size.
 ANY_MATRIX = 1024
-#: A product with a small matrix keeps all of that in local memory, unless its sides are this long.
+#: A product of one small matrix and many vectors keeps the whole matrix in local memory. It is
+#: tiled instead if both sides of its result are at least this long.
 LONG_SIDE = 64
-#: A running fold or a scatter with fewer steps is left to one work-item.
+#: A scan or a scatter with fewer steps is left to one work-item.
 LONG_SEQUENCE = 128
-#: A scatter has copies of its target if these need no more than so many entries for each update.
-ENTRIES_PER_UPDATE = 4
+#: The copies of a scatter's target may have this many elements in all for each update.
+ELEMENTS_PER_UPDATE = 4
 
 
 class Limits(NamedTuple):
@@ -77,7 +78,7 @@ class Limits(NamedTuple):
 
 @dataclass(frozen=True)
 class GPUSchedule:
-    """Arranges the loops of a nest."""
+    """The loop schedule for a GPU. Calling it arranges a nest as kernels."""
 
     limits: Limits
     #: Whether the kernels should have a few forms that serve all sizes.
@@ -85,7 +86,7 @@ class GPUSchedule:
 
     @property
     def max_arguments(self) -> int:
-        """How many arrays and numbers a nest may have, even if all are as wide as can be."""
+        """How many arrays and scalars a nest may have, even if all have the widest dtype."""
         fitting = self.limits.argument_bytes // COMPLEX128.itemsize - SPARE_ARGUMENTS
         return min(ScheduleOptions.max_arguments, fitting)
 
@@ -103,16 +104,19 @@ class GPUSchedule:
         group = self._work_group(nest)
         parts = self._parts(nest, group.tiles(nest), max(group.lanes, WARP))
         if parts == 1:
-            return [self._folds(nest, group)]
+            return [self._reductions(nest, group)]
         part = ix.loop("part", 0, parts)
-        first, second = split_folds(nest, part, parts)
-        return [self._folds(first, group, part), self._folds(second, self._work_group(second))]
+        first, second = split_reductions(nest, part, parts)
+        return [
+            self._reductions(first, group, part),
+            self._reductions(second, self._work_group(second)),
+        ]
 
     def for_tiles(self, tiles: TileGroup) -> Kernel:
         raise AssertionError("the options for a GPU name no cache")
 
     def for_call(self, callee: Callee, step: Invocation) -> Kernel | None:
-        """A kernel that does what *callee* would, if there is one. None serves every size."""
+        """A kernel that does what *callee* would, if there is one. All are for a fixed size."""
         from arrayctx.loops.matrices import kernel_for
         from arrayctx.loops.simd_batches import Device
 
@@ -141,7 +145,7 @@ class GPUSchedule:
         return self._kernel(Tasks(free, body))
 
     def _product(self, product: Product) -> list[Kernel]:
-        """None, if tiles do not suit it."""
+        """The kernels of a tiled product, or [] if tiles do not suit it."""
         nest, grid = product.nest, Grid(self.any_size)
         tiling = product.tiling(self._group_size, self._local_bytes, self._enough_groups)
         if tiling is None or (product.shortest_side < LONG_SIDE and self._has_one_small(product)):
@@ -150,14 +154,14 @@ class GPUSchedule:
         if parts == 1:
             return [product.kernel(nest, tiling, grid)]
         part = ix.loop("part", 0, parts)
-        first, second = split_folds(nest, part, parts)
+        first, second = split_reductions(nest, part, parts)
         return [
             product.kernel(first, tiling, grid, part),
-            self._folds(second, self._work_group(second)),
+            self._reductions(second, self._work_group(second)),
         ]
 
     def _has_one_small(self, product: Product) -> bool:
-        """Whether one small matrix meets many vectors, as on the elements of a mesh."""
+        """Whether one small matrix multiplies many vectors, as on the cells of a mesh."""
         longest = max(ix.iterations(product.rows), ix.iterations(product.columns))
         return longest >= LONG_SIDE and bool(self._matrices(product.nest)) and not product.batch
 
@@ -170,12 +174,12 @@ class GPUSchedule:
         )
         busy = ix.iterations(results) >= self._enough_groups * self._group_size
         if terms < LONG_SEQUENCE or size == 1 or (busy and segments.columns):
-            return self._kernel(segments.by_entries())
+            return self._kernel(segments.by_elements())
         lanes = size if terms >= TERMS_PER_LANE * size and not busy else min(size, WARP)
         group, grid = _WorkGroup(size // lanes, lanes, True), Grid(self.any_size)
         total = private_scalar(dtype)
         add = FUNCTIONS["add"]
-        tree, fetch = group.tree([Expr(Fold(add, ()), [segments.term], dtype)], [total], grid)
+        tree, fetch = group.tree([Expr(Reduction(add, ()), [segments.term], dtype)], [total], grid)
         step = Assign(total, call(add, total, segments.term))
         steps = grid.between(segments.along, segments.start, segments.stop, group.lane, [step])
         worker = ix.loop("worker", 0, ceil_div(ix.iterations(results), group.results))
@@ -195,7 +199,10 @@ class GPUSchedule:
         return list(map(self._kernel, scan.tasks(Split(blocks, self.any_size), own_offsets=True)))
 
     def _scatter(self, scatter: Scatter) -> list[Kernel]:
-        """With buckets, a work-item makes about the root of the updates' number in steps."""
+        """Splits by independent loops if possible, else by copies of the target or by buckets.
+
+        With buckets, each work-item takes about ``sqrt(count)`` steps, which is the time to beat.
+        """
         count, independent = scatter.count, scatter.independent
         root = math.isqrt(count)
         if independent and (count < LONG_SEQUENCE or 4 * ix.iterations(independent) >= root):
@@ -203,7 +210,7 @@ class GPUSchedule:
         if count < LONG_SEQUENCE:
             return [self._kernel(scatter.serial())]
         longest = max(map(ix.extent, scatter.nest.loops))
-        copies = min(ENTRIES_PER_UPDATE * count // scatter.target.size, longest // WARP, 8 * root)
+        copies = min(ELEMENTS_PER_UPDATE * count // scatter.target.size, longest // WARP, 8 * root)
         if scatter.may_copy and 4 * copies >= root:
             clear, updates, merge = scatter.with_copies(Split(copies, self.any_size))
             return [*self(clear), self._kernel(updates), *self(merge)]
@@ -212,7 +219,7 @@ class GPUSchedule:
         )
 
     def _kernel(self, tasks: Tasks) -> Kernel:
-        """Parts are few and long, so they have small work-groups."""
+        """A work-item for each task. Parts are few and long, so they get small work-groups."""
         free, body, size = tasks.loops, tasks.body, self._group_size
         if tasks.part:
             free, size = (tasks.part, *free), min(size, WARP)
@@ -224,11 +231,12 @@ class GPUSchedule:
         return Kernel(tuple(body), groups, worker, item=item)
 
     def _work_group(self, nest: Nest) -> _WorkGroup:
+        """The shape of a work-group for the reductions of *nest*."""
         size = self._group_size
         results, terms = ix.iterations(nest.loops), _terms(nest)
-        room = self._local_bytes // max(sum(fold.dtype.itemsize for fold in nest.folds), 1)
+        room = self._local_bytes // max(sum(each.dtype.itemsize for each in nest.reductions), 1)
         busy = results >= self._enough_groups * size
-        along = results < FEW_RESULTS or _reads_along_folds(nest, self._matrices(nest))
+        along = results < FEW_RESULTS or _reads_along_reductions(nest, self._matrices(nest))
         if terms < WARP or room < 2 or (busy and not along):
             return _WorkGroup(size, 1, False)
         size = min(size, floor_power_of_two(room))
@@ -241,17 +249,18 @@ class GPUSchedule:
         return _WorkGroup(size // lanes, lanes, along)
 
     def _parts(self, nest: Nest, tiles: int, at_once: int) -> int:
-        """Among how many work-groups to divide each fold. A second kernel combines the parts.
+        """Among how many work-groups to divide each reduction. A second kernel combines them.
 
-        The results are in so many *tiles*, and a group takes some terms of each *at_once*.
+        The results make this many *tiles*, and a group takes *at_once* terms of a reduction in each
+        step.
         """
-        if not nest.folds or len(nest.buffers) + len(nest.folds) > self.max_arguments:
+        if not nest.reductions or len(nest.buffers) + len(nest.reductions) > self.max_arguments:
             return 1
         wanted = self._enough_groups // tiles
         return max(min(wanted, _terms(nest) // (TERMS_PER_LANE * at_once)), 1)
 
-    def _folds(self, nest: Nest, group: _WorkGroup, part: Expr | None = None) -> Kernel:
-        """A work-group computes one tile of the results, or one *part* of their folds."""
+    def _reductions(self, nest: Nest, group: _WorkGroup, part: Expr | None = None) -> Kernel:
+        """Each work-group computes one tile of the results, or one *part* of their reductions."""
         grid, sums = Grid(self.any_size), Accumulation.of(nest)
         tile = ix.loop("tile", 0, group.tiles(nest))
         places = (tile,) if part is None else (part, tile)
@@ -260,7 +269,7 @@ class GPUSchedule:
         result = ix.affine([(tile, group.results), (group.slot, 1)])
         first = group.lane if part is None else ix.affine([(part, group.lanes), (group.lane, 1)])
 
-        tree, totals = group.tree(nest.folds, [each.target for each in sums.start], grid)
+        tree, totals = group.tree(nest.reductions, [each.target for each in sums.start], grid)
         room = self._local_bytes - sum(each.nbytes for each in _local_buffers(tree))
         copies = self._local_copies(nest, room, reads=group.results * _terms(nest) // parts)
         steps = [
@@ -284,8 +293,10 @@ class GPUSchedule:
         return Kernel(tuple(placed), ix.extent(worker), worker, item=group.item)
 
     def _matrices(self, nest: Nest) -> list[Buffer]:
-        """The small operands of contractions whose entries serve several results, least first."""
-        contractions = [f for f in nest.folds if isinstance(f.op, Fold) and f.op.contracts]
+        """The small operands of contractions that serve several results, the smallest first."""
+        contractions = [
+            f for f in nest.reductions if isinstance(f.op, Reduction) and f.op.contracts
+        ]
         loops = set(nest.loops)
         found = dict.fromkeys(
             expr.op.buffer
@@ -302,7 +313,7 @@ class GPUSchedule:
         return sorted(small, key=lambda each: each.nbytes)
 
     def _local_copies(self, nest: Nest, room: int, reads: int) -> dict[Buffer, Buffer]:
-        """A copy of each matrix that fits, and that a group's *reads* go over more than once."""
+        """A local copy of each matrix that fits in *room*, and is at most half of the *reads*."""
         copies = {}
         for matrix in self._matrices(nest):
             copy = Buffer(ANY_MATRIX if self.any_size else matrix.size, matrix.dtype, "local")
@@ -314,7 +325,7 @@ class GPUSchedule:
 
 @dataclass(frozen=True)
 class _WorkGroup:
-    """A work-group that computes some *results*, with some *lanes* for each."""
+    """A work-group that computes this many *results*, with this many *lanes* for each."""
 
     results: int
     lanes: int
@@ -347,17 +358,19 @@ class _WorkGroup:
         """Fills local *copies* of global buffers."""
         body: list[Statement] = []
         for source, copy in copies.items():
-            entry = ix.loop("entry", 0, source.size)
-            fill = Assign(load(copy, entry), load(source, entry))
-            body += grid.every(ix.extent(self.item), self.item, (entry,), [fill])
+            element = ix.loop("entry", 0, source.size)
+            fill = Assign(load(copy, element), load(source, element))
+            body += grid.every(ix.extent(self.item), self.item, (element,), [fill])
         return [*body, Barrier()] if body else []
 
-    def tree(self, folds: Sequence[Expr], totals: Sequence[Expr], grid: Grid) -> tuple[Body, Body]:
-        """Statements that combine the *totals* of all lanes, and ones that fetch them in lane 0."""
-        if self.lanes == 1 or not folds:
+    def tree(
+        self, reductions: Sequence[Expr], totals: Sequence[Expr], grid: Grid
+    ) -> tuple[Body, Body]:
+        """The statements that combine the lanes' *totals*, and those that fetch them in lane 0."""
+        if self.lanes == 1 or not reductions:
             return [], []
         item, spacing = self.item, 1 if self.along else self.results
-        shared = [Buffer(ix.extent(item), fold.dtype, "local") for fold in folds]
+        shared = [Buffer(ix.extent(item), reduction.dtype, "local") for reduction in reductions]
         own = [load(each, item) for each in shared]
         body: list[Statement] = [*map(Assign, own, totals)]
         width = self.lanes
@@ -366,23 +379,25 @@ class _WorkGroup:
             width //= radix
             places = [ix.shifted(item, k * width * spacing) for k in range(radix)]
             level = [
-                Assign(load(each, item), _combined(fold, [load(each, at) for at in places]))
-                for fold, each in zip(folds, shared, strict=True)
+                Assign(load(each, item), _combined(reduction, [load(each, at) for at in places]))
+                for reduction, each in zip(reductions, shared, strict=True)
             ]
             body += [Barrier(), *grid.only_below(self.lane, width, level)]
         return body, [*map(Assign, totals, own)]
 
 
-def _combined(fold: Expr, values: Sequence[Expr]) -> Expr:
-    assert isinstance(fold.op, Fold)
+def _combined(reduction: Expr, values: Sequence[Expr]) -> Expr:
+    """*values*, combined in a balanced tree by the function of *reduction*."""
+    assert isinstance(reduction.op, Reduction)
     if len(values) == 1:
         return values[0]
     half = len(values) // 2
-    return call(fold.op.function, _combined(fold, values[:half]), _combined(fold, values[half:]))
+    left, right = _combined(reduction, values[:half]), _combined(reduction, values[half:])
+    return call(reduction.op.function, left, right)
 
 
-def _reads_along_folds(nest: Nest, ignored: Collection[Buffer]) -> bool:
-    """Whether memory is more often contiguous along the folds than along the results."""
+def _reads_along_reductions(nest: Nest, ignored: Collection[Buffer]) -> bool:
+    """Whether memory is more often contiguous along the reductions than along the results."""
     across = along = 0
     for loops, steps in Accumulation.of(nest).steps.items():
         loads = [
@@ -396,7 +411,7 @@ def _reads_along_folds(nest: Nest, ignored: Collection[Buffer]) -> bool:
 
 
 def _terms(nest: Nest) -> int:
-    """The length of the longest fold."""
+    """The length of the longest reduction."""
     return max(map(ix.iterations, Accumulation.of(nest).steps))
 
 

@@ -1,9 +1,9 @@
 """Matrix products for GPUs, tiled through local memory.
 
-A work-group computes one tile of the result. It goes along the folds in *slabs*: its work-items
-copy a slab of each factor to local memory together, and each then updates a few results in
-registers. A factor is any value that does not depend on the rows, or not on the columns. So what
-is fused into it is computed once for a tile, and the fold need not be a sum of products::
+A work-group computes one tile of the result. It goes along the reductions in *slabs*: its
+work-items copy a slab of each factor to local memory together, and each then updates a few results
+in registers. A factor is any value that does not depend on the rows, or not on the columns. So what
+is fused into it is computed once for a tile, and the reduction need not be a sum of products::
 
     for i, j: c[i, j] = sum(exp(a[i, k]) * b[k, j] for k)
     # becomes, for each tile
@@ -20,14 +20,14 @@ from typing import NamedTuple
 
 from arrayctx.graph.walk import postorder
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, Op, load, subexpressions
+from arrayctx.loopir.expr import Buffer, Expr, Load, Op, Reduction, load, subexpressions
 from arrayctx.loopir.index import Index
 from arrayctx.loopir.kernel import Assign, Barrier, Body, For, Kernel, Nest, Statement, substitute
 from arrayctx.loops.grid import Grid, unravel
 from arrayctx.loops.transforms import Accumulation, stride_penalty, whole_loop
 from arrayctx.util.integers import ceil_div, floor_power_of_two
 
-#: With fewer rows, columns or terms, an entry is used too seldom to repay its copy.
+#: With fewer rows, columns or terms, an element is used too seldom to repay its copy.
 MIN_LENGTH = 8
 #: The most work-items along each side of a group, and the most terms in a slab.
 SIDE, DEPTH = 16, 16
@@ -49,33 +49,33 @@ class Tiling(NamedTuple):
 
     @property
     def pitch(self) -> int:
-        """One entry more keeps a column of a slab in different banks of the local memory."""
+        """The distance between the rows of a slab. The padding avoids bank conflicts."""
         return self.width + 1
 
 
 @dataclass(frozen=True)
 class Product:
-    """A nest whose folds read only what all its *rows* share, or all its *columns*."""
+    """A nest whose reductions read only values that all its *rows* or all its *columns* share."""
 
     nest: Nest
     rows: Index
     columns: Index
-    #: The loops of the folds.
+    #: The loops of the reductions.
     terms: Index
     factors: tuple[Expr, ...]
 
     @classmethod
     def of(cls, nest: Nest) -> Product | None:
-        loops = {fold.op.loops for fold in nest.folds if isinstance(fold.op, Fold)}
+        loops = {each.op.loops for each in nest.reductions if isinstance(each.op, Reduction)}
         if len(loops) != 1 or nest.ordered or any(each.inner for each in nest.assignments):
             return None
-        terms, values = loops.pop(), [fold.args[0] for fold in nest.folds]
+        terms, values = loops.pop(), [reduction.args[0] for reduction in nest.reductions]
         loads = [x for x in _loads(values) if not x.loops.isdisjoint(terms)]
         missed = dict.fromkeys(tuple(k for k in nest.loops if k not in x.loops) for x in loads)
         sides = [
             (rows, columns)
             for rows, columns in itertools.permutations(missed, 2)
-            # Along any other loop, a work-item for each result reads neighbouring entries.
+            # Along any other loop, a work-item for each result reads neighbouring elements.
             if columns[-1:] == nest.loops[-1:]
             and set(rows).isdisjoint(columns)
             and min(map(ix.iterations, (rows, columns, terms))) >= MIN_LENGTH
@@ -94,6 +94,7 @@ class Product:
 
     @property
     def batch(self) -> Index:
+        """The loops that are neither rows nor columns."""
         return tuple(each for each in self.nest.loops if each not in (*self.rows, *self.columns))
 
     @property
@@ -104,7 +105,7 @@ class Product:
         """The largest tiles that fit, are mostly full, and leave enough groups."""
         side = floor_power_of_two(min(SIDE, math.isqrt(group_size), self.shortest_side))
         factor_bytes = sum(each.dtype.itemsize for each in self.factors)
-        result_bytes = sum(each.dtype.itemsize for each in self.nest.folds)
+        result_bytes = sum(each.dtype.itemsize for each in self.nest.reductions)
         for repeats, depth in itertools.product((REPEATS, REPEATS // 2, 1), (DEPTH, DEPTH // 2, 2)):
             tiling = Tiling(side, repeats, depth)
             suits = repeats == 1 or (
@@ -120,7 +121,7 @@ class Product:
         return ix.iterations(self._places(tiling))
 
     def kernel(self, nest: Nest, tiling: Tiling, grid: Grid, part: Expr | None = None) -> Kernel:
-        """The kernel for *nest*, which has these folds. A group may do just one *part* of them."""
+        """The kernel for *nest*, which has these reductions. A group may do one *part* of them."""
         side, repeats, depth = tiling
         *_, tile_row, tile_column = places = self._places(tiling)
         item, slab = ix.rigid_loop("item", side**2), ix.loop("slab", 0, self._slabs(tiling))
@@ -176,7 +177,7 @@ class Product:
     def _fill(
         self, copy: Buffer, factor: Expr, own: _Side, slab: Expr, item: Expr, grid: Grid
     ) -> Body:
-        """Copies a slab of *factor*, with neighbouring work-items on neighbours in memory."""
+        """Copies a slab of *factor*. Neighbouring work-items read neighbouring addresses."""
         tiling = own.tiling
         step, place = ix.rigid_loop("step", tiling.depth), ix.rigid_loop("place", tiling.width)
         body: Body = [Assign(load(copy, ix.affine([(step, tiling.pitch), (place, 1)])), factor)]
@@ -202,7 +203,7 @@ class _Side(NamedTuple):
 
     @property
     def within(self) -> Expr:
-        """Neighbouring work-items have neighbouring results."""
+        """The position in the tile. Neighbouring work-items have neighbouring results."""
         return ix.affine([(self.repeat, self.tiling.side), (self.lane, 1)])
 
     @property
@@ -211,7 +212,7 @@ class _Side(NamedTuple):
 
 
 def _loads(roots: Sequence[Expr]) -> list[Expr]:
-    """Those from arrays."""
+    """The loads from global arrays in *roots*."""
     return [x for x in subexpressions(roots) if _is_from_array(x.op)]
 
 

@@ -1,7 +1,7 @@
 """Transposes for GPUs, tiled through local memory.
 
 Where a nest reads an array along another loop than it writes, a work-group copies a square of that
-array to local memory first. So neighbouring work-items both read and write neighbouring entries::
+array to local memory first. So neighbouring work-items both read and write neighbouring elements::
 
     for i, j: y[i, j] = x[j, i] + z[i, j]
     # becomes, for each tile
@@ -26,7 +26,7 @@ SIDES = (32, 16, 8)
 
 @dataclass(frozen=True)
 class Transpose:
-    """A pointwise *body* that writes along one of its *loops*, and has *loads* along another."""
+    """A pointwise *body* that is contiguous along *written*, but for *loads* along *read*."""
 
     loops: Index
     body: Body
@@ -55,7 +55,11 @@ class Transpose:
         return cls(loops, body, written, read, loads[read]) if loads[read] else None
 
     def kernel(self, group_size: int, local_bytes: int, grid: Grid) -> Kernel | None:
-        """One with the largest squares that fit, or else with as many small ones as do."""
+        """The kernel with the largest squares that fit in local memory.
+
+        If even the smallest do not fit for all loads, some loads are not staged. The result is None
+        if none can be.
+        """
         loads, shortest = list(self.loads), min(ix.extent(self.written), ix.extent(self.read))
 
         def fits(side: int) -> bool:
@@ -75,11 +79,11 @@ class Transpose:
                 body = grid.at(ix.affine([(tile, side), (offset, 1)]), (axis,), body)
             return grid.shared_out(item, order, body)
 
-        # One entry more in each row keeps a column in different banks of the local memory.
+        # Padding each row by one element avoids bank conflicts in the local memory.
         address = ix.linear(within, (side, side + 1))
         staged = {x: load(Buffer(side * (side + 1), x.dtype, "local"), address) for x in loads}
         body = [
-            *on_tile(within, [Assign(copy, entry) for entry, copy in staged.items()]),
+            *on_tile(within, [Assign(copy, element) for element, copy in staged.items()]),
             Barrier(),
             *on_tile(within[::-1], substitute(self.body, staged)),
         ]
@@ -88,5 +92,5 @@ class Transpose:
         return Kernel(tuple(unravel(worker, places, body)), ix.extent(worker), worker, item=item)
 
 
-def _runs_along(entry: Expr, loop: Expr) -> bool:
-    return loop in entry.loops and is_contiguous(entry.args[0], loop)
+def _runs_along(element: Expr, loop: Expr) -> bool:
+    return loop in element.loops and is_contiguous(element.args[0], loop)

@@ -1,4 +1,8 @@
-"""Statements that give each work-item its own points of some loops."""
+"""Statements that give each work-item of a GPU its own points of some loops.
+
+Kernels have no conditional statement. A test is a loop of at most one iteration, and a loop of
+exactly one gives its variable a value.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ from arrayctx.util.integers import ceil_div
 
 @dataclass(frozen=True)
 class Grid:
-    """Counts the points of loops in C order, so that neighbours in memory are neighbours here."""
+    """Numbers the points of loops in C order, so that neighbours in memory stay neighbours."""
 
     #: Whether the statements should have one form for all sizes.
     any_size: bool
@@ -28,7 +32,7 @@ class Grid:
         return [For(point, position, stop, tuple(unravel(point, loops, body)))]
 
     def nearest(self, position: Expr, loops: Index, body: Body) -> Body:
-        """The same, but at the last point for any position beyond that."""
+        """Like :meth:`at`, but a position beyond the end is taken as the last point."""
         if not any(each.loops.intersection(loops) for each in expressions(body)):
             return body
         loops, body = collapse(loops, body)
@@ -43,7 +47,7 @@ class Grid:
     def shared_out(self, item: Expr, loops: Index, body: Body) -> Body:
         """*body* at all points of *loops*, which the work-items of a group take in turn.
 
-        All are rigid, and their extents are powers of two.
+        *item* and the *loops* must be rigid, and their extents powers of two.
         """
         size, count = ix.extent(item), ix.iterations(loops)
         point = ix.rigid_loop("point", max(count, size))
@@ -63,19 +67,21 @@ class Grid:
         if stride == 1:
             return in_order(loops, body)
         point, count = _point_of(loops), ix.iterations(loops)
-        trip = ix.loop("trip", 0, ceil_div(count, stride))
+        iteration = ix.loop("trip", 0, ceil_div(count, stride))
         trips = Expr(Quotient(stride), [ix.affine([(first, -1)], count + stride - 1)], INT64)
-        body = _let(point, ix.affine([(first, 1), (trip, stride)]), unravel(point, loops, body))
-        return [For(trip, ix.fixed(0), trips, tuple(body))]
+        body = _let(
+            point, ix.affine([(first, 1), (iteration, stride)]), unravel(point, loops, body)
+        )
+        return [For(iteration, ix.fixed(0), trips, tuple(body))]
 
     def between(self, variable: Expr, start: Expr, stop: Expr, lane: Expr, body: Body) -> Body:
-        """*body* for the values from *start* to *stop* that fall to *lane*, as lanes take turns."""
+        """*body* for the share of *lane* in ``range(start, stop)``. The lanes take turns."""
         lanes, count = ix.extent(lane), ix.extent(variable)
-        trip = ix.loop("trip", 0, ceil_div(count, lanes))
+        iteration = ix.loop("trip", 0, ceil_div(count, lanes))
         left = ix.affine([(stop, 1), (start, -1), (lane, -1)], lanes - 1)
         trips = Expr(Quotient(lanes), [self.clamp(left, 0, count + lanes)], INT64)
-        value = ix.affine([(start, 1), (lane, 1), (trip, lanes)])
-        return [For(trip, ix.fixed(0), trips, tuple(_let(variable, value, body)))]
+        value = ix.affine([(start, 1), (lane, 1), (iteration, lanes)])
+        return [For(iteration, ix.fixed(0), trips, tuple(_let(variable, value, body)))]
 
 
 def unravel(position: Expr, loops: Index, body: Body) -> Body:
@@ -93,10 +99,12 @@ def unravel(position: Expr, loops: Index, body: Body) -> Body:
 
 
 def _point_of(loops: Index) -> Expr:
+    """One variable that runs over all points of *loops*."""
     if len(loops) == 1:
         return loops[0]
     return ix.loop("_".join(["point", *map(ix.name, loops)]), 0, ix.iterations(loops))
 
 
 def _let(variable: Expr, value: Expr, body: Body) -> Body:
+    """*body* with *variable* set to *value*."""
     return [For(variable, value, ix.shifted(value, 1), tuple(body))]

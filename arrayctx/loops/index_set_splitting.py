@@ -1,6 +1,7 @@
-"""Splits a loop where a roll wraps around or a concatenation changes parts.
+"""Index-set splitting: cuts a loop where a roll wraps around or a concatenation changes parts.
 
-Between two such seams the indices are affine, so the loop has no branch and vectorises.
+Such a place is a *seam*. Between two seams the indices are affine, so the loop has no branch and
+vectorises.
 """
 
 from __future__ import annotations
@@ -11,9 +12,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Below, Clamp, Expr, Quotient, Remainder, subexpressions
 
-#: Each stretch costs one more copy of the loop body, so it must be this long,
+#: Each range costs one more copy of the loop body, so it must be at least this long.
 MIN_LENGTH = 8
-#: and cover this share of the loop.
+#: It must also cover this share of the loop.
 MIN_SHARE = 0.2
 
 

@@ -11,12 +11,12 @@ from arrayctx.ops import CAST, FUNCTIONS
 
 #: AVX-512 has instructions that convert between int64 and float64, and AVX2 has none.
 AVX2_BYTES, AVX512_BYTES = 32, 64
-#: This times 2**31 is small enough for float64 to find the quotient exactly.
+#: Up to this divisor, ``divisor * 2**31`` is small enough for float64 to find a quotient exactly.
 MAX_FLOAT_DIVISOR = 1 << 18
 
 
 def by_constant_divisor(expr: Expr) -> Expr:
-    """A quotient or remainder as a shift or a mask, or without the cases that cannot occur."""
+    """A division by a positive constant as a shift or a mask, or else without needless tests."""
     name = expr.op.function.name if isinstance(expr.op, Pointwise) else ""
     if name not in BY_POSITIVE or not isinstance(op := expr.args[1].op, Constant):
         return expr
@@ -63,6 +63,7 @@ def _remainder_in_floats(expr: Expr) -> Expr:
 
 
 def _is_conversion(expr: Expr) -> bool:
+    """Whether *expr* is a cast within a loop, from int64 to float64 or from a float to int64."""
     if expr.op != Pointwise(CAST) or not expr.loops:
         return False
     source = expr.args[0].dtype

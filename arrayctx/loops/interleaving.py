@@ -1,8 +1,8 @@
 """How many vectors of a loop to work on side by side.
 
-A processor overlaps the trips of a loop only if a few of them fit into its window of instructions.
-A long chain of dependent operations, such as ``tanh(exp(x))``, then waits at each link. Several
-vectors that go through each operation together fill those waits.
+A processor overlaps the iterations of a loop only if a few of them fit into its window of
+instructions. A long chain of dependent operations, such as ``tanh(exp(x))``, then waits at each
+link. Several vectors that go through each operation together fill those waits.
 """
 
 from __future__ import annotations
@@ -11,16 +11,16 @@ from arrayctx.graph import Pointwise
 from arrayctx.loopir.expr import Expr, subexpressions
 from arrayctx.loopir.kernel import Body, expressions
 
-#: A shorter chain, in additions, overlaps with those of the next trips.
+#: A shorter chain, in additions, overlaps with those of the next iterations.
 LONG_CHAIN = 20
-#: So many operations side by side keep a core busy. More would only run out of registers.
+#: This many independent operations keep a core busy. More would only run out of registers.
 BUSY = 8
-#: How many trips may be done twice, because the last vectors overlap, for each that is needed.
+#: The share of the iterations that may be done twice because the last vectors overlap.
 MAX_WASTE = 0.15
 
 
 def interleaved_vectors(variable: Expr, body: Body, lanes: int, trips: int) -> int:
-    """For an innermost loop of so many *trips*, of which *lanes* fill a vector."""
+    """How many vectors of *lanes* to interleave in an innermost loop of length *trips*."""
     chains: dict[Expr, int] = {}
     work = 0
     for expr in subexpressions(expressions(body)):

@@ -19,9 +19,9 @@ from arrayctx.library.linalg.elimination import pivot_tolerance
 from arrayctx.loopir import index as ix
 from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Body, Kernel, Statement, private_scalar
-from arrayctx.loops.simd_batches import Batch, Device, Place, Value, entry, over, place
+from arrayctx.loops.simd_batches import Batch, Device, Place, Value, element, over, place
 
-#: The most rows of a matrix, and the most right sides.
+#: The most rows of a matrix, and the most right-hand sides.
 MAX_ROWS, MAX_COLUMNS = 16, 32
 
 Buffers = Sequence[Buffer]
@@ -36,28 +36,30 @@ def kernel_for(
 
 
 class _Matrices:
-    """A batch of matrices with *n* rows, and *k* more columns."""
+    """A batch of matrices in private memory, with *n* rows and ``n + k`` columns."""
 
     def __init__(self, function: Callee, k: int, device: Device) -> None:
         spec = function.operands[0]
         self.n, self.k, self.dtype = spec.shape[-1], k, spec.dtype
         self.batch = Batch(device, math.prod(spec.shape[:-2]), self.dtype)
-        self._entries = self.batch.array(self.n * (self.n + k), self.dtype)
+        self._elements = self.batch.array(self.n * (self.n + k), self.dtype)
         self.row, self.step = (ix.loop(name, 0, self.n) for name in ("row", "step"))
         self.column = ix.loop("column", 0, self.n + k)
 
     def __call__(self, row: Place, column: Place) -> Value:
-        return self._entries(place((row, self.n + self.k), (column, 1)))
+        return self._elements(place((row, self.n + self.k), (column, 1)))
 
     def outside(self, buffer: Buffer, first: int, width: int) -> Value:
-        """The present entry in *buffer*, which has *width* columns from the *first* on."""
+        """The current element in the global *buffer*, which has *width* columns from *first* on."""
         at = (self.batch.problem, self.n * width), (self.row, width), (self.column, 1), (first, -1)
-        return entry(buffer, *at)
+        return element(buffer, *at)
 
     def everywhere(self, first: int, width: int, *body: Statement) -> Statement:
+        """*body* for each row, and each of *width* columns from *first* on."""
         return over(self.row, 0, self.n, over(self.column, first, first + width, *body))
 
     def read(self, buffer: Buffer, first: int, width: int) -> Body:
+        """Copies the global *buffer* into *width* columns from *first* on."""
         copy = self(self.row, self.column).set(self.outside(buffer, first, width))
         return self.batch.one_by_one(self.everywhere(first, width, copy))
 
@@ -109,15 +111,15 @@ def _elimination(
         x = m(row, column) * plain if isinstance(function, systems.Adjugate) else m(row, column)
         writes.append(m.everywhere(n, k, m.outside(results[0], n, k).set(x)))
     for buffer, number in zip(results[len(writes) :], numbers, strict=True):
-        writes.append(entry(buffer, (batch.problem, 1)).set(number))
+        writes.append(element(buffer, (batch.problem, 1)).set(number))
     if type(function) is systems.Determinant:
         safe = sign * log.apply("exp").cast(m.dtype)
-        writes.append(_unless_in_range(entry(results[0], (batch.problem, 1)), plain, safe))
+        writes.append(_unless_in_range(element(results[0], (batch.problem, 1)), plain, safe))
     return batch.kernel([*body, *batch.for_each_problem(*writes)], n * n * (2 * n // 3 + 2 * k + 2))
 
 
 def _unless_in_range(target: Value, plain: Value, safe: Value) -> Statement:
-    """Write the *safe* value, which is dear, if the *plain* one has overflowed or underflowed."""
+    """Writes the *safe* value, which costs more, if *plain* has overflowed or underflowed."""
     zero, infinity = (Value.of(x, plain.size.expr.dtype) for x in (0, math.inf))
     fits = infinity > (plain.size > zero).choose(plain.size, infinity)
     trips = ix.lookup(fits.apply("logical_not").cast(INT64).expr, 2, True)
@@ -127,7 +129,10 @@ def _unless_in_range(target: Value, plain: Value, safe: Value) -> Statement:
 
 
 def _pivot(m: _Matrices, parity: Value, origins: Callable[[Place], Value]) -> Body:
-    """Bring the largest entry of the step's column to the diagonal. The *origins* follow rows."""
+    """Brings the largest element of the step's column to the diagonal.
+
+    *origins* holds the original number of each row, and *parity* the sign of the permutation.
+    """
     batch, step, real = m.batch, m.step, real_dtype(m.dtype)
     # The row's number is kept as a real one, so that all arrays fill their vectors alike.
     largest, best = batch.array(1, real)(0), batch.array(1, real)(0)
@@ -156,9 +161,9 @@ def _exchange(here: Value, there: Value) -> Body:
 
 
 def _clear_noise(m: _Matrices, given: Buffer, step: int, origin: Value) -> Statement:
-    """Make the step's pivot zero if it is only the rounding error of the entry that was *given*."""
+    """Sets the step's pivot to zero if it is within rounding error of the element in *given*."""
     pivot, row = m(step, step), ix.lookup(origin.expr, m.n, True)
-    first = entry(given, (m.batch.problem, m.n * m.n), (row, m.n), (step, 1))
+    first = element(given, (m.batch.problem, m.n * m.n), (row, m.n), (step, 1))
     is_noise = (
         first.size * Value.of(pivot_tolerance(m.dtype, step), real_dtype(m.dtype)) > pivot.size
     )
@@ -178,7 +183,7 @@ def _eliminate_column(m: _Matrices) -> Statement:
 
 
 def _substitute(m: _Matrices) -> Statement:
-    """Replace the right sides of a triangular system by its solutions."""
+    """Back substitution: replaces the right-hand sides of a triangular system by its solutions."""
     last = ix.affine([(m.step, -1)], m.n - 1)
     known, x, sides = m(last, m.column), m(m.row, m.column), (m.column, m.n, m.n + m.k)
     return over(
@@ -220,13 +225,14 @@ def _cholesky(
     lower = (Value(column) > Value(row)).choose(Value.of(0, m.dtype), x)
     writes = batch.for_each_problem(
         m.everywhere(0, n, m.outside(results[0], 0, n).set(lower)),
-        entry(results[1], (batch.problem, 1)).set(failed > zero),
+        element(results[1], (batch.problem, 1)).set(failed > zero),
     )
     body = [*m.read(operands[0], 0, n), *batch.together(failed.set(zero)), over(step, 0, n, *steps)]
     return batch.kernel([*body, *writes], n * n * (n // 3 + 2))
 
 
 def _pivoting(a: Sequence[Value], b: Sequence[Value]) -> tuple[list[Value], list[Value]]:
+    """The equations *a* and *b*, with the one whose leading coefficient is larger first."""
     swap, pairs = b[0].size > a[0].size, list(zip(a, b, strict=True))
     return [swap.choose(y, x) for x, y in pairs], [swap.choose(x, y) for x, y in pairs]
 
@@ -235,16 +241,16 @@ def _pivoting(a: Sequence[Value], b: Sequence[Value]) -> tuple[list[Value], list
 def _tridiagonal(
     function: tridiagonal.TridiagonalSolve, operands: Buffers, results: Buffers, device: Device
 ) -> Kernel:
-    """The equations are copied to the batch, with two of zeros after them, and solved there."""
+    """Copies the equations to the batch, pads them with two of zeros, and solves them there."""
     axis, dtype, stack = function.axis, function.results[0].dtype, function.results[1].shape
     n, real = function.results[0].shape[axis], real_dtype(dtype)
     # A second vector hides the latency of the division, on which the next row waits.
     batch, row = Batch(device, math.prod(stack), dtype, vectors=2), ix.loop("row", 0, n)
-    entries, starts = batch.array(4 * (n + 2), dtype, is_long=True), batch.array(4, INT64)
+    elements, starts = batch.array(4 * (n + 2), dtype, is_long=True), batch.array(4, INT64)
     failed, zero = batch.array(1, real)(0), Value.of(0, dtype)
 
     def equation(at: Place, later: int = 0) -> list[Value]:
-        return [entries(place((at, 4), (4 * later + k, 1))) for k in range(4)]
+        return [elements(place((at, 4), (4 * later + k, 1))) for k in range(4)]
 
     index = ix.unravel(batch.problem, stack)
     setup, outside = list[Statement](), []
@@ -256,10 +262,11 @@ def _tridiagonal(
         setup.append(starts(k).set(Value(place(*zip(index, strides, strict=True)))))
         outside.append(((ix.lookup(starts(k).expr, operands[k].size, True), 1), (row, stride)))
     reads = [
-        x.set(entry(b, *at)) for x, b, at in zip(equation(row), operands, outside, strict=True)
+        x.set(element(b, *at)) for x, b, at in zip(equation(row), operands, outside, strict=True)
     ]
 
-    # The held equation lies in the first three entries of the row, and is replaced by the done one.
+    # The equation that elimination has reached lies in the last three of the row's four elements.
+    # The sweep replaces it by the finished one, and leaves the next in the following row.
     held, done, pivot = tridiagonal.forward(equation(row)[1:], equation(row, 1), zero, _pivoting)
     changed = [*equation(row)[1:], *equation(row, 1)[1:], failed]
     values = [*done, *held, pivot.is_zero.choose(Value.of(1, real), failed)]
@@ -270,7 +277,7 @@ def _tridiagonal(
     unknown = equation(last)[0].set(tridiagonal.backward(known, equation(last)[1:]))
     ends = [equation(n - 1)[2], *equation(n), equation(n, 1)[0]]
 
-    write = entry(results[0], *outside[3]).set(equation(row)[0])
+    write = element(results[0], *outside[3]).set(equation(row)[0])
     if math.prod(function.results[0].shape[axis + 1 :]) == 1:  # A system is contiguous.
         reading = batch.one_by_one(over(row, 0, n, *reads))
         writing = batch.for_each_problem(over(row, 0, n, write))
@@ -285,7 +292,7 @@ def _tridiagonal(
         over(row, 0, n, *batch.together(unknown)),
         *writing,
         *batch.for_each_problem(
-            entry(results[1], (batch.problem, 1)).set(failed > Value.of(0, real))
+            element(results[1], (batch.problem, 1)).set(failed > Value.of(0, real))
         ),
     ]
     return batch.kernel(body, 40 * n)

@@ -14,7 +14,7 @@ from arrayctx.loops.transforms import collapse, unrolled
 
 #: A longer row is worth a loop of its own.
 SHORT_ROW = 64
-#: The longest period for which a body is written out, and how many of them a loop must have.
+#: The longest period by which a loop is unrolled, and how many periods that loop must have.
 MAX_PERIOD, MIN_PERIODS = 4, 16
 
 
@@ -22,15 +22,15 @@ def reshaped(nest: Nest) -> Nest:
     """*nest* with other loops over the same points, if those are better."""
     if nest.ordered or any(ix.bounds(each)[0] for each in nest.loops):
         return nest
-    if not nest.folds:
+    if not nest.reductions:
         return _with_rolled_rows(_split_at_divisions(nest))
     return _with_loops(nest, *collapse(nest.loops, nest.assignments))
 
 
 def by_phases(variable: Expr, body: Body) -> list[tuple[Expr, Body]]:
-    """An innermost loop as one whose trips each do a short period, and one for any that are left.
+    """An innermost loop, unrolled by the period of its divisions, and a loop for the remainder.
 
-    An update of every other entry then needs neither a division nor a choice.
+    An update of every other element then needs neither a division nor a selection.
     """
     period = 1
     for expr in subexpressions(expressions(body)):
@@ -49,7 +49,7 @@ def _with_loops(nest: Nest, loops: Sequence[Expr], body: Iterable[Assign]) -> Ne
 
 
 def _split_at_divisions(nest: Nest) -> Nest:
-    """Two loops for each one whose variable is cut into digits, as after a reshape."""
+    """*nest* with two loops for each one whose variable is divided, as after a reshape."""
     while found := next(_digits(nest), None):
         variable, length = found
         outer = ix.loop(f"{ix.name(variable)}_high", 0, ix.extent(variable) // length)
@@ -61,7 +61,7 @@ def _split_at_divisions(nest: Nest) -> Nest:
 
 
 def _digits(nest: Nest) -> Iterator[tuple[Expr, int]]:
-    """Each loop whose low digit decides a remainder, with the range of that digit."""
+    """Each loop that can be split to avoid a division, with the length of the inner part."""
     for expr in nest.subexpressions:
         if isinstance(expr.op, Quotient | Remainder):
             terms, constant = ix.terms_of(expr.args[0])

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 from arrayctx.core.dtypes import INT64
 from arrayctx.graph import Pointwise
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Buffer, Expr, Fold, Load, Quotient, Scattered, call, load
+from arrayctx.loopir.expr import Buffer, Expr, Load, Quotient, Reduction, Scattered, call, load
 from arrayctx.loopir.index import Index
 from arrayctx.loopir.kernel import Assign, Body, For, Nest, Statement, private_scalar
 from arrayctx.loops.grid import unravel
@@ -23,12 +23,12 @@ from arrayctx.loops.transforms import whole_loop
 from arrayctx.ops import FUNCTIONS, Function, may_regroup
 from arrayctx.util.integers import ceil_div, round_up
 
-#: Copies lie a multiple of this many entries apart, so that they share no cache line.
+#: Copies lie a multiple of this many elements apart, so that they share no cache line.
 ALIGNMENT = 16
-#: So many updates are computed ahead on vectors, if each takes at least so many operations.
+#: This many updates are computed ahead on vectors, if each takes at least this many operations.
 STAGED_UPDATES, WORTH_STAGING = 512, 4
 
-#: Arranges an innermost loop whose trips are independent.
+#: Arranges an innermost loop whose iterations are independent.
 Vectorizer: TypeAlias = Callable[[For], Body]
 
 
@@ -43,7 +43,7 @@ class Scatter:
 
     nest: Nest
     target: Buffer
-    #: Merges an old entry with a value. None overwrites it.
+    #: Merges an old element with a value. None overwrites it.
     combine: Function | None
     updates: tuple[Update, ...]
     vectorize: Vectorizer | None = None
@@ -62,17 +62,18 @@ class Scatter:
 
     @property
     def may_copy(self) -> bool:
+        """Whether the updates may go to separate copies of the target, which reorders them."""
         return self.combine is not None and may_regroup(self.combine, self.target.dtype)
 
     @property
     def independent(self) -> Index:
-        """The loops of which no two trips meet at an entry, as that over the columns of rows."""
+        """The loops whose iterations never update the same element, such as one over columns."""
         address, *others = (each.address for each in self.updates)
         return () if others else tuple(x for x in self.nest.loops if _is_digit(x, address))
 
     @property
     def tile(self) -> int:
-        """For how many trips the updates are computed ahead on vectors. 0 if that does not pay."""
+        """How many iterations' updates are computed ahead on vectors, or 0 if that does not pay."""
         inner, updates = self.nest.loops[-1], len(self.updates)
         tile = min(STAGED_UPDATES >> (updates - 1).bit_length(), ix.extent(inner))
         varying = (x for x in self.nest.subexpressions if inner in x.loops)
@@ -89,7 +90,7 @@ class Scatter:
         return Tasks((), self._loops(self._at(self.target, ix.fixed(0)), whole_loop))
 
     def with_copies(self, split: Split) -> tuple[Nest, Tasks, Nest]:
-        """What clears a copy for each block, what updates those, and what combines them."""
+        """Three passes: clear a copy of the target for each block, update those, combine them."""
         assert self.combine is not None
         size, dtype, loops = self.target.size, self.target.dtype, self.nest.loops
         stride = round_up(size, ALIGNMENT)
@@ -106,14 +107,18 @@ class Scatter:
         body = self._loops(self._at(copies, ix.affine([(split.part, stride)])), loop)
 
         place, copy = ix.loop("i0", 0, size), ix.loop("r0", 0, split.blocks)
-        entry = load(copies, ix.affine([(copy, stride), (place, 1)]))
-        merged = self._applied(Update(place, Expr(Fold(self.combine, (copy,)), [entry], dtype)))
+        element = load(copies, ix.affine([(copy, stride), (place, 1)]))
+        merged = self._applied(
+            Update(place, Expr(Reduction(self.combine, (copy,)), [element], dtype))
+        )
         return clear, Tasks((), body, split.part), Nest((place,), (merged,))
 
     def in_buckets(self, split: Split, own_offsets: bool = False) -> list[Tasks]:
         """A counting sort into as many buckets as there are blocks, and then the updates.
 
-        With *own_offsets*, each bucket finds its own start, and no pass is a single task.
+        The five passes count each block's updates for each bucket, sum those counts over the
+        blocks, find the start of each bucket, file the updates, and apply them. With *own_offsets*,
+        each bucket finds its own start, so that no pass is serial.
         """
         count, block, loops = self.count, split.part, self.nest.loops
         width = ceil_div(self.target.size, split.blocks)
@@ -129,8 +134,8 @@ class Scatter:
         def bucket_of(update: Update) -> Expr:
             return Expr(Quotient(width), [update.address], INT64)
 
-        def add(entry: Expr, amount: Expr) -> Assign:
-            return Assign(entry, call(FUNCTIONS["add"], entry, amount))
+        def add(element: Expr, amount: Expr) -> Assign:
+            return Assign(element, call(FUNCTIONS["add"], element, amount))
 
         def counted(update: Update) -> Body:
             return [add(tally(bucket_of(update)), ix.fixed(1))]
@@ -147,8 +152,8 @@ class Scatter:
         def own_updates(action: Callable[[Update], Body]) -> Statement:
             return split.block(point, unravel(point, loops, self._each(action)))
 
-        def exclusive_sums(variable: Expr, entry: Expr) -> Body:
-            steps = [Assign(held, entry), Assign(entry, total), add(total, held)]
+        def exclusive_sums(variable: Expr, element: Expr) -> Body:
+            steps = [Assign(held, element), Assign(element, total), add(total, held)]
             return [Assign(total, ix.fixed(0)), whole_loop(variable, steps)]
 
         clear = whole_loop(bucket, [Assign(tally(bucket), ix.fixed(0))])
@@ -176,12 +181,14 @@ class Scatter:
         ]
 
     def _applied(self, update: Update, target: Buffer | None = None) -> Assign:
-        entry = load(target or self.target, update.address)
+        element = load(target or self.target, update.address)
         return Assign(
-            entry, call(self.combine, entry, update.value) if self.combine else update.value
+            element, call(self.combine, element, update.value) if self.combine else update.value
         )
 
     def _at(self, target: Buffer, offset: Expr) -> Callable[[Update], Body]:
+        """The action that applies an update to *target*, at its address plus *offset*."""
+
         def action(update: Update) -> Body:
             moved = update._replace(address=ix.affine([(offset, 1), (update.address, 1)]))
             return [self._applied(moved, target)]
@@ -215,7 +222,7 @@ class Scatter:
         return [*computed, *actions]
 
     def _staged(self, action: Callable[[Update], Body], size: int, at: Expr) -> tuple[Body, Body]:
-        """What puts the updates into private arrays of *size*, and what acts on them there."""
+        """Statements that stage the updates in private arrays, and those that then act on them."""
         computed: list[Statement] = []
         actions: list[Statement] = []
         for update in self.updates:
@@ -226,7 +233,7 @@ class Scatter:
 
 
 def _is_digit(variable: Expr, address: Expr) -> bool:
-    """Whether *variable* can be told from *address*, whatever else that depends on."""
+    """Whether *address* determines *variable*, whatever else it depends on."""
     terms = dict(ix.terms_of(address)[0])
     step = abs(terms.pop(variable, 0))
     if not step or any(variable in atom.loops for atom in terms):

@@ -14,7 +14,7 @@ from arrayctx.loopir.kernel import (
     For,
     Nest,
     Statement,
-    new_array_entry,
+    new_array_element,
     private_scalar,
 )
 from arrayctx.loops.tasks import Tasks
@@ -30,7 +30,7 @@ MAX_PRIVATE_SUMS = 512
 class Segments:
     """A nest that assigns to *target* the sum of *term*, from *start* to *stop* of a loop."""
 
-    #: The loops over the segments, over the terms, and over the entries of one term.
+    #: The loops over the segments, over the terms, and over the elements of one term.
     row: Expr
     along: Expr
     columns: Index
@@ -46,12 +46,12 @@ class Segments:
             return None
         return cls(op.row, nest.loops[0], nest.loops[1:], last.target, *last.value.args)
 
-    def by_entries(self) -> Tasks:
-        """A task for each entry of the result."""
+    def by_elements(self) -> Tasks:
+        """A task for each element of the result."""
         return Tasks((self.row, *self.columns), self._sums((), scalar=False))
 
     def by_rows(self, parts: int) -> Tasks:
-        """Tasks with consecutive segments, whose terms and segments are about equally many."""
+        """*parts* tasks of consecutive segments, balanced by their terms and segments."""
         sums = self._sums(self.columns, scalar=not self.columns)
         if parts == 1:
             return Tasks((), in_order([self.row], sums))
@@ -62,9 +62,10 @@ class Segments:
         return Tasks((), [*find_first, *find_last, For(self.row, first, last, tuple(sums))], part)
 
     def _sums(self, lanes: Index, scalar: bool) -> Body:
+        """Sums one segment for each point of *lanes*. With *scalar*, the loop is not vectorised."""
         dtype = self.term.dtype
         is_private = ix.iterations(lanes) <= MAX_PRIVATE_SUMS
-        total = new_array_entry(lanes, dtype, "private") if is_private else self.target
+        total = new_array_element(lanes, dtype, "private") if is_private else self.target
         steps = in_order(lanes, [Assign(total, call(FUNCTIONS["add"], total, self.term))])
         return [
             *in_order(lanes, [Assign(total, number(0, dtype))]),
@@ -73,7 +74,10 @@ class Segments:
         ]
 
     def _rows_within(self, budget: Expr) -> tuple[Expr, list[Statement]]:
-        """How many segments fit *budget*, counting one for each and for each term, by bisection."""
+        """How many leading segments fit *budget*, and the bisection that finds that number.
+
+        Each segment costs one, and so does each of its terms.
+        """
         rows = ix.extent(self.row)
         found, reach = (private_scalar(INT64) for _ in range(2))
         one = number(1, INT64)

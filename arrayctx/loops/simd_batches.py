@@ -1,6 +1,6 @@
 """Building blocks for kernels that solve many small problems at once, one problem in each lane.
 
-On a CPU a worker takes a *batch* of problems at a time. It interleaves their entries in private
+On a CPU a worker takes a *batch* of problems at a time. It interleaves their elements in private
 arrays, so that each step is a loop over the lanes, which the C compiler turns into one vector
 instruction. On a GPU each work-item has one problem.
 """
@@ -54,12 +54,12 @@ class Value:
         return self.apply("equal", Value.of(0, self.expr.dtype), dtype=BOOL)
 
     def part(self, name: str) -> Value:
-        """A real function of a complex number."""
+        """The function *name*, which takes a complex number and gives a real one."""
         return self.apply(name, dtype=real_dtype(self.expr.dtype))
 
     @property
     def size(self) -> Value:
-        """What LAPACK compares pivots by."""
+        """``abs(real) + abs(imag)``, by which LAPACK compares pivots."""
         if self.expr.dtype.kind != "c":
             return self.apply("absolute")
         return self.part("real").size + self.part("imag").size
@@ -79,7 +79,7 @@ def place(*terms: tuple[Place, int]) -> Expr:
     return ix.affine([(ix.fixed(x) if isinstance(x, int) else x, stride) for x, stride in terms])
 
 
-def entry(buffer: Buffer, *terms: tuple[Place, int]) -> Value:
+def element(buffer: Buffer, *terms: tuple[Place, int]) -> Value:
     return Value(load(buffer, place(*terms)))
 
 
@@ -89,9 +89,9 @@ def over(variable: Expr, start: Place, stop: Place, *body: Statement) -> For:
 
 @dataclass(frozen=True)
 class Device:
-    """What these kernels need to know of one."""
+    """What these kernels need to know about a device."""
 
-    #: How many workers share so much work.
+    #: Gives the number of workers for an amount of work.
     workers: Callable[[int], int]
     vector_bytes: int = 0
     #: Whether a loop can be marked as one vector.
@@ -101,7 +101,7 @@ class Device:
 
 
 class Batch:
-    """One of the batches of *count* problems on numbers of a *dtype*."""
+    """One batch out of *count* problems of a *dtype*. Its lanes fill up to *vectors* vectors."""
 
     def __init__(self, device: Device, count: int, dtype: DType, vectors: int = 1) -> None:
         self._device, self._count = device, count
@@ -115,12 +115,15 @@ class Batch:
         self.problem = ix.clamp(place((self._number, self.lanes), (self.lane, 1)), 0, count - 1)
 
     def array(self, size: int, dtype: DType, is_long: bool = False) -> Callable[[Place], Value]:
-        """The lane's entries of a new array. On a GPU, one that *is_long* is in global memory."""
+        """A new array for each lane, as a function of the index.
+
+        It is in private memory, unless it *is_long* and the device is a GPU.
+        """
         if is_long and self._device.group_size:
             shared = Buffer(size * self._count, dtype)
-            return lambda at: entry(shared, (at, self._count), (self.problem, 1))
+            return lambda at: element(shared, (at, self._count), (self.problem, 1))
         buffer = Buffer(size * self.lanes, dtype, "private")
-        return lambda at: entry(buffer, (at, self.lanes), (self.lane, 1))
+        return lambda at: element(buffer, (at, self.lanes), (self.lane, 1))
 
     def together(self, *body: Assign) -> Body:
         """*body* in all lanes, as vectors."""
@@ -134,14 +137,14 @@ class Batch:
         return body if self.lanes == 1 else [over(self.lane, 0, self.lanes, *body)]
 
     def for_each_problem(self, *body: Statement) -> Body:
-        """The same, without the lanes that repeat another."""
+        """Like :meth:`one_by_one`, but without the lanes that repeat the last problem."""
         if self._count % self.lanes == 0:
             return self.one_by_one(*body)
         left = ix.clamp(ix.affine([(self._number, -self.lanes)], self._count), 0, self.lanes)
         return [over(self.lane, 0, left, *body)]
 
     def kernel(self, body: Body, operations: int) -> Kernel:
-        """The kernel that runs *body* for each batch. A problem takes so many *operations*."""
+        """The kernel that runs *body* for each batch. A problem takes this many *operations*."""
         batches, total = ix.extent(self._number), operations * self._count
         size, worker, item = self._device.group_size, None, None
         block = size or ceil_div(batches, self._device.workers(total))

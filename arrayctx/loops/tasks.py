@@ -1,4 +1,4 @@
-"""What the loops for running folds, segment sums and scatters share, on any device."""
+"""Independent tasks, into which scans, segment sums and scatters are cut on any device."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Tasks(NamedTuple):
 
     loops: Index
     body: Body
-    #: Numbers the shares into which the work has already been cut.
+    #: If the work has already been cut into shares, the variable that numbers them.
     part: Expr | None = None
 
 
@@ -36,7 +36,7 @@ class Split(NamedTuple):
         return ix.loop("block", 0, self.blocks)
 
     def block(self, variable: Expr, body: Body) -> For:
-        """The trips of the loop over *variable* that belong to :attr:`part`."""
+        """The iterations of the loop over *variable* that belong to :attr:`part`."""
         length = ceil_div(ix.extent(variable), self.blocks)
         start = ix.affine([(self.part, length)])
         stop = ix.clamp(ix.shifted(start, length), 0, ix.extent(variable), always=self.any_size)
@@ -44,7 +44,7 @@ class Split(NamedTuple):
 
 
 def neutral(function: Function, dtype: DType) -> Expr:
-    """The value that *function* can combine with any other, even -0.0, without changing that."""
+    """The identity of *function*. For a sum of floats it is -0.0, which keeps a zero's sign."""
     identity = identity_element(function, dtype)
     is_signed_zero = function.name == "add" and dtype.kind in "fc"
     return number(np.negative(identity) if is_signed_zero else identity, dtype)

@@ -23,9 +23,10 @@ from arrayctx.schedule.spilling import STACK_BYTES
 from arrayctx.schedule.tile_groups import SLIDING_RUN, TileGroup
 from arrayctx.util.integers import ceil_div
 
-#: A worker whose rows roll has so many of them for each row of halo, if the cores allow.
+#: With a sliding window, a worker has this many rows for each row of halo, if the cores allow.
 ROWS_PER_HALO_ROW = 32
-#: A worker has so many tiles, if they are too large for its stack, and so add to the temporaries.
+#: A worker has this many tiles if they are too large for its stack, since each worker then adds to
+#: the temporaries.
 SPILLED_TILES = 16
 
 #: Gives the place of a row in the private array for a buffer, from its position.
@@ -33,7 +34,7 @@ Slot = Callable[[Buffer, Expr], Expr]
 
 
 def tiled_kernel(tiles: TileGroup, workers: int, arrange: Arranger) -> Kernel:
-    """A kernel for *tiles*, with at most so many *workers*."""
+    """A kernel for *tiles*, with at most this many *workers*. *arrange* must use only one."""
     loops = (_SlidingWindow if tiles.slides else _Blocks)(tiles, arrange)
     count, cores = ceil_div(len(tiles.positions), tiles.rows), tiles.options.cores
     if tiles.slides:
@@ -49,7 +50,11 @@ def tiled_kernel(tiles: TileGroup, workers: int, arrange: Arranger) -> Kernel:
 
 
 class _TileLoops(ABC):
-    """Positions are numbered as the trips of the last member are, but go on beyond its ends."""
+    """The loops over a group's tiles.
+
+    A *position* is numbered like an iteration of the last member's cut loop, but may lie beyond the
+    ends of that loop.
+    """
 
     def __init__(self, tiles: TileGroup, arrange: Arranger) -> None:
         self._tiles, self._arrange = tiles, arrange
@@ -57,7 +62,7 @@ class _TileLoops(ABC):
 
     @abstractmethod
     def over(self, start: Expr, stop: Expr, share: int, count: int) -> For:
-        """The loop over a worker's tiles, which are at most a *share* of all *count*."""
+        """The loop over a worker's tiles, of which it has at most *share* out of *count*."""
 
     @abstractmethod
     def _rows_kept(self, buffer: Buffer) -> int:
@@ -73,44 +78,47 @@ class _TileLoops(ABC):
         """*member* at a *position*, with *loop* in place of the one that is cut."""
         tiles, nest, variable = self._tiles, member.nest, member.variable
         if tiles.period:
-            trip = ix.divide(position, tiles.period)[1]
+            iteration = ix.divide(position, tiles.period)[1]
         else:
-            trip = position = ix.clamp(position, 0, member.trips - 1)
-        scratch = {a.entry: (x, a) for x in tiles.scratch for a in member.accesses.get(x, ())}
-        moved = {variable: trip}
+            iteration = position = ix.clamp(position, 0, member.trips - 1)
+        scratch = {a.element: (x, a) for x in tiles.scratch for a in member.accesses.get(x, ())}
+        moved = {variable: iteration}
         # An address may hold a read of another such array, so the innermost are moved first.
         for buffer, access in (scratch[x] for x in nest.subexpressions if x in scratch):
             outer, row, inner = ix.substitute([access.outer, access.row, access.inner], moved)
             if access.wraps:
-                row = ix.shifted(trip, access.distance.low)
-            place = slot(buffer, ix.affine([(position, 1), (row, 1), (trip, -1)]))
+                row = ix.shifted(iteration, access.distance.low)
+            place = slot(buffer, ix.affine([(position, 1), (row, 1), (iteration, -1)]))
             rows, pitch = self._rows_kept(buffer), self._pitch(buffer, access.stride)
             size = buffer.size // (access.rows * access.stride) * rows * pitch
             home = self._private.setdefault(buffer, Buffer(size, buffer.dtype, "private"))
             address = ix.affine([(outer, rows * pitch), (place, pitch), (inner, 1)])
-            moved[access.entry] = load(home, address)
+            moved[access.element] = load(home, address)
         loops = filter(None, (loop if each is variable else each for each in nest.loops))
         return self._arranged(replace(nest.substituted(moved), loops=tuple(loops)))
 
     def _in_loops(self, bodies: Sequence[Body]) -> tuple[Statement, ...]:
-        """The *bodies* of the members, with a loop around those that are in one."""
+        """The members' *bodies* in order. Those from the body of a loop are put in that loop."""
         statements: list[Statement] = []
         pairs = zip(self._tiles.members, bodies, strict=True)
-        for (trip, _), own in itertools.groupby(pairs, lambda x: (x[0].trip, id(x[0].step))):
+        by_loop = itertools.groupby(pairs, lambda x: (x[0].iteration, id(x[0].step)))
+        for (iteration, _), own in by_loop:
             inside = [each for _, body in own for each in body]
-            statements += [whole_loop(trip, inside)] if trip else inside
+            statements += [whole_loop(iteration, inside)] if iteration else inside
         return tuple(statements)
 
     def _arranged(self, nest: Nest) -> tuple[Statement, ...]:
-        """Each worker needs its own of any array that the schedule adds."""
+        """The loops for *nest*. Any array that the schedule adds becomes private to the worker."""
         kernel = Kernel(tuple(each for part in self._arrange(nest) for each in part.body))
         added = (x for x in kernel.buffers if x.space == "global" and x not in nest.buffers)
         return kernel.with_buffers({x: replace(x, space="private") for x in added}).body
 
 
 class _SlidingWindow(_TileLoops):
+    """Each private array is a ring buffer of rows."""
+
     def over(self, start: Expr, stop: Expr, share: int, count: int) -> For:
-        """Each step does a row of each member. In the first few, only those with a halo work."""
+        """Each step does a row of each member. The first few steps only fill the halos."""
         tiles = self._tiles
         step = ix.loop("step", 0, share + tiles.halo)
         position = ix.affine([(start, 1), (step, 1)], tiles.positions.start - tiles.halo)
@@ -140,8 +148,10 @@ class _SlidingWindow(_TileLoops):
 
 
 class _Blocks(_TileLoops):
+    """Each private array holds one block of rows and its halo."""
+
     def over(self, start: Expr, stop: Expr, share: int, count: int) -> For:
-        """The last block overlaps the one before. If that would do harm, it is shorter."""
+        """The last block overlaps the one before, or is shorter if an array is overwritten."""
         tiles, block = self._tiles, ix.loop("block_of_rows", 0, count)
         left = len(tiles.positions) % tiles.rows if tiles.overwritten else 0
         body = self._whole_blocks(block, count - bool(left))
@@ -187,7 +197,7 @@ class _Blocks(_TileLoops):
             row = ix.loop(ix.name(member.variable), 0, trips) if trips > 1 else None
             position = ix.affine([(first, 1), (row or ix.fixed(0), 1)], span.low)
             own = self._body(member, position, row, slot)
-            # A loop of one trip keeps its statements apart from those of the next member.
+            # A loop of one iteration keeps its statements apart from the next member's.
             bodies.append(own if row else [whole_loop(ix.loop("member", 0, 1), own)])
         return self._in_loops(bodies)
 

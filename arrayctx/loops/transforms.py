@@ -1,4 +1,4 @@
-"""Loop transformations and the parts of a fold, which any device's schedule needs."""
+"""Loop transformations, and the lowering of reductions, for any device's schedule."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from arrayctx.loopir.expr import (
     Affine,
     Buffer,
     Expr,
-    Fold,
     Load,
+    Reduction,
     call,
     load,
     number,
@@ -29,7 +29,7 @@ from arrayctx.loopir.kernel import (
     Nest,
     S,
     expressions,
-    new_array_entry,
+    new_array_element,
     substitute,
 )
 from arrayctx.ops import FUNCTIONS, identity_element
@@ -49,9 +49,10 @@ def in_order(loops: Sequence[Expr], body: Body) -> Body:
 
 
 def collapse(loops: Index, body: Sequence[S], any_step: bool = False) -> tuple[Index, Sequence[S]]:
-    """Merge neighbouring *loops* that *body* uses only as one contiguous position.
+    """Merges neighbouring *loops* that *body* uses only as one contiguous position.
 
-    With *any_step* it need not be contiguous. Whether such loops run together depends on sizes.
+    With *any_step* that position may have any stride. Whether loops merge then depends on the
+    sizes, so it does not suit a kernel that serves any size.
     """
     merged = list(loops)
     for position in reversed(range(len(loops) - 1)):
@@ -78,11 +79,11 @@ def _run_together(outer: Expr, inner: Expr, roots: list[Expr], any_step: bool) -
 def unrolled(
     variable: Expr, body: Sequence[Assign], factor: int
 ) -> list[tuple[Expr, tuple[Assign, ...]]]:
-    """A loop as one whose trips each do *factor* of the old, and one for any that are left."""
+    """The variable and body of a loop unrolled by *factor*, and those of any remainder loop."""
     low, high = ix.bounds(variable)
 
-    def at(*trips: Expr) -> tuple[Assign, ...]:
-        return tuple(each for trip in trips for each in substitute(body, {variable: trip}))
+    def at(*values: Expr) -> tuple[Assign, ...]:
+        return tuple(each for value in values for each in substitute(body, {variable: value}))
 
     group = ix.loop(ix.name(variable), 0, ix.extent(variable) // factor)
     loops = [(group, at(*(ix.affine([(group, factor)], low + k) for k in range(factor))))]
@@ -99,7 +100,7 @@ def stride_penalty(variable: Expr, roots: Sequence[Expr]) -> int:
 
 
 def is_contiguous(address: Expr, variable: Expr) -> bool:
-    """Whether *address* moves by at most one entry as *variable* advances."""
+    """Whether *address* moves by at most one element as *variable* advances."""
     terms = [(atom, c) for atom, c in ix.terms_of(address)[0] if variable in atom.loops]
     return all(
         abs(c) == 1
@@ -110,75 +111,77 @@ def is_contiguous(address: Expr, variable: Expr) -> bool:
 
 @dataclass(frozen=True)
 class Accumulation:
-    """A nest whose folds are spelled out as assignments to private accumulators."""
+    """The reductions of a nest, as assignments to private accumulators."""
 
     start: list[Assign]
-    #: For the loops of each fold, what happens inside them.
+    #: For the loops of each reduction, the assignments inside them.
     steps: dict[Index, list[Assign]]
     finish: Body
 
     @classmethod
     def of(cls, nest: Nest, lanes: int = 1, lane: Expr | None = None) -> Accumulation:
-        """With a *lane*, each accumulator is an array of *lanes* entries that it indexes."""
+        """With a *lane*, each accumulator is an array of *lanes* elements that it indexes."""
         start, totals = [], {}
         steps: dict[Index, list[Assign]] = {}
-        for fold in nest.folds:
-            assert isinstance(fold.op, Fold)
-            total = load(Buffer(lanes, fold.dtype, "private"), lane or ix.fixed(0))
-            identity = number(identity_element(fold.op.function, fold.dtype), fold.dtype)
-            start.append(Assign(total, identity))
-            steps.setdefault(fold.op.loops, []).append(
-                Assign(total, _step(fold.op, total, fold.args[0]))
-            )
-            totals[fold] = total
+        for reduction in nest.reductions:
+            op, dtype, (term,) = reduction.op, reduction.dtype, reduction.args
+            assert isinstance(op, Reduction)
+            total = load(Buffer(lanes, dtype, "private"), lane or ix.fixed(0))
+            start.append(Assign(total, number(identity_element(op.function, dtype), dtype)))
+            steps.setdefault(op.loops, []).append(Assign(total, _step(op, total, term)))
+            totals[reduction] = total
         for each in nest.assignments:
             if each.inner:
                 steps.setdefault(each.inner, []).append(each)
         return cls(start, steps, substitute([a for a in nest.assignments if not a.inner], totals))
 
 
-def _step(fold: Fold, total: Expr, term: Expr) -> Expr:
-    if fold.function is not FUNCTIONS["add"] or term.dtype.kind != "f":
-        return call(fold.function, total, term)
-    if fold.contracts and term.op == Pointwise(FUNCTIONS["multiply"]):
+def _step(reduction: Reduction, total: Expr, term: Expr) -> Expr:
+    if reduction.function is not FUNCTIONS["add"] or term.dtype.kind != "f":
+        return call(reduction.function, total, term)
+    if reduction.contracts and term.op == Pointwise(FUNCTIONS["multiply"]):
         return call(MULTIPLY_ADD, *term.args, total)
     return call(ADD_ANY_ORDER, total, term)
 
 
 def written_out(nest: Nest) -> Nest:
-    """*nest* with each term of its folds spelled out, so that it has no inner loops."""
+    """*nest* with its reductions unrolled fully, so that it has no inner loops."""
     values = {}
-    for fold in nest.folds:
-        assert isinstance(fold.op, Fold)
-        loops = fold.op.loops
+    for reduction in nest.reductions:
+        assert isinstance(reduction.op, Reduction)
+        loops = reduction.op.loops
         points = itertools.product(*(map(ix.fixed, range(ix.extent(each))) for each in loops))
-        terms = (ix.substitute(fold.args, dict(zip(loops, at, strict=True)))[0] for at in points)
-        values[fold] = functools.reduce(functools.partial(_step, fold.op), terms)
+        terms = (
+            ix.substitute(reduction.args, dict(zip(loops, at, strict=True)))[0] for at in points
+        )
+        values[reduction] = functools.reduce(functools.partial(_step, reduction.op), terms)
     return nest.substituted(values)
 
 
-def split_folds(nest: Nest, part: Expr, parts: int) -> tuple[Nest, Nest]:
-    """Two nests: one stores the result of each fold as number *part*, one combines *parts* of them.
+def split_reductions(nest: Nest, part: Expr, parts: int) -> tuple[Nest, Nest]:
+    """Two nests: one stores a partial result of each reduction, and one combines all *parts*.
 
-    The caller must see to it that each value of *part* covers its own share of the folds' loops.
+    The caller must make each value of *part* cover its own share of the reductions' loops.
     """
     shape = tuple(map(ix.extent, nest.loops))
     each_part = ix.loop("r0", 0, parts)
     first, totals = [each for each in nest.assignments if each.inner], {}
-    for fold in nest.folds:
-        assert isinstance(fold.op, Fold)
-        partial = Buffer(parts * ix.iterations(nest.loops), fold.dtype)
+    for reduction in nest.reductions:
+        assert isinstance(reduction.op, Reduction)
+        partial = Buffer(parts * ix.iterations(nest.loops), reduction.dtype)
         written, read = (
             load(partial, ix.linear((k, *nest.loops), (parts, *shape))) for k in (part, each_part)
         )
-        first.append(Assign(written, fold))
-        totals[fold] = Expr(Fold(fold.op.function, (each_part,)), [read], fold.dtype)
+        first.append(Assign(written, reduction))
+        totals[reduction] = Expr(
+            Reduction(reduction.op.function, (each_part,)), [read], reduction.dtype
+        )
     second = substitute([each for each in nest.assignments if not each.inner], totals)
     return Nest(nest.loops, tuple(first)), Nest(nest.loops, second)
 
 
-def stored_apart(nest: Nest, folds: Sequence[Expr]) -> tuple[Nest, Nest]:
-    """Two nests: one stores the results of these *folds*, and one does all else."""
-    stored = {x: new_array_entry(nest.loops, x.dtype) for x in folds}
-    first = tuple(Assign(entry, fold) for fold, entry in stored.items())
+def stored_apart(nest: Nest, reductions: Sequence[Expr]) -> tuple[Nest, Nest]:
+    """Two nests: one stores the results of these *reductions*, and one does all else."""
+    stored = {x: new_array_element(nest.loops, x.dtype) for x in reductions}
+    first = tuple(Assign(element, reduction) for reduction, element in stored.items())
     return replace(nest, assignments=first), nest.substituted(stored)

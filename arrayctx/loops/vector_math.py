@@ -22,6 +22,7 @@ TILE = 128
 MAX_LEVELS = 6
 #: The most private memory for one loop's arrays.
 MAX_BYTES = 1 << 18
+#: An upper bound for an index that has no known one.
 UNBOUNDED = 1 << 48
 
 
@@ -57,7 +58,7 @@ def with_vector_math(loop: For, vector_bytes: int) -> Body:
         fill = [
             Assign(load(b, lane), x) for c in calls for b, x in zip(staged[c], c.args, strict=True)
         ]
-        fill += [Assign(entry, expr) for expr, entry in kept.items()]
+        fill += [Assign(element, expr) for expr, element in kept.items()]
         clear, apply = _vector_calls(staged, count, vector_bytes)
         body += [*clear, For(loop.variable, first, stop, substitute(fill, known)), *apply]
         known |= kept | {each: load(staged[each][0], lane) for each in calls}
@@ -104,7 +105,7 @@ def needed_again(
 def _vector_calls(
     staged: Mapping[Expr, list[Buffer]], count: Expr, vector_bytes: int
 ) -> tuple[list[Assign], list[For]]:
-    """What clears the lanes beyond *count* beforehand, and what then makes the calls in place."""
+    """Statements that clear the lanes beyond *count*, and loops that make the calls in place."""
     clear, apply = [], []
     for dtype in dict.fromkeys(each.dtype for each in staged):
         lanes = vector_bytes // dtype.itemsize
@@ -112,7 +113,7 @@ def _vector_calls(
         counter = ix.loop("vector", 0, TILE // lanes)
         at, last = ix.affine([(counter, lanes)]), ix.affine([(vectors, lanes)], -lanes)
         own = {each: arrays for each, arrays in staged.items() if each.dtype == dtype}
-        # A stray huge value would send its neighbours down another path, with other rounding.
+        # A huge value left in an unused lane would send the vector down the library's path.
         zeros = number(0, vector)
         clear += [
             Assign(Expr(Load(b), [last], vector), zeros) for arrays in own.values() for b in arrays

@@ -16,10 +16,10 @@ from arrayctx.loopir.expr import (
     Buffer,
     Clamp,
     Expr,
-    Fold,
     Load,
     Lookup,
     Quotient,
+    Reduction,
     Remainder,
     call,
     load,
@@ -48,13 +48,13 @@ CACHED_ROW = 2048
 LONG_LOOP = 256
 #: A shorter loop is never moved to the innermost place.
 SHORT_LOOP = 8
-#: A loop is split only if it keeps more arrays or operations going than these.
+#: A loop is split into several only if it has more arrays or more operations than these.
 MAX_STREAMS, MAX_OPERATIONS = 10, 60
-#: Narrower vectors are not worth repeating trips for.
+#: Narrower vectors are not worth the iterations that overlapping them would repeat.
 MIN_LANES = 4
-#: What a gather instruction costs for each entry beyond a plain load, in additions.
+#: What a gather instruction costs for each element beyond a plain load, in additions.
 WORK_PER_GATHER = 6
-#: So many gathers that wait for each other, as in a bisection, gain from running side by side.
+#: A chain of this many dependent gathers, as in a bisection, gains from running on vectors.
 LONG_SERIES = 6
 #: A condition with more terms is not taken apart.
 MAX_TERMS = 8
@@ -72,7 +72,7 @@ def in_vectorizable_terms(nest: Nest) -> Nest:
 
 
 def _nested_choices(condition: Expr, yes: Expr, no: Expr) -> Expr:
-    """``yes if condition else no``, with one choice for each of the condition's terms."""
+    """``yes if condition else no``, with one selection for each of the condition's terms."""
     match _logic(condition), condition.args:
         case "and", (a, b):
             return _nested_choices(a, _nested_choices(b, yes, no), no)
@@ -90,7 +90,10 @@ def _logic(expr: Expr) -> str | None:
 
 
 def _choice(condition: Expr, yes: Expr, no: Expr) -> Expr:
-    """GCC cannot vectorise a condition that joins a term from outside the loop to another."""
+    """``yes if condition else no``, in a form that GCC vectorises.
+
+    It fails on a condition that joins a term from outside the loop to another term.
+    """
     pending, terms = [condition], list[Expr]()
     while pending and len(terms) + len(pending) <= MAX_TERMS:
         term = pending.pop()
@@ -103,7 +106,10 @@ def _choice(condition: Expr, yes: Expr, no: Expr) -> Expr:
 
 
 def _fmod(x: Expr, divisor: Expr) -> Expr:
-    """By 1 or a greater power of two, each step of the schoolbook formula is exact."""
+    """``fmod(x, divisor)``, with no call if *divisor* is 1 or a greater power of two.
+
+    Each step of ``x - trunc(x / divisor) * divisor`` is then exact.
+    """
     size = float(divisor.op.value.real) if isinstance(divisor.op, Constant) else 0
     if not (size >= 1 and math.frexp(size)[0] == 0.5):
         return call(FUNCTIONS["fmod"], x, divisor)
@@ -122,10 +128,10 @@ def _vectorizable(expr: Expr) -> Expr:
         return by_parts(expr)
     if expr.dtype.kind in "iu":
         return by_constant_divisor(expr)
-    if expr.dtype.kind != "f" or not isinstance(expr.op, Pointwise | Fold):
+    if expr.dtype.kind != "f" or not isinstance(expr.op, Pointwise | Reduction):
         return expr
     name = expr.op.function.name
-    if isinstance(expr.op, Fold) and name in RANKS:
+    if isinstance(expr.op, Reduction) and name in RANKS:
         integer = np.dtype(f"i{expr.dtype.itemsize}")
         ranks = call(RANKS[name], *expr.args, dtype=integer)
         return call(FROM_RANK, Expr(expr.op, [ranks], integer), dtype=expr.dtype)
@@ -137,7 +143,7 @@ def _vectorizable(expr: Expr) -> Expr:
 
 
 def with_branching_lookups(nest: Nest) -> Nest:
-    """*nest* for loops that stay scalar, where a branch makes an index safe in less time."""
+    """*nest* with its indices kept in bounds by a branch, which is quicker in a scalar loop."""
     return nest.rewritten(branching)
 
 
@@ -154,7 +160,7 @@ def is_mostly_gathers(variable: Expr, body: Body) -> bool:
 
 
 def _lookups_in_series(exprs: Sequence[Expr]) -> int:
-    """The most lookups among *exprs*, arguments first, of which each needs the one before."""
+    """The length of the longest chain of dependent lookups. *exprs* has arguments first."""
     depths: dict[Expr, int] = {}
     for x in exprs:
         depths[x] = isinstance(x.op, Lookup) + max((depths.get(y, 0) for y in x.args), default=0)
@@ -171,7 +177,7 @@ def has_irregular_index(variable: Expr, body: Body) -> bool:
 
 
 def lanes_for(variable: Expr, body: Body, vector_bytes: int) -> int:
-    """How many trips of an innermost loop fill a vector, or 0 if it would not be vectorised."""
+    """How many iterations of an innermost loop fill a vector, or 0 if it would stay scalar."""
     varying = [x for x in subexpressions(expressions(body)) if variable in x.loops]
     if any(map(_is_scalar_work, varying)) or is_mostly_gathers(variable, body):
         return 0
@@ -180,7 +186,7 @@ def lanes_for(variable: Expr, body: Body, vector_bytes: int) -> int:
     lanes = vector_bytes // min((real_dtype(x.dtype).itemsize for x in data), default=vector_bytes)
     lanes = min(lanes, floor_power_of_two(ix.extent(variable)))
     while lanes > MIN_LANES and 3 * (-ix.extent(variable) % lanes) > ix.extent(variable):
-        lanes //= 2  # Too many trips would be done twice.
+        lanes //= 2  # Too many iterations would be done twice.
     return lanes if lanes >= MIN_LANES else 0
 
 
@@ -204,7 +210,7 @@ def with_indices_ahead(loop: For, vector_bytes: int) -> list[For]:
         return [loop]
     place = ix.shifted(variable, -ix.bounds(variable)[0])
     kept = {x: load(Buffer(ix.extent(variable), INT64, "private"), place) for x in lookups}
-    ahead = tuple(Assign(entry, x) for x, entry in kept.items())
+    ahead = tuple(Assign(element, x) for x, element in kept.items())
     body = substitute(
         loop.body, {x: ix.lookup(kept[x], op.length, True) for x, op in lookups.items()}
     )
@@ -212,7 +218,7 @@ def with_indices_ahead(loop: For, vector_bytes: int) -> list[For]:
 
 
 def _is_scalar_work(expr: Expr) -> bool:
-    """Whether it is a call of a library, a division of integers, or on vectors already."""
+    """Whether *expr* calls a library, divides integers, or is on vectors already."""
     function = expr.op.function if isinstance(expr.op, Pointwise) else None
     is_slow = (
         function is not None and function.name in FUNCTIONS and function.cost >= TRANSCENDENTAL
@@ -233,7 +239,7 @@ def in_memory_order(nest: Nest) -> Index:
 
 
 def transposed_loop(loops: Index, nest: Nest) -> Expr | None:
-    """A long loop along which an array is contiguous that a long innermost loop jumps through."""
+    """A long outer loop that is contiguous in an array which the innermost loop strides through."""
     if not loops or ix.extent(loops[-1]) < LONG_LOOP:
         return None
     addresses = (x.args[0] for x in nest.subexpressions if isinstance(x.op, Load))
@@ -246,9 +252,10 @@ def transposed_loop(loops: Index, nest: Nest) -> Expr | None:
 
 
 def independent_parts(variable: Expr, body: Body, is_row: bool) -> list[Body]:
-    """A crowded *body* in parts that share no work, each for a loop of its own.
+    """Loop fission: a large *body* in parts that share no work, each for a loop of its own.
 
-    That spares registers and cache sets. Parts may read the same array only in a short row.
+    That spares registers and cache sets. Two parts may read the same array only if the loop
+    *is_row* of an outer one, and short enough to stay in the cache.
     """
     everything = subexpressions(expressions(body))
     streams = {expr.op for expr in everything if isinstance(expr.op, Load)}

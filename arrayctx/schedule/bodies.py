@@ -18,8 +18,8 @@ from arrayctx.loopir.kernel import Invocation
 from arrayctx.schedule.storage import storage_of
 
 INDEX = ArraySpec((), INT64)
-#: Takes a loop's counter, and gives the numbers of the trips that a region does for it.
-TripNumbers = Callable[[Node], Sequence[Node]]
+#: Takes a loop's counter, and gives the numbers of the iterations that a region does for it.
+IterationNumbers = Callable[[Node], Sequence[Node]]
 
 
 @dataclass(frozen=True)
@@ -67,32 +67,33 @@ class _Output(Tag):
     position: int
 
 
-def stand_in(name: int | str, spec: ArraySpec, buffer: Buffer) -> Node:
+def placeholder(name: int | str, spec: ArraySpec, buffer: Buffer) -> Node:
     """The input of a region that *buffer* holds."""
     return Node(Input(f"in{name}", by_value=buffer.space == "value"), (), spec)
 
 
 def loop_region(
     step: Invocation,
-    trip_numbers: TripNumbers = lambda counter: [counter],
+    iteration_numbers: IterationNumbers = lambda counter: [counter],
     extra_inputs: Mapping[Node, Buffer] | None = None,
 ) -> LoopRegion:
-    """One trip of a loop, or several in a row. Their numbers may depend on *extra_inputs*."""
+    """One iteration of a loop, or several in a row. Their numbers may depend on *extra_inputs*."""
     op = step.op
     assert isinstance(op, Loop)
-    # Parameter 0 is the trip's number. The carries, sliced operands and captured values follow.
+    # Parameter 0 is the iteration's number. The carries, sliced operands and captured values
+    # follow.
     sliced = range(1 + op.carries, op.first_captured)
     specs = {at: x.spec for x, at in op.body.parameters.items() if at}
     specs |= {at: specs[at].stacked(op.length or 0) for at in sliced if at in specs}
-    operands = {at: stand_in(at, spec, step.operands[at]) for at, spec in specs.items()}
+    operands = {at: placeholder(at, spec, step.operands[at]) for at, spec in specs.items()}
     counter = Buffer(1, INT64, "value")
-    counter_node = stand_in(0, INDEX, counter)
+    counter_node = placeholder(0, INDEX, counter)
     inputs = {counter_node: counter} | {x: step.operands[at] for at, x in operands.items()}
     inputs |= extra_inputs or {}
 
     originals: dict[Node, Node] = {}
     outputs: Sequence[Node] = ()
-    for number in trip_numbers(counter_node):
+    for number in iteration_numbers(counter_node):
         whole = ((at, x) for at, x in operands.items() if at in sliced)
         rows = {at: build.gather(x, [number], in_bounds=True) for at, x in whole}
         carried = {at: x.with_spec(specs[at]) for at, x in enumerate(outputs, 1) if at in specs}
@@ -107,7 +108,7 @@ def loop_region(
 
 def branch_region(body: Body, step: Invocation) -> Region:
     """One of the branches of *step*."""
-    nodes = {at: stand_in(at, x.spec, step.operands[at]) for x, at in body.parameters.items()}
+    nodes = {at: placeholder(at, x.spec, step.operands[at]) for x, at in body.parameters.items()}
     inputs = {node: step.operands[at] for at, node in nodes.items()}
     originals: dict[Node, Node] = {}
     outputs = _with_own_buffers(_inlined(body, nodes, originals), inputs, step.results)

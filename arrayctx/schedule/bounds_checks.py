@@ -24,9 +24,9 @@ from arrayctx.loopir.expr import (
     Below,
     Buffer,
     Expr,
-    Fold,
     Lookup,
     Op,
+    Reduction,
     call,
     convert,
     load,
@@ -53,15 +53,15 @@ MAX_DISTANCE = 8
 
 
 class _Extreme(NamedTuple):
-    """A fold of a check. Its result is used only in a minimum or maximum with *end*."""
+    """A reduction of a check. Its result is used only in a minimum or maximum with *end*."""
 
-    fold: Expr
-    op: Fold
+    reduction: Expr
+    op: Reduction
     end: int
 
 
 class _Step(NamedTuple):
-    """Folds an index into *total* by *function*, if it lies outside ``range(length)``."""
+    """Combines an index into *total* by *function*, if it lies outside ``range(length)``."""
 
     function: Function
     total: Expr
@@ -114,13 +114,13 @@ def _fused(host: Nest, check: Nest, arrange: Arranger) -> list[Kernel] | None:
 
     start, finish, results = [], [], {}
     each_worker = ix.loop("r0", 0, kernel.workers)
-    for (fold, op, end), (index, length) in lookups.items():
+    for (reduction, op, end), (index, length) in lookups.items():
         total, partial = private_scalar(INT64), Buffer(kernel.workers, INT64)
         steps[Pointwise(marks[index])].append(_Step(IF_OUTSIDE[op.function.name], total, length))
         start.append(Assign(total, number(end, INT64)))
         finish.append(Assign(load(partial, kernel.worker or ix.fixed(0)), total))
-        whole = Expr(Fold(op.function, (each_worker,)), [load(partial, each_worker)], INT64)
-        results[fold] = convert(whole, fold.dtype)
+        whole = Expr(Reduction(op.function, (each_worker,)), [load(partial, each_worker)], INT64)
+        results[reduction] = convert(whole, reduction.dtype)
     kernel = replace(kernel, body=(*start, *_with_steps(kernel.body, steps), *finish))
     kernel = kernel.rewritten(lambda x: branching(x) if x.args and x.args[0].op in steps else x)
     kernels[reading[0]] = kernel.rewritten(lambda x: x.args[0] if x.op in steps else x)
@@ -128,28 +128,28 @@ def _fused(host: Nest, check: Nest, arrange: Arranger) -> list[Kernel] | None:
 
 
 def _extremes(nest: Nest) -> list[_Extreme]:
-    """The folds of *nest*, if it is a check of large arrays."""
+    """The reductions of *nest*, if it is a check of large arrays."""
     if nest.loops or any(x.inner for x in nest.assignments) or nest.iterations < LARGE_NEST:
         return []
     found = []
-    for fold in nest.folds:
-        op, users = fold.op, [x for x in nest.subexpressions if fold in x.args]
-        assert isinstance(op, Fold)
-        is_stored = any(each.value is fold for each in nest.assignments)
-        fits = fold.dtype.kind in "iu" and np.can_cast(fold.dtype, INT64)
+    for reduction in nest.reductions:
+        op, users = reduction.op, [x for x in nest.subexpressions if reduction in x.args]
+        assert isinstance(op, Reduction)
+        is_stored = any(each.value is reduction for each in nest.assignments)
+        fits = reduction.dtype.kind in "iu" and np.can_cast(reduction.dtype, INT64)
         if is_stored or not fits or op.function.name not in IF_OUTSIDE or len(users) > 1:
             return []
         end = users[0].args[-1].op
         if users[0].op != Pointwise(op.function) or not isinstance(end, Constant):
             return []
-        found.append(_Extreme(fold, op, int(end.value.real)))
+        found.append(_Extreme(reduction, op, int(end.value.real)))
     return found
 
 
 def _lookups(host: Nest, check: Nest) -> dict[_Extreme, tuple[Expr, int]]:
-    """For each fold of *check*, the same index in *host*, and the length that it indexes.
+    """For each reduction of *check*, the same index in *host*, and the length that it indexes.
 
-    The result is empty unless *host* reads every index of every fold.
+    The result is empty unless *host* reads every index of every reduction.
     """
     # Index-set splitting drops the side of such a choice that is not taken, with its indices.
     if any(isinstance(x.op, Below) for x in host.subexpressions):
@@ -162,7 +162,7 @@ def _lookups(host: Nest, check: Nest) -> dict[_Extreme, tuple[Expr, int]]:
             covers = each.end <= 0 if each.op.function.name == "minimum" else each.end >= length - 1
             if covers and list(map(ix.bounds, each.op.loops)) == list(map(ix.bounds, loops)):
                 renamed = dict(zip(each.op.loops, loops, strict=True))
-                if ix.substitute(each.fold.args, renamed) == [index]:
+                if ix.substitute(each.reduction.args, renamed) == [index]:
                     found[each] = index, length
     indices = {index for index, _ in found.values()}
     is_nested = not indices.isdisjoint(subexpressions(y for x in indices for y in x.args))

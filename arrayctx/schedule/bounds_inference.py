@@ -1,4 +1,4 @@
-"""Bounds inference: follows boxes of entries through the operations that stencils are made of.
+"""Bounds inference: follows boxes of elements through the operations that stencils are made of.
 
 A *box* is a rectangular part of an array. Forwards, :func:`computable_box` finds what can be
 computed from given boxes of the inputs. Backwards, :func:`restricted` computes only what a box of

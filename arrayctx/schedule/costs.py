@@ -1,7 +1,7 @@
 """The cost model for rematerialisation: whether to store a reused value, or to recompute it.
 
 It takes the reuse that a trial fusion found, and answers for each node. Costs are in additions per
-entry. What may be fused at all is decided in :mod:`.fusion`::
+element. What may be fused at all is decided in :mod:`.fusion`::
 
     y + roll(y, 1)
     # recomputes y if that is 2 * x,
@@ -43,9 +43,9 @@ from arrayctx.graph.primitives import Compound
 from arrayctx.graph.tables import RuleTable
 from arrayctx.schedule.options import UNCACHED_SIZE, ScheduleOptions
 
-#: Writing an entry to memory and reading it back.
+#: Writing an element to memory and reading it back.
 STORE_COST = 24
-#: Reading an entry of one more array from memory.
+#: Reading an element of one more array from memory.
 STREAM_COST = 10
 #: The factor on the cost of storing a value that stays within tiles.
 TILE_PENALTY = 0.3
@@ -54,17 +54,17 @@ CHEAP = 40
 #: The factor on the cost of storing a table of all pairs, such as ``x[:, None] - x``, which needs
 #: memory out of proportion to its sources.
 PAIRS_PENALTY = 4
-#: Such a table has at least this many entries for each entry of a source.
+#: Such a table has at least this many elements for each element of a source.
 PAIRS_GROWTH = 256
 
-#: What an entry of a node costs, given those of its inputs.
+#: What an element of a node costs, given those of its inputs.
 COST: RuleTable[[Node], float] = RuleTable("its cost")
 
 
 class Reuse(NamedTuple):
     """How a node would be evaluated if it were not stored."""
 
-    #: Evaluations for each entry, beyond the first.
+    #: Evaluations for each element, beyond the first.
     repeats: float
     #: The number of loop nests in which they happen.
     nests: int
@@ -106,6 +106,7 @@ class CostModel:
                 self._stored.add(node)
 
     def worth_storing(self, node: Node, reuse: Reuse) -> bool:
+        """Whether storing *node* costs less than recomputing it for this *reuse*."""
         if node in self._stored or node not in self._cones:
             return True
         cone = self._cones[node]
@@ -152,7 +153,10 @@ class CostModel:
 
 
 def _shared_operands(reuse: Mapping[Node, Reuse]) -> dict[Node, Reuse]:
-    """The ``x`` of which both ``2 * x`` and ``-x``, say, are reused. Storing it serves them all."""
+    """Each ``x`` with several cheap reused users, such as ``2 * x`` and ``-x``.
+
+    Storing it serves them all.
+    """
     found: dict[Node, list[Reuse]] = {}
     for node, own in reuse.items():
         arrays = {x for x in node.inputs if x.ndim}
@@ -162,7 +166,7 @@ def _shared_operands(reuse: Mapping[Node, Reuse]) -> dict[Node, Reuse]:
 
 
 def own_cost(node: Node) -> float:
-    """What an entry of *node* costs, given those of its inputs."""
+    """What an element of *node* costs, given those of its inputs."""
     return COST[node.op](node.op, node)
 
 
@@ -195,7 +199,7 @@ def _pointwise(op: Pointwise, node: Node) -> float:
 
 
 @COST.rule(Reduce, Einsum)
-def _fold(op: Primitive, node: Node) -> float:
+def _reduction(op: Primitive, node: Node) -> float:
     return math.prod(folded_shape(node)) * (len(node.inputs) + 1)
 
 

@@ -78,8 +78,8 @@ def _may_overwrite(step: Work, source: Buffer, target: Buffer) -> bool:
 
 
 def is_in_place_safe(step: NestOrInvocation, source: Buffer, target: Buffer) -> bool:
-    """Whether no trip reads an entry of *source* that another trip writes of *target*."""
-    if isinstance(step, Invocation) or step.folds or step.ordered:
+    """Whether no iteration reads an element of *source* that another writes of *target*."""
+    if isinstance(step, Invocation) or step.reductions or step.ordered:
         return False
     written = {each.target.args[0] for each in step.assignments if each.target.op == Load(target)}
     read = reads(step.assignments)

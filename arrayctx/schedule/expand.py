@@ -1,6 +1,6 @@
-"""Scalar expansion: what each primitive computes for one entry of its result.
+"""Scalar expansion: what each primitive computes for one element of its result.
 
-A rule takes a node and an index, and gives a scalar expression in entries of the node's inputs.
+A rule takes a node and an index, and gives a scalar expression in elements of the node's inputs.
 Fusion is the repeated use of these rules::
 
     roll(x, 1) at i
@@ -37,18 +37,19 @@ from arrayctx.graph.inference import folded_shape, summed_labels
 from arrayctx.graph.primitives import filled
 from arrayctx.graph.tables import RuleTable
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Expr, Fold, call, convert, number
+from arrayctx.loopir.expr import Expr, Reduction, call, convert, number
 from arrayctx.loopir.index import Index
 from arrayctx.ops import COPY, FUNCTIONS, Function
 from arrayctx.schedule.options import ScheduleOptions
 
-#: Gives an input's entry at an index. The last argument holds the loops of the fold that asks.
+#: Gives an input's element at an index. The last argument holds the loops of the reduction that
+#: asks.
 Reader: TypeAlias = Callable[[Node, Index, Index], Expr]
 
-#: The entry of a node at an index. Primitives that must be stored are in :mod:`.stores` instead.
+#: The element of a node at an index. Primitives that must be stored are in :mod:`.stores` instead.
 EXPAND: RuleTable[[Node, Index, Reader, ScheduleOptions], Expr] = RuleTable("its expansion")
 
-#: A fold of at most this many terms is written out, and then fuses as pointwise code does.
+#: A reduction of at most this many terms is written out, and then fuses as pointwise code does.
 UNROLLED_TERMS = 4
 #: Longer single-precision sums, and contractions, accumulate in double precision.
 SINGLE_PRECISION_TERMS = {Reduce: 128, Einsum: 4096}
@@ -63,12 +64,12 @@ class Part(NamedTuple):
 
 
 def expand(node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
-    """The entry of *node* at *index*, in terms of entries of its inputs."""
+    """The element of *node* at *index*, in terms of elements of its inputs."""
     return EXPAND[node.op](node.op, node, index, read, options)
 
 
 def needs_loop(node: Node, options: ScheduleOptions) -> bool:
-    """Whether each entry of *node* takes a loop to compute."""
+    """Whether each element of *node* takes a loop to compute."""
     return math.prod(folded_shape(node)) > (1 if options.any_size else UNROLLED_TERMS)
 
 
@@ -97,7 +98,7 @@ def window(
     shape: Shape,
     index: Index,
 ) -> Index:
-    """Where entry *index* of a window lies. Each start that is None is one of *computed*."""
+    """Where element *index* of a window lies. Each start that is None is one of *computed*."""
     found = []
     for length, start, step, size, i in zip(
         whole, filled(starts, computed), steps, shape, index, strict=True
@@ -154,14 +155,14 @@ def _concatenate(
     """Reads every part at a clamped index and selects one, so that the loop has no branch."""
     axis = op.axis
 
-    def entry(part: Part) -> Expr:
+    def element(part: Part) -> Expr:
         own = ix.clamp(ix.shifted(index[axis], -part.start), 0, part.stop - part.start - 1)
         return read(part.node, replaced(index, axis, own), ())
 
     *earlier, last = reachable_parts(node, axis, index)
-    value = entry(last)
+    value = element(last)
     for part in reversed(earlier):
-        value = ix.select(ix.below(index[axis], part.stop), entry(part), value)
+        value = ix.select(ix.below(index[axis], part.stop), element(part), value)
     return value
 
 
@@ -215,26 +216,26 @@ def _gather(op: Gather, node: Node, index: Index, read: Reader, options: Schedul
 def _reduce(op: Reduce, node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
     (x,) = node.inputs
 
-    def term(folded: Index, loops: Index) -> Expr:
-        inner, outer = iter(folded), iter(index)
+    def term(reduced: Index, loops: Index) -> Expr:
+        inner, outer = iter(reduced), iter(index)
         return read(x, tuple(next(inner if k in op.axes else outer) for k in range(x.ndim)), loops)
 
-    return _fold(node, op.function, term, options)
+    return _reduction(node, op.function, term, options)
 
 
 @EXPAND.rule(Einsum)
 def _einsum(op: Einsum, node: Node, index: Index, read: Reader, options: ScheduleOptions) -> Expr:
     labels_in_order = [*op.output, *summed_labels(op, node.inputs)]
 
-    def term(folded: Index, loops: Index) -> Expr:
-        at = dict(zip(labels_in_order, [*index, *folded], strict=True))
+    def term(reduced: Index, loops: Index) -> Expr:
+        at = dict(zip(labels_in_order, [*index, *reduced], strict=True))
         factors = [
             read(x, tuple(at[label] for label in labels), loops)
             for x, labels in zip(node.inputs, op.operands, strict=True)
         ]
         return functools.reduce(functools.partial(call, FUNCTIONS["multiply"]), factors)
 
-    return _fold(node, FUNCTIONS["add"], term, options)
+    return _reduction(node, FUNCTIONS["add"], term, options)
 
 
 def _broadcast(index: Index, shape: Shape, operand: Node) -> Index:
@@ -244,7 +245,7 @@ def _broadcast(index: Index, shape: Shape, operand: Node) -> Index:
     return tuple(ix.fixed(0) if n == 1 else i for i, n in zip(own, operand.shape, strict=True))
 
 
-def _fold(
+def _reduction(
     node: Node, function: Function, term: Callable[[Index, Index], Expr], options: ScheduleOptions
 ) -> Expr:
     shape = folded_shape(node)
@@ -256,5 +257,5 @@ def _fold(
     long = options.any_size or math.prod(shape) > SINGLE_PRECISION_TERMS[type(node.op)]
     if long and options.has_float64 and function.name == "add" and node.dtype.kind in "fc":
         body = convert(body, FLOAT64 if node.dtype.kind == "f" else COMPLEX128)
-    fold = Fold(function, loops, contracts=isinstance(node.op, Einsum))
-    return convert(Expr(fold, [body], body.dtype), node.dtype)
+    reduction = Reduction(function, loops, contracts=isinstance(node.op, Einsum))
+    return convert(Expr(reduction, [body], body.dtype), node.dtype)

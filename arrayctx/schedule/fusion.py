@@ -1,6 +1,6 @@
 """Loop fusion: decides which nodes are stored, and inlines the rest into the loops that use them.
 
-It takes a graph and gives groups, each a loop nest to be, so that intermediates skip memory::
+It takes a graph and gives groups. Each becomes a loop nest, whose intermediates skip memory::
 
     t = a * b; u = t + 1; v = t - 1
     # becomes one group
@@ -118,7 +118,7 @@ class _Fusion(Grouping):
         if needs_loop(node, self._options):
             if reuse.repeats:
                 return Reason.REUSE
-            return None if all(map(_admits_fold, uses)) else Reason.FOLD
+            return None if all(map(_admits_reduction, uses)) else Reason.REDUCTION
         is_reused = reuse.repeats > 0 or reuse.hoisted
         return Reason.REUSE if is_reused and self._worth_storing(node, reuse) else None
 
@@ -152,7 +152,7 @@ class _Fusion(Grouping):
     def _fused_stores(self, node: Node, boxes: list[Box], first_uses: list[Use]) -> dict[Box, Use]:
         """For each box of *node*, a use whose group can store the box as it computes it.
 
-        Such a use visits each entry of its box exactly once. The result is empty unless all the
+        Such a use visits each element of its box exactly once. The result is empty unless all the
         *first_uses* qualify.
         """
         fused: dict[Box, Use] = {}
@@ -200,7 +200,7 @@ class _Fusion(Grouping):
 
 
 def _is_too_intricate(node: Node, index: Index) -> bool:
-    """Whether finding the entry of *node* at *index* takes too much arithmetic or selecting."""
+    """Whether finding the element of *node* at *index* takes too much arithmetic or selecting."""
     return max(map(ix.nesting, index), default=0) > MAX_INDEX_NESTING or (
         isinstance(node.op, Concatenate)
         and len(reachable_parts(node, node.op.axis, index)) > MAX_SELECTED_PARTS
@@ -217,8 +217,8 @@ def _fans_out(node: Node, uses: Collection[Use]) -> bool:
     )
 
 
-def _admits_fold(use: Use) -> bool:
-    """Whether a fold can run at *use*. Folds do not nest, and lie inside all of a group's loops."""
+def _admits_reduction(use: Use) -> bool:
+    """Whether a reduction can run at *use*: inside all of the group's loops, and no other one."""
     return not (use.inner or use.group.ordered) and use.element.loops == set(use.group.loops)
 
 

@@ -1,4 +1,4 @@
-"""Fusion groups: the loop nests in the making, and which entries of which nodes they need."""
+"""Fusion groups: the loop nests in the making, and which elements of which nodes they need."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from arrayctx.schedule.reasons import Reason
 
 
 class Write(NamedTuple):
-    """``node[at] = value``, inside the loops of a group and the *inner* loops of a fold."""
+    """``node[at] = value``, inside the loops of a group and the *inner* loops of a reduction."""
 
     node: Node
     at: Index
@@ -51,7 +51,7 @@ class Group:
 
 
 class Use(NamedTuple):
-    """A group's need for one entry of a node, inside the *inner* loops of a fold."""
+    """A group's need for one element of a node, inside the *inner* loops of a reduction."""
 
     group: Group
     element: Expr
@@ -76,14 +76,14 @@ class Grouping:
     def read(
         self, group: Group, node: Node, index: Index, inner: Index = (), packed: bool = False
     ) -> Expr:
-        """The entry of *node* at *index*, which *group* uses from now on."""
-        entry = element(node, index)
+        """The element of *node* at *index*, which *group* uses from now on."""
+        value = element(node, index)
         uses = self._uses.setdefault(node, {})
-        if inner or (group, entry) not in uses:
-            uses[group, entry] = Use(group, entry, inner, packed)
+        if inner or (group, value) not in uses:
+            uses[group, value] = Use(group, value, inner, packed)
         if not node.op.is_generated:
             group.arguments.add(node)
-        return entry
+        return value
 
     def add_uses(self, node: Node, uses: Iterable[Use]) -> None:
         """Have *node* computed before the groups of *uses*, which are uses of another node."""
@@ -96,5 +96,5 @@ class Grouping:
 
 @functools.lru_cache(maxsize=256)  # The consumers of a node mostly read it at one index.
 def element(node: Node, index: Index) -> Expr:
-    """The entry of *node* at *index*."""
+    """The element of *node* at *index*."""
     return Expr(Element(node), index, node.dtype)

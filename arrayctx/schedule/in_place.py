@@ -37,7 +37,7 @@ from arrayctx.schedule.storage import without_aliases
 
 #: A smaller array is not worth the extra kernels.
 MIN_SIZE = 64
-#: A read is small if the array has this many times its entries.
+#: A read is small if the array has this many times its elements.
 SMALL_SHARE = 4
 
 

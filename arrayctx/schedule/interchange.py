@@ -2,7 +2,7 @@
 
 That is possible if the rows of the loop's carries do not depend on each other, as in the Thomas
 algorithm on many columns, or in an ensemble of trajectories. Each tile then stays in the cache for
-all trips::
+all iterations::
 
     repeat {for i: y[i] += dt * f(y[i])}
     # becomes
@@ -30,12 +30,12 @@ from arrayctx.schedule.row_accesses import TiledNest, may_be_cut
 MAX_NODES, MIN_ROWS = 1500, 256
 #: Each tile has its own copy of arrays as small as this, such as the time, and repeats their work.
 MAX_REPLICATED = 32
-#: The most trips times nodes. A longer loop within a kernel could not be interrupted in time.
+#: The limit on the trip count times the nodes. A longer kernel could not be interrupted in time.
 MAX_WORK = 10**7
 
 
 class UntiledBody(NamedTuple):
-    """One trip of a loop: its region, its nests in order, and the buffers of its new carries."""
+    """One iteration of a loop: its region, its nests in order, and its new carries' buffers."""
 
     region: LoopRegion
     nests: Sequence[Nest]
@@ -65,8 +65,8 @@ def interchanges(
         return
     if any(x.size <= MAX_REPLICATED and x in needed for x in step.results):
         return
-    trip = ix.loop("trip", 0, trips)
-    number = ix.affine([(trip, -1)], trips - 1) if op.reverse else trip
+    iteration = ix.loop("trip", 0, trips)
+    number = ix.affine([(iteration, -1)], trips - 1) if op.reverse else iteration
     start, body = _within_a_tile(plan(step), number)
     if not all(map(may_be_cut, body)):
         return
@@ -76,15 +76,15 @@ def interchanges(
         for nest in body:
             fitting = [x for x in nest.loops if ix.extent(x) == length and x not in nest.ordered]
             variable = fitting[min(earlier, len(fitting) - 1)] if fitting else unused
-            members.append(TiledNest(nest, variable, step, trip))
+            members.append(TiledNest(nest, variable, step, iteration))
         if all(x.variable is not unused or x.nest.iterations <= MAX_REPLICATED for x in members):
             yield members
 
 
 def _within_a_tile(planned: UntiledBody, number: Expr) -> tuple[list[Nest], list[Nest]]:
-    """The nests that fill a tile's copies of small carries, and those of the trip *number*."""
+    """The nests that fill a tile's copies of small carries, and those of the iteration *number*."""
     region, nests, results = planned
-    # Within a tile, arrays cannot change places, so their entries must move.
+    # Within a tile, arrays cannot change places, so their elements must move.
     moves = [
         (_swap if each.first in results else _copy)(each.first, each.second)
         for each in region.exchanges(results)

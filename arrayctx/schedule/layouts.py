@@ -16,7 +16,7 @@ from arrayctx.schedule.options import ScheduleOptions
 
 
 class Layout(NamedTuple):
-    """Where the entries of an array lie in its buffer, counted in entries."""
+    """Where the elements of an array lie in its buffer, counted in elements."""
 
     offset: int
     strides: tuple[int, ...]

@@ -17,7 +17,7 @@ from arrayctx.graph import Graph, Node, Primitive
 from arrayctx.rewrite.folding import distinct_entries
 from arrayctx.schedule.costs import CHEAP, own_cost
 
-#: A value with more entries than this for each of its sources' is always recomputed.
+#: A value with more elements than this for each of its sources' is always recomputed.
 MAX_INFLATION = 16
 
 
@@ -39,5 +39,8 @@ def live_across_stages(
 
 
 def _may_be_live(op: Primitive) -> bool:
-    """A node that only passes its inputs on is no cheaper to read than they. An update may be."""
+    """A node that only passes its inputs on is no cheaper to read than they are.
+
+    An update is the exception.
+    """
     return op.is_update or not (op.moves_entries or op.may_alias or op.has_several_results)

@@ -1,6 +1,6 @@
 """Storage flattening: turns a fusion group into a loop nest that reads and writes flat buffers.
 
-A group still refers to entries of nodes. In the nest each is replaced by its expansion, or by a
+A group still refers to elements of nodes. In the nest each is replaced by its expansion, or by a
 load if the node is stored, so that loop schedules need not know the graph::
 
     y at (i, j) = t at (i, j) + 1, where t = -x has 8 columns
@@ -26,7 +26,7 @@ def nest_of(group: Group, buffers: Mapping[Node, Buffer]) -> Nest:
     def parts(expr: Expr) -> tuple[Expr, ...]:
         return (group.expansions[expr],) if expr in group.expansions else expr.args
 
-    def entry(node: Node, index: list[Expr]) -> Expr:
+    def element(node: Node, index: list[Expr]) -> Expr:
         return load(buffers[node], ix.linear(index, node.shape))
 
     done: dict[Expr, Expr] = {}
@@ -36,12 +36,12 @@ def nest_of(group: Group, buffers: Mapping[Node, Buffer]) -> Nest:
         if expr in group.expansions:
             done[expr] = args[0]
         elif isinstance(expr.op, Element):
-            done[expr] = entry(expr.op.node, args)
+            done[expr] = element(expr.op.node, args)
         else:
             done[expr] = ix.rebuild(expr, args)
 
     assignments = [
-        Assign(entry(write.node, [done[i] for i in write.at]), done[write.value], write.inner)
+        Assign(element(write.node, [done[i] for i in write.at]), done[write.value], write.inner)
         for write in reversed(group.writes)
     ]
     computed = (expr.op.node for expr in group.expansions if isinstance(expr.op, Element))

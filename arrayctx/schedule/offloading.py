@@ -42,7 +42,7 @@ SHARES = (1, 0.9, 0.75, 0.5, 0)
 
 
 def offloaded(plan: Plan, limit: int) -> Plan:
-    """*plan* with as few moves as bring its temporaries within *limit*, or else near to it."""
+    """*plan* with the fewest moves that bring its temporaries within *limit*, or near to it."""
     numbers = itertools.count()
     for tape in sorted(find_tapes(plan), key=lambda each: -each.buffer.nbytes):
         if plan.temporary_bytes <= limit:

@@ -8,7 +8,7 @@ SPARE_ARGUMENTS = 8
 LARGE_NEST = 1 << 15
 #: In bytes.
 CACHE_LINE = 64
-#: A few arrays with this many entries fill a core's own caches.
+#: A few arrays with this many elements fill a core's own caches.
 UNCACHED_SIZE = 1 << 18
 
 
@@ -18,9 +18,9 @@ class ScheduleOptions:
     any_size: bool = False
     #: Whether the device computes in float64.
     has_float64: bool = True
-    #: Whether the loop schedule packs an einsum's operands, and so computes each entry only once.
+    #: Whether the loop schedule packs an einsum's operands, and so computes each element only once.
     packs_operands: bool = False
-    #: Whether one trip of a loop computes all the entries along a short last axis.
+    #: Whether one iteration of a loop computes all the elements along a short last axis.
     unstacks_components: bool = False
     #: Whether a kernel checks the bounds of its indices as it reads them.
     fuses_checks: bool = False
@@ -31,9 +31,9 @@ class ScheduleOptions:
     #: How many times larger both limits are for a nest with :data:`LARGE_NEST` iterations, where a
     #: cut would send every live value through memory.
     large_nest_allowance: int = 1
-    #: How many times dearer it is to store an array of :data:`UNCACHED_SIZE`.
+    #: The factor on the cost of storing an array of :data:`UNCACHED_SIZE`.
     uncached_penalty: int = 1
-    #: How many times dearer than usual it is to store an intermediate.
+    #: The factor on the cost of storing any intermediate.
     store_penalty: int = 1
     #: Whether independent arrays are computed side by side, and so held at once.
     fuse_siblings: bool = True

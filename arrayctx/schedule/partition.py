@@ -78,7 +78,7 @@ class Partitioner:
                 cuts[axis] = [0, shift, node.shape[axis]]
         for axis in sorted(self._stacked.get(node, ())):
             others = math.prod(len(each) - 1 for k, each in enumerate(cuts) if k != axis)
-            # A tiny array is cheaper to loop over than to compile entry by entry.
+            # A tiny array is cheaper to loop over than to compile element by element.
             if others * node.shape[axis] <= min(MAX_UNSTACKED, node.size // MAX_UNSTACKED):
                 cuts[axis] = range(node.shape[axis] + 1)
         return [

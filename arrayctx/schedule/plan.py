@@ -26,9 +26,9 @@ from arrayctx.schedule.regions import LoopSchedule, RegionScheduler
 from arrayctx.schedule.storage import Buffers
 from arrayctx.util.tables import format_bytes
 
-#: Under a memory limit, how many times dearer storing is made, until the plan fits.
+#: Under a memory limit, the factors on the cost of storing that are tried until the plan fits.
 STORE_PENALTIES = (1, 4, 16, 64)
-#: How many times dearer it is taken to be to keep an array on the host than on the device.
+#: The factor on the cost of storing an array if it is kept on the host, and not on the device.
 OFFLOAD_PENALTY = 16
 #: A kernel's arrays are all on the device at once, so as a last resort it gets only this many.
 FEW_ARGUMENTS = 10
@@ -46,8 +46,8 @@ class Plan:
     blocks: tuple[tuple[Buffer, ...], ...]
     #: In which order, and how often, the kernels run.
     control: Block[Buffer]
-    #: The blocks of the temporaries that are exchanged or count trips. Their memory may end up in
-    #: an output, so each call needs its own.
+    #: The blocks of the temporaries that are exchanged or count iterations. Their memory may end up
+    #: in an output, so each call needs its own.
     movable_blocks: tuple[tuple[Buffer, ...], ...]
 
     @classmethod
@@ -109,7 +109,7 @@ def make_plan(
     least = []
     for (penalty, offloads), siblings in itertools.product(attempts, (True, False)):
         own = replace(options, store_penalty=penalty, fuse_siblings=siblings)
-        if offload and offloads:  # Tiles would join the trips between which rows must move.
+        if offload and offloads:  # Tiles would join the iterations between which rows must move.
             most = own.max_arguments if siblings else min(own.max_arguments, FEW_ARGUMENTS)
             plan = offload(planned(replace(own, cache_bytes=0, max_arguments=most)), memory_limit)
         else:

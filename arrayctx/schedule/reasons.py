@@ -11,7 +11,7 @@ class Reason(StrEnum):
     TAGGED = "a tag or a pass asks for that"
     INDEX = "its readers would need too much index arithmetic"
     KERNEL_SIZE = "its readers would grow too large for a kernel"
-    FOLD = "it is a sum or product that does not fit into its readers' loops"
+    REDUCTION = "it is a sum or product that does not fit into its readers' loops"
     REUSE = "its entries are used again, and cost more to recompute than to store"
     OFFLOADED_ROW = "it is one row of an array that is kept on the host"
     FETCHED = "it has been fetched back from the host"

@@ -20,7 +20,7 @@ from arrayctx.graph.primitives import Callee
 from arrayctx.loopir.control import Block, Choose, Repeat, Run
 from arrayctx.loopir.expr import Buffer
 from arrayctx.loopir.kernel import Invocation, Kernel, Nest, Step
-from arrayctx.schedule.bodies import INDEX, Region, branch_region, stand_in
+from arrayctx.schedule.bodies import INDEX, Region, branch_region, placeholder
 from arrayctx.schedule.bounds_checks import fuse_checks
 from arrayctx.schedule.effort import worth_tuning
 from arrayctx.schedule.merging import merge_serial
@@ -29,7 +29,12 @@ from arrayctx.schedule.ordering import UNUSED, Ordered, order_region
 from arrayctx.schedule.spilling import within_stack
 from arrayctx.schedule.tile_groups import TileGroup
 from arrayctx.schedule.tiling import Work, map_nests
-from arrayctx.schedule.time_tiling import LoopBody, joined_trips, leftover_trip, split_count
+from arrayctx.schedule.time_tiling import (
+    LoopBody,
+    joined_iterations,
+    leftover_iteration,
+    split_count,
+)
 
 
 class LoopSchedule(Protocol):
@@ -45,7 +50,7 @@ class LoopSchedule(Protocol):
         """A kernel that does what *callee* would, if there is one."""
 
 
-#: How many trips a loop is taken to make, if that is not known.
+#: How many iterations a loop is taken to make, if that is not known.
 USUAL_TRIPS = 100
 
 
@@ -109,14 +114,14 @@ class RegionScheduler:
         return (Choose(tuple(branches), step.operands[0], tuple(step.buffers)),)
 
     def _loop(self, step: Invocation, runs: int) -> Block[Buffer]:
-        """One loop, or with time tiling a second one for the trips that are left over."""
-        count, main = known_count(step.nodes[0]), joined_trips(step, self._options)
+        """One loop, or with time tiling a second one for the iterations that are left over."""
+        count, main = known_count(step.nodes[0]), joined_iterations(step, self._options)
         if main.trips == 1:
             return (self._repeat(step, main, step.operands[0] if count is None else count, runs),)
         block: Block[Buffer] = ()
         counts: Sequence[int | Buffer]
         if count is None:
-            total = stand_in("count", INDEX, step.operands[0])
+            total = placeholder("count", INDEX, step.operands[0])
             inputs = {total: step.operands[0]}
             block, counts = self.schedule(Region(split_count(total, main.trips), inputs), runs)
         else:
@@ -124,7 +129,7 @@ class RegionScheduler:
         block += (self._repeat(step, main, counts[0], runs),)
         if counts[1] == 0:
             return block
-        rest = leftover_trip(step, total, main.trips, inputs, self._options)
+        rest = leftover_iteration(step, total, main.trips, inputs, self._options)
         return *block, self._repeat(step, rest, counts[1], runs)
 
     def _repeat(

@@ -1,9 +1,9 @@
-"""Which rows of which arrays a nest touches in one trip of one of its loops.
+"""Which rows of which arrays a nest touches in one iteration of one of its loops.
 
-A *row* is all the entries that have one index along some axis, whichever axis that is::
+A *row* is all the elements that have one index along some axis, whichever axis that is::
 
     for i, j: out[i, j] = u[(i + 1) % n, j] - u[i, j]
-    # in trip i, writes row i of out, and reads rows i and i + 1 of u
+    # in iteration i, writes row i of out, and reads rows i and i + 1 of u
 """
 
 from __future__ import annotations
@@ -49,16 +49,16 @@ class Span(NamedTuple):
 
 
 class Access(NamedTuple):
-    """A read or a write of *entry*, whose address is ``(outer * rows + row) * stride + inner``."""
+    """A read or a write of *element*, at the address ``(outer * rows + row) * stride + inner``."""
 
-    entry: Expr
+    element: Expr
     is_write: bool
     outer: Expr
     row: Expr
     inner: Expr
     rows: int
     stride: int
-    #: The range of the row's number less the trip's: the dependence distance.
+    #: The dependence distance: the range of the row's number minus that of the iteration.
     distance: Span
     #: Whether the row wraps around the ends of the axis, as in a roll.
     wraps: bool
@@ -73,8 +73,8 @@ class TiledNest:
     variable: Expr
     #: The region's step that it came from: the original nest, or the loop whose body it is in.
     step: Nest | Invocation
-    #: If it is in the body of a loop, the variable that counts that loop's trips.
-    trip: Expr | None = None
+    #: If it is in the body of a loop, the variable that counts that loop's iterations.
+    iteration: Expr | None = None
 
     @property
     def trips(self) -> int:
@@ -86,10 +86,13 @@ class TiledNest:
         assigned = self.nest.assignments
         read = reads(assigned)
         found: dict[Buffer, list[Access | None]] = {}
-        for entry, is_write in [*((x, False) for x in read), *((a.target, True) for a in assigned)]:
-            if isinstance(entry.op, Load) and entry.op.buffer.space == "global":
-                access = _access(entry, entry.op.buffer, is_write, self.variable)
-                found.setdefault(entry.op.buffer, []).append(access)
+        for element, is_write in [
+            *((x, False) for x in read),
+            *((a.target, True) for a in assigned),
+        ]:
+            if isinstance(element.op, Load) and element.op.buffer.space == "global":
+                access = _access(element, element.op.buffer, is_write, self.variable)
+                found.setdefault(element.op.buffer, []).append(access)
         return {
             buffer: list(filter(None, own))
             for buffer, own in found.items()
@@ -104,9 +107,9 @@ def may_be_cut(nest: Nest) -> bool:
     return not any(node.tags_of_type(Boundary) for node in nest.nodes)
 
 
-def _access(entry: Expr, buffer: Buffer, is_write: bool, variable: Expr) -> Access | None:
-    """*entry* in terms of rows, or None if its row does not follow *variable*."""
-    (address,) = entry.args
+def _access(element: Expr, buffer: Buffer, is_write: bool, variable: Expr) -> Access | None:
+    """*element* in terms of rows, or None if its row does not follow *variable*."""
+    (address,) = element.args
     steps = [step for atom, step in ix.terms_of(address)[0] if variable in atom.loops]
     shape = buffer.shape or (buffer.size,)
     axes = zip(shape, contiguous_strides(shape), strict=True)
@@ -125,7 +128,7 @@ def _access(entry: Expr, buffer: Buffer, is_write: bool, variable: Expr) -> Acce
     if wraps:
         nearest = (distance.low + rows // 2) % rows - rows // 2
         distance = Span(nearest, nearest)
-    return Access(entry, is_write, outer, row, inner, rows, stride, distance, wraps)
+    return Access(element, is_write, outer, row, inner, rows, stride, distance, wraps)
 
 
 def _distance(row: Expr, variable: Expr) -> Span | None:

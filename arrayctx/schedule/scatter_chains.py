@@ -17,7 +17,7 @@ from arrayctx.util.records import record
 
 #: Fewer updates stay in NumPy's order.
 MIN_UPDATES = 1 << 12
-#: The most scatters in one loop: as many as a quadratic shape has points in three dimensions.
+#: The most scatters in one loop: the 27 points of a quadratic shape function in three dimensions.
 MAX_LINKS = 27
 
 

@@ -16,7 +16,7 @@ from arrayctx.util.integers import round_up
 
 #: The most private memory for one kernel: half of the stack that macOS gives a thread.
 STACK_BYTES = 1 << 18
-#: Each array starts at a multiple of this many entries, so that workers share no cache line.
+#: Each array starts at a multiple of this many elements, so that workers share no cache line.
 ALIGNMENT = 64
 
 

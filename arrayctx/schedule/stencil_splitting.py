@@ -101,7 +101,7 @@ def _patched(arrays: Sequence[Node], patches: Sequence[Node], box: Box) -> list[
 def _interior_boxes(
     graph: Graph, stages: Mapping[Node, int], after_messages: Collection[int]
 ) -> dict[Node, Box]:
-    """For each node that has one, a box of entries that need none of its stage's messages."""
+    """For each node that has one, a box of elements that need none of its stage's messages."""
     interiors: dict[Node, Box] = {}
     for node in graph.nodes:
         if stages[node] in after_messages and is_local(node):

@@ -31,7 +31,7 @@ class Buffers(dict[Node, Buffer]):
 
 
 def storage_of(node: Node) -> Node:
-    """The node whose buffer can serve as *node*'s, since it has the same entries in order."""
+    """The node whose buffer can serve as *node*'s, since it has the same elements in order."""
     node = without_aliases(node)
     return build.copy(node) if _is_passed_by_value(node) else node
 

@@ -1,4 +1,4 @@
-"""The groups that compute each primitive whose entries cannot be computed one by one.
+"""The groups that compute each primitive whose elements cannot be computed one by one.
 
 Such a node always gets a buffer, and groups of its own that fill it::
 
@@ -69,7 +69,7 @@ def _scatter(op: Scatter, node: Node, grouping: Grouping, level: int) -> None:
 
 @STORE.rule(DynamicUpdate)
 def _dynamic_update(op: DynamicUpdate, node: Node, grouping: Grouping, level: int) -> None:
-    """The same, for a window."""
+    """One group copies the base, and a later one writes the patch into a window of the copy."""
     base, patch, *starts = node.inputs
     update = grouping.new_group(level, patch.shape)
     index = ix.spread(update.loops, patch.shape)
@@ -81,9 +81,9 @@ def _dynamic_update(op: DynamicUpdate, node: Node, grouping: Grouping, level: in
 
 @STORE.rule(Call, Loop, Switch)
 def _compound(op: Compound, node: Node, grouping: Grouping, level: int) -> None:
-    """A group without loops stands for it, and needs each operand in a buffer.
+    """A group without loops stands for *node*, and needs each operand in a buffer.
 
-    An operand that it overwrites is copied to the result first.
+    An operand that *node* overwrites is copied to the result first.
     """
     group = grouping.new_group(level, ())
     group.call = node
@@ -96,7 +96,7 @@ def _compound(op: Compound, node: Node, grouping: Grouping, level: int) -> None:
 
 
 def _copy(node: Node, source: Node, grouping: Grouping, level: int) -> None:
-    """A group that fills *node* from *source*, which has as many entries."""
+    """A group that fills *node* from *source*, which has as many elements."""
     if node.size:
         group = grouping.new_group(level, source.shape)
         index = ix.spread(group.loops, source.shape)

@@ -27,22 +27,24 @@ def as_struct_of_arrays(
 ) -> tuple[list[NestOrInvocation], dict[Buffer, Buffer]]:
     """*steps* with such temporaries, and the buffer that stands in place of each."""
     whole = {x for step in steps if isinstance(step, Invocation) for x in step.buffers}
-    entries: defaultdict[Buffer, set[Expr]] = defaultdict(set)
+    elements: defaultdict[Buffer, set[Expr]] = defaultdict(set)
     for step in steps:
         if isinstance(step, Nest) and any(map(_has_components, step.buffers)):
             for expr in step.subexpressions:
                 if isinstance(expr.op, Load) and _has_components(expr.op.buffer):
-                    entries[expr.op.buffer].add(expr)
+                    elements[expr.op.buffer].add(expr)
     moved: dict[Expr, Expr] = {}
     transposed = {}
-    for buffer, own in entries.items():
+    for buffer, own in elements.items():
         if buffer not in external and buffer not in whole and (axes := _constant_axes(buffer, own)):
             shape = buffer.shape or ()
             transposed[buffer] = new = replace(buffer, shape=(*shape[-axes:], *shape[:-axes]))
             count = math.prod(shape[-axes:])
-            for entry in own:
-                place, component = ix.divide(entry.args[0], count)
-                moved[entry] = load(new, ix.affine([(component, buffer.size // count), (place, 1)]))
+            for element in own:
+                place, component = ix.divide(element.args[0], count)
+                moved[element] = load(
+                    new, ix.affine([(component, buffer.size // count), (place, 1)])
+                )
     changed = [
         x.substituted(moved) if isinstance(x, Nest) and transposed.keys() & x.buffers else x
         for x in steps
@@ -55,12 +57,12 @@ def _has_components(buffer: Buffer) -> bool:
     return buffer.size >= LARGE_NEST and len(shape) > 1 and shape[-1] <= MAX_UNSTACKED
 
 
-def _constant_axes(buffer: Buffer, entries: Collection[Expr]) -> int:
-    """How many of the last axes have a constant index in all *entries*.
+def _constant_axes(buffer: Buffer, elements: Collection[Expr]) -> int:
+    """How many of the last axes have a constant index in all *elements*.
 
     It is 0 if any is gathered, since a gather is quicker when the components lie together.
     """
-    addresses = [each.args[0] for each in entries]
+    addresses = [each.args[0] for each in elements]
     if any(isinstance(each.op, Lookup) for each in subexpressions(addresses)):
         return 0
     shape = buffer.shape or ()

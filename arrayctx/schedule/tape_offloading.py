@@ -1,4 +1,4 @@
-"""Offloads a tape: a temporary that one loop writes and others read, a row in each trip.
+"""Offloads a tape: a temporary that one loop writes and others read, a row in each iteration.
 
 The tape moves to the host, and two rows stay on the device. This is double buffering: one row
 travels while the kernels work on the other::
@@ -37,7 +37,7 @@ from arrayctx.schedule.reasons import Reason
 
 
 class Tape(NamedTuple):
-    """A temporary of which each trip of a loop touches only its own row."""
+    """A temporary of which each iteration of a loop touches only its own row."""
 
     buffer: Buffer
     rows: int
@@ -75,26 +75,26 @@ def _row_number(step: Step, buffer: Buffer, counters: Mapping[Expr, Buffer]) -> 
     if not isinstance(step, Kernel):
         return None
     found = set()
-    for entry in (each for each in step.subexpressions if each.op == Load(buffer)):
-        atoms = (atom for atom, _ in ix.terms_of(entry.args[0])[0])
+    for element in (each for each in step.subexpressions if each.op == Load(buffer)):
+        atoms = (atom for atom, _ in ix.terms_of(element.args[0])[0])
         row = next((x for x in atoms if isinstance(x.op, Lookup) and x.args[0] in counters), None)
         if row is None or buffer.size % ix.extent(row):
             return None
-        low, high = ix.bounds(_within_row(entry, row))
-        if low < 0 or high >= buffer.size // ix.extent(row) or not _is_own_trip(row):
+        low, high = ix.bounds(_within_row(element, row))
+        if low < 0 or high >= buffer.size // ix.extent(row) or not _is_own_iteration(row):
             return None
         found.add(row)
     return found.pop() if len(found) == 1 else None
 
 
-def _is_own_trip(row: Expr) -> bool:
-    """An index that may be out of range is clamped, and so could name another trip's row."""
+def _is_own_iteration(row: Expr) -> bool:
+    """An index that may be out of range is clamped, and so could name another iteration's row."""
     return isinstance(row.op, Lookup) and row.op.in_bounds
 
 
-def _within_row(entry: Expr, row: Expr) -> Expr:
-    assert isinstance(entry.op, Load)
-    return ix.affine([(entry.args[0], 1), (row, -(entry.op.buffer.size // ix.extent(row)))])
+def _within_row(element: Expr, row: Expr) -> Expr:
+    assert isinstance(element.op, Load)
+    return ix.affine([(element.args[0], 1), (row, -(element.op.buffer.size // ix.extent(row)))])
 
 
 def _on_one_row(kernel: Kernel, tape: Buffer, number: Expr, row: Buffer) -> Kernel:

@@ -29,9 +29,9 @@ from arrayctx.schedule.options import ScheduleOptions
 from arrayctx.schedule.row_accesses import Access, Span, TiledNest
 from arrayctx.util.integers import ceil_div
 
-#: Rows go through a sliding window if their entries are contiguous in runs of this many.
+#: Rows go through a sliding window if their elements are contiguous in runs of this many.
 SLIDING_RUN = 96
-#: A block's entries lie together in runs of at least this many, so that they are prefetched.
+#: A block's elements lie together in runs of at least this many, so that they are prefetched.
 BLOCK_RUN = 256
 #: A block of all the arrays takes this share of a core's cache.
 CACHE_SHARE = 1 / 8
@@ -76,7 +76,7 @@ class TileGroup:
 
     @cached_property
     def spans(self) -> dict[TiledNest, Span]:
-        """For each member, how far its first and its last trip lie from those of a tile."""
+        """For each member, how far its first and its last iteration lie from those of a tile."""
         needs: dict[Buffer, Span] = {}
         spans = {}
         for member in reversed(self.members):
@@ -116,7 +116,7 @@ class TileGroup:
 
     @cached_property
     def run(self) -> int:
-        """The shortest run of contiguous entries in a row, among the larger arrays it writes."""
+        """The shortest run of contiguous elements in a row, among the larger arrays it writes."""
         large = max(x.size for x in self.written)
         own = (a for x in self.written if 4 * x.size >= large for _, a in self.reach(x))
         return min(each.stride for each in own)
@@ -148,7 +148,7 @@ class TileGroup:
             all(map(self._is_used_by_rows, self.written))
             and self._has_one_period()
             and self._has_enough_rows()
-            and all(self._keeps_to_its_rows(each) for each in self.members if each.trip)
+            and all(self._keeps_to_its_rows(each) for each in self.members if each.iteration)
             and all(map(self._has_each_row_once, self.overwritten))
         )
 
@@ -181,7 +181,7 @@ class TileGroup:
         return len(self.positions) >= self.options.cores * share
 
     def _keeps_to_its_rows(self, member: TiledNest) -> bool:
-        """A member in the body of a loop may have no halo, which would grow with each trip."""
+        """A member in the body of a loop may have no halo, which would grow with each iteration."""
         own = (a for x, accesses in member.accesses.items() if x in self.written for a in accesses)
         return self.spans[member] == Span() and all(each.distance == Span() for each in own)
 
@@ -190,7 +190,7 @@ class TileGroup:
         writes = list(itertools.takewhile(lambda each: each.is_write, accesses))
         if any(each.is_write for each in accesses[len(writes) :]):
             return True
-        places = [each.entry.args[0] for each in writes if buffer not in self.scratch]
+        places = [each.element.args[0] for each in writes if buffer not in self.scratch]
         shape = buffer.shape or (buffer.size,)
         return not all(are_disjoint(*pair, shape) for pair in itertools.combinations(places, 2))
 

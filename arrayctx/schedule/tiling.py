@@ -137,8 +137,9 @@ def _saving(tiles: TileGroup) -> int:
     moved = 0
     for member in tiles.members:
         for buffer, (first, *_) in member.accesses.items():
-            repeats = member.trip and member.trip not in first.entry.loops
-            moved += buffer.nbytes * (ix.extent(member.trip) if member.trip and repeats else 1)
+            around = member.iteration
+            passes = ix.extent(around) if around and around not in first.element.loops else 1
+            moved += passes * buffer.nbytes
     kept = {x for each in tiles.members for x in each.accesses}.difference(tiles.scratch)
     return moved - sum(each.nbytes for each in kept)
 

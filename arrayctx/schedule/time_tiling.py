@@ -1,4 +1,4 @@
-"""Time tiling: does several trips of a loop in one, so that they share tiles.
+"""Time tiling: does several iterations of a loop in one, so that they share tiles.
 
 A stencil then passes over its large arrays once for several steps::
 
@@ -23,12 +23,13 @@ from arrayctx.schedule.ordering import Ordered, order_region
 from arrayctx.schedule.tile_groups import TileGroup
 from arrayctx.schedule.tiling import is_worth_a_tile
 
-#: The most nodes that the trips may have together. Longer bodies have enough to do for each entry.
+#: The most nodes that the iterations may have together. Longer bodies have enough to do for each
+#: element.
 MAX_NODES = 200
 MAX_TRIPS = 4
 #: The carries must be this many times as large as for other tiles, or a shared cache holds them.
 LARGE = 16
-#: Trips are done together if that leaves no more than this share of their traffic.
+#: Iterations are done together if that leaves no more than this share of their traffic.
 MAX_TRAFFIC = 0.55
 
 
@@ -40,10 +41,10 @@ class LoopBody(NamedTuple):
     ordered: Ordered
 
 
-def joined_trips(step: Invocation, options: ScheduleOptions) -> LoopBody:
-    """The body of a loop: several trips if that saves enough traffic, and otherwise one."""
+def joined_iterations(step: Invocation, options: ScheduleOptions) -> LoopBody:
+    """The body of a loop: several iterations if that saves enough traffic, and otherwise one."""
     single = _ordered(1, loop_region(step), options)
-    if (trips := _trips_to_try(step, options)) < 2:
+    if (trips := _iterations_to_try(step, options)) < 2:
         return single
 
     def numbers(counter: Node) -> list[Node]:
@@ -53,7 +54,7 @@ def joined_trips(step: Invocation, options: ScheduleOptions) -> LoopBody:
     return joined if _traffic(joined) <= MAX_TRAFFIC * trips * _traffic(single) else single
 
 
-def leftover_trip(
+def leftover_iteration(
     step: Invocation,
     count: Node,
     trips: int,
@@ -76,7 +77,7 @@ def _ordered(trips: int, region: LoopRegion, options: ScheduleOptions) -> LoopBo
     return LoopBody(trips, region, order_region(region, options))
 
 
-def _trips_to_try(step: Invocation, options: ScheduleOptions) -> int:
+def _iterations_to_try(step: Invocation, options: ScheduleOptions) -> int:
     op, count = step.op, known_count(step.nodes[0])
     assert isinstance(op, Loop)
     if op.flag is not None or op.reverse or len(step.results) > op.carries:
