@@ -14,13 +14,14 @@ from schedules import (
 
 import arrayctx
 from arrayctx.loopir import index as ix
-from arrayctx.loopir.expr import Quotient, subexpressions
+from arrayctx.loopir.expr import Buffer, Quotient, load, subexpressions
 from arrayctx.loopir.intrinsics import INLINE, LIBRARY_CALLS
-from arrayctx.loopir.kernel import assignments, expressions
+from arrayctx.loopir.kernel import Assign, Kernel, assignments, expressions
 from arrayctx.loops.cpu_loops import TRANSPOSE_TILE
 from arrayctx.ops import FUNCTIONS
 from arrayctx.schedule import effort
 from arrayctx.schedule.memory import total_bytes
+from arrayctx.schedule.spilling import STACK_BYTES, within_stack
 from arrayctx.targets.native.machine import instruction_set
 
 LIBRARY = [name for name, row in FUNCTIONS.items() if row in LIBRARY_CALLS]
@@ -394,3 +395,13 @@ def test_remainders_by_powers_of_two_are_exact_without_a_call(cpu, dtype):
         got = cpu.to_numpy(cpu.compile(lambda x: f(cpu.np, x))(cpu.from_numpy(x)))
         for own, want in zip(got, f(np, x), strict=True):
             assert (np.signbit(own) == np.signbit(want))[want == 0].all()
+
+
+def test_a_spilled_array_moves_even_where_it_indexes_another():
+    table, indices = (Buffer(STACK_BYTES, np.dtype("i8"), "private") for _ in range(2))
+    zero = ix.fixed(0)
+    index = load(indices, zero)
+    body = Assign(index, zero), Assign(load(table, ix.lookup(index, table.size, False)), zero)
+    fill, scatter = within_stack(Kernel(body)).body
+    assert fill.target.op.buffer.space == "global"
+    assert fill.target in subexpressions(scatter.target.args)
