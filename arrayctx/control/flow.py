@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, SupportsIndex, TypeAlias, cast
+from typing import TYPE_CHECKING, SupportsIndex, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from arrayctx.util.records import record
 
 if TYPE_CHECKING:
     from arrayctx.context import ArrayContext
+
+R = TypeVar("R")
 
 #: Takes the counter, the carry and a row, and gives the next carry and a row to stack.
 Step: TypeAlias = Callable[[int, object, object], tuple[object, object]]
@@ -59,7 +61,7 @@ class EagerControlFlow:
         init: object,
         checkpoints: SupportsIndex | None,
     ) -> object:
-        require_callable("fori_loop", "body_fun", body)
+        body = self._body("fori_loop", "body_fun", body)
         kept = optional_count("fori_loop", "checkpoints", checkpoints, 1)
         first, stop = (
             self._integer("fori_loop", "lower", lower),
@@ -85,8 +87,8 @@ class EagerControlFlow:
         max_steps: SupportsIndex | None,
         checkpoints: SupportsIndex | None,
     ) -> object:
-        require_callable("while_loop", "cond_fun", test)
-        require_callable("while_loop", "body_fun", body)
+        test = self._body("while_loop", "cond_fun", test)
+        body = self._body("while_loop", "body_fun", body)
         call = LoopCall(
             "while_loop",
             lambda _, carry, __: (body(carry), None),
@@ -106,7 +108,7 @@ class EagerControlFlow:
         reverse: bool,
         checkpoints: SupportsIndex | None,
     ) -> tuple[object, object]:
-        require_callable("scan", "f", f)
+        f = self._body("scan", "f", f)
         sliced = self._own(xs, "xs")
 
         def step(_: int, carry: object, row: object) -> tuple[object, object]:
@@ -161,6 +163,11 @@ class EagerControlFlow:
 
     # What the lazy contexts override
 
+    def _body(self, name: str, parameter: str, f: Callable[..., R]) -> Callable[..., R]:
+        """What to call for the argument *f* of a loop or branch."""
+        require_callable(name, parameter, f)
+        return f
+
     def _loop(self, call: LoopCall) -> tuple[object, object]:
         """The last carry, and the stacked rows."""
         carry, sliced = call.carry, call.sliced
@@ -212,11 +219,10 @@ class EagerControlFlow:
         branches: dict[str, Callable[..., object]],
         operands: Sequence[object],
     ) -> object:
-        for parameter, each in branches.items():
-            require_callable(name, parameter, each)
+        bodies = {each: self._body(name, each, f) for each, f in branches.items()}
         if is_scalar(index):
             return _picked(branches, int(index.real))(*operands)
-        return self._branch(name, index, branches, operands)
+        return self._branch(name, index, bodies, operands)
 
     def _carry(self, name: str, init: object) -> TreeType:
         message = (

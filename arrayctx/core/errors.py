@@ -70,7 +70,7 @@ class StaleTraceError(ArrayContextError, RuntimeError):
 
 
 class LostUpdateWarning(UserWarning):
-    """The result of an augmented assignment to a lazy array, such as ``x += 1``, is never used."""
+    """A change has no effect, such as ``x += 1`` on a lazy array if the result is never used."""
 
 
 class RecompilationWarning(UserWarning):

@@ -10,11 +10,11 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self, cast
 
-from arrayctx.jitting import libraries
-from arrayctx.jitting.libraries import is_library_function
 from arrayctx.jitting.namespaces import MISSING, Variables, fill_cell
 from arrayctx.jitting.sources import Reach, Source
 from arrayctx.jitting.type_proxies import type_of
+from arrayctx.util import libraries
+from arrayctx.util.libraries import is_library_function
 from arrayctx.util.signatures import name_of
 
 if TYPE_CHECKING:

@@ -12,6 +12,7 @@ from arrayctx.core.errors import TracedValueError
 from arrayctx.graph import scopes
 from arrayctx.jitting.context import current
 from arrayctx.jitting.numerical import unwrapped
+from arrayctx.lazy.side_effects import run_body
 
 C = TypeVar("C")
 X = TypeVar("X")
@@ -46,13 +47,16 @@ def _body(f: Callable[..., Y]) -> Callable[..., Y]:
             values.append(value)
             return str(id(value))
 
-        before, result = session.stores(identify), f(*args)
+        before = session.stores(identify)
+        result, complaint = run_body(f, args, skip=session.originals)
         if session.stores(identify) != before:
             raise TracedValueError(
                 "the body of a loop or branch cannot assign to a global or an attribute, or change "
                 "a list or a dict from outside. Write into an array, as in x[...] = value, or "
                 "return the value from the body."
             )
+        if complaint:
+            raise TracedValueError(complaint)
         return result
 
     return body

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
-import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from types import MethodType
@@ -26,7 +24,7 @@ from arrayctx.lazy import tracing
 from arrayctx.lazy.compile import RECOMPILATIONS_BEFORE_WARNING
 from arrayctx.lazy.program_cache import PROGRAMS_PER_FUNCTION
 from arrayctx.lazy.recording import EFFECTS
-from arrayctx.util.caching import exact_key
+from arrayctx.util.libraries import global_random_state
 from arrayctx.util.signatures import Names, Signature
 
 P = ParamSpec("P")
@@ -171,29 +169,19 @@ class JitFunction(Wrapper, Generic[P, R]):
         self, session: Session, args: Sequence[object], kwargs: Mapping[str, object]
     ) -> tuple[object, Node | None]:
         """Call the function's proxy. Return its result, and the token after its last host call."""
-        random_state, static_count = _random_state(), len(self._hints.static)
+        random_state, static_count = global_random_state(), len(self._hints.static)
         effects = tracing.Effects(lambda: session.tape.constant(EFFECTS, np.False_).node)
         with effects.recording():
             result = self._proxy(session)(*args, **kwargs)
         if len(self._hints.static) > static_count:  # A bare `except:` has caught the Restart.
             raise Restart
-        if random_state is not None and _random_state() not in (random_state, None):
+        if random_state is not None and global_random_state() not in (random_state, None):
             raise TracedValueError(
                 f"something in {self._signature.name}() drew from np.random while it was being "
                 "compiled, and each call would repeat that draw. Draw outside, and pass the "
                 "numbers in."
             )
         return result, effects.last
-
-
-def _random_state() -> object:
-    """The state of NumPy's global generator, by which a draw inside a library is detected.
-
-    It is None if there is no generator yet, or if another thread could be drawing too.
-    """
-    if "numpy.random" not in sys.modules or threading.active_count() > 1:
-        return None
-    return exact_key(np.random.get_state(legacy=False))
 
 
 class _Decorator(Protocol):

@@ -16,12 +16,12 @@ from typing import TYPE_CHECKING, ClassVar, Self, cast
 
 from arrayctx.containers.protocol import Children, is_array_container_type, serialize_container
 from arrayctx.core.errors import TracedValueError
-from arrayctx.jitting.libraries import is_library
 from arrayctx.jitting.namespaces import MISSING, Variables
 from arrayctx.jitting.script import Express
 from arrayctx.jitting.sources import Reach, Source
 from arrayctx.jitting.type_proxies import TypeProxy, type_of
 from arrayctx.lazy.static_objects import slot_names
+from arrayctx.util.libraries import is_library
 
 if TYPE_CHECKING:
     from arrayctx.jitting.session import Session
@@ -85,7 +85,7 @@ class ClassView:
 
     @functools.cached_property
     def _proxy_class(self) -> type[Instance]:
-        members: dict[str, object] = {"_view": self}
+        members: dict[str, object] = {"_view": self, "__module__": self.real.__module__}
         for base in self.real.__mro__[::-1]:
             for name, value in vars(base).items():
                 if name in _DESCRIPTIONS:

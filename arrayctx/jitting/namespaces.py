@@ -12,9 +12,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from arrayctx.core.errors import TracedValueError
-from arrayctx.jitting.libraries import is_library
 from arrayctx.jitting.script import Express
 from arrayctx.jitting.sources import Reach, Source
+from arrayctx.util.libraries import is_library
 
 if TYPE_CHECKING:
     from arrayctx.jitting.session import Session

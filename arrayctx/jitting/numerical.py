@@ -15,12 +15,12 @@ from arrayctx.core.dtypes import SUPPORTED, HostArray
 from arrayctx.core.errors import TracedValueError
 from arrayctx.graph import scopes
 from arrayctx.jitting.collections import ListProxy
-from arrayctx.jitting.libraries import is_random, module_of
 from arrayctx.jitting.tape import GuardedNumber
 from arrayctx.jitting.type_proxies import TypeProxy, Unusable, type_of
 from arrayctx.lazy.array import LazyArray, Unsized
 from arrayctx.lazy.numbers import LazyNumber, calculate, is_number
 from arrayctx.namespace.dispatch import collector
+from arrayctx.util.libraries import is_random, module_of
 
 if TYPE_CHECKING:
     from arrayctx.jitting.session import Session

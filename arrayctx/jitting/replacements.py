@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from arrayctx.containers.trees import flatten_tree, unflatten_tree
-from arrayctx.jitting import libraries, scalars
+from arrayctx.jitting import scalars
 from arrayctx.jitting.instances import Instance, traced_replace, traced_super
 from arrayctx.jitting.numerical import (
     NumericalFunction,
@@ -23,6 +23,7 @@ from arrayctx.jitting.numerical import (
 from arrayctx.jitting.type_proxies import TypeProxy, Unusable, type_of
 from arrayctx.jitting.untraced_methods import guard_methods
 from arrayctx.lazy.array import LazyArray
+from arrayctx.util import libraries
 
 if TYPE_CHECKING:
     from arrayctx.jitting.session import Session

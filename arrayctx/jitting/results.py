@@ -14,7 +14,6 @@ from arrayctx.core.errors import TracedValueError
 from arrayctx.graph import Node, build
 from arrayctx.jitting.instances import Instance, assignments, state_of
 from arrayctx.jitting.launcher import memory_order, view_of
-from arrayctx.jitting.libraries import is_plain_class
 from arrayctx.jitting.session import Session
 from arrayctx.jitting.tape import GuardedNumber
 from arrayctx.jitting.type_proxies import Unusable, type_of
@@ -22,6 +21,7 @@ from arrayctx.lazy.array import LazyArray, Unsized
 from arrayctx.lazy.mutable.handles import base_of, is_scalar_array, path_of
 from arrayctx.lazy.numbers import GraphNumber, KnownNumber
 from arrayctx.util.caching import is_constant
+from arrayctx.util.libraries import is_plain_class
 
 
 class ResultWriter:

@@ -21,13 +21,11 @@ from arrayctx.core.errors import TracedValueError
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Input, Node, build
 from arrayctx.graph.primitives import Trace
-from arrayctx.jitting import libraries
 from arrayctx.jitting.callables import callable_proxy
 from arrayctx.jitting.collections import ListProxy, dict_proxy, elements, set_proxy
 from arrayctx.jitting.context import JitContext
 from arrayctx.jitting.instances import ClassView, instance_proxy
 from arrayctx.jitting.launcher import memory_order
-from arrayctx.jitting.libraries import is_grid, is_library_function
 from arrayctx.jitting.namespaces import Globals, module_proxy
 from arrayctx.jitting.numerical import numerical_proxy
 from arrayctx.jitting.replacements import class_proxy, function_proxy
@@ -37,7 +35,9 @@ from arrayctx.jitting.tape import GuardedTape
 from arrayctx.jitting.type_proxies import Unusable
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.mutable.handles import Traits, cell_of
+from arrayctx.util import libraries
 from arrayctx.util.caching import exact_key, is_constant
+from arrayctx.util.libraries import is_grid, is_library_function
 
 #: An array of integers in an attribute may become static if it has at most this many elements.
 MAX_STATIC_TABLE = 256

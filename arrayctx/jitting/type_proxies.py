@@ -9,10 +9,10 @@ import numpy as np
 
 from arrayctx.core.errors import TracedValueError
 from arrayctx.jitting.context import ON_THE_HOST
-from arrayctx.jitting.libraries import is_random
 from arrayctx.lazy.array import LazyArray, Unsized
 from arrayctx.lazy.mutable.handles import is_scalar_array
 from arrayctx.lazy.numbers import LazyNumber
+from arrayctx.util.libraries import is_random
 
 if TYPE_CHECKING:
     from arrayctx.jitting.session import Session

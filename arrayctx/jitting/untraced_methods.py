@@ -11,10 +11,10 @@ from contextlib import suppress
 from types import FunctionType, ModuleType
 
 from arrayctx.jitting.instances import state_of
-from arrayctx.jitting.libraries import is_library, is_plain_class, module_of
 from arrayctx.jitting.script import Script
 from arrayctx.util.bytecode import nested_code
 from arrayctx.util.caching import exact_key
+from arrayctx.util.libraries import is_library, is_plain_class, module_of
 
 
 def guard_methods(script: Script, cls: type) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -25,10 +25,13 @@ from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.lost_updates import Updates, recording_updates
 from arrayctx.lazy.numbers import KnownNumber
 from arrayctx.lazy.python_arithmetic import weak
+from arrayctx.lazy.side_effects import warning_of_side_effects
 from arrayctx.lazy.tracing import Effects
 
 if TYPE_CHECKING:
     from arrayctx.lazy.context import LazyArrayContext
+
+R = TypeVar("R")
 
 _INDEX = ArraySpec((), INT64, weak=True)
 
@@ -71,6 +74,9 @@ class TracedControlFlow(EagerControlFlow):
     """Records a ``Loop``, ``Switch`` or ``Call`` node, in place of running the Python code."""
 
     _actx: LazyArrayContext
+
+    def _body(self, name: str, parameter: str, f: Callable[..., R]) -> Callable[..., R]:
+        return warning_of_side_effects(super()._body(name, parameter, f))
 
     def _loop(self, call: LoopCall) -> tuple[object, object]:
         carry, sliced = call.carry, call.sliced or TreeType(None, "")

@@ -63,6 +63,9 @@ class Updates:
         if isinstance(old.op, Input) or old in self._statements:
             self._statements[new] = _statement(frame)
 
+    def __contains__(self, node: Node | None) -> bool:
+        return node in self._statements
+
     def warn_of_unused(self, graph: Graph) -> None:
         """Warn of each statement whose result is not in *graph*, for any time that it ran."""
         if not self._statements:

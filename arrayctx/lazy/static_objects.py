@@ -160,7 +160,7 @@ def contents(value: object, elements: bool = True) -> Iterator[Part]:
         yield Part("the defaults of {}", operator.attrgetter("__defaults__"))
         yield Part("the keyword defaults of {}", operator.attrgetter("__kwdefaults__"))
         for position, name in enumerate(value.__code__.co_freevars):
-            yield Part(f"{name} in {{}}", functools.partial(_cell, position))
+            yield Part(f"{name} in {{}}", functools.partial(cell_value, position))
     elif issubclass(kind, type | types.ModuleType):
         owners = reversed(value.__mro__) if isinstance(value, type) else [value]
         for name, each in {k: x for owner in owners for k, x in vars(owner).items()}.items():
@@ -286,7 +286,7 @@ def _array_elements(host: HostArray) -> object:
     return tuple(host.flat) if host.dtype.hasobject else host.tobytes()
 
 
-def _cell(position: int, function: types.FunctionType) -> object:
+def cell_value(position: int, function: types.FunctionType) -> object:
     try:
         return (function.__closure__ or ())[position].cell_contents
     except ValueError:  # The variable has no value.

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
 from typing import Generic, NoReturn, TypeVar, cast
 
+from arrayctx.core.errors import LostUpdateWarning
 from arrayctx.namespace.dispatch import Apply, invoke
 from arrayctx.namespace.updates import update
 from arrayctx.typing import Array
+from arrayctx.util.bytecode import is_discarded
 from arrayctx.util.caching import Handle
 from arrayctx.util.records import record
 
@@ -34,29 +38,37 @@ class At(Generic[T]):
         raise TypeError("at(x) changes nothing in place: write x = at(x)[index].set(values)")
 
     def set(self, values: object) -> T:
-        """Replace the entries by *values*."""
+        """Replace the elements by *values*."""
         return self._update(values, None)
 
     def add(self, values: object) -> T:
-        """Add *values* to the entries."""
+        """Add *values* to the elements."""
         return self._update(values, "add")
 
     def multiply(self, values: object) -> T:
-        """Multiply the entries by *values*."""
+        """Multiply the elements by *values*."""
         return self._update(values, "multiply")
 
     def min(self, values: object) -> T:
-        """Lower the entries to *values*, where those are less."""
+        """Lower the elements to *values*, where those are less."""
         return self._update(values, "minimum")
 
     def max(self, values: object) -> T:
-        """Raise the entries to *values*, where those are greater."""
+        """Raise the elements to *values*, where those are greater."""
         return self._update(values, "maximum")
 
     def _update(self, values: object, combine: str | None) -> T:
         if self._index is None:
-            raise TypeError("say which entries to update, as in at(x)[0].set(values)")
-        return cast(T, invoke(self._apply, update, self._array, self._index, values, combine))
+            raise TypeError("say which elements to update, as in at(x)[0].set(values)")
+        result = invoke(self._apply, update, self._array, self._index, values, combine)
+        if is_discarded(sys._getframe(2)):
+            warnings.warn(
+                "at(x) returns a changed copy of x, which this statement drops. Write "
+                "x = actx.np.at(x)[index].set(values).",
+                LostUpdateWarning,
+                stacklevel=3,
+            )
+        return cast(T, result)
 
 
 class Grid(Handle):

@@ -44,6 +44,12 @@ def dead_value(frame: FrameType) -> DeadValue | None:
     return _dead_value(code, frame.f_lasti, is_script)
 
 
+def is_discarded(frame: FrameType) -> bool:
+    """Whether the call that *frame* is making is a whole statement. This needs no analysis."""
+    following = frame.f_code.co_code[frame.f_lasti + 2 :: 2]
+    return next(filter(None, following)) == dis.opmap["POP_TOP"]  # Zeros are inline caches.
+
+
 @functools.lru_cache(maxsize=4096)
 def _dead_value(code: CodeType, offset: int, is_script: bool) -> DeadValue | None:
     flow = _ControlFlow(code)

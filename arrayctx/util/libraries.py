@@ -5,9 +5,12 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import threading
 import types
 
 import numpy as np
+
+from arrayctx.util.caching import exact_key
 
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 #: The packages whose functions need real NumPy arrays.
@@ -84,3 +87,13 @@ def is_library_function(value: object) -> bool:
         return False
     module = module_of(value)
     return is_library(module) and is_library(str(value.__module__))
+
+
+def global_random_state() -> object:
+    """The state of NumPy's global generator, by which a draw inside a library is detected.
+
+    It is None if there is no generator yet, or if another thread could be drawing too.
+    """
+    if "numpy.random" not in sys.modules or threading.active_count() > 1:
+        return None
+    return exact_key(np.random.get_state(legacy=False))
