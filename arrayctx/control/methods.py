@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from string import Formatter
 from types import EllipsisType
 from typing import TYPE_CHECKING, SupportsIndex, TypeVar, cast, overload
 
@@ -139,7 +141,10 @@ class ControlFlowMethods:
         return self._control.host_call(f, like, args)
 
     def debug_print(self, format: str, /, *args: object, **kwargs: object) -> None:
-        """``print(format.format(*args, **kwargs))``, also each time in a compiled function."""
+        """``print(format.format(*args, **kwargs))``, also each time in a compiled function.
+
+        Positional arguments that *format* does not use are printed after the text, as by ``print``.
+        """
         if not isinstance(format, str):
             raise TypeError(
                 f"debug_print takes a format such as 'x = {{}}', not a {type(format).__name__}"
@@ -148,7 +153,17 @@ class ControlFlowMethods:
 
 
 def debug_print(format: str, args: Sequence[object], kwargs: dict[str, object]) -> None:
-    print(format.format(*args, **kwargs), flush=True)
+    text, fields = format.format(*args, **kwargs), list(_fields(format))
+    used = {int(each) for each in fields if each.isdecimal()} or range(fields.count(""))
+    print(text, *(x for position, x in enumerate(args) if position not in used), flush=True)
+
+
+def _fields(format: str) -> Iterator[str]:
+    """The argument that each field of *format* names: a number, a keyword, or "" for the next."""
+    for _, field, spec, _ in Formatter().parse(format):
+        if field is not None:
+            yield re.split(r"[.\[]", field)[0]
+            yield from _fields(spec or "")
 
 
 def _operands(operands: Sequence[object], operand: object) -> Sequence[object]:
