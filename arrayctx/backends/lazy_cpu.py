@@ -8,6 +8,7 @@ from typing import Unpack, cast
 from arrayctx.core.dtypes import HostArray, supported_dtype
 from arrayctx.core.spec import ArraySpec
 from arrayctx.driver.faults import verified
+from arrayctx.driver.host_evaluation import OnHost
 from arrayctx.driver.options import LazyOptions, complete, disk_cache
 from arrayctx.frozen import FrozenArray
 from arrayctx.lazy.array import LazyArray
@@ -74,6 +75,11 @@ class LazyCPUArrayContext(LazyArrayContext):
     def _lent(self, array: LazyArray, writeable: bool) -> HostArray:
         (own,) = self._ready([array])
         return lent(cast(Memory, verified(own._value())), own.spec, writeable)
+
+    def _peek(self, buffer: object, spec: ArraySpec) -> HostArray:
+        if isinstance(buffer, OnHost):
+            return buffer.entries
+        return as_array(cast(Memory, buffer), spec)
 
     def _frozen(self, buffer: object, spec: ArraySpec) -> FrozenArray:
         return _FrozenMemory(buffer, spec)

@@ -214,9 +214,11 @@ class LazyArray(HasSpec, ArrayMethods):
         return self._context._lent(self, writeable)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
-        if not self._context._lends_to_numpy:
-            return super().__array__(dtype, copy)
-        return np.asarray(self._to_host("make a NumPy array of"), dtype)
+        if self._context._lends_to_numpy:
+            return np.asarray(self._to_host("make a NumPy array of"), dtype)
+        if not self._is_on_host:  # The base class would advise to_numpy, which fails in a trace.
+            self._untraced("make a NumPy array of")
+        return super().__array__(dtype, copy)
 
     def __getitem__(self, index: object) -> Self:
         semantics = self._context._semantics
@@ -310,7 +312,18 @@ class LazyArray(HasSpec, ArrayMethods):
         return repr(self) if self._state() in ("traced", "donated") else str(self._to_host("print"))
 
     def __repr__(self) -> str:
-        return f"<LazyArray {self.spec}, {self._state()}>"
+        head = f"<LazyArray {self.spec}, {self._state()}"
+        if (elements := self._peek()) is None:
+            return f"{head}>"
+        text = np.array2string(elements)
+        return f"{head}:\n{text}>" if "\n" in text else f"{head}: {text}>"
+
+    def _peek(self) -> HostArray | None:
+        """The elements, if reading them takes no evaluation, no check and no transfer."""
+        buffer, verdict = split(self._buffer)
+        if self._state() != "evaluated" or verdict is not None:
+            return None
+        return self._context._peek(buffer, self.spec)
 
     def _state(self) -> Literal["donated", "traced", "deferred", "evaluated"]:
         if isinstance(self._buffer, _Donated):

@@ -366,6 +366,10 @@ class LazyArrayContext(ArrayContext):
         """The elements of *array* for another library. They stay valid while that holds them."""
         return self._to_numpy([array])[0]
 
+    def _peek(self, buffer: object, spec: ArraySpec) -> HostArray | None:
+        """A short-lived view of the elements in *buffer*. None unless it computes on the host."""
+        return None
+
     def _freeze(self, arrays: list[object]) -> list[object]:
         self._upload(ready := self._ready(arrays))
         return [self._frozen(verified(each._value()), each.spec) for each in ready]

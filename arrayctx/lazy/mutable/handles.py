@@ -105,6 +105,9 @@ class ArrayView(LazyArray):
         self.refresh()
         return super()._untraced(purpose)
 
+    def _peek(self) -> HostArray | None:
+        return super()._peek() if self._version == cell_of(self.owner).version else None
+
     def __str__(self) -> str:
         self.refresh()
         return super().__str__()
