@@ -270,7 +270,10 @@ if not TYPE_CHECKING:
         if name in _SUBMODULES:
             return _import_module(f"{__name__}.{name}")
         if name not in _MODULE_OF:
-            raise AttributeError(f"module 'arrayctx' has no attribute {name!r}")
+            message = f"module 'arrayctx' has no attribute {name!r}"
+            if not name.startswith("_") and hasattr(ArrayContext, name):
+                message += f". Use actx.{name}, where actx = arrayctx.create_array_context()."
+            raise AttributeError(message)
         globals()[name] = found = getattr(_import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
         return found
 

@@ -40,6 +40,7 @@ from arrayctx.namespace.standard import Device, entries_from_dlpack, require_dev
 from arrayctx.typing import Array
 from arrayctx.util.caching import Handle
 from arrayctx.util.extras import require_extra
+from arrayctx.util.imported import derives_from, is_scipy_sparse
 from arrayctx.util.signatures import Names, Signature, as_names
 
 if TYPE_CHECKING:
@@ -403,6 +404,17 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
                 "arrays are not JAX's. Use them with create_array_context('jax'), or use "
                 "actx.compile in place of jax.jit."
             )
+        if is_scipy_sparse(array):
+            return ForeignArrayError(
+                f"a SciPy sparse matrix ({kind.__name__}) is not an array of this {name}. Convert "
+                "it with matrix = actx.from_numpy(matrix), and multiply with matrix @ x."
+            )
+        if derives_from(kind, "arrayctx.sparse", "SparseMatrix"):
+            return ForeignArrayError(
+                f"this takes dense arrays, and a {kind.__name__} is sparse. Use matrix @ x, as in "
+                "an iterative solver, or give SciPy matrix.to_scipy(). For a dense copy, write "
+                "actx.from_numpy(matrix.to_scipy().toarray())."
+            )
         if hasattr(kind, "__array_priority__") or hasattr(kind, "__array_ufunc__"):
             return ForeignArrayError(
                 f"this {kind.__name__} belongs to another array context, not to this {name}. Move "
@@ -510,7 +522,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
         if isinstance(array, numbers.Number) and self.is_array_type(array):
             return array  # It is the stand-in for a number in a trace.
         if not isinstance(array, numpy.ndarray):
-            if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(array):
+            if is_scipy_sparse(array):
                 from arrayctx.sparse import CSRMatrix
 
                 return CSRMatrix.from_scipy(self, cast("sparray", array))

@@ -87,7 +87,7 @@ def test_values_stay_in_their_body(lazy):
     lazy.fori_loop(0, 3, lambda _, u: kept.append(u + 1) or u, x)
     with pytest.raises(TracedValueError, match="in the body of a fori_loop"):
         kept[0] + 1
-    with pytest.raises(TracedValueError, match=r"the loop's index\. Do that outside the body"):
+    with pytest.raises(TracedValueError, match=r"the loop's index\. .* do that outside the body"):
         lazy.fori_loop(0, 3, lambda i, u: u + float(i), x)
 
 

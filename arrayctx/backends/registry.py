@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import warnings
 from collections.abc import Mapping
@@ -94,6 +95,13 @@ def _arguments_for(name: str, options: Mapping[str, object]) -> dict[str, object
     """The *options* to pass to the class of a context. Those of other contexts are refused."""
     backend, arguments = BACKENDS[name], dict(options)
     if not backend.is_lazy:
+        if others := arguments.keys() - LazyOptions.__annotations__ - {"threads"}:
+            own = inspect.signature(backend.load()).parameters
+            if unknown := sorted(others - own.keys()):
+                raise TypeError(
+                    f"unknown options {unknown}: the context {name} takes {list(own) or 'none'}, "
+                    f"and a lazy context takes {sorted(LazyOptions.__annotations__)}"
+                )
         # The arrays of the other eager contexts are always mutable.
         if arguments.pop("mutable", False) and backend.runtime == "jax":
             raise TypeError("JAX's own arrays are immutable. lazy-jax takes mutable=True.")

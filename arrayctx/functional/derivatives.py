@@ -67,7 +67,8 @@ class _Differentiable:
             for path, leaf in each.type.others.items():
                 raise request.fail(
                     f"cannot differentiate with respect to {path}, which is {leaf!r}. That is "
-                    "neither an array, a number nor an array container."
+                    "neither an array, a number nor an array container. A dataclass needs "
+                    "@arrayctx.dataclass_array_container."
                 )
         self.inputs = [node for each in self.arguments for node in each.nodes]
         paths = [path for each in self.arguments for path in each.type.paths]

@@ -11,7 +11,7 @@ import linecache
 import os
 import sys
 import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary, ref
@@ -104,9 +104,13 @@ def caller() -> Origin:
     return tuple.__new__(Origin, (frame.f_code.co_filename, frame.f_lineno))
 
 
-def raised_at(error: BaseException) -> Origin:
-    """The innermost line outside this package that *error* has passed."""
+def raised_at(error: BaseException, skip: Callable[[str], bool] = lambda module: False) -> Origin:
+    """The innermost line that *error* has passed, outside this package and modules to *skip*."""
     import traceback
 
-    lines = [Origin(x.f_code.co_filename, n) for x, n in traceback.walk_tb(error.__traceback__)]
+    lines = [
+        Origin(frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not skip(str(frame.f_globals.get("__name__")))
+    ]
     return next((x for x in reversed(lines) if not x.filename.startswith(_PACKAGE)), caller())

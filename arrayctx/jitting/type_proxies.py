@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, NoReturn
 import numpy as np
 
 from arrayctx.core.errors import TracedValueError
-from arrayctx.jitting.context import ON_THE_HOST
+from arrayctx.jitting.context import NO_CONTEXTS, ON_THE_HOST
 from arrayctx.lazy.array import LazyArray, Unsized
 from arrayctx.lazy.mutable.handles import is_scalar_array
 from arrayctx.lazy.numbers import LazyNumber
+from arrayctx.util.imported import derives_from, is_scipy_sparse
 from arrayctx.util.libraries import is_random
 
 if TYPE_CHECKING:
@@ -118,14 +119,23 @@ class Unusable:
                 "plain arrays of booleans, integers, and numbers in single or double precision. "
                 "Convert it outside."
             )
+        if is_scipy_sparse(real) or derives_from(type(real), "arrayctx.sparse", "SparseMatrix"):
+            raise TracedValueError(
+                f"{name} is a sparse matrix, which a jit function cannot use. With a SciPy matrix, "
+                "write arrayctx.host_call(matrix.dot, like, x), where like has the result's shape "
+                "and dtype. Or use actx.compile, which compiles actx.from_numpy(matrix) @ x."
+            )
+        if isinstance(real, LazyArray):
+            raise TracedValueError(f"{name} is a LazyArray, but {NO_CONTEXTS}")
         if callable(real):
             raise TracedValueError(
                 f"{name} would run once, while compiling, and not in each call. {ON_THE_HOST}"
             )
+        advice = "Pass the arrays and numbers that it needs."
+        if type(real).__hash__ is not None:
+            advice += " If it is an argument that never changes, name it in static_argnames."
         raise TracedValueError(
-            f"{name} is a {type(real).__name__}, whose state a jit function cannot follow. Pass "
-            "the arrays and numbers that it needs. If it is an argument that never changes, name "
-            "it in static_argnames."
+            f"{name} is a {type(real).__name__}, whose state a jit function cannot follow. {advice}"
         )
 
 

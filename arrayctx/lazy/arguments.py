@@ -231,7 +231,8 @@ def accepted(actx: LazyArrayContext, leaf: object, what: str = "this", or_else: 
     except TypeError:
         raise TypeError(
             f"{what} is of type {type(leaf).__name__}, which cannot pass into or out of a compiled "
-            f"function. Use tuples, lists and dicts, or make its class an array container{or_else}."
+            f"function. Use tuples, lists and dicts, or make its class an array container (for a "
+            f"dataclass, with @arrayctx.dataclass_array_container){or_else}."
         ) from None
     if array is not leaf and actx._semantics is not None:
         actx._semantics.protect(array)  # It is frozen.

@@ -24,12 +24,21 @@ _MAX_NAMES = 6
 _REMEDIES = {
     "branch on": (
         "Use actx.cond in place of `if`, actx.while_loop in place of `while`, or "
-        "actx.np.where(condition, a, b). Or decide"
+        "actx.np.where(condition, a, b). Use & | ~ in place of `and`, `or` and `not`, and "
+        "actx.np.minimum and actx.np.maximum in place of min() and max(). Or decide"
     ),
-    "take a length, an axis or a slice from": (
-        "Use actx.fori_loop in place of range(), and actx.np.dynamic_slice in place of a slice. "
-        "Or do that"
+    "take a list index, a length, an axis or a slice from": (
+        "To index a list, write actx.np.asarray(items)[i]. Use actx.fori_loop in place of range(), "
+        "and actx.np.dynamic_slice in place of a slice. Or do that"
     ),
+    "take float() of": (
+        "Leave out float(), and use actx.np.sin in place of math.sin, and so on. Or do that"
+    ),
+    "make a NumPy array of": (
+        "Use actx.np.array in place of np.array. For table[i] or matrix @ x, first convert the "
+        "NumPy table or the SciPy matrix with actx.from_numpy. Or do that"
+    ),
+    "format": 'To print it, write actx.debug_print("x = {:.3f}", x). Or do that',
 }
 
 

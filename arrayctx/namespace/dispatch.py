@@ -201,10 +201,17 @@ def _evaluate_size(apply: Apply, call: RoutineCall, keyword: str) -> int:
     try:
         return int(cast(Array, apply(replace(call, routine=_size_routine(call.routine)))))
     except TracedValueError as error:
+        name, remedy = call.routine.name, f"Pass {keyword}=, which NumPy lacks, to fix the shape."
+        if name in ("where", "nonzero", "flatnonzero", "argwhere"):
+            remedy = (
+                "Index with the mask itself, as in x[mask].sum() or "
+                "actx.np.at(x)[mask].set(scalar), or use actx.np.where(mask, a, b). Or pass size=, "
+                "which NumPy lacks. It pads with the index 0, so a write would also change x[0]."
+            )
         raise TracedValueError(
-            f"the shape of the result of {call.routine.name}() depends on values that are not "
-            f"known while compiling or mapping. Pass {keyword}= to fix it. If it depends only on "
-            "numbers among the arguments, name them in static_argnames."
+            f"the shape of the result of {name}() depends on values that are not known while "
+            f"compiling or mapping. {remedy} If the shape depends only on numbers among the "
+            "arguments, name them in static_argnames."
         ) from error
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from types import MethodType
-from typing import TYPE_CHECKING, ClassVar, Self, TypeVar, cast
+from typing import TYPE_CHECKING, ClassVar, NoReturn, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -215,6 +215,13 @@ class ArrayMethods(ArrayProtocols):
         self._call(Namespace.put.routine, self, indices, values, mode)
 
     @property
+    def at(self) -> NoReturn:
+        """Only explains how to spell JAX's ``x.at``."""
+        raise AttributeError(
+            "this array has no attribute 'at'. Write actx.np.at(x)[index].set(value)."
+        )
+
+    @property
     def flat(self) -> Flat:
         from arrayctx.namespace.memory import Flat
 
@@ -335,7 +342,7 @@ class ArrayMethods(ArrayProtocols):
                 f"only a 0-d integer array can stand for an int, not {self.dtype} of shape "
                 f"{self.shape}"
             )
-        return int(self._to_host("take a length, an axis or a slice from"))
+        return int(self._to_host("take a list index, a length, an axis or a slice from"))
 
     def __format__(self, spec: str) -> str:
         return format(self._to_host("format"), spec) if spec else str(self)

@@ -96,6 +96,8 @@ def missing_function_message(owner: type, name: str) -> str:
     """The error message for a function *name* that the namespace class *owner* lacks."""
     places = {LinalgNamespace: "actx.np.linalg", FFTNamespace: "actx.np.fft", Namespace: "actx.np"}
     here = next(place for kind, place in places.items() if issubclass(owner, kind))
+    if name == "random":
+        return f"{here} has no random. There is actx.random, which draws from explicit keys."
     for other, there in places.items():
         if isinstance(getattr(other, name, None), Export):
             return f"{here} has no {name}. There is {there}.{name}."
