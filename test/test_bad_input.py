@@ -26,7 +26,7 @@ def assert_still_works(actx):
         (lambda xp, m, v: xp.sum(v, out=1), TypeError, "writes to an array"),
         (lambda xp, m, v: xp.sum(v, dim=0), TypeError, r"sum\(a, axis=None.*'dim'"),
         (lambda xp, m, v: xp.add(v, "1"), TypeError, "not a str"),
-        (lambda xp, m, v: xp.at(v).set(1), TypeError, "which entries"),
+        (lambda xp, m, v: xp.at(v).set(1), TypeError, "which elements"),
         (lambda xp, m, v: xp.add(v, None), TypeError, "None"),
         (lambda xp, m, v: xp.clip(a=None, a_min=v, a_max=None), TypeError, "None"),
         (lambda xp, m, v: xp.rot90(m, axes=(0, 1, 2)), ValueError, "axes"),
