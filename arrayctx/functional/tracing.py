@@ -137,13 +137,13 @@ def trace(
     outer = tracing.current.effects
     with tracing.nested(name) as own, _transforming(derivatives), recording_updates() as updates:
         scope, own.activity = TransformedScope(own, False), activity
-        placeholders = [scope.stand_in(path, spec) for path, _, spec in given]
+        placeholders = [scope.placeholder(path, spec) for path, _, spec in given]
         arguments = [node for _, node, _ in given]
         if activity == DIFFERENTIATING:
             own.actual = {x.op: node for x, node in zip(placeholders, arguments, strict=True)}
-        messages = Effects(lambda: scope.stand_in("a message", BATON))
+        messages = Effects(lambda: scope.placeholder("a message", BATON))
         order = effects(
-            lambda: scope.stand_in("an effect", TOKEN), messages if may_communicate else None
+            lambda: scope.placeholder("an effect", TOKEN), messages if may_communicate else None
         )
         with order.recording():
             result = Tree(actx, call(placeholders), "result")

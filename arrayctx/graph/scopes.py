@@ -39,7 +39,9 @@ class Scope:
         self._outside: dict[Hashable, Node] = {}
         self._stand_ins = 0
 
-    def stand_in(self, name: str, spec: ArraySpec, bounds: tuple[int, int] | None = None) -> Node:
+    def placeholder(
+        self, name: str, spec: ArraySpec, bounds: tuple[int, int] | None = None
+    ) -> Node:
         """A new node for a value that the loop or branch gives its body."""
         self._stand_ins += 1
         op = Input(f"{name} #{self._stand_ins}", trace=self.trace, sources=(name,), bounds=bounds)

@@ -124,7 +124,7 @@ class TracedControlFlow(EagerControlFlow):
         with self._tracing(call.name) as run:
             if length == 0:
                 run.scope.trace.activity = TRIAL
-            placeholder = run.scope.stand_in
+            placeholder = run.scope.placeholder
             counter = placeholder("the loop's index", _INDEX, (0, (length or ENDLESS // 2) - 1))
             old = list(map(placeholder, carry.paths, specs))
             rows = list(map(placeholder, sliced.paths, [spec.row() for spec in sliced.specs]))
@@ -210,8 +210,8 @@ class TracedControlFlow(EagerControlFlow):
         with tracing.nested(name) as trace:
             trace.is_body = True
             scope = Scope(trace, keeps_known)
-            messages = Effects(lambda: scope.stand_in("a message", BATON))
-            effects = Effects(lambda: scope.stand_in("an effect", TOKEN), messages)
+            messages = Effects(lambda: scope.placeholder("a message", BATON))
+            effects = Effects(lambda: scope.placeholder("an effect", TOKEN), messages)
             with scope.entered(), effects.recording(), recording_updates() as updates:
                 yield _Tracing(scope, effects, messages, updates)
 

@@ -14,22 +14,22 @@ from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 import numpy as np
 
 from arrayctx.containers.trees import flatten_tree, leaf_paths, structure_key
-from arrayctx.core.errors import LostUpdateWarning, TracedValueError
+from arrayctx.core.errors import TracedValueError
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Graph, Input, Node
 from arrayctx.graph.crossing import BATON, Crossing, cut_out, first_baton
 from arrayctx.graph.node import require_active
 from arrayctx.graph.primitives import Trace
-from arrayctx.graph.provenance import caller, raised_at
+from arrayctx.graph.provenance import raised_at
 from arrayctx.lazy.arguments import Arguments, accepted
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.guards import Guards
-from arrayctx.lazy.lost_updates import Updates, recording_updates
+from arrayctx.lazy.lost_updates import recording_updates
 from arrayctx.lazy.missing_values import restoring_errors
 from arrayctx.lazy.numbers import GraphNumber, KnownNumber, LazyNumber, Tape, trace_of
 from arrayctx.lazy.program_cache import Prologue
 from arrayctx.lazy.results import ResultTemplate, held_by
-from arrayctx.lazy.side_effects import OuterState
+from arrayctx.lazy.side_effects import OuterState, warn_of_lost_assignments
 from arrayctx.lazy.static_objects import static_key
 from arrayctx.lazy.tracing import Effects
 from arrayctx.lazy.watching import Watcher
@@ -153,7 +153,7 @@ def _record(
     ):
         result = f(*args, **kwargs)
     guards = Guards(arguments.statics, watcher)
-    _warn_of_lost_assignment(state, updates, result, tape.trace.name)
+    warn_of_lost_assignments(state, updates, result, given, tape.trace.name)
     if isinstance(result, WithMutations):
         outputs, form = _take_apart(actx, result.result, tape, guards)
         outputs, form = outputs | result.outputs, replace(form, mutations=result.mutations)
@@ -182,22 +182,6 @@ def _record(
         tape.values,
         [op.name for op in given],
     )
-
-
-def _warn_of_lost_assignment(
-    state: OuterState, updates: Updates, result: object, function: str
-) -> None:
-    """Warn if the function replaced an array in an argument or outside, and did not return it."""
-    returned = set(map(id, flatten_tree(result)[0]))
-    for name, old, new in state.changes():
-        if isinstance(old, LazyArray) and isinstance(new, LazyArray) and id(new) not in returned:
-            if new._node not in updates:  # Augmented assignments have their own warning.
-                warnings.warn_explicit(
-                    f"{function}() assigns to {name}, but a compiled function does not repeat its "
-                    "assignments when it is called. Return the new value.",
-                    LostUpdateWarning,
-                    *caller(),
-                )
 
 
 def _take_apart(

@@ -17,9 +17,12 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from arrayctx.containers.trees import flatten_tree
 from arrayctx.core.errors import LostUpdateWarning
 from arrayctx.graph.provenance import caller
 from arrayctx.lazy import static_objects
+from arrayctx.lazy.array import LazyArray
+from arrayctx.lazy.lost_updates import Updates
 from arrayctx.lazy.static_objects import MISSING, Part
 from arrayctx.util.bytecode import nested_code
 from arrayctx.util.caching import exact_key, fingerprint, is_constant
@@ -95,6 +98,29 @@ def warning_of_side_effects(body: Callable[..., R]) -> Callable[..., R]:
         return result
 
     return watched
+
+
+def warn_of_lost_assignments(
+    state: OuterState, updates: Updates, result: object, inputs: Container[object], function: str
+) -> None:
+    """Warn if a compiled *function* has replaced an array, and has not returned the new one.
+
+    Two cases are reported elsewhere. Augmented assignments are among the *updates*. And a traced
+    array that is stored outside the arguments raises an error if it is used after the trace.
+    """
+    returned = set(map(id, flatten_tree(result)[0]))
+    for name, old, new in state.changes():
+        if not (isinstance(old, LazyArray) and isinstance(new, LazyArray)):
+            continue
+        is_argument = old._node is not None and old._node.op in inputs
+        escapes = new._state() == "traced" and not is_argument
+        if not (id(new) in returned or new._node in updates or escapes):
+            warnings.warn_explicit(
+                f"{function}() assigns to {name}, but a compiled function does not repeat its "
+                "assignments when it is called. Return the new value.",
+                LostUpdateWarning,
+                *caller(),
+            )
 
 
 def _parts(holder: object) -> Iterator[Part]:

@@ -114,8 +114,8 @@ class _Builder:
         for each in run.captured:
             scope.note_used(each)
         counts = np.array(list(map(len, runs)))
-        counter = scope.stand_in("counter", ArraySpec((), INT64))
-        old = [scope.stand_in("carry", ArraySpec(x.shape, x.dtype)) for x in run.state]
+        counter = scope.placeholder("counter", ArraySpec((), INT64))
+        old = [scope.placeholder("carry", ArraySpec(x.shape, x.dtype)) for x in run.state]
         inner = replace(self, nest=Within(self.nest, counter, counts), trace=scope.trace)
         new, kept = inner._iteration(run, _joined(runs), old)
         outside: dict[Node, int] = {}
