@@ -520,7 +520,7 @@ class ArrayContext(ControlFlowMethods, TransformationMethods, Handle):
     def _put(self, array: object) -> object:
         """Do :meth:`from_numpy` for one leaf."""
         if isinstance(array, numbers.Number) and self.is_array_type(array):
-            return array  # It is the stand-in for a number in a trace.
+            return array  # It is the placeholder for a number in a trace.
         if not isinstance(array, numpy.ndarray):
             if is_scipy_sparse(array):
                 from arrayctx.sparse import CSRMatrix

@@ -51,7 +51,7 @@ def supported_dtype(dtype: DTypeLike | None, what: str = "an array") -> DType:
 def is_scalar(value: object) -> TypeGuard[Scalar]:
     """Whether *value* is a Python or NumPy number.
 
-    This tests the true type, since the stand-ins for numbers in a trace also pass ``isinstance``.
+    This tests the true type, since traced numbers also pass ``isinstance``.
     """
     return issubclass(type(value), _SCALAR_TYPES)
 

@@ -39,7 +39,7 @@ class NameHint(UniqueTag):
 
 @dataclass(frozen=True)
 class Tape(NameHint):
-    """Marks the values that a loop stores on each trip for its reverse-mode derivative."""
+    """Marks the values that a loop stores on each iteration for its reverse-mode derivative."""
 
     name: str = "tape"
 

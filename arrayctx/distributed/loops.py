@@ -1,4 +1,4 @@
-"""Checks that the ranks which communicate in a loop all leave it after the same number of trips.
+"""Checks that the ranks which communicate in a loop all leave it in the same iteration.
 
 A rank that leaves the loop sends an end-of-loop message to each rank with which it has exchanged
 messages in it, and waits for theirs. A rank that is still in the loop and gets one knows that the
@@ -32,8 +32,8 @@ class _NotComparedError(CommunicationError):
 class LoopRanks(LoopPeers):
     """The ranks with which this one has communicated in one run of a loop.
 
-    *make_end* makes the transfer that compares the number of trips with one rank. *make_outcome*
-    makes the one that spreads a fault through a whole communicator.
+    *make_end* makes the transfer that compares the number of iterations with one rank.
+    *make_outcome* makes the one that spreads a fault through a whole communicator.
     """
 
     def __init__(

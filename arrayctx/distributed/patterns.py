@@ -258,7 +258,7 @@ def _election(comm: MPI.Comm, is_shared: Sequence[bool]) -> Pattern:
 
 
 def _end_of_loop(comm: MPI.Comm, peer: int, loop: RunningLoop) -> Pattern:
-    """Empty messages whose purpose states the number of trips, so that a difference is an error."""
+    """Empty messages whose purpose states the iteration count, so that a difference is an error."""
     pattern = exchange(comm, "", END_OF_LOOP, {peer: {}}, {peer: {}})
     return replace(pattern, name=f"end of {loop.name}", purpose=_trips_of(loop))
 
@@ -270,7 +270,7 @@ def _outcome_of_loop(comm: MPI.Comm, loop: RunningLoop) -> Pattern:
 
 
 def _trips_of(loop: RunningLoop) -> str:
-    return f"the end of a loop after {loop.trips} trip{'s' * (loop.trips != 1)}"
+    return f"the end of a loop after {loop.trips} iteration{'s' * (loop.trips != 1)}"
 
 
 def _has_derivative(specs: Specs) -> bool:

@@ -273,9 +273,9 @@ class _Request(Request):
 
     def _peer_left_loop(self, peer: int, end: Message, trips: int) -> CommunicationError:
         return MessageMismatchError(
-            f"rank {peer} has come to {end.purpose}, but rank {self._rank} waits for it in trip "
-            f"{trips + 1}, in its {self._description()}. Ranks that communicate in a loop must "
-            "leave it together: take its condition from allreduce or broadcast."
+            f"rank {peer} has come to {end.purpose}, but rank {self._rank} waits for it in "
+            f"iteration {trips + 1}, in its {self._description()}. Ranks that communicate in a "
+            "loop must leave it together: take its condition from allreduce or broadcast."
         )
 
     def _timed_out(self, seconds: float) -> CommunicationError:

@@ -14,7 +14,7 @@ from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import Node
 from arrayctx.graph.primitives import Callee
 
-#: Given the trips of a loop, returns how many operations are worth unrolling in its body.
+#: Given the iterations of a loop, returns how many operations are worth unrolling in its body.
 UnrollLimit: TypeAlias = Callable[[int], int]
 
 

@@ -255,7 +255,7 @@ def both_nan(a: Node, b: Node) -> Node:
 
 
 def as_weak(node: Node) -> Node:
-    """A 0-d *node* as a stand-in for a Python number."""
+    """A 0-d *node* as a placeholder for a Python number."""
     if isinstance(node.op, Constant):
         return build.constant(np.asarray(node.op.value).item())
     return node.with_spec(node.spec._replace(weak=True))

@@ -96,8 +96,8 @@ def _heading(loop: Repeat[int]) -> str:
     if loop.flag is not None:
         return "loop while a condition holds"
     if loop.trips is None:
-        return "loop of a computed number of trips"
-    return f"loop of {loop.trips:,} trips"
+        return "loop of a computed number of iterations"
+    return f"loop of {loop.trips:,} iterations"
 
 
 def callees(nodes: Iterable[Node]) -> list[Callee]:

@@ -22,7 +22,7 @@ Run: TypeAlias = Callable[[int], int]
 READ, WRITE, COMPUTE = range(3)
 #: The range of sizes that are measured. Any cache holds the least, and none the greatest.
 MIN_BYTES, MAX_BYTES = 1 << 14, 1 << 30
-#: The operations of one trip of ``multiply_add`` in ``probes.c``, for each lane.
+#: The operations of one iteration of ``multiply_add`` in ``probes.c``, for each lane.
 FLOPS_PER_TRIP = 24
 #: A run lasts at least this long, so that its launch does not count. The best of this many runs is
 #: taken.

@@ -92,6 +92,6 @@ def test_ranks_that_leave_a_loop_apart(actx, comm, after, before):
     for step, odd in [(ring, 1), (lambda x: allreduce(actx, x, comm=comm), -1)]:
         f = actx.compile(lambda x, n, step=step: actx.fori_loop(0, n, lambda _, x: step(x), x))
         trips = 3 + (odd * (comm.rank == 0) if odd < 0 else comm.rank % 2)
-        with pytest.raises(MessageMismatchError, match=r"end of a loop after \d trips"):
+        with pytest.raises(MessageMismatchError, match=r"end of a loop after \d iterations"):
             f(x, trips)
         assert_same(actx.to_numpy(f(x, 2)), np.full(2, 1.0 if odd > 0 else comm.size**2.0))

@@ -4,13 +4,13 @@ A short loop is one ``scan`` or ``while_loop``. A long one must poll the host no
 it can be stopped. It does so whenever it has used up its budget of work (see ``polling.py``)::
 
     while goes_on and budget > 0:
-        while goes_on and trip < what the budget allows:
+        while goes_on and iteration < what the budget allows:
             body
         budget = renewed(budget - what that took)
 
 The inner loop has no callback, so XLA can still make one kernel of it if it is small. A nest of
-small loops gets the same benefit by running its trips without polling. The trip in which the budget
-runs out is then dropped, and is run again with polling.
+small loops gets the same benefit by running its iterations without polling. The iteration in
+which the budget runs out is then dropped, and is run again with polling.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ _SMALL = 256
 
 
 class _State(NamedTuple):
-    """What passes from trip to trip."""
+    """What passes from iteration to iteration."""
 
     trip: jax.Array
     carry: Arrays
@@ -45,7 +45,7 @@ class _State(NamedTuple):
     budget: jax.Array
 
 
-#: Advances a long loop by one trip or more.
+#: Advances a long loop by one iteration or more.
 _Stage: TypeAlias = Callable[[Loop, Arrays, _State], _State]
 
 
@@ -68,7 +68,7 @@ class JAXControlFlow:
 
         stacked = [jnp.zeros(spec.shape, spec.dtype) for spec in op.results[op.carries :]]
         state = _State(jnp.int64(0), list(args[1 : 1 + op.carries]), stacked, self.budget)
-        if op.length == 0:  # There is no row to trace a trip with.
+        if op.length == 0:  # There is no row to trace an iteration with.
             return [*state.carry, *stacked]
         if may_poll:
             state = _while_budget_lasts(self._stage_of(op), args[0], op, args, state)
@@ -122,7 +122,7 @@ class JAXControlFlow:
         return jax.lax.while_loop(goes_on, functools.partial(self._trip, op, args), state)
 
     def _trips_until_poll(self, op: Loop, args: Arrays, state: _State) -> _State:
-        """As many trips as the budget allows, and then a poll. The body has no long loops."""
+        """As many iterations as the budget allows, and then a poll. The body has no long loops."""
         each = jnp.int64(min(work(op.body), WORK_PER_POLL))
         allowed = jnp.minimum(jax.lax.div(state.budget + each - 1, each), args[0] - state.trip)
         after = self._trips_up_to(state.trip + allowed, op, args, state)
@@ -130,13 +130,13 @@ class JAXControlFlow:
         return after._replace(budget=renewed(budget, self._run_id))
 
     def _charged_trip(self, op: Loop, args: Arrays, state: _State) -> _State:
-        """One trip, whose work is subtracted from the budget."""
+        """One iteration, whose work is subtracted from the budget."""
         after = self._trip(op, args, state)
         budget = after.budget - min(work(op.body), WORK_PER_POLL)
         return after._replace(budget=renewed(budget, self._run_id) if self._polls else budget)
 
     def _tentative_trip(self, op: Loop, args: Arrays, state: _State) -> _State:
-        """One trip, which is undone if the budget has run out during it."""
+        """One iteration, which is undone if the budget has run out during it."""
         after = self._charged_trip(op, args, state)
         keep = functools.partial(jax.lax.select, after.budget > 0)
         return after._replace(
@@ -144,7 +144,7 @@ class JAXControlFlow:
         )
 
     def _nested_trips_until_poll(self, op: Loop, args: Arrays, state: _State) -> _State:
-        """Trips whose inner loops do not poll, then a poll, and then one trip in which they may."""
+        """Iterations whose inner loops do not poll, then a poll, then one in which they may."""
         self._polls = False
         state = _while_budget_lasts(self._tentative_trip, args[0], op, args, state)
         self._polls = True

@@ -1,8 +1,8 @@
 """Decides how often a long loop asks the host whether to stop, as after Ctrl-C.
 
-A callback costs as much as thousands of short trips. So a program has a *budget* of work, from
-which each trip subtracts an estimate of its own, and it polls only when that is used up. The host's
-answer is a new budget, or else zero, with which no long loop begins another trip.
+A callback costs as much as thousands of short iterations. So a program has a *budget* of work, from
+which each iteration subtracts an estimate of its own, and it polls only when that is used up.
+The host's answer is a new budget, or else zero, with which no long loop begins another iteration.
 """
 
 from __future__ import annotations

@@ -21,7 +21,7 @@ from arrayctx.targets.plan_builder import Slots
 MIN_PART = 1500
 #: A kernel in a loop that does no more work than this, in additions, is called directly.
 SHORT_WORK = 1_000_000
-#: The work of a loop's trip apart from its kernels, in additions.
+#: The work of a loop's iteration apart from its kernels, in additions.
 TRIP_WORK = 100
 
 
