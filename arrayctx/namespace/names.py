@@ -352,7 +352,7 @@ class Namespace(_ExplainsMissingNames):
     fmod = Export(ufunc("fmod"))
     negative = Export(ufunc("negative"))
     positive = Export(ufunc("positive"))
-    reciprocal = Export(ufunc("reciprocal"))
+    reciprocal = Export(pointwise.reciprocal)
     square = Export(ufunc("square"))
     sqrt = Export(ufunc("sqrt"))
     cbrt = Export(ufunc("cbrt"))

@@ -52,6 +52,21 @@ def ufunc(name: str) -> Routine[..., Node]:
 
 
 @pointwise_routine()
+def reciprocal(
+    x: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
+) -> Node:
+    """``1 / x``, in the dtype of *x*."""
+    result = pointwise("reciprocal", x, dtype=requested_dtype(dtype), casting=casting)
+    if result.dtype.kind != "c":
+        return result
+    with np.errstate(all="ignore"):
+        at_zero = complex(np.reciprocal(0j))  # Its real part is NaN before NumPy 2.6, and then inf.
+    if math.isnan(at_zero.real):
+        return result
+    return build.where(pointwise("equal", cast(x, result.dtype), 0), at_zero, result)
+
+
+@pointwise_routine()
 def power(
     x1: Node, x2: Node, /, *, dtype: DTypeLike | None = None, casting: Casting = "same_kind"
 ) -> Node:
@@ -108,7 +123,7 @@ def power_operator(x1: Node, x2: Node, /) -> Node:
     if type(known) is int and known == 2:
         return pointwise("square", x1)
     if x1.dtype.kind == "c" and (type(known), known) in [(int, -1), (float, 0.5)]:
-        return pointwise("sqrt" if known == 0.5 else "reciprocal", x1)
+        return pointwise("sqrt", x1) if known == 0.5 else reciprocal(x1)
     return power(x1, x2)
 
 

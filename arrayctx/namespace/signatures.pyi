@@ -862,7 +862,7 @@ class Namespace(names.Namespace):
     def reciprocal(self, x: Operand, /, out: Operand | tuple[Operand | None, ...] | None = None, *,
             dtype: DTypeLike | None = None, casting: Casting = 'same_kind',
             where: Operand = True) -> Array:
-        """``reciprocal`` of each entry."""
+        """``1 / x``, in the dtype of *x*."""
     remainder: BinaryUFunc
     def repeat(self, /, a: Operand, repeats: Operand, axis: SupportsIndex | None = None, *,
             total_repeat_length: SupportsIndex | None = None) -> Array:

@@ -40,6 +40,8 @@ _ASSOCIATIVE = {
 MAX_IN_ORDER = 1000
 #: About how many entries each node of such a tree combines.
 BRANCHES = 8
+#: This is true since NumPy 2.6.
+_OUTER_KEEPS_NUMBERS_WEAK = np.add.outer(np.zeros(1, np.int8), 0).dtype == np.int8
 
 
 @functools.cache
@@ -49,7 +51,7 @@ def method(function: Routine[..., Node], name: str) -> Routine[..., Node]:
 
     def outer(A: Node, B: Node, /, *, dtype: DTypeLike | None = None) -> Node:
         """The function of each entry of *A* with each entry of *B*."""
-        left = build.reshape(A, A.shape + (1,) * B.ndim)
+        left = build.reshape(A, A.shape + (1,) * B.ndim) if A.ndim else A
         return function(left, B) if dtype is None else function(left, B, dtype=dtype)
 
     def reduce(
@@ -99,7 +101,8 @@ def method(function: Routine[..., Node], name: str) -> Routine[..., Node]:
         "accumulate": accumulate,
         "reduceat": reduceat,
     }
-    return Routine(f"{function.name}.{name}", builds[name], getattr(ufunc, name))
+    weak = name == "outer" and _OUTER_KEEPS_NUMBERS_WEAK
+    return Routine(f"{function.name}.{name}", builds[name], getattr(ufunc, name), weak=weak)
 
 
 def _folded_dtype(ufunc: np.ufunc, x: Node, dtype: DTypeLike | None) -> DType:

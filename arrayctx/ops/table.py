@@ -94,7 +94,7 @@ _ROWS = [
          f="builtin_fmod(a, b)"),
     _row(np.power, 2 * TRANSCENDENTAL, f="pow(a, b)"),
     _row(np.negative, iu="-(U)a", f="-a", c="complex_T(-a.x, -a.y)"),
-    _row(np.positive, 0, iufc="a"),
+    _row(np.positive, 0, biufc="a"),
     _row(np.square, iufc="multiply_T(a, a)"),
     _row(np.reciprocal, DIVISION, i="a ? 1 / a : BITS < 32 ? 0 : (U)1 << (BITS - 1)",
          u="a == 1", f="1 / a"),
