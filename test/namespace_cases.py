@@ -206,7 +206,8 @@ SECTIONS = {
         unravel_index(argmax(m), m.shape); unravel_index(k, (2, 4))
     """,
     "Methods of ufuncs": """
-        add.outer(u, m); subtract.outer(v, 2); subtract.outer(2.5, v); add.outer(1, 2.0); less.outer(u, v); power.outer(v, [1, 2])
+        add.outer(u, m); subtract.outer(v, 2); subtract.outer(2.5, v); add.outer(1, 2.0)
+        less.outer(u, v); power.outer(v, [1, 2])
         add.reduce(m); add.reduce(t, (0, 2), keepdims=True); add.reduce(s); multiply.reduce(m, 1)
         add.reduce(m, None, 'c16', initial=2, where=mask); maximum.reduce(m, -1); maximum.reduce(e)
         fmin.reduce(y); logical_and.reduce(m); logical_or.reduce(e); logical_xor.reduce(t, None)
