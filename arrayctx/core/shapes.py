@@ -95,6 +95,17 @@ def contiguous_strides(shape: Shape) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def dot(a: Sequence[int], b: Sequence[int]) -> int:
+    """The offset that the index *b* has under the strides *a*."""
+    return sum(map(operator.mul, a, b))
+
+
+def reach(steps: Sequence[int], shape: Shape) -> tuple[int, int]:
+    """How far below and above its offset a view of *shape* goes, on an axis with these *steps*."""
+    moves = [step * (length - 1) for step, length in zip(steps, shape, strict=True)]
+    return -sum(each for each in moves if each < 0), sum(each for each in moves if each > 0)
+
+
 def require_count(name: str, value: object) -> None:
     """Raise unless *value*, of the option *name*, is a finite number that is not negative."""
     if not isinstance(value, numbers.Real) or isinstance(value, bool):

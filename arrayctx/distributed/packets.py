@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from arrayctx.core.dtypes import HostArray
 from arrayctx.core.errors import CommunicationError
 from arrayctx.core.shapes import Shape
+from arrayctx.util.integers import round_up
 
 #: An array of at least this many bytes is not copied into its packet.
 LONG = 1 << 16
@@ -107,4 +108,4 @@ def _bytes_of(array: HostArray) -> Bytes:
 
 
 def _aligned(nbytes: int) -> int:
-    return nbytes + -nbytes % _ALIGNMENT
+    return round_up(nbytes, _ALIGNMENT)

@@ -28,6 +28,7 @@ from arrayctx.distributed.packets import Signature
 from arrayctx.distributed.requests import Arrays, MPITransfer, Sender, Steps
 from arrayctx.graph.provenance import caller
 from arrayctx.lazy import tracing
+from arrayctx.util.integers import floor_power_of_two
 
 #: The shapes and dtypes of the arrays in a message, by their paths.
 Specs: TypeAlias = Mapping[str, ArraySpec]
@@ -118,7 +119,7 @@ def allreduce(comm: MPI.Comm, specs: Specs, op: str) -> Pattern:
     A rank beyond the greatest power of two sends its operands to a partner below that, and gets the
     results back from it.
     """
-    rank, power_of_two = comm.rank, 1 << (comm.size.bit_length() - 1)
+    rank, power_of_two = comm.rank, floor_power_of_two(comm.size)
     if rank >= power_of_two:
         rounds = [_Round(rank - power_of_two, True, True)]
     else:

@@ -24,7 +24,7 @@ from arrayctx.lazy import tracing
 from arrayctx.lazy.compile import RECOMPILATIONS_BEFORE_WARNING
 from arrayctx.lazy.program_cache import PROGRAMS_PER_FUNCTION
 from arrayctx.lazy.recording import EFFECTS
-from arrayctx.util.libraries import global_random_state
+from arrayctx.util.libraries import global_random_state, has_drawn_since
 from arrayctx.util.signatures import Names, Signature
 
 P = ParamSpec("P")
@@ -175,7 +175,7 @@ class JitFunction(Wrapper, Generic[P, R]):
             result = self._proxy(session)(*args, **kwargs)
         if len(self._hints.static) > static_count:  # A bare `except:` has caught the Restart.
             raise Restart
-        if random_state is not None and global_random_state() not in (random_state, None):
+        if has_drawn_since(random_state):
             raise TracedValueError(
                 f"something in {self._signature.name}() drew from np.random while it was being "
                 "compiled, and each call would repeat that draw. Draw outside, and pass the "

@@ -12,7 +12,7 @@ from types import FunctionType, ModuleType
 
 from arrayctx.jitting.instances import state_of
 from arrayctx.jitting.script import Script
-from arrayctx.util.bytecode import nested_code
+from arrayctx.util.bytecode import names_used
 from arrayctx.util.caching import exact_key
 from arrayctx.util.libraries import is_library, is_plain_class, module_of
 
@@ -34,8 +34,7 @@ def _guard_variables(script: Script, cls: type, f: FunctionType) -> list[object]
 
     It returns all their values.
     """
-    constant, codes = script.constant, [f.__code__, *nested_code(f.__code__)]
-    names = dict.fromkeys(name for code in codes for name in code.co_names)
+    constant, names = script.constant, names_used(f.__code__)
     found: list[tuple[str, object]] = [(constant(cls), cls)]
     found += [
         (f"{constant(f.__globals__)}[{constant(name)}]", f.__globals__[name])

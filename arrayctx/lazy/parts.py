@@ -13,13 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from arrayctx.core.dtypes import HostArray
-from arrayctx.core.shapes import contiguous_strides
+from arrayctx.core.shapes import contiguous_strides, dot
 from arrayctx.driver.faults import split
 from arrayctx.driver.host_evaluation import OnHost
 from arrayctx.driver.pipeline import AnyPipeline
 from arrayctx.graph import Data, Graph, Node, Reshape, View
 from arrayctx.graph.primitives import IN_TRANSIT
-from arrayctx.lazy.subscripts import dot
 from arrayctx.targets.strided import Strided
 
 #: The most bytes of a part that is read for ``to_numpy``.

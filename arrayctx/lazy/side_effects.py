@@ -24,10 +24,16 @@ from arrayctx.lazy import static_objects
 from arrayctx.lazy.array import LazyArray
 from arrayctx.lazy.lost_updates import Updates
 from arrayctx.lazy.static_objects import MISSING, Part
-from arrayctx.util.bytecode import nested_code
+from arrayctx.util.bytecode import names_used
 from arrayctx.util.caching import exact_key, fingerprint, is_constant
 from arrayctx.util.imported import derives_from
-from arrayctx.util.libraries import global_random_state, is_library, is_plain_class, module_of
+from arrayctx.util.libraries import (
+    global_random_state,
+    has_drawn_since,
+    is_library,
+    is_plain_class,
+    module_of,
+)
 
 R = TypeVar("R")
 
@@ -78,7 +84,7 @@ def run_body(
     state, random_state = OuterState([("self", f)], skip), global_random_state()
     result = f(*args)
     changed = [each.name for each in state.changes()]
-    if random_state is not None and global_random_state() not in (random_state, None):
+    if has_drawn_since(random_state):
         changed.append(_RANDOM_STATE.format("np.random"))
     if not changed:
         return result, None
@@ -153,7 +159,7 @@ def _variables(function: types.FunctionType) -> Iterator[Part]:
     code = function.__code__
     for position, name in enumerate(code.co_freevars):
         yield Part(name, functools.partial(static_objects.cell_value, position))
-    for name in dict.fromkeys(k for each in (code, *nested_code(code)) for k in each.co_names):
+    for name in names_used(code):
         yield Part(name, functools.partial(_global, name))
 
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
-from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
@@ -34,11 +32,6 @@ def plain_view(shape: Shape, index: object) -> tuple[Shape, View] | None:
         else:
             return None
     return tuple(lengths), View(tuple(offsets), _matrix(tuple(steps)))
-
-
-def dot(a: Sequence[int], b: Sequence[int]) -> int:
-    """The offset that the index *b* has under the strides *a*."""
-    return sum(map(operator.mul, a, b))
 
 
 def _is_plain(entry: slice) -> bool:

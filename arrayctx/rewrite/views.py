@@ -13,6 +13,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
+from arrayctx.core.shapes import dot
 from arrayctx.core.tagsets import asks_for_storage
 from arrayctx.graph import Concatenate, Node, Pointwise, Reshape, Roll, View, build
 from arrayctx.graph.inference import rebuild
@@ -34,8 +35,8 @@ def merge_views(node: Node) -> Node | None:
         return None
     columns = [[row[axis] for row in node.op.steps] for axis in range(node.ndim)]
     rows = zip(inner.op.offsets, inner.op.steps, strict=True)
-    offsets = [offset + sum(map(operator.mul, row, node.op.offsets)) for offset, row in rows]
-    steps = [[sum(map(operator.mul, row, column)) for column in columns] for row in inner.op.steps]
+    offsets = [offset + dot(row, node.op.offsets) for offset, row in rows]
+    steps = [[dot(row, column) for column in columns] for row in inner.op.steps]
     return build.view(inner.inputs[0], node.shape, offsets, steps)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from arrayctx.core.dtypes import HostArray
-from arrayctx.core.shapes import Shape
+from arrayctx.core.shapes import Shape, reach
 
 
 class Strided(NamedTuple):
@@ -20,9 +20,8 @@ class Strided(NamedTuple):
     @property
     def span(self) -> range:
         """The positions in the buffer from the lowest that is selected to the highest."""
-        reach = [step * (n - 1) for step, n in zip(self.strides, self.shape, strict=True)]
-        back = sum(each for each in reach if each < 0)
-        return range(self.offset + back, self.offset + sum(reach) - back + 1)
+        below, above = reach(self.strides, self.shape)
+        return range(self.offset - below, self.offset + above + 1)
 
     def positions(self) -> HostArray:
         """The position in the buffer of each selected entry."""

@@ -27,6 +27,7 @@ from arrayctx.graph.build.calls import compound
 from arrayctx.graph.crossing import transfers_in
 from arrayctx.schedule.plan import OverMemoryLimitError
 from arrayctx.transforms.basics import zeros
+from arrayctx.util.integers import ceil_div
 
 #: Deeper nests save next to nothing.
 MAX_LEVELS = 6
@@ -101,7 +102,7 @@ def _balanced(iterations: int, levels: int, ratio: float) -> list[int]:
     lengths = []
     for remaining in range(levels, 1, -1):
         lengths.append(min(max(round((iterations * ratio) ** (1 / remaining)), 1), iterations))
-        iterations = -(-iterations // lengths[-1])
+        iterations = ceil_div(iterations, lengths[-1])
     return [*(n for n in lengths if n > 1), iterations]
 
 

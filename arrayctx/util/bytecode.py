@@ -61,7 +61,7 @@ def _dead_value(code: CodeType, offset: int, is_script: bool) -> DeadValue | Non
     if not (is_global or consumer.opname.startswith("STORE_FAST")):
         return None
     name = _variables(consumer)[0]
-    elsewhere = {each for inner in nested_code(code) for each in inner.co_names}
+    elsewhere = {each for inner in _nested_code(code) for each in inner.co_names}
     if (is_global and name in elsewhere) or not _INTROSPECTION.isdisjoint(code.co_names):
         return None
     parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
@@ -146,9 +146,15 @@ def _start(instruction: dis.Instruction) -> tuple[int, int] | None:
     return at.lineno, at.col_offset
 
 
-def nested_code(code: CodeType) -> Iterator[CodeType]:
+def names_used(code: CodeType) -> list[str]:
+    """The globals and attributes that *code* and the code within it name, each once."""
+    codes = (code, *_nested_code(code))
+    return list(dict.fromkeys(name for each in codes for name in each.co_names))
+
+
+def _nested_code(code: CodeType) -> Iterator[CodeType]:
     """The code of all functions, classes and comprehensions within *code*, at any depth."""
     for each in code.co_consts:
         if isinstance(each, CodeType):
             yield each
-            yield from nested_code(each)
+            yield from _nested_code(each)

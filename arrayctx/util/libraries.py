@@ -97,3 +97,8 @@ def global_random_state() -> object:
     if "numpy.random" not in sys.modules or threading.active_count() > 1:
         return None
     return exact_key(np.random.get_state(legacy=False))
+
+
+def has_drawn_since(state: object) -> bool:
+    """Whether the :func:`global_random_state` is known to have changed from *state*."""
+    return state is not None and global_random_state() not in (state, None)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from arrayctx.core.dtypes import INT64, integer_range
-from arrayctx.core.shapes import Shape, broadcast_shapes
+from arrayctx.core.shapes import Shape, broadcast_shapes, reach
 from arrayctx.core.spec import ArraySpec
 from arrayctx.graph import scopes
 from arrayctx.graph.build.leaves import iota
 from arrayctx.graph.build.pointwise import cast, fail_if, pointwise, where
 from arrayctx.graph.build.reductions import reduce
-from arrayctx.graph.build.views import broadcast_to, full, reach, reshape, unit_steps, update, view
+from arrayctx.graph.build.views import broadcast_to, full, reshape, unit_steps, update, view
 from arrayctx.graph.inference import make_node
 from arrayctx.graph.node import Node
 from arrayctx.graph.primitives import Constant, DynamicSlice, DynamicUpdate, Gather, Scatter

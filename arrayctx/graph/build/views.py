@@ -6,7 +6,14 @@ import math
 from collections.abc import Hashable, Sequence
 
 from arrayctx.core.dtypes import DType, Scalar
-from arrayctx.core.shapes import Shape, broadcasts_to, contiguous_strides, one_axis, resolve_reshape
+from arrayctx.core.shapes import (
+    Shape,
+    broadcasts_to,
+    contiguous_strides,
+    one_axis,
+    reach,
+    resolve_reshape,
+)
 from arrayctx.graph.build.leaves import constant
 from arrayctx.graph.build.pointwise import cast, common_dtype
 from arrayctx.graph.inference import make_node
@@ -27,12 +34,6 @@ def view(x: Node, shape: Shape, offsets: Sequence[int], steps: Sequence[Sequence
         if offset < below or offset + above >= length:
             raise IndexError(f"a view reaches outside an array of shape {x.shape}")
     return _view(x, shape, tuple(offsets), tuple(map(tuple, steps)))
-
-
-def reach(steps: Sequence[int], shape: Shape) -> tuple[int, int]:
-    """How far below and above its offset a view of *shape* goes, on an axis with these *steps*."""
-    moves = [step * (length - 1) for step, length in zip(steps, shape, strict=True)]
-    return -sum(each for each in moves if each < 0), sum(each for each in moves if each > 0)
 
 
 def _view(

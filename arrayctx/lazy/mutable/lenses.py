@@ -13,12 +13,11 @@ from typing import TypeAlias
 import numpy as np
 
 from arrayctx.core.dtypes import HostArray
-from arrayctx.core.shapes import Shape
+from arrayctx.core.shapes import Shape, dot
 from arrayctx.graph import Einsum, Gather, Node, Pointwise, Reshape, View, build
 from arrayctx.graph.build import pointwise
 from arrayctx.graph.build.gathers import sliding_view, window_start
 from arrayctx.graph.build.views import unit_steps, unviewed
-from arrayctx.lazy.subscripts import dot
 from arrayctx.namespace.memory import layout_model
 from arrayctx.namespace.overwriting import with_part
 

@@ -17,6 +17,7 @@ from arrayctx.graph.bodies import Body, loop_parameters
 from arrayctx.graph.build.calls import compound
 from arrayctx.library.linalg.matrices import epsilon
 from arrayctx.library.linalg.terms import Term, pivoted, where
+from arrayctx.util.integers import ceil_div
 
 #: An equation: its coefficients, and then its right side.
 Row = Sequence[Term]
@@ -28,7 +29,7 @@ def solved_by_reduction(operands: Sequence[Node]) -> tuple[Node, Node]:
     The *operands* are three diagonals and the right sides, all of one shape.
     """
     n, *batch = operands[0].shape
-    dtype, links = operands[0].dtype, -(-n // 2)
+    dtype, links = operands[0].dtype, ceil_div(n, 2)
     place = Term(build.reshape(build.iota(links), (links, *[1] * len(batch))))
     zero = Term(build.full((links, *batch), 0, dtype))
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from arrayctx.core.shapes import Shape
+from arrayctx.core.shapes import Shape, reach
 from arrayctx.graph import (
     DynamicSlice,
     DynamicUpdate,
@@ -27,7 +27,7 @@ from arrayctx.graph import (
 )
 from arrayctx.graph.build import pointwise
 from arrayctx.graph.build.gathers import sliding_view
-from arrayctx.graph.build.views import reach, unit_steps
+from arrayctx.graph.build.views import unit_steps
 from arrayctx.graph.primitives import filled
 from arrayctx.ops import identity_element
 from arrayctx.rewrite.rerolling.nests import Integers, Nest
